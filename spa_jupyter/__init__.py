@@ -1,0 +1,1 @@
+"""Spa: a debugger for PySpark in Jupyter."""

@@ -1,0 +1,33 @@
+"""Tells whose code a file holds."""
+
+import os
+import sysconfig
+from functools import cache
+
+import py4j
+import pyspark
+
+_SPARK = tuple(os.path.dirname(module.__file__) + os.sep for module in (pyspark, py4j))
+_STANDARD_LIBRARY = sysconfig.get_path("stdlib") + os.sep
+SHIPPED_PREFIX = "<spa>"
+# On the driver this is the installed package; on a worker the modules have no files.
+_SPA = (SHIPPED_PREFIX, os.path.dirname(os.path.dirname(__file__)) + os.sep)
+
+
+@cache
+def is_spark(file: str) -> bool:
+    # Closures made by the driver's PySpark carry the driver's path, which a worker may not share.
+    portable = file.replace("\\", "/")
+    in_package = ("-packages/pyspark/", "/python/pyspark/", "/pyspark.zip/")
+    return file.startswith(_SPARK) or any(part in portable for part in in_package)
+
+
+def is_spa(file: str) -> bool:
+    return file.startswith(_SPA)
+
+
+@cache
+def is_library(file: str) -> bool:
+    """Whether the file is installed code, Spark's included, and so not the user's own."""
+    installed = "site-packages" in file or "dist-packages" in file
+    return installed or is_spark(file) or file.startswith((_STANDARD_LIBRARY, "<frozen "))

@@ -1,0 +1,166 @@
+"""Describes any value as a bounded tree of text, without failing or hanging.
+
+A sketch is `(kind, type name, text, labelled children, size)`. The text of a collection is only
+its brackets: the driver writes the rest from the children, once it has masked them.
+"""
+
+import time
+import types
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from typing import Any
+
+from .cutting import Cutter, sequence_base
+from .deadline import Overdue, within
+
+Sketch = tuple[str, str, str, tuple[tuple[str, Any], ...], int | None]
+
+SECONDS_PER_CALL = 1.0
+_SECONDS_OVERDUE_IN_ALL = 3.0
+_MOST_NODES = 400
+_DEEPEST = 8
+_LONGEST_TEXT = 4000
+_LONGEST_NESTED_TEXT = 600
+_SCALARS = (type(None), bool, float, complex, range)
+_SAFE_MODULES = ("datetime", "decimal", "uuid")
+_OPAQUE = (type, types.ModuleType, types.FunctionType, types.MethodType)
+_BRACKETS = {"list": "[]", "tuple": "()", "set": "{}", "dict": "{}"}
+
+
+class Patience:
+    """Limits the time spent in the user's `__repr__`, `__str__` and `__reduce__` methods."""
+
+    def __init__(self) -> None:
+        self._seconds_left = _SECONDS_OVERDUE_IN_ALL
+        self._endless: set[tuple[type, str]] = set()
+
+    def call(self, value: object, purpose: str, call: Callable[[], Any]) -> Any:
+        if self._seconds_left <= 0 or (type(value), purpose) in self._endless:
+            raise Overdue
+        started = time.monotonic()
+        try:
+            return within(SECONDS_PER_CALL, call)
+        except Overdue:
+            self._seconds_left -= time.monotonic() - started
+            if type(value).__module__ != "builtins":
+                self._endless.add((type(value), purpose))
+            raise
+
+    def text(self, value: object, convert: Callable[[object], str] = repr) -> tuple[str, bool]:
+        """`convert(value)` and True, or a stand-in and False."""
+        name, method = type(value).__name__, convert.__name__
+        try:
+            return str.__str__(self.call(value, method, lambda: convert(value))), True
+        except Overdue:
+            return f"<{name}: its {method}() does not return>", False
+        except BaseException as error:
+            return f"<{name}: its {method}() raised {type(error).__name__}>", False
+
+
+class Sketcher:
+    def __init__(self, cutter: Cutter | None = None, patience: Patience | None = None) -> None:
+        self._cutter = cutter or Cutter(window=20)
+        self._patience = patience or Patience()
+        self._nodes_left = 0
+        self._open: set[int] = set()
+        self.broken_repr = False
+        """Whether the latest value's own `repr` failed or did not return."""
+
+    def sketch(self, value: object, most_nodes: int = _MOST_NODES) -> Sketch:
+        self._nodes_left, self.broken_repr = most_nodes, False
+        return self._node(value, 0)
+
+    def _node(self, value: Any, depth: int) -> Sketch:
+        self._nodes_left -= 1
+        name = type(value).__name__
+        if id(value) in self._open:
+            return "atom", name, f"<{name}: contains itself>", (), None
+        self._open.add(id(value))
+        try:
+            return self._describe(value, name, depth)
+        except Exception as error:
+            return "atom", name, f"<{name}: reading it raised {type(error).__name__}>", (), None
+        finally:
+            self._open.discard(id(value))
+
+    def _describe(self, value: Any, name: str, depth: int) -> Sketch:
+        kind = type(value)
+        longest = _LONGEST_NESTED_TEXT if depth else _LONGEST_TEXT
+        if kind is str:
+            return "str", name, value[:longest], (), len(value)
+        if kind in (bytes, bytearray):
+            tail = "…" if len(value) > longest else ""
+            return "atom", name, repr(value[:longest]) + tail, (), len(value)
+        if kind is int:
+            bits = value.bit_length()
+            return "atom", name, repr(value) if bits < 2000 else f"<int of {bits:,} bits>", (), None
+        if kind in _SCALARS or kind.__module__ in _SAFE_MODULES:
+            return "atom", name, repr(value), (), None
+        if issubclass(kind, dict):
+            pairs = ((self._label(key), item) for key, item in self._cutter.mapping(value))
+            brackets = _BRACKETS.get(name, name + "{}")
+            return "mapping", name, brackets, self._children(pairs, depth), dict.__len__(value)
+        if base := sequence_base(kind):
+            return self._sequence(value, base, name, depth)
+        if part := self._cutter.iterator(value):
+            start, items, position, total = part
+            text = f"<{name} at item {position:,} of {total:,}>"
+            return "object", name, text, self._children(enumerate(items, start), depth), total
+        text, worked = self._patience.text(value)
+        self.broken_repr |= depth == 0 and not worked
+        tail = "…" if len(text) > longest else ""
+        return (
+            "object",
+            name,
+            text[:longest] + tail,
+            self._children(_attributes(value), depth),
+            None,
+        )
+
+    def _sequence(self, value: Any, base: Any, name: str, depth: int) -> Sketch:
+        size = base.__len__(value)
+        # A pyspark Row keeps its names on the instance, a namedtuple on the class.
+        fields = dict(_attributes(value)).get("__fields__") or getattr(type(value), "_fields", None)
+        if base is tuple and fields and len(fields) == size:
+            named = zip(fields, tuple.__iter__(value), strict=True)
+            return "fields", name, name + "()", self._children(named, depth), size
+        start, items = self._cutter.sequence(value, base)
+        brackets = "set()" if name == "set" and not size else _BRACKETS.get(name, name + "[]")
+        return "sequence", name, brackets, self._children(enumerate(items, start), depth), size
+
+    def _children(self, items: Iterable[tuple[Any, Any]], depth: int) -> tuple[Any, ...]:
+        children = []
+        for label, item in items:
+            if self._nodes_left <= 0 or depth >= _DEEPEST:
+                break
+            children.append((str(label), self._node(item, depth + 1)))
+        return tuple(children)
+
+    def _label(self, key: object) -> str:
+        if type(key) is str:
+            return repr(key[:100])
+        return (repr(key) if type(key) in _SCALARS else self._key_text(key))[:100]
+
+    def _key_text(self, key: object) -> str:
+        if type(key) is int and key.bit_length() < 300:
+            return repr(key)
+        return self._patience.text(key)[0]
+
+
+def _attributes(value: object) -> list[tuple[str, Any]]:
+    """Stored attributes only: a property is code, and may do anything."""
+    kind = type(value)
+    # The insides of arrays and frames say less than their repr does.
+    if issubclass(kind, _OPAQUE) or kind.__module__.partition(".")[0] in ("pandas", "numpy"):
+        return []
+    found: dict[str, Any] = {}
+    with suppress(Exception):
+        found.update(object.__getattribute__(value, "__dict__"))
+    for base in kind.__mro__:
+        if "__slots__" not in vars(base):
+            continue
+        for name, slot in vars(base).items():
+            if isinstance(slot, types.MemberDescriptorType):
+                with suppress(AttributeError):
+                    found[name] = slot.__get__(value)
+    return list(found.items())

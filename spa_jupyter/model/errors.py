@@ -1,0 +1,29 @@
+"""Errors and warnings of Spa's own."""
+
+
+class SpaError(Exception):
+    """Base of every error that Spa raises."""
+
+    def _render_traceback_(self) -> list[str]:
+        # IPython shows this in place of a traceback through Spa's frames, which helps nobody.
+        return f"\x1b[31m{type(self).__name__}\x1b[0m: {self}".splitlines()
+
+
+class BadOption(SpaError, ValueError):
+    """An option or argument has a value that Spa cannot use."""
+
+
+class NoSpark(SpaError):
+    """There is no running Spark session to work with."""
+
+
+class Refused(SpaError):
+    """The request would repeat side effects or lose data, or does not apply here."""
+
+
+class SpaWarning(UserWarning):
+    """Something that the user should know, and that stops nothing."""
+
+
+class InternalFault(SpaWarning):
+    """Spa itself went wrong. The job's result or error is unaffected."""

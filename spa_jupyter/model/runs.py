@@ -1,0 +1,54 @@
+"""A run at one moment: all that a view needs."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from spa_jupyter.model.failures import Finding, GroupData
+
+
+class Status(StrEnum):
+    RUNNING = "running"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    INTERRUPTED = "interrupted"
+
+
+@dataclass(frozen=True)
+class StageProgress:
+    id: int
+    name: str
+    """Such as "reduceByKey at cell 3 line 2"."""
+    tasks: int
+    done: int
+    running: int
+    failed: int
+    skipped: bool = False
+
+
+@dataclass(frozen=True)
+class RunData:
+    id: str
+    status: Status
+    name: str | None = None
+    action: str | None = None
+    """The running action, or else the latest failed one, such as "collect"."""
+    actions: int = 0
+    seconds: float = 0.0
+    groups: tuple[GroupData, ...] = ()
+    """Largest first. While the status is RUNNING, a retry may still cure them."""
+    scanned: int | None = None
+    """How many records Find all read, once it has."""
+    can_find_all: bool = False
+    repeats_side_effects: bool = False
+    """Whether Find all would call a `foreach` function again, and so needs the user's consent."""
+    stages: tuple[StageProgress, ...] = ()
+    findings: tuple[Finding, ...] = ()
+
+
+@dataclass(frozen=True)
+class Activity:
+    """What a command from the panel is doing, or how it ended."""
+
+    text: str
+    busy: bool = False
+    failed: bool = False
