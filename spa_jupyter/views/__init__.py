@@ -1,0 +1,1 @@
+"""Model data as a widget, static HTML or terminal text."""

@@ -1,0 +1,84 @@
+"""Source as lines of coloured tokens, with the failing sub-expression marked."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import groupby
+
+from pygments.lexers.python import PythonLexer
+from pygments.token import Token
+
+from spa_jupyter.model.failures import Place
+from spa_jupyter.views.phrases import printable
+
+# Named as JupyterLab names its editor colours. The first match wins.
+_KINDS = (
+    (Token.Comment, "comment"),
+    (Token.Keyword, "keyword"),
+    (Token.Operator.Word, "keyword"),
+    (Token.Operator, "operator"),
+    (Token.Literal.String, "string"),
+    (Token.Literal.Number, "number"),
+    (Token.Name.Builtin, "builtin"),
+    (Token.Name.Function, "def"),
+    (Token.Name.Class, "def"),
+    (Token.Name.Decorator, "meta"),
+)
+_LONGEST_LINE = 2000
+
+
+@dataclass(frozen=True)
+class Piece:
+    text: str
+    kind: str
+    marked: bool
+
+
+@dataclass(frozen=True)
+class Line:
+    number: int
+    current: bool
+    pieces: tuple[Piece, ...]
+
+
+@lru_cache(maxsize=64)
+def highlight(place: Place, width: int = _LONGEST_LINE) -> tuple[Line, ...]:
+    """The place's source, with each line cut to `width` characters around its mark."""
+    if not place.source:
+        return ()
+    kinds = _kind_per_character(place.source)
+    lines, start = [], 0
+    for number, text in enumerate(place.source.split("\n"), place.source_line):
+        marked = _marked_columns(place, number, text)
+        first = max(0, marked.start - width // 4) if marked.stop > width else 0
+        columns = range(first, min(len(text), first + width))
+        characters = [(text[at], kinds[start + at], at in marked) for at in columns]
+        pieces = [
+            Piece(printable("".join(character for character, _, _ in run)), kind, is_marked)
+            for (kind, is_marked), run in groupby(characters, lambda character: character[1:])
+        ]
+        cut = [Piece("…", "comment", False)]
+        pieces = (cut if first else []) + pieces + (cut if columns.stop < len(text) else [])
+        lines.append(Line(number, number == place.line, tuple(pieces)))
+        start += len(text) + 1
+    return tuple(lines)
+
+
+def excerpt(place: Place, around: int, width: int) -> list[Line]:
+    return [line for line in highlight(place, width) if abs(line.number - place.line) <= around]
+
+
+def _kind_per_character(source: str) -> list[str]:
+    kinds = [""] * len(source)
+    # `get_tokens` would strip and normalise the text, and so move the columns.
+    for start, token, text in PythonLexer().get_tokens_unprocessed(source + "\n"):
+        kind = next((name for parent, name in _KINDS if token in parent), "")
+        kinds[start : start + len(text)] = [kind] * len(text)
+    return kinds
+
+
+def _marked_columns(place: Place, number: int, text: str) -> range:
+    span = place.span
+    if span is None or not span.line <= number <= span.end_line:
+        return range(0)
+    start = span.column if number == span.line else len(text) - len(text.lstrip())
+    return range(start, span.end_column if number == span.end_line else len(text))

@@ -1,0 +1,98 @@
+"""The live panel: a widget that draws a run and passes the user's commands on."""
+
+import threading
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+import anywidget
+import traitlets
+
+from spa_jupyter.model.failures import CheckpointData, GroupData
+from spa_jupyter.model.faults import contained
+from spa_jupyter.model.runs import Activity, RunData
+from spa_jupyter.views import view_model
+from spa_jupyter.views.text import headline
+
+_ASSETS = Path(__file__).with_name("assets")
+
+
+class Panel(anywidget.AnyWidget):
+    # Given paths, anywidget would start a thread to watch them in an editable install.
+    _esm = (_ASSETS / "widget.js").read_text(encoding="utf-8")
+    _css = (_ASSETS / "widget.css").read_text(encoding="utf-8")
+
+    # A trait travels only when its value changes.
+    run = traitlets.Any().tag(sync=True)
+    groups = traitlets.Any().tag(sync=True)
+    group = traitlets.Any().tag(sync=True)
+    member = traitlets.Any().tag(sync=True)
+
+    def __init__(
+        self, run: RunData, on_command: Callable[[str, Mapping[str, object]], None]
+    ) -> None:
+        self._on_command = on_command
+        self._drawing = threading.RLock()
+        self._data = run
+        self._group: GroupData | None = None
+        self._member: CheckpointData | None = None
+        self._chosen: tuple[object, object] | None = None
+        super().__init__(**self._state(run, None))
+        self.on_msg(self._receive)
+
+    def show(self, run: RunData, activity: Activity | None = None) -> None:
+        """Draw a newer state of the run. Any thread may call this."""
+        with self._drawing:
+            self._data = run
+            self._publish(self._state(run, activity))
+
+    def __repr__(self) -> str:
+        # This is the output's text/plain; ipywidgets would write out every trait.
+        return headline(self._data)
+
+    def _receive(self, _widget: object, message: Mapping[str, object], _buffers: object) -> None:
+        command, arguments = message.get("command"), message.get("arguments")
+        if not isinstance(command, str) or not isinstance(arguments, dict):
+            return
+        with contained("answer the panel"):
+            if command != "select":
+                self._on_command(command, arguments)
+                return
+            with self._drawing:
+                self._chosen = (arguments.get("group"), arguments.get("checkpoint"))
+                self._publish(self._selection())
+
+    def _publish(self, state: Mapping[str, object]) -> None:
+        with self.hold_sync():
+            for name, value in state.items():
+                setattr(self, name, value)
+
+    def _state(self, run: RunData, activity: Activity | None) -> dict[str, object]:
+        if activity and self._group and self._member:
+            # A command's result must not take away the record that the user was looking at.
+            self._chosen = (self._group.id, self._member.id)
+        return {
+            "run": view_model.run_view(run, activity),
+            "groups": view_model.group_list(run),
+            **self._selection(),
+        }
+
+    def _selection(self) -> dict[str, object]:
+        """The parts of the chosen group and member that differ from those last drawn."""
+        group, member = self._choose()
+        changes: dict[str, object] = {}
+        if group is not self._group:
+            changes["group"] = group and view_model.group_view(group)
+        if changes or member is not self._member:
+            changes["member"] = group and member and view_model.member_view(group, member)
+        self._group, self._member = group, member
+        return changes
+
+    def _choose(self) -> tuple[GroupData | None, CheckpointData | None]:
+        """What the user chose, while it exists; or else what the headline speaks of."""
+        groups = self._data.groups
+        if not groups:
+            return None, None
+        group_id, member_id = self._chosen or (None, None)
+        group = next((group for group in groups if group.id == group_id), groups[0])
+        first = group.members[0] if group.members else None
+        return group, next((member for member in group.members if member.id == member_id), first)

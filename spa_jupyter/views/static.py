@@ -1,0 +1,73 @@
+"""Model data as the HTML and text that a saved notebook keeps.
+
+An untrusted notebook loses the style sheet, so the meaning is all in the markup: `details`,
+`mark`, `pre` and `table`.
+"""
+
+import re
+from dataclasses import dataclass
+from functools import cache
+
+import jinja2
+
+from spa_jupyter.model.failures import CheckpointData, GroupData
+from spa_jupyter.model.runs import RunData
+from spa_jupyter.views import phrases, text
+from spa_jupyter.views.highlighting import excerpt
+from spa_jupyter.views.windows import window_table
+
+
+@dataclass(frozen=True)
+class _Limits:
+    groups: int
+    frames: int
+    items: int
+    width: int
+
+
+# Escaping can make text several times longer, so the size is measured, not predicted.
+_MOST_BYTES = 100_000
+_ROOMY_TO_TIGHT = (_Limits(5, 8, 21, 240), _Limits(2, 4, 11, 120), _Limits(1, 2, 5, 60))
+
+
+def static_bundle(run: RunData) -> dict[str, object]:
+    html = _render("run.html", run=run, marker=run_marker(run))
+    return {"text/html": html, "text/plain": text.run_text(run)}
+
+
+def group_bundle(group: GroupData) -> dict[str, object]:
+    return {"text/html": _render("group.html", group=group), "text/plain": text.group_text(group)}
+
+
+def checkpoint_bundle(group: GroupData, member: CheckpointData) -> dict[str, object]:
+    html = _render("checkpoint.html", group=group, member=member)
+    return {"text/html": html, "text/plain": text.checkpoint_text(group, member)}
+
+
+def run_marker(run: RunData) -> str:
+    """The class by which a live panel finds, and hides, the static copy of its run."""
+    return "spa-run-" + re.sub(r"[^A-Za-z0-9-]", "_", run.id)
+
+
+def _render(template: str, **data: object) -> str:
+    for limits in _ROOMY_TO_TIGHT:
+        html = _environment().get_template(template).render(limits=limits, **data)
+        if len(html.encode()) <= _MOST_BYTES:
+            break
+    return html
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("spa_jupyter.views"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(clip=phrases.clip, line=phrases.one_line, counted=phrases.counted)
+    environment.globals.update(
+        enumerate=enumerate, phrases=phrases, excerpt=excerpt, window_table=window_table
+    )
+    return environment

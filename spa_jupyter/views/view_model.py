@@ -1,0 +1,154 @@
+"""Model data as the JSON that the front end draws. `labextension/src/view.ts` has its types.
+
+It comes in four parts, from the one that changes most often to the largest, so that a tick of
+progress does not send a window again.
+"""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+
+from spa_jupyter.model.failures import CheckpointData, GroupData, LinkedError, Place
+from spa_jupyter.model.runs import Activity, RunData
+from spa_jupyter.model.values import Preview, Value
+from spa_jupyter.views import phrases
+from spa_jupyter.views.highlighting import highlight
+from spa_jupyter.views.phrases import clip, one_line, printable
+from spa_jupyter.views.static import run_marker
+from spa_jupyter.views.windows import window_table
+
+Json = dict[str, object]
+
+_MOST_GROUPS = 200
+_MOST_FINDINGS = 50
+_LONGEST_MESSAGE = 5000
+_LONGEST_CELL = 300
+
+
+def run_view(run: RunData, activity: Activity | None) -> Json:
+    error_type, sentence, record = phrases.headline_parts(run)
+    return {
+        "marker": run_marker(run),
+        "status": run.status.value,
+        "headline": {"errorType": error_type, "sentence": sentence, "record": record},
+        "tally": phrases.run_count(run),
+        "unlistedGroups": max(0, len(run.groups) - _MOST_GROUPS),
+        "canFindAll": run.can_find_all,
+        "repeatsSideEffects": run.repeats_side_effects,
+        "stages": [{**asdict(stage), "name": one_line(stage.name, 120)} for stage in run.stages],
+        "findings": [
+            {"message": clip(finding.message, 1000), "where": one_line(finding.where, 120)}
+            for finding in run.findings[:_MOST_FINDINGS]
+        ],
+        "activity": activity and {**asdict(activity), "text": clip(activity.text, 1000)},
+    }
+
+
+def group_list(run: RunData) -> list[Json]:
+    return [
+        {
+            "id": group.id,
+            "errorType": one_line(group.error_type, 80),
+            "message": one_line(group.message, 160),
+            "where": one_line(group.where, 120),
+            "count": phrases.group_count(group),
+        }
+        for group in run.groups[:_MOST_GROUPS]
+    ]
+
+
+def group_view(group: GroupData) -> Json:
+    """What all members of a group share."""
+    return {
+        "id": group.id,
+        "errorType": one_line(group.error_type, 80),
+        "count": group.count,
+        "hint": group.hint and clip(group.hint, _LONGEST_MESSAGE),
+        "focus": group.focus,
+        "stack": [
+            {**_place(frame.place), "varying": sorted(map(printable, group.varying_locals(depth)))}
+            for depth, frame in enumerate(group.stack)
+        ],
+        "members": [
+            {
+                "id": member.id,
+                "position": phrases.position(member),
+                "record": one_line(member.record.preview.text, 60) if member.record else None,
+            }
+            for member in group.members
+        ],
+    }
+
+
+def member_view(group: GroupData, member: CheckpointData) -> Json:
+    table = window_table(member)
+    return {
+        "id": member.id,
+        "group": group.id,
+        "message": clip(member.message, _LONGEST_MESSAGE),
+        "position": phrases.position(member),
+        "locals": [_locals(frame.locals) for frame in group.frames_of(member)],
+        "arguments": [_value(str(number), value) for number, value in enumerate(member.arguments)],
+        "chain": [_linked_error(linked) for linked in member.chain],
+        "columns": [one_line(column, 40) for column in table.columns],
+        "window": [
+            {
+                "index": row.index,
+                "failing": row.failing,
+                "cells": [one_line(cell, _LONGEST_CELL) for cell in row.cells],
+                "value": _value(f"record {row.index}", row.value),
+            }
+            for row in table.rows
+        ],
+        "locatable": member.locatable,
+        "location": member.location and phrases.location(member.location),
+        "incomplete": member.incomplete,
+    }
+
+
+def _place(place: Place) -> Json:
+    return {
+        "function": one_line(place.function, 120),
+        "where": one_line(place.where, 120),
+        "file": one_line(place.file, 300),
+        "library": place.library,
+        "lines": [
+            {
+                "number": line.number,
+                "current": line.current,
+                "pieces": [[piece.text, piece.kind, piece.marked] for piece in line.pieces],
+            }
+            for line in highlight(place)
+        ],
+    }
+
+
+def _linked_error(linked: LinkedError) -> Json:
+    return {
+        "relation": linked.relation,
+        "errorType": one_line(linked.error_type, 80),
+        "message": clip(linked.message, _LONGEST_MESSAGE),
+        "stack": [{**_place(frame.place), "varying": []} for frame in linked.frames],
+        "locals": [_locals(frame.locals) for frame in linked.frames],
+    }
+
+
+def _locals(values: Mapping[str, Value]) -> list[Json]:
+    return [_value(name, value) for name, value in values.items()]
+
+
+def _value(name: str, value: Value) -> Json:
+    node = _node(name, value.preview)
+    return {**node, "missing": one_line(value.missing, 200)} if value.missing else node
+
+
+def _node(name: str, preview: Preview) -> Json:
+    node: Json = {
+        "name": one_line(name, 200),
+        "type": one_line(preview.type, 80),
+        "text": printable(preview.text),
+    }
+    if preview.size is not None:
+        node["size"] = preview.size
+    if preview.children:
+        node["children"] = [_node(label, child) for label, child in preview.children]
+    return node
