@@ -1,0 +1,39 @@
+import { useState } from "preact/hooks";
+import type { Frame, ValueNode } from "../view";
+import { Section } from "./Section";
+import { Source } from "./Source";
+import { Stack } from "./Stack";
+import { ValueTree } from "./ValueTree";
+
+interface Props {
+  stack: Frame[];
+  locals: ValueNode[][];
+  /** The depth to show first; by default the innermost. */
+  focus: number | null;
+}
+
+/** A stack, with the source and the locals of the frame chosen in it. */
+export function Frames({ stack, locals, focus }: Props) {
+  const [chosen, choose] = useState<number | null>(null);
+  const depth = Math.min(chosen ?? focus ?? stack.length, stack.length - 1);
+  const frame = stack[depth];
+  if (!frame) return null;
+  const values = locals[depth] ?? [];
+  return (
+    <>
+      <Section title="Call stack" note={frame.where}>
+        <div class="spa-frames">
+          <Stack stack={stack} depth={depth} onChoose={choose} />
+          <Source key={depth} frame={frame} />
+        </div>
+      </Section>
+      <Section title="Locals" note={frame.function}>
+        {values.length > 0 ? (
+          <ValueTree key={depth} label="Locals" values={values} varying={frame.varying} />
+        ) : (
+          <div class="spa-empty">No locals were captured in this frame.</div>
+        )}
+      </Section>
+    </>
+  );
+}

@@ -1,0 +1,50 @@
+import { useChoice } from "../choice";
+import type { Select } from "../host";
+import type { GroupView, MemberView } from "../view";
+import { Button } from "./Button";
+
+interface Props {
+  group: GroupView;
+  member: MemberView;
+  select: Select;
+}
+
+export function MemberPicker({ group, member, select }: Props) {
+  const { members } = group;
+  const [shown, wish] = useChoice(member.id, members);
+  if (members.length < 2) return <span class="spa-grow spa-note">{member.position}</span>;
+  const at = members.findIndex(({ id }) => id === shown);
+  const go = (position: number) => {
+    const target = members[position];
+    if (!target) return;
+    wish(target.id);
+    select(group.id, target.id);
+  };
+  return (
+    <div class="spa-picker">
+      <Button icon="left" title="Previous failure" disabled={at === 0} onClick={() => go(at - 1)} />
+      <Button
+        icon="right"
+        title="Next failure"
+        disabled={at === members.length - 1}
+        onClick={() => go(at + 1)}
+      />
+      <span class="spa-note">
+        {at + 1} of {group.count > members.length && "the first "}
+        {members.length}
+      </span>
+      <select
+        aria-label="Failure in this group"
+        value={shown}
+        onChange={(event) => go(event.currentTarget.selectedIndex)}
+      >
+        {members.map(({ id, position, record }, number) => (
+          <option key={id} value={id}>
+            {position || `failure ${number + 1}`}
+            {record && `: ${record}`}
+          </option>
+        ))}
+      </select>
+    </div>
+  );
+}

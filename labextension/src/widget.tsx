@@ -1,0 +1,45 @@
+/** The anywidget entry: the live host, which has a kernel behind it. */
+import type { Render } from "@anywidget/types";
+import { render as draw } from "preact";
+import { Panel } from "./components/Panel";
+import type { PanelView } from "./view";
+
+const PARTS = ["run", "groups", "group", "member"] as const;
+
+/** Hides the run's static copy. In JupyterLab, one that another cell displays stays visible. */
+function hidingRule(marker: string): string {
+  const copy = `.spa-static.${marker}`;
+  const sameCell = `.jp-OutputArea:has(.spa-panel.${marker}) .jp-OutputArea-child:has(${copy})`;
+  return `${sameCell}, ${copy}:not(.jp-OutputArea *) { display: none !important; }`;
+}
+
+const render: Render<PanelView> = ({ model, el }) => {
+  const send = (command: string, args: object) => model.send({ command, arguments: args });
+  const select = (group: string, checkpoint: string | null) =>
+    send("select", { group, checkpoint });
+
+  const update = () => {
+    const view: PanelView = {
+      run: model.get("run"),
+      groups: model.get("groups"),
+      group: model.get("group"),
+      member: model.get("member"),
+    };
+    draw(
+      <>
+        <style>{hidingRule(view.run.marker)}</style>
+        <Panel view={view} select={select} send={send} />
+      </>,
+      el,
+    );
+  };
+
+  for (const part of PARTS) model.on(`change:${part}`, update);
+  update();
+  return () => {
+    for (const part of PARTS) model.off(`change:${part}`, update);
+    draw(null, el);
+  };
+};
+
+export default { render };
