@@ -71,7 +71,8 @@ def _kind_per_character(source: str) -> list[str]:
     kinds = [""] * len(source)
     # `get_tokens` would strip and normalise the text, and so move the columns.
     for start, token, text in PythonLexer().get_tokens_unprocessed(source + "\n"):
-        kind = next((name for parent, name in _KINDS if token in parent), "")
+        lineage = token.split()
+        kind = next((name for parent, name in _KINDS if parent in lineage), "")
         kinds[start : start + len(text)] = [kind] * len(text)
     return kinds
 

@@ -40,7 +40,8 @@ def window_table(member: CheckpointData, most_rows: int | None = None) -> Window
         parts = [child for _, child in value.preview.children] if fits else [value.preview]
         cells = tuple(part.text for part in parts)
         rows.append(WindowRow(index, index == member.index, value, cells))
-    return WindowTable(columns, tuple(rows))
+    headings = tuple(f"[{label}]" if label.isdigit() else label for label in columns)
+    return WindowTable(headings, tuple(rows))
 
 
 def _shape(preview: Preview) -> tuple[str, ...]:

@@ -47,6 +47,7 @@ export function ValueRow({ row, varies, tabStop, onFocus, onToggle }: Props) {
     >
       <Icon name="right" />
       <code class="spa-value-name spa-cut">{node.name}</code>
+      <code class="spa-note">=</code>
       <code class={`${open && !node.children ? "spa-whole" : "spa-cut"} ${kind}`}>{node.text}</code>
       {varies && (
         <span class="spa-tag spa-varies" title="Differs between the failures of this group">

@@ -1,0 +1,68 @@
+import json
+from dataclasses import replace
+
+import pytest
+from sample_runs import PARSE, failed_run, group
+
+from spa_jupyter.model.failures import CheckpointData, Finding, FrameData, InputRecord, LinkedError
+from spa_jupyter.model.runs import RunData, Status
+from spa_jupyter.model.values import Preview, Value
+from spa_jupyter.views.static import checkpoint_bundle, group_bundle, static_bundle
+
+
+def run_made_of(text, size=1):
+    """A run with this text wherever a user's text can be, and `size` of everything."""
+    record = Value(Preview(text, text, ((text, Preview(text, text)),) * 12), missing=text)
+    source = "\n".join([text] * size)
+    place = replace(PARSE, function=text, label=text, source=source, source_line=7)
+    frames = (FrameData(place, {f"{n}{text}": record for n in range(size)}),) * size
+    member = CheckpointData(
+        id=text,
+        message=text,
+        partition=0,
+        index=0,
+        window=(record,) * size,
+        arguments=(record,) * size,
+        changed_locals=({},) * size,
+        chain=(LinkedError("raised from it", text, text, frames),) * size,
+        location=InputRecord(None, text, 0),
+    )
+    failures = group(
+        error_type=text, message=text, hint=text, stack=frames, members=(member,) * size
+    )
+    findings = (Finding(text, text, text),) * size
+    return failed_run(id=text, groups=(failures,) * 10 * size, findings=findings)
+
+
+def bundles(run):
+    first = run.groups[0]
+    return [static_bundle(run), group_bundle(first), checkpoint_bundle(first, first.members[0])]
+
+
+def test_markup_stays_text_everywhere():
+    for bundle in bundles(run_made_of('"><blink>', size=2)):
+        assert "<blink" not in bundle["text/html"]
+        assert "&lt;blink&gt;" in bundle["text/html"]
+
+
+@pytest.mark.parametrize("text", ["word ", '"', "😀", "1+"])
+def test_size_is_bounded_for_a_thousand_groups_of_a_hundred(text):
+    for bundle in bundles(run_made_of(text * 300, size=100)):
+        assert len(json.dumps(bundle, ensure_ascii=False).encode()) < 170_000
+
+
+def test_failure_is_marked_without_any_style_sheet():
+    html = static_bundle(failed_run())["text/html"]
+    assert "<mark>→&nbsp;17</mark>" in html
+    assert "<mark>int(likes)</mark>" in html
+
+
+def test_pickles_are_never_written():
+    assert "pickled-and-unmasked" not in json.dumps(bundles(failed_run()))
+
+
+def test_success_is_one_quiet_line():
+    bundle = static_bundle(RunData("r", Status.SUCCEEDED, actions=2, seconds=1.3))
+    assert bundle["text/plain"] == "Spa: 2 actions, no failures, 1.3 s"
+    assert bundle["text/plain"] in bundle["text/html"]
+    assert len(bundle["text/html"].splitlines()) == 1
