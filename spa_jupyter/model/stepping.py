@@ -1,0 +1,145 @@
+"""A local replay as it is shown and saved. Every text in here is already masked."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+
+from spa_jupyter.model.failures import Place
+from spa_jupyter.model.values import Preview
+
+
+class StopKind(StrEnum):
+    LINE = "line"
+    """Before a line runs."""
+    EXPRESSION = "expression"
+    """Before the sub-expression of a lambda that the place's span marks."""
+    CALL = "call"
+    """Before a function with no code to show, such as `int`, is called."""
+    RETURN = "return"
+    EXCEPTION = "exception"
+    BUSY = "busy"
+    """Not paused: a call into a library has not come back."""
+    END = "end"
+
+
+@dataclass(frozen=True)
+class PausedFrame:
+    place: Place
+    locals: Mapping[str, Preview]
+    changed: frozenset[str] = frozenset()
+    """The locals that the step, or the console, set or altered."""
+
+
+@dataclass(frozen=True)
+class Returned:
+    function: str
+    value: Preview
+
+
+@dataclass(frozen=True)
+class Raised:
+    error_type: str
+    message: str
+
+
+@dataclass(frozen=True)
+class StopData:
+    kind: StopKind
+    index: int
+    """The current record's index in its partition."""
+    step: int
+    """An index into `StepperData.transformations`."""
+    frames: tuple[PausedFrame, ...]
+    """Outermost first."""
+    given: Preview | None = None
+    """What the transformation was given."""
+    returned: Returned | None = None
+    """The latest return since the stop before."""
+    error: Raised | None = None
+    printed: str = ""
+    """What the code printed since the stop before."""
+    note: str | None = None
+    omitted_frames: int = 0
+    """How many frames were cut from the middle of a deep stack."""
+
+
+@dataclass(frozen=True)
+class Transformation:
+    name: str
+    function: str
+    """Empty where Spark supplied the function."""
+
+
+@dataclass(frozen=True)
+class ConsoleEntry:
+    source: str
+    result: Preview | None = None
+    """None for a statement, and after an error."""
+    error: Raised | None = None
+    printed: str = ""
+
+
+@dataclass(frozen=True)
+class ActionResult:
+    action: str | None
+    value: Preview
+    left_out: int
+    """How many values failed on the way."""
+    printed: str = ""
+
+
+@dataclass(frozen=True)
+class StepperData:
+    transformations: tuple[Transformation, ...]
+    recording: tuple[StopData, ...]
+    position: int
+    """The current stop's index in `recording`."""
+    forgotten: int = 0
+    """How many earlier stops no longer fit in the recording."""
+    console: tuple[ConsoleEntry, ...] = ()
+    result: ActionResult | None = None
+    divergence: str | None = None
+    """How the replay differs from what happened on the executor, once that is known."""
+    current_code: bool = False
+
+    @property
+    def stop(self) -> StopData:
+        return self.recording[self.position]
+
+
+class Fate(StrEnum):
+    PASSED = "passed"
+    FILTERED = "filtered"
+    """The transformation gave nothing for the record."""
+    FAILED = "failed"
+    NOT_REACHED = "not reached"
+    UNFINISHED = "unfinished"
+    """Time ran out."""
+
+
+@dataclass(frozen=True)
+class GridCell:
+    """What one transformation made of one record, or of all the values that it had become."""
+
+    fate: Fate
+    values: tuple[Preview, ...] = ()
+    """The first few of `count`."""
+    count: int = 0
+    cut: bool = False
+    """Whether there were more than `count` values, which were not followed."""
+    error: Raised | None = None
+    """The first failure."""
+
+
+@dataclass(frozen=True)
+class GridRow:
+    index: int
+    record: Preview
+    cells: tuple[GridCell, ...]
+
+
+@dataclass(frozen=True)
+class GridData:
+    columns: tuple[Transformation, ...]
+    """Up to the first transformation that takes a whole partition."""
+    rows: tuple[GridRow, ...]

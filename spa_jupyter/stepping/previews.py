@@ -1,0 +1,48 @@
+"""Describes the values and errors of a replay, masked."""
+
+from collections.abc import Callable
+from typing import Any
+
+from spa_jupyter.executor.pipeline import Step, function_name
+from spa_jupyter.executor.sketches import Patience, Sketch, Sketcher
+from spa_jupyter.model.masking import Masker
+from spa_jupyter.model.stepping import Raised, Transformation
+from spa_jupyter.model.values import Preview
+from spa_jupyter.stepping.output import Printed, printing_to
+
+_MOST_NODES = 150
+_LONGEST_MESSAGE = 2000
+
+
+class _SilentPatience(Patience):
+    """Drops what a `__repr__` prints."""
+
+    def call(self, value: object, purpose: str, call: Callable[[], Any]) -> Any:
+        def silently() -> Any:
+            with printing_to(Printed()):
+                return call()
+
+        return super().call(value, purpose, silently)
+
+
+class Previewer:
+    def __init__(self, masker: Masker) -> None:
+        self.masker = masker
+        self._patience = _SilentPatience()
+
+    def sketch(self, value: object) -> Sketch:
+        return Sketcher(patience=self._patience).sketch(value, _MOST_NODES)
+
+    def preview(self, value: object, name: str = "") -> Preview:
+        sketch = self.sketch(value)
+        self.masker.learn(sketch, name)
+        return self.masker.preview(sketch, name)
+
+    def raised(self, error: BaseException) -> Raised:
+        message = self.masker.text(self._patience.text(error, str)[0][: 2 * _LONGEST_MESSAGE])
+        return Raised(type(error).__name__, message[:_LONGEST_MESSAGE])
+
+
+def transformation_of(step: Step) -> Transformation:
+    named = step.from_user and step.per_record
+    return Transformation(step.name, function_name(step.function) if named else "")

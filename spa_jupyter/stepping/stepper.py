@@ -1,0 +1,196 @@
+"""The commands of a debugging session on one checkpoint."""
+
+import threading
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from functools import partial
+
+from spa_jupyter.model.errors import BadOption, Refused
+from spa_jupyter.model.stepping import ActionResult, ConsoleEntry, GridData, StepperData
+from spa_jupyter.stepping.console import Entry
+from spa_jupyter.stepping.grid import grid_of
+from spa_jupyter.stepping.moves import Move
+from spa_jupyter.stepping.output import Printed
+from spa_jupyter.stepping.previews import Previewer
+from spa_jupyter.stepping.randomness import Randomness
+from spa_jupyter.stepping.replay import Start
+from spa_jupyter.stepping.replayable import Replayable
+from spa_jupyter.stepping.results import action_result
+from spa_jupyter.stepping.scouting import calls_before_culprit
+from spa_jupyter.stepping.session import Session
+from spa_jupyter.stepping.snapshots import LiveFrame
+from spa_jupyter.stepping.threads import run_bounded
+
+_MOST_CONSOLE_ENTRIES = 200
+_WINDOW_TIME_FACTOR = 4
+
+
+@dataclass
+class _State:
+    """All that an open stepper holds."""
+
+    replayable: Replayable
+    session: Session
+    console: deque[ConsoleEntry] = field(
+        default_factory=lambda: deque(maxlen=_MOST_CONSOLE_ENTRIES)
+    )
+    result: ActionResult | None = None
+
+
+class Stepper:
+    """Starts paused in the failing function. Commands may come from any thread, and take turns.
+
+    `seconds` bounds a step or an evaluation; the whole window is given four times as long.
+    """
+
+    def __init__(self, replayable: Replayable, seconds: float = 5.0) -> None:
+        self._seconds = seconds
+        self._lock = threading.RLock()
+        randomness, earlier = Randomness.now(), 0
+        # What goes wrong here goes wrong again in the replay, which reports it.
+        with suppress(Exception), randomness.copy().in_use():
+            scout = partial(calls_before_culprit, replayable)
+            earlier = run_bounded(scout, seconds, replayable.context, Printed())
+        self._captured = Start(
+            replayable.index, replayable.failing_step, earlier, False, randomness
+        )
+        self._state: _State | None = _State(
+            replayable, Session(replayable, self._captured, seconds)
+        )
+
+    @property
+    def data(self) -> StepperData:
+        with self._open() as state:
+            session = state.session
+            return StepperData(
+                session.transformations,
+                tuple(stop.data for stop in session.stops),
+                session.position,
+                session.forgotten,
+                tuple(state.console),
+                state.result,
+                session.divergence,
+                session.start.current_code,
+            )
+
+    @property
+    def frames(self) -> list[LiveFrame]:
+        with self._open() as state:
+            return list(state.session.stop.frames)
+
+    @property
+    def index(self) -> int:
+        with self._open() as state:
+            return state.session.stop.event.index
+
+    @property
+    def transformation(self) -> str:
+        with self._open() as state:
+            return state.session.transformations[state.session.stop.event.step].name
+
+    @property
+    def error(self) -> BaseException | None:
+        with self._open() as state:
+            return state.session.stop.error
+
+    def step_into(self, libraries: bool = False) -> None:
+        self._move(Move.INTO_LIBRARIES if libraries else Move.INTO)
+
+    def step_over(self) -> None:
+        self._move(Move.OVER)
+
+    def step_out(self) -> None:
+        self._move(Move.OUT)
+
+    def next_record(self) -> None:
+        self._move(Move.NEXT_RECORD)
+
+    def next_transformation(self) -> None:
+        self._move(Move.NEXT_TRANSFORMATION)
+
+    def step_back(self) -> None:
+        with self._open() as state:
+            state.session.back()
+
+    def restart(self) -> None:
+        """Start again where the replay last started, with the notebook's current code."""
+        with self._open() as state:
+            start = state.session.start
+            self._begin(state, start.index, start.step, current_code=True)
+
+    def replay_record(self, index: int, step: int | None = None) -> None:
+        """Start again on any record of the window; by default, where it enters the stage."""
+        with self._open() as state:
+            source, steps = state.replayable, len(state.session.transformations)
+            records = run_bounded(source.load_records, self._seconds, source.context, Printed())
+            first, last = source.window_start, source.window_start + len(records) - 1
+            if not first <= index <= last:
+                raise BadOption(f"Record {index} is not in the window, {first} to {last}.")
+            if step is None:
+                step = source.failing_step if index == source.index else 0
+            if not 0 <= step < steps:
+                raise BadOption(f"There is no transformation {step}: choose 0 to {steps - 1}.")
+            self._begin(state, index, step, state.session.start.current_code)
+
+    def evaluate(self, source: str, frame: int = -1) -> object:
+        """The value of `source`, or its error. Either is added to the console's history."""
+        with self._open() as state:
+            masker, printed = state.replayable.masker, Printed()
+            previewer, result, raised = Previewer(masker), None, None
+            try:
+                entry = Entry(source)
+                value = state.session.evaluate(entry, frame, printed)
+                # The source serves as the name, so that `password` or `conf["token"]` is masked.
+                result = previewer.preview(value, source) if entry.has_value else None
+                return value
+            except BaseException as error:
+                raised = previewer.raised(error)
+                raise
+            finally:
+                shown, output = masker.source(source), masker.text(printed.take())
+                state.console.append(ConsoleEntry(shown, result, raised, output))
+
+    def to_action_result(self) -> object:
+        """Runs the window afresh, so the replay stays where it is and assignments do not count."""
+        with self._open() as state:
+            source, start, printed = state.replayable, state.session.start, Printed()
+            run = partial(action_result, source, start.current_code)
+            with start.randomness.copy().in_use():
+                seconds = _WINDOW_TIME_FACTOR * self._seconds
+                value, left_out = run_bounded(run, seconds, source.context, printed)
+            preview = Previewer(source.masker).preview(value)
+            output = source.masker.text(printed.take())
+            state.result = ActionResult(source.action, preview, left_out, output)
+            return value
+
+    def grid(self) -> GridData:
+        with self._open() as state, state.session.start.randomness.copy().in_use():
+            seconds = _WINDOW_TIME_FACTOR * self._seconds
+            return grid_of(state.replayable, state.session.start.current_code, seconds)
+
+    def close(self) -> None:
+        with self._lock:
+            if self._state is not None:
+                self._state.session.close()
+            self._state = None
+
+    @contextmanager
+    def _open(self) -> Iterator[_State]:
+        with self._lock:
+            if self._state is None:
+                raise Refused("This stepper is closed. Call replay() on the checkpoint again.")
+            yield self._state
+
+    def _move(self, move: Move) -> None:
+        with self._open() as state:
+            state.session.forward(move)
+
+    def _begin(self, state: _State, index: int, step: int, current_code: bool) -> None:
+        captured = self._captured
+        earlier = captured.earlier_calls if (index, step) == (captured.index, captured.step) else 0
+        start = Start(index, step, earlier, current_code, captured.randomness)
+        # First, as the paused code may hold a lock that the new replay needs.
+        state.session.close()
+        state.session, state.result = Session(state.replayable, start, self._seconds), None
