@@ -31,7 +31,7 @@ def is_users(code: CodeType) -> bool:
 def allow_opcode_events() -> None:
     """On 3.12 they exist only if some frame asked for them before `settrace`."""
     # It must be a frame that never runs: 3.12.1 crashes if one runs with no trace function.
-    idle: Any = (item for item in ())
+    idle: Any = (item for item in range(0))
     idle.gi_frame.f_trace_opcodes = True
 
 

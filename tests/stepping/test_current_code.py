@@ -30,8 +30,15 @@ def copy(value):
 
 @pytest.mark.parametrize(
     "expression",
-    ["price", "lambda n: helper(n) + RATE", "partial(price)", "decorated", "make(2)"]
-    + ["Scale().apply", "twice(price)"],
+    [
+        "price",
+        "lambda n: helper(n) + RATE",
+        "partial(price)",
+        "decorated",
+        "make(2)",
+        "Scale().apply",
+        "twice(price)",
+    ],
 )
 def test_restart_uses_the_notebooks_current_definitions(run_cell, expression):
     notebook = run_cell(CELL.format(1) + f"function = {expression}")

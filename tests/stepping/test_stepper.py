@@ -18,7 +18,7 @@ from spa_jupyter.stepping.threads import ReplayFailed
 
 def number(text):
     value = int(text)
-    return value
+    return value  # noqa: RET504 (a line to step to)
 
 
 def parse(line):
@@ -180,7 +180,7 @@ def test_going_back_and_forward_repeats_no_side_effect(replay):
 def test_replay_draws_the_same_random_numbers_and_spares_the_notebooks(replay):
     def draw(_):
         first = random.random()
-        return first
+        return first  # noqa: RET504 (a line to step to)
 
     state = random.getstate()
     stepper = replay([draw], [1])
