@@ -11,7 +11,10 @@ _SPARK = tuple(os.path.dirname(module.__file__) + os.sep for module in (pyspark,
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib") + os.sep
 SHIPPED_PREFIX = "<spa>"
 # On the driver this is the installed package; on a worker the modules have no files.
-_SPA = (SHIPPED_PREFIX, os.path.dirname(os.path.dirname(__file__)) + os.sep)
+_SPA: tuple[str, ...] = (SHIPPED_PREFIX,)
+if "__file__" in globals():
+    _ROOT = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
+    _SPA += tuple(os.path.join(_ROOT, package, "") for package in ("spa_jupyter", "kernel_magics"))
 
 
 @cache

@@ -64,7 +64,7 @@ class Sketcher:
         self._nodes_left = 0
         self._open: set[int] = set()
         self.broken_repr = False
-        """Whether the latest value's own `repr` failed or did not return."""
+        """Whether a `repr` within the latest value failed or did not return."""
 
     def sketch(self, value: object, most_nodes: int = _MOST_NODES) -> Sketch:
         self._nodes_left, self.broken_repr = most_nodes, False
@@ -107,7 +107,7 @@ class Sketcher:
             text = f"<{name} at item {position:,} of {total:,}>"
             return "object", name, text, self._children(enumerate(items, start), depth), total
         text, worked = self._patience.text(value)
-        self.broken_repr |= depth == 0 and not worked
+        self.broken_repr |= not worked
         tail = "…" if len(text) > longest else ""
         return (
             "object",

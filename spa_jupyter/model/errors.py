@@ -21,6 +21,10 @@ class Refused(SpaError):
     """The request would repeat side effects or lose data, or does not apply here."""
 
 
+class IgnoreLimitExceeded(SpaError):
+    """More records failed than the threshold allows. The action's output was not committed."""
+
+
 class SpaWarning(UserWarning):
     """Something that the user should know, and that stops nothing."""
 

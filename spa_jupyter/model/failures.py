@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from enum import StrEnum
 from typing import Literal
 
 from spa_jupyter.model.values import Value
@@ -101,10 +102,20 @@ class CheckpointData:
     location: InputRecord | None = None
     incomplete: bool = False
     """Whether a fetch would bring more of the window."""
+    replayable: bool = False
 
     @property
     def record(self) -> Value | None:
         return None if self.index is None else self.window[self.index - self.window_start]
+
+
+class GroupKind(StrEnum):
+    FAILURE = "failure"
+    IGNORED = "ignored"
+    BREAKPOINT = "breakpoint"
+    """Its `error_type` is "Breakpoint", and its message the condition, if any."""
+    WATCHPOINT = "watchpoint"
+    """As a breakpoint's, with "Watchpoint", and no frames."""
 
 
 @dataclass(frozen=True)
@@ -126,6 +137,7 @@ class GroupData:
     defined_at: str | None = None
     """Where the transformation was applied, such as "cell 3 line 2"."""
     hint: str | None = None
+    kind: GroupKind = GroupKind.FAILURE
 
     def frames_of(self, member: CheckpointData) -> tuple[FrameData, ...]:
         frames = []

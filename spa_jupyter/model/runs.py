@@ -1,9 +1,11 @@
 """A run at one moment: all that a view needs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 
 from spa_jupyter.model.failures import Finding, GroupData
+from spa_jupyter.model.ignoring import IgnoredData
+from spa_jupyter.model.options import FailureMode, GutterBreakpoint
 
 
 class Status(StrEnum):
@@ -43,6 +45,12 @@ class RunData:
     """Whether Find all would call a `foreach` function again, and so needs the user's consent."""
     stages: tuple[StageProgress, ...] = ()
     findings: tuple[Finding, ...] = ()
+    hits: tuple[GroupData, ...] = ()
+    """One group for each breakpoint or watchpoint and stack. It is not exact once capped."""
+    ignored: IgnoredData = field(default_factory=IgnoredData)
+    gutter: tuple[GutterBreakpoint, ...] = ()
+    next_mode: FailureMode | None = None
+    """What a rerun of the cell would use. None where the code fixes it, and a panel cannot."""
 
 
 @dataclass(frozen=True)

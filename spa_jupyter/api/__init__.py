@@ -1,0 +1,1 @@
+"""What users hold: runs, checkpoints and steppers."""

@@ -1,0 +1,1 @@
+"""Arming, gathering failures and holding ignored records to their limit."""

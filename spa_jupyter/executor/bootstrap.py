@@ -1,0 +1,44 @@
+"""The first code of Spa's that a worker runs: it makes the shipped package importable.
+
+This file is executed on its own, so it can import nothing of the package by relative name.
+"""
+
+import importlib
+import marshal
+import pickle
+import sys
+import zlib
+from collections.abc import Callable
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+
+class _Shipped:
+    """Finds and loads the package's modules, each only when a task first needs it."""
+
+    def __init__(self, package: str, modules: dict[str, bytes]) -> None:
+        self._package = package
+        self._modules = modules
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        if name not in self._modules:
+            return None
+        return ModuleSpec(name, self, is_package=name == self._package)  # type: ignore[arg-type]
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        exec(marshal.loads(zlib.decompress(self._modules[module.__name__])), vars(module))
+
+
+def opener(package: str, modules: dict[str, bytes]) -> Callable[..., Any]:
+    try:
+        if package not in sys.modules:
+            sys.meta_path.append(_Shipped(package, modules))
+        opens: Callable[..., Any] = importlib.import_module(f"{package}.shell").open_shell
+    except Exception as error:
+        print(f"Spa could not start on this worker: {error!r}", file=sys.stderr)
+        return lambda original, *armings: pickle.loads(original)
+    return opens

@@ -1,0 +1,144 @@
+"""Counts, groups and samples the records that a task drops."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from .blame import Blame
+from .capture import Capture, error_signature
+from .chains import calls_of, causes
+from .packing import UNLIMITED, Packer
+from .sketches import Patience
+from .wire import Tally, WireCheckpoint, WireGroup, WireSite
+
+if TYPE_CHECKING:
+    from .task import Task
+
+_MOST_CHECKPOINTS = 500
+"""For each task, beyond the first of each group."""
+_BUDGET_FOR_REJECTS = 4_000_000
+
+
+class Drops:
+    def __init__(self, task: "Task") -> None:
+        self._task = task
+        self._orders = task.orders
+        self._patience = Patience()
+        budget = UNLIMITED**2 if task.orders.rejects == UNLIMITED else _BUDGET_FOR_REJECTS
+        self._packer = Packer(task.orders.window, budget, patience=self._patience)
+        self._tallies: dict[str, Tally] = {}
+        self._known: dict[tuple[Any, ...], tuple[Tally, WireGroup, list[int]]] = {}
+        self._last_index: dict[tuple[str, str], list[int]] = {}
+        self._code: list[Any] = []
+        self._rejects_left = task.orders.rejects
+        self._checkpoints_left = _MOST_CHECKPOINTS
+        # Several UDFs in one worker see the same rows, and a row counts once.
+        self._rows: set[int] | None = None if task.source else set()
+
+    def add(
+        self,
+        error: BaseException,
+        site: WireSite,
+        index: int,
+        record: Callable[[], Any],
+        blame: Callable[[], Blame],
+        waiting: list[Any] | None = None,
+    ) -> None:
+        """Count one failure. This runs for every one, so the costly parts are callbacks."""
+        route: list[Any] = [id(site)]
+        link: BaseException | None = error
+        while link is not None and len(route) < 5000:
+            route.append(type(link))
+            entry = link.__traceback__
+            while entry is not None:
+                route += (id(entry.tb_frame.f_code), entry.tb_lasti)
+                entry = entry.tb_next
+            link = link.__cause__
+        key = tuple(route)
+        tally, group, last_index = self._known.get(key) or self._meet(key, error, site)
+        group["count"] += 1
+        new_row = self._rows is None or index not in self._rows
+        if self._rows is not None:
+            self._rows.add(index)
+        tally["count"] += new_row
+        if last_index[0] != index:
+            last_index[0] = index
+            group["records"] += 1
+            if len(group["checkpoints"]) < self._orders.checkpoints:
+                self._add_checkpoint(group, error, blame, waiting)
+            if self._orders.wanted == (site["function"], 0, index):
+                self._fetch(blame())
+        if self._rejects_left and new_row:
+            self._rejects_left -= 1
+            with self._task.contained():
+                root = error if error.__cause__ is None else causes(error)[-1]
+                signature, message = group["outline"]["signature"], self._packer.text(root)
+                tally["rejects"].append((index, signature, message, self._packer.record(record())))
+
+    @property
+    def fingerprint(self) -> int:
+        return hash(frozenset(self._rows or ()))
+
+    def tallies(self) -> list[Tally]:
+        return list(self._tallies.values())
+
+    def _meet(
+        self, key: tuple[Any, ...], error: BaseException, site: WireSite
+    ) -> tuple[Tally, WireGroup, list[int]]:
+        # Holding the code keeps the ids in `key` from being used again.
+        self._code += [call.frame.f_code for link in causes(error) for call in calls_of(link)]
+        place = site["place"] if self._rows is None else "+".join(self._task.functions)
+        tally = self._tallies.setdefault(place, Tally(place=place, count=0, groups={}, rejects=[]))
+        signature = error_signature(error, site)
+        if signature not in tally["groups"]:
+            outline = self._capture(None).of_error(error, site, with_locals=False)
+            group = WireGroup(count=0, records=0, outline=outline, checkpoints=[])
+            tally["groups"][signature] = group
+        last_index = self._last_index.setdefault((place, signature), [-1])
+        known = self._known[key] = (tally, tally["groups"][signature], last_index)
+        return known
+
+    def _capture(self, blame: Blame | None) -> Capture:
+        return Capture(self._orders, self._task.partition, blame, self._patience)
+
+    def _add_checkpoint(
+        self,
+        group: WireGroup,
+        error: BaseException,
+        make_blame: Callable[[], Blame],
+        waiting: list[Any] | None,
+    ) -> None:
+        if group["checkpoints"] and self._checkpoints_left <= 0:
+            return
+        self._checkpoints_left -= 1
+        with self._task.contained():
+            blame = make_blame()
+            capture = self._capture(blame)
+            checkpoint = capture.of_error(error, blame.site)
+            complete_window(capture, checkpoint, blame, self._orders.window // 2, waiting)
+            group["checkpoints"].append(checkpoint)
+
+    def _fetch(self, blame: Blame) -> None:
+        earlier = blame.earlier()
+        window = list(earlier)
+        blame.later(window)
+        packer = Packer(self._orders.window, UNLIMITED)
+        self._task.fetched = (blame.index - len(earlier) + 1, [packer.record(r) for r in window])
+
+
+def complete_window(
+    capture: Capture, checkpoint: WireCheckpoint, blame: Blame, half: int, waiting: list[Any] | None
+) -> None:
+    """Give a checkpoint its neighbours while the task goes on, so without reading ahead."""
+    later: list[Any] = []
+    if waiting is None:  # a UDF's later rows are at hand, or not to be had
+        blame.later(later)
+    capture.add_neighbours(checkpoint, later)
+    if waiting is None or not half:
+        return
+    size = len(checkpoint["window"]) + half
+
+    def take(record: Any) -> bool:
+        checkpoint["window"].append(capture.packer.record(record))
+        return len(checkpoint["window"]) < size
+
+    waiting.append(take)

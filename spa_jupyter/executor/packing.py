@@ -1,0 +1,149 @@
+"""Turns values into bytes for the driver, within a budget and without failing or hanging."""
+
+import io
+import pickle
+import zlib
+from typing import Any
+
+from pyspark import cloudpickle
+
+from .cutting import NO_PIVOT, Cutter
+from .deadline import Overdue
+from .sketches import Patience, Sketch, Sketcher
+from .wire import Packed
+
+BUDGET = 40_000
+"""Compressed bytes of values in one checkpoint. With base64 and the rest, that is under 64 KB."""
+UNLIMITED = 2**31
+TOO_LARGE = "too large to travel"
+
+_LARGEST_RECORD = 1_000_000
+_LARGEST_LOCAL = 100_000
+_BUDGET_FOR_BRIEFS = 5_000
+_BRIEF_TEXT = 100
+_SCALARS = (str, int, float, bool, type(None))
+
+
+class _TooLarge(BaseException):
+    """Not an Exception, so that no `__reduce__` of the user's swallows it."""
+
+
+class _NotPlain(Exception):
+    pass
+
+
+class _Bounded(io.BytesIO):
+    def __init__(self, limit: int) -> None:
+        super().__init__()
+        self._limit = limit
+
+    def write(self, data: Any) -> int:
+        if self.tell() + memoryview(data).nbytes > self._limit:
+            raise _TooLarge
+        return super().write(data)
+
+
+class _PlainPickler(pickle.Pickler):
+    """Takes only built-in data, and so runs no code of the user's, here or on the driver."""
+
+    def reducer_override(self, obj: object) -> Any:
+        raise _NotPlain
+
+
+class _LivePickler(cloudpickle.CloudPickler):  # type: ignore[misc,name-defined,unused-ignore]
+    def reducer_override(self, obj: object) -> Any:
+        if issubclass(type(obj), io.IOBase):  # cloudpickle would read the whole file
+            raise TypeError("an open file cannot be pickled")
+        return super().reducer_override(obj)  # type: ignore[no-untyped-call,unused-ignore]
+
+
+def _dumps(pickler: Any, value: object, limit: int) -> bytes:
+    buffer = _Bounded(limit)
+    pickler(buffer, pickle.HIGHEST_PROTOCOL).dump(value)
+    return buffer.getvalue()
+
+
+class Packer:
+    """Packs values until its budget is spent; later ones become brief placeholders."""
+
+    def __init__(
+        self,
+        window: int,
+        budget: int = BUDGET,
+        pivot: object = NO_PIVOT,
+        patience: Patience | None = None,
+    ) -> None:
+        self._left = budget
+        self._left_for_briefs = _BUDGET_FOR_BRIEFS
+        self._largest_record = max(_LARGEST_RECORD, budget)
+        self._cutter = Cutter(window, pivot)
+        self._patience = patience or Patience()
+        self._sketcher = Sketcher(self._cutter, self._patience)
+
+    def record(self, value: object) -> Packed:
+        """A record is whole or missing, never cut: replay needs the real thing."""
+        return self._pack(value, value, self._largest_record)
+
+    def local(self, value: object) -> Packed:
+        try:
+            cut = self._cutter.cut(value)
+        except Exception:  # changed by another thread, or a key that can no longer be hashed
+            cut = value
+        return self._pack(value, cut, _LARGEST_LOCAL)
+
+    def text(self, error: BaseException) -> str:
+        if isinstance(type(error).__str__, type(object.__str__)) and all(
+            type(argument) in _SCALARS for argument in error.args
+        ):
+            return str(error)[:2000]
+        return self._patience.text(error, str)[0][:2000]
+
+    def _pack(self, value: object, cut: object, limit: int) -> Packed:
+        if self._left < 64:
+            return self._brief(value)
+        pickled, plain, missing = self._pickle(cut, limit)
+        sketch = None
+        if not plain or cut is not value:
+            sketch = self._sketcher.sketch(value)
+            if self._sketcher.broken_repr and not missing:
+                missing = "its repr is broken"
+        cost = _cost(pickled or b"") + (_cost(pickle.dumps(sketch)) if sketch else 0)
+        if cost > self._left:
+            return self._brief(value)
+        self._left -= cost
+        return pickled, sketch, missing
+
+    def _pickle(self, value: object, limit: int) -> tuple[bytes | None, bool, str | None]:
+        try:
+            if type(value) is str and len(value) > limit:
+                raise _TooLarge
+            try:
+                return _dumps(_PlainPickler, value, limit), True, None
+            except _NotPlain:
+                live = self._patience.call(value, "pickle", lambda: _dumps(_LivePickler, value, limit))
+                return live, False, None
+        except _TooLarge:
+            return None, False, TOO_LARGE
+        except Overdue:
+            return None, False, "pickling it does not end"
+        except BaseException:
+            return None, False, "cannot be pickled"
+
+    def _brief(self, value: object) -> Packed:
+        name = type(value).__name__
+        sketch: Sketch = ("atom", name, f"<{name}>", (), None)
+        if self._left_for_briefs > 0:
+            sketch = _shortened(self._sketcher.sketch(value, most_nodes=6))
+            self._left_for_briefs -= _cost(pickle.dumps(sketch))
+        return None, sketch, TOO_LARGE
+
+
+def _shortened(sketch: Sketch) -> Sketch:
+    kind, name, text, children, size = sketch
+    tail = "…" if kind != "str" and len(text) > _BRIEF_TEXT else ""
+    shortened = tuple((label, _shortened(child)) for label, child in children)
+    return kind, name, text[:_BRIEF_TEXT] + tail, shortened, size
+
+
+def _cost(data: bytes) -> int:
+    return len(data) if len(data) < 200 or len(data) > _LARGEST_RECORD else len(zlib.compress(data, 1))

@@ -1,0 +1,114 @@
+"""Guards a run of consecutive per-record steps, and knows which record is in them."""
+
+from collections.abc import Iterable, Iterator
+from functools import partial
+from itertools import chain, islice
+from typing import Any
+
+from .blame import Blame, is_records_fault, reraise
+from .fusing import FLAT, fuse, restartable
+from .pipeline import Shape, Step
+from .task import Task
+from .window import PickledInput, Window
+from .wire import WireSite
+
+MOST_HELD_BACK = 1_000_000
+"""How much of one flatMap call's output waits until the call has ended, in case it is dropped."""
+
+_BY_VALUE = (Shape.MAP_VALUES, Shape.FLAT_MAP_VALUES)
+
+
+class Segment:
+    def __init__(
+        self,
+        task: Task,
+        steps: list[Step],
+        sites: list[WireSite],
+        source: Iterable[Any],
+        pickled: PickledInput | None,
+    ) -> None:
+        orders = task.orders
+        self._task = task
+        self._steps = steps
+        self._sites = sites
+        dropping = sites[0]["function"] in orders.dropping
+        self._drops = [dropping and (step.from_user or orders.drop_in_libraries) for step in steps]
+        self.window = Window(source, orders.window // 2, pickled)
+        self.waiting: list[Any] = []
+        """Checkpoints of a job that goes on, which take their later records as those arrive."""
+
+    def output(self) -> Iterator[Any]:
+        records: Iterator[Any] = self.window.records
+        steps, start = self._steps, 0
+        waiting = self.waiting if self._task.orders.checkpoints else None
+        for end, step in enumerate(steps, 1):
+            if step.shape in FLAT or end == len(steps):
+                records = fuse(
+                    records,
+                    tuple(step.shape for step in steps[start:end]),
+                    [step.function for step in steps[start:end]],
+                    failed=partial(self._failed, start),
+                    unpacked=partial(self._unpacked, start),
+                    waiting=None if start else waiting,
+                    feed=self._feed,
+                )
+                start = end
+        return records
+
+    def blame(self, position: int, value: Any) -> Blame:
+        if self._steps[position].shape in _BY_VALUE and type(value) in (tuple, list):
+            value = value[1] if len(value) > 1 else value
+        window = self.window
+        site = self._sites[position]
+        return Blame(site, window.count() - 1, (value,), window.earlier(), window.later())
+
+    def _failed(self, start: int, error: BaseException, offset: int, value: Any) -> None:
+        position = start + offset
+        if self._drops[position] and is_records_fault(error):
+            self._task.drops.add(
+                error,
+                self._sites[position],
+                self.window.count() - 1,
+                self.window.current,
+                lambda: self.blame(position, value),
+                self.waiting,
+            )
+            return
+        self._remember(error, position, value)
+        reraise(error)
+
+    def _remember(self, error: BaseException, position: int, value: Any) -> None:
+        with self._task.contained():
+            self._task.blames.append((error, self.blame(position, value)))
+
+    def _unpacked(self, start: int, items: Any, offset: int, value: Any) -> Iterable[Any]:
+        """What a flatMap function returned, if that is not a list and so may yet raise."""
+        position = start + offset
+        if type(items) in (tuple, str, range):
+            return items  # type: ignore[no-any-return]
+        iterator = iter(items)
+        if not self._drops[position]:
+            return self._watched(iterator, position, value)
+        held = list(islice(iterator, MOST_HELD_BACK))
+        if len(held) < MOST_HELD_BACK:
+            return held
+        return chain(held, self._watched(iterator, position, value))
+
+    def _watched(self, iterator: Iterator[Any], position: int, value: Any) -> Iterator[Any]:
+        def watch(ended: list[bool]) -> Iterator[Any]:
+            try:
+                for item in iterator:  # noqa: UP028 - `yield from` would close the user's iterator
+                    yield item
+            except GeneratorExit:
+                raise
+            except BaseException as error:
+                self._remember(error, position, value)
+                raise
+            ended.append(True)
+
+        # A generator is dead after an error in any case, and the usual thing to return.
+        dies = hasattr(iterator, "gi_frame") or self._steps[position].shape in _BY_VALUE
+        return watch([]) if dies else restartable(watch)
+
+    def _feed(self, record: Any) -> None:
+        self.waiting[:] = [take for take in self.waiting if take(record)]

@@ -1,0 +1,119 @@
+"""One armed task in one worker: what its guards saw, and how that reaches the driver."""
+
+import pickle
+import sys
+import traceback
+import zlib
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from pyspark import TaskContext
+
+# The only channel out of a task that succeeds.
+from pyspark.accumulators import _accumulatorRegistry
+
+from .blame import Blame
+from .wire import Orders, Packed, Report
+from .worker import Worker
+
+if TYPE_CHECKING:
+    from .drops import Drops
+
+
+class Task:
+    _current: ClassVar["Task | None"] = None
+
+    def __init__(self, orders: Orders, worker: Worker, context: TaskContext) -> None:
+        self.orders = orders
+        self.worker = worker
+        self.partition = context.partitionId()
+        self.functions: list[str] = []
+        self.source = ""
+        self.has_user_code = False
+        self.counters: list[Callable[[], int]] = []
+        """Each gives a number of records read; the largest is the task's."""
+        self.fetched: tuple[int, list[Packed]] | None = None
+        # User code downstream may catch an error and raise it again after others have passed.
+        self.blames: deque[tuple[BaseException, Blame]] = deque(maxlen=8)
+        self._context = context
+        self._drops: Drops | None = None
+        self._faults: list[str] = []
+
+    @classmethod
+    def current(cls, orders: Orders) -> "Task | None":
+        """The task that this worker is starting, or None in a worker of an unknown make."""
+        context = TaskContext.get()
+        if cls._current is not None and cls._current._context is context:
+            return cls._current
+        worker = Worker.running()
+        if worker is None or context is None:
+            return None
+        task = cls._current = cls(orders, worker, context)
+        worker.before_error_is_sent(task._fail)
+        worker.before_accumulators_are_sent(task._finish)
+        return task
+
+    @contextmanager
+    def contained(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception:
+            self._faults.append(traceback.format_exc())
+
+    @property
+    def drops(self) -> "Drops":
+        if self._drops is None:
+            from .drops import Drops
+
+            self._drops = Drops(self)
+        return self._drops
+
+    def _release(self) -> None:
+        Task._current = None
+        self.worker.restore()
+
+    def _fail(self) -> None:
+        error = sys.exception()
+        if error is None or Task._current is not self:
+            return
+        self._release()
+        with self.contained():
+            from .capture import capture_failure
+            from .chains import hide_spa_frames, linked_errors
+            from .sealing import seal
+
+            checkpoint = None
+            chain = [id(link) for link in linked_errors(error)]
+            blame = next((b for e, b in reversed(self.blames) if id(e) in chain), None)
+            with self.contained():
+                checkpoint = capture_failure(error, blame, self.orders, self.partition)
+            hide_spa_frames(error)
+            # A failed task's accumulators are dropped, so the error's text is the only way out.
+            # A note adds to that text and leaves the type and message as they are.
+            note = seal((checkpoint, self._faults), self.orders.key)
+            vars(error)["__notes__"] = [*vars(error).get("__notes__", ()), note]
+
+    def _finish(self) -> None:
+        self._release()
+        if self.orders.scanning:
+            _accumulatorRegistry.clear()
+        if not (self.orders.dropping or self.orders.scanning or self._faults):
+            return
+        report = Report(
+            functions=tuple(self.functions),
+            source=self.source,
+            stage=self._context.stageId(),
+            partition=self.partition,
+            read=max((count() for count in self.counters), default=0),
+            has_user_code=self.has_user_code,
+            fingerprint=self._drops.fingerprint if self._drops else 0,
+            tallies=self._drops.tallies() if self._drops else [],
+            fetched=self.fetched,
+            faults=self._faults,
+        )
+        # Not contained: a task that cannot say what it dropped must not succeed.
+        update: Any = SimpleNamespace(_value=zlib.compress(pickle.dumps(report), 1))
+        _accumulatorRegistry[self.orders.channel] = update

@@ -1,0 +1,114 @@
+"""What passes between the driver and a worker. All of it is built-in types."""
+
+from typing import Any, NamedTuple, TypedDict
+
+ACTION_PROPERTY = "mdc.spa"
+"""The Spark local property that names the armed action. Its prefix also labels the task's logs."""
+
+
+class Orders(NamedTuple):
+    """What the guards do during one action. They travel in the task, which Spark does not log."""
+
+    action: str
+    key: bytes
+    channel: int
+    """The accumulator id under which a finished task reports."""
+    window: int
+    dropping: frozenset[str] = frozenset()
+    """Ids of the functions in which a failing record is dropped."""
+    drop_in_libraries: bool = False
+    checkpoints: int = 0
+    """How many dropped records get a checkpoint, for each group and task."""
+    rejects: int = 0
+    """How many dropped records each task sends."""
+    draining: frozenset[str] = frozenset()
+    """Functions that must read all their input, or the worker that feeds them never reports."""
+    scanning: bool = False
+    """Spa's own job: it must not add to the user's accumulators."""
+    probe: str | None = None
+    """The function that yields nothing and only reads its records."""
+    run_foreach: bool = False
+    wanted: tuple[str, int, int | None] | None = None
+    """Function, first step and index of a window to send whole. With no index, only a count."""
+
+
+Packed = tuple[bytes | None, Any, str | None]
+"""A value's pickle, its sketch (None if the driver can make it from the pickle), what is amiss."""
+
+
+class WireFrame(NamedTuple):
+    function: str
+    file: str
+    first_line: int
+    positions: tuple[int | None, int | None, int | None, int | None]
+    library: bool
+    locals: dict[str, Packed]
+
+
+class WireSite(TypedDict):
+    """The guarded call in which something happened."""
+
+    function: str
+    place: str
+    first_step: int
+    step: int
+    transformation: str
+    function_name: str
+    defined_at: tuple[str, int] | None
+    from_user: bool
+    keywords: tuple[str, ...]
+    """Which of a UDF's arguments were passed by name."""
+
+
+class WireCheckpoint(TypedDict):
+    action: str
+    signature: str
+    error_type: str
+    message: str
+    frames: list[tuple[Any, ...]]
+    chain: list[tuple[str, str, str, list[tuple[Any, ...]]]]
+    partition: int | None
+    site: WireSite | None
+    index: int | None
+    window_start: int
+    window: list[Packed]
+    window_is_whole: bool
+    arguments: list[Packed]
+
+
+class WireGroup(TypedDict):
+    count: int
+    records: int
+    """Fewer than `count` if several values that came from one record failed."""
+    outline: WireCheckpoint
+    checkpoints: list[WireCheckpoint]
+
+
+Reject = tuple[int, str, str, Packed]
+"""Index, signature, message and record."""
+
+
+class Tally(TypedDict):
+    """What one transformation, or one worker's UDFs together, dropped from one partition."""
+
+    place: str
+    count: int
+    groups: dict[str, WireGroup]
+    rejects: list[Reject]
+
+
+class Report(TypedDict):
+    """What a task that finished has to tell."""
+
+    functions: tuple[str, ...]
+    source: str
+    """The id of the RDD that was read; empty for UDFs."""
+    stage: int
+    partition: int
+    read: int
+    has_user_code: bool
+    fingerprint: int
+    """Equal for two evaluations of UDFs that dropped the same rows."""
+    tallies: list[Tally]
+    fetched: tuple[int, list[Packed]] | None
+    faults: list[str]

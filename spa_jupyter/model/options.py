@@ -1,0 +1,62 @@
+"""How a run treats failing records, checked before anything runs."""
+
+import math
+from dataclasses import dataclass
+from enum import StrEnum
+from numbers import Real
+
+from spa_jupyter.model.errors import BadOption
+
+LARGEST_WINDOW = 1000
+NO_LIMIT = 100.0
+
+
+class Mode(StrEnum):
+    DEBUG = "debug"
+    IGNORE = "ignore"
+    IGNORE_AND_DEBUG = "ignore-and-debug"
+
+    @property
+    def ignores(self) -> bool:
+        return self is not Mode.DEBUG
+
+
+@dataclass(frozen=True)
+class FailureMode:
+    mode: Mode = Mode.DEBUG
+    threshold: float = NO_LIMIT
+
+
+@dataclass(frozen=True)
+class GutterBreakpoint:
+    """A breakpoint set in a panel. It holds for every later run in the kernel, until removed."""
+
+    file: str
+    line: int
+    label: str
+    when: str | None = None
+
+
+def checked_mode(mode: object) -> Mode:
+    if not isinstance(mode, str) or mode not in tuple(Mode):
+        raise BadOption(f"There is no mode {mode!r}. Choose {', '.join(Mode)}.")
+    return Mode(mode)
+
+
+def checked_threshold(threshold: object) -> float:
+    if isinstance(threshold, Real) and not isinstance(threshold, bool):
+        percent = float(min(threshold, 101))
+        if not math.isnan(percent) and 0 <= percent <= 100:
+            return percent
+    raise BadOption(
+        f"The threshold is a percentage of the records read, so a number from 0 to 100, "
+        f"not {threshold!r}. For 2.5%, give 2.5."
+    )
+
+
+def checked_window(window: object) -> int:
+    if isinstance(window, int) and not isinstance(window, bool) and 0 <= window <= LARGEST_WINDOW:
+        return window
+    raise BadOption(
+        f"The window is a number of records from 0 to {LARGEST_WINDOW:,}, not {window!r}."
+    )

@@ -1,0 +1,1 @@
+"""The only driver code that knows PySpark's private names, py4j and the JVM."""

@@ -1,0 +1,34 @@
+import java.io.*;
+import java.util.*;
+
+/** What Python calls: py4j can reach an object of these classes, but not the classes by name. */
+public class Bridge {
+  private final Shell.Opener opener = new Shell.Opener();
+  private Object context;
+
+  /** Tries a shell once, so that a Spark on which it does not work is found before any job. */
+  public void prepare(Object context, byte[] opcodes, Object broadcast) throws Exception {
+    this.context = context;
+    opener.opcodes = opcodes;
+    opener.broadcast = broadcast;
+    Object function = Shell.function(new byte[] {1}, null);
+    Object twin = Shell.function(new byte[] {1}, null);
+    Shell.arm(function, "trial", "a trial header", new byte[0], opener);
+    ByteArrayOutputStream task = new ByteArrayOutputStream();
+    new ObjectOutputStream(task).writeObject(function);
+    boolean equal = function.equals(twin) && twin.equals(function) && function.hashCode() == twin.hashCode();
+    if (!equal || !task.toString("ISO-8859-1").contains("a trial header")) {
+      throw new IllegalStateException("a function could not be wrapped");
+    }
+  }
+
+  public Job job(String action) throws Exception {
+    Job job = new Job(context, action, opener);
+    job.enter();
+    return job;
+  }
+
+  public Object datasetOf(Object value) throws Exception {
+    return Graph.datasetOf(value);
+  }
+}

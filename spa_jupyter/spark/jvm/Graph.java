@@ -1,0 +1,193 @@
+import java.lang.reflect.Field;
+import java.util.*;
+import org.apache.spark.api.python.PythonRDD;
+import org.apache.spark.api.python.SimplePythonFunction;
+import org.apache.spark.rdd.RDD;
+
+/**
+ * The RDDs and plan nodes behind an action, and the Python functions that each holds.
+ *
+ * Functions are found by following fields, not by knowing each operator, so that subqueries,
+ * cached plans and the closures behind `df.rdd` need no rule of their own.
+ */
+public class Graph {
+  public static class Vertex {
+    public int number;
+    public Object value;
+    public final List edges = new ArrayList();
+    public final List functions = new ArrayList();
+    public final Set uses = new HashSet();
+  }
+
+  public static class Function {
+    public String id;
+    public String source = "-";
+    public Object value;
+  }
+
+  private static final Set DATA_FIELDS = new HashSet(Arrays.asList(new String[] {
+    "data", "rows", "hset", "partitions_", "filePartitions", "inputPartitions", "metrics", "tags",
+    "_tags", "origin", "value"}));
+  private static final Class TREE = type("org.apache.spark.sql.catalyst.trees.TreeNode");
+  private static final Class PLAN = type("org.apache.spark.sql.catalyst.plans.QueryPlan");
+  private static final Class DATASET = type("org.apache.spark.sql.Dataset");
+  private static final Class JAVA_RDD = type("org.apache.spark.api.java.JavaRDDLike");
+
+  public final List vertices = new ArrayList();
+  public final Map functions = new IdentityHashMap();
+  private final Map known = new IdentityHashMap();
+  private int expanded = 0;
+
+  private static Class type(String name) {
+    try {
+      return Class.forName(name);
+    } catch (ClassNotFoundException error) {
+      throw new IllegalStateException(error);
+    }
+  }
+
+  /** The RDD or Dataset that a py4j target or argument stands for, or null. */
+  public static Object datasetOf(Object value) throws Exception {
+    if (value instanceof RDD || DATASET.isInstance(value)) return value;
+    if (JAVA_RDD.isInstance(value)) return Reflect.call(value, "rdd");
+    if (!value.getClass().getName().startsWith("org.apache.spark.sql.")) return null;
+    Field[] fields = Reflect.fields(value.getClass()); // a writer, or `df.stat`
+    for (int i = 0; i < fields.length; i++) {
+      if (DATASET.isInstance(fields[i].get(value))) return fields[i].get(value);
+    }
+    return null;
+  }
+
+  public Vertex add(Object root) throws Exception {
+    if (DATASET.isInstance(root)) root = Reflect.call(Reflect.call(root, "queryExecution"), "analyzed");
+    Vertex vertex = vertexOf(root);
+    while (expanded < vertices.size()) expand((Vertex) vertices.get(expanded++));
+    return vertex;
+  }
+
+  private Vertex vertexOf(Object value) {
+    Vertex vertex = (Vertex) known.get(value);
+    if (vertex == null) {
+      vertex = new Vertex();
+      vertex.number = vertices.size();
+      vertex.value = value;
+      vertices.add(vertex);
+      known.put(value, vertex);
+    }
+    return vertex;
+  }
+
+  private void expand(Vertex vertex) throws Exception {
+    Map seen = new IdentityHashMap();
+    seen.put(vertex.value, null);
+    if (vertex.value instanceof RDD) {
+      for (Object dependency : Reflect.items(Reflect.call(vertex.value, "dependencies"))) {
+        Object parent = Reflect.call(dependency, "rdd");
+        if (parent == null) continue;
+        seen.put(parent, null);
+        vertex.edges.add(new Object[] {vertexOf(parent), dependency});
+      }
+    }
+    ArrayDeque pending = new ArrayDeque();
+    pushContents(vertex.value, pending);
+    while (!pending.isEmpty()) {
+      Object value = pending.pop();
+      if (seen.containsKey(value)) continue;
+      seen.put(value, null);
+      if (value instanceof SimplePythonFunction) {
+        vertex.functions.add(functionOf(value, vertex));
+      } else if (value instanceof RDD || PLAN.isInstance(value)) {
+        vertex.edges.add(new Object[] {vertexOf(value), null});
+      } else {
+        if (value.getClass().getSimpleName().equals("PythonUDF")) {
+          Function function = functionOf(Reflect.call(value, "func"), vertex);
+          int use = Reflect.number(Reflect.call(value, "resultId"), "id");
+          if (use >= 0) vertex.uses.add(function.id + " " + use); // canonical copies have no id
+        }
+        pushContents(value, pending);
+      }
+    }
+  }
+
+  private static void pushContents(Object holder, ArrayDeque pending) throws Exception {
+    if (holder instanceof Object[]) {
+      Object[] items = (Object[]) holder;
+      for (int i = 0; i < items.length; i++) if (mayHoldFunction(items[i])) pending.push(items[i]);
+      return;
+    }
+    boolean ofSpark = !holder.getClass().getName().startsWith("scala.");
+    Field[] fields = Reflect.fields(holder.getClass());
+    for (int i = 0; i < fields.length; i++) {
+      if (ofSpark && DATA_FIELDS.contains(fields[i].getName())) continue;
+      Object value = fields[i].get(holder);
+      if (mayHoldFunction(value)) pending.push(value);
+    }
+  }
+
+  /** An allow-list: through the session or the context, everything in the JVM is in reach. */
+  private static boolean mayHoldFunction(Object value) {
+    if (value == null) return false;
+    if (value instanceof Object[] || value instanceof RDD || TREE.isInstance(value)) return true;
+    String name = value.getClass().getName();
+    if (name.startsWith("scala.")) {
+      return name.startsWith("scala.collection.") || name.startsWith("scala.Tuple") || name.equals("scala.Some");
+    }
+    return name.startsWith("org.apache.spark.")
+        && (name.contains("$$Lambda")
+            || name.endsWith("EvaluatorFactory")
+            || name.endsWith(".CachedRDDBuilder")
+            || name.endsWith(".CachedData")
+            || (name.contains(".python.") && value instanceof scala.Product));
+  }
+
+  private Function functionOf(Object value, Vertex holder) throws Exception {
+    Function function = (Function) functions.get(value);
+    if (function != null) return function;
+    function = new Function();
+    function.value = value;
+    if (holder.value instanceof PythonRDD) {
+      function.id = "rdd-" + Reflect.number(holder.value, "id");
+      function.source = "" + Reflect.number(((Vertex) ((Object[]) holder.edges.get(0))[0]).value, "id");
+    } else {
+      // By content: Spark treats equal UDFs as one, and may run either.
+      byte[] bytes = Shell.originalBytes(value);
+      function.id = "udf-" + UUID.nameUUIDFromBytes(bytes).toString().substring(0, 13);
+    }
+    functions.put(value, function);
+    return function;
+  }
+
+  /** The graph as JSON; `graph.py` reads it. */
+  public String describe() throws Exception {
+    List described = new ArrayList();
+    for (Object each : vertices) {
+      Vertex vertex = (Vertex) each;
+      Map entry = new HashMap();
+      entry.put("kind", vertex.value.getClass().getSimpleName());
+      entry.put("uses", vertex.uses);
+      Set ids = new TreeSet();
+      for (Object function : vertex.functions) ids.add(((Function) function).id);
+      entry.put("functions", ids);
+      List edges = new ArrayList();
+      for (Object edge : vertex.edges) edges.add(describe((Vertex) ((Object[]) edge)[0], ((Object[]) edge)[1]));
+      entry.put("edges", edges);
+      if (vertex.value instanceof RDD) {
+        entry.put("cached", Boolean.valueOf(Reflect.test(Reflect.call(vertex.value, "getStorageLevel"), "isValid")));
+        boolean marked = Reflect.test(Reflect.call(vertex.value, "checkpointData"), "isDefined");
+        entry.put("checkpointing", Boolean.valueOf(marked && !Reflect.test(vertex.value, "isCheckpointed")));
+      }
+      described.add(entry);
+    }
+    return new com.fasterxml.jackson.databind.ObjectMapper().writeValueAsString(described);
+  }
+
+  private static Object[] describe(Vertex parent, Object dependency) throws Exception {
+    String kind = "other";
+    if (dependency instanceof org.apache.spark.ShuffleDependency) {
+      kind = "shuffle";
+    } else if (dependency instanceof org.apache.spark.OneToOneDependency) {
+      kind = "aligned";
+    }
+    return new Object[] {Integer.valueOf(parent.number), kind};
+  }
+}

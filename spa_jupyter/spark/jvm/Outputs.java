@@ -1,0 +1,123 @@
+import java.util.*;
+import org.apache.spark.rdd.RDD;
+import org.apache.spark.storage.BlockId;
+import org.apache.spark.storage.RDDBlockId;
+
+/** Takes back cached blocks and shuffle files that an action added, and none that it found. */
+public class Outputs {
+  private final Map before = new IdentityHashMap();
+  private final Object context;
+
+  public Outputs(Object context) {
+    this.context = context;
+  }
+
+  // Not through SparkEnv: reflection on it needs classes that some PySpark packages lack.
+  private Object tracker() throws Exception {
+    return Reflect.call(Reflect.call(context, "taskScheduler"), "mapOutputTracker");
+  }
+
+  private Object blocks() throws Exception {
+    return Reflect.field(Reflect.call(context, "dagScheduler"), "blockManagerMaster");
+  }
+
+  private static List shufflesOf(Graph.Vertex vertex) {
+    List shuffles = new ArrayList();
+    for (Object edge : vertex.edges) {
+      Object dependency = ((Object[]) edge)[1];
+      if (dependency instanceof org.apache.spark.ShuffleDependency) shuffles.add(dependency);
+    }
+    return shuffles;
+  }
+
+  /** Where each finished map task's output is, by partition. */
+  private Map mapOutputs(Object shuffle) throws Exception {
+    Map found = new HashMap();
+    Object statuses = Reflect.call(tracker(), "shuffleStatuses");
+    Object status = Reflect.call(statuses, "get", Reflect.call(shuffle, "shuffleId"));
+    if (!Reflect.test(status, "isDefined")) return found;
+    Object[] maps = (Object[]) Reflect.call(Reflect.call(status, "get"), "mapStatuses");
+    for (int i = 0; i < maps.length; i++) {
+      if (maps[i] != null) found.put(Integer.valueOf(i), Reflect.call(maps[i], "location"));
+    }
+    return found;
+  }
+
+  private Map cachedBlocks(Object rdd) throws Exception {
+    Map found = new HashMap();
+    if (!Reflect.test(Reflect.call(rdd, "getStorageLevel"), "isValid")) return found;
+    BlockId[] ids = new BlockId[Reflect.number(rdd, "getNumPartitions")];
+    for (int i = 0; i < ids.length; i++) ids[i] = new RDDBlockId(Reflect.number(rdd, "id"), i);
+    List locations = Reflect.items(Reflect.call(blocks(), "getLocations", new Object[] {ids}));
+    for (int i = 0; i < ids.length; i++) {
+      if (!Reflect.test(locations.get(i), "isEmpty")) found.put(Integer.valueOf(i), ids[i]);
+    }
+    return found;
+  }
+
+  private static Object builderOf(Object cachedData) throws Exception {
+    return Reflect.call(Reflect.call(cachedData, "cachedRepresentation"), "cacheBuilder");
+  }
+
+  public void remember(Graph graph, List cachedPlans) throws Exception {
+    for (Object each : graph.vertices) {
+      Graph.Vertex vertex = (Graph.Vertex) each;
+      if (!(vertex.value instanceof RDD) || before.containsKey(vertex.value)) continue;
+      before.put(vertex.value, cachedBlocks(vertex.value).keySet());
+      for (Object shuffle : shufflesOf(vertex)) before.put(shuffle, mapOutputs(shuffle).keySet());
+    }
+    for (Object cached : cachedPlans) {
+      Object builder = builderOf(cached);
+      if (!before.containsKey(builder)) before.put(builder, Reflect.call(builder, "isCachedColumnBuffersLoaded"));
+    }
+  }
+
+  /** Those of `now` that are new and, unless `partitions` is null, among them. */
+  private Map added(Object owner, Map now, List partitions) {
+    if (before.containsKey(owner)) now.keySet().removeAll((Set) before.get(owner));
+    if (partitions != null) now.keySet().retainAll(new HashSet(partitions));
+    return now;
+  }
+
+  public void forgetBlocks(Graph.Vertex vertex, List partitions) throws Exception {
+    for (Object id : added(vertex.value, cachedBlocks(vertex.value), partitions).values()) {
+      Reflect.call(blocks(), "removeBlock", id);
+    }
+    // The master answers before the executors have acted.
+    for (int tries = 0; tries < 1000; tries++) {
+      if (added(vertex.value, cachedBlocks(vertex.value), partitions).isEmpty()) return;
+      Thread.sleep(10L);
+    }
+    throw new IllegalStateException("cached blocks were not removed in time");
+  }
+
+  public void forgetMapOutputs(Object shuffle, List partitions) throws Exception {
+    Map added = added(shuffle, mapOutputs(shuffle), partitions);
+    for (Object partition : added.keySet()) {
+      Reflect.call(tracker(), "unregisterMapOutput", Reflect.call(shuffle, "shuffleId"), partition, added.get(partition));
+    }
+  }
+
+  /** Empties the DataFrame caches that were filled meanwhile through any of these functions. */
+  public void forgetCachedPlans(Object session, List cachedPlans, List functionIds) throws Exception {
+    for (Object cached : cachedPlans) {
+      Object builder = builderOf(cached);
+      Object buffers = Reflect.field(builder, "_cachedColumnBuffers");
+      if (buffers == null || Boolean.TRUE.equals(before.get(builder))) continue;
+      Graph plan = new Graph();
+      plan.add(Reflect.call(cached, "plan"));
+      boolean touched = false;
+      for (Object function : plan.functions.values()) touched |= functionIds.contains(((Graph.Function) function).id);
+      if (!touched) continue;
+      // A DataFrame that is already planned keeps this builder, and the shuffles beneath it.
+      Graph rdds = new Graph();
+      rdds.add(buffers);
+      for (Object vertex : rdds.vertices) {
+        for (Object shuffle : shufflesOf((Graph.Vertex) vertex)) forgetMapOutputs(shuffle, null);
+      }
+      Reflect.call(builder, "clearCache", Boolean.TRUE);
+      Object manager = Reflect.call(Reflect.call(session, "sharedState"), "cacheManager");
+      Reflect.call(manager, "recacheByPlan", session, Reflect.call(cached, "plan"));
+    }
+  }
+}

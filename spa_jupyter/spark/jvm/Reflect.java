@@ -1,0 +1,76 @@
+import java.lang.reflect.*;
+import java.util.*;
+
+/** Reaches Spark by name, so that one source serves every Spark and Scala version. */
+public class Reflect {
+  private static final Map FIELDS = new java.util.concurrent.ConcurrentHashMap();
+
+  public static Object call(Object target, String name, Object... args) throws Exception {
+    Method[] methods = target.getClass().getMethods();
+    for (int i = 0; i < methods.length; i++) {
+      if (methods[i].getName().equals(name) && accepts(methods[i].getParameterTypes(), args)) {
+        methods[i].setAccessible(true);
+        return methods[i].invoke(target, args);
+      }
+    }
+    throw new NoSuchMethodException(target.getClass().getName() + "." + name);
+  }
+
+  private static boolean accepts(Class[] types, Object[] args) {
+    if (types.length != args.length) return false;
+    for (int i = 0; i < types.length; i++) {
+      if (args[i] != null && !types[i].isPrimitive() && !types[i].isInstance(args[i])) return false;
+    }
+    return true;
+  }
+
+  public static boolean test(Object target, String name) throws Exception {
+    return ((Boolean) call(target, name)).booleanValue();
+  }
+
+  public static int number(Object target, String name) throws Exception {
+    return ((Number) call(target, name)).intValue();
+  }
+
+  /** A Scala `object`. */
+  public static Object module(String name) throws Exception {
+    return Class.forName(name + "$").getField("MODULE$").get(null);
+  }
+
+  /** The items of a Scala collection. */
+  public static List items(Object collection) throws Exception {
+    List items = new ArrayList();
+    scala.collection.Iterator rest = (scala.collection.Iterator) call(collection, "iterator");
+    while (rest.hasNext()) items.add(rest.next());
+    return items;
+  }
+
+  /** The instance fields that hold objects, less those of Java's own classes, which are closed. */
+  public static Field[] fields(Class type) {
+    Field[] known = (Field[]) FIELDS.get(type);
+    if (known != null) return known;
+    List found = new ArrayList();
+    for (Class c = type; c != null && !c.getName().startsWith("java."); c = c.getSuperclass()) {
+      Field[] declared = c.getDeclaredFields();
+      for (int i = 0; i < declared.length; i++) {
+        Field field = declared[i];
+        if (Modifier.isStatic(field.getModifiers()) || field.getType().isPrimitive()) continue;
+        field.setAccessible(true);
+        found.add(field);
+      }
+    }
+    known = (Field[]) found.toArray(new Field[0]);
+    FIELDS.put(type, known);
+    return known;
+  }
+
+  /** The value of the field whose name ends so: Scala prefixes some names with their class. */
+  public static Object field(Object target, String name) throws Exception {
+    Field[] fields = fields(target.getClass());
+    for (int i = 0; i < fields.length; i++) {
+      String declared = fields[i].getName();
+      if (declared.equals(name) || declared.endsWith("$$" + name)) return fields[i].get(target);
+    }
+    throw new NoSuchFieldException(target.getClass().getName() + "." + name);
+  }
+}

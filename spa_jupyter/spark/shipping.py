@@ -1,0 +1,63 @@
+"""Sends `executor/` to the workers, as one broadcast for each SparkContext.
+
+Bytecode is safe to send: PySpark already requires the driver's Python version on every worker.
+"""
+
+import hashlib
+import marshal
+import pickle
+import re
+import sys
+import zlib
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from pyspark import Broadcast
+
+from spa_jupyter import executor
+from spa_jupyter.executor.paths import SHIPPED_PREFIX
+
+SHIPPED_PACKAGE = re.compile(r"^_spa_executor_[0-9a-f]+")
+
+_START = "(lambda space: exec(loads(code), space) or space['opener'](package, modules))({})"
+
+
+class _Call:
+    """Unpickles as the result of a call."""
+
+    def __init__(self, function: Callable[..., Any], *arguments: object) -> None:
+        self._reduced = (function, arguments)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._reduced
+
+
+@cache
+def _opener() -> _Call:
+    """Unpickles as `open_shell`, in a process that has never seen Spa."""
+    compiled = {
+        path.stem: marshal.dumps(
+            compile(path.read_bytes(), f"{SHIPPED_PREFIX}/{path.name}", "exec", optimize=2)
+        )
+        for path in sorted(Path(executor.__file__).parent.glob("*.py"))
+    }
+    # Named by content, as workers can outlive one version of Spa and serve another.
+    package = "_spa_executor_" + hashlib.sha256(b"".join(compiled.values())).hexdigest()[:12]
+    names = {"loads": marshal.loads, "code": compiled.pop("bootstrap"), "package": package}
+    modules = {
+        package if name == "__init__" else f"{package}.{name}": zlib.compress(code)
+        for name, code in compiled.items()
+    }
+    return _Call(eval, _START, {**names, "modules": modules})
+
+
+def ship(context: Any) -> tuple[bytes, Any]:
+    """The pickle opcodes that fetch the opener on a worker, and the JVM broadcast that they read."""
+    broadcast = context.broadcast(_opener())._jbroadcast
+    # Pickling the Broadcast itself would attach it to the user's next function.
+    lookup = _Call(sys.modules[Broadcast.__module__]._from_id, broadcast.id())
+    # Protocol 3 has no frames, so the JVM can append to it.
+    opcodes = pickle.dumps(_Call(getattr, lookup, "value"), protocol=3)
+    return opcodes.removesuffix(pickle.STOP), broadcast
