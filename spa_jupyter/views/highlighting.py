@@ -1,5 +1,6 @@
 """Source as lines of coloured tokens, with the failing sub-expression marked."""
 
+import sys
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import groupby
@@ -43,11 +44,28 @@ class Line:
 @lru_cache(maxsize=64)
 def highlight(place: Place, width: int = _LONGEST_LINE) -> tuple[Line, ...]:
     """The place's source, with each line cut to `width` characters around its mark."""
+    return _lines(place, range(sys.maxsize), width)
+
+
+def excerpt(place: Place, around: int, width: int) -> tuple[Line, ...]:
+    return _lines(place, range(place.line - around, place.line + around + 1), width)
+
+
+def marked_lines(place: Place) -> tuple[Line, ...]:
+    """Only the current line, and those that its sub-expression runs on to."""
+    last = place.span.end_line if place.span else place.line
+    return _lines(place, range(place.line, last + 1), _LONGEST_LINE)
+
+
+def _lines(place: Place, wanted: range, width: int) -> tuple[Line, ...]:
     if not place.source:
         return ()
     kinds = _kind_per_character(place.source)
-    lines, start = [], 0
+    lines, end = [], 0
     for number, text in enumerate(place.source.split("\n"), place.source_line):
+        start, end = end, end + len(text) + 1
+        if number not in wanted:
+            continue
         marked = _marked_columns(place, number, text)
         first = max(0, marked.start - width // 4) if marked.stop > width else 0
         columns = range(first, min(len(text), first + width))
@@ -59,14 +77,10 @@ def highlight(place: Place, width: int = _LONGEST_LINE) -> tuple[Line, ...]:
         cut = [Piece("…", "comment", False)]
         pieces = (cut if first else []) + pieces + (cut if columns.stop < len(text) else [])
         lines.append(Line(number, number == place.line, tuple(pieces)))
-        start += len(text) + 1
     return tuple(lines)
 
 
-def excerpt(place: Place, around: int, width: int) -> list[Line]:
-    return [line for line in highlight(place, width) if abs(line.number - place.line) <= around]
-
-
+@lru_cache(maxsize=32)
 def _kind_per_character(source: str) -> list[str]:
     kinds = [""] * len(source)
     # `get_tokens` would strip and normalise the text, and so move the columns.

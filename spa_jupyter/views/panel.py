@@ -10,7 +10,10 @@ import traitlets
 from spa_jupyter.model.failures import CheckpointData, GroupData
 from spa_jupyter.model.faults import contained
 from spa_jupyter.model.runs import Activity, RunData
+from spa_jupyter.model.stepping import ReplayData
 from spa_jupyter.views import view_model
+from spa_jupyter.views.phrases import exceeded
+from spa_jupyter.views.replay_view import ReplayView
 from spa_jupyter.views.text import headline
 
 _ASSETS = Path(__file__).with_name("assets")
@@ -26,6 +29,13 @@ class Panel(anywidget.AnyWidget):
     groups = traitlets.Any().tag(sync=True)
     group = traitlets.Any().tag(sync=True)
     member = traitlets.Any().tag(sync=True)
+    replay = traitlets.Any().tag(sync=True)
+    stop = traitlets.Any().tag(sync=True)
+    listing = traitlets.Any().tag(sync=True)
+    scope = traitlets.Any().tag(sync=True)
+    printed = traitlets.Any().tag(sync=True)
+    entries = traitlets.Any().tag(sync=True)
+    grid = traitlets.Any().tag(sync=True)
 
     def __init__(
         self, run: RunData, on_command: Callable[[str, Mapping[str, object]], None]
@@ -36,6 +46,7 @@ class Panel(anywidget.AnyWidget):
         self._group: GroupData | None = None
         self._member: CheckpointData | None = None
         self._chosen: tuple[object, object] | None = None
+        self._replay_view = ReplayView()
         super().__init__(**self._state(run, None))
         self.on_msg(self._receive)
 
@@ -44,6 +55,14 @@ class Panel(anywidget.AnyWidget):
         with self._drawing:
             self._data = run
             self._publish(self._state(run, activity))
+
+    def show_replay(self, replay: ReplayData | None) -> None:
+        """Draw a newer state of the replay, or with None remove it. Any thread may call this."""
+        with self._drawing:
+            if replay and self._group and self._member and self._member.id == replay.checkpoint:
+                # Groups that arrive later must not take away the one being stepped through.
+                self._chosen = (self._group.id, self._member.id)
+            self._publish(self._replay_view.changes(replay))
 
     def __repr__(self) -> str:
         # This is the output's text/plain; ipywidgets would write out every trait.
@@ -54,12 +73,15 @@ class Panel(anywidget.AnyWidget):
         if not isinstance(command, str) or not isinstance(arguments, dict):
             return
         with contained("answer the panel"):
-            if command != "select":
+            if command == "select":
+                with self._drawing:
+                    self._chosen = (arguments.get("group"), arguments.get("checkpoint"))
+                    self._publish(self._selection())
+            elif command == "select_frame":
+                with self._drawing:
+                    self._publish(self._replay_view.choose_frame(arguments["depth"]))
+            else:
                 self._on_command(command, arguments)
-                return
-            with self._drawing:
-                self._chosen = (arguments.get("group"), arguments.get("checkpoint"))
-                self._publish(self._selection())
 
     def _publish(self, state: Mapping[str, object]) -> None:
         with self.hold_sync():
@@ -89,10 +111,14 @@ class Panel(anywidget.AnyWidget):
 
     def _choose(self) -> tuple[GroupData | None, CheckpointData | None]:
         """What the user chose, while it exists; or else what the headline speaks of."""
-        groups = self._data.groups
-        if not groups:
-            return None, None
+        run = self._data
         group_id, member_id = self._chosen or (None, None)
-        group = next((group for group in groups if group.id == group_id), groups[0])
+        groups = (*run.groups, *run.hits, *run.ignored.groups)
+        # Records that were ignored within the limit are no news, so they open only when asked.
+        spoken_of = run.groups or (run.ignored.groups if exceeded(run) else run.hits)
+        group = next((group for group in groups if group.id == group_id), None)
+        group = group or next(iter(spoken_of), None)
+        if group is None:
+            return None, None
         first = group.members[0] if group.members else None
         return group, next((member for member in group.members if member.id == member_id), first)

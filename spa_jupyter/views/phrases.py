@@ -1,12 +1,35 @@
 """The wording that the terminal, the saved notebook and the panel share."""
 
 import re
+from collections import Counter
+from typing import Literal, NamedTuple
 
-from spa_jupyter.model.failures import CheckpointData, GroupData, InputRecord
+from spa_jupyter.model.failures import CheckpointData, GroupData, GroupKind, InputRecord
+from spa_jupyter.model.ignoring import IgnoredData, Loss
+from spa_jupyter.model.options import NO_LIMIT
 from spa_jupyter.model.runs import RunData, Status
+from spa_jupyter.model.stepping import ActionResult, StepperData, StopKind, Transformation
 
 # Controls drive a terminal, direction marks reorder what is read, and JSON rejects surrogates.
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_MOST_LOSS_SENTENCES = 1000
+
+PLAIN_IGNORE = (
+    "Ignore mode keeps only the record. Ignore-and-debug mode also keeps its locals and its "
+    "neighbours, and lets you step through it."
+)
+
+
+class Headline(NamedTuple):
+    """A sentence in three parts, for views that style them."""
+
+    subject: str
+    middle: str
+    record: str = ""
+    tone: Literal["failure", "hit", "plain"] = "plain"
+
+    def __str__(self) -> str:
+        return self.subject + self.middle + self.record
 
 
 def printable(text: str) -> str:
@@ -35,8 +58,65 @@ def duration(seconds: float) -> str:
     return f"{minutes} min {rest} s"
 
 
+def is_hit(group: GroupData) -> bool:
+    return group.kind in (GroupKind.BREAKPOINT, GroupKind.WATCHPOINT)
+
+
+def holds_only_record(group: GroupData, member: CheckpointData) -> bool:
+    """Whether plain ignore mode kept this member."""
+    bare = not member.replayable and not any(frame.locals for frame in group.stack)
+    return group.kind is GroupKind.IGNORED and bare and len(member.window) <= 1
+
+
 def group_count(group: GroupData) -> str:
-    return _tally((group,))
+    if group.kind is GroupKind.IGNORED:
+        # An inexact count is one of calls, which is no lower bound on the records.
+        return ("" if group.exact else "about ") + counted(group.count, "record")
+    return hit_count((group,)) if is_hit(group) else _tally((group,))
+
+
+def hit_count(hits: tuple[GroupData, ...], noun: str = "hit") -> str:
+    count = counted(sum(group.count for group in hits), noun)
+    return count if all(group.exact for group in hits) else f"at least {count}"
+
+
+def condition(group: GroupData) -> str:
+    """Such as "when price < 0"; empty for a hit that had none."""
+    return f"when {one_line(group.message, 300)}" if group.message else ""
+
+
+def ignored_count(ignored: IgnoredData) -> str:
+    """Such as "18 of 3,201 records ignored"."""
+    if not ignored.count:
+        return "no records ignored"
+    count = f"{ignored.count:,} of {counted(ignored.total, 'record')} ignored"
+    return count if ignored.exact else f"about {count}"
+
+
+def limit(loss: Loss) -> str:
+    if loss.threshold >= NO_LIMIT:
+        return "no limit"
+    return f"{'over' if loss.over else 'within'} the limit of {loss.threshold:.12g}%"
+
+
+def loss_sentences(ignored: IgnoredData) -> list[str]:
+    """What each action dropped, those over their limit first. A loop's repeats are counted."""
+    said = Counter(sorted(ignored.losses, key=lambda loss: not loss.over))
+    sentences = []
+    for loss, times in list(said.items())[:_MOST_LOSS_SENTENCES]:
+        notes = [one_line(loss.where, 120), f"{times:,} times" if times > 1 else ""]
+        sentence = one_line(loss.sentence, 600)
+        sentence += f" That is {limit(loss)}." if loss.over else ""
+        sentences.append(sentence + (f" ({', '.join(filter(None, notes))})" if any(notes) else ""))
+    if rest := list(said.items())[_MOST_LOSS_SENTENCES:]:
+        actions = counted(sum(times for _, times in rest), "more action")
+        records = counted(sum(loss.count * times for loss, times in rest), "record")
+        sentences.append(f"{actions} ignored {records} between them.")
+    return sentences
+
+
+def capitalised(text: str) -> str:
+    return text[:1].upper() + text[1:]
 
 
 def _tally(groups: tuple[GroupData, ...]) -> str:
@@ -60,7 +140,7 @@ def run_count(run: RunData) -> str:
         tally += " failed"
     if len(run.groups) > 1:
         tally += f", in {counted(len(run.groups), 'group')}"
-    return tally[0].upper() + tally[1:]
+    return capitalised(tally)
 
 
 def position(member: CheckpointData) -> str:
@@ -80,33 +160,84 @@ def error_line(error_type: str, message: str, width: int) -> str:
     return one_line(error_type, 80) + (f": {one_line(first_line, width)}" if first_line else "")
 
 
-def failure_parts(group: GroupData, member: CheckpointData | None) -> tuple[str, str, str]:
-    """The error's type, the middle of the sentence and the record, for views that style them."""
-    middle = f" in {one_line(group.where, 120)}" if group.where else ""
+def checkpoint_headline(group: GroupData, member: CheckpointData | None) -> Headline:
+    return _on_record(group, member, "", "on record")
+
+
+def _on_record(group: GroupData, member: CheckpointData | None, verb: str, joint: str) -> Headline:
+    middle = verb + (f" in {one_line(group.where, 120)}" if group.where else "")
     record = member.record if member else None
-    if record is None:
-        return one_line(group.error_type, 80), f"{middle}, not tied to a record", ""
-    return (
+    return Headline(
         one_line(group.error_type, 80),
-        f"{middle}, on record ",
-        one_line(record.preview.text, 100),
+        f"{middle}, {joint} " if record else f"{middle}, not tied to a record",
+        one_line(record.preview.text, 100) if record else "",
+        "hit" if is_hit(group) else "failure",
     )
 
 
-def headline_parts(run: RunData) -> tuple[str, str, str]:
+def exceeded(run: RunData) -> Loss | None:
+    """The loss that failed the run, if one did."""
+    over = [loss for loss in run.ignored.losses if loss.over]
+    return over[-1] if over and run.status is Status.FAILED else None
+
+
+def run_headline(run: RunData) -> Headline:
     if run.groups and run.status in (Status.FAILED, Status.RUNNING):
-        group = run.groups[0]
-        return failure_parts(group, group.members[0] if group.members else None)
+        return checkpoint_headline(run.groups[0], next(iter(run.groups[0].members), None))
+    if loss := exceeded(run):
+        figures = f"{loss.figures} failed in {loss.action} ({loss.share}), {limit(loss)}"
+        return Headline("IgnoreLimitExceeded", f": {one_line(figures, 300)}", tone="failure")
+    if run.hits and not run.groups and run.status in (Status.RUNNING, Status.SUCCEEDED):
+        group = run.hits[0]
+        verb = f" hit {hit_count((group,), 'time')}"
+        return _on_record(group, next(iter(group.members), None), verb, "first on record")
+    return Headline("", f"Spa: {_standing(run)}")
+
+
+def _standing(run: RunData) -> str:
     action = one_line(run.action or "", 60)
     if run.status is Status.RUNNING:
-        sentence = f"running {action}".rstrip()
-    elif run.status is Status.INTERRUPTED:
-        sentence = f"{action} interrupted after {duration(run.seconds)}".lstrip()
-    elif run.status is Status.FAILED:
-        sentence = f"{action or 'the code'} failed, with no Python error in a task"
-    else:
-        handled = counted(sum(group.count for group in run.groups), "handled failure")
-        parts = [counted(run.actions, "action"), handled if run.groups else "no failures"]
-        parts += [counted(len(run.findings), "finding")] if run.findings else []
-        sentence = ", ".join([*parts, duration(run.seconds)])
-    return "", f"Spa: {sentence}", ""
+        return f"running {action}".rstrip()
+    if run.status is Status.INTERRUPTED:
+        return f"{action} interrupted after {duration(run.seconds)}".lstrip()
+    if run.status is Status.FAILED:
+        return f"{action or 'the code'} failed, with no Python error in a task"
+    handled = counted(sum(group.count for group in run.groups), "handled failure")
+    failures = [handled] if run.groups else []
+    failures += [ignored_count(run.ignored)] if run.ignored.count else []
+    parts = [counted(run.actions, "action"), *(failures or ["no failures"])]
+    parts += [hit_count(run.hits)] if run.hits else []
+    parts += [counted(len(run.findings), "finding")] if run.findings else []
+    return ", ".join([*parts, duration(run.seconds)])
+
+
+def call(transformation: Transformation) -> str:
+    """Such as "map(parse)"."""
+    name, function = one_line(transformation.name, 60), one_line(transformation.function, 60)
+    return f"{name}({function})" if function else name
+
+
+def pause(data: StepperData) -> str:
+    """Such as "Record 17 in map(parse): before line 7"."""
+    stop = data.stop
+    if stop.kind is StopKind.END:
+        return "At the end of the window"
+    line = f" line {stop.frames[-1].place.line}" if stop.frames else ""
+    moment = {
+        StopKind.LINE: f"before{line}",
+        StopKind.EXPRESSION: f"before the marked part of{line}",
+        StopKind.CALL: "before the call",
+        StopKind.RETURN: "returning",
+        StopKind.EXCEPTION: f"raised at{line}" if line else "raised",
+        StopKind.BUSY: "still running",
+    }[stop.kind]
+    return f"Record {stop.index} in {call(data.transformations[stop.step])}: {moment}"
+
+
+def result_name(result: ActionResult) -> str:
+    return f"{one_line(result.action, 60)}()" if result.action else "stage output"
+
+
+def result_scope(result: ActionResult) -> str:
+    left_out = f", leaving out {counted(result.left_out, 'value')} that failed"
+    return "of this window alone" + (left_out if result.left_out else "")

@@ -11,10 +11,12 @@ from functools import cache
 import jinja2
 
 from spa_jupyter.model.failures import CheckpointData, GroupData
+from spa_jupyter.model.ignoring import IgnoredData
 from spa_jupyter.model.runs import RunData
+from spa_jupyter.model.stepping import StepperData
 from spa_jupyter.views import phrases, text
 from spa_jupyter.views.highlighting import excerpt
-from spa_jupyter.views.windows import window_table
+from spa_jupyter.views.windows import member_table, window_table
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,15 @@ def checkpoint_bundle(group: GroupData, member: CheckpointData) -> dict[str, obj
     return {"text/html": html, "text/plain": text.checkpoint_text(group, member)}
 
 
+def ignored_bundle(ignored: IgnoredData) -> dict[str, object]:
+    html = _render("ignored.html", ignored=ignored)
+    return {"text/html": html, "text/plain": text.ignored_text(ignored)}
+
+
+def stepper_bundle(data: StepperData) -> dict[str, object]:
+    return {"text/html": _render("stepper.html", data=data), "text/plain": text.stepper_text(data)}
+
+
 def run_marker(run: RunData) -> str:
     """The class by which a live panel finds, and hides, the static copy of its run."""
     return "spa-run-" + re.sub(r"[^A-Za-z0-9-]", "_", run.id)
@@ -68,6 +79,10 @@ def _environment() -> jinja2.Environment:
     )
     environment.filters.update(clip=phrases.clip, line=phrases.one_line, counted=phrases.counted)
     environment.globals.update(
-        enumerate=enumerate, phrases=phrases, excerpt=excerpt, window_table=window_table
+        enumerate=enumerate,
+        phrases=phrases,
+        excerpt=excerpt,
+        member_table=member_table,
+        window_table=window_table,
     )
     return environment

@@ -1,10 +1,12 @@
 """Model data as plain text for a terminal."""
 
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 
-from spa_jupyter.model.failures import CheckpointData, FrameData, GroupData, Place
+from spa_jupyter.model.failures import CheckpointData, GroupData, GroupKind, Place
+from spa_jupyter.model.ignoring import IgnoredData
 from spa_jupyter.model.runs import RunData, Status
+from spa_jupyter.model.stepping import StepperData
 from spa_jupyter.model.values import Value
 from spa_jupyter.views import phrases
 from spa_jupyter.views.highlighting import excerpt
@@ -19,8 +21,8 @@ _MOST_RECORDS = 21
 
 def headline(run: RunData) -> str:
     """One sentence: what failed, where, and on which record."""
-    sentence = "".join(phrases.headline_parts(run))
-    if run.groups and run.status is Status.RUNNING:
+    sentence = str(phrases.run_headline(run))
+    if (run.groups or run.hits) and run.status is Status.RUNNING:
         return f"{sentence} (Spark is still running)"
     return sentence
 
@@ -29,10 +31,13 @@ def run_text(run: RunData) -> str:
     """The headline, every group in a line, and the first checkpoint in full."""
     sections = [headline(run)]
     if run.groups:
-        listed = [f"  {_group_line(group)}" for group in run.groups[:_MOST_LISTED]]
-        listed += _more(len(run.groups) - _MOST_LISTED, "more group")
-        sections.append("\n".join([f"{phrases.run_count(run)}:", *listed]))
+        sections.append(_group_list(phrases.run_count(run), run.groups))
         sections += _first_checkpoint(run.groups[0])
+    if run.hits:
+        sections.append(_group_list(phrases.capitalised(phrases.hit_count(run.hits)), run.hits))
+        sections += [] if run.groups else _details(run.hits[0])
+    if run.ignored.losses or run.ignored.groups:
+        sections.append(_losses_and_causes(run.ignored))
     if run.findings:
         found = [
             f"  {one_line(finding.message, 300)}"
@@ -45,18 +50,69 @@ def run_text(run: RunData) -> str:
 
 
 def group_text(group: GroupData) -> str:
-    return "\n\n".join([_group_line(group), *_first_checkpoint(group)])
+    return "\n\n".join([_group_line(group), *_details(group)])
+
+
+def ignored_text(ignored: IgnoredData) -> str:
+    """How many records were dropped, what each action dropped, and why."""
+    count = phrases.capitalised(phrases.ignored_count(ignored))
+    return "\n\n".join(filter(None, [count, _losses_and_causes(ignored)]))
+
+
+def stepper_text(data: StepperData) -> str:
+    """Where a replay stands. A star marks the locals that the step changed."""
+    stop = data.stop
+    lines = [phrases.pause(data), *_stack([frame.place for frame in stop.frames])]
+    if stop.error:
+        lines.append(_error(stop.error.error_type, stop.error.message))
+    elif stop.returned:
+        value = one_line(stop.returned.value.text, _WIDTH)
+        lines.append(f"{one_line(stop.returned.function, 60)} returned {value}")
+    if stop.frames and (frame := stop.frames[-1]).locals:
+        lines.append(f"Locals of {one_line(frame.place.function, 60)}:")
+        lines += _values(
+            [(name, Value(value)) for name, value in frame.locals.items()], frame.changed
+        )
+    elif stop.given:
+        lines += _values([("value", Value(stop.given))])
+    if stop.printed:
+        lines.append(f"Printed:\n{clip(stop.printed.rstrip(), 2000)}")
+    lines += [clip(note, 1000) for note in (stop.note, data.divergence) if note]
+    return "\n".join(lines)
 
 
 def checkpoint_text(group: GroupData, member: CheckpointData) -> str:
-    sentence = "".join(phrases.failure_parts(group, member))
+    sentence = str(phrases.checkpoint_headline(group, member))
     return "\n\n".join([sentence, *_checkpoint_sections(group, member)])
+
+
+def _losses_and_causes(ignored: IgnoredData) -> str:
+    causes = [_group_list("Ignored, by cause", ignored.groups)] if ignored.groups else []
+    return "\n".join([*phrases.loss_sentences(ignored), *causes])
+
+
+def _group_list(title: str, groups: Sequence[GroupData]) -> str:
+    listed = [f"  {_group_line(group)}" for group in groups[:_MOST_LISTED]]
+    return "\n".join([f"{title}:", *listed, *_more(len(groups) - _MOST_LISTED, "more group")])
 
 
 def _group_line(group: GroupData) -> str:
     where = f" in {one_line(group.where, _WIDTH)}" if group.where else ""
-    error = phrases.error_line(group.error_type, group.message, _WIDTH)
-    return f"{phrases.group_count(group)}{where}: {error}"
+    what = phrases.error_line(group.error_type, group.message, _WIDTH)
+    if phrases.is_hit(group):
+        what = f"{one_line(group.error_type, 80)} {phrases.condition(group)}".rstrip()
+    return f"{phrases.group_count(group)}{where}: {what}"
+
+
+def _details(group: GroupData) -> list[str]:
+    if group.kind is not GroupKind.WATCHPOINT:
+        return _first_checkpoint(group)
+    lines = [
+        f"  {phrases.position(member)}  {_value(member.record)}"
+        for member in group.members[:_MOST_RECORDS]
+        if member.record
+    ]
+    return ["\n".join(["Records:", *lines, *_more(group.count - len(lines), "more record")])]
 
 
 def _first_checkpoint(group: GroupData) -> list[str]:
@@ -65,7 +121,9 @@ def _first_checkpoint(group: GroupData) -> list[str]:
 
 def _checkpoint_sections(group: GroupData, member: CheckpointData) -> list[str]:
     frames = group.frames_of(member)
-    error = [*_stack(frames), _error(group.error_type, member.message)]
+    error = list(_stack([frame.place for frame in frames]))
+    if not phrases.is_hit(group):
+        error.append(_error(group.error_type, member.message))
     for linked in member.chain[:3]:
         line = phrases.error_line(linked.error_type, linked.message, _WIDTH)
         error.append(f"  {linked.relation.capitalize()}: {line}")
@@ -80,24 +138,24 @@ def _checkpoint_sections(group: GroupData, member: CheckpointData) -> list[str]:
         sections.append(["Arguments:", *_values(numbered)])
     if member.index is not None:
         sections.append(list(_window(member)))
-    return ["\n".join(lines) for lines in sections]
+    return ["\n".join(lines) for lines in sections if lines]
 
 
 def _error(error_type: str, message: str) -> str:
     return one_line(error_type, 80) + (f": {clip(message, 1000)}" if message else "")
 
 
-def _stack(frames: Sequence[FrameData]) -> Iterator[str]:
+def _stack(places: Sequence[Place]) -> Iterator[str]:
     # A deep stack keeps its innermost frames, and the user's before any library's.
-    ranked = sorted(range(len(frames)), key=lambda depth: (frames[depth].place.library, -depth))
+    ranked = sorted(range(len(places)), key=lambda depth: (places[depth].library, -depth))
     previous = -1
     for depth in sorted(ranked[:_MOST_LISTED]):
         yield from _more(depth - previous - 1, "frame")
-        place, previous = frames[depth].place, depth
+        place, previous = places[depth], depth
         yield f"  {one_line(place.function, 60)}, {one_line(place.where, _WIDTH)}"
         if not place.library:
             yield from _source(place)
-    yield from _more(len(frames) - previous - 1, "frame")
+    yield from _more(len(places) - previous - 1, "frame")
 
 
 def _source(place: Place) -> Iterator[str]:
@@ -120,9 +178,9 @@ def _cells(text: str) -> int:
     return sum(2 if unicodedata.east_asian_width(shown) in "WF" else 1 for shown in visible)
 
 
-def _values(named: Sequence[tuple[str, Value]]) -> Iterator[str]:
+def _values(named: Sequence[tuple[str, Value]], starred: Container[str] = ()) -> Iterator[str]:
     for name, value in named[:_MOST_LOCALS]:
-        yield f"  {one_line(name, 40)} = {_value(value)}"
+        yield f"{'*' if name in starred else ' '} {one_line(name, 40)} = {_value(value)}"
     yield from _more(len(named) - _MOST_LOCALS, "more value")
 
 

@@ -1,37 +1,55 @@
 """Model data as the JSON that the front end draws. `labextension/src/view.ts` has its types.
 
-It comes in four parts, from the one that changes most often to the largest, so that a tick of
+A run comes in four parts, from the one that changes most often to the largest, so that a tick of
 progress does not send a window again.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 
-from spa_jupyter.model.failures import CheckpointData, GroupData, LinkedError, Place
+from spa_jupyter.model.failures import CheckpointData, GroupData, GroupKind, LinkedError, Place
 from spa_jupyter.model.runs import Activity, RunData
 from spa_jupyter.model.values import Preview, Value
 from spa_jupyter.views import phrases
-from spa_jupyter.views.highlighting import highlight
+from spa_jupyter.views.highlighting import Line, highlight
+from spa_jupyter.views.loss_bars import loss_bars
 from spa_jupyter.views.phrases import clip, one_line, printable
 from spa_jupyter.views.static import run_marker
-from spa_jupyter.views.windows import window_table
+from spa_jupyter.views.windows import member_table, window_table
 
 Json = dict[str, object]
 
 _MOST_GROUPS = 200
 _MOST_FINDINGS = 50
+_MOST_BARS = 5
 _LONGEST_MESSAGE = 5000
 _LONGEST_CELL = 300
 
 
 def run_view(run: RunData, activity: Activity | None) -> Json:
-    error_type, sentence, record = phrases.headline_parts(run)
+    bars, mode = loss_bars(run.ignored.losses), run.next_mode
     return {
         "marker": run_marker(run),
         "status": run.status.value,
-        "headline": {"errorType": error_type, "sentence": sentence, "record": record},
+        "headline": phrases.run_headline(run)._asdict(),
         "tally": phrases.run_count(run),
-        "unlistedGroups": max(0, len(run.groups) - _MOST_GROUPS),
+        "hitTally": phrases.hit_count(run.hits),
+        "ignoredTally": phrases.ignored_count(run.ignored),
+        "losses": [asdict(bar) for bar in bars[:_MOST_BARS]],
+        "unlistedLosses": sum(bar.calls for bar in bars[_MOST_BARS:]),
+        "unlistedGroups": {
+            name: max(0, len(groups) - _MOST_GROUPS) for name, groups in _lists(run).items()
+        },
+        "gutter": [
+            {
+                "file": printable(point.file),
+                "line": point.line,
+                "where": f"{one_line(point.label, 120)} line {point.line}",
+                "when": point.when and printable(point.when),
+            }
+            for point in run.gutter
+        ],
+        "nextMode": mode and {"mode": mode.mode.value, "threshold": mode.threshold},
         "canFindAll": run.can_find_all,
         "repeatsSideEffects": run.repeats_side_effects,
         "stages": [{**asdict(stage), "name": one_line(stage.name, 120)} for stage in run.stages],
@@ -39,20 +57,30 @@ def run_view(run: RunData, activity: Activity | None) -> Json:
             {"message": clip(finding.message, 1000), "where": one_line(finding.where, 120)}
             for finding in run.findings[:_MOST_FINDINGS]
         ],
-        "activity": activity and {**asdict(activity), "text": clip(activity.text, 1000)},
+        "activity": activity_view(activity),
     }
+
+
+def activity_view(activity: Activity | None) -> Json | None:
+    return {**asdict(activity), "text": clip(activity.text, 1000)} if activity else None
+
+
+def _lists(run: RunData) -> dict[str, tuple[GroupData, ...]]:
+    return {"failures": run.groups, "hits": run.hits, "ignored": run.ignored.groups}
 
 
 def group_list(run: RunData) -> list[Json]:
     return [
         {
             "id": group.id,
+            "list": name,
             "errorType": one_line(group.error_type, 80),
-            "message": one_line(group.message, 160),
+            "message": one_line(phrases.condition(group) if name == "hits" else group.message, 160),
             "where": one_line(group.where, 120),
             "count": phrases.group_count(group),
         }
-        for group in run.groups[:_MOST_GROUPS]
+        for name, groups in _lists(run).items()
+        for group in groups[:_MOST_GROUPS]
     ]
 
 
@@ -61,6 +89,7 @@ def group_view(group: GroupData) -> Json:
     return {
         "id": group.id,
         "errorType": one_line(group.error_type, 80),
+        "kind": group.kind.value,
         "count": group.count,
         "hint": group.hint and clip(group.hint, _LONGEST_MESSAGE),
         "focus": group.focus,
@@ -75,6 +104,22 @@ def group_view(group: GroupData) -> Json:
                 "record": one_line(member.record.preview.text, 60) if member.record else None,
             }
             for member in group.members
+        ],
+        "table": _member_table(group) if group.kind is GroupKind.WATCHPOINT else None,
+    }
+
+
+def _member_table(group: GroupData) -> Json:
+    table = member_table(group.members)
+    return {
+        "columns": [one_line(column, 40) for column in table.columns],
+        "rows": [
+            {
+                "index": row.index,
+                "label": phrases.position(group.members[row.index]),
+                "cells": [one_line(cell, _LONGEST_CELL) for cell in row.cells],
+            }
+            for row in table.rows
         ],
     }
 
@@ -102,24 +147,33 @@ def member_view(group: GroupData, member: CheckpointData) -> Json:
         "locatable": member.locatable,
         "location": member.location and phrases.location(member.location),
         "incomplete": member.incomplete,
+        "replayable": member.replayable,
+        "remark": phrases.PLAIN_IGNORE if phrases.holds_only_record(group, member) else None,
     }
 
 
-def _place(place: Place) -> Json:
+def place_view(place: Place) -> Json:
     return {
         "function": one_line(place.function, 120),
         "where": one_line(place.where, 120),
-        "file": one_line(place.file, 300),
+        "file": printable(place.file),
         "library": place.library,
-        "lines": [
-            {
-                "number": line.number,
-                "current": line.current,
-                "pieces": [[piece.text, piece.kind, piece.marked] for piece in line.pieces],
-            }
-            for line in highlight(place)
-        ],
     }
+
+
+def line_views(lines: Iterable[Line]) -> list[Json]:
+    return [
+        {
+            "number": line.number,
+            "current": line.current,
+            "pieces": [[piece.text, piece.kind, piece.marked] for piece in line.pieces],
+        }
+        for line in lines
+    ]
+
+
+def _place(place: Place) -> Json:
+    return {**place_view(place), "lines": line_views(highlight(place))}
 
 
 def _linked_error(linked: LinkedError) -> Json:
@@ -137,11 +191,11 @@ def _locals(values: Mapping[str, Value]) -> list[Json]:
 
 
 def _value(name: str, value: Value) -> Json:
-    node = _node(name, value.preview)
+    node = value_node(name, value.preview)
     return {**node, "missing": one_line(value.missing, 200)} if value.missing else node
 
 
-def _node(name: str, preview: Preview) -> Json:
+def value_node(name: str, preview: Preview) -> Json:
     node: Json = {
         "name": one_line(name, 200),
         "type": one_line(preview.type, 80),
@@ -150,5 +204,5 @@ def _node(name: str, preview: Preview) -> Json:
     if preview.size is not None:
         node["size"] = preview.size
     if preview.children:
-        node["children"] = [_node(label, child) for label, child in preview.children]
+        node["children"] = [value_node(label, child) for label, child in preview.children]
     return node

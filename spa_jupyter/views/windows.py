@@ -1,4 +1,4 @@
-"""Lays out a checkpoint's window as a table."""
+"""Lays out a checkpoint's window, or a watchpoint's records, as a table."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -33,13 +33,23 @@ def window_table(member: CheckpointData, most_rows: int | None = None) -> Window
         centred = member.index - member.window_start - most_rows // 2
         first = max(0, min(centred, len(records) - most_rows))
         records = records[first : first + most_rows]
+    return _table(records, member.index)
+
+
+def member_table(members: Sequence[CheckpointData]) -> WindowTable:
+    """Each member's own record. A row's index is its member's place in `members`."""
+    records = [(at, member.record) for at, member in enumerate(members) if member.record]
+    return _table(records, None)
+
+
+def _table(records: Sequence[tuple[int, Value]], failing: int | None) -> WindowTable:
     columns = _common_shape([value.preview for _, value in records])
     rows = []
     for index, value in records:
         fits = bool(columns) and _shape(value.preview) == columns
         parts = [child for _, child in value.preview.children] if fits else [value.preview]
         cells = tuple(part.text for part in parts)
-        rows.append(WindowRow(index, index == member.index, value, cells))
+        rows.append(WindowRow(index, index == failing, value, cells))
     headings = tuple(f"[{label}]" if label.isdigit() else label for label in columns)
     return WindowTable(headings, tuple(rows))
 

@@ -1,0 +1,108 @@
+"""A debugging session on one checkpoint, driven from code."""
+
+from typing import Any, Self
+
+from spa_jupyter.api.frame import Frame, frame_at
+from spa_jupyter.model.errors import Refused
+from spa_jupyter.stepping import stepper as engine
+from spa_jupyter.stepping.replayable import Replayable
+from spa_jupyter.views.static import stepper_bundle
+from spa_jupyter.views.text import stepper_text
+
+_CLOSED = "<closed Stepper>"
+
+
+class Stepper:
+    """Replays a checkpoint's window in this process, with no Spark job.
+
+    It runs your code, so side effects repeat. Each step returns the stepper, and an exception is
+    a step of its own.
+    """
+
+    def __init__(self, replayable: Replayable) -> None:
+        self._engine = engine.Stepper(replayable)
+
+    @property
+    def frames(self) -> list[Frame]:
+        """The paused stack, outermost first. Empty in a built-in such as `int`, and at the end."""
+        return [frame_at(frame.place, dict(frame.locals)) for frame in self._engine.frames]
+
+    @property
+    def index(self) -> int:
+        """The current record's index in its partition."""
+        return self._engine.index
+
+    @property
+    def transformation(self) -> str:
+        """The current transformation's name, such as "map"."""
+        return self._engine.transformation
+
+    @property
+    def error(self) -> BaseException | None:
+        """The exception that the replay is paused on, if any."""
+        return self._engine.error
+
+    def step_into(self, libraries: bool = False) -> Self:
+        """Go to the next line or sub-expression, entering your functions and, if asked, others."""
+        self._engine.step_into(libraries)
+        return self
+
+    def step_over(self) -> Self:
+        """Go to the next line or sub-expression, without stopping in the functions it calls."""
+        self._engine.step_over()
+        return self
+
+    def step_out(self) -> Self:
+        """Run until the current function returns."""
+        self._engine.step_out()
+        return self
+
+    def step_back(self) -> Self:
+        """Undo the latest step. This reads a recording, and runs no code."""
+        self._engine.step_back()
+        return self
+
+    def restart(self) -> Self:
+        """Start again, with your functions as they are defined now."""
+        self._engine.restart()
+        return self
+
+    def next_record(self) -> Self:
+        """Go to the same transformation's next call, passing over an exception."""
+        self._engine.next_record()
+        return self
+
+    def next_transformation(self) -> Self:
+        """Go to the next transformation's next call."""
+        self._engine.next_transformation()
+        return self
+
+    def to_action_result(self) -> Any:
+        """What the stage and its action make of the whole window, less the records that fail."""
+        return self._engine.to_action_result()
+
+    def evaluate(self, source: str, frame: int = -1) -> Any:
+        """An expression's value in one of `frames`. Statements run, and assignments take effect."""
+        return self._engine.evaluate(source, frame)
+
+    def close(self) -> None:
+        """End the replay and free what it holds. Dropping the stepper does so too."""
+        self._engine.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_error: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        try:
+            return stepper_text(self._engine.data)
+        except Refused:
+            return _CLOSED
+
+    def _repr_mimebundle_(self, **_options: object) -> dict[str, object]:
+        try:
+            return stepper_bundle(self._engine.data)
+        except Refused:
+            return {"text/plain": _CLOSED}

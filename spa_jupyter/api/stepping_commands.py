@@ -1,0 +1,147 @@
+"""Answers a panel's stepping commands, in order and away from the kernel's own threads."""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from typing import Any
+
+from spa_jupyter.model.errors import Refused, SpaError
+from spa_jupyter.model.faults import contained
+from spa_jupyter.model.masking import Masker
+from spa_jupyter.model.runs import Activity
+from spa_jupyter.model.stepping import ReplayData
+from spa_jupyter.stepping.replayable import Replayable
+from spa_jupyter.stepping.stepper import Stepper
+from spa_jupyter.views.panel import Panel
+from spa_jupyter.views.phrases import error_line
+
+_OPEN, _CLOSE = "step_through", "close_stepper"
+_MOVES = ("step_over", "step_out", "step_back", "next_record", "next_transformation")
+_WHILE_BUSY = {
+    **dict.fromkeys((*_MOVES, "step_into", "replay_record", "restart"), "Running your code…"),
+    **dict.fromkeys(("to_action_result", "run_grid"), "Running the whole window…"),
+    "evaluate": "Evaluating…",
+    _OPEN: "Loading the code and the records…",
+    _CLOSE: "",
+}
+# A quick command sends one message, its result.
+_SECONDS_UNTIL_BUSY = 0.25
+
+
+class SteppingCommands:
+    """Owns the one open stepper of a panel. `replayable_of` takes a checkpoint's id."""
+
+    def __init__(self, panel: Panel, replayable_of: Callable[[str], Replayable]) -> None:
+        self._panel, self._replayable_of = panel, replayable_of
+        self._lock = threading.RLock()
+        self._waiting: deque[tuple[str, Mapping[str, Any]]] = deque()
+        self._working = False
+        self._wanted = True
+        """False once the user has left the replay that the running command belongs to."""
+        self._shown: ReplayData | None = None
+        # Only the working thread touches these.
+        self._stepper: Stepper | None = None
+        self._masker = Masker()
+
+    def handle(self, command: str, arguments: Mapping[str, object]) -> bool:
+        """Queue the command and return at once. False if it is not a stepping command."""
+        if command not in _WHILE_BUSY:
+            return False
+        with self._lock:
+            if command in (_OPEN, _CLOSE):
+                self._waiting.clear()
+                self._wanted = False
+                self._show(ReplayData(str(arguments["checkpoint"])) if command == _OPEN else None)
+            self._waiting.append((command, arguments))
+            if not self._working:
+                self._working = True
+                threading.Thread(target=self._work, name="spa-stepping", daemon=True).start()
+        return True
+
+    def close(self) -> None:
+        """Close the open stepper, if any, without waiting for its code to stop."""
+        with self._lock:
+            if self._shown is not None:
+                self.handle(_CLOSE, {})
+
+    def _work(self) -> None:
+        while True:
+            with self._lock:
+                if not self._waiting:
+                    self._working = False
+                    return
+                command, arguments = self._waiting.popleft()
+                before, self._wanted = self._shown, True
+            with contained("answer a stepping command"):
+                if command in (_OPEN, _CLOSE) and self._stepper is not None:
+                    stepper, self._stepper, self._masker = self._stepper, None, Masker()
+                    stepper.close()
+                if before is not None:
+                    self._answer(command, arguments, replace(before, activity=None))
+
+    def _answer(self, command: str, arguments: Mapping[str, Any], replay: ReplayData) -> None:
+        with self._showing_if_slow(replace(replay, activity=Activity(_WHILE_BUSY[command], True))):
+            try:
+                replay = self._perform(command, arguments, replay)
+            except Exception as error:
+                replay = replace(replay, activity=Activity(self._explain(error), failed=True))
+        with self._lock:
+            if self._wanted:
+                self._show(replace(replay, stepper=self._stepper.data if self._stepper else None))
+
+    def _perform(self, command: str, arguments: Mapping[str, Any], old: ReplayData) -> ReplayData:
+        if command == _OPEN:
+            replayable = self._replayable_of(old.checkpoint)
+            # Fetching can take seconds, and no code may run once the user has cancelled.
+            if self._wanted:
+                self._masker = replayable.masker
+                self._stepper = Stepper(replayable)
+            return old
+        if (stepper := self._stepper) is None:
+            raise Refused("The replay has not started. Press Step through again.")
+        match command:
+            case "step_into":
+                stepper.step_into(bool(arguments.get("libraries")))
+            case "replay_record":
+                stepper.replay_record(arguments["index"], arguments.get("step"))
+            case "evaluate":
+                with suppress(Exception):  # the console's history shows it
+                    stepper.evaluate(arguments["source"], arguments.get("frame", -1))
+            case "to_action_result":
+                stepper.to_action_result()
+            case "run_grid":
+                return replace(old, grid=stepper.grid(), grid_is_stale=False)
+            case "restart":
+                stepper.restart()
+                return replace(old, grid_is_stale=old.grid is not None)
+            case move:
+                getattr(stepper, move)()
+        return old
+
+    def _explain(self, error: Exception) -> str:
+        message = self._masker.text(str(error))
+        if isinstance(error, SpaError):
+            return message
+        return f"The replay failed. {error_line(type(error).__name__, message, 300)}"
+
+    @contextmanager
+    def _showing_if_slow(self, busy: ReplayData) -> Iterator[None]:
+        done = threading.Event()
+
+        def watch() -> None:
+            if not done.wait(_SECONDS_UNTIL_BUSY):
+                with self._lock, contained("draw the replay"):
+                    if self._wanted and not done.is_set():
+                        self._show(busy)
+
+        threading.Thread(target=watch, name="spa-stepping", daemon=True).start()
+        try:
+            yield
+        finally:
+            done.set()
+
+    def _show(self, replay: ReplayData | None) -> None:
+        self._shown = replay
+        self._panel.show_replay(replay)
