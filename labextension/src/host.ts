@@ -1,11 +1,31 @@
 import { createContext } from "preact";
+import type { Breakpoint, FailureMode } from "./view";
+
+type Nothing = Record<string, never>;
 
 /** Each command that a kernel takes, with its arguments. */
 export interface Commands {
   find_all: { side_effects: boolean };
   locate: { checkpoint: string };
   fetch: { checkpoint: string };
-  stop: Record<string, never>;
+  stop: Nothing;
+  set_breakpoint: { file: string; line: number; when: string | null };
+  clear_breakpoint: { file: string; line: number };
+  set_mode: FailureMode;
+  step_through: { checkpoint: string };
+  step_into: { libraries: boolean };
+  step_over: Nothing;
+  step_out: Nothing;
+  step_back: Nothing;
+  restart: Nothing;
+  next_record: Nothing;
+  next_transformation: Nothing;
+  to_action_result: Nothing;
+  replay_record: { index: number; step: number | null };
+  select_frame: { depth: number };
+  evaluate: { source: string; frame: number };
+  run_grid: Nothing;
+  close_stepper: Nothing;
 }
 
 export type Send = <Name extends keyof Commands>(name: Name, args: Commands[Name]) => void;
@@ -15,8 +35,9 @@ export type Select = (group: string, checkpoint: string | null) => void;
 
 export interface Kernel {
   send: Send;
-  /** Whether a command is running; only Stop is taken meanwhile. */
+  /** Whether a Spark job that the panel started is running; no other starts meanwhile. */
   busy: boolean;
+  gutter: Breakpoint[];
 }
 
 /** Null in a host that has no kernel: the panel then offers no commands. */

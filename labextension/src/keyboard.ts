@@ -1,5 +1,5 @@
 import type { RefObject } from "preact";
-import { useEffect } from "preact/hooks";
+import { useEffect, useLayoutEffect, useRef } from "preact/hooks";
 
 const PAGE = 8;
 
@@ -31,6 +31,29 @@ export function moveFocus(event: KeyboardEvent): number | null {
 /** In a notebook's command mode, a bare letter adds or deletes a cell. Ctrl+S and its like pass. */
 export function containKeys(event: KeyboardEvent): void {
   if (!event.ctrlKey && !event.metaKey) event.stopPropagation();
+}
+
+/**
+ * Calls `onKey` with names such as "N" and "Shift+R" while the focus is anywhere in the panel that
+ * holds `anchor`, but for its fields. It returns whether it took the key.
+ */
+export function usePanelKeys(
+  anchor: RefObject<HTMLElement | null>,
+  onKey: (name: string) => boolean,
+): void {
+  const latest = useRef(onKey);
+  latest.current = onKey;
+  useLayoutEffect(() => {
+    const panel = anchor.current?.closest<HTMLElement>(".spa-panel");
+    const listener = (event: KeyboardEvent) => {
+      const typing = (event.target as Element).matches("input:not([type=checkbox]), select");
+      if (typing || event.ctrlKey || event.metaKey || event.altKey) return;
+      const name = (event.shiftKey ? "Shift+" : "") + event.key.toUpperCase();
+      if (latest.current(name)) event.preventDefault();
+    };
+    panel?.addEventListener("keydown", listener);
+    return () => panel?.removeEventListener("keydown", listener);
+  }, [anchor]);
 }
 
 /** When the focused control goes away, as Locate does, keeps the focus in the panel. */

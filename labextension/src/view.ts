@@ -1,9 +1,10 @@
 /** The JSON that `spa_jupyter/views/view_model.py` writes. All its text is to be shown as text. */
+import type { ReplayParts } from "./replay";
 
-export interface PanelView {
+export interface PanelView extends ReplayParts {
   run: RunView;
   groups: GroupSummary[];
-  /** The chosen group and member; null when nothing has failed. */
+  /** The chosen group and member; null when there is none to open on. */
   group: GroupView | null;
   member: MemberView | null;
 }
@@ -12,14 +13,49 @@ export interface RunView {
   /** The class of this run's static copy. */
   marker: string;
   status: "running" | "succeeded" | "failed" | "interrupted";
-  headline: { errorType: string; sentence: string; record: string };
+  headline: { subject: string; middle: string; record: string; tone: "failure" | "hit" | "plain" };
   tally: string;
-  unlistedGroups: number;
+  hitTally: string;
+  ignoredTally: string;
+  losses: LossBar[];
+  /** How many actions dropped records, besides those in `losses`. */
+  unlistedLosses: number;
+  unlistedGroups: Record<GroupListName, number>;
+  gutter: Breakpoint[];
+  nextMode: FailureMode | null;
   canFindAll: boolean;
   repeatsSideEffects: boolean;
   stages: Stage[];
   findings: Finding[];
   activity: Activity | null;
+}
+
+export type GroupListName = "failures" | "hits" | "ignored";
+
+export interface LossBar {
+  action: string;
+  where: string;
+  /** How often a loop called the action there. The figures are those of the worst call. */
+  calls: number;
+  figures: string;
+  verdict: string;
+  over: boolean;
+  exact: boolean;
+  /** From 0 to 1, as is `limit`. */
+  filled: number;
+  limit: number | null;
+}
+
+export interface Breakpoint {
+  file: string;
+  line: number;
+  where: string;
+  when: string | null;
+}
+
+export interface FailureMode {
+  mode: "debug" | "ignore" | "ignore-and-debug";
+  threshold: number;
 }
 
 export interface Activity {
@@ -45,6 +81,7 @@ export interface Finding {
 
 export interface GroupSummary {
   id: string;
+  list: GroupListName;
   errorType: string;
   message: string;
   where: string;
@@ -54,18 +91,24 @@ export interface GroupSummary {
 export interface GroupView {
   id: string;
   errorType: string;
+  kind: "failure" | "ignored" | "breakpoint" | "watchpoint";
   count: number;
   hint: string | null;
   focus: number | null;
   stack: Frame[];
   members: { id: string; position: string; record: string | null }[];
+  /** A watchpoint's records. A row's index is its member's place in `members`. */
+  table: { columns: string[]; rows: TableRow[] } | null;
 }
 
-export interface Frame {
+export interface Place {
   function: string;
   where: string;
   file: string;
   library: boolean;
+}
+
+export interface Frame extends Place {
   lines: SourceLine[];
   /** The locals that differ between the members of the group. */
   varying: string[];
@@ -91,6 +134,8 @@ export interface MemberView {
   locatable: boolean;
   location: string | null;
   incomplete: boolean;
+  replayable: boolean;
+  remark: string | null;
 }
 
 export interface LinkedError {
@@ -101,10 +146,16 @@ export interface LinkedError {
   locals: ValueNode[][];
 }
 
-export interface WindowRow {
+export interface TableRow {
   index: number;
-  failing: boolean;
   cells: string[];
+  /** Shown in place of the index. */
+  label?: string;
+  failing?: boolean;
+  value?: ValueNode;
+}
+
+export interface WindowRow extends TableRow {
   value: ValueNode;
 }
 

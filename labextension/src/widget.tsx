@@ -4,7 +4,10 @@ import { render as draw } from "preact";
 import { Panel } from "./components/Panel";
 import type { PanelView } from "./view";
 
-const PARTS = ["run", "groups", "group", "member"] as const;
+const PARTS = [
+  ...(["run", "groups", "group", "member"] as const),
+  ...(["replay", "stop", "listing", "scope", "printed", "entries", "grid"] as const),
+];
 
 /** Hides the run's static copy. In JupyterLab, one that another cell displays stays visible. */
 function hidingRule(marker: string): string {
@@ -19,12 +22,8 @@ const render: Render<PanelView> = ({ model, el }) => {
     send("select", { group, checkpoint });
 
   const update = () => {
-    const view: PanelView = {
-      run: model.get("run"),
-      groups: model.get("groups"),
-      group: model.get("group"),
-      member: model.get("member"),
-    };
+    const parts = PARTS.map((part) => [part, model.get(part)]);
+    const view: PanelView = Object.fromEntries(parts);
     draw(
       <>
         <style>{hidingRule(view.run.marker)}</style>
@@ -34,10 +33,22 @@ const render: Render<PanelView> = ({ model, el }) => {
     );
   };
 
-  for (const part of PARTS) model.on(`change:${part}`, update);
+  // One message can change several parts, and is drawn once.
+  let due = false;
+  const changed = () => {
+    due = true;
+    queueMicrotask(() => {
+      if (!due) return;
+      due = false;
+      update();
+    });
+  };
+
+  for (const part of PARTS) model.on(`change:${part}`, changed);
   update();
   return () => {
-    for (const part of PARTS) model.off(`change:${part}`, update);
+    due = false;
+    for (const part of PARTS) model.off(`change:${part}`, changed);
     draw(null, el);
   };
 };

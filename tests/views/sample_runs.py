@@ -6,10 +6,12 @@ from spa_jupyter.model.failures import (
     CheckpointData,
     FrameData,
     GroupData,
+    GroupKind,
     LinkedError,
     Place,
     Span,
 )
+from spa_jupyter.model.ignoring import IgnoredData, Loss
 from spa_jupyter.model.runs import RunData, StageProgress, Status
 from spa_jupyter.model.values import Preview, Value
 
@@ -100,3 +102,40 @@ def running_run():
         StageProgress(1, "collect at cell 3 line 4", 16, 5, 2, 1),
     )
     return RunData("r2", Status.RUNNING, action="collect", stages=stages)
+
+
+def lone_record(prefix, index, frames=0):
+    """A member as plain ignore mode, or a watchpoint, keeps it."""
+    window, unchanged = (value(tweet(index, "n/a")),), ({},) * frames
+    message = member(index).message
+    return CheckpointData(f"{prefix}:{index}", message, 0, index, window, index, (), unchanged)
+
+
+def hits():
+    members = tuple(member(index, id=f"hit:{index}", message="") for index in (17, 30))
+    stack = (group().stack[0], replace(group().stack[1], place=replace(PARSE, span=None)))
+    stopped = GroupData(
+        "break", "Breakpoint", "likes == 'n/a'", 2, False, stack, members, kind=GroupKind.BREAKPOINT
+    )
+    records = tuple(lone_record("watch", index) for index in (3, 8, 21))
+    watched = GroupData("watch", "Watchpoint", "", 3, True, (), records, kind=GroupKind.WATCHPOINT)
+    return stopped, replace(watched, defined_at="cell 3 line 2")
+
+
+def loss(count=18, threshold=1.0, **changes):
+    commonest = f"ValueError in parse, cell 4 line 7 ({count} records)"
+    return replace(
+        Loss("sum", "cell 5 line 2", count, 3200, threshold, commonest=commonest), **changes
+    )
+
+
+def ignored(*losses):
+    members = tuple(lone_record("ignored", index, frames=1) for index in (5, 9))
+    losses = losses or (loss(),)
+    cause = group(id="dropped", kind=GroupKind.IGNORED, count=losses[0].count, exact=True)
+    cause = replace(cause, stack=(FrameData(PARSE, {}),), members=members)
+    return IgnoredData(cause.count, 3200, True, (cause,), losses)
+
+
+def finished_run(**changes):
+    return replace(RunData("r3", Status.SUCCEEDED, actions=1, seconds=1.3), **changes)

@@ -6,17 +6,20 @@ interface Props {
   icon?: IconName;
   /** The tooltip, and the name of a button that has no text. */
   title?: string;
+  /** The key that does the same, such as "Shift+R". */
+  keys?: string;
   primary?: boolean;
   disabled?: boolean;
   children?: ComponentChildren;
 }
 
-export function Button({ onClick, icon, title, primary, disabled, children }: Props) {
+export function Button({ onClick, icon, title, keys, primary, disabled, children }: Props) {
   return (
     <button
       type="button"
       class={primary ? "spa-button spa-primary" : "spa-button"}
-      title={title}
+      title={keys ? `${title} (${keys})` : title}
+      aria-keyshortcuts={keys}
       aria-label={children ? undefined : title}
       // A truly disabled button would drop the keyboard's focus.
       aria-disabled={disabled}

@@ -1,50 +1,64 @@
-import type { Select } from "../host";
+import { useContext } from "preact/hooks";
+import { KernelContext, type Select } from "../host";
+import type { ReplayParts } from "../replay";
 import type { GroupView, MemberView } from "../view";
-import { ChainedError } from "./ChainedError";
-import { ErrorMessage } from "./ErrorMessage";
-import { Frames } from "./Frames";
-import { Icon } from "./Icon";
+import { Button } from "./Button";
+import { Captured } from "./Captured";
 import { Locate } from "./Locate";
 import { MemberPicker } from "./MemberPicker";
 import { Section } from "./Section";
-import { ValueTree } from "./ValueTree";
+import { Stepping } from "./stepping/Stepping";
+import { WatchedRecords } from "./WatchedRecords";
 import { Window } from "./Window";
 
 interface Props {
   group: GroupView;
   member: MemberView;
+  parts: ReplayParts;
   select: Select;
 }
 
-/** One failure: its error, its frames and its window, a section each. */
-export function Checkpoint({ group, member, select }: Props) {
+/** One failure, ignored record or hit: what was captured, its replay if one is open, its window. */
+export function Checkpoint({ group, member, parts, select }: Props) {
+  const kernel = useContext(KernelContext);
+  const replay = kernel && parts.replay?.checkpoint === member.id ? parts.replay : null;
+  const stop = replay && parts.stop;
+  const hit = group.kind === "breakpoint" || group.kind === "watchpoint";
+  const offered = kernel && member.replayable && (!replay || (!stop && replay.activity?.failed));
+  const captured = <Captured group={group} member={member} />;
+  const diverged = Boolean(replay?.divergence);
   return (
-    <div class="spa-checkpoint">
-      <div class="spa-bar">
-        <MemberPicker group={group} member={member} select={select} />
-        <Locate member={member} />
-      </div>
-      <ErrorMessage errorType={group.errorType} message={member.message} />
-      {group.hint && (
-        <div class="spa-remark" role="note" aria-label="Hint">
-          <Icon name="hint" />
-          <span>{group.hint}</span>
-        </div>
+    <div class="spa-checkpoint" data-paused={hit}>
+      {group.table && (
+        <WatchedRecords group={group} table={group.table} member={member} select={select} />
       )}
-      <Frames stack={group.stack} locals={member.locals} focus={group.focus} />
-      {member.arguments.length > 0 && (
-        <Section
-          title="Arguments"
-          note="what the failing function was given"
-          folded={group.stack.some((frame) => !frame.library)}
-        >
-          <ValueTree label="Arguments" values={member.arguments} />
+      <div class="spa-bar">
+        {!group.table && <MemberPicker group={group} member={member} select={select} />}
+        <Locate member={member} />
+        {offered && (
+          <span class="spa-offer">
+            <Button
+              icon="play"
+              title="Replay this record line by line, with no Spark job"
+              disabled={kernel.busy}
+              onClick={() => kernel.send("step_through", { checkpoint: member.id })}
+            >
+              Step through
+            </Button>
+            <span class="spa-note">Runs your code in this kernel; side effects repeat.</span>
+          </span>
+        )}
+      </div>
+      {replay && <Stepping replay={replay} parts={parts} />}
+      {!stop && !group.table && captured}
+      {stop && !group.table && (
+        <Section key={diverged} title="Captured" note="on the executor" folded={!diverged}>
+          <div class="spa-chained">{captured}</div>
         </Section>
       )}
-      {member.chain.map((error, position) => (
-        <ChainedError key={position} error={error} />
-      ))}
-      <Window member={member} />
+      {(!group.table || member.window.length > 1) && (
+        <Window member={member} hit={hit} replaying={stop?.index} />
+      )}
     </div>
   );
 }

@@ -7,7 +7,8 @@ import { ValueTree } from "./ValueTree";
 
 interface Props {
   stack: Frame[];
-  locals: ValueNode[][];
+  /** Null if none were kept. */
+  locals: ValueNode[][] | null;
   /** The depth to show first; by default the innermost. */
   focus: number | null;
 }
@@ -18,22 +19,30 @@ export function Frames({ stack, locals, focus }: Props) {
   const depth = Math.min(chosen ?? focus ?? stack.length, stack.length - 1);
   const frame = stack[depth];
   if (!frame) return null;
-  const values = locals[depth] ?? [];
+  const values = locals?.[depth] ?? [];
   return (
     <>
       <Section title="Call stack" note={frame.where}>
         <div class="spa-frames">
           <Stack stack={stack} depth={depth} onChoose={choose} />
-          <Source key={depth} frame={frame} />
+          <Source key={depth} place={frame} lines={frame.lines} />
         </div>
       </Section>
-      <Section title="Locals" note={frame.function}>
-        {values.length > 0 ? (
-          <ValueTree key={depth} label="Locals" values={values} varying={frame.varying} />
-        ) : (
-          <div class="spa-empty">No locals were captured in this frame.</div>
-        )}
-      </Section>
+      {locals && (
+        <Section title="Locals" note={frame.function}>
+          {values.length > 0 ? (
+            <ValueTree
+              key={depth}
+              label="Locals"
+              values={values}
+              marked={frame.varying}
+              mark="varies"
+            />
+          ) : (
+            <div class="spa-empty">No locals were captured in this frame.</div>
+          )}
+        </Section>
+      )}
     </>
   );
 }

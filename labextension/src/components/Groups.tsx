@@ -1,16 +1,25 @@
 import { useChoice } from "../choice";
 import type { Select } from "../host";
-import type { GroupSummary, RunView } from "../view";
+import type { GroupListName, GroupSummary, RunView } from "../view";
 import { FindAll } from "./FindAll";
 import { ListBox } from "./ListBox";
+import { LossBars } from "./LossBars";
+import { Section } from "./Section";
+
+const LABELS = {
+  failures: "Failure groups",
+  hits: "Breakpoints and watchpoints that were hit",
+  ignored: "Causes of ignored records",
+};
 
 interface Props {
   run: RunView;
   groups: GroupSummary[];
-  chosen: string;
+  chosen: string | null;
   select: Select;
 }
 
+/** Failures, hits and ignored records. The three lists share one choice. */
 export function Groups({ run, groups, chosen, select }: Props) {
   const [shown, wish] = useChoice(chosen, groups);
   const choose = (id: string) => {
@@ -18,7 +27,49 @@ export function Groups({ run, groups, chosen, select }: Props) {
     wish(id);
     select(id, null);
   };
-  const options = groups.map((group) => ({
+  const has = (name: GroupListName) => groups.some(({ list }) => list === name);
+  const list = (name: GroupListName) => (
+    <div>
+      <ListBox
+        label={LABELS[name]}
+        class="spa-groups"
+        options={groups.filter(({ list }) => list === name).map(optionOf)}
+        chosen={shown}
+        onChoose={choose}
+      />
+      {run.unlistedGroups[name] > 0 && (
+        <div class="spa-empty">Smaller groups not listed: {run.unlistedGroups[name]}</div>
+      )}
+    </div>
+  );
+  return (
+    <>
+      {has("failures") && (
+        <div>
+          <div class="spa-bar">
+            <span class="spa-tally">{run.tally}</span>
+            {run.canFindAll && <FindAll repeatsSideEffects={run.repeatsSideEffects} />}
+          </div>
+          {list("failures")}
+        </div>
+      )}
+      {has("hits") && (
+        <Section title="Hits" note={run.hitTally}>
+          {list("hits")}
+        </Section>
+      )}
+      {(has("ignored") || run.losses.length > 0) && (
+        <Section title="Ignored" note={run.ignoredTally}>
+          <LossBars bars={run.losses} unlisted={run.unlistedLosses} />
+          {has("ignored") && list("ignored")}
+        </Section>
+      )}
+    </>
+  );
+}
+
+function optionOf(group: GroupSummary) {
+  return {
     key: group.id,
     title: group.message,
     content: (
@@ -29,23 +80,5 @@ export function Groups({ run, groups, chosen, select }: Props) {
         <span class="spa-count">{group.count}</span>
       </>
     ),
-  }));
-  return (
-    <div>
-      <div class="spa-bar">
-        <span class="spa-tally">{run.tally}</span>
-        {run.canFindAll && <FindAll repeatsSideEffects={run.repeatsSideEffects} />}
-      </div>
-      <ListBox
-        label="Failure groups"
-        class="spa-groups"
-        options={options}
-        chosen={shown}
-        onChoose={choose}
-      />
-      {run.unlistedGroups > 0 && (
-        <div class="spa-empty">Smaller groups not listed: {run.unlistedGroups}</div>
-      )}
-    </div>
-  );
+  };
 }

@@ -1,20 +1,28 @@
+import type { ComponentChildren } from "preact";
 import type { RunView } from "../view";
 import { Icon } from "./Icon";
 
-export function Headline({ run }: { run: RunView }) {
-  const { errorType, sentence, record } = run.headline;
+export function Headline({ run, children }: { run: RunView; children?: ComponentChildren }) {
+  const { subject, middle, record, tone } = run.headline;
   const running = run.status === "running";
   return (
-    <div class="spa-headline" data-failure={errorType !== ""}>
-      {running ? <Icon name="busy" /> : errorType && <Icon name="error" />}
+    <div class="spa-headline" data-tone={tone}>
+      {running ? (
+        <Icon name="busy" />
+      ) : (
+        subject && <Icon name={tone === "hit" ? "point" : "error"} />
+      )}
       <div role="status">
-        {errorType && <strong>{errorType}</strong>}
-        {sentence}
+        {subject && <strong>{subject}</strong>}
+        {middle}
         {record && <code>{record}</code>}
-        {errorType && running && (
-          <div class="spa-note">Spark is still running, and a retry may cure this.</div>
+        {subject && running && (
+          <div class="spa-note">
+            Spark is still running{tone === "failure" && ", and a retry may cure this"}.
+          </div>
         )}
       </div>
+      {children}
     </div>
   );
 }

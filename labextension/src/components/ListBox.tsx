@@ -1,13 +1,13 @@
 import type { ComponentChildren } from "preact";
 import { useLayoutEffect, useRef } from "preact/hooks";
-import { moveFocus } from "../keyboard";
+import { itemsOf, moveFocus } from "../keyboard";
 import { centre } from "../scrolling";
 
 interface Props<Key> {
   label: string;
   class: string;
   options: { key: Key; content: ComponentChildren; title?: string; dim?: boolean }[];
-  chosen: Key;
+  chosen: Key | null;
   onChoose: (key: Key) => void;
 }
 
@@ -17,9 +17,13 @@ export function ListBox<Key extends string | number>(props: Props<Key>) {
   const box = useRef<HTMLDivElement>(null);
   useLayoutEffect(() => centre(box.current, "[aria-selected=true]"), []);
   const onKeyDown = (event: KeyboardEvent) => {
-    const option = options[moveFocus(event) ?? -1];
+    const pressed = ["Enter", " "].includes(event.key);
+    if (pressed) event.preventDefault();
+    const at = pressed ? itemsOf(event).indexOf(event.target as HTMLElement) : moveFocus(event);
+    const option = options[at ?? -1];
     if (option) onChoose(option.key);
   };
+  const tabStop = options.find(({ key }) => key === chosen) ?? options[0];
   return (
     <div
       ref={box}
@@ -36,7 +40,7 @@ export function ListBox<Key extends string | number>(props: Props<Key>) {
           role="option"
           title={title}
           aria-selected={key === chosen}
-          tabIndex={key === chosen ? 0 : -1}
+          tabIndex={key === tabStop?.key ? 0 : -1}
           data-item
           onClick={() => onChoose(key)}
         >

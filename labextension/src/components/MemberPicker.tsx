@@ -9,10 +9,13 @@ interface Props {
   select: Select;
 }
 
+const NOUNS = { failure: "failure", ignored: "record", breakpoint: "hit", watchpoint: "hit" };
+
 export function MemberPicker({ group, member, select }: Props) {
   const { members } = group;
   const [shown, wish] = useChoice(member.id, members);
   if (members.length < 2) return <span class="spa-grow spa-note">{member.position}</span>;
+  const noun = NOUNS[group.kind];
   const at = members.findIndex(({ id }) => id === shown);
   const go = (position: number) => {
     const target = members[position];
@@ -22,10 +25,15 @@ export function MemberPicker({ group, member, select }: Props) {
   };
   return (
     <div class="spa-picker">
-      <Button icon="left" title="Previous failure" disabled={at === 0} onClick={() => go(at - 1)} />
+      <Button
+        icon="left"
+        title={`Previous ${noun}`}
+        disabled={at === 0}
+        onClick={() => go(at - 1)}
+      />
       <Button
         icon="right"
-        title="Next failure"
+        title={`Next ${noun}`}
         disabled={at === members.length - 1}
         onClick={() => go(at + 1)}
       />
@@ -34,13 +42,14 @@ export function MemberPicker({ group, member, select }: Props) {
         {members.length}
       </span>
       <select
-        aria-label="Failure in this group"
+        class="spa-field"
+        aria-label={`Chosen ${noun} of this group`}
         value={shown}
         onChange={(event) => go(event.currentTarget.selectedIndex)}
       >
         {members.map(({ id, position, record }, number) => (
           <option key={id} value={id}>
-            {position || `failure ${number + 1}`}
+            {position || `${noun} ${number + 1}`}
             {record && `: ${record}`}
           </option>
         ))}

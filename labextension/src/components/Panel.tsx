@@ -1,4 +1,4 @@
-import { useRef } from "preact/hooks";
+import { useRef, useState } from "preact/hooks";
 import { KernelContext, type Select, type Send } from "../host";
 import { containKeys, useFocusRescue } from "../keyboard";
 import type { PanelView } from "../view";
@@ -7,6 +7,7 @@ import { Checkpoint } from "./Checkpoint";
 import { Findings } from "./Findings";
 import { Groups } from "./Groups";
 import { Headline } from "./Headline";
+import { NextRun, nextRunSummary } from "./NextRun";
 import { Progress } from "./Progress";
 
 interface Props {
@@ -20,10 +21,14 @@ export function Panel({ view, select, send }: Props) {
   const { run, groups, group, member } = view;
   const root = useRef<HTMLElement>(null);
   useFocusRescue(root);
+  const [unfolded, setUnfolded] = useState(false);
   const busy = run.activity?.busy ?? false;
-  const quiet = groups.length === 0 && run.findings.length === 0 && !run.activity;
+  // A run with nothing to show keeps to one line, until its settings are asked for.
+  const empty = groups.length + run.findings.length + run.losses.length === 0 && !run.activity;
+  const quiet = empty && !unfolded;
+  const settings = send && empty && (nextRunSummary(run) || (unfolded && "Hide"));
   return (
-    <KernelContext.Provider value={send ? { send, busy } : null}>
+    <KernelContext.Provider value={send ? { send, busy, gutter: run.gutter } : null}>
       <section
         ref={root}
         class={`spa-panel ${run.marker}`}
@@ -33,14 +38,27 @@ export function Panel({ view, select, send }: Props) {
         tabIndex={-1}
         onKeyDown={containKeys}
       >
-        <Headline run={run} />
-        {group && <Groups run={run} groups={groups} chosen={group.id} select={select} />}
-        <ActivityBar activity={run.activity} />
+        <Headline run={run}>
+          {settings && (
+            <button
+              type="button"
+              class="spa-link"
+              title="Settings for the next run"
+              aria-expanded={unfolded}
+              onClick={() => setUnfolded(!unfolded)}
+            >
+              {settings}
+            </button>
+          )}
+        </Headline>
+        <Groups run={run} groups={groups} chosen={group?.id ?? null} select={select} />
+        <ActivityBar activity={run.activity} onStop={send && (() => send("stop", {}))} />
         {(run.status === "running" || busy) && <Progress stages={run.stages} />}
         {group && member && (
-          <Checkpoint key={group.id} group={group} member={member} select={select} />
+          <Checkpoint key={group.id} group={group} member={member} parts={view} select={select} />
         )}
         <Findings findings={run.findings} />
+        {!quiet && <NextRun run={run} />}
       </section>
     </KernelContext.Provider>
   );

@@ -1,9 +1,9 @@
 import { useState } from "preact/hooks";
-import type { Frame } from "../view";
+import type { Place } from "../view";
 import { ListBox } from "./ListBox";
 
 interface Props {
-  stack: Frame[];
+  stack: Place[];
   depth: number;
   onChoose: (depth: number) => void;
 }

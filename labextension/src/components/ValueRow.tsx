@@ -2,9 +2,16 @@ import type { ValueNode } from "../view";
 import { Icon } from "./Icon";
 import type { TreeRow } from "./ValueTree";
 
+const MARKS = {
+  varies: "Differs between the members of this group",
+  changed: "Set or altered by the latest step",
+};
+
+export type Mark = keyof typeof MARKS;
+
 interface Props {
   row: TreeRow;
-  varies: boolean;
+  mark: Mark | undefined;
   tabStop: boolean;
   onFocus: () => void;
   onToggle: () => void;
@@ -27,7 +34,7 @@ function describe({ type, size, children }: ValueNode): string {
   return `${type}, ${cut}${size.toLocaleString("en")}`;
 }
 
-export function ValueRow({ row, varies, tabStop, onFocus, onToggle }: Props) {
+export function ValueRow({ row, mark, tabStop, onFocus, onToggle }: Props) {
   const { node, level, open } = row;
   const expandable = node.children !== undefined || node.text.length > SHORT_TEXT;
   const kind = Object.hasOwn(KINDS, node.type) ? `spa-token-${KINDS[node.type]}` : "";
@@ -41,17 +48,18 @@ export function ValueRow({ row, varies, tabStop, onFocus, onToggle }: Props) {
       aria-expanded={expandable ? open : undefined}
       tabIndex={tabStop ? 0 : -1}
       data-item
+      data-mark={mark}
       onFocus={onFocus}
       // Dragging over a value to copy it must not fold it.
       onClick={() => getSelection()?.type !== "Range" && onToggle()}
     >
       <Icon name="right" />
-      <code class="spa-value-name spa-cut">{node.name}</code>
-      <code class="spa-note">=</code>
+      {node.name && <code class="spa-value-name spa-cut">{node.name}</code>}
+      {node.name && <code class="spa-note">=</code>}
       <code class={`${open && !node.children ? "spa-whole" : "spa-cut"} ${kind}`}>{node.text}</code>
-      {varies && (
-        <span class="spa-tag spa-varies" title="Differs between the failures of this group">
-          varies
+      {mark && (
+        <span class="spa-tag spa-marked" title={MARKS[mark]}>
+          {mark}
         </span>
       )}
       {node.missing && (

@@ -1,12 +1,14 @@
 import { useState } from "preact/hooks";
 import { itemsOf, moveFocus } from "../keyboard";
 import type { ValueNode } from "../view";
-import { ValueRow } from "./ValueRow";
+import { type Mark, ValueRow } from "./ValueRow";
 
 interface Props {
   label: string;
   values: ValueNode[];
-  varying?: string[];
+  /** The names of the values that carry `mark`. */
+  marked?: string[];
+  mark?: Mark;
   /** Whether the first value starts expanded. */
   expanded?: boolean;
 }
@@ -30,7 +32,7 @@ function visibleRows(nodes: ValueNode[], open: Set<string>, parent: TreeRow | nu
 }
 
 /** Values as a tree. Opening a value that has no parts shows its whole text. */
-export function ValueTree({ label, values, varying = [], expanded = false }: Props) {
+export function ValueTree({ label, values, marked = [], mark, expanded = false }: Props) {
   const [open, setOpen] = useState(new Set(expanded && values[0] ? [values[0].name] : []));
   const [focused, setFocused] = useState<string | null>(null);
   const rows = visibleRows(values, open, null);
@@ -62,7 +64,7 @@ export function ValueTree({ label, values, varying = [], expanded = false }: Pro
         <ValueRow
           key={row.path}
           row={row}
-          varies={row.level === 1 && varying.includes(row.node.name)}
+          mark={row.level === 1 && marked.includes(row.node.name) ? mark : undefined}
           tabStop={row === tabStop}
           onFocus={() => setFocused(row.path)}
           onToggle={() => toggle(row)}

@@ -6,7 +6,15 @@ import { Section } from "./Section";
 import { ValueTree } from "./ValueTree";
 import { WindowTable } from "./WindowTable";
 
-export function Window({ member }: { member: MemberView }) {
+interface Props {
+  member: MemberView;
+  hit: boolean;
+  /** The record that a replay of this window is on. */
+  replaying: number | undefined;
+}
+
+export function Window(props: Props) {
+  const { member, replaying } = props;
   const kernel = useContext(KernelContext);
   if (member.window.length === 0) return null;
   const fetch = member.incomplete && kernel && (
@@ -19,21 +27,33 @@ export function Window({ member }: { member: MemberView }) {
       Fetch the rest
     </Button>
   );
-  const note = `around ${member.position}${member.incomplete ? " (incomplete)" : ""}`;
+  const around = `around ${member.position}${member.incomplete ? " (incomplete)" : ""}`;
+  const note = replaying === undefined ? around : "click a record, or press Enter, to replay it";
   return (
     <Section title="Window" note={note} tools={fetch}>
-      <Records key={member.id} member={member} />
+      <Records key={member.id} {...props} />
     </Section>
   );
 }
 
-function Records({ member }: { member: MemberView }) {
+function Records({ member, hit, replaying }: Props) {
+  const kernel = useContext(KernelContext);
+  const replay = (index: number) => kernel?.send("replay_record", { index, step: null });
   const [chosen, choose] = useState<number | null>(null);
   const rows = member.window;
   const row = rows.find(({ index }) => index === chosen) ?? rows.find(({ failing }) => failing);
   return (
     <>
-      <WindowTable columns={member.columns} rows={rows} chosen={row?.index} onChoose={choose} />
+      <WindowTable
+        label="Records of the window"
+        hit={hit}
+        replaying={replaying}
+        onActivate={replaying === undefined ? undefined : replay}
+        columns={member.columns}
+        rows={rows}
+        chosen={row?.index}
+        onChoose={choose}
+      />
       {row && (
         <div class="spa-record">
           <ValueTree key={row.index} label="Chosen record" values={[row.value]} expanded />

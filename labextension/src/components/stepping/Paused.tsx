@@ -1,0 +1,61 @@
+import { useContext } from "preact/hooks";
+import { KernelContext } from "../../host";
+import { linesAt, localsAt, type Stop } from "../../replay";
+import type { SourceLine, ValueNode } from "../../view";
+import { ErrorMessage } from "../ErrorMessage";
+import { Remark } from "../Remark";
+import { Section } from "../Section";
+import { Source } from "../Source";
+import { Stack } from "../Stack";
+import { ValueTree } from "../ValueTree";
+
+interface Props {
+  stop: Stop;
+  listing: SourceLine[];
+  scope: ValueNode[];
+}
+
+/** One stop. What comes and goes between steps is below the source, which then stays still. */
+export function Paused({ stop, listing, scope }: Props) {
+  const kernel = useContext(KernelContext);
+  const place = stop.stack[stop.depth];
+  const values = localsAt(stop, scope);
+  return (
+    <>
+      {place && (
+        <div class="spa-frames">
+          <Stack
+            stack={stop.stack}
+            depth={stop.depth}
+            onChoose={(depth) => kernel?.send("select_frame", { depth })}
+          />
+          <Source
+            key={`${place.file}:${listing[0]?.number}`}
+            place={place}
+            lines={linesAt(stop, listing)}
+          />
+        </div>
+      )}
+      {stop.omittedFrames > 0 && (
+        <div class="spa-empty">Frames left out of this deep stack: {stop.omittedFrames}</div>
+      )}
+      {stop.error && <ErrorMessage {...stop.error} />}
+      {stop.note && (
+        <Remark icon="hint" label="About this stop">
+          {stop.note}
+        </Remark>
+      )}
+      {stop.returned && (
+        <div class="spa-returned">
+          <span class="spa-note">Returned</span>
+          <ValueTree label="Returned" values={[stop.returned]} />
+        </div>
+      )}
+      {values.length > 0 && (
+        <Section title={place ? "Locals" : "Given"} note={place?.function}>
+          <ValueTree label="Replayed locals" values={values} marked={stop.changed} mark="changed" />
+        </Section>
+      )}
+    </>
+  );
+}

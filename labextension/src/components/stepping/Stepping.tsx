@@ -1,0 +1,60 @@
+import { useContext } from "preact/hooks";
+import { KernelContext } from "../../host";
+import type { Replay, ReplayParts } from "../../replay";
+import { ActivityBar } from "../ActivityBar";
+import { Remark } from "../Remark";
+import { Section } from "../Section";
+import { ValueTree } from "../ValueTree";
+import { Console } from "./Console";
+import { Paused } from "./Paused";
+import { Printed } from "./Printed";
+import { RecordGrid } from "./RecordGrid";
+import { Toolbar } from "./Toolbar";
+
+const LOADING = { text: "Loading the code and the records…", busy: true, failed: false };
+
+/** An open replay: its controls, where it stands, and what it has produced. */
+export function Stepping({ replay, parts }: { replay: Replay; parts: ReplayParts }) {
+  const kernel = useContext(KernelContext);
+  const { stop } = parts;
+  if (!stop) {
+    const cancel = () => kernel?.send("close_stepper", {});
+    return <ActivityBar activity={replay.activity ?? LOADING} onStop={cancel} />;
+  }
+  const { result } = replay;
+  const busy = replay.activity?.busy ?? false;
+  return (
+    <div class="spa-stepping" role="group" aria-label="Replay" data-paused={!stop.error}>
+      <Toolbar stop={stop} busy={busy} />
+      <div class="spa-bar spa-standing">
+        <span class="spa-tally" aria-live="polite">
+          {stop.sentence}
+        </span>
+        <span class="spa-note">
+          Running {replay.currentCode ? "your current code" : "your code"} in this kernel; side
+          effects repeat.
+        </span>
+      </div>
+      <ActivityBar activity={replay.activity} />
+      {replay.divergence && (
+        <Remark icon="warning" label="The replay differs">
+          {replay.divergence}
+        </Remark>
+      )}
+      {result && (
+        <Section title="Action result" note={result.scope}>
+          <ValueTree label="Action result" values={[result.value]} />
+          {result.printed && <Printed text={result.printed} />}
+        </Section>
+      )}
+      <Paused stop={stop} listing={parts.listing ?? []} scope={parts.scope ?? []} />
+      {parts.printed && (
+        <Section title="Output" note="printed so far">
+          <Printed text={parts.printed} />
+        </Section>
+      )}
+      <Console entries={parts.entries ?? []} stop={stop} />
+      <RecordGrid grid={parts.grid} stale={replay.gridIsStale} stop={stop} busy={busy} />
+    </div>
+  );
+}
