@@ -37,6 +37,8 @@ export interface Kernel {
   send: Send;
   /** Whether a Spark job that the panel started is running; no other starts meanwhile. */
   busy: boolean;
+  /** Whether the cell is running. Commands then wait for it to end. */
+  running: boolean;
   gutter: Breakpoint[];
 }
 

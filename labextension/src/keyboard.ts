@@ -39,7 +39,7 @@ export function containKeys(event: KeyboardEvent): void {
  */
 export function usePanelKeys(
   anchor: RefObject<HTMLElement | null>,
-  onKey: (name: string) => boolean,
+  onKey: (name: string, held: boolean) => boolean,
 ): void {
   const latest = useRef(onKey);
   latest.current = onKey;
@@ -49,7 +49,7 @@ export function usePanelKeys(
       const typing = (event.target as Element).matches("input:not([type=checkbox]), select");
       if (typing || event.ctrlKey || event.metaKey || event.altKey) return;
       const name = (event.shiftKey ? "Shift+" : "") + event.key.toUpperCase();
-      if (latest.current(name)) event.preventDefault();
+      if (latest.current(name, event.repeat)) event.preventDefault();
     };
     panel?.addEventListener("keydown", listener);
     return () => panel?.removeEventListener("keydown", listener);

@@ -2,10 +2,11 @@
 import type { Render } from "@anywidget/types";
 import { render as draw } from "preact";
 import { Panel } from "./components/Panel";
+import { Reserve, type ReserveParts } from "./reserve";
 import type { PanelView } from "./view";
 
 const PARTS = [
-  ...(["run", "groups", "group", "member"] as const),
+  ...(["run", "groups", "group", "member", "spare_groups", "spare_members"] as const),
   ...(["replay", "stop", "listing", "scope", "printed", "entries", "grid"] as const),
 ];
 
@@ -16,14 +17,18 @@ function hidingRule(marker: string): string {
   return `${sameCell}, ${copy}:not(.jp-OutputArea *) { display: none !important; }`;
 }
 
-const render: Render<PanelView> = ({ model, el }) => {
+const render: Render<PanelView & ReserveParts> = ({ model, el }) => {
   const send = (command: string, args: object) => model.send({ command, arguments: args });
-  const select = (group: string, checkpoint: string | null) =>
+  const reserve = new Reserve();
+  const select = (group: string, checkpoint: string | null) => {
     send("select", { group, checkpoint });
+    reserve.choose(group, checkpoint);
+    update();
+  };
 
   const update = () => {
     const parts = PARTS.map((part) => [part, model.get(part)]);
-    const view: PanelView = Object.fromEntries(parts);
+    const view = reserve.fill(Object.fromEntries(parts));
     draw(
       <>
         <style>{hidingRule(view.run.marker)}</style>

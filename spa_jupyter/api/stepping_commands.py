@@ -2,8 +2,8 @@
 
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -27,7 +27,7 @@ _WHILE_BUSY = {
     _CLOSE: "",
 }
 # A quick command sends one message, its result.
-_SECONDS_UNTIL_BUSY = 0.25
+_SECONDS_UNTIL_BUSY = 0.15
 
 
 class SteppingCommands:
@@ -35,7 +35,7 @@ class SteppingCommands:
 
     def __init__(self, panel: Panel, replayable_of: Callable[[str], Replayable]) -> None:
         self._panel, self._replayable_of = panel, replayable_of
-        self._lock = threading.RLock()
+        self._lock = threading.Condition()
         self._waiting: deque[tuple[str, Mapping[str, Any]]] = deque()
         self._working = False
         self._wanted = True
@@ -46,7 +46,7 @@ class SteppingCommands:
         self._masker = Masker()
 
     def handle(self, command: str, arguments: Mapping[str, object]) -> bool:
-        """Queue the command and return at once. False if it is not a stepping command."""
+        """Start or queue the command. False if it is not a stepping command."""
         if command not in _WHILE_BUSY:
             return False
         with self._lock:
@@ -55,41 +55,51 @@ class SteppingCommands:
                 self._wanted = False
                 self._show(ReplayData(str(arguments["checkpoint"])) if command == _OPEN else None)
             self._waiting.append((command, arguments))
-            if not self._working:
-                self._working = True
-                threading.Thread(target=self._work, name="spa-stepping", daemon=True).start()
+            if self._working:
+                return True
+            self._working = True
+            threading.Thread(target=self._work, name="spa-stepping", daemon=True).start()
+            # A result that goes out before the kernel's "idle" is drawn sooner.
+            done = self._lock.wait_for(lambda: not self._working, _SECONDS_UNTIL_BUSY)
+            if not done and self._shown is not None:
+                self._show(_busy_with(command, self._shown))
         return True
 
     def close(self) -> None:
-        """Close the open stepper, if any, without waiting for its code to stop."""
-        with self._lock:
-            if self._shown is not None:
-                self.handle(_CLOSE, {})
+        """Close the open stepper, if any. Code that is still running is not waited for."""
+        if self._shown is not None:
+            self.handle(_CLOSE, {})
 
     def _work(self) -> None:
         while True:
             with self._lock:
                 if not self._waiting:
                     self._working = False
+                    self._lock.notify_all()
                     return
                 command, arguments = self._waiting.popleft()
                 before, self._wanted = self._shown, True
             with contained("answer a stepping command"):
-                if command in (_OPEN, _CLOSE) and self._stepper is not None:
-                    stepper, self._stepper, self._masker = self._stepper, None, Masker()
-                    stepper.close()
+                if command in (_OPEN, _CLOSE):
+                    self._close_stepper()
                 if before is not None:
                     self._answer(command, arguments, replace(before, activity=None))
 
+    def _close_stepper(self) -> None:
+        stepper, self._stepper, self._masker = self._stepper, None, Masker()
+        if stepper is not None:
+            stepper.close()
+
     def _answer(self, command: str, arguments: Mapping[str, Any], replay: ReplayData) -> None:
-        with self._showing_if_slow(replace(replay, activity=Activity(_WHILE_BUSY[command], True))):
-            try:
-                replay = self._perform(command, arguments, replay)
-            except Exception as error:
-                replay = replace(replay, activity=Activity(self._explain(error), failed=True))
+        try:
+            replay = self._perform(command, arguments, replay)
+        except Exception as error:
+            replay = replace(replay, activity=Activity(self._explain(error), failed=True))
+        replay = replace(replay, stepper=self._stepper.data if self._stepper else None)
         with self._lock:
             if self._wanted:
-                self._show(replace(replay, stepper=self._stepper.data if self._stepper else None))
+                more = self._waiting and replay.activity is None
+                self._show(_busy_with(self._waiting[0][0], replay) if more else replay)
 
     def _perform(self, command: str, arguments: Mapping[str, Any], old: ReplayData) -> ReplayData:
         if command == _OPEN:
@@ -126,22 +136,10 @@ class SteppingCommands:
             return message
         return f"The replay failed. {error_line(type(error).__name__, message, 300)}"
 
-    @contextmanager
-    def _showing_if_slow(self, busy: ReplayData) -> Iterator[None]:
-        done = threading.Event()
-
-        def watch() -> None:
-            if not done.wait(_SECONDS_UNTIL_BUSY):
-                with self._lock, contained("draw the replay"):
-                    if self._wanted and not done.is_set():
-                        self._show(busy)
-
-        threading.Thread(target=watch, name="spa-stepping", daemon=True).start()
-        try:
-            yield
-        finally:
-            done.set()
-
     def _show(self, replay: ReplayData | None) -> None:
         self._shown = replay
         self._panel.show_replay(replay)
+
+
+def _busy_with(command: str, replay: ReplayData) -> ReplayData:
+    return replace(replay, activity=Activity(_WHILE_BUSY[command], busy=True))

@@ -78,9 +78,11 @@ class Camera:
             {name: previewer.sketch(value) for name, value in scope.items()} for scope in scopes
         )
         # Secrets are learnt from all frames before any frame is shown.
-        for scope in sketches:
+        for depth, scope in enumerate(sketches):
+            known = before.sketches[depth] if before and depth < len(before.sketches) else {}
             for name, sketch in scope.items():
-                previewer.masker.learn(sketch, name)
+                if known.get(name) != sketch:
+                    previewer.masker.learn(sketch, name)
         shown, live = [], []
         for depth, at in enumerate(positions):
             place = self._place(at, event.kind in _SPANNED or at is not positions[-1])

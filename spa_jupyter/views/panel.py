@@ -14,6 +14,7 @@ from spa_jupyter.model.stepping import ReplayData
 from spa_jupyter.views import view_model
 from spa_jupyter.views.phrases import exceeded
 from spa_jupyter.views.replay_view import ReplayView
+from spa_jupyter.views.reserve import Reserve
 from spa_jupyter.views.text import headline
 
 _ASSETS = Path(__file__).with_name("assets")
@@ -29,6 +30,8 @@ class Panel(anywidget.AnyWidget):
     groups = traitlets.Any().tag(sync=True)
     group = traitlets.Any().tag(sync=True)
     member = traitlets.Any().tag(sync=True)
+    spare_groups = traitlets.Any().tag(sync=True)
+    spare_members = traitlets.Any().tag(sync=True)
     replay = traitlets.Any().tag(sync=True)
     stop = traitlets.Any().tag(sync=True)
     listing = traitlets.Any().tag(sync=True)
@@ -46,7 +49,7 @@ class Panel(anywidget.AnyWidget):
         self._group: GroupData | None = None
         self._member: CheckpointData | None = None
         self._chosen: tuple[object, object] | None = None
-        self._replay_view = ReplayView()
+        self._replay_view, self._reserve = ReplayView(), Reserve()
         super().__init__(**self._state(run, None))
         self.on_msg(self._receive)
 
@@ -96,6 +99,7 @@ class Panel(anywidget.AnyWidget):
             "run": view_model.run_view(run, activity),
             "groups": view_model.group_list(run),
             **self._selection(),
+            **self._reserve.changes(run),
         }
 
     def _selection(self) -> dict[str, object]:

@@ -104,10 +104,11 @@ def loss_sentences(ignored: IgnoredData) -> list[str]:
     said = Counter(sorted(ignored.losses, key=lambda loss: not loss.over))
     sentences = []
     for loss, times in list(said.items())[:_MOST_LOSS_SENTENCES]:
-        notes = [one_line(loss.where, 120), f"{times:,} times" if times > 1 else ""]
+        notes = (one_line(loss.where, 120), f"{times:,} times" if times > 1 else "")
+        label = ", ".join(filter(None, notes))
         sentence = one_line(loss.sentence, 600)
         sentence += f" That is {limit(loss)}." if loss.over else ""
-        sentences.append(sentence + (f" ({', '.join(filter(None, notes))})" if any(notes) else ""))
+        sentences.append(f"{label}: {sentence}" if label else sentence)
     if rest := list(said.items())[_MOST_LOSS_SENTENCES:]:
         actions = counted(sum(times for _, times in rest), "more action")
         records = counted(sum(loss.count * times for loss, times in rest), "record")

@@ -4,7 +4,15 @@ from dataclasses import replace
 import pytest
 from sample_runs import PARSE, failed_run, group
 
-from spa_jupyter.model.failures import CheckpointData, Finding, FrameData, InputRecord, LinkedError
+from spa_jupyter.model.failures import (
+    CheckpointData,
+    Finding,
+    FrameData,
+    GroupKind,
+    InputRecord,
+    LinkedError,
+)
+from spa_jupyter.model.ignoring import IgnoredData, Loss
 from spa_jupyter.model.runs import RunData, Status
 from spa_jupyter.model.values import Preview, Value
 from spa_jupyter.views.static import checkpoint_bundle, group_bundle, static_bundle
@@ -31,7 +39,10 @@ def run_made_of(text, size=1):
         error_type=text, message=text, hint=text, stack=frames, members=(member,) * size
     )
     findings = (Finding(text, text, text),) * size
-    return failed_run(id=text, groups=(failures,) * 10 * size, findings=findings)
+    watched = replace(failures, kind=GroupKind.WATCHPOINT)
+    dropped = IgnoredData(1, 1, True, (failures,), (Loss(text, text, 1, 1, 0, True, text, text),))
+    groups = (failures,) * 10 * size
+    return failed_run(id=text, groups=groups, findings=findings, hits=(watched,), ignored=dropped)
 
 
 def bundles(run):
@@ -48,7 +59,7 @@ def test_markup_stays_text_everywhere():
 @pytest.mark.parametrize("text", ["word ", '"', "😀", "1+"])
 def test_size_is_bounded_for_a_thousand_groups_of_a_hundred(text):
     for bundle in bundles(run_made_of(text * 300, size=100)):
-        assert len(json.dumps(bundle, ensure_ascii=False).encode()) < 170_000
+        assert len(json.dumps(bundle, ensure_ascii=False).encode()) < 200_000
 
 
 def test_failure_is_marked_without_any_style_sheet():

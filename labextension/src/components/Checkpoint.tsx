@@ -7,6 +7,7 @@ import { Captured } from "./Captured";
 import { Locate } from "./Locate";
 import { MemberPicker } from "./MemberPicker";
 import { Section } from "./Section";
+import { Steady } from "./Steady";
 import { Stepping } from "./stepping/Stepping";
 import { WatchedRecords } from "./WatchedRecords";
 import { Window } from "./Window";
@@ -25,7 +26,11 @@ export function Checkpoint({ group, member, parts, select }: Props) {
   const stop = replay && parts.stop;
   const hit = group.kind === "breakpoint" || group.kind === "watchpoint";
   const offered = kernel && member.replayable && (!replay || (!stop && replay.activity?.failed));
-  const captured = <Captured group={group} member={member} />;
+  const captured = (
+    <Steady on={[group, member]}>
+      <Captured group={group} member={member} />
+    </Steady>
+  );
   const diverged = Boolean(replay?.divergence);
   return (
     <div class="spa-checkpoint" data-paused={hit}>
@@ -33,7 +38,11 @@ export function Checkpoint({ group, member, parts, select }: Props) {
         <WatchedRecords group={group} table={group.table} member={member} select={select} />
       )}
       <div class="spa-bar">
-        {!group.table && <MemberPicker group={group} member={member} select={select} />}
+        {!group.table && (
+          <Steady on={[group, member]}>
+            <MemberPicker group={group} member={member} select={select} />
+          </Steady>
+        )}
         <Locate member={member} />
         {offered && (
           <span class="spa-offer">
@@ -45,7 +54,10 @@ export function Checkpoint({ group, member, parts, select }: Props) {
             >
               Step through
             </Button>
-            <span class="spa-note">Runs your code in this kernel; side effects repeat.</span>
+            <span class="spa-note">
+              Runs your code in this kernel{kernel.running && ", once the cell has ended"}; side
+              effects repeat.
+            </span>
           </span>
         )}
       </div>
@@ -57,7 +69,9 @@ export function Checkpoint({ group, member, parts, select }: Props) {
         </Section>
       )}
       {(!group.table || member.window.length > 1) && (
-        <Window member={member} hit={hit} replaying={stop?.index} />
+        <Steady on={[member, stop?.index]}>
+          <Window member={member} hit={hit} replaying={stop?.index} />
+        </Steady>
       )}
     </div>
   );

@@ -40,11 +40,11 @@ function Bar({ bar }: { bar: LossBar }) {
       <span>
         {bar.figures}, <span class="spa-verdict">{bar.verdict}</span>{" "}
         {bar.calls > 1 && (
-          <span class="spa-tag">worst of {bar.calls.toLocaleString("en")} runs</span>
+          <span class="spa-tag">worst of {bar.calls.toLocaleString("en")} calls</span>
         )}{" "}
         {!bar.exact && (
           <span class="spa-tag" title={INEXACT}>
-            calls, not rows
+            inexact
           </span>
         )}
       </span>

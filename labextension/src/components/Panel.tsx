@@ -1,4 +1,4 @@
-import { useRef, useState } from "preact/hooks";
+import { useMemo, useRef, useState } from "preact/hooks";
 import { KernelContext, type Select, type Send } from "../host";
 import { containKeys, useFocusRescue } from "../keyboard";
 import type { PanelView } from "../view";
@@ -9,6 +9,7 @@ import { Groups } from "./Groups";
 import { Headline } from "./Headline";
 import { NextRun, nextRunSummary } from "./NextRun";
 import { Progress } from "./Progress";
+import { Steady } from "./Steady";
 
 interface Props {
   view: PanelView;
@@ -23,12 +24,18 @@ export function Panel({ view, select, send }: Props) {
   useFocusRescue(root);
   const [unfolded, setUnfolded] = useState(false);
   const busy = run.activity?.busy ?? false;
+  const { gutter } = run;
+  const running = run.status === "running";
+  const kernel = useMemo(
+    () => (send ? { send, busy, running, gutter } : null),
+    [send, busy, running, gutter],
+  );
   // A run with nothing to show keeps to one line, until its settings are asked for.
   const empty = groups.length + run.findings.length + run.losses.length === 0 && !run.activity;
   const quiet = empty && !unfolded;
   const settings = send && empty && (nextRunSummary(run) || (unfolded && "Hide"));
   return (
-    <KernelContext.Provider value={send ? { send, busy, gutter: run.gutter } : null}>
+    <KernelContext.Provider value={kernel}>
       <section
         ref={root}
         class={`spa-panel ${run.marker}`}
@@ -51,14 +58,20 @@ export function Panel({ view, select, send }: Props) {
             </button>
           )}
         </Headline>
-        <Groups run={run} groups={groups} chosen={group?.id ?? null} select={select} />
+        <Steady on={[run, groups, group]}>
+          <Groups run={run} groups={groups} chosen={group?.id ?? null} select={select} />
+        </Steady>
         <ActivityBar activity={run.activity} onStop={send && (() => send("stop", {}))} />
-        {(run.status === "running" || busy) && <Progress stages={run.stages} />}
+        {(running || busy) && <Progress stages={run.stages} />}
         {group && member && (
           <Checkpoint key={group.id} group={group} member={member} parts={view} select={select} />
         )}
         <Findings findings={run.findings} />
-        {!quiet && <NextRun run={run} />}
+        {!quiet && (
+          <Steady on={[run]}>
+            <NextRun run={run} />
+          </Steady>
+        )}
       </section>
     </KernelContext.Provider>
   );

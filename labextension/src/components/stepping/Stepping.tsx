@@ -4,6 +4,7 @@ import type { Replay, ReplayParts } from "../../replay";
 import { ActivityBar } from "../ActivityBar";
 import { Remark } from "../Remark";
 import { Section } from "../Section";
+import { Steady } from "../Steady";
 import { ValueTree } from "../ValueTree";
 import { Console } from "./Console";
 import { Paused } from "./Paused";
@@ -25,7 +26,9 @@ export function Stepping({ replay, parts }: { replay: Replay; parts: ReplayParts
   const busy = replay.activity?.busy ?? false;
   return (
     <div class="spa-stepping" role="group" aria-label="Replay" data-paused={!stop.error}>
-      <Toolbar stop={stop} busy={busy} />
+      <Steady on={[stop.canGoBack, stop.kind === "end", busy]}>
+        <Toolbar stop={stop} busy={busy} />
+      </Steady>
       <div class="spa-bar spa-standing">
         <span class="spa-tally" aria-live="polite">
           {stop.sentence}
@@ -41,20 +44,24 @@ export function Stepping({ replay, parts }: { replay: Replay; parts: ReplayParts
           {replay.divergence}
         </Remark>
       )}
+      <Paused stop={stop} listing={parts.listing ?? []} scope={parts.scope ?? []} />
       {result && (
         <Section title="Action result" note={result.scope}>
           <ValueTree label="Action result" values={[result.value]} />
           {result.printed && <Printed text={result.printed} />}
         </Section>
       )}
-      <Paused stop={stop} listing={parts.listing ?? []} scope={parts.scope ?? []} />
       {parts.printed && (
         <Section title="Output" note="printed so far">
           <Printed text={parts.printed} />
         </Section>
       )}
-      <Console entries={parts.entries ?? []} stop={stop} />
-      <RecordGrid grid={parts.grid} stale={replay.gridIsStale} stop={stop} busy={busy} />
+      <Steady on={[parts.entries, stop.depth, stop.stack[stop.depth]?.function]}>
+        <Console entries={parts.entries ?? []} stop={stop} />
+      </Steady>
+      <Steady on={[parts.grid, replay.gridIsStale, stop.index, stop.step, busy]}>
+        <RecordGrid grid={parts.grid} stale={replay.gridIsStale} stop={stop} busy={busy} />
+      </Steady>
     </div>
   );
 }

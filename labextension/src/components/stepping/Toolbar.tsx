@@ -26,14 +26,13 @@ export function Toolbar({ stop, busy }: { stop: Stop; busy: boolean }) {
   useLayoutEffect(() => {
     // Loading can take seconds, in which the user may have gone on to type elsewhere.
     const active = document.activeElement;
-    if (active !== document.body && !bar.current?.closest(".spa-panel")?.contains(active)) return;
+    if (active !== document.body && active !== bar.current?.closest(".spa-panel")) return;
     bar.current
       ?.querySelector<HTMLElement>("[aria-keyshortcuts=N]")
       ?.focus({ preventScroll: true });
   }, []);
 
   const possible = (move: Move) => {
-    if (busy) return false;
     if (move === "step_back") return stop.canGoBack;
     return stop.kind !== "end" || move === "restart" || move === "to_action_result";
   };
@@ -43,9 +42,11 @@ export function Toolbar({ stop, busy }: { stop: Stop; busy: boolean }) {
   };
   const close = () => kernel?.send("close_stepper", {});
 
-  usePanelKeys(bar, (name) => {
+  usePanelKeys(bar, (name, held) => {
+    // Steps queue, so a key held during a slow one would pile them up.
+    if (held && busy) return false;
     const [move] = MOVES.find(([, key]) => key === name) ?? [];
-    if (move && possible(move)) make(move);
+    if (move) make(move);
     else if (name === "L") setLibraries(!libraries);
     else if (name === "Q") close();
     else return false;
