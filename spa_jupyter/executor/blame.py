@@ -1,7 +1,8 @@
 """What a guard knows at the moment that a call fails."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, NoReturn
+from dataclasses import dataclass
+from typing import Any, NoReturn
 
 from pyspark.util import fail_on_stopiteration
 
@@ -10,7 +11,8 @@ from .wire import WireSite
 NOT_THE_RECORDS_FAULT = (ImportError, MemoryError)
 
 
-class Blame(NamedTuple):
+@dataclass(frozen=True)
+class Blame:
     site: WireSite
     index: int
     arguments: tuple[Any, ...]
@@ -32,7 +34,7 @@ def is_records_fault(error: BaseException) -> bool:
 
 
 def reraise(error: BaseException) -> NoReturn:
-    """Raise as PySpark's own wrapper does: a StopIteration must not pass for the end of the data."""
+    """Raise as PySpark's wrapper does: a StopIteration must not pass for the end of the data."""
 
     def throw() -> None:
         raise error

@@ -87,7 +87,12 @@ class Capture:
             root = root.__context__
             linked.append(("was being handled", root))
         checkpoint["chain"] = [
-            (relation, type(link).__name__, self.packer.text(link), self._frames(calls, with_locals))
+            (
+                relation,
+                type(link).__name__,
+                self.packer.text(link),
+                self._frames(calls, with_locals),
+            )
             for relation, link in linked
             if (calls := calls_of(link)) and not type(link).__module__.startswith("pyspark")
         ]
@@ -109,7 +114,9 @@ class Capture:
             window_start=blame.index if blame else 0,
             window=window,
             window_is_whole=True,
-            arguments=[self._argument(value, window[0]) for value in blame.arguments] if blame else [],
+            arguments=[self._argument(value, window[0]) for value in blame.arguments]
+            if blame
+            else [],
             frames=self._frames(stack, with_locals),
             chain=[],
         )

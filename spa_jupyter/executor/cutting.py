@@ -11,7 +11,8 @@ LARGE = 100
 _SEARCHED_FOR_RECORD = 1_000_000
 _DEEPEST = 6
 _SEQUENCES: tuple[Any, ...] = (list, tuple, deque, set, frozenset)
-_REWINDABLE = tuple({type(iter(seq)) for seq in ([], (), range(0), "", "é", b"")})
+_SAMPLES: tuple[Iterable[Any], ...] = ([], (), range(0), "", "é", b"")
+_REWINDABLE = tuple({type(iter(sample)) for sample in _SAMPLES})
 NO_PIVOT = object()
 
 

@@ -1,5 +1,8 @@
 """Counts, groups and samples the records that a task drops."""
 
+import pickle
+import zlib
+from collections import defaultdict
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -8,7 +11,7 @@ from .capture import Capture, error_signature
 from .chains import calls_of, causes
 from .packing import UNLIMITED, Packer
 from .sketches import Patience
-from .wire import Tally, WireCheckpoint, WireGroup, WireSite
+from .wire import Reject, Tally, WireCheckpoint, WireGroup, WireSite
 
 if TYPE_CHECKING:
     from .task import Task
@@ -16,6 +19,7 @@ if TYPE_CHECKING:
 _MOST_CHECKPOINTS = 500
 """For each task, beyond the first of each group."""
 _BUDGET_FOR_REJECTS = 4_000_000
+_REJECTS_PER_CHUNK = 1000
 
 
 class Drops:
@@ -29,6 +33,7 @@ class Drops:
         self._known: dict[tuple[Any, ...], tuple[Tally, WireGroup, list[int]]] = {}
         self._last_index: dict[tuple[str, str], list[int]] = {}
         self._code: list[Any] = []
+        self._rejects: dict[str, list[Reject]] = defaultdict(list)
         self._rejects_left = task.orders.rejects
         self._checkpoints_left = _MOST_CHECKPOINTS
         # Several UDFs in one worker see the same rows, and a row counts once.
@@ -72,14 +77,23 @@ class Drops:
             with self._task.contained():
                 root = error if error.__cause__ is None else causes(error)[-1]
                 signature, message = group["outline"]["signature"], self._packer.text(root)
-                tally["rejects"].append((index, signature, message, self._packer.record(record())))
+                pending = self._rejects[tally["place"]]
+                pending.append((index, signature, message, self._packer.record(record())))
+                if len(pending) == _REJECTS_PER_CHUNK:
+                    self._flush(tally)
 
     @property
     def fingerprint(self) -> int:
         return hash(frozenset(self._rows or ()))
 
     def tallies(self) -> list[Tally]:
+        for tally in self._tallies.values():
+            self._flush(tally)
         return list(self._tallies.values())
+
+    def _flush(self, tally: Tally) -> None:
+        if pending := self._rejects.pop(tally["place"], None):
+            tally["rejects"].append(zlib.compress(pickle.dumps(pending), 1))
 
     def _meet(
         self, key: tuple[Any, ...], error: BaseException, site: WireSite

@@ -27,18 +27,25 @@ _BODIES = {
 
 
 @cache
-def _loop(shapes: tuple[Shape, ...], feeds: bool) -> CodeType:
+def _loop(shapes: tuple[Shape, ...], feeds: bool) -> tuple[CodeType, dict[int, int]]:
+    """The code, and which step each of its lines belongs to."""
+    step_on_line = {}
     names = "".join(f", f{k}" for k in range(len(shapes)))
-    lines = [f"def loop(source, ended, failed, unpacked, waiting, feed{names}):", " for v in source:"]
+    lines = [
+        f"def loop(source, ended, failed, unpacked, waiting, feed{names}):",
+        " for v in source:",
+    ]
     if feeds:
         lines.append("  if waiting: feed(v)")
     for k, shape in enumerate(shapes):
         lines.append("  try:")
-        lines += [f"   {line.format(k=k)}" for line in _BODIES[shape]]
+        for line in _BODIES[shape]:
+            lines.append(f"   {line.format(k=k)}")
+            step_on_line[len(lines)] = k
         # `failed` returns only if it has dropped the value.
         lines += ["  except BaseException as error:", f"   failed(error, {k}, v)", "   continue"]
     lines += ["  yield v", " ended.append(True)"]
-    return compile("\n".join(lines), f"{SHIPPED_PREFIX}/loop", "exec")
+    return compile("\n".join(lines), f"{SHIPPED_PREFIX}/loop", "exec"), step_on_line
 
 
 def restartable(start: Callable[[list[bool]], Iterator[Any]]) -> Iterator[Any]:
@@ -63,9 +70,12 @@ def fuse(
     feed: Callable[[Any], None],
 ) -> Iterator[Any]:
     """Apply steps of which only the last may be a flat one."""
-    namespace: dict[str, Any] = {"repeat": repeat}
-    exec(_loop(shapes, waiting is not None), namespace)
+    code, step_on_line = _loop(shapes, waiting is not None)
+    namespace: dict[str, Any] = {"repeat": repeat, "step_on_line": step_on_line}
+    exec(code, namespace)
     loop = namespace["loop"]
-    output = restartable(lambda ended: loop(source, ended, failed, unpacked, waiting, feed, *functions))
+    output = restartable(
+        lambda ended: loop(source, ended, failed, unpacked, waiting, feed, *functions)
+    )
     # The same `chain` as in PySpark's flatMap, so it behaves the same after an error.
     return chain.from_iterable(output) if shapes[-1] in FLAT else output

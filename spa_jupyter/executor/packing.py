@@ -120,7 +120,9 @@ class Packer:
             try:
                 return _dumps(_PlainPickler, value, limit), True, None
             except _NotPlain:
-                live = self._patience.call(value, "pickle", lambda: _dumps(_LivePickler, value, limit))
+                live = self._patience.call(
+                    value, "pickle", lambda: _dumps(_LivePickler, value, limit)
+                )
                 return live, False, None
         except _TooLarge:
             return None, False, TOO_LARGE
@@ -146,4 +148,6 @@ def _shortened(sketch: Sketch) -> Sketch:
 
 
 def _cost(data: bytes) -> int:
-    return len(data) if len(data) < 200 or len(data) > _LARGEST_RECORD else len(zlib.compress(data, 1))
+    return (
+        len(data) if len(data) < 200 or len(data) > _LARGEST_RECORD else len(zlib.compress(data, 1))
+    )

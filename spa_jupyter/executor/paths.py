@@ -7,7 +7,7 @@ from functools import cache
 import py4j
 import pyspark
 
-_SPARK = tuple(os.path.dirname(module.__file__) + os.sep for module in (pyspark, py4j))
+_SPARK = tuple(os.path.dirname(module.__file__ or "") + os.sep for module in (pyspark, py4j))
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib") + os.sep
 SHIPPED_PREFIX = "<spa>"
 # On the driver this is the installed package; on a worker the modules have no files.

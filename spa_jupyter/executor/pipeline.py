@@ -12,6 +12,7 @@ from enum import Enum
 from typing import Any
 
 from .paths import is_library, is_spark
+from .wire import WATCH, Watch
 
 DEFINITION = "_spa_definition"
 """The attribute in which the driver notes (serial, operation, file, line) on Spark's closures."""
@@ -76,13 +77,17 @@ def spark_name(function: object) -> str:
     return ""
 
 
+def watch_of(function: object) -> Watch | None:
+    return vars(function).get(WATCH) if type(function) is types.FunctionType else None
+
+
 def function_name(function: object) -> str:
     name = getattr(function, "__name__", None)
     return name if isinstance(name, str) else type(function).__name__
 
 
 def made_by_library(function: object) -> bool:
-    """A guess for when nobody saw who supplied `function`: users cannot name a library's closure."""
+    """A guess, where nobody saw who supplied it: users cannot name a library's closure."""
     if type(function) is not types.FunctionType:
         return False
     code = function.__code__
@@ -111,6 +116,8 @@ def _step(closure: Callable[..., Any]) -> Step:
         from_user = from_user and not (own and shape is Shape.PARTITION)
     elif function is _result_iterable():
         from_user = False
+    if watch_of(function):
+        name = "watch"
     if shape is Shape.PARTITION:
         return Step(name, shape, closure, from_user, own, serial, defined_at)
     return Step(name, shape, function, from_user, "", serial, defined_at)

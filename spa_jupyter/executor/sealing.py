@@ -34,7 +34,9 @@ def unseal_all(text: str, key: bytes) -> list[Any]:
             continue
         body, tag = sealed[:-_TAG], sealed[-_TAG:]
         if hmac.compare_digest(tag, _tag(body, key)):
-            payloads.append(pickle.loads(zlib.decompress(_cipher(body[_NONCE:], key, body[:_NONCE]))))
+            payloads.append(
+                pickle.loads(zlib.decompress(_cipher(body[_NONCE:], key, body[:_NONCE])))
+            )
     return payloads
 
 

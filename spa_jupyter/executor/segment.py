@@ -40,7 +40,6 @@ class Segment:
     def output(self) -> Iterator[Any]:
         records: Iterator[Any] = self.window.records
         steps, start = self._steps, 0
-        waiting = self.waiting if self._task.orders.checkpoints else None
         for end, step in enumerate(steps, 1):
             if step.shape in FLAT or end == len(steps):
                 records = fuse(
@@ -49,7 +48,7 @@ class Segment:
                     [step.function for step in steps[start:end]],
                     failed=partial(self._failed, start),
                     unpacked=partial(self._unpacked, start),
-                    waiting=None if start else waiting,
+                    waiting=None if start else self.waiting,
                     feed=self._feed,
                 )
                 start = end

@@ -36,6 +36,9 @@ def _load(original: bytes) -> Any:
 
 
 def _guarded(task: Task, function: str, source: str, command: Any) -> Any:
+    if task.orders.breakpoints and task.orders.hits:
+        with task.contained():
+            task.hits.install(command, task.orders.breakpoints)
     with task.contained():
         if task.worker.eval_type == _RDD_FUNCTION:
             from .stage import guard_stage

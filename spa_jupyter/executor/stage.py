@@ -3,10 +3,11 @@
 import hashlib
 from collections import deque
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import chain, groupby, islice
 from typing import Any
 
-from .pipeline import Shape, Step, function_name, take_apart
+from .pipeline import Step, function_name, take_apart, watch_of
 from .segment import Segment
 from .task import Task
 from .window import Counted, PickledInput
@@ -27,7 +28,10 @@ def guard_stage(task: Task, function: str, source: str, command: tuple[Any, ...]
     pickled = None
     if steps and steps[0].per_record:
         pickled = PickledInput.of(deserializer, orders.window // 2)
-    runs = _runs(steps, _sites(steps, function, source))
+    sites = _sites(steps, function, source)
+    if orders.hits:
+        steps = [_watching(task, step, site) for step, site in zip(steps, sites, strict=True)]
+    runs = _runs(steps, sites)
 
     def guarded(split: int, records: Iterable[Any]) -> Iterable[Any]:
         task.partition = split  # under a union, not the task's own partition id
@@ -38,6 +42,11 @@ def guard_stage(task: Task, function: str, source: str, command: tuple[Any, ...]
         return chain(output, _exhausting(raw)) if raw else output
 
     return guarded, profiler, pickled.deserializer if pickled else deserializer, serializer
+
+
+def _watching(task: Task, step: Step, site: WireSite) -> Step:
+    watch = watch_of(step.function)
+    return replace(step, function=task.hits.watcher(watch, site)) if watch else step
 
 
 Run = tuple[list[Step], list[WireSite]]
@@ -121,8 +130,6 @@ def _probed(steps: list[Step], task: Task) -> list[Step]:
     """The steps that Spa's own job needs: none that only finishes the user's action."""
     if task.orders.wanted:
         return steps[: task.orders.wanted[1]]
-    if not task.orders.run_foreach:
-        steps = [step for step in steps if step.shape is not Shape.FOREACH]
     last = max((position for position, step in enumerate(steps) if step.per_record), default=-1)
     return steps[: last + 1]
 

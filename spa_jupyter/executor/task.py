@@ -21,6 +21,9 @@ from .worker import Worker
 
 if TYPE_CHECKING:
     from .drops import Drops
+    from .hits import Hits
+
+_LONGEST_SEAL = 64_000
 
 
 class Task:
@@ -40,7 +43,9 @@ class Task:
         self.blames: deque[tuple[BaseException, Blame]] = deque(maxlen=8)
         self._context = context
         self._drops: Drops | None = None
+        self._hits: Hits | None = None
         self._faults: list[str] = []
+        self._stock_breakpointhook = sys.breakpointhook
 
     @classmethod
     def current(cls, orders: Orders) -> "Task | None":
@@ -54,6 +59,7 @@ class Task:
         task = cls._current = cls(orders, worker, context)
         worker.before_error_is_sent(task._fail)
         worker.before_accumulators_are_sent(task._finish)
+        sys.breakpointhook = task._breakpoint
         return task
 
     @contextmanager
@@ -71,8 +77,24 @@ class Task:
             self._drops = Drops(self)
         return self._drops
 
+    @property
+    def hits(self) -> "Hits":
+        if self._hits is None:
+            from .hits import Hits
+
+            self._hits = Hits(self)
+        return self._hits
+
+    def _breakpoint(self, *args: object, **kwargs: object) -> None:
+        if self.orders.hits:
+            frame = sys._getframe(1)
+            self.hits.at_frame(frame, f"breakpoint() {frame.f_code.co_name} {frame.f_lineno}")
+
     def _release(self) -> None:
         Task._current = None
+        sys.breakpointhook = self._stock_breakpointhook
+        if self._hits:
+            self._hits.undo()
         self.worker.restore()
 
     def _fail(self) -> None:
@@ -93,14 +115,21 @@ class Task:
             hide_spa_frames(error)
             # A failed task's accumulators are dropped, so the error's text is the only way out.
             # A note adds to that text and leaves the type and message as they are.
-            note = seal((checkpoint, self._faults), self.orders.key)
+            hits = self._hits.report if self._hits else None
+            note = seal((checkpoint, hits, self._faults), self.orders.key)
+            while len(note) > _LONGEST_SEAL and hits and hits["checkpoints"]:
+                kept = len(hits["checkpoints"]) // 2
+                hits["capped"] += [hit["message"] for hit in hits["checkpoints"][kept:]]
+                del hits["checkpoints"][kept:]
+                note = seal((checkpoint, hits, self._faults), self.orders.key)
             vars(error)["__notes__"] = [*vars(error).get("__notes__", ()), note]
 
     def _finish(self) -> None:
         self._release()
         if self.orders.scanning:
             _accumulatorRegistry.clear()
-        if not (self.orders.dropping or self.orders.scanning or self._faults):
+        hits = self._hits.report if self._hits and any(self._hits.report.values()) else None
+        if not (self.orders.dropping or self.orders.scanning or hits or self._faults):
             return
         report = Report(
             functions=tuple(self.functions),
@@ -112,6 +141,7 @@ class Task:
             fingerprint=self._drops.fingerprint if self._drops else 0,
             tallies=self._drops.tallies() if self._drops else [],
             fetched=self.fetched,
+            hits=hits,
             faults=self._faults,
         )
         # Not contained: a task that cannot say what it dropped must not succeed.

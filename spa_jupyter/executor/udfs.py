@@ -4,15 +4,18 @@ import inspect
 import pickle
 from collections import deque
 from collections.abc import Callable
+from functools import partial
 from operator import length_hint
 from typing import Any
 
 from .blame import Blame, is_records_fault, reraise
-from .pipeline import function_name, made_by_library
+from .pipeline import function_name, made_by_library, watch_of
 from .task import Task
 from .wire import WireSite
 
 Row = tuple[Any, ...]
+Around = tuple[list[Any], list[Any]]
+"""The rows up to a call's own, and those after it."""
 
 _GUARD = "_spa_guard"
 _BATCH_LOOPS = ("_evaluate_batch_udf", "_evaluate_batch_udf_legacy")
@@ -20,6 +23,9 @@ _POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_O
 
 
 def guard_udf(task: Task, function: str, user_function: Callable[..., Any]) -> Callable[..., Any]:
+    if watch := watch_of(user_function):
+        site = _site(function, "watch", "", from_user=False, keywords=())
+        return task.hits.watcher(watch, site) if task.orders.hits else user_function
     task.worker.replace("fail_on_stopiteration", lambda stock: _displacing(stock, task))
     return UdfGuard(task, function, user_function).per_row()
 
@@ -87,7 +93,7 @@ class UdfGuard:
         function, remember = self._function, self._recent.append
         calls, careful = 0, True
 
-        def guarded(*args: Any, **kwargs: Any) -> Any:
+        def guarded_udf(*args: Any, **kwargs: Any) -> Any:
             nonlocal calls, careful
             calls += 1
             if careful:
@@ -100,14 +106,12 @@ class UdfGuard:
                 return function(*args, **kwargs)
             except BaseException as error:
                 row = (*args, *kwargs.values())
-                # Other threads' calls may have come between, so only this one is certain.
-                earlier = [row] if self._task.worker.threaded_udfs else self._recent
-                self._failed(error, calls - 1, tuple(kwargs), row, lambda: (list(earlier), []))
+                self._failed(error, calls - 1, tuple(kwargs), row, partial(self._before, row))
                 return None
 
         self._task.counters.append(lambda: calls + self._batched)
-        setattr(guarded, _GUARD, self)
-        return guarded
+        setattr(guarded_udf, _GUARD, self)
+        return guarded_udf
 
     def per_batch(self, rows: list[Row]) -> list[Any]:
         function, half = self._function, self._half
@@ -127,17 +131,44 @@ class UdfGuard:
                 break
             except BaseException as error:
                 at = len(rows) - length_hint(remaining) - 1
-
-                def around(at: int = at) -> tuple[list[Any], list[Any]]:
-                    batch = frozen.thaw() if frozen else rows
-                    earlier = [*self._recent, *batch[max(0, at - half) : at + 1]]
-                    return earlier[-half - 1 :], batch[at + 1 : at + half + 1]
-
+                around = partial(self._around, rows, frozen, at)
                 self._failed(error, self._batched + at, (), rows[at], around)
                 append(None)
         self._batched += len(rows)
         self._recent.extend(last)
         return results
+
+    def blame_in(self, names: dict[str, Any]) -> Blame:
+        """The call that is under way, from the locals of `guarded_udf` or `per_batch`."""
+        if "rows" in names:
+            rows = names["rows"]
+            at = len(rows) - length_hint(names["remaining"]) - 1
+            around = partial(self._around, rows, names["frozen"], at)
+            return self._blame(self._batched + at, (), rows[at], around)
+        row = (*names["args"], *names["kwargs"].values())
+        keywords = tuple(names["kwargs"])
+        return self._blame(names["calls"] - 1, keywords, row, partial(self._before, row))
+
+    def _before(self, row: Row) -> Around:
+        # Other threads' calls may have come between, so only this one is certain.
+        return [row] if self._task.worker.threaded_udfs else list(self._recent), []
+
+    def _around(self, rows: list[Row], frozen: _Frozen | None, at: int) -> Around:
+        batch, half = frozen.thaw() if frozen else rows, self._half
+        earlier = [*self._recent, *batch[max(0, at - half) : at + 1]]
+        return earlier[-half - 1 :], batch[at + 1 : at + half + 1]
+
+    def _blame(
+        self, index: int, keywords: tuple[str, ...], row: Row, around: Callable[[], Around]
+    ) -> Blame:
+        earlier, later = around()
+        return Blame(
+            self._site or self._describe(len(row), keywords),
+            index,
+            row,
+            lambda: [self._record(row) for row in earlier],
+            lambda into: into.extend(map(self._record, later)),
+        )
 
     def _may_change(self, row: Row) -> bool:
         """Learn the columns' kinds from their first values that are not null."""
@@ -153,21 +184,11 @@ class UdfGuard:
         index: int,
         keywords: tuple[str, ...],
         row: Row,
-        around: Callable[[], tuple[list[Any], list[Any]]],
+        around: Callable[[], Around],
     ) -> None:
         """Return if the row is dropped, and raise if not."""
         site = self._site or self._describe(len(row), keywords)
-
-        def blame() -> Blame:
-            earlier, later = around()
-            return Blame(
-                site,
-                index,
-                row,
-                lambda: [self._record(row) for row in earlier],
-                lambda into: into.extend(map(self._record, later)),
-            )
-
+        blame = partial(self._blame, index, keywords, row, around)
         if self._drops and is_records_fault(error):
             self._task.drops.add(error, site, index, lambda: self._record(around()[0][-1]), blame)
             return
@@ -189,15 +210,22 @@ class UdfGuard:
             named[column] if column < len(named) else f"{rest}[{column - len(named)}]"
             for column in range(arity - len(keywords))
         ] + list(keywords)
-        self._site = WireSite(
-            function=self._id,
-            place=self._id,
-            first_step=0,
-            step=0,
-            transformation="udf",
-            function_name=function_name(self._function),
-            defined_at=None,
-            from_user=self._from_user,
-            keywords=keywords,
-        )
+        name = function_name(self._function)
+        self._site = _site(self._id, "udf", name, self._from_user, keywords)
         return self._site
+
+
+def _site(
+    function: str, transformation: str, name: str, from_user: bool, keywords: tuple[str, ...]
+) -> WireSite:
+    return WireSite(
+        function=function,
+        place=function,
+        first_step=0,
+        step=0,
+        transformation=transformation,
+        function_name=name,
+        defined_at=None,
+        from_user=from_user,
+        keywords=keywords,
+    )

@@ -31,7 +31,7 @@ class _Batch:
 
 
 class PickledInput:
-    """Keeps the latest input batches as bytes, since user code may change a record and then fail."""
+    """Keeps the latest input batches as bytes: user code may change a record and then fail."""
 
     def __init__(self, deserializer: Any, half: int) -> None:
         self._loads = deserializer.serializer.loads
@@ -103,6 +103,6 @@ class Window:
             if self.count() != at:
                 raise LookupError("the records after this one have already passed")
             for record in islice(self._source, self._half):
-                into.append(record)  # noqa: PERF402 - those read so far count if the next blocks
+                into.append(record)
 
         return read_on

@@ -1,9 +1,16 @@
 """What passes between the driver and a worker. All of it is built-in types."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple, TypedDict
 
 ACTION_PROPERTY = "mdc.spa"
 """The Spark local property that names the armed action. Its prefix also labels the task's logs."""
+
+WATCH = "_spa_watch"
+"""The attribute in which a watchpoint's filter carries its `Watch`."""
+
+Watch = tuple[str, Callable[[Any], object] | None, int]
+"""Id, predicate and limit."""
 
 
 class Orders(NamedTuple):
@@ -27,9 +34,11 @@ class Orders(NamedTuple):
     """Spa's own job: it must not add to the user's accumulators."""
     probe: str | None = None
     """The function that yields nothing and only reads its records."""
-    run_foreach: bool = False
     wanted: tuple[str, int, int | None] | None = None
     """Function, first step and index of a window to send whole. With no index, only a count."""
+    hits: int = 0
+    """How many checkpoints each breakpoint leaves in each task. At 0, watchpoints rest too."""
+    breakpoints: bytes | None = None
 
 
 Packed = tuple[bytes | None, Any, str | None]
@@ -94,7 +103,16 @@ class Tally(TypedDict):
     place: str
     count: int
     groups: dict[str, WireGroup]
-    rejects: list[Reject]
+    rejects: list[bytes]
+    """Compressed pickles of lists of `Reject`, so that the driver never holds many at once."""
+
+
+class HitReport(TypedDict):
+    checkpoints: list[WireCheckpoint]
+    """Each has its breakpoint's id for a message."""
+    capped: list[str]
+    troubles: dict[str, str]
+    """The first error of each condition that raised."""
 
 
 class Report(TypedDict):
@@ -111,4 +129,9 @@ class Report(TypedDict):
     """Equal for two evaluations of UDFs that dropped the same rows."""
     tallies: list[Tally]
     fetched: tuple[int, list[Packed]] | None
+    hits: HitReport | None
     faults: list[str]
+
+
+Sealed = tuple[WireCheckpoint | None, HitReport | None, list[str]]
+"""What a task that failed has to tell: its checkpoint, its hits and Spa's own faults."""

@@ -72,17 +72,6 @@ class InputRecord:
 
 
 @dataclass(frozen=True)
-class Origin:
-    """Which guarded code saw a record; enough to find that code again on the driver."""
-
-    action: str
-    function: str
-    first_step: int
-    """The step that the window's records entered."""
-    step: int
-
-
-@dataclass(frozen=True)
 class CheckpointData:
     id: str
     """Unique within a run, and the same when a later scan meets the record again."""
@@ -96,7 +85,6 @@ class CheckpointData:
     changed_locals: tuple[Mapping[str, Value | None], ...] = ()
     """For each frame, what differs from the group's stack. None marks an unset name."""
     chain: tuple[LinkedError, ...] = ()
-    origin: Origin | None = None
     locatable: bool = False
     """Whether looking for the record's file and line can succeed."""
     location: InputRecord | None = None

@@ -1,9 +1,10 @@
 """How a run treats failing records, checked before anything runs."""
 
-import math
 from dataclasses import dataclass
+from decimal import Decimal
 from enum import StrEnum
 from numbers import Real
+from typing import Any
 
 from spa_jupyter.model.errors import BadOption
 
@@ -44,10 +45,10 @@ def checked_mode(mode: object) -> Mode:
 
 
 def checked_threshold(threshold: object) -> float:
-    if isinstance(threshold, Real) and not isinstance(threshold, bool):
-        percent = float(min(threshold, 101))
-        if not math.isnan(percent) and 0 <= percent <= 100:
-            return percent
+    is_number = isinstance(threshold, (Real, Decimal)) and not isinstance(threshold, bool)
+    number: Any = threshold
+    if is_number and number == number and 0 <= number <= 100:  # NaN is unequal to itself
+        return float(number)
     raise BadOption(
         f"The threshold is a percentage of the records read, so a number from 0 to 100, "
         f"not {threshold!r}. For 2.5%, give 2.5."

@@ -6,57 +6,84 @@ code. Nothing is installed, and executors never see them.
 
 import re
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from spa_jupyter.spark.shipping import ship
 
 _SOURCES = Path(__file__).parent / "jvm"
 _IMPORT = re.compile(r"^import .*\n", re.MULTILINE)
-_CORE = ("Reflect", "Shell", "Graph", "Outputs", "Job", "Bridge")
-
-_lock = threading.Lock()
-_bridges: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
+_CORE = ("Reflect", "Shell", "Graph", "Status", "Job", "Bridge")
+_TOOLS = ("Plans", "Marks", "Inputs", "Outputs", "Tools")
 
 
-def bridge_of(context: Any) -> Any:
-    """This context's `Bridge.java`. Raises, each time and at once, if the JVM does not let it in."""
+class Bridge(NamedTuple):
+    java: Any
+    retries_tasks: bool
+
+
+_lock = threading.RLock()
+_bridges: WeakKeyDictionary[Any, Bridge | str] = WeakKeyDictionary()
+
+
+def bridge_of(context: Any) -> Bridge:
+    """Raises, each time and at once, if this context's JVM does not let the bridge in."""
     with _lock:
         if context not in _bridges:
             try:
-                bridge = _new("Bridge", _CORE, context._gateway)
-                bridge.prepare(context._jsc.sc(), *ship(context))
+                java = _core(context._gateway).loadClass("Bridge").newInstance()
+                java.prepare(context._jsc.sc(), *ship(context))
+                _bridges[context] = Bridge(java, java.retriesTasks())
             except Exception as error:
-                bridge = f"this Spark refused Spa's hooks: {error}"
-            _bridges[context] = bridge
+                _bridges[context] = f"this Spark refused Spa's hooks: {error}"
         bridge = _bridges[context]
     if isinstance(bridge, str):
         raise RuntimeError(bridge)
     return bridge
 
 
-def hush_of(context: Any) -> Any:
-    """This JVM's `Hush.java`."""
+def tools_of(context: Any) -> Any:
+    """This JVM's `Tools.java`."""
     with _lock:
-        return _hush(context._gateway)
+        return _tools(context._gateway)
+
+
+@contextmanager
+def hushed(context: Any) -> Iterator[None]:
+    """Keep the JVM's account of a failure, and its progress bar, out of the console."""
+    with _lock:
+        hush, java_context = _hush(context._gateway), context._jsc.sc()
+    hush.begin(java_context)
+    try:
+        yield
+    finally:
+        hush.end(java_context)
+
+
+@cache
+def _core(gateway: Any) -> Any:
+    return _compiled(_CORE, gateway)
+
+
+@cache
+def _tools(gateway: Any) -> Any:
+    return _compiled(_TOOLS, gateway, _core(gateway)).loadClass("Tools").newInstance()
 
 
 @cache
 def _hush(gateway: Any) -> Any:
-    return _new("Hush", ("Hush",), gateway)
+    return _compiled(("Hush",), gateway).loadClass("Hush").newInstance()
 
 
-def _new(name: str, sources: tuple[str, ...], gateway: Any) -> Any:
-    return _compiled(sources, gateway).loadClass(name).newInstance()
-
-
-@cache
-def _compiled(names: tuple[str, ...], gateway: Any) -> Any:
+def _compiled(names: tuple[str, ...], gateway: Any, parent: Any = None) -> Any:
     sources = [(_SOURCES / f"{name}.java").read_text(encoding="utf-8") for name in names]
     imports = dict.fromkeys(line for source in sources for line in _IMPORT.findall(source))
     compiler = gateway.jvm.org.codehaus.janino.SimpleCompiler()
-    compiler.setParentClassLoader(gateway.jvm.org.apache.spark.util.Utils.getSparkClassLoader())
+    spark_classes = gateway.jvm.org.apache.spark.util.Utils.getSparkClassLoader
+    compiler.setParentClassLoader(parent or spark_classes())
     compiler.cook("".join(imports) + "".join(_IMPORT.sub("", source) for source in sources))
     return compiler.getClassLoader()

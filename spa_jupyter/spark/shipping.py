@@ -54,7 +54,7 @@ def _opener() -> _Call:
 
 
 def ship(context: Any) -> tuple[bytes, Any]:
-    """The pickle opcodes that fetch the opener on a worker, and the JVM broadcast that they read."""
+    """The pickle opcodes that fetch the opener on a worker, and the broadcast that they read."""
     broadcast = context.broadcast(_opener())._jbroadcast
     # Pickling the Broadcast itself would attach it to the user's next function.
     lookup = _Call(sys.modules[Broadcast.__module__]._from_id, broadcast.id())

@@ -28,7 +28,7 @@ public class Bridge {
     return job;
   }
 
-  public Object datasetOf(Object value) throws Exception {
-    return Graph.datasetOf(value);
+  public boolean retriesTasks() throws Exception {
+    return Reflect.number(Reflect.call(context, "taskScheduler"), "maxTaskFailures") > 1;
   }
 }

@@ -23,8 +23,10 @@ public class Graph {
     public String id;
     public String source = "-";
     public Object value;
+    public boolean mayHit;
   }
 
+  public static final String SCOPE = "\nspa-scope:";
   private static final Set DATA_FIELDS = new HashSet(Arrays.asList(new String[] {
     "data", "rows", "hset", "partitions_", "filePartitions", "inputPartitions", "metrics", "tags",
     "_tags", "origin", "value"}));
@@ -152,9 +154,20 @@ public class Graph {
       // By content: Spark treats equal UDFs as one, and may run either.
       byte[] bytes = Shell.originalBytes(value);
       function.id = "udf-" + UUID.nameUUIDFromBytes(bytes).toString().substring(0, 13);
+      if (scopeOf(bytes) != null) function.id += "@" + scopeOf(bytes);
+      String text = new String(bytes, "ISO-8859-1");
+      function.mayHit = text.contains("breakpoint") || text.contains("_spa_watch");
     }
     functions.put(value, function);
     return function;
+  }
+
+  /** The `ignore_exceptions` scope that follows a UDF's pickle, or null. */
+  public static String scopeOf(byte[] bytes) throws Exception {
+    int length = Math.min(bytes.length, 32);
+    String tail = new String(bytes, bytes.length - length, length, "ISO-8859-1");
+    // A pickle ends in a full stop.
+    return tail.endsWith(".") || !tail.contains(SCOPE) ? null : tail.substring(tail.indexOf(SCOPE) + SCOPE.length());
   }
 
   /** The graph as JSON; `graph.py` reads it. */
@@ -166,19 +179,36 @@ public class Graph {
       entry.put("kind", vertex.value.getClass().getSimpleName());
       entry.put("uses", vertex.uses);
       Set ids = new TreeSet();
-      for (Object function : vertex.functions) ids.add(((Function) function).id);
+      for (Object function : vertex.functions) {
+        ids.add(((Function) function).id);
+        if (((Function) function).mayHit) entry.put("may_hit", Boolean.TRUE);
+      }
       entry.put("functions", ids);
       List edges = new ArrayList();
       for (Object edge : vertex.edges) edges.add(describe((Vertex) ((Object[]) edge)[0], ((Object[]) edge)[1]));
       entry.put("edges", edges);
+      if (PLAN.isInstance(vertex.value) && edges.isEmpty()) entry.put("leaf", leafHash(vertex.value));
       if (vertex.value instanceof RDD) {
+        entry.put("rdd", Reflect.call(vertex.value, "id"));
+        if (vertex.value instanceof PythonRDD) entry.put("partitions", Reflect.call(vertex.value, "getNumPartitions"));
         entry.put("cached", Boolean.valueOf(Reflect.test(Reflect.call(vertex.value, "getStorageLevel"), "isValid")));
         boolean marked = Reflect.test(Reflect.call(vertex.value, "checkpointData"), "isDefined");
         entry.put("checkpointing", Boolean.valueOf(marked && !Reflect.test(vertex.value, "isCheckpointed")));
       }
       described.add(entry);
     }
-    return new com.fasterxml.jackson.databind.ObjectMapper().writeValueAsString(described);
+    return Reflect.json(described);
+  }
+
+  /** Equal for two readings of the same data. */
+  private static Object leafHash(Object plan) throws Exception {
+    // Hashing local rows would read them all.
+    boolean local = plan.getClass().getSimpleName().startsWith("Local");
+    try {
+      return local ? Integer.valueOf(Reflect.call(plan, "output").hashCode()) : Reflect.call(plan, "semanticHash");
+    } catch (RuntimeException unresolved) {
+      return Integer.valueOf(System.identityHashCode(plan));
+    }
   }
 
   private static Object[] describe(Vertex parent, Object dependency) throws Exception {

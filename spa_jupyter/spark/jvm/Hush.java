@@ -18,6 +18,7 @@ public class Hush extends AbstractFilter {
   private static final long AFTERMATH_MILLIS = 10000L;
 
   private final AtomicInteger running = new AtomicInteger();
+  private long usualDelay;
   private volatile long endedAt = 0L;
 
   public Hush() {
@@ -27,13 +28,28 @@ public class Hush extends AbstractFilter {
     }
   }
 
-  public void begin() {
-    running.incrementAndGet();
+  public synchronized void begin(org.apache.spark.SparkContext context) throws Exception {
+    if (running.incrementAndGet() == 1) usualDelay = delayConsoleBar(context, Long.MAX_VALUE);
   }
 
-  public void end() {
-    running.decrementAndGet();
+  public synchronized void end(org.apache.spark.SparkContext context) throws Exception {
+    if (running.decrementAndGet() == 0) delayConsoleBar(context, usualDelay);
     endedAt = System.currentTimeMillis();
+  }
+
+  /** The panel shows progress, so Spark's text bar would only litter the cell. Returns the old delay. */
+  private static long delayConsoleBar(org.apache.spark.SparkContext context, long millis) throws Exception {
+    if (context.progressBar().isEmpty()) return 0L;
+    Object bar = context.progressBar().get();
+    try {
+      java.lang.reflect.Field delay = bar.getClass().getDeclaredField("firstDelayMSec");
+      delay.setAccessible(true);
+      long before = delay.getLong(bar);
+      delay.setLong(bar, millis);
+      return before;
+    } catch (NoSuchFieldException anotherSpark) {
+      return 0L;
+    }
   }
 
   public Filter.Result filter(LogEvent event) {

@@ -1,25 +1,26 @@
 import java.util.*;
+import org.apache.spark.broadcast.Broadcast;
 import org.apache.spark.rdd.RDD;
 
 /** One armed action. Doing its work here takes a few py4j calls in place of hundreds. */
 public class Job {
   private static final String ACTION_PROPERTY = "mdc.spa";
 
-  private final Object context;
+  public final Object context;
+  public final Graph graph = new Graph();
+  public Object session;
   private final String action;
-  private final Graph graph = new Graph();
-  private final Outputs outputs;
   private final Shell.Opener opener;
+  private final Status status;
   private final List armed = new ArrayList();
-  private final List roots = new ArrayList();
-  private Object session;
+  private Object latestRoot;
   private String outerAction;
 
-  public Job(Object context, String action, Shell.Opener opener) {
+  public Job(Object context, String action, Shell.Opener opener) throws Exception {
     this.opener = opener;
-    this.outputs = new Outputs(context);
     this.context = context;
     this.action = action;
+    this.status = new Status(context, action);
   }
 
   /** Marks the jobs that this thread starts from now on. A tag leaves the user's job group alone. */
@@ -29,9 +30,19 @@ public class Job {
     Reflect.call(context, "addJobTag", action);
   }
 
-  public void leave() throws Exception {
+  /** Says whether any Spark job has started since this action did. */
+  public boolean leave() throws Exception {
     Reflect.call(context, "setLocalProperty", ACTION_PROPERTY, outerAction);
     Reflect.call(context, "removeJobTag", action);
+    return status.anyJobStarted();
+  }
+
+  public String readStatus(boolean settled) throws Exception {
+    return status.read(settled);
+  }
+
+  public int runningTasks() throws Exception {
+    return status.runningTasks();
   }
 
   /** Adds what a call's target or argument stands for. Returns its vertex, or -1 if it is no dataset. */
@@ -39,7 +50,7 @@ public class Job {
     Object dataset = Graph.datasetOf(value);
     if (dataset == null) return -1;
     if (!(dataset instanceof RDD)) session = Reflect.call(dataset, "sparkSession");
-    roots.add(dataset);
+    latestRoot = dataset;
     return graph.add(dataset).number;
   }
 
@@ -57,21 +68,20 @@ public class Job {
   }
 
   public Object latestRoot() {
-    return roots.get(roots.size() - 1);
+    return latestRoot;
   }
 
-  private List cachedPlans() throws Exception {
-    Object owner = session;
-    if (owner == null) { // an RDD can read a DataFrame's cache too
-      String classic = "org.apache.spark.sql.SparkSession";
-      Object found = Reflect.call(Reflect.module(classic), "getDefaultSession");
-      if (!Reflect.test(found, "isDefined") || !hasUdf()) return new ArrayList();
-      owner = session = Reflect.call(found, "get");
+  public List cachedPlans() throws Exception {
+    if (session == null) { // an RDD can read a DataFrame's cache too
+      if (!hasUdf()) return new ArrayList();
+      Object found = Reflect.call(Reflect.module("org.apache.spark.sql.SparkSession"), "getDefaultSession");
+      if (!Reflect.test(found, "isDefined")) return new ArrayList();
+      session = Reflect.call(found, "get");
     }
-    return Reflect.items(Reflect.field(Reflect.call(Reflect.call(owner, "sharedState"), "cacheManager"), "cachedData"));
+    return Reflect.items(Reflect.field(Reflect.call(Reflect.call(session, "sharedState"), "cacheManager"), "cachedData"));
   }
 
-  private boolean hasUdf() {
+  public boolean hasUdf() {
     for (Object function : graph.functions.values()) {
       if (((Graph.Function) function).id.startsWith("udf-")) return true;
     }
@@ -108,12 +118,8 @@ public class Job {
     return graph.describe();
   }
 
-  private Graph.Vertex vertex(int number) {
-    return (Graph.Vertex) graph.vertices.get(number);
-  }
-
   public Object value(int vertex) {
-    return vertex(vertex).value;
+    return ((Graph.Vertex) graph.vertices.get(vertex)).value;
   }
 
   public Object function(String id) {
@@ -127,20 +133,13 @@ public class Job {
     return Shell.originalBytes(function(id));
   }
 
-  public void rememberOutputs() throws Exception {
-    outputs.remember(graph, cachedPlans());
-  }
-
-  public void forgetBlocks(int vertex, List partitions) throws Exception {
-    outputs.forgetBlocks(vertex(vertex), partitions);
-  }
-
-  public void forgetMapOutputs(int vertex, int edge, List partitions) throws Exception {
-    outputs.forgetMapOutputs(((Object[]) vertex(vertex).edges.get(edge))[1], partitions);
-  }
-
-  public void forgetCachedPlans(List functionIds) throws Exception {
-    List cached = cachedPlans();
-    outputs.forgetCachedPlans(session, cached, functionIds);
+  /** The driver's file that holds a Python broadcast which one of the functions reads, or null. */
+  public String broadcastPath(long id) throws Exception {
+    for (Object function : graph.functions.keySet()) {
+      for (Object each : (List) Reflect.call(function, "broadcastVars")) {
+        if (((Broadcast) each).id() == id) return (String) Reflect.call(((Broadcast) each).value(), "path");
+      }
+    }
+    return null;
   }
 }

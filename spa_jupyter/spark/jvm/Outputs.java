@@ -6,10 +6,12 @@ import org.apache.spark.storage.RDDBlockId;
 /** Takes back cached blocks and shuffle files that an action added, and none that it found. */
 public class Outputs {
   private final Map before = new IdentityHashMap();
+  private final Job job;
   private final Object context;
 
-  public Outputs(Object context) {
-    this.context = context;
+  public Outputs(Job job) {
+    this.job = job;
+    this.context = job.context;
   }
 
   // Not through SparkEnv: reflection on it needs classes that some PySpark packages lack.
@@ -59,65 +61,88 @@ public class Outputs {
     return Reflect.call(Reflect.call(cachedData, "cachedRepresentation"), "cacheBuilder");
   }
 
-  public void remember(Graph graph, List cachedPlans) throws Exception {
-    for (Object each : graph.vertices) {
+  public void remember() throws Exception {
+    for (Object each : job.graph.vertices) {
       Graph.Vertex vertex = (Graph.Vertex) each;
       if (!(vertex.value instanceof RDD) || before.containsKey(vertex.value)) continue;
       before.put(vertex.value, cachedBlocks(vertex.value).keySet());
       for (Object shuffle : shufflesOf(vertex)) before.put(shuffle, mapOutputs(shuffle).keySet());
     }
-    for (Object cached : cachedPlans) {
+    for (Object cached : job.cachedPlans()) {
       Object builder = builderOf(cached);
       if (!before.containsKey(builder)) before.put(builder, Reflect.call(builder, "isCachedColumnBuffersLoaded"));
     }
   }
 
-  /** Those of `now` that are new and, unless `partitions` is null, among them. */
-  private Map added(Object owner, Map now, List partitions) {
+  private Map added(Object owner, Map now) {
     if (before.containsKey(owner)) now.keySet().removeAll((Set) before.get(owner));
-    if (partitions != null) now.keySet().retainAll(new HashSet(partitions));
     return now;
   }
 
-  public void forgetBlocks(Graph.Vertex vertex, List partitions) throws Exception {
-    for (Object id : added(vertex.value, cachedBlocks(vertex.value), partitions).values()) {
-      Reflect.call(blocks(), "removeBlock", id);
+  /** Forgets what these vertices cached, and what was shuffled out of them. */
+  public void forget(List numbers) throws Exception {
+    Set chosen = new HashSet(numbers);
+    for (Object each : job.graph.vertices) {
+      Graph.Vertex vertex = (Graph.Vertex) each;
+      if (vertex.value instanceof RDD && chosen.contains(Integer.valueOf(vertex.number))) forgetBlocks(vertex.value);
+      for (Object edge : vertex.edges) {
+        Object dependency = ((Object[]) edge)[1];
+        boolean fromChosen = chosen.contains(Integer.valueOf(((Graph.Vertex) ((Object[]) edge)[0]).number));
+        if (fromChosen && dependency instanceof org.apache.spark.ShuffleDependency) forgetMapOutputs(dependency);
+      }
     }
+  }
+
+  private void forgetBlocks(Object rdd) throws Exception {
+    for (Object id : added(rdd, cachedBlocks(rdd)).values()) Reflect.call(blocks(), "removeBlock", id);
     // The master answers before the executors have acted.
     for (int tries = 0; tries < 1000; tries++) {
-      if (added(vertex.value, cachedBlocks(vertex.value), partitions).isEmpty()) return;
+      if (added(rdd, cachedBlocks(rdd)).isEmpty()) return;
       Thread.sleep(10L);
     }
     throw new IllegalStateException("cached blocks were not removed in time");
   }
 
-  public void forgetMapOutputs(Object shuffle, List partitions) throws Exception {
-    Map added = added(shuffle, mapOutputs(shuffle), partitions);
+  private void forgetMapOutputs(Object shuffle) throws Exception {
+    Map added = added(shuffle, mapOutputs(shuffle));
     for (Object partition : added.keySet()) {
       Reflect.call(tracker(), "unregisterMapOutput", Reflect.call(shuffle, "shuffleId"), partition, added.get(partition));
     }
   }
 
+  /** The DataFrame caches whose plans hold any of these functions. */
+  public List cachedPlansWith(List functionIds) throws Exception {
+    Set ids = new HashSet(functionIds);
+    List found = new ArrayList();
+    for (Object cached : job.cachedPlans()) {
+      Graph plan = new Graph();
+      plan.add(Reflect.call(cached, "plan"));
+      boolean holds = false;
+      for (Object function : plan.functions.values()) holds |= ids.contains(((Graph.Function) function).id);
+      if (holds) found.add(cached);
+    }
+    return found;
+  }
+
   /** Empties the DataFrame caches that were filled meanwhile through any of these functions. */
-  public void forgetCachedPlans(Object session, List cachedPlans, List functionIds) throws Exception {
-    for (Object cached : cachedPlans) {
+  public void forgetCachedPlans(List functionIds) throws Exception {
+    List filled = new ArrayList();
+    for (Object cached : cachedPlansWith(functionIds)) {
       Object builder = builderOf(cached);
       Object buffers = Reflect.field(builder, "_cachedColumnBuffers");
       if (buffers == null || Boolean.TRUE.equals(before.get(builder))) continue;
-      Graph plan = new Graph();
-      plan.add(Reflect.call(cached, "plan"));
-      boolean touched = false;
-      for (Object function : plan.functions.values()) touched |= functionIds.contains(((Graph.Function) function).id);
-      if (!touched) continue;
       // A DataFrame that is already planned keeps this builder, and the shuffles beneath it.
       Graph rdds = new Graph();
       rdds.add(buffers);
       for (Object vertex : rdds.vertices) {
-        for (Object shuffle : shufflesOf((Graph.Vertex) vertex)) forgetMapOutputs(shuffle, null);
+        for (Object shuffle : shufflesOf((Graph.Vertex) vertex)) forgetMapOutputs(shuffle);
       }
       Reflect.call(builder, "clearCache", Boolean.TRUE);
-      Object manager = Reflect.call(Reflect.call(session, "sharedState"), "cacheManager");
-      Reflect.call(manager, "recacheByPlan", session, Reflect.call(cached, "plan"));
+      filled.add(Reflect.call(cached, "plan"));
+    }
+    for (Object plan : filled) {
+      Object manager = Reflect.call(Reflect.call(job.session, "sharedState"), "cacheManager");
+      Reflect.call(manager, "recacheByPlan", job.session, plan);
     }
   }
 }

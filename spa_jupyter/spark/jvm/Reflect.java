@@ -1,16 +1,23 @@
+import com.fasterxml.jackson.databind.ObjectMapper;
 import java.lang.reflect.*;
 import java.util.*;
 
 /** Reaches Spark by name, so that one source serves every Spark and Scala version. */
 public class Reflect {
   private static final Map FIELDS = new java.util.concurrent.ConcurrentHashMap();
+  private static final ObjectMapper JSON = new ObjectMapper();
 
   public static Object call(Object target, String name, Object... args) throws Exception {
     Method[] methods = target.getClass().getMethods();
     for (int i = 0; i < methods.length; i++) {
       if (methods[i].getName().equals(name) && accepts(methods[i].getParameterTypes(), args)) {
         methods[i].setAccessible(true);
-        return methods[i].invoke(target, args);
+        try {
+          return methods[i].invoke(target, args);
+        } catch (InvocationTargetException wrapper) {
+          if (wrapper.getCause() instanceof Exception) throw (Exception) wrapper.getCause();
+          throw wrapper;
+        }
       }
     }
     throw new NoSuchMethodException(target.getClass().getName() + "." + name);
@@ -32,6 +39,10 @@ public class Reflect {
     return ((Number) call(target, name)).intValue();
   }
 
+  public static String json(Object value) throws Exception {
+    return JSON.writeValueAsString(value);
+  }
+
   /** A Scala `object`. */
   public static Object module(String name) throws Exception {
     return Class.forName(name + "$").getField("MODULE$").get(null);
@@ -40,7 +51,8 @@ public class Reflect {
   /** The items of a Scala collection. */
   public static List items(Object collection) throws Exception {
     List items = new ArrayList();
-    scala.collection.Iterator rest = (scala.collection.Iterator) call(collection, "iterator");
+    if (!(collection instanceof scala.collection.Iterator)) collection = call(collection, "iterator");
+    scala.collection.Iterator rest = (scala.collection.Iterator) collection;
     while (rest.hasNext()) items.add(rest.next());
     return items;
   }

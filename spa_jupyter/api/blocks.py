@@ -1,0 +1,82 @@
+"""`with spa.debug()`."""
+
+import sys
+import warnings
+from collections import ChainMap
+from collections.abc import Iterable, Mapping
+from types import TracebackType
+from typing import Any
+
+from spa_jupyter.api.breakpoint import Breakpoint
+from spa_jupyter.api.run import Run, run_of
+from spa_jupyter.debugging.debugger import DEBUGGER
+from spa_jupyter.debugging.session import Options, Session
+from spa_jupyter.model.errors import BadOption, SpaWarning
+from spa_jupyter.model.options import checked_mode, checked_threshold, checked_window
+from spa_jupyter.spark.session import is_connect, running_spark
+from spa_jupyter.stepping.breakpoints import Request
+
+
+class _Block:
+    def __init__(self, options: Options, file: str) -> None:
+        self._options, self._file = options, file
+        self._sessions: list[Session] = []
+
+    def __enter__(self) -> Run:
+        session = DEBUGGER.new_session(self._options)
+        session.hits.check(self._file)
+        DEBUGGER.open(session)
+        self._sessions.append(session)
+        return run_of(session)
+
+    def __exit__(
+        self, kind: object, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        DEBUGGER.close(self._sessions.pop(), error)
+
+
+def debug(
+    spark: Any = None,
+    mode: str = "debug",
+    threshold: float = 100,
+    window: int = 20,
+    breakpoints: Iterable[Breakpoint] = (),
+    *,
+    name: str | None = None,
+) -> _Block:
+    """Arm the Spark actions of a `with` block, which gives a `Run`.
+
+    `mode` is "debug", "ignore" or "ignore-and-debug". When ignoring, an action raises
+    `IgnoreLimitExceeded` if more than `threshold` percent of its records fail. A checkpoint holds
+    `window` neighbours of its record.
+    """
+    caller = sys._getframe(1)
+    namespace = ChainMap(caller.f_locals, caller.f_globals)
+    options = checked_options(mode, threshold, window, breakpoints, name, namespace)
+    if is_connect(running_spark(spark)):
+        message = "Spa needs a classic Spark session. On Spark Connect the block runs unarmed."
+        warnings.warn(message, SpaWarning, stacklevel=2)
+    return _Block(options, caller.f_code.co_filename)
+
+
+def last_run() -> Run | None:
+    """The latest run, or None if there has been none."""
+    return run_of(DEBUGGER.last) if DEBUGGER.last else None
+
+
+def checked_options(
+    mode: object,
+    threshold: object,
+    window: object,
+    breakpoints: Any,
+    name: object,
+    namespace: Mapping[str, object],
+) -> Options:
+    if not isinstance(name, (str, type(None))):
+        raise BadOption(f"A run's name is text, not {name!r}.")
+    if isinstance(breakpoints, str) or not isinstance(breakpoints, Iterable):
+        breakpoints = [breakpoints]
+    points = [each if isinstance(each, Breakpoint) else Breakpoint(each) for each in breakpoints]
+    requests = tuple(Request(f"break {n}", each.where, each.when) for n, each in enumerate(points))
+    checked = checked_mode(mode), checked_threshold(threshold), checked_window(window)
+    return Options(*checked, requests, name, namespace if requests else {})

@@ -1,0 +1,297 @@
+"""Runs one action of the user's, armed. No fault in here may stop it or hide its error."""
+
+import os
+from collections.abc import Callable, Generator, Iterator
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from spa_jupyter.debugging.captured import Captured, Trail
+from spa_jupyter.debugging.dropping import PERMANENT, Dropping, raise_if_over
+from spa_jupyter.debugging.failing import Failing, brief
+from spa_jupyter.debugging.hints import hint_for
+from spa_jupyter.debugging.hits import HITS_PER_TASK
+from spa_jupyter.debugging.inbox import KEPT_CHECKPOINTS, KEPT_REJECTS, tell_faults
+from spa_jupyter.debugging.limits import Scopes
+from spa_jupyter.debugging.progress import following
+from spa_jupyter.debugging.scans import drain, scanning
+from spa_jupyter.debugging.session import Running, Session
+from spa_jupyter.debugging.taints import Taints
+from spa_jupyter.executor.wire import Orders, Report
+from spa_jupyter.model.errors import IgnoreLimitExceeded, Refused
+from spa_jupyter.model.faults import contained
+from spa_jupyter.model.ignoring import Loss
+from spa_jupyter.model.options import GutterBreakpoint, Mode
+from spa_jupyter.model.runs import Status
+from spa_jupyter.spark import errors
+from spa_jupyter.spark.calls import Call, Kind, Submission
+from spa_jupyter.spark.channel import Channel
+from spa_jupyter.spark.hooks import routed
+from spa_jupyter.spark.job import Job
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What an action needs of the process-wide state."""
+
+    context: Any
+    scopes: Scopes
+    taints: Taints
+    gutter: tuple[GutterBreakpoint, ...]
+    in_block: bool = True
+    """If not, the action is armed only where `ignore_exceptions` asks for that."""
+    on_armed: Callable[[], None] = lambda: None
+
+
+class _Again(Exception):
+    """This attempt says nothing of the user's job, and must be made again."""
+
+
+def run_action(session: Session, call: Call, setting: Setting) -> Any:
+    for first in (True, False):
+        action = None
+        with contained("arm the action"):
+            action = _Action(session, call, setting, first)
+        if action is None:
+            break
+        with suppress(_Again):
+            return action.run()
+    return call.perform(call.receiver)
+
+
+class _Action:
+    def __init__(self, session: Session, call: Call, setting: Setting, first: bool) -> None:
+        self._session, self._call, self._setting = session, call, setting
+        self._may_repeat = first and call.kind is Kind.READ
+        options = session.options
+        self._job = job = Job(setting.context, f"spa-{os.urandom(8).hex()}")
+        self._cleanup = ExitStack()
+        self._cleanup.callback(job.release)
+        self._channel = Channel(self._receive)
+        self._cleanup.callback(self._channel.close)
+        orders = Orders(job.action, os.urandom(32), self._channel.id, options.window)
+        self._running = Running(call.name, job)
+        self._failing = Failing(session, self._running, Trail(job, orders, call.name, call.kind))
+        threshold = options.threshold if options.mode.ignores else None
+        self._dropping = Dropping(call, job, threshold, setting.scopes, setting.taints)
+        self._cleanup.push(self._dropping.held)
+        self._armed = setting.in_block
+        self._has_python = self._ran_a_job = False
+        self._method = ""
+        if setting.in_block:
+            self._follow()
+
+    @property
+    def _trail(self) -> Trail:
+        return self._failing.trail
+
+    def run(self) -> Any:
+        try:
+            value = self._perform()
+            if self._call.kind is Kind.ITERATE:
+                iterator = self._iterate(value)
+                next(iterator)  # a generator that has not started does not clean up
+                return iterator
+            self._finish()
+        except BaseException as error:
+            self._fail(error)
+            raise
+        self._close()
+        return value
+
+    def _perform(self) -> Any:
+        receiver = self._call.receiver
+        with contained("arm the action"):
+            receiver = self._dropping.receiver()
+        with routed(self._submit):
+            value = self._call.perform(receiver)
+        if self._call.kind is Kind.ITERATE:
+            self._leave()
+        return value
+
+    def _iterate(self, records: Iterator[Any]) -> Generator[Any, None, None]:
+        try:
+            yield None
+            yield from records
+            with routed(None):
+                self._job.enter()
+                self._finish()
+        except BaseException as error:
+            with routed(None):
+                self._fail(error)
+            raise
+        self._close()
+
+    def _follow(self) -> None:
+        self._cleanup.enter_context(following(self._session, self._running, self._failing.look))
+
+    def _submit(self, submission: Submission) -> Any:
+        with contained("arm the action"):
+            if self._job.add(submission):
+                self._arm(submission.method)
+        if self._dropping.checks_before_writing and self._has_python:
+            self._dropping.count_before_writing(self._trail, self._session.decoder)
+        return submission.send()
+
+    def _arm(self, method: str) -> None:
+        session, call, dropping = self._session, self._call, self._dropping
+        self._method = method
+        try:
+            dropping.plan(method, self._may_repeat)
+        except BaseException:
+            dropping.limits = []
+            raise
+        if not self._armed:
+            if not (dropping.limits or dropping.refusal or dropping.tries_strictly):
+                return
+            self._armed = True
+            self._setting.on_armed()
+            self._follow()
+        orders = self._trail.orders
+        if not orders.hits:
+            orders = orders._replace(hits=HITS_PER_TASK)
+            with contained("set the breakpoints"), session.lock:
+                sent = session.hits.for_workers(self._setting.gutter, call.file)
+                orders = orders._replace(breakpoints=sent)
+        if dropping.limits:
+            debugs = self._setting.in_block and session.options.mode is not Mode.IGNORE
+            orders = orders._replace(
+                dropping=dropping.functions,
+                draining=dropping.draining,
+                rejects=KEPT_REJECTS,
+                checkpoints=KEPT_CHECKPOINTS if debugs else 0,
+            )
+        self._failing.trail = Trail(self._job, orders, call.name, call.kind)
+        self._has_python = bool(self._job.arm(orders))
+
+    def _receive(self, report: Report) -> None:
+        if report["hits"]:
+            with self._session.lock:
+                self._session.hits.receive(report["hits"], self._trail)
+        if self._trail.orders.dropping:
+            self._dropping.inbox.receive(report)
+        else:
+            tell_faults(report["faults"])
+
+    def _finish(self) -> None:
+        """After success. Raises if too much was dropped."""
+        if not self._has_python:
+            return
+        if self._job.retries_tasks:
+            with contained("look for errors that a retry cured"):
+                self._failing.look(settled=True)
+                with self._session.lock:
+                    self._session.findings += self._failing.cured()
+        if self._dropping.limits:
+            self._settle()
+        else:
+            with contained("gather the hits of a partial read"):
+                self._gather_unreported_hits()
+
+    def _settle(self) -> None:
+        # Not contained: a result that lacks records must not pass uncounted.
+        if self._failing.any_task_failed:
+            self._dropping.recount(self._trail)
+        if self._channel.lost_a_report:
+            raise Refused("Spa lost count of the ignored records, so it withholds the result.")
+        losses = self._dropping.judge(self._trail, self._session.decoder)[1]
+        raise_if_over(losses, written=self._call.kind is Kind.WRITE)
+        self._dropping.keep_track(self._session.id)
+        self._enter(losses)
+        if self._session.status is not Status.RUNNING:  # an iterator that outlived its block
+            self._setting.taints.end_run(self._session.id)
+
+    def _enter(self, losses: list[Loss]) -> None:
+        session = self._session
+        with session.lock:
+            session.ledger.enter(self._dropping.account(), self._trail, losses)
+        for loss in losses:
+            if not (loss.over or session.listeners):
+                session.tell(loss.sentence, self._call.file, self._call.line)
+
+    def _gather_unreported_hits(self) -> None:
+        """A second pass, since reading on in the action itself could make it fail."""
+        job, trail = self._job, self._trail
+        if not (self._setting.in_block and job.has_udf and job.partly_read(self._method)):
+            return
+        if trail.orders.breakpoints or any(vertex.may_hit for vertex in job.graph.vertices):
+            everywhere = frozenset(job.graph.holders)
+            receive = partial(_pass_hits, self._session, trail)
+            changes = {"hits": HITS_PER_TASK, "dropping": everywhere, "drop_in_libraries": True}
+            try:
+                with scanning(trail, self._setting.taints, receive, **changes) as orders:
+                    drain(trail, orders)
+            except Exception as error:
+                if not errors.is_from_jvm(error):  # rows that the action never read may fail
+                    raise
+
+    def _fail(self, error: BaseException) -> None:
+        try:
+            replacement = None
+            with contained("capture the failure"):
+                replacement = self._explain(error)
+            with contained("remove what was computed without the ignored records"):
+                self._dropping.take_back()
+        finally:
+            self._close()
+        if replacement:
+            raise replacement from (None if isinstance(replacement, _Again) else error)
+
+    def _explain(self, error: BaseException) -> Exception | None:
+        """Record the failure and clean its error. Returns what to raise instead, if anything."""
+        session, dropping = self._session, self._dropping
+        if not self._armed:
+            return None
+        if isinstance(error, (IgnoreLimitExceeded, GeneratorExit)):
+            if dropping.limits:
+                self._enter(dropping.losses(dropping.account(), self._trail, session.decoder))
+            session.failed = self._trail if isinstance(error, Exception) else session.failed
+            return None
+        if not isinstance(error, Exception):
+            self._job.cancel()
+            return None
+        self._leave()
+        if errors.is_from_jvm(error) and errors.is_task_failure(error):
+            remembered = self._job.renew(self._call.receiver) and not self._ran_a_job
+            if self._may_repeat and (remembered or dropping.tries_strictly):
+                self._ran_a_job = False
+                return _Again()
+        cause = self._failing.cause_of(error)
+        if cause is None:
+            return None
+        text = self._record(cause, error)
+        if dropping.refusal == PERMANENT and cause.record:
+            return Refused(f"{text}\nSpa does not ignore records here: {PERMANENT}.")
+        return None
+
+    def _record(self, cause: Captured, error: Exception) -> str:
+        session, dropping = self._session, self._dropping
+        ignoring = bool(dropping.limits or dropping.refusal or session.options.mode.ignores)
+        with session.lock:
+            for found in self._running.failures.ranked():
+                for member in found.members:
+                    group = session.failures.add_failure(member)
+                    group.hint = hint_for(member.wire, ignoring, dropping.refusal)
+                    _ = member.frames  # now, while the source is as it ran
+            session.failed, session.raised, session.scanned = self._trail, (error, cause), None
+            text = brief(cause, session.failures.by_signature[cause.wire["signature"]], self._call)
+        if errors.is_from_jvm(error):
+            errors.clean(error, session.decoder.masker.text, text)
+        return text
+
+    def _leave(self) -> None:
+        self._ran_a_job |= self._job.leave()
+
+    def _close(self) -> None:
+        with contained("disarm the action"), self._cleanup:
+            self._leave()
+        if self._armed:
+            self._session.actions += self._ran_a_job
+            self._session.changed()
+
+
+def _pass_hits(session: Session, trail: Trail, report: Report) -> None:
+    if report["hits"]:
+        with session.lock:
+            session.hits.receive(report["hits"], trail)

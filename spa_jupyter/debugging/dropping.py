@@ -1,0 +1,234 @@
+"""The ignoring side of one action: where it may drop, what it dropped, and if that was allowed."""
+
+import math
+from contextlib import ExitStack
+from typing import Any
+
+from spa_jupyter.debugging.accounts import Account, function_of
+from spa_jupyter.debugging.captured import Trail
+from spa_jupyter.debugging.decoding import Decoder, where
+from spa_jupyter.debugging.groups import Groups
+from spa_jupyter.debugging.inbox import Inbox
+from spa_jupyter.debugging.ledger import gather
+from spa_jupyter.debugging.limits import RUN, Limit, Scopes
+from spa_jupyter.debugging.scans import drain
+from spa_jupyter.debugging.taints import Taint, Taints
+from spa_jupyter.executor.wire import Report, WireGroup
+from spa_jupyter.model.errors import IgnoreLimitExceeded
+from spa_jupyter.model.failures import GroupKind
+from spa_jupyter.model.ignoring import Loss
+from spa_jupyter.model.options import NO_LIMIT
+from spa_jupyter.spark.calls import Call, Kind
+from spa_jupyter.spark.job import Job, Outputs
+
+PERMANENT = "a checkpoint would make their loss permanent. Use persist(), or filter them out first"
+_BAKED = "the result would keep the loss where it cannot be counted. Filter them out first"
+_UNCHECKED = "this SQL command would commit before they were counted. Use a DataFrame's write"
+_UNREPORTED = "Spark stops a UDF under a limit before it can report them. Use a DataFrame action"
+_PHYSICAL_LIMITS = ("LocalLimitExec", "CollectLimitExec", "GlobalLimitExec")
+
+
+class Dropping:
+    def __init__(
+        self, call: Call, job: Job, threshold: float | None, scopes: Scopes, taints: Taints
+    ) -> None:
+        """`threshold` is None if the run itself ignores nothing."""
+        self._call, self._job, self._threshold = call, job, threshold
+        self._scopes, self._taints = scopes, taints
+        self.inbox = Inbox()
+        self.limits: list[Limit] = []
+        self.refusal: str | None = None
+        """Why records that the user asked to have ignored are not."""
+        self.tries_strictly = False
+        """Whether it first runs with no dropping, since counting a partial read costs more."""
+        self.held = ExitStack()
+        self._partly_read: list[Any] = []
+        self._reads_part = False
+        self._carried: list[Report] = []
+        self._outputs: Outputs | None = None
+
+    @property
+    def functions(self) -> frozenset[str]:
+        return frozenset(function for limit in self.limits for function in limit.functions)
+
+    @property
+    def draining(self) -> frozenset[str]:
+        """The RDD functions that are fed, in their stage, by a worker that must get to report."""
+        graph = self._job.graph
+        fed = graph.downstream(graph.holding(self.functions), across_shuffles=False)
+        return frozenset(each for each in graph.functions_in(fed) if each.startswith("rdd-"))
+
+    @property
+    def checks_before_writing(self) -> bool:
+        limited = any(limit.threshold < NO_LIMIT for limit in self.limits)
+        return limited and self._call.kind is Kind.WRITE
+
+    def receiver(self) -> Any:
+        """What to perform the action on."""
+        receiver = self._call.receiver
+        if self._job.add_dataframe(receiver) and self._wanted():
+            return self._job.throwaway(receiver)
+        return receiver
+
+    def plan(self, method: str, may_try_strictly: bool) -> None:
+        """Decide for the submission that the job has just taken in."""
+        job = self._job
+        if self._wanted():
+            job.narrow_to_query()
+        self.limits = self._wanted()
+        if self.limits:
+            self.refusal = self._reason_to_refuse()
+            partly_read = job.partly_read(method)
+            self.tries_strictly = bool(partly_read) and may_try_strictly and not self.refusal
+            if self.refusal or self.tries_strictly:
+                self.limits = []
+            else:
+                self._partly_read += partly_read
+                self._reads_part |= method == "runJob" or bool(partly_read)
+        self._carried += self._taints.before_reading(job, self.functions)
+        if self.limits:
+            # A cache is filled by whole partitions, so its workers finish and report.
+            self.held.enter_context(job.holding(self._partly_read))
+            self._outputs = self._outputs or Outputs(job)
+            self._outputs.remember()
+
+    def count_before_writing(self, trail: Trail, decoder: Decoder) -> None:
+        """Compute the output onto disk and check it, since counts arrive only as tasks end."""
+        root = self._job.root
+        self.held.enter_context(self._job.holding([root]))
+        self._job.plans.drain(root, False)
+        raise_if_over(self.judge(trail, decoder)[1], written=False)
+
+    def recount(self, trail: Trail) -> None:
+        """A failed attempt may have filled a cache. Its report is lost, and its retry had none."""
+        job, outputs = self._job, self._outputs
+        assert outputs is not None
+        touched = job.graph.holding(self.functions)
+        touched |= job.graph.downstream(touched)
+        cached = [job.java.value(n) for n in sorted(touched) if job.graph.vertices[n].cached]
+        if job.reads_dataframe and outputs.in_dataframe_cache(set(self.functions)):
+            cached.append(job.root)
+        if cached:
+            outputs.forget(set(self.functions))
+            job.arm(trail.orders._replace(scanning=True, hits=0))
+        for dataset in cached:
+            job.plans.drain(dataset, True)
+
+    def judge(self, trail: Trail, decoder: Decoder) -> tuple[Account, list[Loss]]:
+        account = self.account()
+        losses = self.losses(account, trail, decoder)
+        if self._reads_part and any(loss.over for loss in losses):
+            # One header among the first six lines is no 17% of the file.
+            self._reads_part = False
+            drain(trail, trail.orders._replace(scanning=True, hits=0), self._partly_read)
+            return self.judge(trail, decoder)
+        return account, losses
+
+    def account(self) -> Account:
+        return Account(self._job.graph, self._reports())
+
+    def losses(self, account: Account, trail: Trail, decoder: Decoder) -> list[Loss]:
+        found = (self._loss(limit, account, trail, decoder) for limit in self.limits)
+        return [loss for loss in found if loss]
+
+    def keep_track(self, run: str) -> None:
+        """After success: note what lacks records, for the next strict action to remove."""
+        reports = self._reports()
+        dropped = _dropped_in(reports)
+        if self._outputs and dropped and self._outputs.outlive_action(dropped):
+            for_good = not any(
+                each.scope == RUN and each.functions & dropped for each in self.limits
+            )
+            inherited = not _dropped_in(self.inbox.reports)
+            owner = None if for_good else run
+            self._taints.add(Taint(self._job, self._outputs, dropped, reports, owner, inherited))
+
+    def take_back(self) -> None:
+        """After a failure: tasks that died did not say what they had dropped."""
+        if self._outputs and self.limits:
+            self._job.wait_for_tasks()
+            self._outputs.forget(set(self.functions))
+
+    def _wanted(self) -> list[Limit]:
+        job = self._job
+        if self._threshold is None and not self._scopes:
+            return []
+        return self._scopes.limits(job.context, job.graph, job.roots, self._threshold)
+
+    def _reason_to_refuse(self) -> str | None:
+        job, graph = self._job, self._job.graph
+        holders = graph.holding(self.functions)
+        touched = [graph.vertices[number] for number in holders | graph.downstream(holders)]
+        if "heckpoint" in self._call.name or any(vertex.checkpointing for vertex in touched):
+            return PERMANENT
+        if self._call.kind is Kind.BAKE:
+            return _BAKED
+        if job.sql and self.checks_before_writing:
+            return _UNCHECKED
+        udfs = graph.holding(each for each in self.functions if each.startswith("udf-"))
+        if any(graph.vertices[n].kind in _PHYSICAL_LIMITS for n in graph.downstream(udfs)):
+            return _UNREPORTED
+        return None
+
+    def _reports(self) -> list[Report]:
+        own = self.inbox.reports
+        seen = {(r["functions"], r["partition"]) for r in own}
+        carried = {(r["functions"], r["partition"], r["fingerprint"]): r for r in self._carried}
+        return own + [report for key, report in carried.items() if key[:2] not in seen]
+
+    def _loss(self, limit: Limit, account: Account, trail: Trail, decoder: Decoder) -> Loss | None:
+        entries = [each for each in account.entries.values() if each.count_in(limit.functions)]
+        if not entries:
+            return None
+        causes = Groups()
+        for entry in entries:
+            gather(causes, entry, trail, decoder, GroupKind.IGNORED)
+        commonest = causes.ranked()[0].summary()
+        place = f" in {commonest.where}" if commonest.where else ""
+        records = f"{commonest.count:,} record{'' if commonest.count == 1 else 's'}"
+
+        def loss(count: int, total: int, stage: str | None = None) -> Loss:
+            call, cause = self._call, f"{commonest.error_type}{place} ({records})"
+            at = where(call.file, call.line)
+            return Loss(call.name, at, count, total, limit.threshold, account.exact, stage, cause)
+
+        graph, within = self._job.graph, None
+        if limit.scope != RUN:
+            holders = graph.holding(limit.functions)
+            within = graph.functions_in(holders | graph.upstream(holders))
+        count = sum(entry.count_in(limit.functions) for entry in entries)
+        whole = loss(count, sum(account.inputs(within).values()))
+        if whole.over or limit.threshold >= NO_LIMIT:
+            return whole
+        stages = account.later_stages(limit.functions)
+        later = [loss(dropped, read, _stage(sample)) for dropped, read, sample in stages]
+        return max((each for each in later if each.over), key=lambda e: e.percent, default=whole)
+
+
+def raise_if_over(losses: list[Loss], written: bool) -> None:
+    for loss in losses:
+        if loss.over:
+            enough = min(100, math.ceil(loss.percent))
+            lines = [
+                f"{loss.figures} failed ({loss.share}), over the limit of {loss.threshold:g}%.",
+                f"Most common: {loss.commonest}.",
+                f"Fix the function, or raise the limit: --ignore {enough}, or threshold={enough}.",
+            ]
+            if written:
+                lines.append(
+                    "The output was written: fewer had failed when they were first counted."
+                )
+            raise IgnoreLimitExceeded("\n".join(lines))
+
+
+def _dropped_in(reports: list[Report]) -> set[str]:
+    tallies = (tally for report in reports for tally in report["tallies"])
+    return {function_of(group) for tally in tallies for group in tally["groups"].values()}
+
+
+def _stage(sample: WireGroup) -> str:
+    site = sample["outline"]["site"]
+    assert site is not None
+    if site["defined_at"]:
+        return f"the stage of {site['transformation']} at {where(*site['defined_at'])}"
+    return f"{site['transformation']}({site['function_name']})"

@@ -1,0 +1,142 @@
+"""All that a run has ignored, over all its actions."""
+
+import pickle
+import zlib
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from operator import itemgetter
+from typing import Any
+
+from spa_jupyter.debugging.accounts import Account, Entry
+from spa_jupyter.debugging.captured import Captured, Trail
+from spa_jupyter.debugging.decoding import Decoder
+from spa_jupyter.debugging.groups import Group, Groups, Key
+from spa_jupyter.debugging.inbox import KEPT_REJECTS
+from spa_jupyter.executor.wire import Reject, WireCheckpoint
+from spa_jupyter.model.failures import GroupKind
+from spa_jupyter.model.ignoring import IgnoredData, Loss
+
+_SAMPLES_PER_GROUP = 20
+
+
+@dataclass(frozen=True)
+class Ignored:
+    """One dropped record."""
+
+    partition: int
+    reject: Reject
+    outline: Captured
+
+    @property
+    def where(self) -> str:
+        return Group(self.outline, GroupKind.IGNORED).summary().where
+
+    def live(self) -> Any:
+        packed = pickled, sketch, missing = self.reject[3]
+        if pickled is not None and sketch is None and not missing:
+            return pickle.loads(pickled)  # built-in data
+        return self.outline.live(self.outline.decoder.values([("", packed)])[0])
+
+
+class Ledger:
+    def __init__(self, decoder: Decoder) -> None:
+        self.groups = Groups()
+        self.losses: list[Loss] = []
+        self.counts: dict[Key, int] = {}
+        self.trails: dict[Key, Trail] = {}
+        """The first action that dropped the most under each key."""
+        self._decoder = decoder
+        self._inputs: dict[Key, int] = {}
+        self._kept: dict[Key, list[Ignored]] = {}
+        self._exact = True
+
+    @property
+    def count(self) -> int:
+        return sum(self.counts.values())
+
+    @property
+    def total(self) -> int:
+        return sum(self._inputs.values())
+
+    @property
+    def kept(self) -> list[Ignored]:
+        """The first, by action and then in the order of the input."""
+        actions = {trail: n for n, trail in enumerate(dict.fromkeys(self.trails.values()))}
+        ranked = [
+            ((actions[self.trails[key]], ignored.partition, ignored.reject[0]), ignored)
+            for key, found in self._kept.items()
+            for ignored in found
+        ]
+        return [ignored for _, ignored in sorted(ranked, key=itemgetter(0))[:KEPT_REJECTS]]
+
+    def enter(self, account: Account, trail: Trail, losses: list[Loss]) -> None:
+        self.losses += losses
+        self._exact &= account.exact
+        for key, read in account.inputs().items():
+            self._inputs[key] = max(read, self._inputs.get(key, 0))
+        new = [e for e in account.entries.values() if e.count > self.counts.get(e.key, 0)]
+        for entry in sorted(new, key=lambda entry: entry.partition):
+            self.counts[entry.key], self.trails[entry.key] = entry.count, trail
+            self._keep(entry, trail)
+        for group in self.groups.by_signature.values():
+            group.exact = self._exact
+
+    def data(self) -> IgnoredData:
+        groups = tuple(group.data() for group in self.groups.ranked())
+        return IgnoredData(self.count, self.total, self._exact, groups, tuple(self.losses))
+
+    def _keep(self, entry: Entry, trail: Trail) -> None:
+        found = gather(self.groups, entry, trail, self._decoder, GroupKind.IGNORED)
+        earlier = (
+            kept
+            for key, kept in self._kept.items()
+            if key[1] != entry.partition or self.trails[key] is not trail
+        )
+        if sum(map(len, earlier)) >= KEPT_REJECTS:
+            return
+        self._kept[entry.key] = kept = list(ignored_in(entry, found))
+        if trail.orders.checkpoints:
+            return
+        samples: Counter[str] = Counter()
+        for ignored in kept:
+            signature = ignored.reject[1]
+            samples[signature] += 1
+            if samples[signature] <= _SAMPLES_PER_GROUP:
+                found[signature].admit([_sample(ignored, trail)])
+
+
+def gather(
+    groups: Groups, entry: Entry, trail: Trail, decoder: Decoder, kind: GroupKind
+) -> dict[str, Group]:
+    """Add an entry's failures to their groups, and return those."""
+    found = {}
+    for signature, wire in entry.groups.items():
+        outline = Captured(wire["outline"], trail, decoder, has_locals=False)
+        group = found[signature] = groups.of(outline, kind)
+        count = wire["count"] if kind is GroupKind.IGNORED else wire["records"]
+        group.add(
+            entry.key, count, (Captured(each, trail, decoder) for each in wire["checkpoints"])
+        )
+    return found
+
+
+def ignored_in(entry: Entry, groups: dict[str, Group]) -> Iterator[Ignored]:
+    for chunk in entry.rejects:
+        for reject in pickle.loads(zlib.decompress(chunk)):
+            if reject[1] in entry.groups:
+                yield Ignored(entry.partition, reject, groups[reject[1]].outline)
+
+
+def _sample(ignored: Ignored, trail: Trail) -> Captured:
+    """A member that has its record, and nothing more."""
+    index, _, message, record = ignored.reject
+    wire: WireCheckpoint = {
+        **ignored.outline.wire,
+        "message": message,
+        "partition": ignored.partition,
+        "index": index,
+        "window_start": index,
+        "window": [record],
+    }
+    return Captured(wire, trail, ignored.outline.decoder, has_locals=False)

@@ -1,0 +1,77 @@
+"""Prepares a checkpoint for the stepper, and for pdb."""
+
+import sys
+from functools import partial
+from typing import Any
+
+from spa_jupyter.debugging.captured import Captured
+from spa_jupyter.debugging.inquiries import fetch
+from spa_jupyter.debugging.session import Session
+from spa_jupyter.executor.pipeline import Step
+from spa_jupyter.model.errors import Refused
+from spa_jupyter.model.values import Value
+from spa_jupyter.spark.loading import as_in_task, detached_copy, load, load_steps
+from spa_jupyter.stepping.current_code import with_current_code
+from spa_jupyter.stepping.post_mortem import offer_to_debugger
+from spa_jupyter.stepping.replayable import Expected, Replayable
+
+
+def replayable(session: Session, checkpoint: Captured) -> Replayable:
+    site, index = checkpoint.wire["site"], checkpoint.wire["index"]
+    if site is None or index is None:
+        raise Refused("No record is tied to this checkpoint, so there is none to replay.")
+    if not checkpoint.replayable:
+        raise Refused("Only the record was kept, and no function that was given it.")
+    if checkpoint.lacks_records:
+        fetch(session, checkpoint)
+    job, wire = checkpoint.trail.job, checkpoint.wire
+    start, window = _unbroken(checkpoint.window, wire["window_start"], index)
+
+    def steps(current: bool) -> list[Step]:
+        loaded = load_steps(job, site["function"])[site["first_step"] :]
+        return with_current_code(loaded, detached_copy) if current else loaded
+
+    def values(held: tuple[Value, ...]) -> list[Any]:
+        return [load(value.pickled or b"", job) for value in held]
+
+    is_hit = wire["error_type"] in ("Breakpoint", "Watchpoint")
+    place = checkpoint.frames[-1].place if checkpoint.frames else None
+    expected = Expected(wire["error_type"], *((place.file, place.line) if place else ()))
+    failing_step, arguments = site["step"] - site["first_step"], checkpoint.arguments
+    is_last = job.graph.vertices[job.roots[-1]].functions == (site["function"],)
+    knows_call = is_hit and all(value.pickled for value in arguments)
+    return Replayable(
+        load_steps=steps,
+        load_records=partial(values, window),
+        window_start=start,
+        index=index,
+        failing_step=failing_step,
+        partition=wire["partition"] or 0,
+        action=checkpoint.trail.action if is_last and site["transformation"] != "udf" else None,
+        expected=None if is_hit else expected,
+        context=partial(as_in_task, wire["partition"] or 0),
+        masker=session.decoder.masker,
+        keywords=frozenset(site["keywords"]),
+        load_arguments=(lambda: tuple(values(arguments))) if knows_call else None,
+    )
+
+
+def _unbroken(window: tuple[Value, ...], start: int, index: int) -> tuple[int, tuple[Value, ...]]:
+    """The stretch of the window around the record in which every record is at hand."""
+    at = index - start
+    if window[at].pickled is None:
+        raise Refused(f"The record is not at hand to replay: {window[at].missing}.")
+    gaps = [number for number, value in enumerate(window) if value.pickled is None]
+    first = max((gap + 1 for gap in gaps if gap < at), default=0)
+    return start + first, window[first : min((gap for gap in gaps if gap > at), default=None)]
+
+
+def offer_post_mortem(session: Session, error: BaseException) -> None:
+    """If `error` came from one of the run's tasks, make `%debug` open in that task's frames."""
+    if session.raised and session.raised[0] is error:
+        checkpoint = session.raised[1]
+        frames = [
+            (frame.place, {name: checkpoint.live(value) for name, value in frame.locals.items()})
+            for frame in checkpoint.frames
+        ]
+        offer_to_debugger(error, frames, vars(sys.modules["__main__"]))

@@ -1,0 +1,65 @@
+"""Jobs of Spa's own, which run an action's code again to learn something and keep nothing."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from spa_jupyter.debugging.captured import Trail
+from spa_jupyter.debugging.taints import Taints
+from spa_jupyter.executor.wire import Orders, Report
+from spa_jupyter.model.errors import Refused
+from spa_jupyter.spark.channel import Channel
+from spa_jupyter.spark.hooks import routed
+from spa_jupyter.spark.job import Outputs
+from spa_jupyter.spark.session import require_running
+
+
+@contextmanager
+def scanning(
+    trail: Trail, taints: Taints, receive: Callable[[Report], None], **changes: Any
+) -> Iterator[Orders]:
+    """Yields the orders to arm with. Whatever is cached or shuffled meanwhile is then removed."""
+    job = trail.job
+    require_running(job.context)
+    with routed(None):
+        job.narrow_to_query()
+        if job.sql or not job.roots:
+            raise Refused(f"Spa cannot run {trail.action} again without its effects.")
+        taints.before_reading(job, frozenset())
+        taints.forget(job)
+        outputs, channel = Outputs(job), Channel(receive)
+        outputs.remember()
+        job.enter()
+        try:
+            yield trail.orders._replace(
+                **{"channel": channel.id, "scanning": True, "hits": 0, "rejects": 0, **changes}
+            )
+        except BaseException:
+            job.cancel()
+            job.wait_for_tasks()
+            raise
+        finally:
+            job.leave()
+            job.release()
+            channel.close()
+            outputs.forget(set(job.graph.holders))
+
+
+def drain(trail: Trail, orders: Orders, held: list[Any] | None = None) -> None:
+    """Compute the action's whole input, without the step that collects, reduces or writes it."""
+    job = trail.job
+    root = job.graph.vertices[job.roots[-1]]
+    if root.kind == "PythonRDD":
+        job.arm(orders._replace(probe=root.functions[0]))
+        job.probe(root.functions[0])
+        return
+    job.arm(orders)
+    if held:
+        for dataset in held:
+            job.plans.drain(dataset, False)
+    elif job.reads_dataframe:
+        whole = job.plans.withoutLimit(job.root)
+        with job.holding(job.plans.underLimits(whole)):
+            job.plans.drain(whole, trail.action not in ("count", "isEmpty"))
+    else:
+        job.plans.drain(job.root, True)

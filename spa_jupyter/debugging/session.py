@@ -1,0 +1,129 @@
+"""One run: its options, and all that its actions have found."""
+
+import threading
+import time
+import uuid
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from spa_jupyter.debugging.captured import Captured, Trail
+from spa_jupyter.debugging.decoding import Decoder
+from spa_jupyter.debugging.groups import Groups
+from spa_jupyter.debugging.hits import Hits, Point
+from spa_jupyter.debugging.ledger import Ledger
+from spa_jupyter.model.errors import Refused, SpaWarning
+from spa_jupyter.model.failures import Finding
+from spa_jupyter.model.faults import contained
+from spa_jupyter.model.options import NO_LIMIT, Mode
+from spa_jupyter.model.runs import RunData, StageProgress, Status
+from spa_jupyter.spark.calls import Kind
+from spa_jupyter.spark.job import Job
+from spa_jupyter.stepping.breakpoints import Request
+
+
+@dataclass(frozen=True)
+class Options:
+    mode: Mode = Mode.DEBUG
+    threshold: float = NO_LIMIT
+    window: int = 20
+    breakpoints: tuple[Request, ...] = ()
+    name: str | None = None
+    namespace: Mapping[str, object] = field(default_factory=dict, repr=False, compare=False)
+    """Where the names in breakpoints are looked up."""
+
+
+@dataclass(eq=False)
+class Running:
+    """An action or scan that is under way."""
+
+    name: str
+    job: Job
+    stages: tuple[StageProgress, ...] = ()
+    failures: Groups = field(default_factory=Groups)
+    """A retry may yet cure these."""
+
+
+class Session:
+    def __init__(self, options: Options, watches: Mapping[str, Point]) -> None:
+        self.id = uuid.uuid4().hex[:12]
+        self.options = options
+        self.lock = threading.RLock()
+        """Guards all below. Reports arrive on Spark's thread, commands on a panel's."""
+        self.decoder = Decoder(options.window)
+        self.failures = Groups()
+        self.ledger = Ledger(self.decoder)
+        self.hits = Hits(options.breakpoints, options.namespace, watches, self.decoder)
+        self.findings: list[Finding] = []
+        self.running: list[Running] = []
+        self.actions = 0
+        self.failed: Trail | None = None
+        """The latest action that failed."""
+        self.raised: tuple[BaseException, Captured] | None = None
+        """The latest error of a task, as the user's code got it, and its checkpoint."""
+        self.scanned: int | None = None
+        self.status = Status.RUNNING
+        self.told_of_streams = False
+        self.listeners: list[Callable[[], None]] = []
+        """Called from any thread. With any, there is a panel to tell of drops and progress."""
+        self.handle: Any = None
+        """What the user holds for this run."""
+        self._started = time.monotonic()
+        self._seconds: float | None = None
+
+    def end(self, error: BaseException | None) -> None:
+        self._seconds = time.monotonic() - self._started
+        self.status = Status.SUCCEEDED if error is None else Status.FAILED
+        if isinstance(error, KeyboardInterrupt):
+            self.status = Status.INTERRUPTED
+        self.changed()
+
+    def changed(self) -> None:
+        for listener in list(self.listeners):
+            with contained("show the run"):
+                listener()
+
+    def tell(self, message: str, file: str, line: int) -> None:
+        """Warn each time: Python would show a repeated warning only once."""
+        warnings.warn_explicit(message, SpaWarning, file, line, registry={})
+
+    def stop(self) -> None:
+        for running in list(self.running):
+            running.job.cancel()
+
+    def checkpoint(self, id: str) -> Captured:
+        with self.lock:
+            live = (running.failures for running in self.running)
+            for groups in (self.failures, self.ledger.groups, self.hits.groups, *live):
+                if found := groups.find(id):
+                    return found
+        raise Refused("That record is no longer among those kept. Choose another.")
+
+    def snapshot(self) -> RunData:
+        with self.lock:
+            groups = {**self.failures.by_signature}
+            for running in self.running:
+                groups = {**running.failures.by_signature, **groups}
+            shown = Groups()
+            shown.by_signature = groups
+            latest, failed = self.running[-1] if self.running else None, self.failed
+            return RunData(
+                id=self.id,
+                status=self.status,
+                name=self.options.name,
+                action=latest.name if latest else failed.action if failed else None,
+                actions=self.actions,
+                seconds=time.monotonic() - self._started
+                if self._seconds is None
+                else self._seconds,
+                groups=tuple(group.data() for group in shown.ranked()),
+                scanned=self.scanned,
+                can_find_all=bool(failed and self.status is not Status.RUNNING)
+                and any(group.outline.wire["site"] for group in groups.values()),
+                repeats_side_effects=bool(failed and failed.kind is Kind.FOREACH),
+                stages=tuple(stage for running in self.running for stage in running.stages),
+                findings=(*self.findings, *self.hits.findings),
+                hits=tuple(group.data() for group in self.hits.groups.ranked()),
+                ignored=self.ledger.data(),
+            )

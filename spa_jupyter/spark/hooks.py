@@ -1,0 +1,178 @@
+"""Intercepts PySpark's actions while anything is armed, and puts everything back afterwards."""
+
+import functools
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from types import FrameType
+from typing import Any, Protocol
+
+import pyspark
+from py4j.java_gateway import JavaMember, JavaObject
+from pyspark import traceback_utils
+from pyspark.sql import readwriter
+from pyspark.sql.pandas import conversion
+from pyspark.sql.streaming.readwriter import DataStreamWriter
+
+from spa_jupyter.executor.paths import is_spa, is_spark
+from spa_jupyter.executor.sealing import OPENING
+from spa_jupyter.spark.calls import BOUNDARIES, Call, Kind, Submission, lone_action, submits
+
+Route = Callable[[Submission], Any]
+_ABSENT = object()
+
+
+class Interceptor(Protocol):
+    def run(self, call: Call) -> Any:
+        """Perform the call, inside `routed` so as to see its submissions."""
+
+    def stream_starting(self) -> None: ...
+
+    def thread_starting(self, thread: threading.Thread) -> None: ...
+
+
+class _Here(threading.local):
+    in_action = False
+    route: Route | None = None
+
+
+_here = _Here()
+
+
+@contextmanager
+def routed(route: Route | None) -> Iterator[None]:
+    """Send this thread's submissions through `route`. With None, nothing is intercepted."""
+    before = _here.in_action, _here.route
+    _here.in_action, _here.route = True, route
+    try:
+        yield
+    finally:
+        _here.in_action, _here.route = before
+
+
+class Hooks:
+    def __init__(self, interceptor: Interceptor) -> None:
+        self._interceptor = interceptor
+        self._replaced: list[tuple[Any, str, Any]] = []
+
+    def install(self) -> None:
+        if self._replaced:
+            return
+        for name, methods in BOUNDARIES.items():
+            owner = _pyspark_class(name)
+            for method, kind in methods.items():
+                self._replace(owner, method, functools.partial(self._boundary, method, kind))
+        for method in ("start", "toTable"):
+            self._replace(DataStreamWriter, method, self._stream)
+        self._replace(JavaMember, "__call__", self._java_call)
+        self._replace(threading.Thread, "start", self._thread_start)
+        self._replace(traceback_utils, "first_spark_call", lambda stock: _first_spark_call)
+        self._replace(conversion, "warn", _unless_sealed)
+
+    def uninstall(self) -> None:
+        while self._replaced:
+            owner, name, original = self._replaced.pop()
+            if original is _ABSENT:
+                delattr(owner, name)
+            else:
+                setattr(owner, name, original)
+
+    def _replace(self, owner: Any, name: str, wrap: Callable[[Any], Any]) -> None:
+        if (stock := getattr(owner, name, None)) is not None:
+            self._replaced.append((owner, name, vars(owner).get(name, _ABSENT)))
+            setattr(owner, name, wrap(stock))
+
+    def _run(self, name: str, kind: Kind, receiver: Any, perform: Callable[[Any], Any]) -> Any:
+        caller = _outside_spark(sys._getframe())[1]
+        file, line = caller.f_code.co_filename, caller.f_lineno
+        with routed(None):
+            return self._interceptor.run(Call(name, kind, file, line, receiver, perform))
+
+    def _boundary(self, name: str, kind: Kind, stock: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(stock)
+        def action(receiver: Any, *args: Any, **kwargs: Any) -> Any:
+            # A bound method can outlive the hooks.
+            if _here.in_action or not self._replaced:
+                return stock(receiver, *args, **kwargs)
+            shown = f"write.{name}" if kind is Kind.WRITE and "saveAs" not in name else name
+            return self._run(shown, kind, receiver, lambda on: stock(on, *args, **kwargs))
+
+        return action
+
+    def _java_call(self, stock: Callable[..., Any]) -> Callable[..., Any]:
+        def submit(member: JavaMember, arguments: tuple[Any, ...]) -> Any:
+            route = _here.route
+            if route is None:
+                return stock(member, *arguments)
+            submission = Submission(
+                member.name,
+                member.container if isinstance(member.container, JavaObject) else None,
+                arguments,
+                lambda: stock(member, *arguments),
+            )
+            with routed(None):
+                return route(submission)
+
+        def call(member: JavaMember, *arguments: Any) -> Any:
+            if _here.in_action:
+                if _here.route and submits(member.name):
+                    return submit(member, arguments)
+            elif lone := lone_action(member.name, arguments):
+                return self._run(*lone, None, lambda _: submit(member, arguments))
+            return stock(member, *arguments)
+
+        return call
+
+    def _stream(self, stock: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(stock)
+        def start(*args: Any, **kwargs: Any) -> Any:
+            self._interceptor.stream_starting()
+            return stock(*args, **kwargs)
+
+        return start
+
+    def _thread_start(self, stock: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(stock)
+        def start(thread: threading.Thread) -> None:
+            # py4j's threads run a stream's batches, which belong to no cell.
+            if not sys._getframe(1).f_globals.get("__name__", "").startswith("py4j"):
+                self._interceptor.thread_starting(thread)
+            stock(thread)
+
+        return start
+
+
+def _pyspark_class(name: str) -> Any:
+    if name == "DataFrame":
+        try:
+            from pyspark.sql.classic.dataframe import DataFrame
+        except ImportError:  # before Connect had a class of its own
+            return pyspark.sql.DataFrame
+        return DataFrame
+    homes = (pyspark, readwriter, pyspark.sql)
+    return next((getattr(home, name) for home in homes if hasattr(home, name)), None)
+
+
+def _outside_spark(frame: FrameType) -> tuple[str, FrameType]:
+    """The outermost of the PySpark calls that led here, and the frame that made it."""
+    function = ""
+    while frame.f_back:
+        file = frame.f_code.co_filename
+        if is_spark(file):
+            function = frame.f_code.co_name
+        elif not is_spa(file):
+            break
+        frame = frame.f_back
+    return function, frame
+
+
+def _first_spark_call() -> Any:
+    """PySpark's own would name a hook as the place that a job was started from."""
+    function, caller = _outside_spark(sys._getframe())
+    return traceback_utils.CallSite(function, caller.f_code.co_filename, caller.f_lineno)
+
+
+def _unless_sealed(warn: Callable[..., None]) -> Callable[..., None]:
+    """`toPandas` repeats an error as a warning before it raises."""
+    return lambda message, *rest: None if OPENING in str(message) else warn(message, *rest)

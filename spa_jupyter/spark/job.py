@@ -1,0 +1,208 @@
+"""One action's side in the JVM: its graph, its shells and its status."""
+
+import json
+import pickle
+import re
+import threading
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+
+from py4j.java_gateway import JavaObject
+from pyspark.sql import DataFrame
+
+from spa_jupyter.executor.wire import Orders
+from spa_jupyter.model.runs import StageProgress
+from spa_jupyter.model.source import label_of
+from spa_jupyter.spark.bridge import bridge_of, tools_of
+from spa_jupyter.spark.calls import Submission
+from spa_jupyter.spark.graph import Graph
+
+_CALL_SITE = re.compile(r"(\w+) at (.+):(\d+)")
+_SECONDS_FOR_TASKS_TO_DIE = 5.0
+
+
+class Job:
+    def __init__(self, context: Any, action: str) -> None:
+        """From here until `leave`, this thread's Spark jobs belong to the action."""
+        self.context = context
+        self.action = action
+        bridge = bridge_of(context)
+        self.retries_tasks = bridge.retries_tasks
+        self.java = bridge.java.job(action)
+        self.roots: list[int] = []
+        self.sql: tuple[Any, str] | None = None
+        """The session and text of a SQL command whose query has not been looked for."""
+        self._graph: Graph | None = None
+        self._entered = True
+        self.turn = threading.RLock()
+        """Held by whoever runs the job again."""
+
+    @property
+    def graph(self) -> Graph:
+        if self._graph is None:
+            self._graph = Graph(self.java.describe())
+        return self._graph
+
+    @property
+    def root(self) -> Any:
+        """The JVM's RDD or Dataset that was submitted last, or None."""
+        return self.java.latestRoot()
+
+    @property
+    def reads_dataframe(self) -> bool:
+        return bool(self.roots) and self.graph.vertices[self.roots[-1]].rdd is None
+
+    @property
+    def has_udf(self) -> bool:
+        return bool(self.java.hasUdf())
+
+    @cached_property
+    def plans(self) -> Any:
+        return tools_of(self.context).plans()
+
+    def add(self, submission: Submission) -> bool:
+        """Take in the datasets that a submission names. False if there are none."""
+        self._graph = None
+        if submission.method == "sql":
+            self.sql = submission.target, submission.arguments[0]
+            self.roots.append(self.java.addCatalog(submission.target))
+            return True
+        named = [submission.target, *submission.arguments]
+        numbers = [self.java.add(each) for each in named if isinstance(each, JavaObject)]
+        self.roots += [number for number in numbers if number >= 0]
+        return any(number >= 0 for number in numbers)
+
+    def narrow_to_query(self) -> None:
+        """Make a SQL command's query the root, in place of all that the command could name."""
+        if self.sql and (query := self.plans.queryOf(*self.sql)) is not None:
+            self.roots, self.sql, self._graph = [self.java.add(query)], None, None
+
+    def arm(self, orders: Orders) -> int:
+        count: int = self.java.arm(pickle.dumps(tuple(orders)))
+        return count
+
+    def enter(self) -> None:
+        if not self._entered:
+            self.java.enter()
+        self._entered = True
+
+    def leave(self) -> bool:
+        """Whether any Spark job has started."""
+        entered, self._entered = self._entered, False
+        return entered and bool(self.java.leave())
+
+    def release(self) -> None:
+        self.java.release()
+
+    def cancel(self) -> None:
+        self.context.cancelJobsWithTag(self.action)
+
+    def status(self, *, settled: bool) -> tuple[tuple[StageProgress, ...], list[str]]:
+        """The stages, and the errors of tasks that have failed since the last call."""
+        stages, errors = json.loads(self.java.readStatus(settled))
+        return tuple(
+            StageProgress(id, _stage_name(name), *rest) for id, name, *rest in stages
+        ), errors
+
+    def wait_for_tasks(self) -> None:
+        """After a failure, the other tasks take a moment to die, and may still fill a cache."""
+        give_up = time.monotonic() + _SECONDS_FOR_TASKS_TO_DIE
+        while self.java.runningTasks() and time.monotonic() < give_up:
+            time.sleep(0.02)
+
+    @contextmanager
+    def holding(self, datasets: Iterable[Any]) -> Iterator[None]:
+        """Keep what is computed of these on disk, so that a second pass runs no user code."""
+        held = []
+        try:
+            for dataset in datasets:
+                if self.plans.hold(dataset):
+                    held.append(dataset)
+            yield
+        finally:
+            for dataset in held:
+                self.plans.letGo(dataset)
+
+    def probe(self, function: str, partitions: list[int] | None = None) -> None:
+        """Run an RDD's function on its input, and keep nothing."""
+        rdd = self.java.value(self.graph.holders[function][0])
+        tools_of(self.context).inputs().probe(rdd, self.java.function(function), partitions)
+
+    def renew(self, receiver: Any) -> bool:
+        """A DataFrame would answer its next action with this action's error."""
+        if isinstance(receiver, DataFrame):
+            receiver._jdf = self.plans.fresh(receiver._jdf)
+        return isinstance(receiver, DataFrame)
+
+    def add_dataframe(self, receiver: Any) -> bool:
+        if isinstance(receiver, DataFrame):
+            self._graph = None
+            self.roots.append(self.java.add(receiver._jdf))
+        return isinstance(receiver, DataFrame)
+
+    def throwaway(self, dataframe: Any) -> Any:
+        """An equal DataFrame. The user's own must not keep stages that lack records."""
+        return DataFrame(self.plans.fresh(dataframe._jdf), dataframe.sparkSession)
+
+    def partly_read(self, method: str) -> list[Any]:
+        """The Datasets with UDFs that the latest submission may stop reading.
+
+        Spark kills a worker that it has stopped reading, so that worker never reports.
+        """
+        graph = self.graph
+        if not (self.reads_dataframe and graph.applications) or self.sql:
+            return []
+        found = [self.root] if method in ("showString", "htmlString", "isEmpty") else []
+        if any(vertex.kind == "LocalLimit" for vertex in graph.vertices):
+            found += self.plans.underLimits(self.root)
+        return found
+
+
+class Outputs:
+    """The cached blocks and shuffle files that appear from the first `remember` on."""
+
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self._java = tools_of(job.context).outputs(job.java)
+
+    def remember(self) -> None:
+        self._java.remember()
+
+    def outlive_action(self, functions: set[str]) -> bool:
+        """Whether anything that passed through these functions is kept for later actions."""
+        graph = self._job.graph
+        touched = self._touched(functions)
+        kept = any(
+            (vertex.cached and vertex.number in touched)
+            or any(how == "shuffle" and parent in touched for parent, how in vertex.edges)
+            for vertex in graph.vertices
+        )
+        return kept or self.in_dataframe_cache(functions)
+
+    def in_dataframe_cache(self, functions: set[str]) -> bool:
+        return not self._java.cachedPlansWith(sorted(functions)).isEmpty()
+
+    def forget(self, functions: set[str]) -> None:
+        """Remove those that passed through any of these functions."""
+        if functions and self._job.context._jsc is not None:
+            self._java.forget(sorted(self._touched(functions)))
+            self._java.forgetCachedPlans(sorted(functions))
+
+    def _touched(self, functions: set[str]) -> set[int]:
+        holders = self._job.graph.holding(functions)
+        return holders | self._job.graph.downstream(holders)
+
+
+def _stage_name(name: str) -> str:
+    site = _CALL_SITE.fullmatch(name)
+    if not site:
+        return name
+    function, file, line = site.groups()
+    return (
+        function
+        if file.endswith((".java", ".scala", ">"))
+        else f"{function} at {label_of(file)} line {line}"
+    )

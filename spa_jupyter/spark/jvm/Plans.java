@@ -1,0 +1,91 @@
+import java.util.*;
+import org.apache.spark.rdd.RDD;
+import org.apache.spark.storage.StorageLevel;
+
+/** Derives datasets from an action's own, runs them for their reports, and holds them for a while. */
+public class Plans {
+  private static final String ADAPTIVE_CACHE = "spark.sql.optimizer.canChangeCachedPlanOutputPartitioning";
+
+  static Object planOf(Object dataset) throws Exception {
+    return Reflect.call(Reflect.call(dataset, "queryExecution"), "analyzed");
+  }
+
+  static Object datasetFor(Object session, Object plan) throws Exception {
+    String name = session.getClass().getPackage().getName() + ".Dataset";
+    return Reflect.call(Reflect.module(name), "ofRows", session, plan);
+  }
+
+  static Object withPlan(Object dataset, Object plan) throws Exception {
+    return datasetFor(Reflect.call(dataset, "sparkSession"), plan);
+  }
+
+  /** A Dataset remembers its finished and failed stages. This one has none. */
+  public Object fresh(Object dataset) throws Exception {
+    return withPlan(dataset, planOf(dataset));
+  }
+
+  /** The query of `INSERT ... SELECT` or `CREATE TABLE ... AS`, or null. */
+  public Object queryOf(Object session, String sql) {
+    try {
+      Object parser = Reflect.call(Reflect.call(session, "sessionState"), "sqlParser");
+      return datasetFor(session, Reflect.call(Reflect.call(parser, "parsePlan", sql), "query"));
+    } catch (Exception anotherStatement) {
+      return null;
+    }
+  }
+
+  /** What each limit in the plan reads, where Python is part of that. */
+  public List underLimits(Object dataset) throws Exception {
+    Graph graph = new Graph();
+    graph.add(dataset);
+    List found = new ArrayList();
+    for (Object each : graph.vertices) {
+      Object node = ((Graph.Vertex) each).value;
+      if (!node.getClass().getSimpleName().equals("LocalLimit")) continue;
+      Graph below = new Graph();
+      below.add(Reflect.call(node, "child"));
+      if (!below.functions.isEmpty()) found.add(withPlan(dataset, Reflect.call(node, "child")));
+    }
+    return found;
+  }
+
+  public Object withoutLimit(Object dataset) throws Exception {
+    Object plan = planOf(dataset);
+    while (plan.getClass().getSimpleName().matches("(Global|Local)Limit")) plan = Reflect.call(plan, "child");
+    return withPlan(dataset, plan);
+  }
+
+  /** Persists what is not yet persisted, and says whether it did. Nothing is computed yet. */
+  public boolean hold(Object dataset) throws Exception {
+    boolean isRdd = dataset instanceof RDD;
+    if (Reflect.test(Reflect.call(dataset, isRdd ? "getStorageLevel" : "storageLevel"), "isValid")) return false;
+    if (isRdd) {
+      Reflect.call(dataset, "persist", StorageLevel.DISK_ONLY());
+      return true;
+    }
+    // Without this a held plan keeps all its shuffle partitions, and a write makes more files.
+    Object conf = Reflect.call(Reflect.call(dataset, "sparkSession"), "conf");
+    Object before = Reflect.call(conf, "get", ADAPTIVE_CACHE);
+    Reflect.call(conf, "set", ADAPTIVE_CACHE, "true");
+    try {
+      Reflect.call(dataset, "persist", StorageLevel.DISK_ONLY());
+    } finally {
+      Reflect.call(conf, "set", ADAPTIVE_CACHE, before);
+    }
+    return true;
+  }
+
+  public void letGo(Object dataset) throws Exception {
+    Reflect.call(dataset, "unpersist", Boolean.FALSE);
+  }
+
+  /** Computes every record, and with `allColumns` every column, and keeps none. */
+  public void drain(Object dataset, boolean allColumns) throws Exception {
+    if (dataset instanceof RDD || !allColumns) {
+      Reflect.call(dataset, "count");
+      return;
+    }
+    Object writer = Reflect.call(Reflect.call(dataset, "write"), "format", "noop");
+    Reflect.call(Reflect.call(writer, "mode", "overwrite"), "save");
+  }
+}

@@ -1,0 +1,118 @@
+"""Unpickles executors' values and functions on the driver, without touching the notebook's own."""
+
+import io
+import pickle
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+from pyspark import Accumulator, Broadcast, TaskContext, cloudpickle
+
+from spa_jupyter import executor
+from spa_jupyter.executor.pipeline import Shape, Step, take_apart
+from spa_jupyter.model.errors import Refused
+from spa_jupyter.spark.job import Job
+from spa_jupyter.spark.shipping import SHIPPED_PACKAGE
+
+# What follows these is bytes for the JVM, not records.
+_ENCODERS = ("RDD.partitionBy.<locals>.add_shuffle_key", "RDD.saveAsTextFile.<locals>.func")
+
+
+class _Unpickler(pickle.Unpickler):
+    def __init__(self, pickled: bytes, job: Job | None, shared: list[Any]) -> None:
+        super().__init__(io.BytesIO(pickled))
+        self._job, self._shared = job, shared
+        self._existing: list[type] = []
+
+    def persistent_load(self, number: Any) -> Any:
+        return self._shared[number]
+
+    def find_class(self, module: str, name: str) -> Any:
+        found = super().find_class(SHIPPED_PACKAGE.sub(executor.__name__, module), name)
+        if not module.startswith("pyspark."):
+            return found
+        if name in ("_make_skeleton_class", "_make_skeleton_enum"):
+            return partial(self._skeleton, found)
+        if name == "_class_setstate":
+            return partial(self._fill_class, found)
+        return {"_from_id": self._broadcast, "_deserialize_accumulator": _detached}.get(name, found)
+
+    def _skeleton(self, make: Callable[..., type], *arguments: Any) -> type:
+        # cloudpickle gives back the notebook's own class, if that is where this one came from.
+        known = list(sys.modules[make.__module__]._DYNAMIC_CLASS_TRACKER_BY_ID.values())
+        made = make(*arguments)
+        if any(made is each for each in known):
+            self._existing.append(made)
+        return made
+
+    def _fill_class(self, fill: Callable[[type, Any], Any], made: type, state: Any) -> Any:
+        # Filling it would swap its methods for copies that no longer see the notebook's globals.
+        return made if any(made is each for each in self._existing) else fill(made, state)
+
+    def _broadcast(self, id: int) -> Broadcast[Any]:
+        path = self._job and self._job.java.broadcastPath(id)
+        if not path:
+            raise Refused(f"Broadcast {id} is no longer on the driver. Run the job again.")
+        return Broadcast(path=path)
+
+
+def _detached(id: int, zero: Any, param: Any) -> Accumulator[Any]:
+    """An accumulator that can be added to, as on a worker, and that reaches nothing."""
+    accumulator: Accumulator[Any] = object.__new__(Accumulator)
+    vars(accumulator).update(aid=id, accum_param=param, _value=zero, _deserialized=True)
+    return accumulator
+
+
+def load(pickled: bytes, job: Job | None) -> Any:
+    return _Unpickler(pickled, job, []).load()
+
+
+def detached_copy(value: Any) -> Any:
+    """A copy such as a worker would get."""
+    shared: list[Any] = []
+
+    class Pickler(cloudpickle.CloudPickler):  # type: ignore[misc,name-defined,unused-ignore]
+        def persistent_id(self, each: Any) -> int | None:
+            # Pickling a broadcast would attach it to the user's next job.
+            if not isinstance(each, Broadcast):
+                return None
+            shared.append(each)
+            return len(shared) - 1
+
+    buffer = io.BytesIO()
+    Pickler(buffer).dump(value)  # type: ignore[no-untyped-call,unused-ignore]
+    return _Unpickler(buffer.getvalue(), None, shared).load()
+
+
+def load_steps(job: Job, function: str) -> list[Step]:
+    """Fresh copies of the steps that a function of the job is made of."""
+    command = load(bytes(job.java.originalBytes(function)), job)
+    if isinstance(command, Broadcast):  # how PySpark sends a large closure
+        command = load(command.value, job)
+    if function.startswith("udf-"):
+        return [Step("udf", Shape.UDF, command[0], from_user=True)]
+    steps = take_apart(command[0])
+    return steps[: next((n for n, step in enumerate(steps) if step.closure in _ENCODERS), None)]
+
+
+@contextmanager
+def as_in_task(partition: int) -> Iterator[None]:
+    """Let replayed code ask `TaskContext.get()` where it is."""
+    context = object.__new__(TaskContext)
+    vars(context).update(
+        _partitionId=partition,
+        _stageId=0,
+        _attemptNumber=0,
+        _taskAttemptId=0,
+        _cpus=1,
+        _localProperties={},
+        _resources={},
+    )
+    # PySpark keeps the task's context on the class, and has no public setter.
+    before, TaskContext._taskContext = TaskContext._taskContext, context
+    try:
+        yield
+    finally:
+        TaskContext._taskContext = before

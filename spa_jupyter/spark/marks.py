@@ -1,0 +1,70 @@
+"""Derives datasets that carry a watchpoint or an ignore scope to every later action."""
+
+from collections.abc import Callable
+from typing import Any
+
+from py4j.java_gateway import JavaObject
+from pyspark import RDD
+from pyspark.sql import Column, DataFrame, functions
+from pyspark.sql.types import BooleanType
+from pyspark.sql.udf import UserDefinedFunction
+
+from spa_jupyter.executor.paths import SHIPPED_PREFIX
+from spa_jupyter.executor.wire import WATCH, Watch
+from spa_jupyter.model.errors import BadOption, Refused
+from spa_jupyter.spark.bridge import tools_of
+from spa_jupyter.spark.session import is_connect
+
+
+def require_dataset(dataset: object, caller: str) -> None:
+    if is_connect(dataset):
+        raise Refused(f"spa.{caller} needs a classic Spark session, not Spark Connect.")
+    if not isinstance(dataset, (RDD, DataFrame)):
+        raise BadOption(f"spa.{caller} takes an RDD or a DataFrame, not {type(dataset).__name__}.")
+    if isinstance(dataset, DataFrame) and dataset.isStreaming:
+        raise Refused(f"spa.{caller} does not work on a stream. Call it inside foreachBatch.")
+
+
+def watched(dataset: Any, id: str, when: Any, limit: int) -> Any:
+    require_dataset(dataset, "watch")
+    if isinstance(dataset, RDD):
+        if when is not None and not callable(when):
+            raise BadOption("For an RDD, `when` is a function of one record.")
+        return dataset.filter(_keeping_all((id, when or (lambda record: True), limit)))
+    if not isinstance(when, (str, Column, type(None))):
+        raise BadOption("For a DataFrame, `when` is SQL text or a Column.")
+    condition = functions.expr(when) if isinstance(when, str) else when
+    row = functions.struct("*")
+    row = row if condition is None else functions.when(condition, row)
+    keep = UserDefinedFunction(_keeping_all((id, None, limit)), BooleanType(), "spa_watch")
+    # Or Spark would move filters across it, and it would see other rows than those at this point.
+    filtered = dataset.filter(keep.asNondeterministic()(row))
+    return _like(dataset, tools_of(dataset._sc).marks().harmless(filtered._jdf))
+
+
+def _keeping_all(watch: Watch) -> Callable[[Any], bool]:
+    # A closure is pickled by value. An armed worker puts the real watcher in its place.
+    def watchpoint(record: Any) -> bool:
+        return True
+
+    watchpoint.__code__ = watchpoint.__code__.replace(co_filename=f"{SHIPPED_PREFIX}/watch")
+    setattr(watchpoint, WATCH, watch)
+    return watchpoint
+
+
+def scoped(dataset: Any, scope: int) -> tuple[Any, list[int]]:
+    """An equal dataset, and the ids of the RDDs from which the scope reaches upstream."""
+    if isinstance(dataset, RDD):
+        last = dataset.mapPartitions(iter, preservesPartitioning=True)
+        # A plain RDD, so that later steps are not fused into the stage that ignores.
+        marked: RDD[Any] = RDD(last._jrdd, last.ctx, last._jrdd_deserializer)
+        marked.partitioner = last.partitioner
+        return marked, [marked.id()]
+    marks = dataset._sc._jvm.java.util.ArrayList()
+    return _like(dataset, tools_of(dataset._sc).marks().scoped(dataset._jdf, scope, marks)), list(
+        marks
+    )
+
+
+def _like(dataset: Any, java: JavaObject) -> Any:
+    return DataFrame(java, dataset.sparkSession)

@@ -1,0 +1,54 @@
+"""Finds the Spark to work with, or says what is missing."""
+
+import os
+import shutil
+import sys
+from typing import Any
+
+from pyspark import SparkContext
+
+from spa_jupyter.model.errors import BadOption, NoSpark
+
+
+def require_java() -> None:
+    home = os.environ.get("JAVA_HOME")
+    if home and not shutil.which("java", path=os.path.join(home, "bin")):
+        raise NoSpark(f"JAVA_HOME is {home}, which has no bin/java. Point it at Java 17 or 21.")
+    if not home and not shutil.which("java"):
+        raise NoSpark(
+            "Spark needs Java, and there is none. Install Java 17 or 21, or set JAVA_HOME."
+        )
+
+
+def active_context() -> Any:
+    # PySpark's only public getter would start a context.
+    context = SparkContext._active_spark_context
+    return context if context is not None and context._jsc is not None else None
+
+
+def is_connect(spark: object) -> bool:
+    return type(spark).__module__.startswith("pyspark.sql.connect")
+
+
+def running_spark(spark: object = None) -> Any:
+    """The SparkContext, or the Connect session, that `spark` or else the active session means."""
+    if spark is None:
+        connect = sys.modules.get("pyspark.sql.connect.session")
+        spark = (connect and connect.SparkSession.getActiveSession()) or active_context()
+    if spark is None:
+        require_java()
+        raise NoSpark(
+            "There is no Spark session. Start one first: spark = SparkSession.builder.getOrCreate()"
+        )
+    if is_connect(spark):
+        return spark
+    context = getattr(spark, "sparkContext", spark)
+    if not isinstance(context, SparkContext):
+        raise BadOption(f"Expected a SparkSession or SparkContext, not {type(spark).__name__}.")
+    require_running(context)
+    return context
+
+
+def require_running(context: Any) -> None:
+    if context._jsc is None:
+        raise NoSpark("That Spark session has stopped. Start a new one, and run the job again.")
