@@ -1,0 +1,1 @@
+"""The %%spadebug and %spa magics."""
