@@ -38,3 +38,9 @@ def load_ipython_extension(shell: _Any) -> None:
     import kernel_magics
 
     kernel_magics.load_ipython_extension(shell)
+
+
+def unload_ipython_extension(shell: _Any) -> None:
+    import kernel_magics
+
+    kernel_magics.unload_ipython_extension(shell)

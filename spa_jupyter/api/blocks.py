@@ -3,36 +3,59 @@
 import sys
 import warnings
 from collections import ChainMap
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from types import TracebackType
 from typing import Any
 
 from spa_jupyter.api.breakpoint import Breakpoint
+from spa_jupyter.api.notebook import running_notebook
+from spa_jupyter.api.presenter import Manner, Presenter, TextPresenter
 from spa_jupyter.api.run import Run, run_of
 from spa_jupyter.debugging.debugger import DEBUGGER
 from spa_jupyter.debugging.session import Options, Session
 from spa_jupyter.model.errors import BadOption, SpaWarning
+from spa_jupyter.model.faults import contained
 from spa_jupyter.model.options import checked_mode, checked_threshold, checked_window
 from spa_jupyter.spark.session import is_connect, running_spark
 from spa_jupyter.stepping.breakpoints import Request
 
 
+class OpenRun:
+    """A run from its arming to its end. In IPython, it shows itself."""
+
+    def __init__(self, session: Session, manner: Manner, file: str = "") -> None:
+        self._session = session
+        self._presenter: Presenter | TextPresenter | None = None
+        self.on_close: list[Callable[[], None]] = []
+        with contained("show the run"):
+            if notebook := running_notebook():
+                self._presenter = notebook.present(session, manner, file)
+        DEBUGGER.open(session)
+
+    def close(self, error: BaseException | None, *, find_all: bool = False) -> None:
+        DEBUGGER.close(self._session, error)
+        with contained("show the run"):
+            for callback in self.on_close:
+                callback()
+            if self._presenter:
+                self._presenter.finish(find_all)
+
+
 class _Block:
     def __init__(self, options: Options, file: str) -> None:
         self._options, self._file = options, file
-        self._sessions: list[Session] = []
+        self._open: list[OpenRun] = []
 
     def __enter__(self) -> Run:
         session = DEBUGGER.new_session(self._options)
         session.hits.check(self._file)
-        DEBUGGER.open(session)
-        self._sessions.append(session)
+        self._open.append(OpenRun(session, Manner(), self._file))
         return run_of(session)
 
     def __exit__(
         self, kind: object, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
-        DEBUGGER.close(self._sessions.pop(), error)
+        self._open.pop().close(error)
 
 
 def debug(
@@ -53,15 +76,19 @@ def debug(
     caller = sys._getframe(1)
     namespace = ChainMap(caller.f_locals, caller.f_globals)
     options = checked_options(mode, threshold, window, breakpoints, name, namespace)
-    if is_connect(running_spark(spark)):
-        message = "Spa needs a classic Spark session. On Spark Connect the block runs unarmed."
-        warnings.warn(message, SpaWarning, stacklevel=2)
+    require_spark(spark, stacklevel=3)
     return _Block(options, caller.f_code.co_filename)
 
 
 def last_run() -> Run | None:
     """The latest run, or None if there has been none."""
     return run_of(DEBUGGER.last) if DEBUGGER.last else None
+
+
+def require_spark(spark: object, stacklevel: int) -> None:
+    if is_connect(running_spark(spark)):
+        message = "Spa needs a classic Spark session. On Spark Connect the code runs unarmed."
+        warnings.warn(message, SpaWarning, stacklevel=stacklevel)
 
 
 def checked_options(

@@ -67,6 +67,17 @@ class Panel(anywidget.AnyWidget):
                 self._chosen = (self._group.id, self._member.id)
             self._publish(self._replay_view.changes(replay))
 
+    def forget_choice(self) -> None:
+        """Before showing another run, whose groups may have the same ids."""
+        with self._drawing:
+            self._chosen, self._reserve = None, Reserve()
+            self._publish({"spare_groups": [], "spare_members": []})
+
+    def bundle(self) -> tuple[dict[str, object], dict[str, object]]:
+        """The data and metadata of its output, where a static copy follows and speaks for it."""
+        data, metadata = self._repr_mimebundle_() or ({}, {})
+        return {**data, "text/plain": "Spa debugger", "text/html": "<span></span>"}, metadata
+
     def __repr__(self) -> str:
         # This is the output's text/plain; ipywidgets would write out every trait.
         return headline(self._data)

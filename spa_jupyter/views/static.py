@@ -37,6 +37,16 @@ def static_bundle(run: RunData) -> dict[str, object]:
     return {"text/html": html, "text/plain": text.run_text(run)}
 
 
+def copy_bundle(run: RunData) -> dict[str, object]:
+    """For the output right after a panel. It hides that panel once its kernel is gone."""
+    html = _render("copy.html", run=run, marker=run_marker(run))
+    return {"text/html": html, "text/plain": text.run_text(run)}
+
+
+def line_bundle(line: str) -> dict[str, object]:
+    return {"text/html": _render("line.html", line=line), "text/plain": line}
+
+
 def group_bundle(group: GroupData) -> dict[str, object]:
     return {"text/html": _render("group.html", group=group), "text/plain": text.group_text(group)}
 
@@ -58,6 +68,12 @@ def stepper_bundle(data: StepperData) -> dict[str, object]:
 def run_marker(run: RunData) -> str:
     """The class by which a live panel finds, and hides, the static copy of its run."""
     return "spa-run-" + re.sub(r"[^A-Za-z0-9-]", "_", run.id)
+
+
+def load_templates() -> None:
+    """Compile those that a first failure needs."""
+    for template in ("copy.html", "run.html", "parts.html", "line.html"):
+        _environment().get_template(template)
 
 
 def _render(template: str, **data: object) -> str:

@@ -1,0 +1,84 @@
+"""Opens and closes the runs of cells, with options from the cell, a panel or `%spa on`."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from kernel_magics.options import MagicOptions
+from spa_jupyter.api.blocks import OpenRun, checked_options
+from spa_jupyter.api.presenter import Manner
+from spa_jupyter.api.run import run_of
+from spa_jupyter.debugging.debugger import DEBUGGER
+from spa_jupyter.debugging.session import Options, Session
+from spa_jupyter.model.options import FailureMode
+from spa_jupyter.model.runs import Status
+
+
+@dataclass(frozen=True)
+class CellRun:
+    opened: OpenRun
+    find_all: bool
+
+    def close(self, error: BaseException | None) -> None:
+        self.opened.close(error, find_all=self.find_all)
+
+
+class Arming:
+    def __init__(self, shell: Any) -> None:
+        self._shell = shell
+        self.standing: MagicOptions | None = None
+        """The options of `%spa on`, while it is on."""
+
+    @property
+    def usual_mode(self) -> FailureMode:
+        """For a cell that names none. A panel's choice is newer than `%spa on`, which clears it."""
+        return DEBUGGER.chosen_mode or (self.standing or MagicOptions()).failure_mode(FailureMode())
+
+    def open_asked(self, own: MagicOptions) -> CellRun:
+        """For a %%spadebug cell."""
+        session = self._session(own)
+        manner = Manner(
+            next_mode=lambda: None if own.names_a_mode else self.usual_mode,
+            awaits_code=not own.breakpoints,
+        )
+        standing = self.standing or MagicOptions()
+        self._bind(own.variable or standing.variable, session)
+        return CellRun(OpenRun(session, manner), own.find_all or standing.find_all)
+
+    def open_unasked(self, standing: MagicOptions) -> CellRun:
+        """For any cell under `%spa on`."""
+        session, last = self._session(MagicOptions()), DEBUGGER.last
+        manner = Manner(
+            next_mode=lambda: self.usual_mode if self.standing else None,
+            unasked=True,
+            awaits_code=True,
+        )
+        opened = OpenRun(session, manner)
+        # A cell that only looks at the last run must not become the last run.
+        DEBUGGER.last = last
+        claim = partial(self._claim, session, standing.variable)
+        session.listeners.insert(0, claim)
+        opened.on_close.append(partial(session.listeners.remove, claim))
+        return CellRun(opened, standing.find_all)
+
+    def _claim(self, session: Session, variable: str | None) -> None:
+        if session.status is Status.RUNNING and (session.actions or session.failed):
+            DEBUGGER.last = session
+            self._bind(variable, session)
+
+    def _bind(self, variable: str | None, session: Session) -> None:
+        if variable:
+            self._shell.user_ns[variable] = run_of(session)
+
+    def _session(self, own: MagicOptions) -> Session:
+        standing, mode = self.standing or MagicOptions(), own.failure_mode(self.usual_mode)
+        windows = (own.window, standing.window, Options.window)
+        options = checked_options(
+            mode.mode,
+            mode.threshold,
+            next(window for window in windows if window is not None),
+            own.breakpoints or standing.breakpoints,
+            own.name or standing.name,
+            self._shell.user_ns,
+        )
+        return DEBUGGER.new_session(options)

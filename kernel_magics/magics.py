@@ -1,0 +1,223 @@
+"""The magics, and the shell's events that arm and disarm a cell."""
+
+import sys
+import threading
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from IPython.core.error import UsageError
+from IPython.core.magic import Magics, cell_magic, line_magic, magics_class, no_var_expand
+
+from kernel_magics import cells, status
+from kernel_magics.arming import Arming, CellRun
+from kernel_magics.options import MagicOptions, parse
+from spa_jupyter.api.blocks import require_spark
+from spa_jupyter.api.notebook import notebook_of
+from spa_jupyter.debugging.debugger import DEBUGGER
+from spa_jupyter.model.errors import NoSpark, SpaError
+from spa_jupyter.model.faults import contained
+from spa_jupyter.spark.session import require_java
+
+
+@dataclass
+class _Cell:
+    """A cell that is running, and the runs that end with it."""
+
+    unasked: CellRun | None = None
+    asked: list[CellRun] = field(default_factory=list)
+
+    def close_unasked(self, error: BaseException | None = None) -> None:
+        run, self.unasked = self.unasked, None
+        if run:
+            run.close(error)
+
+    def close(self, error: BaseException | None) -> None:
+        try:
+            while self.asked:
+                self.asked.pop().close(error)
+        finally:
+            self.close_unasked(error)
+
+
+class _Running(threading.local):
+    """Each subshell has a thread, and magics such as %%capture run a cell within a cell."""
+
+    def __init__(self) -> None:
+        self.cells: list[_Cell] = []
+        self.unannounced = _Cell()
+        """For a silent execution, and for the cell that loads the extension."""
+
+    @property
+    def cell(self) -> _Cell:
+        return self.cells[-1] if self.cells else self.unannounced
+
+
+@magics_class
+class SpaMagics(Magics):
+    shell: Any
+
+    def __init__(self, shell: Any) -> None:
+        super().__init__(shell)
+        self._notebook = notebook_of(shell)
+        self._arming, self._running, self._unwrap = Arming(shell), _Running(), cells.Unwrap()
+        self._events = {
+            "pre_run_cell": self._cell_starting,
+            "post_run_cell": self._cell_ended,
+            "post_execute": self._execution_ended,
+        }
+
+    def install(self) -> None:
+        self.shell.register_magics(self)
+        self.shell.input_transformers_cleanup.insert(0, self._unwrap)
+        for event, callback in self._events.items():
+            self.shell.events.register(event, callback)
+        self._notebook.warm_up()
+
+    def uninstall(self) -> None:
+        for cell in (*reversed(self._running.cells), self._running.unannounced):
+            cell.close(None)
+        self._switch(None)
+        for event, callback in self._events.items():
+            self.shell.events.unregister(event, callback)
+        self.shell.input_transformers_cleanup.remove(self._unwrap)
+        manager = self.shell.magics_manager
+        del manager.registry[type(self).__name__]
+        del manager.magics["cell"]["spadebug"], manager.magics["line"]["spa"]
+
+    @no_var_expand
+    @cell_magic
+    def spadebug(self, line: str, cell: str | None) -> object:
+        """Debug this cell's Spark actions: a failure opens on the failing record.
+
+        Usage::
+
+          %%spadebug [--mode MODE] [--ignore PCT] [--window N] [--break WHERE [--if EXPR]]...
+                     [--find-all] [--name NAME] [-o VARIABLE]
+
+          --mode MODE    What a failing record does: debug (stop the job), ignore (drop it), or
+                         ignore-and-debug (drop it, and keep a checkpoint).
+          --ignore PCT   Drop failing records, up to this percentage of the records read.
+                         The mode is ignore-and-debug, unless --mode says otherwise.
+          --window N     How many neighbours of a record to keep. The default is 20.
+          --break WHERE  Leave a checkpoint at FUNCTION, FUNCTION:LINE (its def is line 1) or
+                         FILE.py:LINE. The job goes on. Repeat it for more breakpoints.
+          --if EXPR      A condition for the --break before it, over that frame's variables.
+          --find-all     After a failure, scan the whole input and count every failing record.
+          --name NAME    A name for the run.
+          -o VARIABLE    Put the Run in this variable.
+        """
+        # With no body, the call is the first line of an unwrapped cell.
+        file = self._calling_file() if cell is None else cells.cached(self.shell, cell)
+        with _as_usage_error():
+            options = parse(line, self._expand)
+            self._require_spark(may_start=cells.may_start_spark(file))
+            cells.check_breakpoints(options.breakpoints, self.shell.user_ns, file)
+        run = self._arming.open_asked(options)
+        if cell is None:
+            self._running.cell.asked.append(run)
+            return None
+        try:
+            value = cells.run(self.shell, file)
+        except BaseException as error:
+            run.close(error)
+            raise
+        run.close(None)
+        return value
+
+    @no_var_expand
+    @line_magic
+    def spa(self, line: str) -> None:
+        """Debug every cell, or see how Spa stands.
+
+        Usage::
+
+          %spa on [OPTIONS]  Arm every cell from here on. It takes the options of %%spadebug,
+                             and a cell's own options override them.
+          %spa off           Stop that.
+          %spa status        Say which mode and breakpoints the next cell gets.
+          %spa last          Show the panel of the latest run.
+
+        Both `on` and `off` forget a mode that was chosen in a panel.
+        """
+        verb, _, rest = line.strip().partition(" ")
+        namespace = self.shell.user_ns
+        if verb == "on":
+            with _as_usage_error():
+                options = parse(rest, self._expand)
+                self._require_spark(may_start=True)
+            self._switch(options)
+            print(*status.settings(self._arming, namespace), sep="\n")
+        elif verb not in ("off", "status", "last", "") or rest.partition("#")[0].strip():
+            raise UsageError(f"%spa takes on [options], off, status or last, not {line.strip()!r}.")
+        elif verb == "off":
+            self._switch(None)
+            print(*status.settings(self._arming, namespace), sep="\n")
+        elif verb != "last":
+            print(*status.settings(self._arming, namespace), *status.last_run(), sep="\n")
+        elif DEBUGGER.last:
+            self._notebook.show_again(DEBUGGER.last)
+        else:
+            print("There has been no run yet. Start a cell with %%spadebug, or run %spa on.")
+
+    def _switch(self, standing: MagicOptions | None) -> None:
+        """It holds from this line of the running cell, but yields to the cell's own %%spadebug."""
+        cell = self._running.cell
+        cell.close_unasked()
+        self._arming.standing, DEBUGGER.chosen_mode = standing, None
+        if standing and not cell.asked:
+            cell.unasked = self._arming.open_unasked(standing)
+        self._notebook.settings_changed()
+
+    def _cell_starting(self, _info: object) -> None:
+        running = self._running
+        is_inner = bool(running.cells)
+        running.cells.append(_Cell())
+        if self._arming.standing and not is_inner:
+            with contained("arm the cell"):
+                running.cell.unasked = self._arming.open_unasked(self._arming.standing)
+
+    def _cell_ended(self, result: Any) -> None:
+        running = self._running
+        # IPython announces the end of an empty cell, but not its start.
+        if result and result.info and not result.info.raw_cell.strip():
+            return
+        error = result and (result.error_before_exec or result.error_in_exec)
+        with contained("disarm the cell"):
+            (running.cells.pop() if running.cells else running.unannounced).close(error)
+        # The cell may have started Spark.
+        self._notebook.warm_up()
+
+    def _execution_ended(self) -> None:
+        """The only event of a silent execution."""
+        if not self._running.cells:
+            result = self.shell.last_execution_result
+            with contained("disarm the cell"):
+                self._running.unannounced.close(result and result.error_in_exec)
+
+    def _expand(self, text: str) -> str:
+        return str(self.shell.var_expand(text))
+
+    def _calling_file(self) -> str:
+        frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+        ours = (frame for frame in frames if frame.f_globals is self.shell.user_global_ns)
+        return next((frame.f_code.co_filename for frame in ours), "")
+
+    def _require_spark(self, *, may_start: bool) -> None:
+        try:
+            require_spark(None, stacklevel=4)
+        except NoSpark:
+            if not may_start:
+                raise
+            require_java()
+
+
+@contextmanager
+def _as_usage_error() -> Iterator[None]:
+    """IPython shows this kind of error in one line."""
+    try:
+        yield
+    except SpaError as error:
+        raise UsageError(str(error)) from None

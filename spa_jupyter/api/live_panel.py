@@ -1,0 +1,193 @@
+"""A panel joined to a run: it draws the run as it changes, and carries out the user's commands."""
+
+import threading
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from spa_jupyter.api.slots import Slot
+from spa_jupyter.api.stepping_commands import SteppingCommands
+from spa_jupyter.debugging import inquiries, replays
+from spa_jupyter.debugging.debugger import DEBUGGER
+from spa_jupyter.debugging.session import Session
+from spa_jupyter.model.errors import BadOption, SpaError
+from spa_jupyter.model.faults import contained
+from spa_jupyter.model.options import FailureMode, checked_mode, checked_threshold
+from spa_jupyter.model.runs import Activity, RunData, Status
+from spa_jupyter.spark.session import require_running
+from spa_jupyter.stepping.replayable import Replayable
+from spa_jupyter.views import phrases, static
+from spa_jupyter.views.panel import Panel
+
+_SECONDS_BETWEEN_DRAWINGS = 0.2
+_WHILE_BUSY = {
+    "find_all": "Scanning the whole input…",
+    "locate": "Looking for the record in the input…",
+    "fetch": "Fetching the records…",
+}
+_NOT_LOCATED = "Spa cannot tell where in the input this record came from."
+
+
+@dataclass(frozen=True)
+class Subject:
+    """What a panel shows."""
+
+    session: Session
+    snapshot: Callable[[], RunData]
+
+
+class LivePanel:
+    def __init__(self, subject: Subject, settings_changed: Callable[[], None]) -> None:
+        self._subject, self._settings_changed = subject, settings_changed
+        self._lock = threading.RLock()
+        self._activity: Activity | None = None
+        self._copy: Slot | None = None
+        self._drawn_at = time.monotonic()
+        self._due = self._stopped = self._closed = False
+        self._data = subject.snapshot()
+        self._panel = Panel(self._data, self._answer)
+        self._stepping = SteppingCommands(self._panel, self._replayable)
+
+    def display(self, slot: Slot, copy: Slot | None = None) -> None:
+        """`copy` takes the static version, which is all that a saved notebook can show."""
+        with self._lock:
+            slot.show(*self._panel.bundle())
+            self._copy = copy
+            if copy:
+                copy.show(static.copy_bundle(self._data))
+
+    def turn_to(self, subject: Subject) -> None:
+        with self._lock:
+            self._stepping.close()
+            self._subject, self._activity = subject, None
+            self._panel.forget_choice()
+            self.draw()
+
+    def draw(self) -> None:
+        """A running cell can change many times a second, so its drawings are spaced out."""
+        with self._lock:
+            wait = self._drawn_at + _SECONDS_BETWEEN_DRAWINGS - time.monotonic()
+            if wait <= 0 or self._subject.session.status is not Status.RUNNING:
+                self.draw_now()
+            elif not self._due:
+                self._due = True
+                timer = threading.Timer(wait, self._draw_when_due)
+                timer.daemon = True
+                timer.start()
+
+    def draw_now(self) -> None:
+        with self._lock:
+            if self._closed:
+                return
+            self._due, self._data = False, self._subject.snapshot()
+            self._panel.show(self._data, self._activity)
+            settled = self._data.status is not Status.RUNNING and not self._data.stages
+            if self._copy and settled:
+                self._copy.show(static.copy_bundle(self._data))
+            self._drawn_at = time.monotonic()
+
+    def find_all(self) -> None:
+        """As the button does, but in this thread, which may be interrupted."""
+        if self._begin("find_all"):
+            self._inquire(self._subject.session, "find_all", {})
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            if self._activity and self._activity.busy:
+                self._stop()
+            self._stepping.close()
+            self._panel.close()
+
+    def _draw_when_due(self) -> None:
+        with contained("show the run"), self._lock:
+            if self._due:
+                self.draw_now()
+
+    def _replayable(self, checkpoint: str) -> Replayable:
+        session = self._subject.session
+        return replays.replayable(session, session.checkpoint(checkpoint))
+
+    def _answer(self, command: str, arguments: Mapping[str, Any]) -> None:
+        if self._stepping.handle(command, arguments):
+            return
+        if command == "stop":
+            self._stop()
+        elif command not in _WHILE_BUSY:
+            self._set(command, arguments)
+        elif self._begin(command):
+            job = (self._subject.session, command, arguments)
+            threading.Thread(target=self._inquire, args=job, name="spa-scan", daemon=True).start()
+
+    def _stop(self) -> None:
+        self._stopped = True
+        self._subject.session.stop()
+
+    def _set(self, command: str, arguments: Mapping[str, Any]) -> None:
+        outcome = None
+        try:
+            match command:
+                case "set_breakpoint":
+                    DEBUGGER.set_breakpoint(arguments["file"], arguments["line"], arguments["when"])
+                case "clear_breakpoint":
+                    DEBUGGER.clear_breakpoint(arguments["file"], arguments["line"])
+                case "set_mode":
+                    DEBUGGER.chosen_mode = FailureMode(
+                        checked_mode(arguments["mode"]), checked_threshold(arguments["threshold"])
+                    )
+        except BadOption as error:
+            outcome = self._failure(error)
+        with self._lock:
+            if not (self._activity and self._activity.busy):
+                self._activity = outcome
+        self._settings_changed()
+
+    def _begin(self, command: str) -> bool:
+        with self._lock:
+            if self._activity and self._activity.busy:
+                return False
+            self._activity, self._stopped = Activity(_WHILE_BUSY[command], busy=True), False
+            self.draw_now()
+            return True
+
+    def _inquire(self, session: Session, command: str, arguments: Mapping[str, Any]) -> None:
+        outcome: Activity | None = Activity("Stopped.")
+        try:
+            outcome = _perform(session, command, arguments)
+        except KeyboardInterrupt:
+            session.stop()
+        except Exception as error:
+            if not self._stopped:
+                outcome = self._failure(error)
+        with contained("show the run"), self._lock:
+            if session is self._subject.session:
+                self._activity = outcome
+                self.draw_now()
+
+    def _failure(self, error: Exception) -> Activity:
+        message = self._subject.session.decoder.masker.text(str(error))
+        if not isinstance(error, SpaError):
+            message = f"That failed. {phrases.error_line(type(error).__name__, message, 300)}"
+        return Activity(message, failed=True)
+
+
+def with_settings(session: Session, next_mode: FailureMode | None) -> RunData:
+    """The run, and what the user has set for the next one."""
+    mask = session.decoder.masker.source
+    gutter = tuple(replace(at, when=at.when and mask(at.when)) for at in DEBUGGER.gutter)
+    return replace(session.snapshot(), gutter=gutter, next_mode=next_mode)
+
+
+def _perform(session: Session, command: str, arguments: Mapping[str, Any]) -> Activity | None:
+    if command == "find_all":
+        if session.failed:
+            require_running(session.failed.job.context)
+        inquiries.find_all(session, bool(arguments.get("side_effects")))
+        return None
+    checkpoint = session.checkpoint(arguments["checkpoint"])
+    require_running(checkpoint.trail.job.context)
+    if command == "fetch":
+        inquiries.fetch(session, checkpoint)
+        return None
+    return None if inquiries.locate(session, checkpoint) else Activity(_NOT_LOCATED)

@@ -1,0 +1,117 @@
+"""The IPython shell that runs are shown in: which cell a run belongs to, and when that ends."""
+
+import sys
+import threading
+import traceback
+from dataclasses import replace
+from functools import cache
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from spa_jupyter.api.presenter import CellOutput, Manner, Presenter, TextPresenter
+from spa_jupyter.api.warming import warm_up
+from spa_jupyter.debugging.replays import offer_post_mortem
+from spa_jupyter.debugging.session import Session
+from spa_jupyter.model.faults import contained
+from spa_jupyter.views import text
+
+
+class Notebook:
+    def __init__(self, shell: Any) -> None:
+        self._shell = shell
+        self._is_kernel = hasattr(shell, "kernel") and hasattr(shell, "get_parent")
+        self._lock = threading.RLock()
+        self._manners: WeakKeyDictionary[Session, Manner] = WeakKeyDictionary()
+        self._current: CellOutput | None = None
+        self._cells: dict[str, CellOutput] = {}
+        """By the cell's id or, where the front end sends none, by its source."""
+        self._homes: dict[str, CellOutput] = {}
+        """By the name of a file of code, the cell in which its streaming batches are shown."""
+        shell.events.register("pre_run_cell", self._cell_starting)
+        shell.events.register("post_run_cell", self._cell_ended)
+
+    def present(
+        self, session: Session, manner: Manner, file: str = ""
+    ) -> Presenter | TextPresenter | None:
+        """Have a run that is about to open show itself. `file` holds its `with` statement."""
+        self.warm_up()
+        in_stream = _is_called_by_jvm()
+        with self._lock:
+            self._manners[session] = manner
+            manner = replace(manner, in_background=in_stream)
+            if not self._is_kernel:
+                return TextPresenter(session, manner)
+            cell = self._homes.setdefault(file, self._cell()) if in_stream else self._cell()
+        return None if cell.closed else Presenter(session, cell, manner)
+
+    def show_again(self, session: Session) -> None:
+        if self._is_kernel:
+            Presenter(session, self._cell(), self._manners.get(session, Manner())).open()
+        else:
+            print(text.run_text(session.snapshot()))
+
+    def settings_changed(self) -> None:
+        """Every panel shows the mode and the breakpoints of the next run."""
+        for cell in list(self._cells.values()):
+            with contained("show the run"):
+                cell.redraw()
+
+    def warm_up(self) -> None:
+        warm_up(widgets=self._is_kernel)
+
+    def _cell(self) -> CellOutput:
+        """Another thread may be told of a widget's message where it asks for the running cell."""
+        if self._current and threading.current_thread() is not threading.main_thread():
+            return self._current
+        return self._enter(self._shell.get_parent())
+
+    def _enter(self, request: dict[str, Any]) -> CellOutput:
+        with self._lock:
+            if self._current and self._current.request.get("header") == request.get("header"):
+                return self._current
+            self._current = cell = CellOutput(self._shell, request, self.settings_changed)
+            metadata = request.get("metadata") or {}
+            key = metadata.get("cellId") or request.get("content", {}).get("code", "")
+            gone = [self._cells.pop(id, None) for id in (key, *metadata.get("deletedCells", ()))]
+            self._cells[key] = cell
+        for old in filter(None, gone):
+            old.close()
+        return cell
+
+    def _cell_starting(self, info: Any) -> None:
+        if self._is_kernel:
+            with contained("close the cell's old panel"):
+                cell = self._enter(self._shell.get_parent())
+                with self._lock:
+                    self._homes = {f: home for f, home in self._homes.items() if not home.closed}
+                    if "debug" in info.raw_cell:
+                        source = info.raw_cell
+                        self._homes[self._shell.compile.get_code_name(source, source, 0)] = cell
+
+    def _cell_ended(self, result: Any) -> None:
+        if error := result and result.error_in_exec:
+            with contained("prepare the executor's frames for %debug"):
+                with self._lock:
+                    sessions = list(self._manners)
+                for session in sessions:
+                    offer_post_mortem(session, error)
+
+
+@cache
+def notebook_of(shell: Any) -> Notebook:
+    return Notebook(shell)
+
+
+def running_notebook() -> Notebook | None:
+    """None outside IPython."""
+    ipython = sys.modules.get("IPython")
+    shell = ipython.get_ipython() if ipython else None
+    return notebook_of(shell) if shell else None
+
+
+def _is_called_by_jvm() -> bool:
+    """As a stream's batches are, at any time, and whichever cell is running."""
+    if threading.current_thread() is threading.main_thread():
+        return False
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(None))
+    return any(module.startswith("py4j.") for module in modules)
