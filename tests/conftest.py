@@ -36,12 +36,7 @@ def faults():
 
 
 @pytest.fixture(scope="session")
-def event_logs(tmp_path_factory):
-    return tmp_path_factory.mktemp("event-logs")
-
-
-@pytest.fixture(scope="session")
-def shared_spark(tmp_path_factory, event_logs):
+def shared_spark(tmp_path_factory):
     """Each task gets two attempts, as it would get four on a cluster."""
     builder = SparkSession.builder.master("local[2,2]").config(
         map={
@@ -49,9 +44,6 @@ def shared_spark(tmp_path_factory, event_logs):
             "spark.ui.showConsoleProgress": False,
             "spark.sql.shuffle.partitions": 4,
             "spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("warehouse")),
-            "spark.eventLog.enabled": True,
-            "spark.eventLog.dir": event_logs.as_uri(),
-            "spark.eventLog.compress": False,
         }
     )
     spark = builder.getOrCreate()

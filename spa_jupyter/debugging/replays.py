@@ -38,8 +38,10 @@ def replayable(session: Session, checkpoint: Captured) -> Replayable:
     place = checkpoint.frames[-1].place if checkpoint.frames else None
     expected = Expected(wire["error_type"], *((place.file, place.line) if place else ()))
     failing_step, arguments = site["step"] - site["first_step"], checkpoint.arguments
+    if site["transformation"] == "watch":  # it has no code to stop in
+        failing_step, arguments = min(1, len(steps(False)) - 1), ()
     is_last = job.graph.vertices[job.roots[-1]].functions == (site["function"],)
-    knows_call = is_hit and all(value.pickled for value in arguments)
+    knows_call = is_hit and arguments and all(value.pickled for value in arguments)
     return Replayable(
         load_steps=steps,
         load_records=partial(values, window),

@@ -25,7 +25,10 @@ _POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_O
 def guard_udf(task: Task, function: str, user_function: Callable[..., Any]) -> Callable[..., Any]:
     if watch := watch_of(user_function):
         site = _site(function, "watch", "", from_user=False, keywords=())
-        return task.hits.watcher(watch, site) if task.orders.hits else user_function
+        if not task.orders.hits:
+            return user_function
+        keep = task.hits.watcher(watch, site)
+        return lambda rows: keep(rows[0] if rows else None)
     task.worker.replace("fail_on_stopiteration", lambda stock: _displacing(stock, task))
     return UdfGuard(task, function, user_function).per_row()
 

@@ -157,7 +157,7 @@ class Job:
             return []
         found = [self.root] if method in ("showString", "htmlString", "isEmpty") else []
         if any(vertex.kind == "LocalLimit" for vertex in graph.vertices):
-            found += self.plans.underLimits(self.root)
+            found += list(self.plans.underLimits(self.root))
         return found
 
 

@@ -35,7 +35,8 @@ def watched(dataset: Any, id: str, when: Any, limit: int) -> Any:
         raise BadOption("For a DataFrame, `when` is SQL text or a Column.")
     condition = functions.expr(when) if isinstance(when, str) else when
     row = functions.struct("*")
-    row = row if condition is None else functions.when(condition, row)
+    # In an array, or Spark would move the guard against errors inside the condition's branches.
+    row = functions.array(row if condition is None else functions.when(condition, row))
     keep = UserDefinedFunction(_keeping_all((id, None, limit)), BooleanType(), "spa_watch")
     # Or Spark would move filters across it, and it would see other rows than those at this point.
     filtered = dataset.filter(keep.asNondeterministic()(row))

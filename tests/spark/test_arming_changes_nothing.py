@@ -1,0 +1,206 @@
+import threading
+import warnings
+from operator import add
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from py4j.java_gateway import JavaMember
+from pyspark import RDD
+from pyspark.sql import functions as F
+
+import spa_jupyter as spa
+from spa_jupyter.debugging import failing as failing_module
+from spa_jupyter.debugging.debugger import Debugger
+from spa_jupyter.debugging.session import Options
+from spa_jupyter.model.errors import InternalFault
+from spa_jupyter.spark.job import Job
+
+STEPS = [
+    lambda rdd: rdd.map(lambda n: n * 3 % 11),
+    lambda rdd: rdd.filter(lambda n: n % 3),
+    lambda rdd: rdd.flatMap(lambda n: range(n % 3)),
+    lambda rdd: rdd.flatMap(lambda n: (n + k for k in range(2))),
+    lambda rdd: rdd.keyBy(lambda n: n % 4).mapValues(abs).reduceByKey(add, 2).values(),
+    lambda rdd: rdd.groupBy(lambda n: n % 2, 2).flatMapValues(sorted).values(),
+    lambda rdd: rdd.mapPartitions(lambda ns: [sum(ns)]),
+    lambda rdd: rdd.mapPartitionsWithIndex(lambda split, ns: (n + split for n in ns)),
+    lambda rdd: rdd.glom().map(len),
+    lambda rdd: rdd.union(rdd.map(lambda n: -n)).coalesce(2),
+    lambda rdd: rdd.sample(False, 0.6, seed=1),
+    lambda rdd: rdd.zipWithUniqueId().map(sum),
+    lambda rdd: rdd.sortBy(lambda n: -n, numPartitions=2),
+]
+ACTIONS = [RDD.collect, RDD.count, RDD.sum, lambda rdd: rdd.take(3), lambda rdd: rdd.top(2)]
+
+
+@settings(max_examples=15)
+@given(
+    numbers=st.lists(st.integers(-20, 20), max_size=30),
+    steps=st.lists(st.sampled_from(STEPS), min_size=1, max_size=4),
+    action=st.sampled_from(ACTIONS),
+    mode=st.sampled_from(["debug", "ignore", "ignore-and-debug"]),
+)
+def test_a_random_pipeline_gives_the_same_result(sc, numbers, steps, action, mode):
+    def job():
+        rdd = sc.parallelize(numbers, 2)
+        for step in steps:
+            rdd = step(rdd)
+        return action(rdd)
+
+    with spa.debug(mode=mode, threshold=0):
+        armed = job()
+    assert armed == job()
+
+
+def test_stop_iteration_is_an_error_and_not_the_end_of_the_data(sc):
+    with pytest.raises(Exception, match="StopIteration"), spa.debug():
+        sc.range(5).map(lambda n: next(iter(range(n)))).count()
+
+
+def test_code_that_catches_an_upstream_error_reads_on(sc):
+    def tolerant(numbers):
+        while True:
+            try:
+                yield next(numbers)
+            except ZeroDivisionError:
+                yield "bad"
+            except StopIteration:
+                return
+
+    rdd = sc.range(-2, 3, numSlices=1).map(lambda n: 4 // n).mapPartitions(tolerant)
+    with spa.debug():
+        assert rdd.collect() == [-2, -4, "bad", 4, 2]
+
+
+def test_a_shuffle_keeps_the_values_that_it_was_defined_with(sc):
+    rdd = sc.parallelize([("k", 0)], 1)
+    for step in (1, 100, 100):
+        rdd = rdd.map(lambda pair: ("k", pair[1] + step)).reduceByKey(add)
+    step = 0
+    with spa.debug():
+        assert rdd.collect() == [("k", 201)]
+
+
+@pytest.mark.smoke
+def test_caches_and_shuffles_made_before_arming_are_still_hit(spark, sc):
+    calls = sc.accumulator(0)
+    count = lambda n: calls.add(1) or n
+    cached = sc.range(10).map(count).cache()
+    shuffled = sc.range(10).keyBy(count).reduceByKey(add)
+    counting = F.udf(count, "long")
+    frame = lambda: spark.range(10).select(counting("id"))
+    cached.count(), shuffled.count(), frame().cache().count()
+    for mode in ("debug", "ignore"):
+        with spa.debug(mode=mode):
+            assert (cached.sum(), shuffled.count(), len(frame().collect())) == (45, 10, 10)
+    assert calls.value == 30
+    cached.unpersist()
+
+
+def test_a_cache_made_while_armed_is_hit_afterwards(spark, sc):
+    calls = sc.accumulator(0)
+    counting = F.udf(lambda n: calls.add(1) or n, "long")
+    with spa.debug():
+        spark.range(10).select(counting("id")).cache().count()
+    spark.range(10).select(counting("id")).collect()
+    assert calls.value == 10
+
+
+def test_the_users_job_group_and_call_site_are_left_alone(sc):
+    sc.setJobGroup("mine", "a description")
+    with spa.debug():
+        sc.range(3).count()
+    (job,) = sc.statusTracker().getJobIdsForGroup("mine")
+    (stage,) = sc.statusTracker().getJobInfo(job).stageIds
+    assert sc.statusTracker().getStageInfo(stage).name.startswith(f"count at {__file__}:")
+    assert list(sc.getJobTags()) == []
+    for name in ("spark.jobGroup.id", "spark.job.description", "spark.job.interruptOnCancel"):
+        sc.setLocalProperty(name, None)
+
+
+def test_an_mllib_fit_gives_the_same_model(spark, sc):
+    from pyspark.ml.linalg import Vectors, VectorUDT
+    from pyspark.ml.regression import LinearRegression
+    from pyspark.mllib.clustering import KMeans
+
+    def fit():
+        points = sc.range(20, numSlices=2).map(lambda n: [n % 2 * 10.0 + n / 10])
+        centres = KMeans.train(points, 2, maxIterations=2, seed=1).clusterCenters
+        vector = F.udf(lambda n: Vectors.dense(n), VectorUDT())
+        rows = spark.range(20).select(vector("id").alias("features"), F.expr("2 * id label"))
+        return sorted(map(list, centres)), LinearRegression().fit(rows).coefficients.tolist()
+
+    with spa.debug() as run:
+        armed = fit()
+    assert (armed, run.failures) == (fit(), [])
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_pandas_on_spark_job_gives_the_same_frame(spark):
+    def job():
+        frame = spark.range(30).selectExpr("id", "id % 3 AS kind").pandas_api()
+        frame["square"] = frame["id"].apply(lambda n: n * n)
+        return frame.groupby("kind").sum().sort_index().to_pandas()
+
+    with spa.debug():
+        armed = job()
+    assert armed.equals(job())
+
+
+@pytest.mark.smoke
+def test_after_disarming_a_failure_is_stock_sparks_again(sc, failing):
+    rdd = sc.parallelize([0], 1).map(lambda n: 1 // n)
+    with pytest.raises(Exception, match="ZeroDivisionError") as before:
+        rdd.collect()
+    with pytest.raises(type(before.value), match="ZeroDivisionError") as armed, spa.debug():
+        rdd.collect()
+    with pytest.raises(type(before.value)) as after:
+        rdd.collect()
+    assert type(after.value) is type(before.value)
+    assert type(armed.value).__name__ == type(before.value).__name__
+    assert "spa-sealed" not in str(armed.value) + str(after.value)
+
+
+def test_closing_the_last_block_restores_all_that_was_hooked():
+    hooked = lambda: (RDD.collect, JavaMember.__call__, threading.Thread.start)
+    debugger, before = Debugger(), hooked()
+    session = debugger.new_session(Options())
+    debugger.open(session)
+    assert not set(hooked()) & set(before)
+    debugger.close(session, None)
+    assert hooked() == before
+
+
+def test_a_stream_starts_unarmed_and_its_batches_can_be_debugged(spark, tmp_path):
+    spark.range(4).write.parquet(str(tmp_path / "in"))
+    inverse, runs = F.udf(lambda n: 4 // n, "long"), []
+
+    def each_batch(batch, number):
+        with spa.debug(mode="ignore") as run, warnings.catch_warnings(action="ignore"):
+            runs.append((run, sorted(row[0] or 0 for row in batch.collect())))
+
+    stream = spark.readStream.schema("id long").parquet(str(tmp_path / "in")).select(inverse("id"))
+    writer = stream.writeStream.trigger(availableNow=True)
+    with pytest.warns(spa.SpaWarning, match="streaming") as told, spa.debug(mode="ignore") as outer:
+        with pytest.raises(Exception, match="ZeroDivisionError") as raised:
+            writer.format("noop").start().awaitTermination()
+        writer.foreachBatch(each_batch).start().awaitTermination()
+    assert sum("streaming" in str(warning.message) for warning in told) == 1
+    assert "spa-sealed" not in str(raised.value)
+    ((run, values),) = runs
+    assert (values, run.ignored.records, outer.ignored.count) == ([0, 1, 2, 4], [{"n": 0}], 0)
+
+
+@pytest.mark.parametrize(
+    ("owner", "name"), [(Job, "__init__"), (Job, "arm"), (failing_module, "unseal_all")]
+)
+def test_a_fault_inside_spa_gives_a_warning_and_the_users_own_error(
+    sc, monkeypatch, faults, owner, name
+):
+    monkeypatch.setattr(owner, name, lambda *arguments: [][0])
+    with pytest.warns(InternalFault, match="IndexError"), spa.debug():
+        with pytest.raises(Exception, match="ZeroDivisionError"):
+            sc.parallelize([0], 1).map(lambda n: 1 // n).count()
+        assert sc.range(4).sum() == 6
+    faults.clear()
