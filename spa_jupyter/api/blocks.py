@@ -8,6 +8,7 @@ from types import TracebackType
 from typing import Any
 
 from spa_jupyter.api.breakpoint import Breakpoint
+from spa_jupyter.api.interrupts import QuietInterrupts
 from spa_jupyter.api.notebook import running_notebook
 from spa_jupyter.api.presenter import Manner, Presenter, TextPresenter
 from spa_jupyter.api.run import Run, run_of
@@ -30,6 +31,8 @@ class OpenRun:
         with contained("show the run"):
             if notebook := running_notebook():
                 self._presenter = notebook.present(session, manner, file)
+            if self._presenter:
+                self.on_close.append(QuietInterrupts(session).close)
         DEBUGGER.open(session)
 
     def close(self, error: BaseException | None, *, find_all: bool = False) -> None:

@@ -176,7 +176,20 @@ def with_settings(session: Session, next_mode: FailureMode | None) -> RunData:
     """The run, and what the user has set for the next one."""
     mask = session.decoder.masker.source
     gutter = tuple(replace(at, when=at.when and mask(at.when)) for at in DEBUGGER.gutter)
-    return replace(session.snapshot(), gutter=gutter, next_mode=next_mode)
+    run = session.snapshot()
+    if session.raised and not any(group.exact for group in run.groups):
+        run = _led_by(run, session.raised[1].id)
+    return replace(run, gutter=gutter, next_mode=next_mode)
+
+
+def _led_by(run: RunData, checkpoint: str) -> RunData:
+    """Several tasks may have failed. The panel opens on the record that the cell's error names."""
+    for group in run.groups:
+        if any(member.id == checkpoint for member in group.members):
+            members = sorted(group.members, key=lambda member: member.id != checkpoint)
+            others = (other for other in run.groups if other is not group)
+            return replace(run, groups=(replace(group, members=tuple(members)), *others))
+    return run
 
 
 def _perform(session: Session, command: str, arguments: Mapping[str, Any]) -> Activity | None:

@@ -70,7 +70,7 @@ export function Checkpoint({ group, member, parts, select }: Props) {
       )}
       {(!group.table || member.window.length > 1) && (
         <Steady on={[member, stop?.index]}>
-          <Window member={member} hit={hit} replaying={stop?.index} />
+          <Window member={member} hit={hit} folded={group.table !== null} replaying={stop?.index} />
         </Steady>
       )}
     </div>

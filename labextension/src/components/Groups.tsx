@@ -53,15 +53,16 @@ export function Groups({ run, groups, chosen, select }: Props) {
           {list("failures")}
         </div>
       )}
-      {has("hits") && (
-        <Section title="Hits" note={run.hitTally}>
-          {list("hits")}
-        </Section>
-      )}
       {(has("ignored") || run.losses.length > 0) && (
         <Section title="Ignored" note={run.ignoredTally}>
           <LossBars bars={run.losses} unlisted={run.unlistedLosses} />
           {has("ignored") && list("ignored")}
+        </Section>
+      )}
+      {/* Last, and so next to the open hit: ignored records open only when asked. */}
+      {has("hits") && (
+        <Section title="Hits" note={run.hitTally}>
+          {list("hits")}
         </Section>
       )}
     </>

@@ -9,6 +9,7 @@ import { WindowTable } from "./WindowTable";
 interface Props {
   member: MemberView;
   hit: boolean;
+  folded: boolean;
   /** The record that a replay of this window is on. */
   replaying: number | undefined;
 }
@@ -30,7 +31,7 @@ export function Window(props: Props) {
   const around = `around ${member.position}${member.incomplete ? " (incomplete)" : ""}`;
   const note = replaying === undefined ? around : "click a record, or press Enter, to replay it";
   return (
-    <Section title="Window" note={note} tools={fetch}>
+    <Section title="Window" note={note} tools={fetch} folded={props.folded}>
       <Records key={member.id} {...props} />
     </Section>
   );

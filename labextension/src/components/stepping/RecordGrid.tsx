@@ -1,7 +1,8 @@
-import { useContext, useRef, useState } from "preact/hooks";
+import { useContext, useLayoutEffect, useRef, useState } from "preact/hooks";
 import { KernelContext, type Send } from "../../host";
 import { itemsOf, usePanelKeys } from "../../keyboard";
 import type { Grid, GridCell, Stop } from "../../replay";
+import { reveal } from "../../scrolling";
 import { Button } from "../Button";
 import { Section } from "../Section";
 
@@ -53,6 +54,8 @@ export function RecordGrid({ grid, stale, stop, busy }: Props) {
 
 function Cells({ grid, stop, send }: { grid: Grid; stop: Stop; send: Send }) {
   const [tabStop, setTabStop] = useState(0);
+  const box = useRef<HTMLDivElement>(null);
+  useLayoutEffect(() => reveal(box.current, "[aria-current=true]"), [stop.index, stop.step]);
   const width = grid.columns.length;
   const onKeyDown = (event: KeyboardEvent) => {
     const items = itemsOf(event);
@@ -110,5 +113,9 @@ function Cells({ grid, stop, send }: { grid: Grid; stop: Stop; send: Send }) {
   if (grid.columns.length === 0) {
     return <div class="spa-empty">This stage takes whole partitions, so it has no grid.</div>;
   }
-  return <div class="spa-window spa-grid">{table}</div>;
+  return (
+    <div ref={box} class="spa-window spa-grid">
+      {table}
+    </div>
+  );
 }

@@ -67,16 +67,18 @@ export function Toolbar({ stop, busy }: { stop: Stop; busy: boolean }) {
           {label}
         </Button>
       ))}
-      <label title="Let Into enter library and Spark functions (L)">
-        <input
-          type="checkbox"
-          aria-keyshortcuts="L"
-          checked={libraries}
-          onChange={() => setLibraries(!libraries)}
-        />
-        Library frames
-      </label>
-      <Button icon="close" title="Close the replay" keys="Q" onClick={close} />
+      <span class="spa-toolbar-end">
+        <label title="Let Into enter library and Spark functions (L)">
+          <input
+            type="checkbox"
+            aria-keyshortcuts="L"
+            checked={libraries}
+            onChange={() => setLibraries(!libraries)}
+          />
+          Libraries
+        </label>
+        <Button icon="close" title="Close the replay" keys="Q" onClick={close} />
+      </span>
     </div>
   );
 }

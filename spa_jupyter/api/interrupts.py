@@ -1,0 +1,30 @@
+"""Keeps an interrupted action to one line, in place of pages of frames that are not the user's."""
+
+import logging
+import sys
+
+from spa_jupyter.debugging.session import Session
+from spa_jupyter.model.runs import Status
+
+_SHOWN = ["\x1b[31mKeyboardInterrupt\x1b[0m: the Spark job was cancelled."]
+
+
+class QuietInterrupts:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        session.listeners.append(self._shorten)
+        logging.root.addFilter(self._is_news)
+
+    def close(self) -> None:
+        logging.root.removeFilter(self._is_news)
+        self._session.listeners.remove(self._shorten)
+
+    def _shorten(self) -> None:
+        # An action tells its listeners of its end while its error is still being handled.
+        error = sys.exception()
+        if isinstance(error, KeyboardInterrupt) and self._session.status is Status.RUNNING:
+            vars(error)["_render_traceback_"] = lambda: _SHOWN
+
+    def _is_news(self, record: logging.LogRecord) -> bool:
+        """py4j logs an interrupt, with its traceback, before it passes it on."""
+        return record.msg != "KeyboardInterrupt while sending command."
