@@ -117,9 +117,10 @@ def _line(session: Session, ignored: Ignored, places: dict[str, str]) -> dict[st
     if signature not in places:
         places[signature] = ignored.where
     # Its own masker: one that learned every record's secrets would grow without bound.
-    masker, sketch = Masker(), session.decoder.sketch(packed)
-    masker.learn(sketch)
-    value = ignored.live()
+    masker, value = Masker(), ignored.live()
+    masker.learn(
+        ("str", "str", value, (), None) if type(value) is str else session.decoder.sketch(packed)
+    )
 
     def hide(text: str) -> str:
         return session.decoder.masker.text(masker.text(text))

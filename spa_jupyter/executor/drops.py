@@ -21,6 +21,24 @@ _MOST_CHECKPOINTS = 500
 _BUDGET_FOR_REJECTS = 4_000_000
 _REJECTS_PER_CHUNK = 1000
 
+Route = tuple[Any, ...]
+_Counters = tuple[Tally, WireGroup, list[int]]
+"""The list holds the index of the group's latest record."""
+
+
+def _route(error: BaseException | None) -> Route:
+    """A cheap stand-in for a signature: the error's types, and the instructions that it left by."""
+    route: list[Any] = []
+    while error is not None and len(route) < 5000:
+        route.append(type(error))
+        entry = error.__traceback__
+        while entry is not None:
+            route.append(id(entry.tb_frame.f_code))
+            route.append(entry.tb_lasti)
+            entry = entry.tb_next
+        error = error.__cause__
+    return tuple(route)
+
 
 class Drops:
     def __init__(self, task: "Task") -> None:
@@ -30,7 +48,8 @@ class Drops:
         budget = UNLIMITED**2 if task.orders.rejects == UNLIMITED else _BUDGET_FOR_REJECTS
         self._packer = Packer(task.orders.window, budget, patience=self._patience)
         self._tallies: dict[str, Tally] = {}
-        self._known: dict[tuple[Any, ...], tuple[Tally, WireGroup, list[int]]] = {}
+        self._known: dict[tuple[int, Route], _Counters] = {}
+        self._only_counted: dict[int, dict[Route, _Counters]] = defaultdict(dict)
         self._last_index: dict[tuple[str, str], list[int]] = {}
         self._code: list[Any] = []
         self._rejects: dict[str, list[Reject]] = defaultdict(list)
@@ -48,18 +67,9 @@ class Drops:
         blame: Callable[[], Blame],
         waiting: list[Any] | None = None,
     ) -> None:
-        """Count one failure. This runs for every one, so the costly parts are callbacks."""
-        route: list[Any] = [id(site)]
-        link: BaseException | None = error
-        while link is not None and len(route) < 5000:
-            route.append(type(link))
-            entry = link.__traceback__
-            while entry is not None:
-                route += (id(entry.tb_frame.f_code), entry.tb_lasti)
-                entry = entry.tb_next
-            link = link.__cause__
-        key = tuple(route)
-        tally, group, last_index = self._known.get(key) or self._meet(key, error, site)
+        """Count one failure, and keep of it what the driver still has room for."""
+        key = _route(error)
+        tally, group, last_index = self._meet(key, error, site)
         group["count"] += 1
         new_row = self._rows is None or index not in self._rows
         if self._rows is not None:
@@ -81,6 +91,31 @@ class Drops:
                 pending.append((index, signature, message, self._packer.record(record())))
                 if len(pending) == _REJECTS_PER_CHUNK:
                     self._flush(tally)
+        full = len(group["checkpoints"]) >= self._orders.checkpoints or self._checkpoints_left <= 0
+        if full and not (self._rejects_left or self._orders.wanted):
+            self._only_counted[id(site)][key] = tally, group, last_index
+
+    def quick_count(self, site: WireSite) -> Callable[[BaseException, int], bool]:
+        """A function that counts a failure if there is no more to do for it, and says if it did."""
+        known, rows = self._only_counted[id(site)].get, self._rows
+
+        def count(error: BaseException, index: int) -> bool:
+            found = known(_route(error))
+            if found is None:
+                return False
+            tally, group, last_index = found
+            group["count"] += 1
+            if last_index[0] != index:
+                last_index[0] = index
+                group["records"] += 1
+            if rows is None:
+                tally["count"] += 1
+            elif index not in rows:
+                rows.add(index)
+                tally["count"] += 1
+            return True
+
+        return count
 
     @property
     def fingerprint(self) -> int:
@@ -95,9 +130,9 @@ class Drops:
         if pending := self._rejects.pop(tally["place"], None):
             tally["rejects"].append(zlib.compress(pickle.dumps(pending), 1))
 
-    def _meet(
-        self, key: tuple[Any, ...], error: BaseException, site: WireSite
-    ) -> tuple[Tally, WireGroup, list[int]]:
+    def _meet(self, key: Route, error: BaseException, site: WireSite) -> _Counters:
+        if known := self._known.get((id(site), key)):
+            return known
         # Holding the code keeps the ids in `key` from being used again.
         self._code += [call.frame.f_code for link in causes(error) for call in calls_of(link)]
         place = site["place"] if self._rows is None else "+".join(self._task.functions)
@@ -108,7 +143,7 @@ class Drops:
             group = WireGroup(count=0, records=0, outline=outline, checkpoints=[])
             tally["groups"][signature] = group
         last_index = self._last_index.setdefault((place, signature), [-1])
-        known = self._known[key] = (tally, tally["groups"][signature], last_index)
+        known = self._known[id(site), key] = (tally, tally["groups"][signature], last_index)
         return known
 
     def _capture(self, blame: Blame | None) -> Capture:

@@ -1,6 +1,6 @@
 """Guards a run of consecutive per-record steps, and knows which record is in them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import chain, islice
 from typing import Any
@@ -33,6 +33,7 @@ class Segment:
         self._sites = sites
         dropping = sites[0]["function"] in orders.dropping
         self._drops = [dropping and (step.from_user or orders.drop_in_libraries) for step in steps]
+        self._quick_counts: dict[int, Callable[[BaseException, int], bool]] = {}
         self.window = Window(source, orders.window // 2, pickled)
         self.waiting: list[Any] = []
         """Checkpoints of a job that goes on, which take their later records as those arrive."""
@@ -63,7 +64,11 @@ class Segment:
 
     def _failed(self, start: int, error: BaseException, offset: int, value: Any) -> None:
         position = start + offset
+        quick_count = self._quick_counts.get(position)
+        if quick_count and quick_count(error, self.window.count() - 1):
+            return
         if self._drops[position] and is_records_fault(error):
+            self._quick_counts[position] = self._task.drops.quick_count(self._sites[position])
             self._task.drops.add(
                 error,
                 self._sites[position],

@@ -5,7 +5,6 @@ import pickle
 from collections import deque
 from collections.abc import Callable
 from functools import partial
-from operator import length_hint
 from typing import Any
 
 from .blame import Blame, is_records_fault, reraise
@@ -89,6 +88,7 @@ class UdfGuard:
         self._mutable = False
         self._site: WireSite | None = None
         self._names: list[str] = []
+        self._quick_count: Callable[[BaseException, int], bool] = lambda error, index: False
         task.functions.append(function)
         task.has_user_code = task.has_user_code or self._from_user
 
@@ -108,6 +108,8 @@ class UdfGuard:
             try:
                 return function(*args, **kwargs)
             except BaseException as error:
+                if self._quick_count(error, calls - 1):
+                    return None
                 row = (*args, *kwargs.values())
                 self._failed(error, calls - 1, tuple(kwargs), row, partial(self._before, row))
                 return None
@@ -133,9 +135,10 @@ class UdfGuard:
                     append(function(*row))
                 break
             except BaseException as error:
-                at = len(rows) - length_hint(remaining) - 1
-                around = partial(self._around, rows, frozen, at)
-                self._failed(error, self._batched + at, (), rows[at], around)
+                at = len(results)
+                if not self._quick_count(error, self._batched + at):
+                    around = partial(self._around, rows, frozen, at)
+                    self._failed(error, self._batched + at, (), rows[at], around)
                 append(None)
         self._batched += len(rows)
         self._recent.extend(last)
@@ -145,7 +148,7 @@ class UdfGuard:
         """The call that is under way, from the locals of `guarded_udf` or `per_batch`."""
         if "rows" in names:
             rows = names["rows"]
-            at = len(rows) - length_hint(names["remaining"]) - 1
+            at = len(names["results"])
             around = partial(self._around, rows, names["frozen"], at)
             return self._blame(self._batched + at, (), rows[at], around)
         row = (*names["args"], *names["kwargs"].values())
@@ -194,6 +197,7 @@ class UdfGuard:
         blame = partial(self._blame, index, keywords, row, around)
         if self._drops and is_records_fault(error):
             self._task.drops.add(error, site, index, lambda: self._record(around()[0][-1]), blame)
+            self._quick_count = self._task.drops.quick_count(site)
             return
         with self._task.contained():
             self._task.blames.append((error, blame()))

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from spa_jupyter.model.failures import Finding, GroupData
+from spa_jupyter.model.fixing import FixData, Outcome
 from spa_jupyter.model.ignoring import IgnoredData
 from spa_jupyter.model.options import FailureMode, GutterBreakpoint
 
@@ -51,6 +52,9 @@ class RunData:
     gutter: tuple[GutterBreakpoint, ...] = ()
     next_mode: FailureMode | None = None
     """What a rerun of the cell would use. None where the code fixes it, and a panel cannot."""
+    fix: FixData | None = None
+    outcomes: tuple[Outcome, ...] = ()
+    """One for each action that was resumed to its end, oldest first."""
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import functools
 import sys
 import threading
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import FrameType
@@ -15,6 +16,7 @@ from pyspark.sql import readwriter
 from pyspark.sql.pandas import conversion
 from pyspark.sql.streaming.readwriter import DataStreamWriter
 
+from spa_jupyter.executor.chains import hide_spa_frames
 from spa_jupyter.executor.paths import is_spa, is_spark
 from spa_jupyter.executor.sealing import OPENING
 from spa_jupyter.spark.calls import BOUNDARIES, Call, Kind, Submission, lone_action, submits
@@ -96,7 +98,11 @@ class Hooks:
             if _here.in_action or not self._replaced:
                 return stock(receiver, *args, **kwargs)
             shown = f"write.{name}" if kind is Kind.WRITE and "saveAs" not in name else name
-            return self._run(shown, kind, receiver, lambda on: stock(on, *args, **kwargs))
+            try:
+                return self._run(shown, kind, receiver, lambda on: stock(on, *args, **kwargs))
+            except BaseException as error:
+                _hide_hooks(error)
+                raise
 
         return action
 
@@ -115,12 +121,17 @@ class Hooks:
                 return route(submission)
 
         def call(member: JavaMember, *arguments: Any) -> Any:
-            if _here.in_action:
-                if _here.route and submits(member.name):
-                    return submit(member, arguments)
-            elif lone := lone_action(member.name, arguments):
-                return self._run(*lone, None, lambda _: submit(member, arguments))
-            return stock(member, *arguments)
+            try:
+                if _here.in_action:
+                    if _here.route and submits(member.name):
+                        return submit(member, arguments)
+                elif lone := lone_action(member.name, arguments):
+                    return self._run(*lone, None, lambda _: submit(member, arguments))
+                return stock(member, *arguments)
+            except BaseException as error:
+                if not _here.in_action:
+                    _hide_hooks(error)
+                raise
 
         return call
 
@@ -141,6 +152,13 @@ class Hooks:
             stock(thread)
 
         return start
+
+
+def _hide_hooks(error: BaseException) -> None:
+    """Leave the traceback as it would be unarmed, unless the error is Spa's own."""
+    *_, (innermost, _) = traceback.walk_tb(error.__traceback__)
+    if not is_spa(innermost.f_code.co_filename):
+        hide_spa_frames(error)
 
 
 def _pyspark_class(name: str) -> Any:

@@ -99,6 +99,8 @@ class Job:
 
     def cancel(self) -> None:
         self.context.cancelJobsWithTag(self.action)
+        # The scheduler acts a moment later, and until then the console bar counts the job as live.
+        time.sleep(0.05)
 
     def status(self, *, settled: bool) -> tuple[tuple[StageProgress, ...], list[str]]:
         """The stages, and the errors of tasks that have failed since the last call."""

@@ -119,3 +119,4 @@ def test_a_mistake_in_a_query_is_left_as_it_is(spark, parts):
         spark.sql("INSERT INTO nowhere SELECT 1")
     assert run.failures == []
     assert not hasattr(raised.value, "_render_traceback_")
+    assert not [entry for entry in raised.traceback if "spa_jupyter" in str(entry.path)]

@@ -198,7 +198,7 @@ def test_a_stream_starts_unarmed_and_its_batches_can_be_debugged(spark, tmp_path
 def test_a_fault_inside_spa_gives_a_warning_and_the_users_own_error(
     sc, monkeypatch, faults, owner, name
 ):
-    monkeypatch.setattr(owner, name, lambda *arguments: [][0])
+    monkeypatch.setattr(owner, name, lambda *arguments: arguments[99])
     with pytest.warns(InternalFault, match="IndexError"), spa.debug():
         with pytest.raises(Exception, match="ZeroDivisionError"):
             sc.parallelize([0], 1).map(lambda n: 1 // n).count()

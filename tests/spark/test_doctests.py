@@ -22,14 +22,14 @@ def examples():
 
 
 class Outcomes(doctest.DocTestRunner):
-    """Lists the examples whose output is not the documented one, with the output."""
+    """Lists the examples whose output is not the documented one, with its last line."""
 
     def __init__(self):
         super().__init__(optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
         self.unexpected = []
 
     def report_failure(self, out, test, example, got):
-        self.unexpected.append((example.source, got))
+        self.unexpected.append((example.source, got.splitlines()[-1:]))
 
     def report_unexpected_exception(self, out, test, example, exc_info):
         self.unexpected.append((example.source, exc_info[0].__name__))

@@ -1,0 +1,1 @@
+"""Ratios, each measured beside its baseline in one run. `make bench` runs them all."""

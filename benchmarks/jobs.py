@@ -1,0 +1,92 @@
+"""The jobs that are measured, and their generated input."""
+
+import json
+import random
+from collections.abc import Callable
+from operator import add
+from pathlib import Path
+from typing import Any
+
+from pyspark import SparkContext
+from pyspark.sql import SparkSession
+from pyspark.sql import functions as F
+
+PARTITIONS = 4
+_WORDS = [f"word{number}" for number in range(2000)]
+
+
+def write_tweets(path: Path, count: int, malformed: float = 0.0) -> str:
+    chance = random.Random(1)
+    with path.open("w") as file:
+        for number in range(count):
+            place = [round(chance.gauss(number % 4 * 10, 3), 3) for _ in range(2)]
+            text = " ".join(chance.choices(_WORDS, k=10))
+            line = json.dumps({"id": number, "text": text, "place": place})
+            file.write((line[:-9] if chance.random() < malformed else line) + "\n")
+    return str(path)
+
+
+def grep(sc: SparkContext, path: str) -> int:
+    return sc.textFile(path, PARTITIONS).filter(lambda line: "word17 " in line).count()
+
+
+def word_count(sc: SparkContext, path: str) -> dict[str, int]:
+    words = sc.textFile(path, PARTITIONS).flatMap(lambda line: json.loads(line)["text"].split())
+    return words.map(lambda word: (word, 1)).reduceByKey(add).collectAsMap()
+
+
+def k_means(sc: SparkContext, path: str) -> list[tuple[float, float]]:
+    points = sc.textFile(path, PARTITIONS).map(lambda line: json.loads(line)["place"]).cache()
+    centres = [(0.0, 0.0), (5.0, 5.0), (15.0, 15.0), (40.0, 40.0)]
+    for _ in range(3):
+
+        def nearest(point: list[float], centres: list[tuple[float, float]] = centres) -> Any:
+            distances = [(point[0] - x) ** 2 + (point[1] - y) ** 2 for x, y in centres]
+            return distances.index(min(distances)), (*point, 1)
+
+        sums = points.map(nearest).reduceByKey(lambda a, b: tuple(map(add, a, b))).collect()
+        centres = [(round(x / n, 6), round(y / n, 6)) for _, (x, y, n) in sorted(sums)]
+    points.unpersist()
+    return centres
+
+
+def text_length(line: str) -> int:
+    tweet = json.loads(line)
+    return len(tweet["text"])
+
+
+def total_length(sc: SparkContext, path: str) -> int:
+    return sc.textFile(path, PARTITIONS).map(text_length).sum()
+
+
+def total_length_by_hand(sc: SparkContext, path: str) -> int:
+    def guarded(line: str) -> list[int]:
+        try:
+            return [text_length(line)]
+        except Exception:
+            return []
+
+    return sc.textFile(path, PARTITIONS).flatMap(guarded).sum()
+
+
+def or_null(function: Callable[[Any], int]) -> Callable[[Any], int | None]:
+    def guarded(value: Any) -> int | None:
+        try:
+            return function(value)
+        except Exception:
+            return None
+
+    return guarded
+
+
+def sum_of_udf(rows: Any, function: Callable[[Any], Any], arrow: bool) -> int:
+    applied = F.udf(function, "long", useArrow=arrow)(rows.columns[0])
+    total: int = rows.select(F.sum(applied)).collect()[0][0]
+    return total
+
+
+def start_spark() -> SparkSession:
+    settings = {"spark.ui.enabled": False, "spark.ui.showConsoleProgress": False}
+    spark = SparkSession.builder.master("local[2]").config(map=settings).getOrCreate()
+    spark.sparkContext.setLogLevel("OFF")
+    return spark
