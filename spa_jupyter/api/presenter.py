@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 _MOST_PANELS = 3
 # A job is looked at four times a second.
 _LOOKS_UNTIL_PROGRESS = 2
+_NOT_DEFINED_YET = ("There is no Python function called", "No imported module has")
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class Manner:
 
     next_mode: Callable[[], FailureMode | None] = lambda: None
     unasked: bool = False
-    """The user did not name this cell or batch, so it says nothing unless it has an action."""
+    """It comes of `%spa on`, and so says nothing unless it has an action."""
     in_background: bool = False
     """It says nothing unless it has news."""
     awaits_code: bool = False
@@ -244,6 +245,6 @@ def _shown(run: RunData, manner: Manner) -> RunData:
 
 
 def _matters(finding: Finding, manner: Manner) -> bool:
-    awaited = finding.kind == "breakpoint" and "There is no Python function" in finding.message
-    awaited |= finding.kind == "breakpoint" and "No imported module" in finding.message
-    return not (manner.awaits_code and awaited)
+    if manner.awaits_code and finding.kind == "breakpoint":
+        return not any(phrase in finding.message for phrase in _NOT_DEFINED_YET)
+    return True
