@@ -78,9 +78,9 @@ def test_a_failure_is_found_stepped_through_ignored_and_saved(open_notebook):
     notebook.page.reload()
     notebook.wait_for_idle()
     expect(notebook.output(1).locator(".spa-static")).to_be_visible()
-    expect(
-        notebook.output(1).locator(".jp-OutputArea-child").filter(has_text="model not found")
-    ).to_be_hidden()
+    dead = notebook.output(1).locator(".jp-OutputArea-child:has(+ * .spa-copy)")
+    expect(dead).to_contain_text("widget")
+    expect(dead).to_be_hidden()
 
     untrusted = open_notebook(nbformat.v4.new_code_cell("", outputs=saved.cells[1].outputs))
     expect(untrusted.output(0).locator("pre mark:visible")).to_have_text("int(cents)")

@@ -121,12 +121,13 @@ def test_interrupt_cancels_the_job(kernel):
     kernel.wait_for(lambda: cell.panels and cell.panel["run"]["stages"])
     kernel.manager.interrupt_kernel()
     kernel.finish(cell)
+    active = kernel.value("time.sleep(1); len(sc.statusTracker().getActiveJobsIds())")
+    kernel.run("sc.cancelAllJobs()")  # or a failure here would hold up every later test
     assert (cell.status, cell.panels) == ("error", [])
     assert cell.error == "KeyboardInterrupt: the Spark job was cancelled."
     assert "Traceback" not in cell.printed
     assert "interrupted" in cell.texts[0]
-    kernel.run("dirty.count(); time.sleep(0.3)")
-    assert kernel.value("len(sc.statusTracker().getActiveJobsIds())") == "0"
+    assert active == "0"
 
 
 def test_secrets_reach_no_output(kernel):
