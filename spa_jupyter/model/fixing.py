@@ -3,8 +3,7 @@
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from spa_jupyter.model.stepping import Raised
-from spa_jupyter.model.values import Preview
+from spa_jupyter.model.values import Preview, Raised
 
 
 class Scope(StrEnum):
@@ -46,6 +45,20 @@ class TrialData:
     unchanged: int = 0
     notes: tuple[str, ...] = ()
     """What could not be tried, and why."""
+
+    @property
+    def sentence(self) -> str:
+        good = len(self.changed) + self.unchanged
+        parts = [
+            f"{len(self.cured):,} cured, {len(self.still_failing):,} still failing; "
+            f"{len(self.changed):,} of {good:,} good records changed."
+        ]
+        if self.changed:
+            parts.append(
+                "Finished partitions hold the old code's results: to have none of those, "
+                'resume with scope "all".'
+            )
+        return " ".join([*parts, *self.notes])
 
 
 @dataclass(frozen=True)

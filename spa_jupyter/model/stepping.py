@@ -6,7 +6,7 @@ from enum import StrEnum
 
 from spa_jupyter.model.failures import Place
 from spa_jupyter.model.runs import Activity
-from spa_jupyter.model.values import Preview
+from spa_jupyter.model.values import Preview, Raised
 
 
 class StopKind(StrEnum):
@@ -35,12 +35,6 @@ class PausedFrame:
 class Returned:
     function: str
     value: Preview
-
-
-@dataclass(frozen=True)
-class Raised:
-    error_type: str
-    message: str
 
 
 @dataclass(frozen=True)

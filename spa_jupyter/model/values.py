@@ -48,3 +48,9 @@ class Value:
     """Not masked, so never displayed or saved."""
     missing: str | None = None
     """Why `pickled` is None, such as "too large to travel"."""
+
+
+@dataclass(frozen=True)
+class Raised:
+    error_type: str
+    message: str

@@ -6,8 +6,8 @@ from typing import Any
 from spa_jupyter.executor.pipeline import Step, function_name
 from spa_jupyter.executor.sketches import Patience, Sketch, Sketcher
 from spa_jupyter.model.masking import Masker
-from spa_jupyter.model.stepping import Raised, Transformation
-from spa_jupyter.model.values import Preview
+from spa_jupyter.model.stepping import Transformation
+from spa_jupyter.model.values import Preview, Raised
 from spa_jupyter.stepping.output import Printed, printing_to
 
 _MOST_NODES = 150

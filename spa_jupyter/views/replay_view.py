@@ -14,11 +14,10 @@ from spa_jupyter.model.stepping import (
     ConsoleEntry,
     GridCell,
     GridData,
-    Raised,
     ReplayData,
     StepperData,
 )
-from spa_jupyter.model.values import Preview
+from spa_jupyter.model.values import Preview, Raised
 from spa_jupyter.views import phrases
 from spa_jupyter.views.highlighting import highlight, marked_lines
 from spa_jupyter.views.phrases import clip, one_line, printable
