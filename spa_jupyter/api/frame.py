@@ -15,7 +15,8 @@ class Frame:
     """The source of the whole function, with secrets masked."""
     locals: dict[str, Any] = field(repr=False)
     """The real values, not masked. One that could not travel is a `Placeholder`."""
+    _place: Place = field(repr=False, compare=False)
 
 
 def frame_at(place: Place, values: dict[str, Any]) -> Frame:
-    return Frame(place.function, place.file, place.line, place.source, values)
+    return Frame(place.function, place.file, place.line, place.source, values, place)

@@ -1,10 +1,17 @@
 """What a debug block or cell leaves behind."""
 
+from typing import Any
+
 from spa_jupyter.api.checkpoint import Checkpoint, FailureGroup, checkpoints_of
+from spa_jupyter.api.frame import Frame
 from spa_jupyter.api.ignored import Ignored
-from spa_jupyter.debugging import inquiries
+from spa_jupyter.api.trial import Trial
+from spa_jupyter.debugging import fixes, inquiries, resuming
+from spa_jupyter.debugging.captured import Captured
 from spa_jupyter.debugging.session import Session
+from spa_jupyter.model.errors import BadOption
 from spa_jupyter.model.failures import Finding
+from spa_jupyter.model.fixing import Change
 from spa_jupyter.model.options import Mode
 from spa_jupyter.views import static, text
 
@@ -53,6 +60,48 @@ class Run:
         """
         inquiries.find_all(self._session, side_effects)
         return self.failures
+
+    def changes(self) -> list[Change]:
+        """The changes of code that a resume would apply, each with `name` and `diff`."""
+        return list(fixes.changes(self._session))
+
+    def edit(self, frame: Frame, source: str) -> None:
+        """Replace that frame's function or lambda, from the resume on. No file is written."""
+        if not isinstance(frame, Frame) or not isinstance(source, str):
+            raise BadOption("edit takes one of a checkpoint's frames, and the new source as text.")
+        fixes.edit(self._session, frame._place, source)
+
+    def try_fix(self) -> Trial:
+        """Run the old and the current code here, on every captured window. Side effects repeat."""
+        return Trial(fixes.try_fix(self._session))
+
+    def skip(self, checkpoint: Checkpoint) -> None:
+        """Drop this one record on resume. A UDF gives null for it."""
+        fixes.override(self._session, self._own(checkpoint))
+
+    def substitute(self, checkpoint: Checkpoint, record: Any) -> None:
+        """Use `record` in this one's place on resume. For a UDF, it is a dict of arguments."""
+        fixes.override(self._session, self._own(checkpoint), record)
+
+    def resume(self, scope: str = "failed", ignore: float | None = None) -> Any:
+        """Finish the latest failed action with the current code, and return its value.
+
+        `scope` is what runs again: the "failed" and unstarted partitions, all since the last
+        "persisted" dataset, or "all". With `ignore`, failing records are dropped from now on, up
+        to that percentage.
+        """
+        value, outcome = resuming.resume(self._session, scope, ignore)
+        print(outcome.sentence)
+        return value
+
+    def discard(self) -> None:
+        """Give the failed action up: unwind a paused cell, and free what is held in Spark."""
+        resuming.discard(self._session)
+
+    def _own(self, checkpoint: Checkpoint) -> Captured:
+        if not isinstance(checkpoint, Checkpoint) or checkpoint._session is not self._session:
+            raise BadOption("Give one of this run's checkpoints: run.failures[0].checkpoints[0].")
+        return checkpoint._captured
 
     def __repr__(self) -> str:
         return text.run_text(self._session.snapshot())

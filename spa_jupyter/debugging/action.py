@@ -1,9 +1,9 @@
 """Runs one action of the user's, armed. No fault in here may stop it or hide its error."""
 
 import os
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Generator, Iterator
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,47 +12,36 @@ from spa_jupyter.debugging.dropping import PERMANENT, Dropping, raise_if_over
 from spa_jupyter.debugging.failing import Failing, brief
 from spa_jupyter.debugging.hints import hint_for
 from spa_jupyter.debugging.hits import HITS_PER_TASK
-from spa_jupyter.debugging.inbox import KEPT_CHECKPOINTS, KEPT_REJECTS, tell_faults
-from spa_jupyter.debugging.limits import Scopes
+from spa_jupyter.debugging.inbox import KEPT_CHECKPOINTS, KEPT_REJECTS
 from spa_jupyter.debugging.progress import following
 from spa_jupyter.debugging.scans import drain, scanning
 from spa_jupyter.debugging.session import Running, Session
-from spa_jupyter.debugging.taints import Taints
+from spa_jupyter.debugging.stops import Setting, Stopped
 from spa_jupyter.executor.wire import Orders, Report
 from spa_jupyter.model.errors import IgnoreLimitExceeded, Refused
 from spa_jupyter.model.faults import contained
 from spa_jupyter.model.ignoring import Loss
-from spa_jupyter.model.options import GutterBreakpoint, Mode
+from spa_jupyter.model.options import Mode
 from spa_jupyter.model.runs import Status
 from spa_jupyter.spark import errors
 from spa_jupyter.spark.calls import Call, Kind, Submission
 from spa_jupyter.spark.channel import Channel
 from spa_jupyter.spark.hooks import routed
 from spa_jupyter.spark.job import Job
-
-
-@dataclass(frozen=True)
-class Setting:
-    """What an action needs of the process-wide state."""
-
-    context: Any
-    scopes: Scopes
-    taints: Taints
-    gutter: tuple[GutterBreakpoint, ...]
-    in_block: bool = True
-    """If not, the action is armed only where `ignore_exceptions` asks for that."""
-    on_armed: Callable[[], None] = lambda: None
+from spa_jupyter.spark.writes import Destination, destination_of
 
 
 class _Again(Exception):
     """This attempt says nothing of the user's job, and must be made again."""
 
 
-def run_action(session: Session, call: Call, setting: Setting) -> Any:
+def run_action(
+    session: Session, call: Call, setting: Setting, resumed: Stopped | None = None
+) -> Any:
     for first in (True, False):
         action = None
         with contained("arm the action"):
-            action = _Action(session, call, setting, first)
+            action = _Action(session, call, setting, first, resumed)
         if action is None:
             break
         with suppress(_Again):
@@ -61,7 +50,9 @@ def run_action(session: Session, call: Call, setting: Setting) -> Any:
 
 
 class _Action:
-    def __init__(self, session: Session, call: Call, setting: Setting, first: bool) -> None:
+    def __init__(
+        self, session: Session, call: Call, setting: Setting, first: bool, resumed: Stopped | None
+    ) -> None:
         self._session, self._call, self._setting = session, call, setting
         self._may_repeat = first and call.kind is Kind.READ
         options = session.options
@@ -77,8 +68,12 @@ class _Action:
         self._dropping = Dropping(call, job, threshold, setting.scopes, setting.taints)
         self._cleanup.push(self._dropping.held)
         self._armed = setting.in_block
-        self._has_python = self._ran_a_job = False
+        self._has_python = self._ran_a_job = self._stopped_here = False
+        self._is_resume = resumed is not None
         self._method = ""
+        self._destination: Destination | None = None
+        self._results = resumed.results if resumed else None
+        self._dropping.carried += resumed.reports if resumed else []
         if setting.in_block:
             self._follow()
 
@@ -127,28 +122,43 @@ class _Action:
         self._cleanup.enter_context(following(self._session, self._running, self._failing.look))
 
     def _submit(self, submission: Submission) -> Any:
+        # Later submissions depend on the first one's result, so only it can be made again as it was.
+        keeps = submission.method == "collectAndServe" and not self._method
+        if keeps and self._results:
+            submission = replace(submission, arguments=(self._results.root,))
+        elif self._results:
+            self._free_results()
         with contained("arm the action"):
             if self._job.add(submission):
                 self._arm(submission.method)
+            if keeps and self._armed and self._has_python:
+                self._results = self._results or self._job.keep_results()
+            if self._armed and self._has_python and self._call.kind is Kind.WRITE:
+                self._destination = destination_of(self._job, submission)
         if self._dropping.checks_before_writing and self._has_python:
             self._dropping.count_before_writing(self._trail, self._session.decoder)
-        return submission.send()
+        return submission.send(*([self._results.kept] if self._results else submission.arguments))
 
     def _arm(self, method: str) -> None:
         session, call, dropping = self._session, self._call, self._dropping
         self._method = method
         try:
-            dropping.plan(method, self._may_repeat)
+            dropping.plan(method, self._may_repeat, session.overrides())
         except BaseException:
             dropping.limits = []
             raise
+        orders = self._trail.orders._replace(
+            modules=tuple(self._setting.modules.items()),
+            overrides=tuple(map(tuple, session.overrides())),
+        )
         if not self._armed:
             if not (dropping.limits or dropping.refusal or dropping.tries_strictly):
+                if orders.modules:
+                    self._job.arm(orders._replace(guarding=False))
                 return
             self._armed = True
             self._setting.on_armed()
             self._follow()
-        orders = self._trail.orders
         if not orders.hits:
             orders = orders._replace(hits=HITS_PER_TASK)
             with contained("set the breakpoints"), session.lock:
@@ -169,10 +179,7 @@ class _Action:
         if report["hits"]:
             with self._session.lock:
                 self._session.hits.receive(report["hits"], self._trail)
-        if self._trail.orders.dropping:
-            self._dropping.inbox.receive(report)
-        else:
-            tell_faults(report["faults"])
+        self._dropping.inbox.receive(report)
 
     def _finish(self) -> None:
         """After success. Raises if too much was dropped."""
@@ -186,6 +193,8 @@ class _Action:
         if self._dropping.limits:
             self._settle()
         else:
+            with contained("keep track of skipped records"):
+                self._dropping.keep_track(self._session.id)
             with contained("gather the hits of a partial read"):
                 self._gather_unreported_hits()
 
@@ -233,10 +242,27 @@ class _Action:
                 replacement = self._explain(error)
             with contained("remove what was computed without the ignored records"):
                 self._dropping.take_back()
+            if self._stopped_here:
+                with contained("keep the action for a resume"):
+                    self._keep_for_resume(replacement or error)
         finally:
             self._close()
         if replacement:
             raise replacement from (None if isinstance(replacement, _Again) else error)
+
+    def _keep_for_resume(self, error: BaseException) -> None:
+        if self._dropping.limits:
+            self._free_results()
+        results, self._results = self._results, None
+        reports = self._dropping.clean_reports()
+        self._session.stop_at(
+            Stopped(self._call, self._trail, error, results, reports, self._destination)
+        )
+
+    def _free_results(self) -> None:
+        results, self._results = self._results, None
+        if results:
+            results.free()
 
     def _explain(self, error: BaseException) -> Exception | None:
         """Record the failure and clean its error. Returns what to raise instead, if anything."""
@@ -246,10 +272,11 @@ class _Action:
         if isinstance(error, (IgnoreLimitExceeded, GeneratorExit)):
             if dropping.limits:
                 self._enter(dropping.losses(dropping.account(), self._trail, session.decoder))
-            session.failed = self._trail if isinstance(error, Exception) else session.failed
+            self._stopped_here = isinstance(error, Exception)
             return None
         if not isinstance(error, Exception):
             self._job.cancel()
+            self._stopped_here = self._is_resume
             return None
         self._leave()
         if errors.is_from_jvm(error) and errors.is_task_failure(error):
@@ -258,6 +285,8 @@ class _Action:
                 self._ran_a_job = False
                 return _Again()
         cause = self._failing.cause_of(error)
+        # A resume that was stopped, or met a passing fault, can be tried again.
+        self._stopped_here = self._is_resume or cause is not None
         if cause is None:
             return None
         text = self._record(cause, error)
@@ -269,12 +298,13 @@ class _Action:
         session, dropping = self._session, self._dropping
         ignoring = bool(dropping.limits or dropping.refusal or session.options.mode.ignores)
         with session.lock:
+            session.forget_resumed_failures()
             for found in self._running.failures.ranked():
                 for member in found.members:
                     group = session.failures.add_failure(member)
                     group.hint = hint_for(member.wire, ignoring, dropping.refusal)
                     _ = member.frames  # now, while the source is as it ran
-            session.failed, session.raised, session.scanned = self._trail, (error, cause), None
+            session.raised, session.scanned = (error, cause), None
             text = brief(cause, session.failures.by_signature[cause.wire["signature"]], self._call)
         if errors.is_from_jvm(error):
             errors.clean(error, session.decoder.masker.text, text)
@@ -286,6 +316,7 @@ class _Action:
     def _close(self) -> None:
         with contained("disarm the action"), self._cleanup:
             self._leave()
+            self._free_results()
         if self._armed:
             self._session.actions += self._ran_a_job
             self._session.changed()

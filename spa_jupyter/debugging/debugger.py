@@ -2,15 +2,17 @@
 
 import sys
 import threading
+from collections.abc import Mapping
 from dataclasses import replace
 from itertools import count
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from spa_jupyter.debugging.action import Setting, run_action
+from spa_jupyter.debugging.action import run_action
 from spa_jupyter.debugging.hits import Point, request_for
 from spa_jupyter.debugging.limits import Scopes
 from spa_jupyter.debugging.session import Options, Session
+from spa_jupyter.debugging.stops import Setting, Stopped
 from spa_jupyter.debugging.taints import Taints
 from spa_jupyter.model.faults import contained
 from spa_jupyter.model.options import FailureMode, GutterBreakpoint
@@ -18,7 +20,7 @@ from spa_jupyter.model.source import label_of
 from spa_jupyter.spark import marks
 from spa_jupyter.spark.calls import Call
 from spa_jupyter.spark.definitions import record_definitions
-from spa_jupyter.spark.hooks import Hooks, routed
+from spa_jupyter.spark.hooks import Hooks, outside_action, routed
 from spa_jupyter.spark.session import active_context
 from spa_jupyter.stepping.breakpoints import resolve
 
@@ -39,32 +41,57 @@ class Debugger:
         self._scopes = Scopes()
         self._watches: dict[str, Point] = {}
         self._watch_ids = count(1)
-        self._open: set[Session] = set()
+        self._modules: Mapping[str, str] = {}
+        self._open: set[object] = set()
         self._covering: WeakKeyDictionary[threading.Thread, list[Session]] = WeakKeyDictionary()
 
     def new_session(self, options: Options) -> Session:
         return Session(options, self._watches)
 
     def open(self, session: Session) -> None:
-        """Arm this thread, and the threads that it starts from now on."""
+        """Arm this thread, and the threads that it starts from now on. A run may be opened again."""
         with self._lock:
             self.last = session
             self._open.add(session)
             thread = threading.current_thread()
             self._covering[thread] = [*self._covering.get(thread, ()), session]
-            with contained("hook PySpark's actions"):
-                self._hooks.install()
+            self._install()
+        session.begin()
+
+    def is_open(self, session: Session) -> bool:
+        return session in self._open
 
     def close(self, session: Session, error: BaseException | None) -> None:
         with self._lock:
             self._open.discard(session)
             for sessions in self._covering.values():
                 sessions[:] = [each for each in sessions if each is not session]
-            with contained("remove what was computed without the ignored records"), routed(None):
-                self.taints.end_run(session.id)
-            if not (self._open or self._scopes or self.taints):
-                self._hooks.uninstall()
+            self._tidy(session)
         session.end(error)
+
+    def finish(self, session: Session, stopped: Stopped) -> Any:
+        """Run a stopped action again on this thread, whether or not its run is still open."""
+        token = object()
+        with self._lock:
+            self._open.add(token)
+            self._install()
+        try:
+            with routed(None):
+                return run_action(
+                    session, stopped.call, self._setting(stopped.trail.job.context), stopped
+                )
+        finally:
+            with self._lock:
+                self._open.discard(token)
+                if session not in self._open:
+                    self._tidy(session)
+
+    def send_modules(self, sources: Mapping[str, str]) -> None:
+        """With every later action, or workers that had imported the old code would keep it."""
+        with self._lock:
+            self._modules = {**self._modules, **sources}
+            if self._modules:
+                self._install()
 
     def watch(self, dataset: Any, when: Any, point: Point) -> Any:
         id = f"watch {next(self._watch_ids)}"
@@ -94,12 +121,17 @@ class Debugger:
 
     def run(self, call: Call) -> Any:
         session, context = self._current(), active_context()
-        if context is None or not (session or self._scopes or self.taints):
+        if context is None or not (session or self._hooks_must_stay):
             return call.perform(call.receiver)
-        setting = Setting(context, self._scopes, self.taints, self.gutter)
-        if session:
-            return run_action(session, call, setting)
-        return self._run_outside_block(call, setting)
+        if session is None:
+            return self._run_outside_block(call, self._setting(context))
+
+        def act() -> Any:
+            with routed(None):
+                return run_action(session, call, self._setting(context))
+
+        with outside_action():
+            return session.evaluator(act) if session.evaluator else act()
 
     def stream_starting(self) -> None:
         session = self._current()
@@ -112,6 +144,23 @@ class Debugger:
         with self._lock:
             if sessions := self._covering.get(threading.current_thread()):
                 self._covering[thread] = list(sessions)
+
+    @property
+    def _hooks_must_stay(self) -> bool:
+        return bool(self._scopes or self.taints or self._modules)
+
+    def _setting(self, context: Any) -> Setting:
+        return Setting(context, self._scopes, self.taints, self.gutter, self._modules)
+
+    def _install(self) -> None:
+        with contained("hook PySpark's actions"):
+            self._hooks.install()
+
+    def _tidy(self, session: Session) -> None:
+        with contained("remove what was computed without the ignored records"), routed(None):
+            self.taints.end_run(session.id)
+        if not (self._open or self._hooks_must_stay):
+            self._hooks.uninstall()
 
     def _current(self) -> Session | None:
         sessions = self._covering.get(threading.current_thread())

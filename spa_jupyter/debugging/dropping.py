@@ -13,7 +13,7 @@ from spa_jupyter.debugging.ledger import gather
 from spa_jupyter.debugging.limits import RUN, Limit, Scopes
 from spa_jupyter.debugging.scans import drain
 from spa_jupyter.debugging.taints import Taint, Taints
-from spa_jupyter.executor.wire import Report, WireGroup
+from spa_jupyter.executor.wire import Override, Report, WireGroup
 from spa_jupyter.model.errors import IgnoreLimitExceeded
 from spa_jupyter.model.failures import GroupKind
 from spa_jupyter.model.ignoring import Loss
@@ -44,7 +44,9 @@ class Dropping:
         self.held = ExitStack()
         self._partly_read: list[Any] = []
         self._reads_part = False
-        self._carried: list[Report] = []
+        self.carried: list[Report] = []
+        """The reports of earlier tasks whose work this action takes over."""
+        self._overridden: frozenset[str] = frozenset()
         self._outputs: Outputs | None = None
 
     @property
@@ -70,7 +72,7 @@ class Dropping:
             return self._job.throwaway(receiver)
         return receiver
 
-    def plan(self, method: str, may_try_strictly: bool) -> None:
+    def plan(self, method: str, may_try_strictly: bool, overrides: list[Override]) -> None:
         """Decide for the submission that the job has just taken in."""
         job = self._job
         if self._wanted():
@@ -85,8 +87,9 @@ class Dropping:
             else:
                 self._partly_read += partly_read
                 self._reads_part |= method == "runJob" or bool(partly_read)
-        self._carried += self._taints.before_reading(job, self.functions)
-        if self.limits:
+        self._overridden = _functions_at(job, overrides)
+        self.carried += self._taints.before_reading(job, self.functions | self._overridden)
+        if self.limits or self._overridden:
             # A cache is filled by whole partitions, so its workers finish and report.
             self.held.enter_context(job.holding(self._partly_read))
             self._outputs = self._outputs or Outputs(job)
@@ -134,20 +137,23 @@ class Dropping:
     def keep_track(self, run: str) -> None:
         """After success: note what lacks records, for the next strict action to remove."""
         reports = self._reports()
-        dropped = _dropped_in(reports)
+        dropped = _dropped_in(reports) | self._overridden
         if self._outputs and dropped and self._outputs.outlive_action(dropped):
             for_good = not any(
                 each.scope == RUN and each.functions & dropped for each in self.limits
             )
             inherited = not _dropped_in(self.inbox.reports)
-            owner = None if for_good else run
+            owner = None if for_good and not self._overridden else run
             self._taints.add(Taint(self._job, self._outputs, dropped, reports, owner, inherited))
+
+    def clean_reports(self) -> list[Report]:
+        return [report for report in self._reports() if report["source"] and not report["tallies"]]
 
     def take_back(self) -> None:
         """After a failure: tasks that died did not say what they had dropped."""
-        if self._outputs and self.limits:
+        if self._outputs:
             self._job.wait_for_tasks()
-            self._outputs.forget(set(self.functions))
+            self._outputs.forget(set(self.functions | self._overridden))
 
     def _wanted(self) -> list[Limit]:
         job = self._job
@@ -173,7 +179,7 @@ class Dropping:
     def _reports(self) -> list[Report]:
         own = self.inbox.reports
         seen = {(r["functions"], r["partition"]) for r in own}
-        carried = {(r["functions"], r["partition"], r["fingerprint"]): r for r in self._carried}
+        carried = {(r["functions"], r["partition"], r["fingerprint"]): r for r in self.carried}
         return own + [report for key, report in carried.items() if key[:2] not in seen]
 
     def _loss(self, limit: Limit, account: Account, trail: Trail, decoder: Decoder) -> Loss | None:
@@ -219,6 +225,19 @@ def raise_if_over(losses: list[Loss], written: bool) -> None:
                     "The output was written: fewer had failed when they were first counted."
                 )
             raise IgnoreLimitExceeded("\n".join(lines))
+
+
+def _functions_at(job: Job, overrides: list[Override]) -> frozenset[str]:
+    """The functions in which these records may be skipped."""
+    if not overrides:
+        return frozenset()
+    graph, sources = job.graph, {each.place.partition("/")[0] for each in overrides}
+    reading = (
+        vertex.number
+        for vertex in graph.vertices
+        if vertex.kind == "PythonRDD" and str(graph.vertices[vertex.edges[0][0]].rdd) in sources
+    )
+    return frozenset(graph.functions_in(reading) | (sources & graph.holders.keys()))
 
 
 def _dropped_in(reports: list[Report]) -> set[str]:

@@ -56,9 +56,10 @@ class ScanFailed(Refused):
 
 
 def find_all(session: Session, side_effects: bool) -> None:
-    trail = session.failed
-    if trail is None:
+    stopped = session.stopped
+    if stopped is None:
         return
+    trail = stopped.trail
     if trail.kind is Kind.FOREACH and not side_effects:
         raise Refused(
             f"Finding all would call the {trail.action} function again, and repeat its side "
@@ -78,7 +79,7 @@ def find_all(session: Session, side_effects: bool) -> None:
     except ScanFailed as failed:
         if (blocker := failed.failure) is None:
             raise
-    account = Account(trail.job.graph, inbox.reports)
+    account = Account(trail.job.graph, [*inbox.reports, *stopped.reports])
     found = Groups()
     for entry in account.entries.values():
         gather(found, entry, scan, session.decoder, GroupKind.FAILURE)

@@ -25,6 +25,8 @@ def scanning(
         job.narrow_to_query()
         if job.sql or not job.roots:
             raise Refused(f"Spa cannot run {trail.action} again without its effects.")
+        if job.reads_dataframe and any(vertex.checkpointing for vertex in job.graph.vertices):
+            raise Refused("An RDD beneath is marked for a checkpoint, which a scan would spoil.")
         taints.before_reading(job, frozenset())
         taints.forget(job)
         outputs, channel = Outputs(job), Channel(receive)

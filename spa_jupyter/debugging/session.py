@@ -6,13 +6,23 @@ import uuid
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from functools import partial
+from typing import Any, cast
 
 from spa_jupyter.debugging.captured import Captured, Trail
 from spa_jupyter.debugging.decoding import Decoder
 from spa_jupyter.debugging.groups import Groups
 from spa_jupyter.debugging.hits import Hits, Point
 from spa_jupyter.debugging.ledger import Ledger
+from spa_jupyter.debugging.stops import Pause, Stopped
+from spa_jupyter.executor.wire import Override
+from spa_jupyter.model.fixing import FixData, Outcome
+from spa_jupyter.model.values import Preview
+
+try:  # TEMP
+    from spa_jupyter.patching.patcher import Patcher
+except ImportError:
+    Patcher = lambda *a: None
 from spa_jupyter.model.errors import Refused, SpaWarning
 from spa_jupyter.model.failures import Finding
 from spa_jupyter.model.faults import contained
@@ -20,6 +30,7 @@ from spa_jupyter.model.options import NO_LIMIT, Mode
 from spa_jupyter.model.runs import RunData, StageProgress, Status
 from spa_jupyter.spark.calls import Kind
 from spa_jupyter.spark.job import Job
+from spa_jupyter.spark.loading import load_command
 from spa_jupyter.stepping.breakpoints import Request
 
 
@@ -58,8 +69,15 @@ class Session:
         self.findings: list[Finding] = []
         self.running: list[Running] = []
         self.actions = 0
-        self.failed: Trail | None = None
-        """The latest action that failed."""
+        self.stopped: Stopped | None = None
+        """The latest action that failed, until it is resumed or discarded."""
+        self.pause: Pause | None = None
+        self.evaluator: Callable[[Callable[[], Any]], Any] | None = None
+        """If set, it is given each action to run, and so can pause at one that fails."""
+        self.skipped: dict[str, tuple[Override, Preview | None]] = {}
+        """By checkpoint, with the record that takes its place, if one does."""
+        self.outcomes: list[Outcome] = []
+        self.resumed_failures: set[str] = set()
         self.raised: tuple[BaseException, Captured] | None = None
         """The latest error of a task, as the user's code got it, and its checkpoint."""
         self.scanned: int | None = None
@@ -71,6 +89,44 @@ class Session:
         """What the user holds for this run."""
         self._started = time.monotonic()
         self._seconds: float | None = None
+
+    @property
+    def failed(self) -> Trail | None:
+        return self.stopped.trail if self.stopped else None
+
+    def overrides(self) -> list[Override]:
+        return [override for override, _ in self.skipped.values()]
+
+    def patcher(self, job: Job) -> Patcher:
+        """It tells what has changed since it was first asked for."""
+        with self.lock:
+            if job.patcher is None:
+                job.patcher = Patcher(partial(_commands, job), self.decoder.masker)
+        return cast(Patcher, job.patcher)
+
+    def stop_at(self, stopped: Stopped | None) -> None:
+        """Hold a newly failed action, or none, and free what the last one held in Spark."""
+        before, self.stopped = self.stopped, stopped
+        if stopped:
+            self.patcher(stopped.trail.job)
+        held = before and before.results
+        if (
+            before
+            and held
+            and held is not (stopped and stopped.results)
+            and before.trail.job.is_live
+        ):
+            held.free()
+
+    def forget_resumed_failures(self) -> None:
+        """They stay on show after a resume, but must not be mistaken for the next bug."""
+        while self.resumed_failures:
+            self.failures.by_signature.pop(self.resumed_failures.pop(), None)
+
+    def begin(self) -> None:
+        """Also when a resume, or a paused cell, takes the run up again."""
+        self._started, self._seconds = time.monotonic() - (self._seconds or 0), None
+        self.status = Status.RUNNING
 
     def end(self, error: BaseException | None) -> None:
         self._seconds = time.monotonic() - self._started
@@ -126,4 +182,21 @@ class Session:
                 findings=(*self.findings, *self.hits.findings),
                 hits=tuple(group.data() for group in self.hits.groups.ranked()),
                 ignored=self.ledger.data(),
+                fix=self._fix(),
+                outcomes=tuple(self.outcomes),
             )
+
+    def _fix(self) -> FixData | None:
+        if (stopped := self.stopped) is None:
+            return None
+        replaced = {id: preview for id, (_, preview) in self.skipped.items() if preview}
+        skipped = frozenset(self.skipped.keys() - replaced.keys())
+        paused = self.pause is not None
+        return FixData(
+            paused, stopped.changes, stopped.notes, stopped.trial, skipped, tuple(replaced.items())
+        )
+
+
+def _commands(job: Job) -> dict[str, object]:
+    functions = job.graph.functions_in({*job.roots, *job.graph.upstream(job.roots)})
+    return {function: load_command(job, function) for function in sorted(functions)}

@@ -40,6 +40,11 @@ class Segment:
 
     def output(self) -> Iterator[Any]:
         records: Iterator[Any] = self.window.records
+        overrides = self._task.orders.overrides_at({site["place"] for site in self._sites})
+        if here := [each for each in overrides if each.partition == self._task.partition]:
+            from .overrides import overridden
+
+            records = overridden(records, self.window.count, here)
         steps, start = self._steps, 0
         for end, step in enumerate(steps, 1):
             if step.shape in FLAT or end == len(steps):

@@ -23,10 +23,20 @@ def open_shell(original: bytes, *armings: bytes) -> Any:
     action = context.getLocalProperty(ACTION_PROPERTY) if context else None
     for header, orders in zip(armings[::2], armings[1::2], strict=True):
         armed, function, source = header.decode().split(" ")
-        if armed == action and (task := Task.current(Orders(*pickle.loads(orders)))):
-            # The task comes first, so that a module missing here is captured like any failure.
-            return _guarded(task, function, source, _load(original))
+        if armed == action:
+            return _opened(original, Orders(*pickle.loads(orders)), function, source)
     return _load(original)
+
+
+def _opened(original: bytes, orders: Orders, function: str, source: str) -> Any:
+    # The task comes first, so that a module missing here is captured like any failure.
+    task = Task.current(orders) if orders.guarding else None
+    if orders.modules:
+        from .reloading import apply
+
+        apply(dict(orders.modules))
+    command = _load(original)
+    return _guarded(task, function, source, command) if task else command
 
 
 def _load(original: bytes) -> Any:

@@ -100,13 +100,12 @@ def _sites(steps: list[Step], function: str, source: str) -> list[WireSite]:
 def _chain_up(
     task: Task, runs: list[Run], split: int, records: Iterable[Any], pickled: PickledInput | None
 ) -> Iterable[Any]:
-    counting = bool(task.orders.dropping or task.orders.scanning)
     # After a shuffle the stage's records are the merged ones, not the parts that each map sent.
     merges = bool(runs) and runs[0][0][0].closure.endswith(_MERGES)
     reached_user_code = False
     for number, (steps, sites) in enumerate(runs):
         first = steps[0]
-        counts = counting and not reached_user_code and not (merges and number == 0)
+        counts = not reached_user_code and not (merges and number == 0)
         if first.per_record:
             segment = Segment(task, steps, sites, records, None if number else pickled)
             records, count = segment.output(), segment.window.count

@@ -129,7 +129,8 @@ class Task:
         if self.orders.scanning:
             _accumulatorRegistry.clear()
         hits = self._hits.report if self._hits and any(self._hits.report.values()) else None
-        if not (self.orders.dropping or self.orders.scanning or hits or self._faults):
+        # An RDD's task always says how much it read: a resume may keep it, and then start ignoring.
+        if not (self.source or self.orders.dropping or hits or self._faults):
             return
         report = Report(
             functions=tuple(self.functions),

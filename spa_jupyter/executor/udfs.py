@@ -78,7 +78,11 @@ class UdfGuard:
         orders = task.orders
         self._task = task
         self._id = function
-        self._function = user_function
+        self._function = self._called = user_function
+        if overrides := orders.overrides_at({function}):
+            from .overrides import overridden_udf
+
+            self._called = overridden_udf(user_function, overrides)
         self._from_user = not made_by_library(user_function)
         self._drops = function in orders.dropping and (self._from_user or orders.drop_in_libraries)
         self._half = orders.window // 2
@@ -93,7 +97,7 @@ class UdfGuard:
         task.has_user_code = task.has_user_code or self._from_user
 
     def per_row(self) -> Callable[..., Any]:
-        function, remember = self._function, self._recent.append
+        function, remember = self._called, self._recent.append
         calls, careful = 0, True
 
         def guarded_udf(*args: Any, **kwargs: Any) -> Any:
@@ -119,7 +123,7 @@ class UdfGuard:
         return guarded_udf
 
     def per_batch(self, rows: list[Row]) -> list[Any]:
-        function, half = self._function, self._half
+        function, half = self._called, self._half
         for row in rows:
             if not self._may_change(row) or self._mutable:
                 break

@@ -13,6 +13,16 @@ Watch = tuple[str, Callable[[Any], object] | None, int]
 """Id, predicate and limit."""
 
 
+class Override(NamedTuple):
+    """A record to skip or replace. It is known by its index, by its value, or by both."""
+
+    place: str
+    partition: int
+    at: int | None
+    record: bytes | None
+    replacement: bytes | None
+
+
 class Orders(NamedTuple):
     """What the guards do during one action. They travel in the task, which Spark does not log."""
 
@@ -39,6 +49,15 @@ class Orders(NamedTuple):
     hits: int = 0
     """How many checkpoints each breakpoint leaves in each task. At 0, watchpoints rest too."""
     breakpoints: bytes | None = None
+    overrides: tuple[tuple[Any, ...], ...] = ()
+    """Each is an `Override`."""
+    modules: tuple[tuple[str, str], ...] = ()
+    """The name and source of each reloaded module."""
+    guarding: bool = True
+    """If not, the shell only brings the modules."""
+
+    def overrides_at(self, places: set[str]) -> list[Override]:
+        return [Override(*each) for each in self.overrides if each[0] in places]
 
 
 Packed = tuple[bytes | None, Any, str | None]

@@ -38,7 +38,8 @@ class Submission:
     target: Any
     """None for a static method."""
     arguments: tuple[Any, ...]
-    send: Callable[[], Any]
+    send: Callable[..., Any]
+    """Takes the arguments."""
 
 
 def _kinds(**names: str) -> dict[str, Kind]:

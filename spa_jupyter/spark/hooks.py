@@ -53,6 +53,17 @@ def routed(route: Route | None) -> Iterator[None]:
         _here.in_action, _here.route = before
 
 
+@contextmanager
+def outside_action() -> Iterator[None]:
+    """For code that may run other cells before an intercepted action returns."""
+    before = _here.in_action, _here.route
+    _here.in_action, _here.route = False, None
+    try:
+        yield
+    finally:
+        _here.in_action, _here.route = before
+
+
 class Hooks:
     def __init__(self, interceptor: Interceptor) -> None:
         self._interceptor = interceptor
@@ -115,7 +126,7 @@ class Hooks:
                 member.name,
                 member.container if isinstance(member.container, JavaObject) else None,
                 arguments,
-                lambda: stock(member, *arguments),
+                functools.partial(stock, member),
             )
             with routed(None):
                 return route(submission)

@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from py4j.java_gateway import JavaObject
 from pyspark.sql import DataFrame
@@ -22,6 +22,16 @@ from spa_jupyter.spark.graph import Graph
 
 _CALL_SITE = re.compile(r"(\w+) at (.+):(\d+)")
 _SECONDS_FOR_TASKS_TO_DIE = 5.0
+
+
+class Results(NamedTuple):
+    """An action's last RDD in the JVM, and the view of it that keeps each task's result."""
+
+    root: Any
+    kept: Any
+
+    def free(self) -> None:
+        self.kept.unpersist(False)
 
 
 class Job:
@@ -39,6 +49,12 @@ class Job:
         self._entered = True
         self.turn = threading.RLock()
         """Held by whoever runs the job again."""
+        self.patcher: object = None
+        """Knows what has changed in the job's code, and lasts as long as the job."""
+
+    @property
+    def is_live(self) -> bool:
+        return self.context._jsc is not None
 
     @property
     def graph(self) -> Graph:
@@ -83,6 +99,9 @@ class Job:
     def arm(self, orders: Orders) -> int:
         count: int = self.java.arm(pickle.dumps(tuple(orders)))
         return count
+
+    def keep_results(self) -> Results:
+        return Results(self.root, self.java.keepingResults())
 
     def enter(self) -> None:
         if not self._entered:
@@ -189,9 +208,21 @@ class Outputs:
 
     def forget(self, functions: set[str]) -> None:
         """Remove those that passed through any of these functions."""
-        if functions and self._job.context._jsc is not None:
+        if functions and self._job.is_live:
             self._java.forget(sorted(self._touched(functions)))
             self._java.forgetCachedPlans(sorted(functions))
+
+    def forget_since_last_cache(self) -> None:
+        graph, chosen, waiting = self._job.graph, set(), list(self._job.roots)
+        while waiting:
+            vertex = graph.vertices[waiting.pop()]
+            if not vertex.cached and vertex.number not in chosen:
+                chosen.add(vertex.number)
+                waiting += [parent for parent, _ in vertex.edges]
+        self._java.forget(sorted(chosen))
+
+    def finished_tasks(self, results: Results | None) -> int:
+        return int(self._java.finishedTasks(results and results.kept))
 
     def _touched(self, functions: set[str]) -> set[int]:
         holders = self._job.graph.holding(functions)

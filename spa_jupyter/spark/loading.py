@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from pyspark import Accumulator, Broadcast, TaskContext, cloudpickle
+from pyspark import RDD, Accumulator, Broadcast, TaskContext, cloudpickle
 
 from spa_jupyter import executor
 from spa_jupyter.executor.pipeline import Shape, Step, take_apart
@@ -55,7 +55,18 @@ class _Unpickler(pickle.Unpickler):
         path = self._job and self._job.java.broadcastPath(id)
         if not path:
             raise Refused(f"Broadcast {id} is no longer on the driver. Run the job again.")
-        return Broadcast(path=path)
+        return _Reopened(id, path)
+
+
+class _Reopened(Broadcast[Any]):
+    """A private copy of a broadcast's value, which pickles as that broadcast again."""
+
+    def __init__(self, id: int, path: str) -> None:
+        super().__init__(path=path)
+        self._id = id
+
+    def __reduce__(self) -> Any:
+        return sys.modules[Broadcast.__module__]._from_id, (self._id,)
 
 
 def _detached(id: int, zero: Any, param: Any) -> Accumulator[Any]:
@@ -86,11 +97,25 @@ def detached_copy(value: Any) -> Any:
     return _Unpickler(buffer.getvalue(), None, shared).load()
 
 
-def load_steps(job: Job, function: str) -> list[Step]:
-    """Fresh copies of the steps that a function of the job is made of."""
+def load_command(job: Job, function: str) -> Any:
+    """A fresh copy of what a function of the job unpickles to on a worker."""
     command = load(bytes(job.java.originalBytes(function)), job)
-    if isinstance(command, Broadcast):  # how PySpark sends a large closure
-        command = load(command.value, job)
+    # That is how PySpark sends a large closure.
+    return load(command.value, job) if isinstance(command, Broadcast) else command
+
+
+def pickled_command(job: Job, command: Any) -> tuple[bytes, list[Any]]:
+    """As PySpark would send it, and the JVM broadcasts that it newly needs."""
+    prepare = sys.modules[RDD.__module__]._prepare_for_python_RDD
+    pickled, broadcasts, *_ = prepare(job.context, command)
+    return pickled, broadcasts
+
+
+def load_steps(job: Job, function: str) -> list[Step]:
+    return steps_of(function, load_command(job, function))
+
+
+def steps_of(function: str, command: Any) -> list[Step]:
     if function.startswith("udf-"):
         return [Step("udf", Shape.UDF, command[0], from_user=True)]
     steps = take_apart(command[0])

@@ -24,6 +24,8 @@ public class Graph {
     public String source = "-";
     public Object value;
     public boolean mayHit;
+    /** What it was when the action ran, if it has been replaced since. */
+    public byte[] formerBytes;
   }
 
   public static final String SCOPE = "\nspa-scope:";
@@ -83,7 +85,8 @@ public class Graph {
     Map seen = new IdentityHashMap();
     seen.put(vertex.value, null);
     if (vertex.value instanceof RDD) {
-      for (Object dependency : Reflect.items(Reflect.call(vertex.value, "dependencies"))) {
+      Object dependencies = unlessUnreadable(vertex.value, "dependencies");
+      for (Object dependency : dependencies == null ? new ArrayList() : Reflect.items(dependencies)) {
         Object parent = Reflect.call(dependency, "rdd");
         if (parent == null) continue;
         seen.put(parent, null);
@@ -108,6 +111,15 @@ public class Graph {
         }
         pushContents(value, pending);
       }
+    }
+  }
+
+  /** Null if the input is missing, say. The action is about to raise that error itself. */
+  public static Object unlessUnreadable(Object rdd, String name) {
+    try {
+      return Reflect.call(rdd, name);
+    } catch (Exception error) {
+      return null;
     }
   }
 
@@ -153,13 +165,17 @@ public class Graph {
     } else {
       // By content: Spark treats equal UDFs as one, and may run either.
       byte[] bytes = Shell.originalBytes(value);
-      function.id = "udf-" + UUID.nameUUIDFromBytes(bytes).toString().substring(0, 13);
-      if (scopeOf(bytes) != null) function.id += "@" + scopeOf(bytes);
+      function.id = udfId(bytes);
       String text = new String(bytes, "ISO-8859-1");
       function.mayHit = text.contains("breakpoint") || text.contains("_spa_watch");
     }
     functions.put(value, function);
     return function;
+  }
+
+  public static String udfId(byte[] bytes) throws Exception {
+    String id = "udf-" + UUID.nameUUIDFromBytes(bytes).toString().substring(0, 13);
+    return scopeOf(bytes) == null ? id : id + "@" + scopeOf(bytes);
   }
 
   /** The `ignore_exceptions` scope that follows a UDF's pickle, or null. */
@@ -190,7 +206,7 @@ public class Graph {
       if (PLAN.isInstance(vertex.value) && edges.isEmpty()) entry.put("leaf", leafHash(vertex.value));
       if (vertex.value instanceof RDD) {
         entry.put("rdd", Reflect.call(vertex.value, "id"));
-        if (vertex.value instanceof PythonRDD) entry.put("partitions", Reflect.call(vertex.value, "getNumPartitions"));
+        if (vertex.value instanceof PythonRDD) entry.put("partitions", unlessUnreadable(vertex.value, "getNumPartitions"));
         entry.put("cached", Boolean.valueOf(Reflect.test(Reflect.call(vertex.value, "getStorageLevel"), "isValid")));
         boolean marked = Reflect.test(Reflect.call(vertex.value, "checkpointData"), "isDefined");
         entry.put("checkpointing", Boolean.valueOf(marked && !Reflect.test(vertex.value, "isCheckpointed")));

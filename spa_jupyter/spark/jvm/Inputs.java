@@ -58,6 +58,7 @@ public class Inputs {
     Object parent = Reflect.call(Reflect.items(Reflect.call(rdd, "dependencies")).get(0), "rdd");
     PythonRDD twin = new PythonRDD((org.apache.spark.rdd.RDD) parent,
         (org.apache.spark.api.python.PythonFunction) function, false, Reflect.test(rdd, "isBarrier"));
+    Reflect.withoutCheckpoints(twin);
     if (partitions == null) {
       Reflect.call(twin, "count");
       return;

@@ -88,8 +88,7 @@ public class Job {
     return false;
   }
 
-  /** Puts a shell around every function found so far, and returns how many there are. */
-  public int arm(byte[] orders) throws Exception {
+  private List functionsAndTwins() throws Exception {
     List functions = new ArrayList(graph.functions.values());
     if (hasUdf()) {
       // A cache that this plan matches holds equal functions of its own.
@@ -101,6 +100,12 @@ public class Job {
         if (ids.contains(((Graph.Function) function).id)) functions.add(function);
       }
     }
+    return functions;
+  }
+
+  /** Puts a shell around every function found so far, and returns how many there are. */
+  public int arm(byte[] orders) throws Exception {
+    List functions = functionsAndTwins();
     for (Object each : functions) {
       Graph.Function function = (Graph.Function) each;
       armed.add(function.value);
@@ -112,6 +117,28 @@ public class Job {
   public void release() throws Exception {
     for (Object function : armed) Shell.release(function, action);
     armed.clear();
+  }
+
+  /** Returns the id that the function has from now on. */
+  public String replace(String id, byte[] bytes, List broadcasts) throws Exception {
+    String scope = Graph.scopeOf(originalBytes(id));
+    if (scope != null) bytes = (new String(bytes, "ISO-8859-1") + Graph.SCOPE + scope).getBytes("ISO-8859-1");
+    for (Object each : functionsAndTwins()) {
+      Graph.Function function = (Graph.Function) each;
+      if (!function.id.equals(id)) continue;
+      if (function.formerBytes == null) function.formerBytes = Shell.originalBytes(function.value);
+      Shell.replace(function.value, bytes, broadcasts);
+    }
+    return id.startsWith("udf-") ? Graph.udfId(bytes) : id;
+  }
+
+  /** The latest root, with each task's result kept on disk. Spark forgets those when a job fails. */
+  public Object keepingResults() throws Exception {
+    return Reflect.call(Reflect.view(latestRoot), "persist", org.apache.spark.storage.StorageLevel.DISK_ONLY());
+  }
+
+  public Object session() {
+    return session;
   }
 
   public String describe() throws Exception {
@@ -130,7 +157,8 @@ public class Job {
   }
 
   public byte[] originalBytes(String id) throws Exception {
-    return Shell.originalBytes(function(id));
+    Graph.Function function = (Graph.Function) graph.functions.get(function(id));
+    return function.formerBytes == null ? Shell.originalBytes(function.value) : function.formerBytes;
   }
 
   /** The driver's file that holds a Python broadcast which one of the functions reads, or null. */

@@ -48,9 +48,7 @@ public class Marks {
     List marks;
 
     Object rewrite(Object leaf, Object[] arguments) throws Exception {
-      Object rdd = arguments[1];
-      Object alone = Reflect.call(Reflect.module("scala.collection.immutable.Nil"), "$colon$colon", rdd);
-      arguments[1] = Reflect.call(Reflect.call(rdd, "context"), "union", alone, Reflect.call(rdd, "elementClassTag"));
+      arguments[1] = Reflect.view(arguments[1]);
       marks.add(Reflect.call(arguments[1], "id"));
       return copy(leaf, arguments);
     }

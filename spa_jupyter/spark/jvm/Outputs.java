@@ -48,7 +48,8 @@ public class Outputs {
   private Map cachedBlocks(Object rdd) throws Exception {
     Map found = new HashMap();
     if (!Reflect.test(Reflect.call(rdd, "getStorageLevel"), "isValid")) return found;
-    BlockId[] ids = new BlockId[Reflect.number(rdd, "getNumPartitions")];
+    Integer partitions = (Integer) Graph.unlessUnreadable(rdd, "getNumPartitions");
+    BlockId[] ids = new BlockId[partitions == null ? 0 : partitions.intValue()];
     for (int i = 0; i < ids.length; i++) ids[i] = new RDDBlockId(Reflect.number(rdd, "id"), i);
     List locations = Reflect.items(Reflect.call(blocks(), "getLocations", new Object[] {ids}));
     for (int i = 0; i < ids.length; i++) {
@@ -93,7 +94,17 @@ public class Outputs {
     }
   }
 
+  /** How many tasks' outputs are at hand: those of the shuffles, and those in `results` if any. */
+  public int finishedTasks(Object results) throws Exception {
+    int finished = results == null ? 0 : cachedBlocks(results).size();
+    for (Object vertex : job.graph.vertices) {
+      for (Object shuffle : shufflesOf((Graph.Vertex) vertex)) finished += mapOutputs(shuffle).size();
+    }
+    return finished;
+  }
+
   private void forgetBlocks(Object rdd) throws Exception {
+    if (Reflect.test(rdd, "isCheckpointed")) return; // its blocks may be the only copy
     for (Object id : added(rdd, cachedBlocks(rdd)).values()) Reflect.call(blocks(), "removeBlock", id);
     // The master answers before the executors have acted.
     for (int tries = 0; tries < 1000; tries++) {

@@ -48,6 +48,13 @@ public class Reflect {
     return Class.forName(name + "$").getField("MODULE$").get(null);
   }
 
+  /** An RDD that only passes this one's partitions on. Nothing is read to make it. */
+  public static Object view(Object rdd) throws Exception {
+    Object alone = call(module("scala.collection.immutable.Nil"), "$colon$colon", rdd);
+    Constructor union = org.apache.spark.rdd.UnionRDD.class.getConstructors()[0];
+    return union.newInstance(new Object[] {call(rdd, "context"), alone, call(rdd, "elementClassTag")});
+  }
+
   /** The items of a Scala collection. */
   public static List items(Object collection) throws Exception {
     List items = new ArrayList();
@@ -74,6 +81,18 @@ public class Reflect {
     known = (Field[]) found.toArray(new Field[0]);
     FIELDS.put(type, known);
     return known;
+  }
+
+  /** A job on this RDD then checkpoints none of its ancestors, which would keep what a scan dropped. */
+  public static Object withoutCheckpoints(Object rdd) throws Exception {
+    Field[] declared = org.apache.spark.rdd.RDD.class.getDeclaredFields();
+    for (int i = 0; i < declared.length; i++) {
+      if (!declared[i].getName().endsWith("doCheckpointCalled")) continue;
+      declared[i].setAccessible(true);
+      declared[i].setBoolean(rdd, true);
+      return rdd;
+    }
+    throw new NoSuchFieldException("RDD.doCheckpointCalled");
   }
 
   /** The value of the field whose name ends so: Scala prefixes some names with their class. */

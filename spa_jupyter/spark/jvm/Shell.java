@@ -96,6 +96,15 @@ public class Shell {
     field("broadcastVars").set(function, shell.broadcasts);
   }
 
+  /** Gives a function other code, for good. */
+  public static synchronized void replace(Object function, byte[] bytes, List moreBroadcasts) throws Exception {
+    if (of(function) != null) throw new IllegalStateException("another action is running this function");
+    List broadcasts = new ArrayList((List) field("broadcastVars").get(function));
+    broadcasts.addAll(moreBroadcasts);
+    field("broadcastVars").set(function, broadcasts);
+    field("command").set(function, field("command").get(function(bytes, null)));
+  }
+
   Object broadcastsForTask() {
     List all = new ArrayList((List) broadcasts);
     all.add(opener.broadcast);

@@ -1,0 +1,53 @@
+"""An action that failed, with all that it takes to finish it later."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from spa_jupyter.debugging.captured import Trail
+from spa_jupyter.debugging.limits import Scopes
+from spa_jupyter.debugging.taints import Taints
+from spa_jupyter.executor.wire import Report
+from spa_jupyter.model.fixing import Change, TrialData
+from spa_jupyter.model.options import GutterBreakpoint
+from spa_jupyter.spark.calls import Call
+from spa_jupyter.spark.job import Results
+from spa_jupyter.spark.writes import Destination
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What an action needs of the process-wide state."""
+
+    context: Any
+    scopes: Scopes
+    taints: Taints
+    gutter: tuple[GutterBreakpoint, ...]
+    modules: Mapping[str, str]
+    """The source of each module that has been reloaded."""
+    in_block: bool = True
+    """If not, the action is armed only where `ignore_exceptions` asks for that."""
+    on_armed: Callable[[], None] = lambda: None
+
+
+@dataclass(eq=False)
+class Stopped:
+    call: Call
+    trail: Trail
+    error: BaseException
+    results: Results | None
+    """What the last stage's finished tasks gave."""
+    reports: list[Report]
+    """Of the finished tasks that dropped nothing."""
+    destination: Destination | None
+    changes: tuple[Change, ...] = ()
+    notes: tuple[str, ...] = ()
+    trial: TrialData | None = None
+
+
+class Pause(Protocol):
+    """A cell that waits for a stopped action's value. Any thread may call these."""
+
+    def go_on(self, value: Any) -> None: ...
+
+    def unwind(self) -> None: ...
