@@ -11,7 +11,7 @@ from functools import lru_cache
 
 from spa_jupyter.executor.breakpoints import Patch, codes_in
 from spa_jupyter.model.errors import BadOption
-from spa_jupyter.stepping.definitions import Definition, source_of
+from spa_jupyter.patching.definitions import Definition, source_of
 from spa_jupyter.stepping.locating import Site, locate, module_of
 from spa_jupyter.stepping.recompiling import Check, checked_code
 

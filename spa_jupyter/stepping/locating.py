@@ -14,7 +14,7 @@ from typing import Any
 from spa_jupyter.executor.paths import is_library, is_spa
 from spa_jupyter.model.errors import BadOption
 from spa_jupyter.model.source import label_of
-from spa_jupyter.stepping.definitions import Definition, definitions_in, source_of
+from spa_jupyter.patching.definitions import Definition, definitions_in, source_of
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from types import CodeType
 from typing import Any
 
 from spa_jupyter.executor.breakpoints import PROBE_MARKER, codes_in
-from spa_jupyter.stepping.definitions import Definition, compile_quietly
+from spa_jupyter.patching.definitions import Definition, compile_quietly
 
 _NAME = "<checked>"
 _CHECK = """

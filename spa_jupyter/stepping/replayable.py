@@ -1,8 +1,8 @@
 """All that a replay needs to know about a checkpoint."""
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass, field, replace
 from traceback import walk_tb
 from typing import NamedTuple
 
@@ -49,3 +49,16 @@ class Replayable:
     """The arguments of a UDF that are passed by name."""
     load_arguments: Callable[[], tuple[object, ...]] | None = None
     """What the function was given at a hit, to pick that call among a flatMap's values."""
+    running: Callable[[bool], AbstractContextManager[object]] = nullcontext
+    """Puts the current code, or the old, in the modules and classes that the steps share."""
+
+    def with_code(self, current: bool) -> "Replayable":
+        """The same, with that code in effect whenever `context` is entered."""
+        code = self.running(current)
+
+        @contextmanager
+        def context() -> Iterator[None]:
+            with self.context(), code:
+                yield
+
+        return replace(self, context=context, running=nullcontext)

@@ -1,0 +1,82 @@
+"""Identifies, compares and pairs code objects."""
+
+import dis
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from difflib import SequenceMatcher
+from types import CodeType
+
+from spa_jupyter.executor.breakpoints import codes_in
+
+Key = tuple[object, ...]
+
+_NESTED = 0x10  # inspect.CO_NESTED
+
+
+def key_of(code: CodeType) -> Key:
+    """Where the code was written. Its bytecode may vary: IPython compiles statements singly."""
+    end = None
+    if code.co_name == "<lambda>":
+        ends = [(line or 0, column) for _, line, _, column in code.co_positions() if column]
+        end = max(ends, default=None)
+    return code.co_filename, code.co_qualname, code.co_firstlineno, end
+
+
+def fingerprint(code: CodeType) -> Key:
+    """Equal for code that does the same, wherever it was written."""
+    arguments = code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount
+    names = code.co_names, code.co_varnames, code.co_freevars
+    constants = tuple(map(_constant, code.co_consts))
+    flags = code.co_flags & 0xFFFF & ~_NESTED
+    return code.co_code, code.co_exceptiontable, arguments, names, constants, flags
+
+
+def _constant(value: object) -> object:
+    if isinstance(value, CodeType):
+        return fingerprint(value)
+    return frozenset(map(repr, value)) if isinstance(value, frozenset) else repr(value)
+
+
+def global_names(code: CodeType) -> list[str]:
+    return _operands(code, ("LOAD_GLOBAL", "LOAD_NAME"))
+
+
+def imported_names(code: CodeType) -> list[str]:
+    """The modules that it may import by absolute name."""
+    modules, members = _operands(code, ("IMPORT_NAME",)), _operands(code, ("IMPORT_FROM",))
+    return modules + [f"{module}.{member}" for module in modules for member in members]
+
+
+def _operands(code: CodeType, operations: tuple[str, ...]) -> list[str]:
+    every = (op for each in codes_in(code) for op in dis.get_instructions(each))
+    return list(dict.fromkeys(op.argval for op in every if op.opname in operations))
+
+
+def with_constants(code: CodeType, convert: Callable[[CodeType], CodeType]) -> CodeType:
+    constants = tuple(convert(c) if isinstance(c, CodeType) else c for c in code.co_consts)
+    same = all(new is old for new, old in zip(constants, code.co_consts, strict=True))
+    return code if same else code.replace(co_consts=constants)
+
+
+def nested_pairs(old: CodeType, new: CodeType) -> Iterator[tuple[CodeType, CodeType | None]]:
+    """Each piece of code inside `old` with its version in `new`, or None if that is unclear."""
+    afters = _by_name(new)
+    for name, before in _by_name(old).items():
+        after = afters[name]
+        found: dict[int, CodeType] = {}
+        matcher = SequenceMatcher(None, [*map(fingerprint, before)], [*map(fingerprint, after)])
+        for _, start, end, first, last in matcher.get_opcodes():
+            if end - start == last - first:
+                found.update(zip(range(start, end), after[first:last], strict=True))
+        for number, code in enumerate(before):
+            yield code, found.get(number)
+            if number in found:
+                yield from nested_pairs(code, found[number])
+
+
+def _by_name(code: CodeType) -> defaultdict[str, list[CodeType]]:
+    named = defaultdict(list)
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            named[constant.co_name].append(constant)
+    return named

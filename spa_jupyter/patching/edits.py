@@ -1,0 +1,207 @@
+"""Compiles an edit into code that fits wherever the old function's code is."""
+
+import ast
+import builtins
+import hashlib
+import inspect
+import linecache
+from collections.abc import Iterator
+from copy import deepcopy
+from dataclasses import dataclass
+from types import CodeType
+from typing import Any
+
+from spa_jupyter.executor.breakpoints import codes_in
+from spa_jupyter.executor.reloading import lines_of
+from spa_jupyter.model.errors import Refused
+from spa_jupyter.model.source import label_of
+from spa_jupyter.patching.baseline import FunctionState
+from spa_jupyter.patching.codes import Key, global_names, key_of, with_constants
+from spa_jupyter.patching.definitions import compile_quietly
+from spa_jupyter.patching.texts import Replacement, Written, syntax_error
+
+_EDITED = " (edited)"
+# Marks a variable that is in the closure only to keep its size. It sorts where the name did.
+_UNUSED = " "
+
+_compiled: dict[Key, tuple[CodeType, str | None, dict[str, Any]]] = {}
+"""Edited code, with its class and its namespace. Its text alone tells none of them."""
+
+
+@dataclass(frozen=True)
+class Edit:
+    old: CodeType
+    new: CodeType
+    space: dict[str, Any]
+    bindings: dict[str, Any]
+    """The globals that the statements around the function define."""
+    defaults: dict[str, Any]
+    """Only those whose text changed: `k=k` keeps the value that each function was given."""
+    kept_defaults: frozenset[str]
+
+    def state_for(self, state: FunctionState) -> FunctionState:
+        names = state.code.co_varnames[: state.code.co_argcount]
+        values = dict(zip(names[::-1], (state.defaults or ())[::-1], strict=False))
+        values.update(state.keyword_defaults or {})
+        values = {name: values[name] for name in self.kept_defaults & values.keys()} | self.defaults
+        positional = self.new.co_varnames[: self.new.co_argcount]
+        by_keyword = {name: value for name, value in values.items() if name not in positional}
+        defaults = tuple(values[name] for name in positional if name in values)
+        return FunctionState(self.new, defaults or None, by_keyword or None)
+
+
+def real_code(written: Written) -> CodeType:
+    code = written.definition.code
+    return _compiled.get(_position(code), (code,))[0]
+
+
+def space_of_edited(code: CodeType) -> dict[str, Any] | None:
+    known = _compiled.get(_position(code))
+    return known[2] if known else None
+
+
+def _position(code: CodeType) -> Key:
+    return code.co_filename, code.co_name, *key_of(code)[2:]
+
+
+def compile_edit(written: Written, given: Replacement, space: dict[str, Any]) -> Edit:
+    definition, old = written.definition, real_code(written)
+    class_name = _compiled.get(_position(old), (old, definition.class_name))[1]
+    digest = hashlib.sha256(repr((key_of(old), given.text)).encode()).hexdigest()[:10]
+    file = f"<edit {digest}>/{label_of(old.co_filename).removesuffix(_EDITED)}{_EDITED}"
+    around, function = list(given.around), given.function
+    try:
+        new = _fitted(function, old, class_name, file)
+    except SyntaxError as error:
+        raise syntax_error(error) from None
+    _check_reach(written, new, space)
+    own_name = getattr(function, "name", old.co_name)
+    if _decorators(function) != _decorators(definition.node) and hasattr(function, "name"):
+        if "." in old.co_qualname or own_name != old.co_name:
+            raise Refused(
+                "To change these decorators, run the cell that defines the function again."
+            )
+        around.append(function)  # type: ignore[arg-type]
+    elif own_name != old.co_name and own_name in global_names(new):
+        around.append(function)  # type: ignore[arg-type]
+    linecache.cache[file] = len(given.text), None, lines_of(given.text), file
+    before, after = dict(_defaults(definition.node.args)), dict(_defaults(function.args))
+    kept = {n for n in after if n in before and ast.dump(before[n]) == ast.dump(after[n])}
+    saved = dict(space)
+    try:
+        module = compile_quietly(ast.Module(around, []), file)
+        # In the real namespace, which the helpers must have as their globals.
+        exec(module, space)
+        defaults = {
+            name: eval(compile(ast.Expression(node), file, "eval"), space)
+            for name, node in after.items()
+            if name not in kept
+        }
+        bindings = {n: v for n, v in space.items() if n not in saved or saved[n] is not v}
+    except (Exception, SystemExit) as error:
+        raise Refused(
+            f"The edit raised {type(error).__name__}: {error}. Nothing was changed."
+        ) from error
+    finally:
+        for name in space.keys() - saved.keys():
+            del space[name]
+        space.update(saved)
+    for root, owner in ((module, None), (new, class_name)):
+        _compiled.update({_position(code): (code, owner, space) for code in codes_in(root)})
+    bindings = {name: value for name, value in bindings.items() if not name.startswith("__")}
+    return Edit(old, new, space, bindings, defaults, frozenset(kept))
+
+
+def _decorators(node: ast.AST) -> list[str]:
+    return [ast.dump(each) for each in getattr(node, "decorator_list", ())]
+
+
+def _defaults(arguments: ast.arguments) -> Iterator[tuple[str, ast.expr]]:
+    positional = [*arguments.posonlyargs, *arguments.args]
+    for argument, default in (
+        *zip(positional[::-1], arguments.defaults[::-1], strict=False),
+        *zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True),
+    ):
+        if default is not None:
+            yield argument.arg, default
+
+
+def _fitted(node: Any, old: CodeType, class_name: str | None, file: str) -> CodeType:
+    """Compile it with as many free variables as `old` has, and in the same order."""
+    function = deepcopy(node)
+    if isinstance(node, ast.Lambda):
+        function = ast.copy_location(_parsed("def f(): pass"), node)
+        function.name, function.args = "<lambda>", deepcopy(node.args)
+        function.body = [ast.copy_location(ast.Return(deepcopy(node.body)), node.body)]
+    free = [name.removesuffix(_UNUSED) for name in old.co_freevars]
+    if class_name and "__class__" not in free:
+        _name_the_class(function, class_name)
+
+    def build(unused: list[str]) -> CodeType:
+        inner, outer = deepcopy(function), _parsed("def outer(): pass")
+        if unused:
+            inner.body.append(ast.copy_location(ast.Nonlocal(unused), inner))
+        outer.args.args = [ast.arg(name) for name in (*free, *unused)]
+        outer.body = [inner] if inner.name in free else [ast.Global([inner.name]), inner]
+        top = outer
+        if class_name:  # so that private names are mangled
+            top = _parsed(f"class {class_name}: pass")
+            top.body = [outer]
+        module = compile_quietly(ast.fix_missing_locations(ast.Module([top], [])), file)
+        parent = next(code for code in codes_in(module) if code.co_name == "outer")
+        made = (code for code in parent.co_consts if isinstance(code, CodeType))
+        return [code for code in made if code.co_name == function.name][-1]
+
+    used = build([]).co_freevars
+    code = build([name + _UNUSED for name in free if name not in used])
+    qualname = old.co_qualname.removesuffix(old.co_name) + code.co_name
+    code = _renamed(code, code.co_qualname, qualname)
+    return code.replace(
+        co_flags=code.co_flags & ~inspect.CO_NESTED | old.co_flags & inspect.CO_NESTED
+    )
+
+
+def _parsed(statement: str) -> Any:
+    return ast.parse(statement).body[0]
+
+
+def _renamed(code: CodeType, old: str, new: str) -> CodeType:
+    inner = with_constants(code, lambda each: _renamed(each, old, new))
+    return inner.replace(co_qualname=new + code.co_qualname.removeprefix(old))
+
+
+def _name_the_class(function: ast.FunctionDef, class_name: str) -> None:
+    """A bare `super()` needs a cell that the old method does not have."""
+    for node in ast.walk(function):
+        is_bare = isinstance(node, ast.Call) and ast.unparse(node) == "super()"
+        if is_bare and isinstance(node, ast.Call) and function.args.args:
+            names = class_name, function.args.args[0].arg
+            node.args = [ast.copy_location(ast.Name(name, ast.Load()), node) for name in names]
+
+
+def _check_reach(written: Written, new: CodeType, space: dict[str, Any]) -> None:
+    parent = written.definition.parent
+    unknown = set(global_names(new)) - space.keys() - vars(builtins).keys() - {new.co_name}
+    while parent:
+        if lost := sorted(unknown & {*parent.code.co_varnames, *parent.code.co_cellvars}):
+            raise Refused(
+                f"The old function did not use {lost[0]} of {parent.code.co_name}, so the job does "
+                "not have it. Write its value in the edit, or run the cell again."
+            )
+        parent = parent.parent
+
+
+def edited(state: FunctionState, edits: list[Edit]) -> FunctionState:
+    for edit in edits:
+        if state.code.co_filename != edit.old.co_filename:
+            continue
+        if key_of(state.code) == key_of(edit.old):
+            state = edit.state_for(state)
+        else:
+            state = state._replace(code=_within(state.code, edit))
+    return state
+
+
+def _within(code: CodeType, edit: Edit) -> CodeType:
+    key = key_of(edit.old)
+    return with_constants(code, lambda c: edit.new if key_of(c) == key else _within(c, edit))

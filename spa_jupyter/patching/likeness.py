@@ -1,0 +1,125 @@
+"""Compares values by what they hold, as `==` cannot for NaN, arrays, functions or plain objects."""
+
+import sys
+from collections.abc import Iterator
+from enum import Enum
+from types import CellType, FunctionType, MappingProxyType, MethodType, ModuleType
+from typing import Any
+
+from pyspark import Accumulator, Broadcast
+
+from spa_jupyter.executor.paths import is_library
+from spa_jupyter.executor.reloading import MISSING
+from spa_jupyter.patching.codes import fingerprint
+
+_BOOKKEEPING = frozenset(
+    ("__dict__", "__weakref__", "__slotnames__", "_abc_impl", "__firstlineno__", "__doc__")
+) | {"__dataclass_fields__", "__dataclass_params__", "__static_attributes__"}
+
+
+def same(one: object, other: object, *, classes_by_name: bool = False) -> bool:
+    """False where it cannot tell. Functions are compared without the globals that they read."""
+    try:
+        return _Comparison(classes_by_name).same(one, other)
+    except Exception:
+        return False
+
+
+def contents(cell: CellType) -> Any:
+    try:
+        return cell.cell_contents
+    except ValueError:
+        return MISSING
+
+
+def members(kind: type) -> dict[str, Any]:
+    return {name: value for name, value in vars(kind).items() if name not in _BOOKKEEPING}
+
+
+def is_users_class(kind: type) -> bool:
+    module = sys.modules.get(kind.__module__)
+    if module is None or kind.__module__ == "__main__":
+        return bool(kind.__flags__ & 1 << 9)  # made at run time, and not in C
+    file = vars(module).get("__file__")
+    return isinstance(file, str) and not is_library(file)
+
+
+class _Comparison:
+    def __init__(self, classes_by_name: bool) -> None:
+        self._by_name = classes_by_name
+        self._assumed: dict[tuple[int, int], object] = {}
+
+    def same(self, one: Any, other: Any) -> bool:
+        if one is other:
+            return True
+        kind = type(one)
+        if kind in (str, bytes, int, bool):
+            return kind is type(other) and bool(one == other)
+        if kind in (float, complex):
+            return kind is type(other) and (one == other or repr(one) == repr(other))
+        if (id(one), id(other)) in self._assumed:
+            return True
+        self._assumed[id(one), id(other)] = one, other
+        alike = self._unseen(one, other)
+        if not alike:
+            del self._assumed[id(one), id(other)]
+        return alike
+
+    def _unseen(self, one: Any, other: Any) -> bool:
+        kind = type(one)
+        if isinstance(one, type):
+            return isinstance(other, type) and self._classes(one, other)
+        if not self.same(kind, type(other)) or kind is ModuleType:
+            return False
+        if kind in (list, tuple):
+            return len(one) == len(other) and all(map(self.same, one, other))
+        if kind in (dict, MappingProxyType):
+            if one.keys() == other.keys():
+                return all(self.same(value, other[key]) for key, value in one.items())
+            return self.same(list(one.items()), list(other.items()))
+        if kind in (set, frozenset):
+            return one == other or self.same(sorted(one, key=repr), sorted(other, key=repr))
+        # Pickling a broadcast would attach it to the user's next job.
+        if isinstance(one, Broadcast):
+            return bool(one._path == other._path)
+        if isinstance(one, Accumulator):
+            return bool(one.aid == other.aid)
+        return self.same(_parts(one), _parts(other))
+
+    def _classes(self, one: type, other: type) -> bool:
+        if (one.__module__, one.__name__) != (other.__module__, other.__name__):
+            return False
+        return self._by_name or self.same(
+            (one.__bases__, members(one)), (other.__bases__, members(other))
+        )
+
+
+def _parts(value: Any) -> object:
+    kind = type(value)
+    if kind is FunctionType:
+        cells = [contents(cell) for cell in value.__closure__ or ()]
+        return fingerprint(value.__code__), value.__defaults__, value.__kwdefaults__, cells
+    if kind is MethodType:
+        return value.__func__, value.__self__
+    if kind in (classmethod, staticmethod):
+        return value.__func__
+    if kind is property:
+        return value.fget, value.fset, value.fdel
+    if isinstance(value, Enum):
+        return value.name, value.value
+    if kind.__name__ in ("member_descriptor", "getset_descriptor"):
+        return value.__name__
+    if kind.__name__ == "UserDefinedFunction":  # it caches handles to the JVM
+        return value.func, str(value._returnType), value.evalType
+    if kind.__name__ == "cached_property":
+        return value.func
+    if hasattr(kind, "cache_info"):
+        return value.__wrapped__
+    if kind.__module__.startswith("py4j") or hasattr(kind, "getNumPartitions"):
+        raise TypeError("it lives in the JVM")
+    if kind.__module__ == "re":
+        return value.pattern, value.flags
+    reduced = value.__reduce_ex__(4)
+    if isinstance(reduced, str):
+        return kind.__module__, reduced, id(value)
+    return [list(part) if isinstance(part, Iterator) else part for part in reduced]

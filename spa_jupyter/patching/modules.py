@@ -1,0 +1,175 @@
+"""The user's own modules: their source on disk, whether it is what was imported, and reloading."""
+
+import ast
+import importlib.util
+import sys
+import tokenize
+from collections.abc import Iterable, Iterator
+from importlib.machinery import PathFinder, SourceFileLoader
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+from spa_jupyter.executor import reloading
+from spa_jupyter.executor.breakpoints import codes_in
+from spa_jupyter.executor.paths import is_library, is_spa
+from spa_jupyter.model.errors import Refused
+from spa_jupyter.patching.codes import fingerprint
+from spa_jupyter.patching.definitions import compile_quietly
+
+_ON_DISK = "_spa_on_disk"
+"""On a spec: what the file held when the module was last known to be up to date with it."""
+
+
+def users_modules() -> dict[str, ModuleType]:
+    return {
+        name: module
+        for name, module in list(sys.modules.items())
+        if type(module) is ModuleType
+        and name not in ("__main__", "__mp_main__")
+        and _is_users(vars(module).get("__file__"))
+    }
+
+
+def _is_users(file: object) -> bool:
+    return (
+        isinstance(file, str) and not is_library(file) and file[-3:] == ".py" and not is_spa(file)
+    )
+
+
+def file_of(name: str) -> str | None:
+    """The source file of one of the user's modules, imported or not. Imports nothing."""
+    if name in sys.modules:
+        file = getattr(sys.modules[name], "__file__", None)
+        return file if _is_users(file) and name != "__main__" else None
+    spec = None
+    for part in name.split("."):
+        if not part or (spec and not spec.submodule_search_locations):
+            return None
+        if not (
+            spec := PathFinder.find_spec(part, spec and list(spec.submodule_search_locations or ()))
+        ):
+            return None
+    return spec.origin if spec and _is_users(spec.origin) else None
+
+
+def read(file: str | None) -> str | None:
+    try:
+        with tokenize.open(file or "") as opened:
+            return opened.read()
+    except (OSError, SyntaxError, UnicodeError):
+        return None
+
+
+def compiled(source: str, file: str) -> CodeType:
+    try:
+        return compile_quietly(ast.parse(source, file), file)
+    except (SyntaxError, ValueError) as error:
+        raise Refused(f"{file} has a syntax error, so nothing was changed: {error}") from None
+
+
+def mark_current(name: str, on_disk: str | None) -> None:
+    if spec := getattr(sys.modules.get(name), "__spec__", None):
+        setattr(spec, _ON_DISK, on_disk)
+
+
+def is_stale(module: ModuleType, source: str) -> bool:
+    """Whether the file, which holds `source`, has changed since the module was loaded."""
+    if (known := getattr(module.__spec__, _ON_DISK, None)) is not None:
+        return bool(known != source)
+    if (applied := reloading.applied_source(module.__name__)) is not None:
+        return applied != source
+    if type(getattr(module, "__loader__", None)) is not SourceFileLoader:
+        return False  # an import hook such as pytest's rewrites the code
+    # Python keeps no copy of what it imported, so the file is compared with what that left.
+    space = vars(module)
+    try:
+        tree = ast.parse(source)
+        written = set(map(fingerprint, codes_in(compile_quietly(tree, "<module>"))))
+    except (SyntaxError, ValueError):
+        return True
+    own = (code for code in _codes(space.values(), 3) if code.co_filename == module.__file__)
+    return any(fingerprint(code) not in written for code in own) or _bindings_differ(tree, space)
+
+
+def _codes(values: Iterable[Any], depth: int) -> Iterator[CodeType]:
+    for value in list(values) if depth else ():
+        if type(value) is FunctionType:
+            yield value.__code__
+        if isinstance(value, type | FunctionType | staticmethod | classmethod):
+            yield from _codes([*vars(value).values(), getattr(value, "__func__", None)], depth - 1)
+        elif isinstance(value, property):
+            yield from _codes([value.fget], 1)
+        elif hasattr(type(value), "cache_info"):
+            yield from _codes([value.__wrapped__], 1)
+
+
+def _bindings_differ(tree: ast.Module, space: dict[str, Any]) -> bool:
+    names = [node for node in ast.walk(tree) if isinstance(node, ast.Name)]
+    written = [node.id for node in names if not isinstance(node.ctx, ast.Load)]
+    for node in tree.body:
+        if isinstance(node, ast.FunctionDef | ast.ClassDef) and node.name not in {*space, *written}:
+            return True
+        if not isinstance(node, ast.Assign | ast.AnnAssign) or node.value is None:
+            continue
+        target = node.targets[0] if isinstance(node, ast.Assign) else node.target
+        if isinstance(target, ast.Name) and written.count(target.id) == 1:
+            try:
+                value = ast.literal_eval(node.value)
+                # An empty container is there to be filled.
+                if value not in ([], {}, set()) and value != space.get(target.id, ...):
+                    return True
+            except (ValueError, TypeError):
+                continue
+    return False
+
+
+def imports_of(name: str, source: str) -> Iterator[str]:
+    is_package = (file_of(name) or "").endswith("__init__.py")
+    package = name if is_package else name.rpartition(".")[0]
+    try:
+        for node in ast.walk(ast.parse(source)):
+            if isinstance(node, ast.Import):
+                yield from (alias.name for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                base = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
+                yield from (base, *(f"{base}.{alias.name}" for alias in node.names))
+    except (SyntaxError, ValueError, ImportError):
+        return
+
+
+def run(sources: dict[str, str]) -> reloading.Journal:
+    for name, source in sources.items():
+        compiled(source, file_of(name) or name)
+    try:
+        return reloading.update(sources)
+    except (Exception, SystemExit) as error:
+        raise Refused(
+            f"Running {', '.join(sources)} raised {type(error).__name__}: {error}. "
+            "Nothing was changed."
+        ) from error
+
+
+def reload(modules: Iterable[ModuleType | str]) -> dict[str, str]:
+    """Apply the modules' files to the driver; with none named, all the user's that changed."""
+    sources = dict(map(_named_source, modules))
+    if not sources:
+        for name, module in users_modules().items():
+            if (source := read(module.__file__)) is not None and is_stale(module, source):
+                sources[name] = source
+    if pending := {n: text for n, text in sources.items() if reloading.applied_source(n) != text}:
+        run(pending)
+    for name, source in sources.items():
+        mark_current(name, source)
+    return sources
+
+
+def _named_source(module: object) -> tuple[str, str]:
+    if not isinstance(module, ModuleType | str):
+        raise Refused(f"Reload takes modules or their names, not a {type(module).__name__}.")
+    name = module if isinstance(module, str) else module.__name__
+    file = getattr(sys.modules.get(name), "__file__", None) or file_of(name)
+    if name not in sys.modules and file is None:
+        raise Refused(f"There is no module named {name!r}. Import it first.")
+    if name == "__main__" or not (file or "").endswith(".py") or (source := read(file)) is None:
+        raise Refused(f"{name} has no Python source file to reload.")
+    return name, source

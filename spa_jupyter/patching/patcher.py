@@ -1,0 +1,289 @@
+"""Finds what the user changed since a job failed, and applies it to that job's functions."""
+
+import sys
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import dataclass
+from types import CodeType, ModuleType
+from typing import Any
+
+from spa_jupyter.executor.reloading import MISSING, Journal, applied_source
+from spa_jupyter.model.errors import Refused
+from spa_jupyter.model.failures import Place
+from spa_jupyter.model.fixing import Change
+from spa_jupyter.model.masking import Masker
+from spa_jupyter.patching import live, modules
+from spa_jupyter.patching.baseline import FunctionState, scopes_of, users_frames
+from spa_jupyter.patching.codes import fingerprint
+from spa_jupyter.patching.copying import by_reference, copy_of, inventory_of
+from spa_jupyter.patching.definitions import definitions_from, source_of
+from spa_jupyter.patching.diffs import change_of, text_of
+from spa_jupyter.patching.edits import Edit, compile_edit, edited, real_code
+from spa_jupyter.patching.module_changes import ModuleChange, ModuleChanges
+from spa_jupyter.patching.refreshing import Findings, Refresher, check
+from spa_jupyter.patching.revision import Revision
+from spa_jupyter.patching.texts import (
+    PIPELINE,
+    Written,
+    read_replacement,
+    spliced,
+    written_as,
+    written_at,
+)
+
+
+@dataclass
+class _Survey:
+    revision: Revision
+    findings: Findings
+    commands: dict[str, object]
+    """Those that differ, with the current code."""
+    journals: list[Journal]
+
+
+class Patcher:
+    """Make it on the failed action's own stack: it takes the baseline from the user's frames."""
+
+    def __init__(self, load_commands: Callable[[], Mapping[str, object]], masker: Masker) -> None:
+        self._load_commands, self._masker = load_commands, masker
+        self._frames = users_frames()
+        self._lock = threading.RLock()
+        self._active: list[live.Switch] = []
+        self._committed: list[Edit] = []
+        self._take_baseline([])
+
+    def changes(self) -> list[Change]:
+        """What a resume would apply. No module is run."""
+        with self._paused():
+            findings = self._findings()
+            changed = self._modules.among(findings.modules)
+        masker = self._masker
+        listed = [change_of(c.name, c.before or "", c.after, masker) for c in changed]
+        for name, (old, new) in findings.changes.items():
+            before, after = text_of(name, old, masker), text_of(name, new, masker)
+            listed.append(change_of(name, before, after, masker))
+        return listed
+
+    def notes(self) -> list[str]:
+        with self._paused():
+            findings = self._findings()
+            rebound = dict.fromkeys(
+                name
+                for scope in self._scopes
+                for name, old in scope.was.items()
+                if _is_dataset(old) and scope.now.get(name, old) is not old
+            )
+        redefined = [f"{', '.join(rebound)}: defined again since the failure. {PIPELINE}"]
+        notes = [*(redefined if rebound else ()), *findings.notes, *findings.refusals]
+        return [self._masker.text(note) for note in dict.fromkeys(notes)]
+
+    def source_for_edit(self, place: Place) -> str:
+        with self._paused():
+            return self._locate(place)[0].text
+
+    def edit(self, place: Place, source: str) -> None:
+        """Replace the function of that frame. If this raises, nothing has changed."""
+        with self._paused():
+            written, module = self._locate(place)
+            given = read_replacement(source, written.definition.code.co_name)
+            if module:
+                text = spliced(written, given)
+                self._module_journal({**self._sources(self._findings()), module: text})
+                self._modules.edit(module, text)
+                return
+            with self._revised([]) as (revision, _):
+                home = revision.home_of(real_code(written))
+                if home is None:
+                    raise Refused(f"The namespace of {place.function} is gone. Run its cell again.")
+                edit = compile_edit(written, given, home.space)
+            known = self._findings().refusals
+            self._edits.append(edit)
+            self._bound_over.append({name: home.space.get(name, MISSING) for name in edit.bindings})
+            try:
+                if refusals := [each for each in self._findings().refusals if each not in known]:
+                    raise Refused(refusals[0])
+            except BaseException:
+                del self._edits[-1], self._bound_over[-1]
+                raise
+
+    def modules(self) -> dict[str, str]:
+        """The current source of the changed modules that the job uses."""
+        with self._paused():
+            return self._sources(self._findings())
+
+    def patched(self) -> dict[str, object]:
+        """The commands that differ, ready to be pickled."""
+        with self._paused(), self._surveyed(self._changed_modules()) as survey:
+            check(survey.findings)
+            return {
+                id: copy_of(command, clone_classes=True) for id, command in survey.commands.items()
+            }
+
+    def current(self, value: object) -> Any:
+        """A freshly unpickled value with the current code. Run it inside `running(True)`."""
+        with self._paused(), self._revised(self._changed_modules()) as (revision, _):
+            findings = Findings()
+            refreshed = Refresher(revision, findings, detach=True).refresh(value)
+            check(findings)
+            return refreshed
+
+    def running(self, current: bool) -> AbstractContextManager[object]:
+        """Inside it, the driver's modules and classes have the current code, or the baseline's."""
+        with self._paused():
+            journal = Journal()
+            if not current:
+                for scope in self._scopes:
+                    scope.restore(journal)
+                journal.flip()
+                return live.Switch([journal], self._active)
+            with self._surveyed(self._changed_modules()) as survey:
+                live.graft(survey.revision, survey.findings, journal)
+                journal.flip()
+            return live.Switch([*survey.journals, journal], self._active)
+
+    def commit(self) -> None:
+        """Bring the driver's own objects up to date, and make this the new baseline."""
+        with self._paused():
+            changed = self._changed_modules()
+            with self._surveyed(changed) as survey:
+                check(survey.findings)
+            for journal in survey.journals:
+                journal.flip()
+            live.graft(survey.revision, survey.findings, Journal())
+            for frame in self._frames:
+                live.rewrite_running(frame.f_code, survey.revision)
+            for change in changed:
+                modules.mark_current(change.name, modules.read(modules.file_of(change.name)))
+            self._committed += self._edits
+            self._take_baseline([scope.space for scope in self._scopes])
+
+    def _take_baseline(self, spaces: list[dict[str, Any]]) -> None:
+        self._scopes = scopes_of(self._frames, spaces)
+        self._modules = ModuleChanges()
+        self._edits: list[Edit] = []
+        self._bound_over: list[dict[str, Any]] = []
+        self._ran: tuple[dict[str, str], Journal] = {}, Journal()
+
+    @contextmanager
+    def _paused(self) -> Iterator[None]:
+        """Replays load their steps inside `running`, whose writes must not be taken for changes."""
+        with self._lock, ExitStack() as stack:
+            for switch in self._active[::-1]:
+                switch.__exit__()
+                stack.callback(switch.__enter__)
+            yield
+
+    def _module_journal(self, sources: dict[str, str]) -> Journal:
+        """Undone. It is kept, so that a module's statements run once for each version."""
+        pending = {name: text for name, text in sources.items() if applied_source(name) != text}
+        if pending != self._ran[0]:
+            journal = modules.run(pending) if pending else Journal()
+            journal.flip()
+            self._ran = pending, journal
+        return self._ran[1]
+
+    @contextmanager
+    def _revised(self, changed: list[ModuleChange]) -> Iterator[tuple[Revision, list[Journal]]]:
+        """With these modules and the edits in effect on the driver."""
+        sources = {change.name: change.after for change in changed}
+        journals = [self._module_journal(sources) if sources else Journal(), Journal()]
+        journals[0].flip()
+        try:
+            for edit, name, value in self._bindings():
+                journals[1].set(edit.space, name, value)
+            revision = Revision(self._scopes, self._edits)
+            for change in changed:
+                for old, new in self._modules.code_pairs(change):
+                    revision.add_code(old, new)
+            live.edit_methods(revision, journals[1])
+            yield revision, journals
+        finally:
+            for journal in reversed(journals):
+                journal.flip()
+
+    def _bindings(self) -> list[tuple[Edit, str, object]]:
+        """The edits' globals, but for those that a cell has set since."""
+        return [
+            (edit, name, value)
+            for edit, before in zip(self._edits, self._bound_over, strict=True)
+            for name, value in edit.bindings.items()
+            if edit.space.get(name, MISSING) is before[name]
+        ]
+
+    @contextmanager
+    def _surveyed(self, changed: list[ModuleChange]) -> Iterator[_Survey]:
+        try:
+            commands = self._load_commands()
+        except (AttributeError, ImportError) as error:
+            raise Refused(f"The job uses something that is gone: {error}. {PIPELINE}") from error
+        named = inventory_of(commands).references if changed else []
+        with self._revised(changed) as (revision, journals):
+            survey = _Survey(revision, Findings(), {}, journals)
+            survey.findings.refusals += [
+                f"The job uses {each.__qualname__}, which its module no longer has. {PIPELINE}"
+                for each in named
+                if _is_gone(each)
+            ]
+            for id, command in commands.items():
+                refresher = Refresher(revision, survey.findings, detach=False)
+                refreshed = refresher.refresh(command)
+                if refresher.differs:
+                    survey.commands[id] = refreshed
+            yield survey
+
+    def _findings(self) -> Findings:
+        with self._surveyed([]) as survey:
+            return survey.findings
+
+    def _changed_modules(self) -> list[ModuleChange]:
+        return self._modules.among(self._findings().modules)
+
+    def _sources(self, findings: Findings) -> dict[str, str]:
+        return {change.name: change.after for change in self._modules.among(findings.modules)}
+
+    def _locate(self, place: Place) -> tuple[Written, str | None]:
+        """The latest version of a frame's function, and its module if workers import that."""
+        if place.library:
+            raise Refused(f"{place.function} is a library's. Edit the function that calls it.")
+        module, source = self._modules.at_baseline(place.file) or (None, source_of(place.file))
+        written = written_at(place, source)
+        if module and by_reference(sys.modules[module]):
+            return _counterpart(written, self._modules.source(module) or source), module
+        state = edited(FunctionState(real_code(written), None, None), self._committed)
+        with self._revised([]) as (revision, _):
+            code: CodeType = revision.latest(state).code
+        if code.co_filename == place.file and fingerprint(code) == fingerprint(real_code(written)):
+            return written, None
+        return written_as(code) or written, None
+
+
+def _counterpart(written: Written, source: str) -> Written:
+    """The same function in another version of its module."""
+    code = written.definition.code
+    before, after = (
+        [
+            d
+            for d in definitions_from(code.co_filename, text)
+            if d.code.co_qualname == code.co_qualname
+        ]
+        for text in (written.source, source)
+    )
+    if len(before) != len(after):
+        raise Refused(f"{code.co_qualname} is no longer where it was. Edit its file instead.")
+    lines = [(each.node.lineno, each.node.col_offset) for each in before]
+    node = written.definition.node
+    return Written(after[lines.index((node.lineno, node.col_offset))], source)
+
+
+def _is_dataset(value: object) -> bool:
+    kinds = type(value).__mro__
+    return any(k.__name__ in ("RDD", "DataFrame") and k.__module__[:8] == "pyspark." for k in kinds)
+
+
+def _is_gone(reference: Any) -> bool:
+    if isinstance(reference, ModuleType) or reference.__module__ not in sys.modules:
+        return False
+    is_reloaded = applied_source(reference.__module__) is not None
+    name = reference.__qualname__.partition(".")[0]
+    return is_reloaded and name not in vars(sys.modules[reference.__module__])

@@ -1,0 +1,249 @@
+"""Brings a private copy of a job's function up to date, and keeps what the user did not change."""
+
+from dataclasses import dataclass, field
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+from spa_jupyter.executor.reloading import MISSING, Journal
+from spa_jupyter.model.errors import Refused
+from spa_jupyter.patching.baseline import FunctionState, Scope
+from spa_jupyter.patching.codes import Key, fingerprint, global_names, imported_names, key_of
+from spa_jupyter.patching.copying import by_reference, copy_of, inventory_of
+from spa_jupyter.patching.diffs import name_of
+from spa_jupyter.patching.edits import edited
+from spa_jupyter.patching.likeness import contents, members, same
+from spa_jupyter.patching.revision import Redefinition, Revision, is_users
+from spa_jupyter.patching.texts import PIPELINE
+
+
+@dataclass
+class Findings:
+    """What was met while refreshing any number of values."""
+
+    changes: dict[str, tuple[object, object]] = field(default_factory=dict)
+    """By name, the old and new value or code."""
+    modules: set[str] = field(default_factory=set)
+    codes: set[Key] = field(default_factory=set)
+    redefinitions: list[Redefinition] = field(default_factory=list)
+    notes: dict[str, None] = field(default_factory=dict)
+    refusals: list[str] = field(default_factory=list)
+
+
+class Refresher:
+    """For one value."""
+
+    def __init__(self, revision: Revision, findings: Findings, detach: bool) -> None:
+        self._revision, self._findings, self._detach = revision, findings, detach
+        self.differs = False
+        self._replacing: dict[int, object] = {}
+        self._done: dict[int, object] = {}
+        self._bound: set[tuple[int, str]] = set()
+
+    def refresh(self, value: Any) -> Any:
+        found = inventory_of(value)
+        self._findings.codes.update(key_of(function.__code__) for function in found.functions)
+        for each in (*found.classes, *found.objects, *found.functions):
+            self._replace(each)
+        for function in found.functions:
+            if id(function) not in self._replacing:
+                self._function(function)
+        try:
+            value = copy_of(value, self._replacing) if self._replacing else value
+            self._survey(value)
+        except Exception as error:
+            self._refuse("The current code", error)
+        return value
+
+    def _note(self, name: str, old: object, new: object) -> None:
+        self.differs = True
+        self._findings.changes.setdefault(name, (old, new))
+
+    def _refuse(self, name: str, error: Exception) -> None:
+        self._findings.refusals.append(
+            f"{name} cannot be pickled, so it cannot be sent to the executors "
+            f"({type(error).__name__}: {str(error)[:300]}). Nothing was changed."
+        )
+
+    def _copy(self, name: str, value: object) -> Any:
+        try:
+            copy = copy_of(value, detach=self._detach)
+            for function in inventory_of(copy).functions:
+                edited(FunctionState.of(function), self._revision.edits).write(function, Journal())
+        except Exception as error:
+            self._refuse(self._culprit(name, value), error)
+            return None
+        return copy
+
+    def _culprit(self, name: str, value: object, depth: int = 4) -> str:
+        held = members(value) if isinstance(value, type) else {}
+        if type(value) is FunctionType:
+            held = {n: value.__globals__.get(n) for n in global_names(value.__code__)}
+        for inner, each in held.items() if depth else ():
+            try:
+                inventory_of(each, into_classes=True)
+            except Exception:
+                return self._culprit(inner, each, depth - 1)
+        return name
+
+    def _replace(self, copy: Any) -> None:
+        """Exchange a whole object, where new code in the old one would not be enough."""
+        for each in self._revision.redefinitions:
+            old, new = each.old, each.new
+            if hasattr(old, "returnType") and hasattr(new, "returnType"):
+                old, new = old.func, new.func
+                if type(copy) is type(old) and same(copy, old):
+                    if str(each.old.returnType) != str(each.new.returnType):
+                        self._findings.notes[f"{each.name} has a new return type. {PIPELINE}"] = (
+                            None
+                        )
+            if isinstance(old, type):
+                matches = copy is old and isinstance(new, type)
+            elif type(old) is FunctionType:
+                is_own = type(copy) is FunctionType and key_of(copy.__code__) == key_of(
+                    old.__code__
+                )
+                matches = is_own and callable(new) and same(copy, old)
+            else:
+                matches = type(copy) is type(old) and self._was(each, copy)
+            if not matches:
+                continue
+            self._findings.redefinitions.append(each)
+            if not self._revision.is_paired(each.old):
+                self._replacing[id(copy)] = self._copy(each.name, new)
+                self._note(each.name, old if old is not new else copy, new)
+            return
+
+    def _was(self, redefinition: Redefinition, copy: object) -> bool:
+        if redefinition.old is not redefinition.new:
+            return same(copy, redefinition.old)
+        scopes = (
+            s for s in self._revision.scopes if s.was.get(redefinition.name) is redefinition.old
+        )
+        return any(scope.resembled(redefinition.name, copy) for scope in scopes)
+
+    def _function(self, function: FunctionType) -> None:
+        if id(function) in self._done or not is_users(function.__code__):
+            return
+        self._done[id(function)] = function
+        old = FunctionState.of(function)
+        home = self._revision.home_of(old.code, function.__globals__)
+        if home and home.space is function.__globals__:
+            return
+        new = self._revision.latest(old)
+        if key_of(old.code) in self._revision.unclear:
+            self._stays(old.code)
+        if frame := self._revision.frame_of(old.code):
+            self._cells(function, frame)
+        if fingerprint(new.code) != fingerprint(old.code) or not same(old[1:], new[1:]):
+            function = self._recoded(function, old, new)
+        for name in global_names(function.__code__) if home else ():
+            self._global(function.__globals__, name, home)
+
+    def _stays(self, code: CodeType) -> None:
+        note = f"The code around {name_of(code)} changed too much to update it. {PIPELINE}"
+        self._findings.notes[note] = None
+
+    def _recoded(
+        self, function: FunctionType, old: FunctionState, new: FunctionState
+    ) -> FunctionType:
+        cells = dict(zip(_free(old.code), function.__closure__ or (), strict=True))
+        if not cells.keys() >= set(_free(new.code)):
+            self._stays(old.code)
+            return function
+        if _free(old.code) != _free(new.code):
+            closure = tuple(cells[name] for name in _free(new.code))
+            fresh = FunctionType(new.code, function.__globals__, None, None, closure)
+            self._replacing[id(function)] = function = fresh
+        if not same(old[1:], new[1:]):
+            new = FunctionState(new.code, *self._copy(name_of(old.code), new[1:]) or (None, None))
+        else:
+            new = old._replace(code=new.code)
+        new.write(function, Journal())
+        self._note(name_of(old.code), old.code, new.code)
+        return function
+
+    def _cells(self, function: FunctionType, frame: Scope) -> None:
+        for name, cell in zip(_free(function.__code__), function.__closure__ or (), strict=True):
+            old, new = frame.was.get(name, MISSING), frame.now.get(name, MISSING)
+            if old is MISSING or new is MISSING or self._revision.is_paired(old):
+                continue
+            if self._revision.has_changed(frame, name):
+                self._note(name, contents(cell), new)
+                cell.cell_contents = self._copy(name, new)
+
+    def _global(self, space: dict[str, Any], name: str, home: Scope | None) -> None:
+        if home is None or (id(space), name) in self._bound:
+            return
+        self._bound.add((id(space), name))
+        baked, now = space.get(name, MISSING), home.space.get(name, MISSING)
+        changed = self._revision.has_changed(home, name)
+        if baked is not MISSING:
+            if not changed or id(baked) in self._replacing:
+                return
+            if self._revision.is_paired(home.was.get(name)) and not _is_reference(baked):
+                return
+        if changed and not (_is_reference(now) and same(_origin(baked), _origin(now))):
+            if not same(baked, now) or isinstance(now, type):
+                self._note(name, baked, now)
+        if now is MISSING:
+            space.pop(name, None)
+        elif (
+            type(now) is FunctionType
+            and now.__globals__ is home.space
+            and not (now.__closure__ or by_reference(now))
+        ):
+            # Made in the job's own globals, where it sees the values that were baked in.
+            space[name] = made = FunctionType(now.__code__, space, now.__name__)
+            state = edited(FunctionState.of(now), self._revision.edits)
+            made.__defaults__, made.__kwdefaults__ = self._copy(name, state[1:]) or (None, None)
+            made.__code__, made.__dict__ = state.code, self._copy(name, vars(now)) or {}
+            for inner in global_names(state.code):
+                self._global(space, inner, home)
+        else:
+            space[name] = self._copy(name, now)
+
+    def _survey(self, value: object) -> None:
+        """Classes are shared with the notebook, so they are looked at and never written to."""
+        found, revision = inventory_of(value, into_classes=True), self._revision
+        private = {id(function) for function in inventory_of(value).functions}
+        self._findings.modules.update(_origin(each)[0] for each in found.references)
+        for function in found.functions:
+            if not is_users(code := function.__code__):
+                continue
+            self._findings.modules.update(imported_names(code))
+            self._findings.modules.add(function.__globals__.get("__name__") or "")
+            if id(function) in private:
+                continue
+            self._findings.codes.add(key_of(code))
+            if (before := revision.before_edits.get(function)) is not None:
+                self._note(name_of(before), before, code)
+            home = revision.home_of(code, function.__globals__)
+            for name in global_names(code) if home else ():
+                if home and revision.has_changed(home, name):
+                    old = home.was.get(name, MISSING)
+                    self._note(name, old, home.space.get(name, MISSING))
+        for scope in revision.scopes:
+            for kind, before in scope.classes:
+                if any(kind is each for each in found.classes):
+                    for name, new in (dict.fromkeys(before, MISSING) | members(kind)).items():
+                        if not same(old := before.get(name, MISSING), new):
+                            self._note(f"{kind.__name__}.{name}", old, new)
+
+
+def _free(code: CodeType) -> list[str]:
+    return [name.rstrip() for name in code.co_freevars]
+
+
+def _is_reference(value: object) -> bool:
+    return isinstance(value, FunctionType | type | ModuleType) and by_reference(value)
+
+
+def _origin(value: Any) -> tuple[str, str]:
+    if isinstance(value, ModuleType):
+        return value.__name__, ""
+    return getattr(value, "__module__", None) or "", getattr(value, "__qualname__", "")
+
+
+def check(findings: Findings) -> None:
+    if findings.refusals:
+        raise Refused(findings.refusals[0])
