@@ -99,8 +99,13 @@ class _Action:
         receiver = self._call.receiver
         with contained("arm the action"):
             receiver = self._dropping.receiver()
-        with routed(self._submit):
-            value = self._call.perform(receiver)
+        try:
+            with routed(self._submit):
+                value = self._call.perform(receiver)
+        except Exception as error:
+            if interrupt := errors.interrupt_behind(error):
+                raise interrupt from None
+            raise
         if self._call.kind is Kind.ITERATE:
             self._leave()
         return value

@@ -7,6 +7,7 @@ from contextlib import ExitStack, contextmanager
 from spa_jupyter.debugging.session import Running, Session
 from spa_jupyter.model.faults import contained
 from spa_jupyter.spark.bridge import hushed
+from spa_jupyter.spark.errors import is_lost_connection
 
 _SECONDS_BETWEEN_LOOKS = 0.25
 
@@ -19,7 +20,11 @@ def following(session: Session, running: Running, look: Callable[[], object]) ->
     def follow() -> None:
         with contained("follow the job"):
             while not done.wait(_SECONDS_BETWEEN_LOOKS):
-                look()
+                try:
+                    look()
+                except Exception as error:
+                    if not is_lost_connection(error):  # as happens at an interrupt
+                        raise
                 if not done.is_set():
                     session.changed()
 

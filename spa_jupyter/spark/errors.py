@@ -4,9 +4,10 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from py4j.protocol import Py4JJavaError
+from py4j.protocol import Py4JError, Py4JJavaError
 from pyspark.errors.exceptions.captured import CapturedException
 
+from spa_jupyter.executor.chains import linked_errors
 from spa_jupyter.executor.sealing import SEAL
 
 _TEXT_ATTRIBUTES = ("_desc", "_stackTrace", "desc", "stackTrace")
@@ -15,6 +16,17 @@ _ERROR_CLASS = re.compile(r"\[([A-Z][A-Z0-9_.]+)\] *")
 
 def is_from_jvm(error: BaseException) -> bool:
     return isinstance(error, (CapturedException, Py4JJavaError))
+
+
+def is_lost_connection(error: BaseException) -> bool:
+    return isinstance(error, Py4JError) and not isinstance(error, Py4JJavaError)
+
+
+def interrupt_behind(error: BaseException) -> KeyboardInterrupt | None:
+    """py4j shuts its connections at an interrupt, and the next call may fail in its place."""
+    if not is_lost_connection(error):
+        return None
+    return next((e for e in linked_errors(error) if isinstance(e, KeyboardInterrupt)), None)
 
 
 def full_text(error: BaseException) -> str:

@@ -11,6 +11,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from py4j.java_gateway import JavaObject
+from py4j.protocol import Py4JError
 from pyspark.sql import DataFrame
 
 from spa_jupyter.executor.wire import Orders
@@ -117,7 +118,15 @@ class Job:
         self.java.release()
 
     def cancel(self) -> None:
-        self.context.cancelJobsWithTag(self.action)
+        # After an interrupt, the JVM goes on closing py4j's connections for a moment.
+        for last in (False, False, True):
+            time.sleep(0.05)
+            try:
+                self.context.cancelJobsWithTag(self.action)
+                break
+            except Py4JError:
+                if last:
+                    raise
         # The scheduler acts a moment later, and until then the console bar counts the job as live.
         time.sleep(0.05)
 
