@@ -7,6 +7,7 @@ from spa_jupyter.api.breakpoint import Breakpoint
 from spa_jupyter.api.checkpoint import Checkpoint, FailureGroup
 from spa_jupyter.api.datasets import ignore_exceptions, watch
 from spa_jupyter.api.frame import Frame
+from spa_jupyter.api.reloading import reload
 from spa_jupyter.api.run import Run
 from spa_jupyter.api.stepper import Stepper
 from spa_jupyter.model.errors import IgnoreLimitExceeded, SpaError, SpaWarning
@@ -30,6 +31,7 @@ __all__ = [
     "debug",
     "ignore_exceptions",
     "last_run",
+    "reload",
     "watch",
 ]
 

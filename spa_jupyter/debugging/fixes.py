@@ -17,11 +17,7 @@ from spa_jupyter.model.failures import Place
 from spa_jupyter.model.fixing import Change, TrialData
 from spa_jupyter.model.values import NO_RECORD
 from spa_jupyter.spark.loading import load_steps
-
-try:  # TEMP
-    from spa_jupyter.stepping.trials import try_fix as run_trial
-except ImportError:
-    pass
+from spa_jupyter.stepping.trials import try_fix as run_trial
 
 
 def stopped_action(session: Session) -> Stopped:

@@ -2,7 +2,7 @@
 
 import sys
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from spa_jupyter.debugging.captured import Captured
 from spa_jupyter.debugging.inquiries import fetch
@@ -10,8 +10,7 @@ from spa_jupyter.debugging.session import Session
 from spa_jupyter.executor.pipeline import Step
 from spa_jupyter.model.errors import Refused
 from spa_jupyter.model.values import Value
-from spa_jupyter.spark.loading import as_in_task, detached_copy, load, load_steps
-from spa_jupyter.stepping.current_code import with_current_code
+from spa_jupyter.spark.loading import as_in_task, load, load_steps
 from spa_jupyter.stepping.post_mortem import offer_to_debugger
 from spa_jupyter.stepping.replayable import Expected, Replayable
 
@@ -25,11 +24,12 @@ def replayable(session: Session, checkpoint: Captured) -> Replayable:
     if checkpoint.lacks_records:
         fetch(session, checkpoint)
     job, wire = checkpoint.trail.job, checkpoint.wire
+    patcher = session.patcher(job)
     start, window = _unbroken(checkpoint.window, wire["window_start"], index)
 
     def steps(current: bool) -> list[Step]:
         loaded = load_steps(job, site["function"])[site["first_step"] :]
-        return with_current_code(loaded, detached_copy) if current else loaded
+        return cast(list[Step], patcher.current(loaded)) if current else loaded
 
     def values(held: tuple[Value, ...]) -> list[Any]:
         return [load(value.pickled or b"", job) for value in held]
@@ -52,6 +52,7 @@ def replayable(session: Session, checkpoint: Captured) -> Replayable:
         action=checkpoint.trail.action if is_last and site["transformation"] != "udf" else None,
         expected=None if is_hit else expected,
         context=partial(as_in_task, wire["partition"] or 0),
+        running=patcher.running,
         masker=session.decoder.masker,
         keywords=frozenset(site["keywords"]),
         load_arguments=(lambda: tuple(values(arguments))) if knows_call else None,

@@ -16,18 +16,14 @@ from spa_jupyter.debugging.hits import Hits, Point
 from spa_jupyter.debugging.ledger import Ledger
 from spa_jupyter.debugging.stops import Pause, Stopped
 from spa_jupyter.executor.wire import Override
-from spa_jupyter.model.fixing import FixData, Outcome
-from spa_jupyter.model.values import Preview
-
-try:  # TEMP
-    from spa_jupyter.patching.patcher import Patcher
-except ImportError:
-    Patcher = lambda *a: None
 from spa_jupyter.model.errors import Refused, SpaWarning
 from spa_jupyter.model.failures import Finding
 from spa_jupyter.model.faults import contained
+from spa_jupyter.model.fixing import FixData, Outcome
 from spa_jupyter.model.options import NO_LIMIT, Mode
 from spa_jupyter.model.runs import RunData, StageProgress, Status
+from spa_jupyter.model.values import Preview
+from spa_jupyter.patching.patcher import Patcher
 from spa_jupyter.spark.calls import Kind
 from spa_jupyter.spark.job import Job
 from spa_jupyter.spark.loading import load_command

@@ -103,7 +103,11 @@ SHUFFLED = """
 
 @pytest.mark.parametrize(
     ("scope", "tasks"),
-    [("failed", {"m": 1, "r": 2}), ("persisted", {"m": 8, "r": 2}), ("all", {"c": 8, "m": 8, "r": 2})],
+    [
+        ("failed", {"m": 1, "r": 2}),
+        ("persisted", {"m": 8, "r": 2}),
+        ("all", {"c": 8, "m": 8, "r": 2}),
+    ],
 )
 def test_each_scope_runs_its_share_of_a_map_stage(notebook, scope, tasks):
     run = notebook.fail(SHUFFLED)
@@ -158,7 +162,9 @@ def test_values_that_a_shuffle_was_defined_with_survive_a_resume(notebook):
 
 
 def test_a_resume_may_stop_at_the_next_bug(notebook):
-    run = notebook.fail("lines.mapPartitions(note('r')).map(parse).map(lambda n: 0 // (n - 1000)).sum()")
+    run = notebook.fail(
+        "lines.mapPartitions(note('r')).map(parse).map(lambda n: 0 // (n - 1000)).sum()"
+    )
     notebook.run(FIX)
     with pytest.raises(Exception, match="ZeroDivisionError"):
         run.resume()
@@ -173,7 +179,9 @@ def test_a_resume_may_stop_at_the_next_bug(notebook):
 @pytest.mark.parametrize("source", ["lines", "lines.repartition(3)"])
 def test_single_records_are_skipped_or_substituted(notebook, source):
     notebook.run("lines = sc.parallelize(['1', 'x', '2', 'y', 'x'], 2)")
-    run = notebook.fail(f"totals = {source}.map(parse).keyBy(bool).reduceByKey(add); totals.collect()")
+    run = notebook.fail(
+        f"totals = {source}.map(parse).keyBy(bool).reduceByKey(add); totals.collect()"
+    )
     for checkpoint in run.find_all()[0].checkpoints:
         if checkpoint.record == "y":
             run.substitute(checkpoint, "40")
