@@ -13,15 +13,19 @@ import sys
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from enum import Enum
-from importlib.machinery import ModuleSpec, PathFinder
+from importlib.machinery import ModuleSpec
+from itertools import chain
 from types import CellType, FunctionType, GetSetDescriptorType, MemberDescriptorType, ModuleType
 from typing import Any
+from weakref import WeakKeyDictionary, WeakSet
 
 MISSING: Any = type("Missing", (), {"__repr__": lambda self: "<missing>"})()
 FILE_PREFIX = "<reloaded "
 
 _KEPT = ("__name__", "__file__", "__path__", "__package__", "__loader__", "__spec__")
 _LAYOUT = ("__dict__", "__weakref__", "__slots__", "_abc_impl", "__module__")
+_EARLIER: WeakKeyDictionary[Any, WeakSet[Any]] = WeakKeyDictionary()
+"""The older versions of a function or class that something still holds."""
 
 
 class Journal:
@@ -131,9 +135,9 @@ class _Importer:
         is_parent = any(each.startswith(name + ".") for each in self._sources)
         if name not in self._sources and not is_parent:
             return None
-        others = (each for each in sys.meta_path if each is not self and hasattr(each, "find_spec"))
+        others = [each for each in sys.meta_path if each is not self and hasattr(each, "find_spec")]
         found = getattr(self._old.get(name), "__spec__", None) or next(
-            filter(None, (each.find_spec(name, path) for each in (*others, PathFinder))), None
+            filter(None, (each.find_spec(name, path) for each in others)), None
         )
         if name not in self._sources:
             return found or ModuleSpec(name, None, is_package=True)
@@ -199,6 +203,11 @@ class Grafter:
         if old is new or id(old) in self._seen:
             return False
         self._seen.add(id(old))
+        if isinstance(old, FunctionType | type) and isinstance(new, FunctionType | type):
+            earlier = list(_EARLIER.get(old, ()))
+            _EARLIER.setdefault(new, WeakSet()).update([old, *earlier])
+            for each in earlier:
+                self.graft(each, new)
         if type(old) is FunctionType and callable(new):
             if type(new) is FunctionType and self._function(old, new):
                 return True
@@ -225,7 +234,9 @@ class Grafter:
             elif id(type(holder)) in self._replaced:
                 with suppress(TypeError):  # the layouts differ; the old class has the new methods
                     self._journal.set(holder, "__class__", self._replaced[id(type(holder))][1])
-        for child in (c for old in olds if isinstance(old, type) for c in type.__subclasses__(old)):
+        classes = [old for old in olds if isinstance(old, type)]
+        children: list[type] = [*chain.from_iterable(map(type.__subclasses__, classes))]
+        for child in children:
             if id(child) not in self._replaced:
                 bases = (self._replaced.get(id(base), (base, base))[1] for base in child.__bases__)
                 with suppress(TypeError):
@@ -239,12 +250,9 @@ class Grafter:
             return False
         for name in ("__code__", "__defaults__", "__kwdefaults__", "__doc__", "__dict__"):
             self._journal.set(old, name, getattr(new, name))
-        for name, cell, fresh in zip(
-            names, old.__closure__ or (), new.__closure__ or (), strict=True
-        ):
+        for cell, fresh in zip(old.__closure__ or (), new.__closure__ or (), strict=True):
             with suppress(ValueError):  # an empty cell
-                if name != "__class__":
-                    self._journal.set(cell, "cell_contents", fresh.cell_contents)
+                self._journal.set(cell, "cell_contents", fresh.cell_contents)
         return True
 
     def _forward(self, old: FunctionType, new: Any) -> None:
@@ -272,10 +280,8 @@ class Grafter:
                 continue
             if issubclass(old, Enum) and not isinstance(after, FunctionType | property):
                 continue
-            if type(before) is FunctionType and before.__qualname__.endswith(f".{name}"):
-                if self.graft(before, _for_class(after, old)):  # bound methods hold the old one
-                    continue
-            elif isinstance(before, type) and before.__qualname__.endswith(f".{name}"):
+            # A bound method holds the old function, and an instance that moves to the new class.
+            if isinstance(before, FunctionType | type) and before.__qualname__.endswith(f".{name}"):
                 self.graft(before, after)
             with suppress(TypeError, AttributeError):
                 self._journal.set(old, name, _for_class(after, old))

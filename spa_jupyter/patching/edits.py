@@ -38,6 +38,8 @@ class Edit:
     defaults: dict[str, Any]
     """Only those whose text changed: `k=k` keeps the value that each function was given."""
     kept_defaults: frozenset[str]
+    rebinds: bool
+    """The decorators changed, so the whole def is among `bindings`, and no code is exchanged."""
 
     def state_for(self, state: FunctionState) -> FunctionState:
         names = state.code.co_varnames[: state.code.co_argcount]
@@ -76,7 +78,8 @@ def compile_edit(written: Written, given: Replacement, space: dict[str, Any]) ->
         raise syntax_error(error) from None
     _check_reach(written, new, space)
     own_name = getattr(function, "name", old.co_name)
-    if _decorators(function) != _decorators(definition.node) and hasattr(function, "name"):
+    rebinds = hasattr(function, "name") and _decorators(function) != _decorators(definition.node)
+    if rebinds:
         if "." in old.co_qualname or own_name != old.co_name:
             raise Refused(
                 "To change these decorators, run the cell that defines the function again."
@@ -109,7 +112,7 @@ def compile_edit(written: Written, given: Replacement, space: dict[str, Any]) ->
     for root, owner in ((module, None), (new, class_name)):
         _compiled.update({_position(code): (code, owner, space) for code in codes_in(root)})
     bindings = {name: value for name, value in bindings.items() if not name.startswith("__")}
-    return Edit(old, new, space, bindings, defaults, frozenset(kept))
+    return Edit(old, new, space, bindings, defaults, frozenset(kept), rebinds)
 
 
 def _decorators(node: ast.AST) -> list[str]:
@@ -173,10 +176,13 @@ def _renamed(code: CodeType, old: str, new: str) -> CodeType:
 def _name_the_class(function: ast.FunctionDef, class_name: str) -> None:
     """A bare `super()` needs a cell that the old method does not have."""
     for node in ast.walk(function):
-        is_bare = isinstance(node, ast.Call) and ast.unparse(node) == "super()"
-        if is_bare and isinstance(node, ast.Call) and function.args.args:
-            names = class_name, function.args.args[0].arg
-            node.args = [ast.copy_location(ast.Name(name, ast.Load()), node) for name in names]
+        if isinstance(node, ast.Call) and getattr(node.func, "id", None) == "super":
+            instance = "".join(argument.arg for argument in function.args.args[:1])
+            # The very name `super` makes the compiler ask for that cell.
+            call = _parsed(f"__import__('builtins').super({class_name}, {instance})").value
+            for part in ast.walk(call):
+                ast.copy_location(part, node)
+            node.func, node.args = call.func, node.args or call.args
 
 
 def _check_reach(written: Written, new: CodeType, space: dict[str, Any]) -> None:
@@ -193,7 +199,7 @@ def _check_reach(written: Written, new: CodeType, space: dict[str, Any]) -> None
 
 def edited(state: FunctionState, edits: list[Edit]) -> FunctionState:
     for edit in edits:
-        if state.code.co_filename != edit.old.co_filename:
+        if edit.rebinds or state.code.co_filename != edit.old.co_filename:
             continue
         if key_of(state.code) == key_of(edit.old):
             state = edit.state_for(state)

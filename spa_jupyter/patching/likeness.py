@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator
 from enum import Enum
+from functools import partial
 from types import CellType, FunctionType, MappingProxyType, MethodType, ModuleType
 from typing import Any
 
@@ -103,6 +104,8 @@ def _parts(value: Any) -> object:
         return value.__func__, value.__self__
     if kind in (classmethod, staticmethod):
         return value.__func__
+    if kind is partial:
+        return value.func, value.args, value.keywords
     if kind is property:
         return value.fget, value.fset, value.fdel
     if isinstance(value, Enum):

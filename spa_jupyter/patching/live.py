@@ -20,21 +20,24 @@ class Switch:
         self._journals, self._active = journals, active
 
     def __enter__(self) -> None:
-        for journal in self._journals:
-            journal.flip()
+        # A thread that is stuck in C may still be inside.
+        if self not in self._active:
+            for journal in self._journals:
+                journal.flip()
         self._active.append(self)
 
     def __exit__(self, *error: object) -> None:
         self._active.remove(self)
-        for journal in reversed(self._journals):
-            journal.flip()
+        if self not in self._active:
+            for journal in reversed(self._journals):
+                journal.flip()
 
 
 def edit_methods(revision: Revision, journal: Journal) -> None:
     """Classes are shared by the driver and the job's copies, so their edits are made in place."""
     classes = {id(kind): kind for scope in revision.scopes for kind, _ in scope.classes}
     classes.update({id(r.new): r.new for r in revision.redefinitions if isinstance(r.new, type)})
-    # A method calls helpers through the notebook's globals.
+    # The driver's other functions are edited too: a method calls them through its globals.
     functions = [f for f in live_functions() if is_users(f.__code__)] if revision.edits else []
     spaces = {id(scope.space) for scope in revision.scopes}
     methods = [f for kind in classes.values() for f in _methods(kind)]
@@ -81,7 +84,7 @@ def graft(revision: Revision, findings: Findings, journal: Journal) -> None:
             grafter.graft(each.old, each.new)
     grafter.finish()
     spaces = {id(scope.space) for scope in revision.scopes}
-    for function in live_functions() if findings.changes else ():
+    for function in live_functions() if findings.codes else ():
         if id(function.__globals__) in spaces and key_of(function.__code__) in findings.codes:
             old = FunctionState.of(function)
             new = revision.latest(old)

@@ -5,7 +5,7 @@ import importlib.util
 import sys
 import tokenize
 from collections.abc import Iterable, Iterator
-from importlib.machinery import PathFinder, SourceFileLoader
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -41,13 +41,12 @@ def file_of(name: str) -> str | None:
     if name in sys.modules:
         file = getattr(sys.modules[name], "__file__", None)
         return file if _is_users(file) and name != "__main__" else None
-    spec = None
+    spec: ModuleSpec | None = None
     for part in name.split("."):
         if not part or (spec and not spec.submodule_search_locations):
             return None
-        if not (
-            spec := PathFinder.find_spec(part, spec and list(spec.submodule_search_locations or ()))
-        ):
+        folders = list(spec.submodule_search_locations or ()) if spec else None
+        if not (spec := PathFinder.find_spec(part, folders)):
             return None
     return spec.origin if spec and _is_users(spec.origin) else None
 

@@ -4,8 +4,8 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from dataclasses import dataclass
-from types import CodeType, ModuleType
+from dataclasses import dataclass, replace
+from types import ModuleType
 from typing import Any
 
 from spa_jupyter.executor.reloading import MISSING, Journal, applied_source
@@ -116,6 +116,7 @@ class Patcher:
         """The commands that differ, ready to be pickled."""
         with self._paused(), self._surveyed(self._changed_modules()) as survey:
             check(survey.findings)
+            self._sent = survey.findings
             return {
                 id: copy_of(command, clone_classes=True) for id, command in survey.commands.items()
             }
@@ -150,7 +151,9 @@ class Patcher:
                 check(survey.findings)
             for journal in survey.journals:
                 journal.flip()
-            live.graft(survey.revision, survey.findings, Journal())
+            # The commands may be the patched ones by now, which no longer hold the old code.
+            for findings in (self._sent, survey.findings):
+                live.graft(survey.revision, findings, Journal())
             for frame in self._frames:
                 live.rewrite_running(frame.f_code, survey.revision)
             for change in changed:
@@ -161,6 +164,7 @@ class Patcher:
     def _take_baseline(self, spaces: list[dict[str, Any]]) -> None:
         self._scopes = scopes_of(self._frames, spaces)
         self._modules = ModuleChanges()
+        self._sent = Findings()
         self._edits: list[Edit] = []
         self._bound_over: list[dict[str, Any]] = []
         self._ran: tuple[dict[str, str], Journal] = {}, Journal()
@@ -250,12 +254,17 @@ class Patcher:
         written = written_at(place, source)
         if module and by_reference(sys.modules[module]):
             return _counterpart(written, self._modules.source(module) or source), module
-        state = edited(FunctionState(real_code(written), None, None), self._committed)
+        state = FunctionState(real_code(written), None, None)
         with self._revised([]) as (revision, _):
-            code: CodeType = revision.latest(state).code
+            state = revision.redefined(edited(state, _as_code(self._committed)))
+        code = edited(state, _as_code(self._edits)).code
         if code.co_filename == place.file and fingerprint(code) == fingerprint(real_code(written)):
             return written, None
         return written_as(code) or written, None
+
+
+def _as_code(edits: list[Edit]) -> list[Edit]:
+    return [replace(edit, rebinds=False) for edit in edits]
 
 
 def _counterpart(written: Written, source: str) -> Written:

@@ -15,6 +15,11 @@ from spa_jupyter.patching.likeness import contents, members, same
 from spa_jupyter.patching.revision import Redefinition, Revision, is_users
 from spa_jupyter.patching.texts import PIPELINE
 
+_STORED = (
+    "A class changed. Instances that Spark has stored already, in a shuffle, a cache or "
+    "`parallelize`, carry the old methods with them, and must be computed again to lose them."
+)
+
 
 @dataclass
 class Findings:
@@ -91,27 +96,31 @@ class Refresher:
             old, new = each.old, each.new
             if hasattr(old, "returnType") and hasattr(new, "returnType"):
                 old, new = old.func, new.func
-                if type(copy) is type(old) and same(copy, old):
-                    if str(each.old.returnType) != str(each.new.returnType):
-                        self._findings.notes[f"{each.name} has a new return type. {PIPELINE}"] = (
-                            None
-                        )
+                retyped = str(each.old.returnType) != str(each.new.returnType)
+                if retyped and same(copy, old):
+                    self._findings.notes[f"{each.name} has a new return type. {PIPELINE}"] = None
             if isinstance(old, type):
                 matches = copy is old and isinstance(new, type)
             elif type(old) is FunctionType:
-                is_own = type(copy) is FunctionType and key_of(copy.__code__) == key_of(
-                    old.__code__
-                )
-                matches = is_own and callable(new) and same(copy, old)
+                matches = callable(new) and self._is_copy(copy, old)
             else:
                 matches = type(copy) is type(old) and self._was(each, copy)
             if not matches:
                 continue
             self._findings.redefinitions.append(each)
+            if isinstance(old, type):
+                self._findings.notes[_STORED] = None
             if not self._revision.is_paired(each.old):
                 self._replacing[id(copy)] = self._copy(each.name, new)
                 self._note(each.name, old if old is not new else copy, new)
             return
+
+    def _is_copy(self, copy: object, old: FunctionType) -> bool:
+        if type(copy) is not FunctionType:
+            return False
+        if (unedited := self._revision.before_edits.get(old)) is not None:
+            return key_of(copy.__code__) == key_of(unedited)
+        return key_of(copy.__code__) == key_of(old.__code__) and same(copy, old)
 
     def _was(self, redefinition: Redefinition, copy: object) -> bool:
         if redefinition.old is not redefinition.new:
@@ -182,9 +191,9 @@ class Refresher:
                 return
             if self._revision.is_paired(home.was.get(name)) and not _is_reference(baked):
                 return
-        if changed and not (_is_reference(now) and same(_origin(baked), _origin(now))):
-            if not same(baked, now) or isinstance(now, type):
-                self._note(name, baked, now)
+        is_same_import = _is_reference(now) and _origin(baked) == _origin(now)
+        if changed and not is_same_import and (isinstance(now, type) or not same(baked, now)):
+            self._note(name, baked, now)
         if now is MISSING:
             space.pop(name, None)
         elif (
@@ -215,8 +224,9 @@ class Refresher:
             if id(function) in private:
                 continue
             self._findings.codes.add(key_of(code))
-            if (before := revision.before_edits.get(function)) is not None:
-                self._note(name_of(before), before, code)
+            if (unedited := revision.before_edits.get(function)) is not None:
+                self._note(name_of(unedited), unedited, code)
+                self._findings.notes[_STORED] = None
             home = revision.home_of(code, function.__globals__)
             for name in global_names(code) if home else ():
                 if home and revision.has_changed(home, name):

@@ -1,6 +1,7 @@
 """How today's variables and functions differ from the baseline's."""
 
 import gc
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,7 +12,7 @@ from spa_jupyter.executor.breakpoints import codes_in
 from spa_jupyter.executor.paths import is_library, is_spa
 from spa_jupyter.executor.reloading import MISSING
 from spa_jupyter.patching.baseline import FunctionState, Scope
-from spa_jupyter.patching.codes import Key, fingerprint, key_of, nested_pairs
+from spa_jupyter.patching.codes import Key, fingerprint, global_names, key_of, nested_pairs
 from spa_jupyter.patching.edits import Edit, edited, space_of_edited
 from spa_jupyter.patching.likeness import contents, is_users_class, members, same
 
@@ -48,7 +49,7 @@ class Revision:
         self._codes: dict[Key, CodeType] = {}
         self._states: dict[Key, tuple[FunctionState, FunctionState]] = {}
         self._changed: dict[tuple[int, str], bool] = {}
-        self._homes: dict[tuple[str, object], Scope | None] = {}
+        self._homes: dict[tuple[Key, object], Scope | None] = {}
         self._paired: set[int] = set()
         self._before = {f: state for scope in scopes for f, state in scope.functions.items()}
         for function, state in self._before.items():
@@ -94,40 +95,43 @@ class Revision:
         spaces = [scope for scope in self.scopes if not scope.frame]
         if own := next((scope for scope in spaces if scope.space is space), None):
             return own
-        key = code.co_filename, space and space.get("__name__")
-        if key not in self._homes:
-            named = [s for s in spaces if space is None or s.space.get("__name__") == key[1]]
-            self._homes[key] = self._search(code.co_filename, named, key[1])
+        name = space and space.get("__name__")
+        named = [each for each in spaces if space is None or each.space.get("__name__") == name]
+        if space is not None and len(named) < 2:
+            return next(iter(named), None)
+        if (key := (key_of(code), name)) not in self._homes:
+            self._homes[key] = self._search(code, named)
         return self._homes[key]
 
     def frame_of(self, code: CodeType) -> Scope | None:
         """The running function that defined this code."""
         for scope in self.scopes:
             outer = scope.frame and scope.frame.f_code
-            if outer and outer.co_filename == code.co_filename and outer.co_name != code.co_name:
-                if key_of(code) in map(key_of, codes_in(outer)):
-                    return scope
+            near = outer and outer.co_filename == code.co_filename
+            if outer and near and key_of(code) in map(key_of, list(codes_in(outer))[1:]):
+                return scope
         return None
 
-    def _search(self, file: str, named: list[Scope], name: object) -> Scope | None:
-        for scope in named:
-            own = (s.code for f, s in scope.functions.items() if f.__globals__ is scope.space)
-            if scope.space.get("__file__") == file or any(c.co_filename == file for c in own):
-                return scope
-        if len(named) == 1 and name != "__main__":
-            return named[0]
-        spaces = [f.__globals__ for f in self._functions if f.__code__.co_filename == file]
-        for scope in named:
-            if any(space is scope.space for space in spaces):
-                return scope
+    def _search(self, code: CodeType, named: list[Scope]) -> Scope | None:
+        file = code.co_filename
         for scope in self.scopes:
-            if scope.frame and scope.frame.f_code.co_filename == file:
-                return next((each for each in named if each.space is scope.space), None)
-        return named[0] if named and name is not None else self._main(named)
+            own = [s.code for f, s in scope.functions.items() if f.__globals__ is scope.space]
+            own += [scope.frame.f_code] if scope.frame else []
+            if scope.space.get("__file__") == file or any(c.co_filename == file for c in own):
+                for each in named:
+                    if each.space is scope.space:
+                        return each
+        spaces = {id(f.__globals__) for f in self._functions if f.__code__.co_filename == file}
+        names, main = global_names(code), vars(sys.modules["__main__"])
 
-    @staticmethod
-    def _main(scopes: list[Scope]) -> Scope | None:
-        return next((each for each in scopes if each.space.get("__name__") == "__main__"), None)
+        def likelihood(scope: Scope) -> tuple[bool, int, bool]:
+            known = sum(name in scope.was or name in scope.space for name in names)
+            return id(scope.space) in spaces, known, scope.space is main
+
+        # An inline lambda may have no live counterpart left.
+        mains = [each for each in named if each.space.get("__name__") == "__main__"]
+        likely = [each for each in named if id(each.space) in spaces] or mains
+        return max(likely, key=likelihood, default=None)
 
     @cached_property
     def _functions(self) -> list[FunctionType]:

@@ -22,28 +22,11 @@ PIPELINE = (
     "A change to the pipeline itself needs the cell run again; "
     "upstream caches and shuffles are kept."
 )
-_TRANSFORMATIONS = frozenset(
-    [
-        "map",
-        "flatMap",
-        "filter",
-        "mapValues",
-        "flatMapValues",
-        "mapPartitions",
-        "mapPartitionsWithIndex",
-        "keyBy",
-        "groupBy",
-        "reduceByKey",
-        "groupByKey",
-        "sortBy",
-        "distinct",
-        "select",
-        "withColumn",
-        "where",
-        "collect",
-        "parallelize",
-    ]
+_OPERATIONS = (
+    "map flatMap filter mapValues flatMapValues mapPartitions mapPartitionsWithIndex keyBy groupBy "
+    "reduceByKey groupByKey sortBy distinct select withColumn where collect parallelize"
 )
+_TRANSFORMATIONS = frozenset(_OPERATIONS.split())
 
 
 @dataclass(frozen=True)

@@ -31,7 +31,9 @@ _WINDOW_TIME_FACTOR = 4
 class _State:
     """All that an open stepper holds."""
 
+    given: Replayable
     replayable: Replayable
+    """With the session's code in effect."""
     session: Session
     console: deque[ConsoleEntry] = field(
         default_factory=lambda: deque(maxlen=_MOST_CONSOLE_ENTRIES)
@@ -48,6 +50,7 @@ class Stepper:
     def __init__(self, replayable: Replayable, seconds: float = 5.0) -> None:
         self._seconds = seconds
         self._lock = threading.RLock()
+        given, replayable = replayable, replayable.with_code(False)
         randomness, earlier = Randomness.now(), 0
         # What goes wrong here goes wrong again in the replay, which reports it.
         with suppress(Exception), randomness.copy().in_use():
@@ -57,7 +60,7 @@ class Stepper:
             replayable.index, replayable.failing_step, earlier, False, randomness
         )
         self._state: _State | None = _State(
-            replayable, Session(replayable, self._captured, seconds)
+            given, replayable, Session(replayable, self._captured, seconds)
         )
 
     @property
@@ -191,6 +194,7 @@ class Stepper:
         captured = self._captured
         earlier = captured.earlier_calls if (index, step) == (captured.index, captured.step) else 0
         start = Start(index, step, earlier, current_code, captured.randomness)
+        state.replayable = state.given.with_code(current_code)
         # First, as the paused code may hold a lock that the new replay needs.
         state.session.close()
         state.session, state.result = Session(state.replayable, start, self._seconds), None

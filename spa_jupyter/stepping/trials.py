@@ -10,8 +10,7 @@ from typing import Any
 from spa_jupyter.executor.pipeline import Step
 from spa_jupyter.model.errors import SpaError
 from spa_jupyter.model.fixing import TrialData, Tried
-from spa_jupyter.model.stepping import Raised
-from spa_jupyter.model.values import Preview
+from spa_jupyter.model.values import Preview, Raised
 from spa_jupyter.patching.codes import key_of
 from spa_jupyter.patching.likeness import same
 from spa_jupyter.stepping.flow import Flow
