@@ -42,6 +42,10 @@ class Journal:
         """Record a write that something else made."""
         self._writes.append((owner, name, before))
 
+    def forget(self) -> None:
+        """Leave things as they are for good."""
+        self._writes = []
+
     def flip(self) -> None:
         """Undo the writes, or redo them if they are undone."""
         self._writes = [(at, name, _exchange(at, name, v)) for at, name, v in self._writes[::-1]]

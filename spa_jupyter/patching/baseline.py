@@ -10,6 +10,7 @@ from operator import is_
 from types import CodeType, FrameType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
+from spa_jupyter.executor.breakpoints import codes_in
 from spa_jupyter.executor.paths import is_library, is_spa
 from spa_jupyter.executor.reloading import MISSING, Journal
 from spa_jupyter.patching.likeness import contents, is_users_class, members, same
@@ -97,8 +98,12 @@ class Scope:
         return any(same(before, _items(copy)) for _, before in self._held.get(name, [])[:1])
 
     def restore(self, journal: Journal) -> None:
-        for name, value in self.was.items():
-            if not self.frame and self.space.get(name, MISSING) is not value:
+        # A replay that hangs keeps this in effect, so a notebook's other variables stay out of it.
+        codes = (code for state in self.functions.values() for code in codes_in(state.code))
+        read = {name for code in codes for name in code.co_names}
+        is_module = self.space.get("__name__") != "__main__"
+        for name, value in () if self.frame else self.was.items():
+            if (is_module or name in read) and self.space.get(name, MISSING) is not value:
                 journal.set(self.space, name, value)
         for function, state in self.functions.items():
             if function.__code__ is not state.code:
@@ -115,7 +120,11 @@ class Scope:
             if id(value) in seen or (type(value) is dict and "__builtins__" in value):
                 continue
             seen.add(id(value))
-            if (items := _items(value)) is None:
+            try:
+                items = _items(value)
+            except Exception:  # such as a `__len__` that raises, or a dict that a thread is filling
+                continue
+            if items is None:
                 continue
             if type(value) is FunctionType:
                 if not is_library(value.__code__.co_filename):

@@ -151,6 +151,7 @@ class Patcher:
                 check(survey.findings)
             for journal in survey.journals:
                 journal.flip()
+                journal.forget()  # an open stepper shares the modules' journal
             # The commands may be the patched ones by now, which no longer hold the old code.
             for findings in (self._sent, survey.findings):
                 live.graft(survey.revision, findings, Journal())

@@ -27,7 +27,9 @@ class Redefinition:
 
 
 def is_users(code: CodeType) -> bool:
-    return not (is_library(code.co_filename) or is_spa(code.co_filename))
+    # The methods that `dataclass` writes all claim one place, so they cannot be told apart.
+    generated = code.co_qualname.startswith("__create_fn__")
+    return not (generated or is_library(code.co_filename) or is_spa(code.co_filename))
 
 
 def live_functions() -> list[FunctionType]:

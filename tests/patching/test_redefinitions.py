@@ -257,3 +257,42 @@ def test_the_baseline_does_not_copy_big_data(notebook):
     start = time.process_time()
     notebook.fail()
     assert time.process_time() - start < 0.2
+
+
+def test_a_redefined_dataclass_leaves_other_dataclasses_alone(notebook):
+    notebook.run("""
+        from dataclasses import dataclass
+        @dataclass
+        class A: x: int
+        @dataclass
+        class B: y: int
+        define(lambda n: (A(n).x, B(n).y))
+    """)
+    notebook.fail()
+    notebook.run("@dataclass\nclass A:\n    w: int\n    x: int = 7")
+    assert notebook.changed() == ["A"]
+    assert notebook.resume()["f"](1) == notebook.on_worker(1) == (7, 1)
+    assert notebook.space["B"](2).y == 2
+
+
+def test_a_method_that_came_back_from_a_worker_sees_a_new_helper(notebook):
+    notebook.run("def h(): return 1\nclass C:\n    def get(self, n): return h()\ndefine(C().get)")
+    pickle.loads(notebook.commands["f"])
+    notebook.fail()
+    notebook.run("def h(): return 2")
+    assert notebook.changed() == ["h"]
+    notebook.resume()
+    assert notebook.on_worker(0) == 2
+
+
+def test_the_function_inside_sparks_closures_is_replaced(notebook):
+    notebook.run("""
+        from types import SimpleNamespace
+        from pyspark import RDD
+        def f(n): return n
+        rdd = SimpleNamespace(mapPartitionsWithIndex=lambda func, *rest: func)
+        define((RDD.map(rdd, f), None))
+    """)
+    notebook.fail()
+    notebook.run("def f(n): return -n")
+    assert list(notebook.resume()["f"][0](0, [1, 2])) == [-1, -2]
