@@ -14,6 +14,9 @@ from spa_jupyter.spark.graph import Graph
 
 Functions = tuple[str, ...]
 
+# Their tasks each run several partitions, under one number.
+_MERGING = ("CoalescedRDD", "CoalesceExec", "CartesianRDD")
+
 
 @dataclass(frozen=True)
 class Entry:
@@ -144,6 +147,8 @@ class Account:
         for report in reports:
             by_partition[report["partition"]].append(report)
         once = all(self._applied_only_in(functions, function) for function in functions)
+        later = self._graph.downstream(self._graph.holding(functions), across_shuffles=False)
+        once = once and not any(self._graph.vertices[n].kind in _MERGING for n in later)
         chosen = []
         for seen in by_partition.values():
             distinct = list({(r["read"], r["fingerprint"]): r for r in seen}.values())
@@ -168,6 +173,8 @@ class Account:
         """False for the Python that Spark runs to make a DataFrame, such as `createDataFrame`'s."""
         if self._with_user_code & set(functions):
             return True
+        if not any(self._reads[functions].values()):  # it only makes a range
+            return False
         graph = self._graph
         readers = graph.downstream(graph.holding(functions), into_sql=False)
         return bool(self._with_user_code & graph.functions_in(readers))

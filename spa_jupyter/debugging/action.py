@@ -4,17 +4,16 @@ import os
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from spa_jupyter.debugging.captured import Captured, Trail
-from spa_jupyter.debugging.dropping import PERMANENT, Dropping, raise_if_over
+from spa_jupyter.debugging.dropping import PERMANENT, Dropping, limit_error, raise_if_over
 from spa_jupyter.debugging.failing import Failing, brief
 from spa_jupyter.debugging.hints import hint_for
 from spa_jupyter.debugging.hits import HITS_PER_TASK
 from spa_jupyter.debugging.inbox import KEPT_CHECKPOINTS, KEPT_REJECTS
 from spa_jupyter.debugging.progress import following
-from spa_jupyter.debugging.scans import drain, scanning
+from spa_jupyter.debugging.scans import scan_for_unreported_hits
 from spa_jupyter.debugging.session import Running, Session
 from spa_jupyter.debugging.stops import Setting, Stopped
 from spa_jupyter.executor.wire import Orders, Report
@@ -127,7 +126,7 @@ class _Action:
         self._cleanup.enter_context(following(self._session, self._running, self._failing.look))
 
     def _submit(self, submission: Submission) -> Any:
-        # Later submissions depend on the first one's result, so only it can be made again as it was.
+        # Later submissions depend on the first's result, so only it can be made again as it was.
         keeps = submission.method == "collectAndServe" and not self._method
         if keeps and self._results:
             submission = replace(submission, arguments=(self._results.root,))
@@ -140,8 +139,9 @@ class _Action:
                 self._results = self._results or self._job.keep_results()
             if self._armed and self._has_python and self._call.kind is Kind.WRITE:
                 self._destination = destination_of(self._job, submission)
-        if self._dropping.checks_before_writing and self._has_python:
-            self._dropping.count_before_writing(self._trail, self._session.decoder)
+        if self._dropping.limits and self._has_python:
+            blocked = bool(self._destination and self._destination.blocked)
+            self._dropping.before_sending(self._trail, self._session.decoder, not blocked)
         return submission.send(*([self._results.kept] if self._results else submission.arguments))
 
     def _arm(self, method: str) -> None:
@@ -181,10 +181,13 @@ class _Action:
         self._has_python = bool(self._job.arm(orders))
 
     def _receive(self, report: Report) -> None:
+        self._receive_hits(report)
+        self._dropping.inbox.receive(report)
+
+    def _receive_hits(self, report: Report) -> None:
         if report["hits"]:
             with self._session.lock:
                 self._session.hits.receive(report["hits"], self._trail)
-        self._dropping.inbox.receive(report)
 
     def _finish(self) -> None:
         """After success. Raises if too much was dropped."""
@@ -201,7 +204,10 @@ class _Action:
             with contained("keep track of skipped records"):
                 self._dropping.keep_track(self._session.id)
             with contained("gather the hits of a partial read"):
-                self._gather_unreported_hits()
+                if self._setting.in_block:
+                    scan_for_unreported_hits(
+                        self._trail, self._method, self._setting.taints, self._receive_hits
+                    )
 
     def _settle(self) -> None:
         # Not contained: a result that lacks records must not pass uncounted.
@@ -216,29 +222,13 @@ class _Action:
         if self._session.status is not Status.RUNNING:  # an iterator that outlived its block
             self._setting.taints.end_run(self._session.id)
 
-    def _enter(self, losses: list[Loss]) -> None:
+    def _enter(self, losses: list[Loss], raising: bool = False) -> None:
         session = self._session
         with session.lock:
             session.ledger.enter(self._dropping.account(), self._trail, losses)
         for loss in losses:
-            if not (loss.over or session.listeners):
+            if not ((loss.over and raising) or session.listeners):
                 session.tell(loss.sentence, self._call.file, self._call.line)
-
-    def _gather_unreported_hits(self) -> None:
-        """A second pass, since reading on in the action itself could make it fail."""
-        job, trail = self._job, self._trail
-        if not (self._setting.in_block and job.has_udf and job.partly_read(self._method)):
-            return
-        if trail.orders.breakpoints or any(vertex.may_hit for vertex in job.graph.vertices):
-            everywhere = frozenset(job.graph.holders)
-            receive = partial(_pass_hits, self._session, trail)
-            changes = {"hits": HITS_PER_TASK, "dropping": everywhere, "drop_in_libraries": True}
-            try:
-                with scanning(trail, self._setting.taints, receive, **changes) as orders:
-                    drain(trail, orders)
-            except Exception as error:
-                if not errors.is_from_jvm(error):  # rows that the action never read may fail
-                    raise
 
     def _fail(self, error: BaseException) -> None:
         try:
@@ -274,10 +264,19 @@ class _Action:
         session, dropping = self._session, self._dropping
         if not self._armed:
             return None
-        if isinstance(error, (IgnoreLimitExceeded, GeneratorExit)):
-            if dropping.limits:
-                self._enter(dropping.losses(dropping.account(), self._trail, session.decoder))
-            self._stopped_here = isinstance(error, Exception)
+        abandoned = isinstance(error, GeneratorExit)
+        if (
+            dropping.limits
+            and (abandoned or isinstance(error, Exception))
+            and not errors.is_from_jvm(error)
+        ):
+            # The jobs went well. What failed here may have done so for want of the dropped records.
+            losses = dropping.losses(dropping.account(), self._trail, session.decoder)
+            self._enter(losses, raising=not abandoned)
+            if not abandoned and (exceeded := limit_error(losses)):
+                self._stopped_here = True
+                return None if isinstance(error, IgnoreLimitExceeded) else exceeded
+        if abandoned:
             return None
         if not isinstance(error, Exception):
             self._job.cancel()
@@ -325,9 +324,3 @@ class _Action:
         if self._armed:
             self._session.actions += self._ran_a_job
             self._session.changed()
-
-
-def _pass_hits(session: Session, trail: Trail, report: Report) -> None:
-    if report["hits"]:
-        with session.lock:
-            session.hits.receive(report["hits"], trail)

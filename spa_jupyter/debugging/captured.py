@@ -9,6 +9,7 @@ from spa_jupyter.debugging.decoding import Decoder
 from spa_jupyter.executor.packing import TOO_LARGE
 from spa_jupyter.executor.wire import Orders, Packed, WireCheckpoint, WireFrame
 from spa_jupyter.model.failures import CheckpointData, FrameData, InputRecord, LinkedError, Locals
+from spa_jupyter.model.masking import Masker, Sketch
 from spa_jupyter.model.values import Placeholder, Value
 from spa_jupyter.spark.calls import Kind
 from spa_jupyter.spark.job import Job
@@ -52,8 +53,27 @@ class Captured:
     @cached_property
     def frames(self) -> tuple[FrameData, ...]:
         # First, so that a secret in the record is known where a local holds it under another name.
-        self.decoder.learn(("", packed) for packed in self.wire["window"])
-        return self.decoder.frames(self.wire["frames"])
+        for packed in self.wire["window"]:
+            self.teach(self.decoder.masker, self.decoder.sketch(packed))
+        return self._frames(self.wire["frames"])
+
+    def teach(self, masker: Masker, record: Sketch) -> None:
+        """Show it a record's secrets. A UDF's argument is one if its column's name says so."""
+        masker.learn(record)
+        for columns in self._columns:
+            for column, (_, value) in zip(columns, record[3], strict=False):
+                masker.learn(value, column)
+
+    @cached_property
+    def _columns(self) -> list[list[str]]:
+        site = self.wire["site"]
+        is_udf = site and site["transformation"] == "udf"
+        return self.trail.job.graph.columns_of(site["function"]) if site and is_udf else []
+
+    def _frames(self, wire: list[tuple[Any, ...]]) -> tuple[FrameData, ...]:
+        frames = self.decoder.frames(wire)
+        # An outline's locals are those of one record, and it stands for them all.
+        return frames if self.has_locals else tuple(FrameData(each.place, {}) for each in frames)
 
     @cached_property
     def window(self) -> tuple[Value, ...]:
@@ -144,7 +164,7 @@ class Captured:
     def _linked(
         self, relation: str, kind: str, text: str, wire: list[tuple[Any, ...]]
     ) -> LinkedError:
-        frames = self.decoder.frames(wire)
+        frames = self._frames(wire)
         how = cast(Literal["raised from it", "was being handled"], relation)
         return LinkedError(how, kind, self.decoder.masker.text(text), frames)
 

@@ -49,7 +49,7 @@ class Debugger:
         return Session(options, self._watches)
 
     def open(self, session: Session) -> None:
-        """Arm this thread, and the threads that it starts from now on. A run may be opened again."""
+        """Arm this thread, and those that it starts from now on. A run may be opened again."""
         with self._lock:
             self.last = session
             self._open.add(session)

@@ -41,10 +41,6 @@ class Decoder:
             for name, (pickled, _, missing), sketch in sketched
         ]
 
-    def learn(self, named: Iterable[tuple[str, Packed]]) -> None:
-        for name, packed in named:
-            self.masker.learn(self.sketch(packed), name)
-
     def frames(self, wire: Sequence[tuple[Any, ...]]) -> tuple[FrameData, ...]:
         frames = [WireFrame(*each) for each in wire]
         values = iter(self.values(item for frame in frames for item in frame.locals.items()))

@@ -2,6 +2,7 @@
 
 import math
 from contextlib import ExitStack
+from dataclasses import replace
 from typing import Any
 
 from spa_jupyter.debugging.accounts import Account, function_of
@@ -19,12 +20,12 @@ from spa_jupyter.model.failures import GroupKind
 from spa_jupyter.model.ignoring import Loss
 from spa_jupyter.model.options import NO_LIMIT
 from spa_jupyter.spark.calls import Call, Kind
-from spa_jupyter.spark.job import Job, Outputs
+from spa_jupyter.spark.job import Job, Obstacle, Outputs
 
 PERMANENT = "a checkpoint would make their loss permanent. Use persist(), or filter them out first"
 _BAKED = "the result would keep the loss where it cannot be counted. Filter them out first"
 _UNCHECKED = "this SQL command would commit before they were counted. Use a DataFrame's write"
-_UNREPORTED = "Spark stops a UDF under a limit before it can report them. Use a DataFrame action"
+_UNREPORTED = "Spark stops Python under a limit before it can report them. Use a DataFrame action"
 _PHYSICAL_LIMITS = ("LocalLimitExec", "CollectLimitExec", "GlobalLimitExec")
 
 
@@ -42,7 +43,7 @@ class Dropping:
         self.tries_strictly = False
         """Whether it first runs with no dropping, since counting a partial read costs more."""
         self.held = ExitStack()
-        self._partly_read: list[Any] = []
+        self._obstacles: list[Obstacle] = []
         self._reads_part = False
         self.carried: list[Report] = []
         """The reports of earlier tasks whose work this action takes over."""
@@ -61,7 +62,7 @@ class Dropping:
         return frozenset(each for each in graph.functions_in(fed) if each.startswith("rdd-"))
 
     @property
-    def checks_before_writing(self) -> bool:
+    def _checks_before_writing(self) -> bool:
         limited = any(limit.threshold < NO_LIMIT for limit in self.limits)
         return limited and self._call.kind is Kind.WRITE
 
@@ -80,22 +81,28 @@ class Dropping:
         self.limits = self._wanted()
         if self.limits:
             self.refusal = self._reason_to_refuse()
-            partly_read = job.partly_read(method)
-            self.tries_strictly = bool(partly_read) and may_try_strictly and not self.refusal
+            obstacles = job.obstacles(method)
+            self.tries_strictly = bool(obstacles) and may_try_strictly and not self.refusal
             if self.refusal or self.tries_strictly:
                 self.limits = []
             else:
-                self._partly_read += partly_read
-                self._reads_part |= method == "runJob" or bool(partly_read)
+                self._spare_the_unreportable()
+                self._obstacles += obstacles
+                self._reads_part |= method == "runJob" or not all(each.first for each in obstacles)
         self._overridden = _functions_at(job, overrides)
         self.carried += self._taints.before_reading(job, self.functions | self._overridden)
         if self.limits or self._overridden:
             # A cache is filled by whole partitions, so its workers finish and report.
-            self.held.enter_context(job.holding(self._partly_read))
+            self.held.enter_context(job.holding(each.dataset for each in self._obstacles))
             self._outputs = self._outputs or Outputs(job)
             self._outputs.remember()
 
-    def count_before_writing(self, trail: Trail, decoder: Decoder) -> None:
+    def before_sending(self, trail: Trail, decoder: Decoder, may_write: bool) -> None:
+        self._job.compute_first(self._obstacles)
+        if may_write and self._checks_before_writing:
+            self._count_before_writing(trail, decoder)
+
+    def _count_before_writing(self, trail: Trail, decoder: Decoder) -> None:
         """Compute the output onto disk and check it, since counts arrive only as tasks end."""
         root = self._job.root
         self.held.enter_context(self._job.holding([root]))
@@ -123,7 +130,11 @@ class Dropping:
         if self._reads_part and any(loss.over for loss in losses):
             # One header among the first six lines is no 17% of the file.
             self._reads_part = False
-            drain(trail, trail.orders._replace(scanning=True, hits=0), self._partly_read)
+            drain(
+                trail,
+                trail.orders._replace(scanning=True, hits=0),
+                [each.dataset for each in self._obstacles],
+            )
             return self.judge(trail, decoder)
         return account, losses
 
@@ -169,12 +180,17 @@ class Dropping:
             return PERMANENT
         if self._call.kind is Kind.BAKE:
             return _BAKED
-        if job.sql and self.checks_before_writing:
+        if job.sql and self._checks_before_writing:
             return _UNCHECKED
-        udfs = graph.holding(each for each in self.functions if each.startswith("udf-"))
-        if any(graph.vertices[n].kind in _PHYSICAL_LIMITS for n in graph.downstream(udfs)):
-            return _UNREPORTED
         return None
+
+    def _spare_the_unreportable(self) -> None:
+        """A plan that has become an RDD cannot be held, so nothing may drop beneath its limits."""
+        graph = self._job.graph
+        limits = [vertex.number for vertex in graph.vertices if vertex.kind in _PHYSICAL_LIMITS]
+        if spared := graph.functions_in(graph.upstream(limits)) & self.functions:
+            self.refusal = _UNREPORTED
+            self.limits = [replace(each, functions=each.functions - spared) for each in self.limits]
 
     def _reports(self) -> list[Report]:
         own = self.inbox.reports
@@ -212,6 +228,11 @@ class Dropping:
 
 
 def raise_if_over(losses: list[Loss], written: bool) -> None:
+    if error := limit_error(losses, written):
+        raise error
+
+
+def limit_error(losses: list[Loss], written: bool = False) -> IgnoreLimitExceeded | None:
     for loss in losses:
         if loss.over:
             enough = min(100, math.ceil(loss.percent))
@@ -224,7 +245,8 @@ def raise_if_over(losses: list[Loss], written: bool) -> None:
                 lines.append(
                     "The output was written: fewer had failed when they were first counted."
                 )
-            raise IgnoreLimitExceeded("\n".join(lines))
+            return IgnoreLimitExceeded("\n".join(lines))
+    return None
 
 
 def _functions_at(job: Job, overrides: list[Override]) -> frozenset[str]:

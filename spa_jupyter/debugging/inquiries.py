@@ -86,6 +86,7 @@ def find_all(session: Session, side_effects: bool) -> None:
     with session.lock:
         for group in found.by_signature.values():
             _replace(session.failures, group, exact=account.exact and blocker is None)
+        _doubt_knock_on_failures(session.failures, found, trail)
         if blocker:
             session.failures.add_failure(blocker).hint = hint_for(blocker.wire, False, None)
         elif account.exact and account.read_everything():
@@ -110,6 +111,29 @@ def _replace(failures: Groups, found: Group, exact: bool) -> None:
         again = {member.id for member in found.members}
         group.members = [m for m in group.members if m.place not in places or m.id in again]
     group.admit(found.members)
+
+
+def _doubt_knock_on_failures(failures: Groups, found: Groups, trail: Trail) -> None:
+    """A scan leaves a null where a UDF fails, and a later UDF can fail on that."""
+    graph = trail.job.graph
+    sites = {name: group.outline.wire["site"] for name, group in found.by_signature.items()}
+    udfs = {
+        name: site["function"]
+        for name, site in sites.items()
+        if site and site["transformation"] == "udf"
+    }
+    for signature, function in udfs.items():
+        holders = graph.holding([function])
+        earlier = graph.functions_in(holders | graph.upstream(holders)) - {function}
+        group = failures.by_signature[signature]
+        arguments = (value for member in group.members for value in member.arguments)
+        if earlier & set(udfs.values()) and any(
+            value.preview.type == "NoneType" for value in arguments
+        ):
+            group.exact = False
+            group.hint = (
+                "Some may have failed only on the nulls that the scan left for an earlier UDF."
+            )
 
 
 def _places(key: Key) -> set[str]:

@@ -118,8 +118,9 @@ def _line(session: Session, ignored: Ignored, places: dict[str, str]) -> dict[st
         places[signature] = ignored.where
     # Its own masker: one that learned every record's secrets would grow without bound.
     masker, value = Masker(), ignored.live()
-    masker.learn(
-        ("str", "str", value, (), None) if type(value) is str else session.decoder.sketch(packed)
+    ignored.outline.teach(
+        masker,
+        ("str", "str", value, (), None) if type(value) is str else session.decoder.sketch(packed),
     )
 
     def hide(text: str) -> str:

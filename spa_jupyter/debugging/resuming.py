@@ -111,7 +111,7 @@ def _notes(session: Session, stopped: Stopped, scope: Scope, kept: int) -> tuple
     if scope is Scope.FAILED and stopped.results is None:
         if stopped.trail.job.reads_dataframe or stopped.trail.job.sql:
             notes.append(
-                "Spark keeps no finished tasks of a DataFrame's plan, so all but its caches ran again."
+                "Spark keeps no tasks of a DataFrame's plan, so all but its caches ran again."
             )
         elif stopped.trail.orders.dropping:
             notes.append("The tasks that may have dropped records ran again.")

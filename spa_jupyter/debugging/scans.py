@@ -8,7 +8,9 @@ from spa_jupyter.debugging.captured import Trail
 from spa_jupyter.debugging.taints import Taints
 from spa_jupyter.executor.wire import Orders, Report
 from spa_jupyter.model.errors import Refused
+from spa_jupyter.spark.calls import may_stop_early
 from spa_jupyter.spark.channel import Channel
+from spa_jupyter.spark.errors import is_from_jvm
 from spa_jupyter.spark.hooks import routed
 from spa_jupyter.spark.job import Outputs
 from spa_jupyter.spark.session import require_running
@@ -47,6 +49,27 @@ def scanning(
             outputs.forget(set(job.graph.holders))
 
 
+def scan_for_unreported_hits(
+    trail: Trail, method: str, taints: Taints, receive: Callable[[Report], None]
+) -> None:
+    """After a partial read. It is a second pass, since reading on in the action could fail it."""
+    job = trail.job
+    if not may_stop_early(method):
+        return
+    may_hit = trail.orders.breakpoints or any(vertex.may_hit for vertex in job.graph.vertices)
+    if not (may_hit and job.obstacles(method)):
+        return
+    changes = {"hits": trail.orders.hits, "drop_in_libraries": True}
+    try:
+        with scanning(
+            trail, taints, receive, dropping=frozenset(job.graph.holders), **changes
+        ) as orders:
+            drain(trail, orders)
+    except Exception as error:
+        if not is_from_jvm(error):  # rows that the action never read may fail
+            raise
+
+
 def drain(trail: Trail, orders: Orders, held: list[Any] | None = None) -> None:
     """Compute the action's whole input, without the step that collects, reduces or writes it."""
     job = trail.job
@@ -61,7 +84,9 @@ def drain(trail: Trail, orders: Orders, held: list[Any] | None = None) -> None:
             job.plans.drain(dataset, False)
     elif job.reads_dataframe:
         whole = job.plans.withoutLimit(job.root)
-        with job.holding(job.plans.underLimits(whole)):
+        obstacles = job.obstacles("", whole)
+        with job.holding(each.dataset for each in obstacles):
+            job.compute_first(obstacles)
             job.plans.drain(whole, trail.action not in ("count", "isEmpty"))
     else:
         job.plans.drain(job.root, True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from opcode import opmap
 from typing import Any, NoReturn
 
 from pyspark.util import fail_on_stopiteration
@@ -27,10 +28,22 @@ def is_records_fault(error: BaseException) -> bool:
     for _ in range(20):
         if not isinstance(error, Exception) or isinstance(error, NOT_THE_RECORDS_FAULT):
             return False
-        if error.__cause__ is None:
+        cause = error.__cause__ or (error.__context__ if _replaces_context(error) else None)
+        if cause is None:
             break
-        error = error.__cause__
+        error = cause
     return True
+
+
+def _replaces_context(error: BaseException) -> bool:
+    """Whether a handler raised it outright, as opposed to running other code that then failed."""
+    caught = error.__context__ and error.__context__.__traceback__
+    entry = error.__traceback__
+    while entry and entry.tb_next:
+        entry = entry.tb_next
+    if not (caught and entry and entry.tb_frame is caught.tb_frame):
+        return False
+    return entry.tb_frame.f_code.co_code[entry.tb_lasti] == opmap["RAISE_VARARGS"]
 
 
 def reraise(error: BaseException) -> NoReturn:

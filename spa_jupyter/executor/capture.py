@@ -73,12 +73,10 @@ class Capture:
         pivot = blame.arguments[0] if blame and blame.arguments else NO_PIVOT
         self.packer = Packer(orders.window, pivot=pivot, patience=patience)
 
-    def of_error(
-        self, error: BaseException, site: WireSite | None, with_locals: bool = True
-    ) -> WireCheckpoint:
+    def of_error(self, error: BaseException, site: WireSite | None) -> WireCheckpoint:
         chain = causes(error)
         root = chain[-1]
-        checkpoint = self.of_stack(whole_stack(chain), site, with_locals)
+        checkpoint = self.of_stack(whole_stack(chain), site)
         checkpoint["signature"] = error_signature(error, site)
         checkpoint["error_type"] = type(root).__name__
         checkpoint["message"] = self.packer.text(root)
@@ -91,16 +89,14 @@ class Capture:
                 relation,
                 type(link).__name__,
                 self.packer.text(link),
-                self._frames(calls, with_locals),
+                self._frames(calls),
             )
             for relation, link in linked
             if (calls := calls_of(link)) and not type(link).__module__.startswith("pyspark")
         ]
         return checkpoint
 
-    def of_stack(
-        self, stack: list[Call], site: WireSite | None, with_locals: bool = True
-    ) -> WireCheckpoint:
+    def of_stack(self, stack: list[Call], site: WireSite | None) -> WireCheckpoint:
         blame = self._blame
         window = [self.packer.record(self._earlier[-1])] if blame else []
         return WireCheckpoint(
@@ -117,7 +113,7 @@ class Capture:
             arguments=[self._argument(value, window[0]) for value in blame.arguments]
             if blame
             else [],
-            frames=self._frames(stack, with_locals),
+            frames=self._frames(stack),
             chain=[],
         )
 
@@ -135,11 +131,11 @@ class Capture:
         same = type(value) is str and type(self._earlier[-1]) is str and value == self._earlier[-1]
         return record if same else self.packer.record(value)
 
-    def _frames(self, stack: list[Call], with_locals: bool) -> list[tuple[Any, ...]]:
+    def _frames(self, stack: list[Call]) -> list[tuple[Any, ...]]:
         if len(stack) > _MOST_FRAMES:
             stack = stack[: _MOST_FRAMES // 2] + stack[-_MOST_FRAMES // 2 :]
         frames = [_outline(call) for call in stack]
-        depths = range(len(stack) if with_locals else 0)
+        depths = range(len(stack))
         chosen = {*depths[:_OUTER_FRAMES_WITH_LOCALS], *depths[-_INNER_FRAMES_WITH_LOCALS:]}
         packed: dict[int, Packed] = {}
         for depth in sorted(chosen, key=lambda depth: (frames[depth].library, -depth)):

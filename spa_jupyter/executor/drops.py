@@ -101,21 +101,22 @@ class Drops:
 
         def count(error: BaseException, index: int) -> bool:
             found = known(_route(error))
-            if found is None:
+            if found is None or (rows is not None and index in rows):
                 return False
             tally, group, last_index = found
             group["count"] += 1
             if last_index[0] != index:
                 last_index[0] = index
                 group["records"] += 1
-            if rows is None:
-                tally["count"] += 1
-            elif index not in rows:
+            tally["count"] += 1
+            if rows is not None:
                 rows.add(index)
-                tally["count"] += 1
             return True
 
         return count
+
+    def has_dropped(self, row: int) -> bool:
+        return self._rows is not None and row in self._rows
 
     @property
     def fingerprint(self) -> int:
@@ -139,7 +140,8 @@ class Drops:
         tally = self._tallies.setdefault(place, Tally(place=place, count=0, groups={}, rejects=[]))
         signature = error_signature(error, site)
         if signature not in tally["groups"]:
-            outline = self._capture(None).of_error(error, site, with_locals=False)
+            # With locals, from which the driver learns the secrets that messages may quote.
+            outline = self._capture(None).of_error(error, site)
             group = WireGroup(count=0, records=0, outline=outline, checkpoints=[])
             tally["groups"][signature] = group
         last_index = self._last_index.setdefault((place, signature), [-1])

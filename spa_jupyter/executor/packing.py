@@ -3,6 +3,7 @@
 import io
 import pickle
 import zlib
+from contextlib import suppress
 from typing import Any
 
 from pyspark import cloudpickle
@@ -95,7 +96,8 @@ class Packer:
         if isinstance(type(error).__str__, type(object.__str__)) and all(
             type(argument) in _SCALARS for argument in error.args
         ):
-            return str(error)[:2000]
+            with suppress(ValueError):  # an int can be too long to print
+                return str(error)[:2000]
         return self._patience.text(error, str)[0][:2000]
 
     def _pack(self, value: object, cut: object, limit: int) -> Packed:

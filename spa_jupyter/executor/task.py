@@ -38,6 +38,8 @@ class Task:
         self.has_user_code = False
         self.counters: list[Callable[[], int]] = []
         """Each gives a number of records read; the largest is the task's."""
+        self.last_row: Callable[[], int] = lambda: 0
+        """A checksum of the last arguments that a UDF was given."""
         self.fetched: tuple[int, list[Packed]] | None = None
         # User code downstream may catch an error and raise it again after others have passed.
         self.blames: deque[tuple[BaseException, Blame]] = deque(maxlen=8)
@@ -139,7 +141,7 @@ class Task:
             partition=self.partition,
             read=max((count() for count in self.counters), default=0),
             has_user_code=self.has_user_code,
-            fingerprint=self._drops.fingerprint if self._drops else 0,
+            fingerprint=hash((self._drops.fingerprint if self._drops else 0, self.last_row())),
             tallies=self._drops.tallies() if self._drops else [],
             fetched=self.fetched,
             hits=hits,

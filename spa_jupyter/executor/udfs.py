@@ -2,6 +2,7 @@
 
 import inspect
 import pickle
+import zlib
 from collections import deque
 from collections.abc import Callable
 from functools import partial
@@ -93,6 +94,8 @@ class UdfGuard:
         self._site: WireSite | None = None
         self._names: list[str] = []
         self._quick_count: Callable[[BaseException, int], bool] = lambda error, index: False
+        if not task.functions:
+            task.last_row = self._last_row
         task.functions.append(function)
         task.has_user_code = task.has_user_code or self._from_user
 
@@ -159,6 +162,13 @@ class UdfGuard:
         keywords = tuple(names["kwargs"])
         return self._blame(names["calls"] - 1, keywords, row, partial(self._before, row))
 
+    def _last_row(self) -> int:
+        try:
+            row = self._recent[-1]
+            return zlib.crc32(repr(row.thaw() if type(row) is _Frozen else tuple(row)).encode())
+        except Exception:  # there was none, or it is another UDF's odd result
+            return 0
+
     def _before(self, row: Row) -> Around:
         # Other threads' calls may have come between, so only this one is certain.
         return [row] if self._task.worker.threaded_udfs else list(self._recent), []
@@ -200,6 +210,9 @@ class UdfGuard:
         site = self._site or self._describe(len(row), keywords)
         blame = partial(self._blame, index, keywords, row, around)
         if self._drops and is_records_fault(error):
+            # It may only have tripped over the null that another UDF's failure left.
+            if self._task.drops.has_dropped(index) and any(value is None for value in row):
+                return
             self._task.drops.add(error, site, index, lambda: self._record(around()[0][-1]), blame)
             self._quick_count = self._task.drops.quick_count(site)
             return

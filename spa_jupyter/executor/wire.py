@@ -145,7 +145,7 @@ class Report(TypedDict):
     read: int
     has_user_code: bool
     fingerprint: int
-    """Equal for two evaluations of UDFs that dropped the same rows."""
+    """Equal for two evaluations of UDFs that ended on the same row, and dropped the same ones."""
     tallies: list[Tally]
     fetched: tuple[int, list[Packed]] | None
     hits: HitReport | None

@@ -39,6 +39,8 @@ class Loss:
         """Such as "412 of 20,000 records"."""
         noun = "record" if self.exact else "UDF call"
         figures = f"{self.count:,} of {self.total:,} {noun}{'' if self.total == 1 else 's'}"
+        if self.count > self.total:  # a flatMap made several of each
+            figures = figures.replace(" of ", " values from ")
         return f"{figures} entering {self.stage}" if self.stage else figures
 
     @property

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
 
+from py4j.java_gateway import JavaObject
+
 
 class Kind(Enum):
     READ = auto()
@@ -93,6 +95,11 @@ _SQL_COMMAND = re.compile(
 )
 
 
+def may_stop_early(method: str) -> bool:
+    """Whether a submission can be a DataFrame's, and so have a limit."""
+    return method not in ("collectAndServe", "runJob")
+
+
 def submits(method: str) -> bool:
     """Whether a JVM method of this name, called during an action, may start that action's jobs."""
     return method in _INNER_SUBMISSIONS or method in _LONE_SUBMISSIONS
@@ -104,5 +111,7 @@ def lone_action(method: str, arguments: tuple[Any, ...]) -> tuple[str, Kind] | N
         return _SHOWN_AS.get(method, method), _LONE_SUBMISSIONS[method]
     if method == "sql" and arguments and _SQL_COMMAND.search(str(arguments[0])):
         return "sql", Kind.WRITE
+    if method in ("json", "csv", "xml") and any(isinstance(a, JavaObject) for a in arguments):
+        return f"read.{method}", Kind.READ  # to infer a schema
     # MLlib's RDD API.
     return ("train", Kind.READ) if method.startswith("train") and arguments else None

@@ -14,6 +14,8 @@ class Vertex:
     functions: tuple[str, ...]
     uses: tuple[str, ...]
     """A UDF's id and then a number, for each place where one is applied."""
+    columns: list[tuple[str, list[str]]]
+    """For each UDF applied here, its id and the column behind each argument."""
     edges: tuple[tuple[int, str], ...]
     """Each vertex that this one reads, and how: "aligned", "shuffle" or "other"."""
     rdd: int | None = None
@@ -24,7 +26,7 @@ class Vertex:
     cached: bool = False
     checkpointing: bool = False
     may_hit: bool = False
-    """Whether a UDF here is a watchpoint, or may call `breakpoint()`."""
+    """Whether a function here has a watchpoint, or may call `breakpoint()`."""
 
     @property
     def is_sql(self) -> bool:
@@ -61,6 +63,10 @@ class Graph:
         """In how many places each UDF is applied."""
         uses = {use for vertex in self.vertices for use in vertex.uses}
         return Counter(use.partition(" ")[0] for use in uses)
+
+    def columns_of(self, function: str) -> list[list[str]]:
+        vertices = (self.vertices[number] for number in self.holders.get(function, ()))
+        return [names for vertex in vertices for id, names in vertex.columns if id == function]
 
     @cached_property
     def _readers(self) -> dict[int, list[tuple[int, str]]]:

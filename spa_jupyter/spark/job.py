@@ -72,10 +72,6 @@ class Job:
     def reads_dataframe(self) -> bool:
         return bool(self.roots) and self.graph.vertices[self.roots[-1]].rdd is None
 
-    @property
-    def has_udf(self) -> bool:
-        return bool(self.java.hasUdf())
-
     @cached_property
     def plans(self) -> Any:
         return tools_of(self.context).plans()
@@ -177,18 +173,29 @@ class Job:
         """An equal DataFrame. The user's own must not keep stages that lack records."""
         return DataFrame(self.plans.fresh(dataframe._jdf), dataframe.sparkSession)
 
-    def partly_read(self, method: str) -> list[Any]:
-        """The Datasets with UDFs that the latest submission may stop reading.
+    def obstacles(self, method: str, root: Any = None) -> list["Obstacle"]:
+        """What must be held if each Python worker of a DataFrame's action is to be counted.
 
-        Spark kills a worker that it has stopped reading, so that worker never reports.
+        Spark kills a worker that it has stopped reading, so that worker never reports. And under
+        `coalesce`, several workers give the same partition's number.
         """
-        graph = self.graph
-        if not (self.reads_dataframe and graph.applications) or self.sql:
+        if not (self.reads_dataframe and self.graph.holders) or self.sql:
             return []
-        found = [self.root] if method in ("showString", "htmlString", "isEmpty") else []
-        if any(vertex.kind == "LocalLimit" for vertex in graph.vertices):
-            found += list(self.plans.underLimits(self.root))
-        return found
+        root = root or self.root
+        found = [Obstacle(*each) for each in self.plans.obstacles(root)]
+        shows = method in ("showString", "htmlString", "isEmpty")
+        return [*found, Obstacle(root, False)] if shows else found
+
+    def compute_first(self, obstacles: list["Obstacle"]) -> None:
+        for dataset, first in obstacles:
+            if first:
+                self.plans.drain(dataset, False)
+
+
+class Obstacle(NamedTuple):
+    dataset: Any
+    first: bool
+    """Whether it must be computed before the action. If not, the action may read only part."""
 
 
 class Outputs:

@@ -21,6 +21,8 @@ class Destination:
     """The path, if nothing was there before the write."""
     may_duplicate: str | None = None
     """Why the tasks that finished may have committed their rows already."""
+    blocked: bool = False
+    """Whether the path exists, and the write's mode therefore runs no job."""
 
     def check(self) -> None:
         if self.may_duplicate:
@@ -75,19 +77,21 @@ def destination_of(job: Job, submission: Submission) -> Destination:
     if mode.lower() == "append" and _commits_each_task(job, options):
         return Destination(context, None, f"with {_COMMITTER} at 2 each task commits on its own")
     to_table = method in ("insertInto", "saveAsTable") or not writer
-    return _at_path(context, options.get("path") if to_table else named or options.get("path"))
+    path = options.get("path") if to_table else named or options.get("path")
+    return _at_path(context, path, needs_new=not to_table and mode.lower() != "append")
 
 
 def _commits_each_task(job: Job, options: dict[str, str]) -> bool:
     return "2" in (options.get(_COMMITTER), job.plans.hadoopSetting(job.java.session(), _COMMITTER))
 
 
-def _at_path(context: Any, location: str | None) -> Destination:
+def _at_path(context: Any, location: str | None, needs_new: bool = False) -> Destination:
     if not location:
         return Destination(context)
     try:
         files, path = _resolve(context, location)
-        return Destination(context, None if files.exists(path) else location)
+        exists = files.exists(path)
+        return Destination(context, None if exists else location, blocked=exists and needs_new)
     except Exception:  # the write is about to raise the same error
         return Destination(context)
 

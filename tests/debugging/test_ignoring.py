@@ -139,10 +139,11 @@ def test_take_reports_the_drops_of_a_worker_further_up(checked):
 @pytest.mark.smoke
 @pytest.mark.parametrize("method", ["saveAsTextFile", "saveAsPickleFile"])
 def test_a_save_over_the_limit_commits_nothing(sc, checked, tmp_path, method):
+    held = set(sc._jsc.getPersistentRDDs())
     with pytest.raises(spa.IgnoreLimitExceeded), spa.debug(mode="ignore", threshold=5):
         getattr(checked, method)(str(tmp_path / "out"))
     assert not (tmp_path / "out").exists()
-    assert not sc._jsc.getPersistentRDDs()
+    assert set(sc._jsc.getPersistentRDDs()) <= held
 
 
 def test_a_save_under_a_limit_runs_the_users_code_once(sc, checked, tmp_path):
@@ -211,6 +212,50 @@ def test_a_fault_that_is_not_the_records_is_never_ignored(sc, failing, error):
         sc.parallelize([1], 1).map(fail).count()
     assert (run.failures[0].error_type, run.ignored.count) == (error.__name__, 0)
     assert "not the record's" in run.failures[0].hint
+
+
+def test_a_missing_module_is_known_behind_a_plain_raise_but_not_behind_a_fallback(sc, failing):
+    def needs(n):
+        try:
+            import module_that_is_nowhere  # noqa: F401
+        except ImportError:
+            if n < 0:
+                raise RuntimeError("install it")  # noqa: B904
+            return check(n)
+
+    with spa.debug(mode="ignore"):
+        assert sc.parallelize([1, 8], 1).map(needs).collect() == [8]
+    with failing(mode="ignore"):
+        sc.parallelize([1, -1], 1).map(needs).collect()
+
+
+def test_an_action_that_fails_for_want_of_records_tells_of_the_drops(sc):
+    nothing_left = sc.range(5).map(check)
+    with pytest.raises(spa.IgnoreLimitExceeded, match="5 of 5"), spa.debug(None, "ignore", 50):
+        nothing_left.reduce(add)
+    with pytest.raises(ValueError, match="empty"), spa.debug(mode="ignore") as run:
+        nothing_left.first()
+    assert figures(run) == (5, 5)
+
+
+def test_an_abandoned_iterator_tells_of_its_drops(checked):
+    with pytest.warns(spa.SpaWarning, match="7 of 50"), spa.debug(mode="ignore", threshold=1):
+        assert next(checked.toLocalIterator()) == 7
+
+
+def test_a_range_beneath_a_union_is_not_the_input(sc):
+    with spa.debug(mode="ignore") as run:
+        sc.range(100).union(sc.range(100, 200)).map(check).count()
+    assert figures(run) == (14, 200)
+
+
+def test_dataframes_over_an_rdd_tell_of_its_drops(spark, checked):
+    with spa.debug(mode="ignore") as run:
+        assert checked.map(lambda n: (n,)).toDF("n long").take(1)[0].n == 7
+    assert run.ignored.count in (7, 14)
+    with spa.debug(mode="ignore") as run:
+        assert spark.read.json(checked.map(lambda n: json.dumps({"n": n}))).count() == len(GOOD)
+    assert figures(run) == (14, 200)
 
 
 def test_a_failure_in_mllibs_own_function_is_never_ignored(sc, failing):

@@ -50,6 +50,9 @@ REEVALUATING = {
     "sort": lambda df, f: df.orderBy("n").collect(),
     "two columns": lambda df, f: df.withColumn("m", f(F.col("id") + 100)).collect(),
     "another udf": lambda df, f: df.filter("n > 0").withColumn("s", F.udf(str)("id")).collect(),
+    "coalesce": lambda df, f: df.coalesce(1).collect(),
+    "filter, coalesce": lambda df, f: df.dropna().coalesce(1).toPandas(),
+    "chained": lambda df, f: df.select(F.udf(lambda n: n + 1, "long")("n")).collect(),
     "two actions": lambda df, f: (df.collect(), df.toPandas()),
     "foreach": lambda df, f: df.groupBy("n").count().foreach(lambda row: None),
     "iterator": lambda df, f: list(df.toLocalIterator()),
@@ -92,6 +95,60 @@ def test_a_partial_read_counts_the_partitions_that_it_touched(spark, checked, na
     assert spark._jsparkSession.sharedState().cacheManager().isEmpty()
 
 
+@pytest.mark.parametrize("action", ["collect", "show"])
+def test_a_udf_after_a_limit_is_counted(spark, check_udf, action):
+    with spa.debug(mode="ignore") as run:
+        getattr(spark.range(200).limit(10).select(check_udf("id")), action)()
+    assert figures(run) == (7, 10)
+
+
+def test_a_udf_in_a_test_for_existence_is_counted(spark, checked):
+    checked.createOrReplaceTempView("checked")
+    with spa.debug(mode="ignore") as run:
+        assert spark.sql("SELECT 1 WHERE EXISTS (SELECT 1 FROM checked WHERE n > 9)").count() == 1
+    assert run.ignored.count in (7, 14)
+
+
+def test_partitions_merged_in_an_rdd_are_all_counted(checked):
+    with pytest.warns(spa.SpaWarning, match="14 of 200"), spa.debug(mode="ignore"):
+        checked.rdd.coalesce(1).count()
+
+
+def test_the_same_udf_on_other_values_counts_again(spark, check_udf):
+    rows = spark.range(100)
+    with spa.debug(mode="ignore") as run:
+        for shift in (0, 1000):
+            rows.select(check_udf(rows.id + shift)).collect()
+    assert run.ignored.count == 14
+
+
+def test_an_action_on_a_commands_result_does_not_run_the_command_again(spark, checked):
+    checked.createOrReplaceTempView("checked")
+    spark.sql("CREATE TABLE target (n long) USING parquet")
+    with spa.debug(mode="ignore"):
+        spark.sql("INSERT INTO target SELECT n FROM checked").collect()
+    assert spark.table("target").count() == 200
+    spark.sql("DROP TABLE target")
+
+
+def test_a_write_that_spark_would_skip_is_not_counted(checked, tmp_path):
+    with spa.debug(mode="ignore", threshold=0) as run:
+        checked.write.mode("ignore").parquet(str(tmp_path))
+    assert run.ignored.count == 0
+
+
+def test_secrets_in_a_column_or_a_local_stay_out_of_the_rejects(spark):
+    def log_in(text):
+        db_password = "pw-" + str(123456)
+        raise ValueError(text, db_password)
+
+    rows = spark.range(2).select(F.concat(F.lit("hunter"), "id").alias("password"))
+    with spa.debug(mode="ignore") as run:
+        rows.select(F.udf(log_in)("password")).collect()
+    shown = repr(run) + str(run._repr_mimebundle_()) + run.ignored.to_pandas().to_json()
+    assert [secret for secret in ("hunter0", "hunter1", "pw-123456") if secret in shown] == []
+
+
 def test_a_limit_beneath_an_rdd_never_loses_rows_unsaid(checked, failing):
     with failing(mode="ignore") as run:
         checked.limit(3).rdd.collect()
@@ -103,7 +160,7 @@ def test_a_write_over_the_limit_leaves_the_old_output(spark, checked, tmp_path):
     path = str(tmp_path / "out")
     spark.range(3).write.parquet(path)
     with pytest.raises(spa.IgnoreLimitExceeded), spa.debug(mode="ignore", threshold=5):
-        checked.write.mode("overwrite").parquet(path)
+        checked.coalesce(1).write.mode("overwrite").parquet(path)
     assert spark.read.parquet(path).count() == 3
     with spa.debug(mode="ignore", threshold=7) as run:
         checked.write.mode("overwrite").parquet(path)

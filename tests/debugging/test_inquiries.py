@@ -93,6 +93,33 @@ def test_a_udf_in_a_filter_and_a_column_counts_once(spark, failing):
     assert [(group.count, group.exact) for group in run.find_all()] == [(10, True)]
 
 
+def test_failures_on_the_scans_own_nulls_are_left_out_or_doubted(spark, failing):
+    inverse, plus_one = F.udf(lambda n: 1 // n, "long"), F.udf(lambda n: n + 1, "long")
+    for argument, doubted in ((inverse("id"), []), (inverse("id") * 2, [("TypeError", False)])):
+        with failing() as run:
+            spark.range(5).select(plus_one(argument)).collect()
+        found = [(group.error_type, group.exact) for group in run.find_all()]
+        assert found == [("ZeroDivisionError", True), *doubted]
+
+
+def test_find_all_does_not_complete_a_pending_checkpoint(sc, failing):
+    numbers = sc.range(5).map(lambda n: 1 // n)
+    numbers.localCheckpoint()
+    with failing() as run:
+        numbers.map(str).count()
+    assert run.find_all()[0].exact
+    with pytest.raises(Exception, match="ZeroDivisionError"):
+        numbers.count()
+    numbers.unpersist()
+
+
+def test_a_missing_input_is_sparks_own_error_and_no_fault_of_spas(sc, tmp_path):
+    missing = sc.textFile(str(tmp_path / "nothing")).map(len).cache()
+    with pytest.raises(Exception, match="does not exist"), spa.debug(mode="ignore"):
+        missing.count()
+    missing.unpersist()
+
+
 def test_records_too_large_to_travel_are_fetched(sc, failing):
     blobs = [(n, random.Random(n).randbytes(100_000)) for n in range(6)]
     with failing(window=2) as run:

@@ -206,7 +206,10 @@ def test_a_fix_after_the_limit_was_exceeded_gets_every_record(notebook):
     assert run.resume() == TOTAL
 
 
-DATAFRAME = "rows = spark.createDataFrame([(t,) for t in texts], 't string')\nnumbers = rows.select(F.udf(parse, 'long')('t').alias('n'))\n"
+DATAFRAME = """
+rows = spark.createDataFrame([(t,) for t in texts], "t string")
+numbers = rows.select(F.udf(parse, "long")("t").alias("n"))
+"""
 
 
 @pytest.mark.smoke

@@ -17,13 +17,14 @@ public class Graph {
     public final List edges = new ArrayList();
     public final List functions = new ArrayList();
     public final Set uses = new HashSet();
+    public final List columns = new ArrayList();
+    public final List existenceTests = new ArrayList();
   }
 
   public static class Function {
     public String id;
     public String source = "-";
     public Object value;
-    public boolean mayHit;
     /** What it was when the action ran, if it has been replaced since. */
     public byte[] formerBytes;
   }
@@ -62,8 +63,13 @@ public class Graph {
     return null;
   }
 
+  /** For a command such as INSERT, only its result: a Dataset of its own plan would run it again. */
+  public static Object planOf(Object dataset) throws Exception {
+    return Reflect.call(Reflect.call(dataset, "queryExecution"), "commandExecuted");
+  }
+
   public Vertex add(Object root) throws Exception {
-    if (DATASET.isInstance(root)) root = Reflect.call(Reflect.call(root, "queryExecution"), "analyzed");
+    if (DATASET.isInstance(root)) root = planOf(root);
     Vertex vertex = vertexOf(root);
     while (expanded < vertices.size()) expand((Vertex) vertices.get(expanded++));
     return vertex;
@@ -82,6 +88,7 @@ public class Graph {
   }
 
   private void expand(Vertex vertex) throws Exception {
+    if (vertex.value.getClass().getSimpleName().equals("CommandResult")) return;
     Map seen = new IdentityHashMap();
     seen.put(vertex.value, null);
     if (vertex.value instanceof RDD) {
@@ -108,10 +115,23 @@ public class Graph {
           Function function = functionOf(Reflect.call(value, "func"), vertex);
           int use = Reflect.number(Reflect.call(value, "resultId"), "id");
           if (use >= 0) vertex.uses.add(function.id + " " + use); // canonical copies have no id
+          vertex.columns.add(new Object[] {function.id, columnsOf(value)});
+        } else if (value.getClass().getSimpleName().equals("Exists")) {
+          if (Reflect.test(Reflect.call(value, "children"), "isEmpty")) vertex.existenceTests.add(Reflect.call(value, "plan"));
         }
         pushContents(value, pending);
       }
     }
+  }
+
+  /** For each argument of a UDF, the name of the column that it is, or "". */
+  private static List columnsOf(Object udf) throws Exception {
+    List names = new ArrayList();
+    for (Object argument : Reflect.items(Reflect.call(udf, "children"))) {
+      List read = Reflect.items(Reflect.call(argument, "references"));
+      names.add(read.size() == 1 ? Reflect.call(read.get(0), "name") : "");
+    }
+    return names;
   }
 
   /** Null if the input is missing, say. The action is about to raise that error itself. */
@@ -166,8 +186,6 @@ public class Graph {
       // By content: Spark treats equal UDFs as one, and may run either.
       byte[] bytes = Shell.originalBytes(value);
       function.id = udfId(bytes);
-      String text = new String(bytes, "ISO-8859-1");
-      function.mayHit = text.contains("breakpoint") || text.contains("_spa_watch");
     }
     functions.put(value, function);
     return function;
@@ -194,10 +212,11 @@ public class Graph {
       Map entry = new HashMap();
       entry.put("kind", vertex.value.getClass().getSimpleName());
       entry.put("uses", vertex.uses);
+      entry.put("columns", vertex.columns);
       Set ids = new TreeSet();
       for (Object function : vertex.functions) {
         ids.add(((Function) function).id);
-        if (((Function) function).mayHit) entry.put("may_hit", Boolean.TRUE);
+        if (mayHit((Function) function)) entry.put("may_hit", Boolean.TRUE);
       }
       entry.put("functions", ids);
       List edges = new ArrayList();
@@ -214,6 +233,11 @@ public class Graph {
       described.add(entry);
     }
     return Reflect.json(described);
+  }
+
+  private static boolean mayHit(Function function) throws Exception {
+    String text = new String(Shell.originalBytes(function.value), "ISO-8859-1");
+    return text.contains("breakpoint") || text.contains("_spa_watch");
   }
 
   /** Equal for two readings of the same data. */

@@ -81,7 +81,7 @@ public class Job {
     return Reflect.items(Reflect.field(Reflect.call(Reflect.call(session, "sharedState"), "cacheManager"), "cachedData"));
   }
 
-  public boolean hasUdf() {
+  private boolean hasUdf() {
     for (Object function : graph.functions.values()) {
       if (((Graph.Function) function).id.startsWith("udf-")) return true;
     }

@@ -62,7 +62,7 @@ public class Marks {
     ScopeRdd rdds = new ScopeRdd();
     rdds.kind = "LogicalRDD";
     rdds.marks = marks;
-    Object plan = Reflect.call(Plans.planOf(dataset), "transformAllExpressionsWithSubqueries", udfs);
+    Object plan = Reflect.call(Graph.planOf(dataset), "transformAllExpressionsWithSubqueries", udfs);
     return Plans.withPlan(dataset, Reflect.call(plan, "transformUpWithSubqueries", rdds));
   }
 
@@ -79,6 +79,6 @@ public class Marks {
   public Object harmless(Object dataset) throws Exception {
     TryArgument rule = new TryArgument();
     rule.kind = "PythonUDF";
-    return Plans.withPlan(dataset, Reflect.call(Plans.planOf(dataset), "transformExpressionsUp", rule));
+    return Plans.withPlan(dataset, Reflect.call(Graph.planOf(dataset), "transformExpressionsUp", rule));
   }
 }

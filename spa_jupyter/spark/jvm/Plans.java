@@ -6,10 +6,6 @@ import org.apache.spark.storage.StorageLevel;
 public class Plans {
   private static final String ADAPTIVE_CACHE = "spark.sql.optimizer.canChangeCachedPlanOutputPartitioning";
 
-  static Object planOf(Object dataset) throws Exception {
-    return Reflect.call(Reflect.call(dataset, "queryExecution"), "analyzed");
-  }
-
   static Object datasetFor(Object session, Object plan) throws Exception {
     String name = session.getClass().getPackage().getName() + ".Dataset";
     return Reflect.call(Reflect.module(name), "ofRows", session, plan);
@@ -21,36 +17,56 @@ public class Plans {
 
   /** A Dataset remembers its finished and failed stages. This one has none. */
   public Object fresh(Object dataset) throws Exception {
-    return withPlan(dataset, planOf(dataset));
+    return withPlan(dataset, Graph.planOf(dataset));
   }
 
   /** The query of `INSERT ... SELECT` or `CREATE TABLE ... AS`, or null. */
   public Object queryOf(Object session, String sql) {
     try {
       Object parser = Reflect.call(Reflect.call(session, "sessionState"), "sqlParser");
-      return datasetFor(session, Reflect.call(Reflect.call(parser, "parsePlan", sql), "query"));
+      Object command = Reflect.call(parser, "parsePlan", sql);
+      if (!command.getClass().getSimpleName().matches("InsertInto.*|(Create|Replace)TableAsSelect")) return null;
+      return datasetFor(session, Reflect.call(command, "query"));
     } catch (Exception anotherStatement) {
       return null;
     }
   }
 
-  /** What each limit in the plan reads, where Python is part of that. */
-  public List underLimits(Object dataset) throws Exception {
+  /**
+   * The parts of a plan that must be held for every worker to report, and under its own partition;
+   * innermost first. Each comes with whether it must be computed before the action.
+   */
+  public List obstacles(Object dataset) throws Exception {
     Graph graph = new Graph();
     graph.add(dataset);
     List found = new ArrayList();
-    for (Object each : graph.vertices) {
-      Object node = ((Graph.Vertex) each).value;
-      if (!node.getClass().getSimpleName().equals("LocalLimit")) continue;
-      Graph below = new Graph();
-      below.add(Reflect.call(node, "child"));
-      if (!below.functions.isEmpty()) found.add(withPlan(dataset, Reflect.call(node, "child")));
+    for (int i = graph.vertices.size() - 1; i >= 0; i--) {
+      Graph.Vertex vertex = (Graph.Vertex) graph.vertices.get(i);
+      String kind = vertex.value.getClass().getSimpleName();
+      for (Object plan : vertex.existenceTests) if (holdsPython(plan)) note(found, dataset, plan, false);
+      boolean coalesces = kind.equals("Repartition") && !Reflect.test(vertex.value, "shuffle");
+      if (coalesces || kind.equals("LocalLimit")) {
+        Object child = Reflect.call(vertex.value, "child");
+        if (holdsPython(child)) note(found, dataset, child, coalesces);
+      } else if (kind.equals("GlobalLimit") && i > 0) {
+        note(found, dataset, vertex.value, false); // or Spark would move a later UDF beneath it
+      }
     }
     return found;
   }
 
+  private static void note(List found, Object dataset, Object plan, boolean first) throws Exception {
+    found.add(Arrays.asList(new Object[] {withPlan(dataset, plan), Boolean.valueOf(first)}));
+  }
+
+  private static boolean holdsPython(Object plan) throws Exception {
+    Graph graph = new Graph();
+    graph.add(plan);
+    return !graph.functions.isEmpty();
+  }
+
   public Object withoutLimit(Object dataset) throws Exception {
-    Object plan = planOf(dataset);
+    Object plan = Graph.planOf(dataset);
     while (plan.getClass().getSimpleName().matches("(Global|Local)Limit")) plan = Reflect.call(plan, "child");
     return withPlan(dataset, plan);
   }
@@ -98,7 +114,7 @@ public class Plans {
 
   public boolean isJdbc(Object dataset, String table) {
     try {
-      return planOf(Reflect.call(Reflect.call(dataset, "sparkSession"), "table", table)).toString().contains("JDBC");
+      return Graph.planOf(Reflect.call(Reflect.call(dataset, "sparkSession"), "table", table)).toString().contains("JDBC");
     } catch (Exception missing) {
       return false;
     }
