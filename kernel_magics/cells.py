@@ -3,7 +3,7 @@
 import ast
 import re
 import textwrap
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from IPython.core.inputtransformer2 import cell_magic
@@ -13,6 +13,7 @@ from spa_jupyter.stepping.breakpoints import Request, resolve
 from spa_jupyter.stepping.definitions import source_of
 
 _MAGIC = re.compile(r"\s*%%spadebug(?:\s+(?!\?+\s*$)(.*?))?\s*")
+_AWAITING = (ast.Await, ast.AsyncFor, ast.AsyncWith)
 _STARTS_SPARK = re.compile(r"getOrCreate\(|SparkContext\(|SparkSession\b")
 
 
@@ -35,6 +36,29 @@ class Unwrap:
         call = f"get_ipython().run_cell_magic('spadebug', {magic[1] or ''!r}, None)\n"
         # IPython would strip blank lines at the top, and so shift every line number.
         return [*["#\n"] * first, call, *cell_magic(body)]
+
+
+def is_pausable(statements: Sequence[ast.stmt]) -> bool:
+    """Whether these are a %%spadebug cell's, under %%time at most, with no top-level `await`."""
+    match statements:
+        case [ast.Expr(ast.Call(ast.Attribute(attr="run_cell_magic"), arguments)), *_]:
+            match arguments:
+                case [ast.Constant("spadebug"), _, ast.Constant(None)]:
+                    return not any(map(_awaits, statements))
+                case [ast.Constant("time"), _, ast.Constant(str(body))]:
+                    return body.lstrip().startswith("%%spadebug")
+    return False
+
+
+def _awaits(statement: ast.AST) -> bool:
+    waiting = [statement]
+    while waiting:
+        node = waiting.pop()
+        if isinstance(node, _AWAITING) or (isinstance(node, ast.comprehension) and node.is_async):
+            return True
+        if not isinstance(node, ast.AsyncFunctionDef):
+            waiting += ast.iter_child_nodes(node)
+    return False
 
 
 def cached(shell: Any, body: str) -> str:

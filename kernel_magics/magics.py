@@ -14,12 +14,20 @@ from IPython.core.magic import Magics, cell_magic, line_magic, magics_class, no_
 from kernel_magics import cells, status
 from kernel_magics.arming import Arming, CellRun
 from kernel_magics.options import MagicOptions, parse
+from kernel_magics.pausing import Pausing
 from spa_jupyter.api.blocks import require_spark
 from spa_jupyter.api.notebook import notebook_of
+from spa_jupyter.api.reloading import reload
 from spa_jupyter.debugging.debugger import DEBUGGER
-from spa_jupyter.model.errors import NoSpark, SpaError
+from spa_jupyter.model.errors import BadOption, NoSpark, SpaError
 from spa_jupyter.model.faults import contained
+from spa_jupyter.model.masking import Masker
 from spa_jupyter.spark.session import require_java
+
+_NO_BACKGROUND = (
+    "--background needs a cell that can pause: one that starts with %%spadebug, has no top-level "
+    "await, and runs in a notebook's main shell."
+)
 
 
 @dataclass
@@ -63,6 +71,7 @@ class SpaMagics(Magics):
         super().__init__(shell)
         self._notebook = notebook_of(shell)
         self._arming, self._running, self._unwrap = Arming(shell), _Running(), cells.Unwrap()
+        self._pausing = Pausing(shell, self._notebook, lambda: len(self._running.cells))
         self._events = {
             "pre_run_cell": self._cell_starting,
             "post_run_cell": self._cell_ended,
@@ -74,9 +83,11 @@ class SpaMagics(Magics):
         self.shell.input_transformers_cleanup.insert(0, self._unwrap)
         for event, callback in self._events.items():
             self.shell.events.register(event, callback)
+        self._pausing.install()
         self._notebook.warm_up()
 
     def uninstall(self) -> None:
+        self._pausing.uninstall()
         for cell in (*reversed(self._running.cells), self._running.unannounced):
             cell.close(None)
         self._switch(None)
@@ -92,10 +103,15 @@ class SpaMagics(Magics):
     def spadebug(self, line: str, cell: str | None) -> object:
         """Debug this cell's Spark actions: a failure opens on the failing record.
 
+        The cell pauses at an action that fails, and the kernel is free meanwhile. Fix the code and
+        press Resume, or call `run.resume()`: the action returns its value, and the cell goes on.
+        Discard, or running the cell again, gives it up. An action inside your own `try` with an
+        `except` raises as usual, and so does one in a cell with a top-level `await`.
+
         Usage::
 
           %%spadebug [--mode MODE] [--ignore PCT] [--window N] [--break WHERE [--if EXPR]]...
-                     [--find-all] [--name NAME] [-o VARIABLE]
+                     [--find-all] [--background] [--name NAME] [-o VARIABLE]
 
           --mode MODE    What a failing record does: debug (stop the job), ignore (drop it), or
                          ignore-and-debug (drop it, and keep a checkpoint).
@@ -106,16 +122,23 @@ class SpaMagics(Magics):
                          FILE.py:LINE. The job goes on. Repeat it for more breakpoints.
           --if EXPR      A condition for the --break before it, over that frame's variables.
           --find-all     After a failure, scan the whole input and count every failing record.
+          --background   Leave the kernel free while each action runs. Later cells do not wait.
           --name NAME    A name for the run.
           -o VARIABLE    Put the Run in this variable.
         """
         # With no body, the call is the first line of an unwrapped cell.
         file = self._calling_file() if cell is None else cells.cached(self.shell, cell)
+        pausable = self._pausing.unclaimed if cell is None else None
         with _as_usage_error():
             options = parse(line, self._expand)
+            if options.background and not (pausable and self._pausing.has_loop):
+                raise BadOption(_NO_BACKGROUND)
             self._require_spark(may_start=cells.may_start_spark(file))
             cells.check_breakpoints(options.breakpoints, self.shell.user_ns, file)
         run = self._arming.open_asked(options)
+        if pausable:
+            pausable.adopt(run, background=options.background)
+            return None
         if cell is None:
             self._running.cell.asked.append(run)
             return None
@@ -134,11 +157,16 @@ class SpaMagics(Magics):
 
         Usage::
 
-          %spa on [OPTIONS]  Arm every cell from here on. It takes the options of %%spadebug,
-                             and a cell's own options override them.
+          %spa on [OPTIONS]  Arm every cell from here on. It takes the options of %%spadebug but
+                             --background, and a cell's own options override them. Only a
+                             %%spadebug cell pauses.
           %spa off           Stop that.
-          %spa status        Say which mode and breakpoints the next cell gets.
+          %spa status        Say which mode and breakpoints the next cell gets, and which cells
+                             are paused.
           %spa last          Show the panel of the latest run.
+          %spa reload [MODULE...]
+                             Run the modules' current source here, and on each executor before its
+                             next task. With none named: those of yours that have changed on disk.
 
         Both `on` and `off` forget a mode that was chosen in a panel.
         """
@@ -147,16 +175,22 @@ class SpaMagics(Magics):
         if verb == "on":
             with _as_usage_error():
                 options = parse(rest, self._expand)
+                if options.background:
+                    raise BadOption(_NO_BACKGROUND)
                 self._require_spark(may_start=True)
             self._switch(options)
             print(*status.settings(self._arming, namespace), sep="\n")
+        elif verb == "reload":
+            print(_reloaded(self._expand(rest.partition("#")[0]).replace(",", " ").split()))
         elif verb not in ("off", "status", "last", "") or rest.partition("#")[0].strip():
-            raise UsageError(f"%spa takes on [options], off, status or last, not {line.strip()!r}.")
+            verbs = "on [options], off, status, last or reload [modules]"
+            raise UsageError(f"%spa takes {verbs}, not {line.strip()!r}.")
         elif verb == "off":
             self._switch(None)
             print(*status.settings(self._arming, namespace), sep="\n")
         elif verb != "last":
-            print(*status.settings(self._arming, namespace), *status.last_run(), sep="\n")
+            settings = status.settings(self._arming, namespace)
+            print(*settings, *status.waiting(self._pausing.waiting), *status.last_run(), sep="\n")
         elif DEBUGGER.last:
             self._notebook.show_again(DEBUGGER.last)
         else:
@@ -167,14 +201,17 @@ class SpaMagics(Magics):
         cell = self._running.cell
         cell.close_unasked()
         self._arming.standing, DEBUGGER.chosen_mode = standing, None
-        if standing and not cell.asked:
+        if standing and not (cell.asked or self._pausing.current):
             cell.unasked = self._arming.open_unasked(standing)
         self._notebook.settings_changed()
 
-    def _cell_starting(self, _info: object) -> None:
+    def _cell_starting(self, info: Any) -> None:
         running = self._running
-        is_inner = bool(running.cells)
+        is_inner = bool(running.cells or self._pausing.current)
         running.cells.append(_Cell())
+        if not is_inner:
+            with contained("unwind the paused cell"):
+                self._pausing.cell_starting(info.raw_cell)
         if self._arming.standing and not is_inner:
             with contained("arm the cell"):
                 running.cell.unasked = self._arming.open_unasked(self._arming.standing)
@@ -212,6 +249,17 @@ class SpaMagics(Magics):
             if not may_start:
                 raise
             require_java()
+
+
+def _reloaded(modules: list[str]) -> str:
+    try:
+        names = reload(*modules)
+    except Exception as error:  # a module's own code may raise anything
+        said = str(error) if isinstance(error, SpaError) else f"{type(error).__name__}: {error}"
+        raise UsageError(Masker().source(" ".join(said.splitlines()))) from None
+    if not names:
+        return "No module of yours has changed on disk."
+    return f"Reloaded {', '.join(names)}: here now, and on each executor before its next task."
 
 
 @contextmanager

@@ -19,7 +19,17 @@ from spa_jupyter.model.options import (
     checked_window,
 )
 
-_OPTIONS = ("--mode", "--ignore", "--window", "--break", "--if", "--find-all", "--name", "-o")
+_OPTIONS = (
+    "--mode",
+    "--ignore",
+    "--window",
+    "--break",
+    "--if",
+    "--find-all",
+    "--background",
+    "--name",
+    "-o",
+)
 _QUOTED = r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"""
 _WORD = re.compile(rf"(?:{_QUOTED}|\S)+")
 
@@ -33,6 +43,7 @@ class MagicOptions:
     window: int | None = None
     breakpoints: tuple[Breakpoint, ...] = ()
     find_all: bool = False
+    background: bool = False
     name: str | None = None
     variable: str | None = None
 
@@ -63,6 +74,7 @@ def parse(line: str, expand: Callable[[str], str]) -> MagicOptions:
         window=value(given.window, lambda text: checked_window(_number(text))),
         breakpoints=tuple(Breakpoint(value(where), when) for where, when in given.breakpoints),
         find_all=given.find_all,
+        background=given.background,
         name=value(given.name),
         variable=value(given.variable, _checked_variable),
     )
@@ -94,7 +106,8 @@ def _parser() -> _Parser:
         parser.add_argument(option)
     parser.add_argument("--break", action=_Break, dest="breakpoints", default=[])
     parser.add_argument("--if", action=_Break, dest="breakpoints", nargs="+")
-    parser.add_argument("--find-all", action="store_true")
+    for option in ("--find-all", "--background"):
+        parser.add_argument(option, action="store_true")
     parser.add_argument("-o", dest="variable")
     return parser
 

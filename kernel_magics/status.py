@@ -1,11 +1,13 @@
 """What `%spa status` says."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from kernel_magics.arming import Arming
 from kernel_magics.options import describe
+from kernel_magics.pausable import PausableCell
 from spa_jupyter.api.breakpoint import Breakpoint
 from spa_jupyter.debugging.debugger import DEBUGGER
+from spa_jupyter.debugging.decoding import where
 from spa_jupyter.model.errors import BadOption
 from spa_jupyter.model.masking import Masker
 from spa_jupyter.stepping.breakpoints import Request, resolve
@@ -32,14 +34,23 @@ def settings(arming: Arming, namespace: Mapping[str, object]) -> Iterator[str]:
         yield _breakpoint(f"{at.label} line {at.line}", at.when) + " It was set in a panel."
 
 
+def waiting(cells: Iterable[PausableCell]) -> Iterator[str]:
+    for cell in cells:
+        if call := cell.paused_at:
+            at = f"{call.name}, {where(call.file, call.line)}"
+            yield f"{cell.label.capitalize()} is paused at {at}. Resume it, or discard it."
+        else:
+            yield f"{cell.label.capitalize()} is running in the background."
+
+
 def last_run() -> Iterator[str]:
     if DEBUGGER.last:
         yield f"Last run: {text.headline(DEBUGGER.last.snapshot()).removeprefix('Spa: ')}"
 
 
-def _breakpoint(where: str, when: str | None) -> str:
+def _breakpoint(place: str, when: str | None) -> str:
     masker = DEBUGGER.last.decoder.masker if DEBUGGER.last else Masker()
-    return f"Breakpoint at {where}{f' when {masker.source(when)}' if when else ''}."
+    return f"Breakpoint at {place}{f' when {masker.source(when)}' if when else ''}."
 
 
 def _problem(point: Breakpoint, namespace: Mapping[str, object]) -> str:

@@ -1,6 +1,7 @@
 """`with spa.debug()`."""
 
 import sys
+import threading
 import warnings
 from collections import ChainMap
 from collections.abc import Callable, Iterable, Mapping
@@ -25,23 +26,43 @@ class OpenRun:
     """A run from its arming to its end. In IPython, it shows itself."""
 
     def __init__(self, session: Session, manner: Manner, file: str = "") -> None:
-        self._session = session
+        self.session = session
         self._presenter: Presenter | TextPresenter | None = None
+        self._aside = False
         self.on_close: list[Callable[[], None]] = []
         with contained("show the run"):
             if notebook := running_notebook():
                 self._presenter = notebook.present(session, manner, file)
+        self.arm()
+
+    def arm(self) -> None:
+        """Also after `close` or `step_aside`, for a cell that goes on."""
+        if self._aside:
+            self._aside = False
+            _covering().append(self.session)
+            return
+        with contained("show the run"):
             if self._presenter:
-                self.on_close.append(QuietInterrupts(session).close)
-        DEBUGGER.open(session)
+                self._presenter.begin()
+                self.on_close.append(QuietInterrupts(self.session).close)
+        DEBUGGER.open(self.session)
+
+    def step_aside(self) -> None:
+        """Disarm this thread alone. The run stays open, since an action of it runs elsewhere."""
+        self._aside = True
+        _covering().remove(self.session)
 
     def close(self, error: BaseException | None, *, find_all: bool = False) -> None:
-        DEBUGGER.close(self._session, error)
+        DEBUGGER.close(self.session, error)
         with contained("show the run"):
-            for callback in self.on_close:
-                callback()
+            while self.on_close:
+                self.on_close.pop()()
             if self._presenter:
                 self._presenter.finish(find_all)
+
+
+def _covering() -> list[Session]:
+    return DEBUGGER._covering[threading.current_thread()]
 
 
 class _Block:

@@ -1,12 +1,24 @@
 """Keeps an interrupted action to one line, in place of pages of frames that are not the user's."""
 
 import logging
+import re
 import sys
 
 from spa_jupyter.debugging.session import Session
 from spa_jupyter.model.runs import Status
+from spa_jupyter.spark.errors import is_from_jvm
 
 _SHOWN = ["\x1b[31mKeyboardInterrupt\x1b[0m: the Spark job was cancelled."]
+_CANCELLED = re.compile(r"cancelled job tags? \W?spa-")
+
+
+def as_interrupt(error: BaseException) -> BaseException:
+    """An interrupt in place of Spark's error, if that only says that Stop cancelled the job."""
+    if not (is_from_jvm(error) and _CANCELLED.search(str(error))):
+        return error
+    interrupt = KeyboardInterrupt()
+    vars(interrupt)["_render_traceback_"] = lambda: _SHOWN
+    return interrupt
 
 
 class QuietInterrupts:

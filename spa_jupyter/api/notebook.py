@@ -3,6 +3,8 @@
 import sys
 import threading
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
 from typing import Any
@@ -13,7 +15,7 @@ from spa_jupyter.api.warming import warm_up
 from spa_jupyter.debugging.replays import offer_post_mortem
 from spa_jupyter.debugging.session import Session
 from spa_jupyter.model.faults import contained
-from spa_jupyter.views import text
+from spa_jupyter.views import static, text
 
 
 class Notebook:
@@ -50,6 +52,30 @@ class Notebook:
         else:
             print(text.run_text(session.snapshot()))
 
+    def running_cell(self) -> CellOutput | None:
+        """None in a terminal."""
+        return self._cell() if self._is_kernel else None
+
+    @contextmanager
+    def back_in(self, cell: CellOutput | None) -> Iterator[None]:
+        """Send output, and show new runs, in a cell that has ended."""
+        if cell is None:
+            yield
+            return
+        current, request = self._current, self._shell.get_parent()
+        self._turn_to(cell, cell.request)
+        try:
+            yield
+        finally:
+            self._turn_to(current, request)
+
+    def say(self, line: str) -> None:
+        """Add a quiet line to the running cell."""
+        if self._is_kernel:
+            self._cell().new_slot().show(static.line_bundle(line))
+        else:
+            print(line)
+
     def settings_changed(self) -> None:
         """Every panel shows the mode and the breakpoints of the next run."""
         for cell in list(self._cells.values()):
@@ -58,6 +84,12 @@ class Notebook:
 
     def warm_up(self) -> None:
         warm_up(widgets=self._is_kernel)
+
+    def _turn_to(self, cell: CellOutput | None, request: object) -> None:
+        sys.stdout.flush()
+        sys.stderr.flush()
+        self._current = cell
+        self._shell.set_parent(request)
 
     def _cell(self) -> CellOutput:
         """Another thread may be told of a widget's message where it asks for the running cell."""

@@ -91,6 +91,10 @@ class Presenter:
         self._has_opened = self._has_ended = False
         session.listeners.append(self._changed)
 
+    def begin(self) -> None:
+        """Call this each time that the run is armed."""
+        self._looks = 0
+
     def open(self) -> None:
         """Give the run a panel, news or not."""
         cell = self._cell
@@ -128,8 +132,9 @@ class Presenter:
             if cell.closed:
                 self.close()
                 return
-            ends_now = session.status is not Status.RUNNING and not self._has_ended
-            self._has_ended |= ends_now
+            # A resume takes up a run that has ended.
+            had_ended, self._has_ended = self._has_ended, session.status is not Status.RUNNING
+            ends_now = self._has_ended and not had_ended
             fails_unseen = ends_now and session.status is Status.FAILED and not self.panel
             if (fails_unseen or not self._has_opened) and _has_news(session, self._manner):
                 self.open()
@@ -193,11 +198,14 @@ class Presenter:
 
 
 class TextPresenter:
-    """Prints one run in a terminal, when it ends."""
+    """Prints one run in a terminal, each time that it ends."""
 
     def __init__(self, session: Session, manner: Manner) -> None:
         self._session, self._manner = session, manner
-        session.listeners.append(self._changed)
+        self._has_printed = False
+
+    def begin(self) -> None:
+        self._session.listeners.append(self._changed)
 
     def finish(self, find_all: bool = False) -> None:
         session = self._session
@@ -210,8 +218,14 @@ class TextPresenter:
             session.stop()
         finally:
             session.listeners.remove(self._changed)
-        if _has_news(session, self._manner) or _deserves_a_line(session, self._manner):
-            print(text.run_text(_shown(session.snapshot(), self._manner)))
+        run = _shown(session.snapshot(), self._manner)
+        printed, self._has_printed = self._has_printed, True
+        if printed and not session.stopped:
+            # The cell has gone on, or been discarded, and its failure is no longer news.
+            if session.status is Status.SUCCEEDED:
+                print(text.headline(run))
+        elif _has_news(session, self._manner) or _deserves_a_line(session, self._manner):
+            print(text.run_text(run))
 
     def _changed(self) -> None:
         """Merely listening keeps the JVM's log, and warnings of dropped records, off the screen."""

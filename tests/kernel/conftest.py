@@ -104,6 +104,14 @@ class Kernel:
         assert cell.status == "ok", cell.outputs
         return cell.value
 
+    def post_mortem(self, command):
+        """What `%debug` prints for one command."""
+        cell = self.start("%debug")
+        for answer in (command, "quit"):
+            self.client.get_stdin_msg(timeout=60)
+            self.client.input(answer)
+        return self.finish(cell).printed
+
     def press(self, panel, command, **arguments):
         data = {"method": "custom", "content": {"command": command, "arguments": arguments}}
         message = self.client.session.msg("comm_msg", {"comm_id": panel["id"], "data": data})

@@ -109,11 +109,7 @@ def test_find_all_option_counts_before_the_cell_ends(kernel):
 @pytest.mark.parametrize("opening", ["%%spadebug\n", "with spa.debug(): "])
 def test_post_mortem_opens_in_the_executors_frames(kernel, opening):
     kernel.run(f"{opening}dirty.filter(lambda text: text != 'y').map(parse).count()")
-    cell = kernel.start("%debug")
-    for answer in ("p 'got ' + text", "quit"):
-        kernel.client.get_stdin_msg(timeout=60)
-        kernel.client.input(answer)
-    assert "'got x'" in kernel.finish(cell).printed
+    assert "'got x'" in kernel.post_mortem("p 'got ' + text")
 
 
 def test_interrupt_cancels_the_job(kernel):
