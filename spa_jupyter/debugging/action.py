@@ -107,6 +107,7 @@ class _Action:
             raise
         if self._call.kind is Kind.ITERATE:
             self._leave()
+            self._dropping.keep_track_of_iterator(self._session.id)
         return value
 
     def _iterate(self, records: Iterator[Any]) -> Generator[Any, None, None]:

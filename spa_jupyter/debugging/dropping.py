@@ -90,11 +90,16 @@ class Dropping:
                 self._obstacles += obstacles
                 self._reads_part |= method == "runJob" or not all(each.first for each in obstacles)
         self._overridden = _functions_at(job, overrides)
-        self.carried += self._taints.before_reading(job, self.functions | self._overridden)
-        if self.limits or self._overridden:
+        lossy, claim = self.functions | self._overridden, frozenset[str]()
+        if lossy:
+            self._outputs = self._outputs or Outputs(job)
+            if self._call.kind is not Kind.ITERATE and self._outputs.outlive_action(set(lossy)):
+                claim = lossy
+                self.held.callback(self._taints.release, job)
+        self.carried += self._taints.before_reading(job, lossy, claim)
+        if self._outputs:
             # A cache is filled by whole partitions, so its workers finish and report.
             self.held.enter_context(job.holding(each.dataset for each in self._obstacles))
-            self._outputs = self._outputs or Outputs(job)
             self._outputs.remember()
 
     def before_sending(self, trail: Trail, decoder: Decoder, may_write: bool) -> None:
@@ -156,6 +161,13 @@ class Dropping:
             inherited = not _dropped_in(self.inbox.reports)
             owner = None if for_good and not self._overridden else run
             self._taints.add(Taint(self._job, self._outputs, dropped, reports, owner, inherited))
+
+    def keep_track_of_iterator(self, run: str) -> None:
+        if self._outputs:
+            functions = set(self.functions | self._overridden)
+            self._taints.add(
+                Taint(self._job, self._outputs, functions, [], run, False, growing=True)
+            )
 
     def clean_reports(self) -> list[Report]:
         return [report for report in self._reports() if report["source"] and not report["tallies"]]

@@ -1,7 +1,7 @@
 """Jobs of Spa's own, which run an action's code again to learn something and keep nothing."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from spa_jupyter.debugging.captured import Trail
@@ -23,17 +23,22 @@ def scanning(
     """Yields the orders to arm with. Whatever is cached or shuffled meanwhile is then removed."""
     job = trail.job
     require_running(job.context)
-    with routed(None):
+    with routed(None), ExitStack() as afterwards:
         job.narrow_to_query()
         if job.sql or not job.roots:
             raise Refused(f"Spa cannot run {trail.action} again without its effects.")
         if job.reads_dataframe and any(vertex.checkpointing for vertex in job.graph.vertices):
             raise Refused("An RDD beneath is marked for a checkpoint, which a scan would spoil.")
-        taints.before_reading(job, frozenset())
+        afterwards.callback(taints.release, job)
+        taints.before_reading(job, frozenset(), claim=frozenset(job.graph.holders))
         taints.forget(job)
         outputs, channel = Outputs(job), Channel(receive)
+        afterwards.callback(channel.close)
         outputs.remember()
+        afterwards.callback(outputs.forget, set(job.graph.holders))
+        afterwards.callback(job.release)
         job.enter()
+        afterwards.callback(job.leave)
         try:
             yield trail.orders._replace(
                 **{"channel": channel.id, "scanning": True, "hits": 0, "rejects": 0, **changes}
@@ -42,11 +47,6 @@ def scanning(
             job.cancel()
             job.wait_for_tasks()
             raise
-        finally:
-            job.leave()
-            job.release()
-            channel.close()
-            outputs.forget(set(job.graph.holders))
 
 
 def scan_for_unreported_hits(

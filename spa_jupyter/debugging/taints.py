@@ -25,15 +25,18 @@ class Taint:
     """The run at whose end it goes. None if only `ignore_exceptions` dropped, which is for good."""
     inherited: bool
     """Whether all its drops were made by earlier actions."""
+    growing: bool = False
+    """It is an iterator's, which may drop more at any time and has not reported."""
 
 
 class Taints:
     def __init__(self) -> None:
-        self._lock = threading.RLock()
+        self._lock = threading.Condition()
+        self._claims: dict[Job, tuple[threading.Thread, frozenset[str]]] = {}
         self._taints: list[Taint] = []
 
     def __bool__(self) -> bool:
-        return bool(self._taints)
+        return bool(self._taints or self._claims)
 
     def add(self, taint: Taint) -> None:
         with self._lock:
@@ -42,19 +45,36 @@ class Taints:
             if len(self._taints) > _MOST_KEPT:
                 self._remove(max(self._taints[:-1], key=lambda each: each.inherited))
 
-    def before_reading(self, job: Job, dropping: frozenset[str]) -> list[Report]:
-        """Remove what this job must not read, and return the reports behind what it may."""
+    def before_reading(
+        self, job: Job, dropping: frozenset[str], claim: frozenset[str] = frozenset()
+    ) -> list[Report]:
+        """Remove what this job must not read, and return the reports behind what it may.
+
+        Spark runs a shared stage once, for whichever job came first. So until `release`, other
+        threads' jobs that have any function of `claim` wait here.
+        """
         carried = []
         with self._lock:
+            while job not in self._claims and self._is_claimed(job):
+                self._lock.wait(0.1)
+            if claim:
+                self._claims[job] = threading.current_thread(), claim
             for taint in list(self._taints):
                 if taint.job is job or taint.job.context is not job.context:
                     continue
                 shared = taint.functions & job.graph.holders.keys()
-                if shared - dropping:
+                if shared and taint.growing:
+                    taint.outputs.forget(taint.functions)
+                elif shared - dropping:
                     self._remove(taint)
                 elif shared:
                     carried += _reports_for(job, taint)
         return carried
+
+    def release(self, job: Job) -> None:
+        with self._lock:
+            self._claims.pop(job, None)
+            self._lock.notify_all()
 
     def forget(self, job: Job) -> None:
         with self._lock:
@@ -65,6 +85,12 @@ class Taints:
         with self._lock:
             for taint in [taint for taint in self._taints if taint.run == run]:
                 self._remove(taint)
+
+    def _is_claimed(self, job: Job) -> bool:
+        return any(
+            thread is not threading.current_thread() and functions & job.graph.holders.keys()
+            for thread, functions in self._claims.values()
+        )
 
     def _remove(self, taint: Taint) -> None:
         taint.outputs.forget(taint.functions)

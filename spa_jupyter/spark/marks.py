@@ -15,6 +15,8 @@ from spa_jupyter.model.errors import BadOption, Refused
 from spa_jupyter.spark.bridge import tools_of
 from spa_jupyter.spark.session import is_connect
 
+_KEPT = "__spa_watch"
+
 
 def require_dataset(dataset: object, caller: str) -> None:
     if is_connect(dataset):
@@ -39,8 +41,9 @@ def watched(dataset: Any, id: str, when: Any, limit: int) -> Any:
     row = functions.array(row if condition is None else functions.when(condition, row))
     keep = UserDefinedFunction(_keeping_all((id, None, limit)), BooleanType(), "spa_watch")
     # Or Spark would move filters across it, and it would see other rows than those at this point.
-    filtered = dataset.filter(keep.asNondeterministic()(row))
-    return _like(dataset, tools_of(dataset._sc).marks().harmless(filtered._jdf))
+    marked = dataset.select("*", keep.asNondeterministic()(row).alias(_KEPT))
+    marked = _like(dataset, tools_of(dataset._sc).marks().harmless(marked._jdf))
+    return marked.filter(_KEPT).drop(_KEPT)
 
 
 def _keeping_all(watch: Watch) -> Callable[[Any], bool]:

@@ -1,5 +1,6 @@
 import csv
 import json
+from concurrent.futures import ThreadPoolExecutor
 from operator import add
 from pathlib import Path
 
@@ -184,6 +185,23 @@ def test_a_loop_keeps_its_cache_and_each_pass_tells_of_the_loss(sc):
             cached.sum()
     assert sum("14 of 200" in str(warning.message) for warning in told) == 3
     assert (calls.value, figures(run)) == (200, (14, 200))
+    cached.unpersist()
+
+
+def test_threads_that_share_a_shuffle_are_each_held_to_the_limit(checked):
+    totals = checked.keyBy(lambda n: n % 2).reduceByKey(add)
+    with spa.debug(mode="ignore", threshold=1), ThreadPoolExecutor(3) as pool:
+        errors = [job.exception() for job in [pool.submit(totals.count) for _ in range(3)]]
+    assert [type(error) for error in errors] == [spa.IgnoreLimitExceeded] * 3
+
+
+def test_a_half_read_iterator_leaves_no_cache_that_lacks_records(sc):
+    cached = sc.range(100, numSlices=2).map(check).cache()
+    with spa.debug(mode="ignore"):
+        records = cached.toLocalIterator()
+        assert next(records) == 7
+    with pytest.raises(Exception, match="ValueError"):
+        cached.count()
     cached.unpersist()
 
 

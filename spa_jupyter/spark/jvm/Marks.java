@@ -75,7 +75,7 @@ public class Marks {
     }
   }
 
-  /** The filter at the top, changed so that an error in the watched condition cannot fail the job. */
+  /** The projection at the top, changed so that an error in the watched condition cannot fail the job. */
   public Object harmless(Object dataset) throws Exception {
     TryArgument rule = new TryArgument();
     rule.kind = "PythonUDF";

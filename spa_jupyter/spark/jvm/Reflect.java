@@ -26,7 +26,8 @@ public class Reflect {
   private static boolean accepts(Class[] types, Object[] args) {
     if (types.length != args.length) return false;
     for (int i = 0; i < types.length; i++) {
-      if (args[i] != null && !types[i].isPrimitive() && !types[i].isInstance(args[i])) return false;
+      Class boxed = types[i] == boolean.class ? Boolean.class : types[i].isPrimitive() ? Number.class : types[i];
+      if (args[i] != null && !boxed.isInstance(args[i])) return false;
     }
     return true;
   }
