@@ -1,4 +1,5 @@
 import { createContext } from "preact";
+import type { Scope } from "./fix";
 import type { Breakpoint, FailureMode } from "./view";
 
 type Nothing = Record<string, never>;
@@ -26,6 +27,38 @@ export interface Commands {
   evaluate: { source: string; frame: number };
   run_grid: Nothing;
   close_stepper: Nothing;
+  look_again: Nothing;
+  try_fix: Nothing;
+  skip: { checkpoint: string };
+  substitute: { checkpoint: string; literal: string };
+  restore: { checkpoint: string };
+  resume: { scope: Scope; ignore: number | null };
+  stop_resuming: Nothing;
+  discard: Nothing;
+}
+
+/** Each question that a kernel answers: its arguments, then its answer. */
+export interface Questions {
+  editor_code: [Nothing, { code: string }];
+  open_editor: [{ group: string; depth: number }, { place: number; source: string }];
+  edit: [{ place: number; source: string }, Nothing];
+  edited_source: [{ edit: number }, { source: string }];
+}
+
+/** A refusal rejects the promise. */
+export type Ask = <Name extends keyof Questions>(
+  name: Name,
+  args: Questions[Name][0],
+) => Promise<Questions[Name][1]>;
+
+/** A frame whose function is to be edited. */
+export interface EditTarget {
+  group: string;
+  depth: number;
+  file: string;
+  function: string;
+  /** The first line of its source. */
+  start: number;
 }
 
 export type Send = <Name extends keyof Commands>(name: Name, args: Commands[Name]) => void;
@@ -35,6 +68,9 @@ export type Select = (group: string, checkpoint: string | null) => void;
 
 export interface Kernel {
   send: Send;
+  ask: Ask;
+  /** Opens an editor. Null unless an action can be resumed. */
+  edit: ((target: EditTarget) => void) | null;
   /** Whether a Spark job that the panel started is running; no other starts meanwhile. */
   busy: boolean;
   /** Whether the cell is running. Commands then wait for it to end. */

@@ -1,7 +1,8 @@
 /** The JSON that `spa_jupyter/views/view_model.py` writes. All its text is to be shown as text. */
+import type { FixParts } from "./fix";
 import type { ReplayParts } from "./replay";
 
-export interface PanelView extends ReplayParts {
+export interface PanelView extends ReplayParts, FixParts {
   run: RunView;
   groups: GroupSummary[];
   /** The chosen group and member; null when there is none to open on. */
@@ -13,7 +14,12 @@ export interface RunView {
   /** The class of this run's static copy. */
   marker: string;
   status: "running" | "succeeded" | "failed" | "interrupted";
-  headline: { subject: string; middle: string; record: string; tone: "failure" | "hit" | "plain" };
+  headline: {
+    subject: string;
+    middle: string;
+    record: string;
+    tone: "failure" | "hit" | "success" | "plain";
+  };
   tally: string;
   hitTally: string;
   ignoredTally: string;
@@ -85,6 +91,8 @@ export interface GroupSummary {
   errorType: string;
   message: string;
   where: string;
+  /** What sets it apart from a group with the same error at the same line. */
+  distinction: string | null;
   count: string;
 }
 
@@ -131,6 +139,8 @@ export interface MemberView {
   chain: LinkedError[];
   columns: string[];
   window: WindowRow[];
+  /** Whether the record's text is neither masked nor cut. */
+  verbatim: boolean;
   locatable: boolean;
   location: string | null;
   incomplete: boolean;

@@ -2,12 +2,14 @@
 import type { Render } from "@anywidget/types";
 import { render as draw } from "preact";
 import { Panel } from "./components/Panel";
+import { questionsTo } from "./questions";
 import { Reserve, type ReserveParts } from "./reserve";
 import type { PanelView } from "./view";
 
 const PARTS = [
   ...(["run", "groups", "group", "member", "spare_groups", "spare_members"] as const),
   ...(["replay", "stop", "listing", "scope", "printed", "entries", "grid"] as const),
+  ...(["fix", "outcomes", "work"] as const),
 ];
 
 /** Hides the run's static copy. In JupyterLab, one that another cell displays stays visible. */
@@ -19,6 +21,7 @@ function hidingRule(marker: string): string {
 
 const render: Render<PanelView & ReserveParts> = ({ model, el }) => {
   const send = (command: string, args: object) => model.send({ command, arguments: args });
+  const questions = questionsTo(model);
   const reserve = new Reserve();
   const select = (group: string, checkpoint: string | null) => {
     send("select", { group, checkpoint });
@@ -32,7 +35,7 @@ const render: Render<PanelView & ReserveParts> = ({ model, el }) => {
     draw(
       <>
         <style>{hidingRule(view.run.marker)}</style>
-        <Panel view={view} select={select} send={send} />
+        <Panel view={view} select={select} send={send} ask={questions.ask} />
       </>,
       el,
     );
@@ -54,6 +57,7 @@ const render: Render<PanelView & ReserveParts> = ({ model, el }) => {
   return () => {
     due = false;
     for (const part of PARTS) model.off(`change:${part}`, changed);
+    questions.close();
     draw(null, el);
   };
 };

@@ -6,12 +6,14 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from spa_jupyter.api.fixing_commands import FixingCommands
+from spa_jupyter.api.lulls import Lulls
 from spa_jupyter.api.slots import Slot
 from spa_jupyter.api.stepping_commands import SteppingCommands
 from spa_jupyter.debugging import inquiries, replays
 from spa_jupyter.debugging.debugger import DEBUGGER
 from spa_jupyter.debugging.session import Session
-from spa_jupyter.model.errors import BadOption, SpaError
+from spa_jupyter.model.errors import BadOption
 from spa_jupyter.model.faults import contained
 from spa_jupyter.model.options import FailureMode, checked_mode, checked_threshold
 from spa_jupyter.model.runs import Activity, RunData, Status
@@ -46,8 +48,10 @@ class LivePanel:
         self._drawn_at = time.monotonic()
         self._due = self._stopped = self._closed = False
         self._data = subject.snapshot()
-        self._panel = Panel(self._data, self._answer)
+        self._panel = Panel(self._data, self._answer, self._reply)
         self._stepping = SteppingCommands(self._panel, self._replayable)
+        self._fixing = FixingCommands(subject.session, self.draw_now, self._move_on)
+        self._lulls = Lulls(lambda: self._fixing.look_again())
 
     def display(self, slot: Slot, copy: Slot | None = None) -> None:
         """`copy` takes the static version, which is all that a saved notebook can show."""
@@ -61,6 +65,7 @@ class LivePanel:
         with self._lock:
             self._stepping.close()
             self._subject, self._activity = subject, None
+            self._fixing = FixingCommands(subject.session, self.draw_now, self._move_on)
             self._panel.forget_choice()
             self.draw()
 
@@ -81,7 +86,7 @@ class LivePanel:
             if self._closed:
                 return
             self._due, self._data = False, self._subject.snapshot()
-            self._panel.show(self._data, self._activity)
+            self._panel.show(self._data, self._activity, self._fixing.work)
             settled = self._data.status is not Status.RUNNING and not self._data.stages
             if self._copy and settled:
                 self._copy.show(static.copy_bundle(self._data))
@@ -97,6 +102,8 @@ class LivePanel:
             self._closed = True
             if self._activity and self._activity.busy:
                 self._stop()
+            self._fixing.stop()
+            self._lulls.close()
             self._stepping.close()
             self._panel.close()
 
@@ -109,8 +116,19 @@ class LivePanel:
         session = self._subject.session
         return replays.replayable(session, session.checkpoint(checkpoint))
 
+    def _move_on(self) -> None:
+        """After a resume, what was open belongs to a failure that is past."""
+        with self._lock:
+            self._stepping.close()
+            self._panel.forget_choice()
+            if not (self._activity and self._activity.busy):
+                self._activity = None
+
+    def _reply(self, question: str, arguments: Mapping[str, Any]) -> Mapping[str, object]:
+        return self._fixing.reply(question, arguments)
+
     def _answer(self, command: str, arguments: Mapping[str, Any]) -> None:
-        if self._stepping.handle(command, arguments):
+        if self._stepping.handle(command, arguments) or self._fixing.handle(command, arguments):
             return
         if command == "stop":
             self._stop()
@@ -166,10 +184,8 @@ class LivePanel:
                 self.draw_now()
 
     def _failure(self, error: Exception) -> Activity:
-        message = self._subject.session.decoder.masker.text(str(error))
-        if not isinstance(error, SpaError):
-            message = f"That failed. {phrases.error_line(type(error).__name__, message, 300)}"
-        return Activity(message, failed=True)
+        masker = self._subject.session.decoder.masker
+        return Activity(phrases.failure_of_command(error, masker), failed=True)
 
 
 def with_settings(session: Session, next_mode: FailureMode | None) -> RunData:
@@ -177,6 +193,9 @@ def with_settings(session: Session, next_mode: FailureMode | None) -> RunData:
     mask = session.decoder.masker.source
     gutter = tuple(replace(at, when=at.when and mask(at.when)) for at in DEBUGGER.gutter)
     run = session.snapshot()
+    if run.outcomes and run.status is Status.FAILED and not run.fix and session.resumed_failures:
+        # The cell went on and failed by itself, which the cured failure must not be blamed for.
+        run = replace(run, groups=())
     if session.raised and not any(group.exact for group in run.groups):
         run = _led_by(run, session.raised[1].id)
     return replace(run, gutter=gutter, next_mode=next_mode)

@@ -12,12 +12,16 @@ from spa_jupyter.model.faults import contained
 from spa_jupyter.model.runs import Activity, RunData
 from spa_jupyter.model.stepping import ReplayData
 from spa_jupyter.views import view_model
+from spa_jupyter.views.fix_view import FixWork, fix_parts
 from spa_jupyter.views.phrases import exceeded
 from spa_jupyter.views.replay_view import ReplayView
 from spa_jupyter.views.reserve import Reserve
 from spa_jupyter.views.text import headline
 
 _ASSETS = Path(__file__).with_name("assets")
+_NO_WORK = FixWork()
+
+Arguments = Mapping[str, object]
 
 
 class Panel(anywidget.AnyWidget):
@@ -39,25 +43,34 @@ class Panel(anywidget.AnyWidget):
     printed = traitlets.Any().tag(sync=True)
     entries = traitlets.Any().tag(sync=True)
     grid = traitlets.Any().tag(sync=True)
+    fix = traitlets.Any().tag(sync=True)
+    outcomes = traitlets.Any().tag(sync=True)
+    work = traitlets.Any().tag(sync=True)
 
     def __init__(
-        self, run: RunData, on_command: Callable[[str, Mapping[str, object]], None]
+        self,
+        run: RunData,
+        on_command: Callable[[str, Arguments], None],
+        on_question: Callable[[str, Arguments], Arguments] | None = None,
     ) -> None:
-        self._on_command = on_command
+        """An answer to a question goes in a message, which no notebook saves as it does traits."""
+        self._on_command, self._on_question = on_command, on_question
         self._drawing = threading.RLock()
         self._data = run
         self._group: GroupData | None = None
         self._member: CheckpointData | None = None
         self._chosen: tuple[object, object] | None = None
         self._replay_view, self._reserve = ReplayView(), Reserve()
-        super().__init__(**self._state(run, None))
+        super().__init__(**self._state(run, None, _NO_WORK))
         self.on_msg(self._receive)
 
-    def show(self, run: RunData, activity: Activity | None = None) -> None:
+    def show(
+        self, run: RunData, activity: Activity | None = None, work: FixWork = _NO_WORK
+    ) -> None:
         """Draw a newer state of the run. Any thread may call this."""
         with self._drawing:
             self._data = run
-            self._publish(self._state(run, activity))
+            self._publish(self._state(run, activity, work))
 
     def show_replay(self, replay: ReplayData | None) -> None:
         """Draw a newer state of the replay, or with None remove it. Any thread may call this."""
@@ -87,7 +100,9 @@ class Panel(anywidget.AnyWidget):
         if not isinstance(command, str) or not isinstance(arguments, dict):
             return
         with contained("answer the panel"):
-            if command == "select":
+            if "ticket" in message:
+                self.send({**self._reply(command, arguments), "ticket": message["ticket"]})
+            elif command == "select":
                 with self._drawing:
                     self._chosen = (arguments.get("group"), arguments.get("checkpoint"))
                     self._publish(self._selection())
@@ -97,18 +112,27 @@ class Panel(anywidget.AnyWidget):
             else:
                 self._on_command(command, arguments)
 
+    def _reply(self, question: str, arguments: Arguments) -> Arguments:
+        if question == "editor_code":
+            # Several times the size of the panel, which travels, and is saved, with every widget.
+            return {"code": (_ASSETS / "editor.js").read_text(encoding="utf-8")}
+        if self._on_question is None:
+            return {"refusal": "This panel has no run behind it."}
+        return self._on_question(question, arguments)
+
     def _publish(self, state: Mapping[str, object]) -> None:
         with self.hold_sync():
             for name, value in state.items():
                 setattr(self, name, value)
 
-    def _state(self, run: RunData, activity: Activity | None) -> dict[str, object]:
+    def _state(self, run: RunData, activity: Activity | None, work: FixWork) -> dict[str, object]:
         if activity and self._group and self._member:
             # A command's result must not take away the record that the user was looking at.
             self._chosen = (self._group.id, self._member.id)
         return {
             "run": view_model.run_view(run, activity),
             "groups": view_model.group_list(run),
+            **fix_parts(run, work),
             **self._selection(),
             **self._reserve.changes(run),
         }

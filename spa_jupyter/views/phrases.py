@@ -4,11 +4,15 @@ import re
 from collections import Counter
 from typing import Literal, NamedTuple
 
+from spa_jupyter.model.errors import SpaError
 from spa_jupyter.model.failures import CheckpointData, GroupData, GroupKind, InputRecord
+from spa_jupyter.model.fixing import FixData, TrialData
 from spa_jupyter.model.ignoring import IgnoredData, Loss
+from spa_jupyter.model.masking import Masker
 from spa_jupyter.model.options import NO_LIMIT
 from spa_jupyter.model.runs import RunData, Status
 from spa_jupyter.model.stepping import ActionResult, StepperData, StopKind, Transformation
+from spa_jupyter.model.values import Preview, Raised
 
 # Controls drive a terminal, direction marks reorder what is read, and JSON rejects surrogates.
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -26,7 +30,7 @@ class Headline(NamedTuple):
     subject: str
     middle: str
     record: str = ""
-    tone: Literal["failure", "hit", "plain"] = "plain"
+    tone: Literal["failure", "hit", "success", "plain"] = "plain"
 
     def __str__(self) -> str:
         return self.subject + self.middle + self.record
@@ -182,7 +186,16 @@ def exceeded(run: RunData) -> Loss | None:
     return over[-1] if over and run.status is Status.FAILED else None
 
 
+def is_resolved(run: RunData) -> bool:
+    """Whether a resume has put the run's failures behind it."""
+    going_well = run.status in (Status.RUNNING, Status.SUCCEEDED)
+    return bool(run.outcomes) and run.fix is None and going_well
+
+
 def run_headline(run: RunData) -> Headline:
+    if is_resolved(run):
+        verb, space, rest = clip(run.outcomes[-1].sentence, 1000).partition(" ")
+        return Headline(verb, space + rest, tone="success")
     if run.groups and run.status in (Status.FAILED, Status.RUNNING):
         return checkpoint_headline(run.groups[0], next(iter(run.groups[0].members), None))
     if loss := exceeded(run):
@@ -210,6 +223,34 @@ def _standing(run: RunData) -> str:
     parts += [hit_count(run.hits)] if run.hits else []
     parts += [counted(len(run.findings), "finding")] if run.findings else []
     return ", ".join([*parts, duration(run.seconds)])
+
+
+def fix_standing(action: str | None, fix: FixData) -> str:
+    name = one_line(action or "the action", 60)
+    if fix.paused:
+        return f"The cell is paused at {name}, and goes on from there after a resume."
+    return f"A resume finishes {name} and gives its value. The rest of the cell will not run."
+
+
+def trial_count(trial: TrialData) -> str:
+    good = counted(len(trial.changed) + trial.unchanged, "good record")
+    return (
+        f"{len(trial.cured):,} cured, {len(trial.still_failing):,} still failing; "
+        f"{len(trial.changed):,} of {good} changed."
+    )
+
+
+def result_line(result: Preview | Raised, width: int) -> str:
+    if isinstance(result, Raised):
+        return error_line(result.error_type, result.message, width)
+    return one_line(result.text, width)
+
+
+def failure_of_command(error: Exception, masker: Masker) -> str:
+    message = masker.text(str(error))
+    if isinstance(error, SpaError):
+        return message
+    return f"That failed. {error_line(type(error).__name__, message, 300)}"
 
 
 def call(transformation: Transformation) -> str:

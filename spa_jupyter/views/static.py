@@ -15,7 +15,9 @@ from spa_jupyter.model.ignoring import IgnoredData
 from spa_jupyter.model.runs import RunData
 from spa_jupyter.model.stepping import StepperData
 from spa_jupyter.views import phrases, text
+from spa_jupyter.views.diffs import diff_lines
 from spa_jupyter.views.highlighting import excerpt
+from spa_jupyter.views.lookalikes import distinctions
 from spa_jupyter.views.windows import member_table, window_table
 
 
@@ -72,7 +74,7 @@ def run_marker(run: RunData) -> str:
 
 def load_templates() -> None:
     """Compile those that a first failure needs."""
-    for template in ("copy.html", "run.html", "parts.html", "line.html"):
+    for template in ("copy.html", "run.html", "parts.html", "fixes.html", "line.html"):
         _environment().get_template(template)
 
 
@@ -97,6 +99,8 @@ def _environment() -> jinja2.Environment:
     environment.globals.update(
         enumerate=enumerate,
         phrases=phrases,
+        diff_lines=diff_lines,
+        distinctions=distinctions,
         excerpt=excerpt,
         member_table=member_table,
         window_table=window_table,

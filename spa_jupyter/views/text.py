@@ -4,12 +4,15 @@ import unicodedata
 from collections.abc import Container, Iterator, Sequence
 
 from spa_jupyter.model.failures import CheckpointData, GroupData, GroupKind, Place
+from spa_jupyter.model.fixing import Change
 from spa_jupyter.model.ignoring import IgnoredData
 from spa_jupyter.model.runs import RunData, Status
 from spa_jupyter.model.stepping import StepperData
 from spa_jupyter.model.values import Value
 from spa_jupyter.views import phrases
+from spa_jupyter.views.diffs import diff_lines
 from spa_jupyter.views.highlighting import excerpt
+from spa_jupyter.views.lookalikes import distinctions
 from spa_jupyter.views.phrases import clip, counted, one_line
 from spa_jupyter.views.windows import window_table
 
@@ -17,6 +20,7 @@ _WIDTH = 120
 _MOST_LISTED = 10
 _MOST_LOCALS = 20
 _MOST_RECORDS = 21
+_MOST_DIFF_LINES = 60
 
 
 def headline(run: RunData) -> str:
@@ -30,9 +34,13 @@ def headline(run: RunData) -> str:
 def run_text(run: RunData) -> str:
     """The headline, every group in a line, and the first checkpoint in full."""
     sections = [headline(run)]
-    if run.groups:
+    if phrases.is_resolved(run):
+        sections += _diffs("Applied to", run.outcomes[-1].changes)
+        sections += [_group_list("Before the resume", run.groups)] if run.groups else []
+    elif run.groups:
         sections.append(_group_list(phrases.run_count(run), run.groups))
         sections += _first_checkpoint(run.groups[0])
+    sections += _fix_sections(run)
     if run.hits:
         sections.append(_group_list(phrases.capitalised(phrases.hit_count(run.hits)), run.hits))
         sections += [] if run.groups else _details(run.hits[0])
@@ -86,18 +94,41 @@ def checkpoint_text(group: GroupData, member: CheckpointData) -> str:
     return "\n\n".join([sentence, *_checkpoint_sections(group, member)])
 
 
+def _fix_sections(run: RunData) -> Iterator[str]:
+    """The resumes that the headline does not speak of, and what the next one would apply."""
+    earlier = run.outcomes[:-1] if phrases.is_resolved(run) else run.outcomes
+    for outcome in earlier[-_MOST_LISTED:]:
+        yield f"Earlier: {clip(outcome.sentence, 1000)}"
+        yield from _diffs("Applied to", outcome.changes)
+    if fix := run.fix:
+        yield from _diffs("A resume would change", fix.changes)
+        yield from (clip(note, 1000) for note in fix.notes)
+        if fix.trial:
+            yield f"Tried: {clip(fix.trial.sentence, 1000)}"
+
+
+def _diffs(title: str, changes: Sequence[Change]) -> Iterator[str]:
+    for change in changes[:_MOST_LISTED]:
+        lines = [f"  {line.text}" for line in diff_lines(change)]
+        shown = [*lines[:_MOST_DIFF_LINES], *_more(len(lines) - _MOST_DIFF_LINES, "more line")]
+        yield "\n".join([f"{title} {one_line(change.name, _WIDTH)}:", *shown])
+    yield from _more(len(changes) - _MOST_LISTED, "more change")
+
+
 def _losses_and_causes(ignored: IgnoredData) -> str:
     causes = [_group_list("Ignored, by cause", ignored.groups)] if ignored.groups else []
     return "\n".join([*phrases.loss_sentences(ignored), *causes])
 
 
 def _group_list(title: str, groups: Sequence[GroupData]) -> str:
-    listed = [f"  {_group_line(group)}" for group in groups[:_MOST_LISTED]]
+    apart = distinctions(groups[:_MOST_LISTED])
+    listed = [f"  {_group_line(group, apart.get(group.id))}" for group in groups[:_MOST_LISTED]]
     return "\n".join([f"{title}:", *listed, *_more(len(groups) - _MOST_LISTED, "more group")])
 
 
-def _group_line(group: GroupData) -> str:
+def _group_line(group: GroupData, distinction: str | None = None) -> str:
     where = f" in {one_line(group.where, _WIDTH)}" if group.where else ""
+    where += f" ({distinction})" if distinction else ""
     what = phrases.error_line(group.error_type, group.message, _WIDTH)
     if phrases.is_hit(group):
         what = f"{one_line(group.error_type, 80)} {phrases.condition(group)}".rstrip()

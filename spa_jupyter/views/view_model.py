@@ -8,10 +8,12 @@ from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 
 from spa_jupyter.model.failures import CheckpointData, GroupData, GroupKind, LinkedError, Place
+from spa_jupyter.model.masking import MASK
 from spa_jupyter.model.runs import Activity, RunData
 from spa_jupyter.model.values import Preview, Value
 from spa_jupyter.views import phrases
 from spa_jupyter.views.highlighting import Line, highlight
+from spa_jupyter.views.lookalikes import distinctions
 from spa_jupyter.views.loss_bars import loss_bars
 from spa_jupyter.views.phrases import clip, one_line, printable
 from spa_jupyter.views.static import run_marker
@@ -70,6 +72,8 @@ def _lists(run: RunData) -> dict[str, tuple[GroupData, ...]]:
 
 
 def group_list(run: RunData) -> list[Json]:
+    lists = {name: groups[:_MOST_GROUPS] for name, groups in _lists(run).items()}
+    apart = {name: distinctions(groups) for name, groups in lists.items()}
     return [
         {
             "id": group.id,
@@ -77,10 +81,11 @@ def group_list(run: RunData) -> list[Json]:
             "errorType": one_line(group.error_type, 80),
             "message": one_line(phrases.condition(group) if name == "hits" else group.message, 160),
             "where": one_line(group.where, 120),
+            "distinction": apart[name].get(group.id),
             "count": phrases.group_count(group),
         }
-        for name, groups in _lists(run).items()
-        for group in groups[:_MOST_GROUPS]
+        for name, groups in lists.items()
+        for group in groups
     ]
 
 
@@ -144,12 +149,19 @@ def member_view(group: GroupData, member: CheckpointData) -> Json:
             }
             for row in table.rows
         ],
+        "verbatim": bool(member.record and _is_verbatim(member.record)),
         "locatable": member.locatable,
         "location": member.location and phrases.location(member.location),
         "incomplete": member.incomplete,
         "replayable": member.replayable,
         "remark": phrases.PLAIN_IGNORE if phrases.holds_only_record(group, member) else None,
     }
+
+
+def _is_verbatim(record: Value) -> bool:
+    """Whether its text can start a substitute, which must not inherit a mask or a cut."""
+    text = record.preview.text
+    return not (record.missing or MASK in text or "…" in text) and printable(text) == text
 
 
 def place_view(place: Place) -> Json:

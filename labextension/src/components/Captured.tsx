@@ -23,6 +23,7 @@ export function Captured({ group, member }: { group: GroupView; member: MemberVi
         </Remark>
       )}
       <Frames
+        group={group.id}
         stack={group.stack}
         locals={member.remark ? null : member.locals}
         focus={group.focus}

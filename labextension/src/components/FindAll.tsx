@@ -1,7 +1,7 @@
-import { useContext, useLayoutEffect, useRef, useState } from "preact/hooks";
+import { useContext, useState } from "preact/hooks";
 import { KernelContext } from "../host";
 import { Button } from "./Button";
-import { Icon } from "./Icon";
+import { Consent } from "./Consent";
 
 const WARNING =
   "Find all calls your foreach function again on every record, so whatever it writes or sends " +
@@ -26,27 +26,14 @@ export function FindAll({ repeatsSideEffects }: { repeatsSideEffects: boolean })
       >
         Find all
       </Button>
-      {asking && <Consent onAgree={start} onCancel={() => setAsking(false)} />}
+      {asking && (
+        <Consent
+          warning={WARNING}
+          action="Run it again"
+          onAgree={start}
+          onCancel={() => setAsking(false)}
+        />
+      )}
     </>
-  );
-}
-
-function Consent({ onAgree, onCancel }: { onAgree: () => void; onCancel: () => void }) {
-  const box = useRef<HTMLDivElement>(null);
-  // Cancel takes the focus, so that a second Enter repeats nothing.
-  useLayoutEffect(() => box.current?.querySelector("button")?.focus(), []);
-  return (
-    <div
-      ref={box}
-      class="spa-consent"
-      role="alertdialog"
-      aria-label={WARNING}
-      onKeyDown={(event) => event.key === "Escape" && onCancel()}
-    >
-      <Icon name="warning" />
-      <span class="spa-grow">{WARNING}</span>
-      <Button onClick={onCancel}>Cancel</Button>
-      <Button onClick={onAgree}>Run it again</Button>
-    </div>
   );
 }

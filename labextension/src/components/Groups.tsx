@@ -78,6 +78,9 @@ function optionOf(group: GroupSummary) {
         <strong>{group.errorType}</strong>
         <span class="spa-note spa-cut spa-group-message">{group.message}</span>
         <span class="spa-cut spa-group-where">{group.where}</span>
+        {group.distinction && (
+          <span class="spa-note spa-cut spa-group-distinction">{group.distinction}</span>
+        )}
         <span class="spa-count">{group.count}</span>
       </>
     ),

@@ -2,24 +2,32 @@ import type { ComponentChildren } from "preact";
 import type { RunView } from "../view";
 import { Icon } from "./Icon";
 
-export function Headline({ run, children }: { run: RunView; children?: ComponentChildren }) {
+const ICONS = { failure: "error", hit: "point", success: "done", plain: "hint" } as const;
+const WHILE_RUNNING = {
+  failure: "Spark is still running, and a retry may cure this.",
+  hit: "Spark is still running.",
+  success: "The cell is going on.",
+  plain: "",
+};
+
+interface Props {
+  run: RunView;
+  resuming: boolean;
+  children?: ComponentChildren;
+}
+
+export function Headline({ run, resuming, children }: Props) {
   const { subject, middle, record, tone } = run.headline;
   const running = run.status === "running";
   return (
     <div class="spa-headline" data-tone={tone}>
-      {running ? (
-        <Icon name="busy" />
-      ) : (
-        subject && <Icon name={tone === "hit" ? "point" : "error"} />
-      )}
+      {running ? <Icon name="busy" /> : subject && <Icon name={ICONS[tone]} />}
       <div role="status">
         {subject && <strong>{subject}</strong>}
         {middle}
         {record && <code>{record}</code>}
         {subject && running && (
-          <div class="spa-note">
-            Spark is still running{tone === "failure" && ", and a retry may cure this"}.
-          </div>
+          <div class="spa-note">{resuming ? "Resuming…" : WHILE_RUNNING[tone]}</div>
         )}
       </div>
       {children}

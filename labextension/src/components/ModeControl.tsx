@@ -1,5 +1,6 @@
 import { useContext, useLayoutEffect, useState } from "preact/hooks";
 import { KernelContext } from "../host";
+import { percentage } from "../percentage";
 import type { FailureMode } from "../view";
 
 const MODES: Record<FailureMode["mode"], string> = {
@@ -7,11 +8,6 @@ const MODES: Record<FailureMode["mode"], string> = {
   ignore: "Ignore: drop it",
   "ignore-and-debug": "Ignore and debug: drop it, keep a checkpoint",
 };
-
-function percentage(text: string): number | null {
-  const value = /^\s*(\d+\.?\d*|\.\d+)(e-\d+)?\s*%?\s*$/.test(text) && Number.parseFloat(text);
-  return value !== false && value <= 100 ? value : null;
-}
 
 export function ModeControl({ confirmed }: { confirmed: FailureMode }) {
   const kernel = useContext(KernelContext);

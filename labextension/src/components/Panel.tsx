@@ -1,14 +1,20 @@
 import { useMemo, useRef, useState } from "preact/hooks";
-import { KernelContext, type Select, type Send } from "../host";
+import { useEditors, useLookingAgain } from "../editing";
+import { type Ask, KernelContext, type Select, type Send } from "../host";
 import { containKeys, useFocusRescue } from "../keyboard";
 import type { PanelView } from "../view";
 import { ActivityBar } from "./ActivityBar";
 import { Checkpoint } from "./Checkpoint";
 import { Findings } from "./Findings";
+import { CodeEditor } from "./fixing/CodeEditor";
+import { Edits } from "./fixing/Edits";
+import { Fixing } from "./fixing/Fixing";
+import { EarlierOutcomes, LatestOutcome } from "./fixing/Outcomes";
 import { Groups } from "./Groups";
 import { Headline } from "./Headline";
 import { NextRun, nextRunSummary } from "./NextRun";
 import { Progress } from "./Progress";
+import { Section } from "./Section";
 import { Steady } from "./Steady";
 
 interface Props {
@@ -16,24 +22,50 @@ interface Props {
   select: Select;
   /** Left out by a host that has no kernel. */
   send?: Send;
+  ask?: Ask;
 }
 
-export function Panel({ view, select, send }: Props) {
-  const { run, groups, group, member } = view;
+export function Panel({ view, select, send, ask }: Props) {
+  const { run, groups, group, member, fix, outcomes, work } = view;
   const root = useRef<HTMLElement>(null);
   useFocusRescue(root);
   const [unfolded, setUnfolded] = useState(false);
-  const busy = run.activity?.busy ?? false;
+  const { editors, edit, close } = useEditors(fix !== null);
+  useLookingAgain(root, fix ? send : undefined);
+  const busy = Boolean(run.activity?.busy || work.activity?.busy);
   const { gutter } = run;
   const running = run.status === "running";
   const kernel = useMemo(
-    () => (send ? { send, busy, running, gutter } : null),
-    [send, busy, running, gutter],
+    () => (send && ask ? { send, ask, edit, busy, running, gutter } : null),
+    [send, ask, edit, busy, running, gutter],
   );
   // A run with nothing to show keeps to one line, until its settings are asked for.
-  const empty = groups.length + run.findings.length + run.losses.length === 0 && !run.activity;
+  const news = groups.length + run.findings.length + run.losses.length + outcomes.length;
+  const empty = news === 0 && !run.activity && !fix;
   const quiet = empty && !unfolded;
   const settings = send && empty && (nextRunSummary(run) || (unfolded && "Hide"));
+  const resolved = run.headline.tone === "success" ? outcomes.at(-1) : undefined;
+  const has = (name: string) => groups.some(({ list }) => list === name);
+  const met = [
+    has("failures") && "the failure before the resume",
+    has("ignored") && run.ignoredTally,
+    has("hits") && run.hitTally,
+  ]
+    .filter(Boolean)
+    .join("; ");
+  const progress = (running || busy) && !work.resuming && <Progress stages={run.stages} />;
+  const records = (
+    <>
+      <Steady on={[run, groups, group]}>
+        <Groups run={run} groups={groups} chosen={group?.id ?? null} select={select} />
+      </Steady>
+      <ActivityBar activity={run.activity} onStop={send && (() => send("stop", {}))} />
+      {!resolved && progress}
+      {group && member && (
+        <Checkpoint key={group.id} group={group} member={member} parts={view} select={select} />
+      )}
+    </>
+  );
   return (
     <KernelContext.Provider value={kernel}>
       <section
@@ -45,7 +77,7 @@ export function Panel({ view, select, send }: Props) {
         tabIndex={-1}
         onKeyDown={containKeys}
       >
-        <Headline run={run}>
+        <Headline run={run} resuming={work.resuming}>
           {settings && (
             <button
               type="button"
@@ -58,14 +90,37 @@ export function Panel({ view, select, send }: Props) {
             </button>
           )}
         </Headline>
-        <Steady on={[run, groups, group]}>
-          <Groups run={run} groups={groups} chosen={group?.id ?? null} select={select} />
-        </Steady>
-        <ActivityBar activity={run.activity} onStop={send && (() => send("stop", {}))} />
-        {(running || busy) && <Progress stages={run.stages} />}
-        {group && member && (
-          <Checkpoint key={group.id} group={group} member={member} parts={view} select={select} />
+        {resolved ? (
+          <>
+            {progress}
+            <LatestOutcome outcome={resolved} work={work} />
+            {groups.length > 0 && (
+              <Section title="What the run met" note={met} folded>
+                {records}
+              </Section>
+            )}
+          </>
+        ) : (
+          records
         )}
+        <Steady on={[fix, work, run, member, outcomes, resolved, editors]}>
+          {fix && (
+            <Fixing
+              fix={fix}
+              work={work}
+              stages={run.stages}
+              member={member}
+              editing={editors.size > 0}
+            >
+              {[...editors].map(([key, target]) => (
+                <CodeEditor key={key} target={target} onDone={() => close(key)} />
+              ))}
+            </Fixing>
+          )}
+          {!fix && !resolved && <Edits edits={work.edits} />}
+          {!fix && <ActivityBar activity={work.resuming ? null : work.activity} />}
+          <EarlierOutcomes outcomes={resolved ? outcomes.slice(0, -1) : outcomes} />
+        </Steady>
         <Findings findings={run.findings} />
         {!quiet && (
           <Steady on={[run]}>

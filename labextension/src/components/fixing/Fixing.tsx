@@ -1,0 +1,161 @@
+import type { ComponentChildren } from "preact";
+import { useContext, useState } from "preact/hooks";
+import type { Fix, Scope, Work } from "../../fix";
+import { KernelContext } from "../../host";
+import { percentage } from "../../percentage";
+import type { MemberView, Stage } from "../../view";
+import { ActivityBar } from "../ActivityBar";
+import { Button } from "../Button";
+import { Consent } from "../Consent";
+import { Progress } from "../Progress";
+import { Remark } from "../Remark";
+import { Diffs } from "./Diffs";
+import { Edits } from "./Edits";
+import { OverrideControls, Overrides } from "./Overrides";
+import { TrialReport } from "./TrialReport";
+
+const SCOPES: Record<Scope, string> = {
+  failed: "failed and unstarted partitions",
+  persisted: "from the last persisted dataset",
+  all: "the whole action",
+};
+
+interface Props {
+  fix: Fix;
+  work: Work;
+  stages: Stage[];
+  member: MemberView | null;
+  /** Whether an editor is open, whose text a trial or a resume would not use. */
+  editing: boolean;
+  /** The editors. */
+  children: ComponentChildren;
+}
+
+/** From an edit to the resume, in the order in which the user goes. */
+export function Fixing({ fix, work, stages, member, editing, children }: Props) {
+  const kernel = useContext(KernelContext);
+  const [scope, setScope] = useState<Scope>("failed");
+  const [ignoring, setIgnoring] = useState(false);
+  const [typed, setTyped] = useState("1");
+  const [discarding, setDiscarding] = useState(false);
+  const ignore = ignoring ? percentage(typed) : null;
+  const invalid = ignoring && ignore === null;
+  const waiting = kernel?.busy || kernel?.running;
+  const resume = (scope: Scope) => {
+    if (invalid || editing) return;
+    setScope(scope);
+    kernel?.send("resume", { scope, ignore });
+  };
+  const discard = () => {
+    setDiscarding(false);
+    kernel?.send("discard", {});
+  };
+  const overridden = fix.overrides.some(({ checkpoint }) => checkpoint === member?.id);
+  const loss = `Spark's finished work is freed${fix.paused ? ", and the paused cell ends" : ""}.`;
+  return (
+    <div class="spa-fixing" role="group" aria-label="Fix and resume">
+      <div class="spa-section-bar spa-fixed-bar">
+        <span class="spa-title">Fix and resume</span>
+        <span class="spa-note">{fix.standing}</span>
+      </div>
+      {children}
+      {fix.changes.length === 0 && !editing && (
+        <div class="spa-empty">
+          No code has changed. Press Edit on a frame, redefine it in another cell, or save its
+          module.
+        </div>
+      )}
+      <Diffs changes={fix.changes} />
+      {fix.unlistedChanges > 0 && (
+        <div class="spa-empty">Changes not listed: {fix.unlistedChanges}</div>
+      )}
+      <Edits edits={work.edits} />
+      {fix.notes.map((note) => (
+        <Remark key={note} icon="warning" label="About the changes">
+          {note}
+        </Remark>
+      ))}
+      {fix.trial && !editing && <TrialReport trial={fix.trial} onRerun={() => resume("all")} />}
+      <Overrides overrides={fix.overrides} />
+      {member && !overridden && <OverrideControls key={member.id} member={member} />}
+      {kernel && (
+        <div class="spa-bar spa-resume">
+          <Button
+            icon="trial"
+            title="Run the old and the new code on the captured records, in this kernel; side effects repeat"
+            disabled={waiting || editing}
+            onClick={() => kernel.send("try_fix", {})}
+          >
+            Try it
+          </Button>
+          <Button
+            primary
+            icon="play"
+            title={editing ? "Apply or cancel the edit first" : "Finish the action on Spark"}
+            disabled={waiting || editing || invalid}
+            onClick={() => resume(scope)}
+          >
+            Resume
+          </Button>
+          <select
+            class="spa-field"
+            aria-label="What runs again"
+            value={scope}
+            onChange={(event) => setScope(event.currentTarget.value as Scope)}
+          >
+            {Object.entries(SCOPES).map(([value, text]) => (
+              <option key={value} value={value}>
+                {text}
+              </option>
+            ))}
+          </select>
+          <span class="spa-ignoring">
+            <label>
+              <input type="checkbox" checked={ignoring} onChange={() => setIgnoring(!ignoring)} />
+              ignoring up to
+            </label>
+            <input
+              class="spa-field"
+              inputMode="decimal"
+              aria-label="Percent to ignore"
+              aria-invalid={invalid}
+              value={typed}
+              onInput={(event) => {
+                setTyped(event.currentTarget.value);
+                setIgnoring(true);
+              }}
+            />
+            %
+          </span>
+          {invalid && (
+            <span class="spa-bad" role="alert">
+              Give a number from 0 to 100.
+            </span>
+          )}
+          <span class="spa-toolbar-end">
+            <Button
+              title="Give up the failed action"
+              disabled={waiting}
+              onClick={() => setDiscarding(true)}
+            >
+              Discard
+            </Button>
+          </span>
+          {discarding && (
+            <Consent
+              warning={`${loss} The action cannot be resumed after that.`}
+              action="Discard it"
+              onAgree={discard}
+              onCancel={() => setDiscarding(false)}
+            />
+          )}
+        </div>
+      )}
+      <ActivityBar
+        activity={work.activity}
+        onStop={work.resuming ? () => kernel?.send("stop_resuming", {}) : undefined}
+      />
+      {work.resuming && <Progress stages={stages} />}
+    </div>
+  );
+}

@@ -1,0 +1,60 @@
+/** The JSON that `spa_jupyter/views/fix_view.py` writes. All its text is to be shown as text. */
+import type { Activity, ValueNode } from "./view";
+
+export interface FixParts {
+  /** Null unless an action can be resumed. */
+  fix: Fix | null;
+  /** Oldest first. */
+  outcomes: Outcome[];
+  work: Work;
+}
+
+export interface Fix {
+  /** Whether the cell will go on, as a sentence. */
+  standing: string;
+  paused: boolean;
+  changes: Change[];
+  unlistedChanges: number;
+  notes: string[];
+  trial: Trial | null;
+  overrides: Override[];
+}
+
+export interface Change {
+  name: string;
+  lines: [kind: "added" | "removed" | "same" | "gap", text: string][];
+}
+
+export interface Trial {
+  sentence: string;
+  notes: string[];
+  cured: TriedList;
+  stillFailing: TriedList;
+  changed: TriedList;
+}
+
+export interface TriedList {
+  count: number;
+  rows: { position: string; record: string; before: string; after: string; fails: boolean }[];
+}
+
+export interface Override {
+  checkpoint: string;
+  position: string;
+  /** Null for a record that is skipped. */
+  replacement: string | null;
+}
+
+export interface Outcome {
+  sentence: string;
+  changes: Change[];
+}
+
+export interface Work {
+  activity: Activity | null;
+  resuming: boolean;
+  edits: { function: string; home: string }[];
+  result: ValueNode | null;
+}
+
+export type Scope = "failed" | "persisted" | "all";
