@@ -1,214 +1,28 @@
-"""A real JupyterLab on loopback, and a browser to drive it."""
-
-import json
-import os
-import secrets
-import shutil
-import socket
-import subprocess
 import sys
-import time
-import urllib.request
-from dataclasses import dataclass
 from pathlib import Path
 
-import nbformat
 import pytest
-from playwright.sync_api import expect, sync_playwright
 
-# Generous, because a cell may start Spark on a busy machine. No test passes by waiting.
-PATIENCE_SECONDS = 180
+# The benchmarks are not installed, and importlib's import mode puts no folder on the path.
+sys.path.append(str(Path(__file__).parents[2]))
 
-SETTINGS = {
-    "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
-    # Cells off the screen stay in the page, where tests can find them.
-    "notebook-extension/tracker": {"windowingMode": "none"},
-}
-
-
-@dataclass(frozen=True)
-class Lab:
-    url: str
-    token: str
-    root: Path
-
-    def request(self, path, method="GET"):
-        headers = {"Authorization": f"token {self.token}"}
-        request = urllib.request.Request(f"{self.url}/{path}", headers=headers, method=method)
-        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        with direct.open(request, timeout=PATIENCE_SECONDS) as response:
-            return json.loads(response.read() or "null")
-
-
-class Notebook:
-    """An open notebook. Cells are numbered from 0."""
-
-    def __init__(self, page, path):
-        self.page = page
-        self.path = path
-
-    def cell(self, number):
-        return self.page.locator(".jp-Notebook .jp-Cell").nth(number)
-
-    def output(self, number):
-        return self.cell(number).locator(".jp-OutputArea")
-
-    def panel(self, number):
-        return self.cell(number).get_by_role("region", name="Spa debugger")
-
-    def start(self, number):
-        """Run a cell, and return while it runs."""
-        self.page.evaluate(
-            """number => {
-                jupyterapp.shell.currentWidget.content.activeCellIndex = number;
-                jupyterapp.commands.execute("notebook:run-cell");
-            }""",
-            number,
-        )
-
-    def run(self, number):
-        """Run a cell to its end, or to its error."""
-        prompt = self.cell(number).locator(".jp-InputPrompt")
-        before = prompt.text_content()
-        self.start(number)
-        self.page.wait_for_function(
-            r"([prompt, before]) => /\d/.test(prompt.textContent) && prompt.textContent != before",
-            arg=[prompt.element_handle(), before],
-        )
-        self.wait_for_idle()
-
-    def wait_for_idle(self):
-        self.page.wait_for_function(
-            """() => window.jupyterapp?.shell.currentWidget?.sessionContext
-                ?.kernelDisplayStatus == "idle" """
-        )
-
-    def command(self, name, **arguments):
-        self.page.evaluate(
-            "async ([name, args]) => { await jupyterapp.commands.execute(name, args); }",
-            [name, arguments],
-        )
-
-    def set_theme(self, name):
-        """`name` is "Light" or "Dark"."""
-        self.command("apputils:change-theme", theme=f"JupyterLab {name}")
-        expect(self.page.locator("body")).to_have_attribute(
-            "data-jp-theme-name", f"JupyterLab {name}"
-        )
-        expect(self.page.locator("#jupyterlab-splash")).to_have_count(0)
-
-    def save(self):
-        self.page.evaluate("() => jupyterapp.shell.currentWidget.context.save()")
-        return nbformat.read(self.path, as_version=4)
-
-
-def isolated_environment(home):
-    for plugin, values in SETTINGS.items():
-        file = home / "settings" / "@jupyterlab" / f"{plugin}.jupyterlab-settings"
-        file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_text(json.dumps(values))
-    kernel = home / "data" / "kernels" / "tested" / "kernel.json"
-    kernel.parent.mkdir(parents=True)
-    argv = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
-    kernel.write_text(json.dumps({"argv": argv, "display_name": "Python 3", "language": "python"}))
-    return {
-        **os.environ,
-        "JUPYTER_CONFIG_DIR": str(home / "config"),
-        "JUPYTER_DATA_DIR": str(home / "data"),
-        "JUPYTER_RUNTIME_DIR": str(home / "runtime"),
-        "JUPYTERLAB_SETTINGS_DIR": str(home / "settings"),
-        "JUPYTERLAB_WORKSPACES_DIR": str(home / "workspaces"),
-        "IPYTHONDIR": str(home / "ipython"),
-        "SPA_HOME": str(home / "spa"),
-        "PYSPARK_PYTHON": sys.executable,
-        "SPARK_LOCAL_IP": "127.0.0.1",
-    }
+from benchmarks.lab import notebook_opener, running_browser, running_lab
 
 
 @pytest.fixture(scope="session")
 def lab(tmp_path_factory):
-    home = tmp_path_factory.mktemp("jupyter")
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    lab = Lab(f"http://127.0.0.1:{port}", secrets.token_hex(), tmp_path_factory.mktemp("notebooks"))
-    options = [
-        "--no-browser",
-        "--allow-root",
-        "--ip=127.0.0.1",
-        f"--port={port}",
-        "--ServerApp.port_retries=0",
-        f"--ServerApp.root_dir={lab.root}",
-        f"--IdentityProvider.token={lab.token}",
-        "--LabApp.expose_app_in_browser=True",
-        "--LabApp.extension_manager=readonly",
-    ]
-    log = home / "server.log"
-    with log.open("w") as sink:
-        server = subprocess.Popen(
-            [sys.executable, "-m", "jupyterlab", *options],
-            env=isolated_environment(home),
-            stdout=sink,
-            stderr=sink,
-        )
-    try:
-        deadline = time.monotonic() + PATIENCE_SECONDS
-        while True:
-            try:
-                lab.request("api/status")
-                break
-            except OSError:
-                assert server.poll() is None and time.monotonic() < deadline, log.read_text()
-                time.sleep(0.2)
+    with running_lab(tmp_path_factory.mktemp("lab")) as lab:
         yield lab
-    finally:
-        server.terminate()
-        server.wait(PATIENCE_SECONDS)
 
 
 @pytest.fixture(scope="module")
 def browser():
     # Not for the session: Playwright keeps an event loop running, which other tests would meet.
-    installed = map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))
-    expect.set_options(timeout=PATIENCE_SECONDS * 1000 / 3)
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(
-            executable_path=next(filter(None, installed), None),
-            args=[
-                "--disable-background-networking",
-                "--no-proxy-server",
-                "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-            ],
-        )
+    with running_browser() as browser:
         yield browser
-        browser.close()
 
 
 @pytest.fixture
 def open_notebook(lab, browser):
-    """Opens a notebook made of the given cells: sources, or nbformat cells with outputs."""
-    context = browser.new_context(viewport={"width": 1280, "height": 1400})
-    context.set_default_timeout(PATIENCE_SECONDS * 1000)
-    addresses = []
-    context.on("request", lambda request: addresses.append(request.url))
-
-    def open_notebook(*cells):
-        name = f"notebook-{secrets.token_hex(4)}"
-        path = lab.root / f"{name}.ipynb"
-        content = nbformat.v4.new_notebook(
-            cells=[nbformat.v4.new_code_cell(c) if isinstance(c, str) else c for c in cells],
-            metadata={"kernelspec": {"name": "tested", "display_name": "Python 3"}},
-        )
-        nbformat.write(content, path)
-        page = context.new_page()
-        page.goto(f"{lab.url}/lab/workspaces/{name}/tree/{path.name}?token={lab.token}")
-        notebook = Notebook(page, path)
-        notebook.wait_for_idle()
-        expect(page.locator("#jupyterlab-splash")).to_have_count(0)
-        page.evaluate("() => jupyterapp.shell.collapseLeft()")
-        return notebook
-
-    yield open_notebook
-    context.close()
-    for session in lab.request("api/sessions"):
-        lab.request(f"api/sessions/{session['id']}", "DELETE")
-    assert [url for url in addresses if not url.startswith((lab.url, "blob:", "data:"))] == []
+    with notebook_opener(lab, browser) as open_notebook:
+        yield open_notebook
