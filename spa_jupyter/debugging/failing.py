@@ -11,7 +11,7 @@ from spa_jupyter.debugging.session import Running, Session
 from spa_jupyter.executor.capture import Capture
 from spa_jupyter.executor.chains import calls_of
 from spa_jupyter.executor.paths import is_library
-from spa_jupyter.executor.sealing import SEAL, unseal_all
+from spa_jupyter.executor.sealing import unseal_all
 from spa_jupyter.executor.wire import Sealed, WireCheckpoint
 from spa_jupyter.model.failures import Finding
 from spa_jupyter.model.faults import contained
@@ -79,7 +79,7 @@ class Failing:
     def _in_jvm(self, error: BaseException) -> Captured:
         wire = Capture(self.trail.orders, None, None).of_stack([], None)
         wire["error_type"], message = errors.jvm_cause(error)
-        wire["message"] = SEAL.sub("", message)[:2000]
+        wire["message"] = errors.without_seals(message)[:2000]
         named = f"{wire['error_type']} {self.trail.job.action}"
         wire["signature"] = hashlib.sha256(named.encode()).hexdigest()[:16]
         return self._add(wire)

@@ -14,7 +14,7 @@ import zlib
 from typing import Any
 
 OPENING = "[spa-sealed:"
-SEAL = re.compile(r"\n?[ |]*\[spa-sealed:([A-Za-z0-9+/=]*)\]?")
+SEAL = re.compile(r"\[spa-sealed:([A-Za-z0-9+/=]*)\]?")
 _NONCE, _TAG = 16, 32
 
 

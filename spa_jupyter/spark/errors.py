@@ -8,9 +8,10 @@ from py4j.protocol import Py4JError, Py4JJavaError
 from pyspark.errors.exceptions.captured import CapturedException
 
 from spa_jupyter.executor.chains import linked_errors
-from spa_jupyter.executor.sealing import SEAL
+from spa_jupyter.executor.sealing import OPENING
 
 _TEXT_ATTRIBUTES = ("_desc", "_stackTrace", "desc", "stackTrace")
+_SEALED = re.compile(r"^[A-Za-z0-9+/=]*\]?")
 _ERROR_CLASS = re.compile(r"\[([A-Z][A-Z0-9_.]+)\] *")
 
 
@@ -56,6 +57,13 @@ def is_task_failure(error: Any) -> bool:
     return "api.python.PythonException" in full_text(error) or "Traceback (most" in full_text(error)
 
 
+def without_seals(text: str) -> str:
+    first, *rest = text.split(OPENING)
+    return (
+        first.rstrip(" |\n") + "".join(_SEALED.sub("", part, 1) for part in rest) if rest else text
+    )
+
+
 def clean(error: BaseException, mask: Callable[[str], str], brief: str) -> None:
     """Change the error in place. Its type stays one that the same `except` clauses catch.
 
@@ -63,16 +71,24 @@ def clean(error: BaseException, mask: Callable[[str], str], brief: str) -> None:
     """
 
     def scrub(text: Any) -> Any:
-        return mask(SEAL.sub("", text)) if isinstance(text, str) else text
+        return mask(without_seals(text)) if isinstance(text, str) else text
 
     stock: Any = type(error)
-    text = scrub(str(error))
+    text: str | None = None
     link: Any = error
     while link is not None:
         state = vars(link)
-        state.update({name: scrub(state[name]) for name in _TEXT_ATTRIBUTES if name in state})
+        for name in _TEXT_ATTRIBUTES:
+            if isinstance(state.get(name), str):
+                state[name] = without_seals(state[name])
         link.args = tuple(map(scrub, link.args))
         link = state.get("_cause") or state.get("cause")
+
+    def as_text(self: Any) -> str:
+        # Masking two hundred lines takes a while, and a notebook never shows them.
+        nonlocal text
+        text = scrub(stock.__str__(self)) if text is None else text
+        return text
 
     def render(self: Any) -> list[str]:
         nonlocal text
@@ -85,7 +101,7 @@ def clean(error: BaseException, mask: Callable[[str], str], brief: str) -> None:
         found = stock.getMessageParameters(self)
         return found and {name: scrub(value) for name, value in found.items()}
 
-    members: dict[str, Any] = {"__str__": lambda self: text, "_render_traceback_": render}
+    members: dict[str, Any] = {"__str__": as_text, "_render_traceback_": render}
     if hasattr(stock, "getMessageParameters"):
         members["getMessageParameters"] = parameters
     if hasattr(stock, "getMessage"):
