@@ -1,7 +1,6 @@
 """`with spa.debug()`."""
 
 import sys
-import threading
 import warnings
 from collections import ChainMap
 from collections.abc import Callable, Iterable, Mapping
@@ -39,7 +38,7 @@ class OpenRun:
         """Also after `close` or `step_aside`, for a cell that goes on."""
         if self._aside:
             self._aside = False
-            _covering().append(self.session)
+            DEBUGGER.cover(self.session)
             return
         with contained("show the run"):
             if self._presenter:
@@ -50,7 +49,7 @@ class OpenRun:
     def step_aside(self) -> None:
         """Disarm this thread alone. The run stays open, since an action of it runs elsewhere."""
         self._aside = True
-        _covering().remove(self.session)
+        DEBUGGER.uncover(self.session)
 
     def close(self, error: BaseException | None, *, find_all: bool = False) -> None:
         DEBUGGER.close(self.session, error)
@@ -59,10 +58,6 @@ class OpenRun:
                 self.on_close.pop()()
             if self._presenter:
                 self._presenter.finish(find_all)
-
-
-def _covering() -> list[Session]:
-    return DEBUGGER._covering[threading.current_thread()]
 
 
 class _Block:

@@ -27,6 +27,7 @@ from spa_jupyter.spark.calls import Call, Kind, Submission
 from spa_jupyter.spark.channel import Channel
 from spa_jupyter.spark.hooks import routed
 from spa_jupyter.spark.job import Job
+from spa_jupyter.spark.properties import ThreadProperties
 from spa_jupyter.spark.writes import Destination, destination_of
 
 
@@ -249,10 +250,12 @@ class _Action:
     def _keep_for_resume(self, error: BaseException) -> None:
         if self._dropping.limits:
             self._free_results()
+        self._leave()
+        properties = ThreadProperties.of_this_thread()
         results, self._results = self._results, None
         reports = self._dropping.clean_reports()
         self._session.stop_at(
-            Stopped(self._call, self._trail, error, results, reports, self._destination)
+            Stopped(self._call, self._trail, error, results, reports, self._destination, properties)
         )
 
     def _free_results(self) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from itertools import count
 from typing import Any
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, ref
 
 from spa_jupyter.debugging.action import run_action
 from spa_jupyter.debugging.hits import Point, request_for
@@ -43,7 +43,9 @@ class Debugger:
         self._watch_ids = count(1)
         self._modules: Mapping[str, str] = {}
         self._open: set[object] = set()
-        self._covering: WeakKeyDictionary[threading.Thread, list[Session]] = WeakKeyDictionary()
+        self._covering: WeakKeyDictionary[threading.Thread, list[ref[Session]]] = (
+            WeakKeyDictionary()
+        )
 
     def new_session(self, options: Options) -> Session:
         return Session(options, self._watches)
@@ -53,10 +55,20 @@ class Debugger:
         with self._lock:
             self.last = session
             self._open.add(session)
-            thread = threading.current_thread()
-            self._covering[thread] = [*self._covering.get(thread, ()), session]
+            self.cover(session)
             self._install()
         session.begin()
+
+    def cover(self, session: Session) -> None:
+        """Arm this thread alone, with a run that is open."""
+        self.uncover(session)
+        with self._lock:
+            self._covering[threading.current_thread()].append(ref(session))
+
+    def uncover(self, session: Session) -> None:
+        with self._lock:
+            sessions = self._covering.setdefault(threading.current_thread(), [])
+            sessions[:] = [each for each in sessions if each() not in (None, session)]
 
     def is_open(self, session: Session) -> bool:
         return session in self._open
@@ -64,8 +76,8 @@ class Debugger:
     def close(self, session: Session, error: BaseException | None) -> None:
         with self._lock:
             self._open.discard(session)
-            for sessions in self._covering.values():
-                sessions[:] = [each for each in sessions if each is not session]
+            # Other threads stay listed, to be armed again if a paused cell goes on.
+            self.uncover(session)
             self._tidy(session)
         session.end(error)
 
@@ -76,7 +88,7 @@ class Debugger:
             self._open.add(token)
             self._install()
         try:
-            with routed(None):
+            with routed(None), stopped.properties.applied():
                 return run_action(
                     session, stopped.call, self._setting(stopped.trail.job.context), stopped
                 )
@@ -163,8 +175,8 @@ class Debugger:
             self._hooks.uninstall()
 
     def _current(self) -> Session | None:
-        sessions = self._covering.get(threading.current_thread())
-        return sessions[-1] if sessions else None
+        sessions = (each() for each in reversed(self._covering.get(threading.current_thread(), [])))
+        return next((session for session in sessions if session in self._open), None)
 
     def _run_outside_block(self, call: Call, setting: Setting) -> Any:
         session = self.new_session(Options())

@@ -121,7 +121,8 @@ class Session:
 
     def begin(self) -> None:
         """Also when a resume, or a paused cell, takes the run up again."""
-        self._started, self._seconds = time.monotonic() - (self._seconds or 0), None
+        if self._seconds is not None:
+            self._started, self._seconds = time.monotonic() - self._seconds, None
         self.status = Status.RUNNING
 
     def end(self, error: BaseException | None) -> None:

@@ -12,6 +12,7 @@ from spa_jupyter.model.fixing import Change, TrialData
 from spa_jupyter.model.options import GutterBreakpoint
 from spa_jupyter.spark.calls import Call
 from spa_jupyter.spark.job import Results
+from spa_jupyter.spark.properties import ThreadProperties
 from spa_jupyter.spark.writes import Destination
 
 
@@ -40,6 +41,7 @@ class Stopped:
     reports: list[Report]
     """Of the finished tasks that dropped nothing."""
     destination: Destination | None
+    properties: ThreadProperties
     changes: tuple[Change, ...] = ()
     notes: tuple[str, ...] = ()
     trial: TrialData | None = None

@@ -5,7 +5,7 @@ import sys
 import threading
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from types import FrameType
 from typing import Any, Protocol
 
@@ -42,22 +42,20 @@ class _Here(threading.local):
 _here = _Here()
 
 
-@contextmanager
-def routed(route: Route | None) -> Iterator[None]:
+def routed(route: Route | None) -> AbstractContextManager[None]:
     """Send this thread's submissions through `route`. With None, nothing is intercepted."""
-    before = _here.in_action, _here.route
-    _here.in_action, _here.route = True, route
-    try:
-        yield
-    finally:
-        _here.in_action, _here.route = before
+    return _for_now(True, route)
+
+
+def outside_action() -> AbstractContextManager[None]:
+    """For code that may run other cells before an intercepted action returns."""
+    return _for_now(False, None)
 
 
 @contextmanager
-def outside_action() -> Iterator[None]:
-    """For code that may run other cells before an intercepted action returns."""
+def _for_now(in_action: bool, route: Route | None) -> Iterator[None]:
     before = _here.in_action, _here.route
-    _here.in_action, _here.route = False, None
+    _here.in_action, _here.route = in_action, route
     try:
         yield
     finally:

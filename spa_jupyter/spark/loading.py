@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from pyspark import RDD, Accumulator, Broadcast, TaskContext, cloudpickle
+from pyspark import RDD, Accumulator, Broadcast, TaskContext
 
 from spa_jupyter import executor
 from spa_jupyter.executor.pipeline import Shape, Step, take_apart
@@ -21,13 +21,10 @@ _ENCODERS = ("RDD.partitionBy.<locals>.add_shuffle_key", "RDD.saveAsTextFile.<lo
 
 
 class _Unpickler(pickle.Unpickler):
-    def __init__(self, pickled: bytes, job: Job | None, shared: list[Any]) -> None:
+    def __init__(self, pickled: bytes, job: Job | None) -> None:
         super().__init__(io.BytesIO(pickled))
-        self._job, self._shared = job, shared
+        self._job = job
         self._existing: list[type] = []
-
-    def persistent_load(self, number: Any) -> Any:
-        return self._shared[number]
 
     def find_class(self, module: str, name: str) -> Any:
         found = super().find_class(SHIPPED_PACKAGE.sub(executor.__name__, module), name)
@@ -77,24 +74,7 @@ def _detached(id: int, zero: Any, param: Any) -> Accumulator[Any]:
 
 
 def load(pickled: bytes, job: Job | None) -> Any:
-    return _Unpickler(pickled, job, []).load()
-
-
-def detached_copy(value: Any) -> Any:
-    """A copy such as a worker would get."""
-    shared: list[Any] = []
-
-    class Pickler(cloudpickle.CloudPickler):  # type: ignore[misc,name-defined,unused-ignore]
-        def persistent_id(self, each: Any) -> int | None:
-            # Pickling a broadcast would attach it to the user's next job.
-            if not isinstance(each, Broadcast):
-                return None
-            shared.append(each)
-            return len(shared) - 1
-
-    buffer = io.BytesIO()
-    Pickler(buffer).dump(value)  # type: ignore[no-untyped-call,unused-ignore]
-    return _Unpickler(buffer.getvalue(), None, shared).load()
+    return _Unpickler(pickled, job).load()
 
 
 def load_command(job: Job, function: str) -> Any:

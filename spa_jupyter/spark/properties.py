@@ -1,5 +1,7 @@
 """What Spark holds for one thread: its job group, description, tags and other local properties."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -35,6 +37,15 @@ class ThreadProperties:
             session.clearTags()
             for tag in self._session_tags if same else ():
                 session.addTag(tag)
+
+    @contextmanager
+    def applied(self) -> Iterator[None]:
+        before = self.of_this_thread()
+        self.apply()
+        try:
+            yield
+        finally:
+            before.apply()
 
 
 def _session_with_tags() -> SparkSession | None:

@@ -275,6 +275,15 @@ def test_a_fix_that_cannot_be_pickled_is_refused_and_changes_nothing(notebook):
     assert (run.resume(), notebook.tasks()) == (TOTAL, ["r7"])
 
 
+def test_a_resume_runs_in_the_failed_actions_job_group(notebook, sc):
+    sc.setLocalProperty("spark.jobGroup.id", "nightly")
+    run = notebook.fail("lines.map(parse).sum()")
+    sc.setLocalProperty("spark.jobGroup.id", None)
+    run.resume(ignore=5)
+    assert len(sc.statusTracker().getJobIdsForGroup("nightly")) == 2
+    assert sc.getLocalProperty("spark.jobGroup.id") is None
+
+
 def test_discard_frees_what_the_run_holds(notebook, sc):
     held = lambda: set(sc._jsc.getPersistentRDDs())
     before = held()
