@@ -207,7 +207,9 @@ def _require_spark(session: Session) -> None:
 def _is_same_function(one: Place, other: Place) -> bool:
     if one.function == "<lambda>":
         return one == other
-    return (one.function, one.file) == (other.function, other.file)
+    # Once a resume has run an edit, its frames are in "cell 4 (edited)".
+    is_edit_of = other.label.startswith(f"{one.label} (")
+    return one.function == other.function and (one.file == other.file or is_edit_of)
 
 
 def _literal(text: str) -> object:
