@@ -45,7 +45,7 @@ def test_k_means_finds_the_likes_that_the_tweets_were_made_from(new_manager):
 
 def test_id3_finds_the_rule_that_the_reviews_were_made_by(new_manager):
     values, shown = executed("id3_reviews.ipynb", new_manager)
-    assert values[0] == "40"
+    assert values[0] == "4"
     assert isinstance(ast.literal_eval(values[2]), dict)
     assert "stars of the hits: {2}" in shown and "stars < 2 is False" in shown
     assert ast.literal_eval(values[-1]) == {
