@@ -28,6 +28,8 @@ _WHILE_BUSY = {
 }
 # A quick command sends one message, its result.
 _SECONDS_UNTIL_BUSY = 0.15
+# ipykernel connects a socket for each new thread that sends, which costs more than a step.
+_SECONDS_OF_LINGERING = 60
 
 
 class SteppingCommands:
@@ -37,7 +39,7 @@ class SteppingCommands:
         self._panel, self._replayable_of = panel, replayable_of
         self._lock = threading.Condition()
         self._waiting: deque[tuple[str, Mapping[str, Any]]] = deque()
-        self._working = False
+        self._working = self._has_thread = False
         self._wanted = True
         """False once the user has left the replay that the running command belongs to."""
         self._shown: ReplayData | None = None
@@ -58,7 +60,11 @@ class SteppingCommands:
             if self._working:
                 return True
             self._working = True
-            threading.Thread(target=self._work, name="spa-stepping", daemon=True).start()
+            if self._has_thread:
+                self._lock.notify_all()
+            else:
+                threading.Thread(target=self._work, name="spa-stepping", daemon=True).start()
+                self._has_thread = True
             # A result that goes out before the kernel's "idle" is drawn sooner.
             done = self._lock.wait_for(lambda: not self._working, _SECONDS_UNTIL_BUSY)
             if not done and self._shown is not None:
@@ -76,7 +82,10 @@ class SteppingCommands:
                 if not self._waiting:
                     self._working = False
                     self._lock.notify_all()
-                    return
+                    patience = _SECONDS_OF_LINGERING if self._stepper else 0
+                    if not self._lock.wait_for(lambda: self._waiting, patience):
+                        self._has_thread = False
+                        return
                 command, arguments = self._waiting.popleft()
                 before, self._wanted = self._shown, True
             with contained("answer a stepping command"):

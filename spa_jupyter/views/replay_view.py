@@ -75,7 +75,9 @@ class ReplayView:
         values = frame.locals if frame else {"value": stop.given} if stop.given else {}
         scope: Mapping[str, Preview] = self._sources.get("scope", {})
         overlaid = {name: value for name, value in values.items() if scope.get(name) != value}
-        if sum(map(_weight, overlaid.values())) > _MOST_OVERLAID:
+        # A small scope is renewed for each new name, or that local would go with every stop.
+        has_grown = values.keys() - scope.keys() and _is_light(values)
+        if has_grown or not _is_light(overlaid):
             scope, overlaid = values, {}
         drawn = {
             **_stop(data),
@@ -98,6 +100,10 @@ def _moment(replay: ReplayData | None) -> object:
     if replay is None or (data := replay.stepper) is None:
         return None
     return replay.checkpoint, data.stop.index, data.stop.step, data.forgotten + data.position
+
+
+def _is_light(values: Mapping[str, Preview]) -> bool:
+    return sum(map(_weight, values.values())) <= _MOST_OVERLAID
 
 
 def _weight(value: Preview) -> int:

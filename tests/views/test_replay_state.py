@@ -30,13 +30,13 @@ def threads(name):
     return {thread for thread in threading.enumerate() if thread.name == name}
 
 
-def settle():
-    wait_until(lambda: not threads("spa-stepping"))
+def settle(kernel):
+    wait_until(lambda: not kernel.stepping._working)
 
 
 def command(kernel, name, **arguments):
     assert kernel.stepping.handle(name, arguments)
-    settle()
+    settle(kernel)
 
 
 @pytest.fixture
@@ -45,7 +45,7 @@ def kernel():
     command(kernel, "step_through", checkpoint="1:17")
     yield kernel
     kernel.stepping.close()
-    settle()
+    wait_until(lambda: not threads("spa-stepping"))
 
 
 def test_a_step_sends_only_a_small_stop_however_long_the_recording(kernel):
@@ -111,5 +111,5 @@ def test_cancelling_a_slow_fetch_runs_no_code():
     kernel.stepping.handle("step_over", {})
     kernel.stepping.close()
     fetched.set()
-    settle()
+    settle(kernel)
     assert (calls, kernel.panel.replay) == ([], None)

@@ -77,19 +77,21 @@ export function Panel({ view, select, send, ask }: Props) {
         tabIndex={-1}
         onKeyDown={containKeys}
       >
-        <Headline run={run} resuming={work.resuming}>
-          {settings && (
-            <button
-              type="button"
-              class="spa-link"
-              title="Settings for the next run"
-              aria-expanded={unfolded}
-              onClick={() => setUnfolded(!unfolded)}
-            >
-              {settings}
-            </button>
-          )}
-        </Headline>
+        <Steady on={[run, work, settings, unfolded]}>
+          <Headline run={run} resuming={work.resuming}>
+            {settings && (
+              <button
+                type="button"
+                class="spa-link"
+                title="Settings for the next run"
+                aria-expanded={unfolded}
+                onClick={() => setUnfolded(!unfolded)}
+              >
+                {settings}
+              </button>
+            )}
+          </Headline>
+        </Steady>
         {resolved ? (
           <>
             {progress}

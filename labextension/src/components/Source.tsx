@@ -5,6 +5,7 @@ import { centre, reveal } from "../scrolling";
 import type { Place, SourceLine } from "../view";
 import { Condition } from "./Condition";
 import { Gutter } from "./Gutter";
+import { Steady } from "./Steady";
 
 const CURRENT = ".spa-current mark, .spa-current:not(:has(mark)) code";
 
@@ -57,25 +58,26 @@ export function Source({ place, lines }: { place: Place; lines: SourceLine[] }) 
       >
         <div class="spa-lines">
           {lines.map((line) => (
-            <div
-              key={line.number}
-              class={line.current ? "spa-line spa-current" : "spa-line"}
-              aria-current={line.current}
-            >
-              {breakable ? (
-                <Gutter
-                  line={line.number}
-                  point={pointAt(line.number)}
-                  tabStop={line === tabStop}
-                  onFocus={() => setFocused(line.number)}
-                  onToggle={() => toggle(line.number)}
-                  onEdit={() => edit({ line: line.number, focus: true })}
-                />
-              ) : (
-                <span class="spa-line-number">{line.number}</span>
-              )}
-              <Code pieces={line.pieces} />
-            </div>
+            <Steady key={line.number} on={[line, line === tabStop, file, breakable, kernel]}>
+              <div
+                class={line.current ? "spa-line spa-current" : "spa-line"}
+                aria-current={line.current}
+              >
+                {breakable ? (
+                  <Gutter
+                    line={line.number}
+                    point={pointAt(line.number)}
+                    tabStop={line === tabStop}
+                    onFocus={() => setFocused(line.number)}
+                    onToggle={() => toggle(line.number)}
+                    onEdit={() => edit({ line: line.number, focus: true })}
+                  />
+                ) : (
+                  <span class="spa-line-number">{line.number}</span>
+                )}
+                <Code pieces={line.pieces} />
+              </div>
+            </Steady>
           ))}
         </div>
       </div>

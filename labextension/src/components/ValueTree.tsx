@@ -1,6 +1,7 @@
 import { useState } from "preact/hooks";
 import { itemsOf, moveFocus } from "../keyboard";
 import type { ValueNode } from "../view";
+import { Steady } from "./Steady";
 import { type Mark, ValueRow } from "./ValueRow";
 
 interface Props {
@@ -38,6 +39,9 @@ export function ValueTree({ label, values, marked = [], mark, expanded = false }
   const rows = visibleRows(values, open, null);
   const tabStop = rows.find((row) => row.path === focused) ?? rows[0];
 
+  const markOf = ({ level, node }: TreeRow) =>
+    level === 1 && marked.includes(node.name) ? mark : undefined;
+
   const toggle = ({ path }: TreeRow) => {
     const next = new Set(open);
     if (!next.delete(path)) next.add(path);
@@ -61,14 +65,15 @@ export function ValueTree({ label, values, marked = [], mark, expanded = false }
   return (
     <div class="spa-tree" role="tree" aria-label={label} onKeyDown={onKeyDown}>
       {rows.map((row) => (
-        <ValueRow
-          key={row.path}
-          row={row}
-          mark={row.level === 1 && marked.includes(row.node.name) ? mark : undefined}
-          tabStop={row === tabStop}
-          onFocus={() => setFocused(row.path)}
-          onToggle={() => toggle(row)}
-        />
+        <Steady key={row.path} on={[row.node, open, row === tabStop, markOf(row)]}>
+          <ValueRow
+            row={row}
+            mark={markOf(row)}
+            tabStop={row === tabStop}
+            onFocus={() => setFocused(row.path)}
+            onToggle={() => toggle(row)}
+          />
+        </Steady>
       ))}
     </div>
   );

@@ -61,8 +61,8 @@ export function Fixing({ fix, work, stages, member, editing, children }: Props) 
       {children}
       {fix.changes.length === 0 && !editing && (
         <div class="spa-empty">
-          No code has changed. Press Edit on a frame, redefine it in another cell, or save its
-          module.
+          No code has changed since the failure. Press Edit on a frame, redefine it in another cell,
+          or save its module.
         </div>
       )}
       <Diffs changes={fix.changes} />
