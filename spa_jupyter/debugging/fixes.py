@@ -1,5 +1,8 @@
 """Prepares a stopped action for its resume: changes of code, their trial, and records to skip."""
 
+from dataclasses import replace
+from functools import cache
+from itertools import chain, zip_longest
 from typing import Any
 
 from pyspark import cloudpickle
@@ -56,14 +59,21 @@ def try_fix(session: Session) -> TrialData:
     with session.lock:
         groups = [*session.failures.ranked(), *session.ledger.groups.ranked()]
     windows, notes = [], []
-    for member in (member for group in groups for member in group.members):
+    # Finding what changed is slow, so it is done once for all windows, and once for each stage.
+    running = cache(session.patcher(stopped.trail.job).running)
+    loaders: dict[object, Any] = {}
+    # Each group in turn, in case time runs out.
+    for member in filter(None, chain(*zip_longest(*(group.members for group in groups)))):
         try:
             if member.trail.job is stopped.trail.job:
-                windows.append(replays.replayable(session, member))
+                window, site = replays.replayable(session, member), member.wire["site"]
+                stage = site and (site["function"], site["first_step"])
+                loader = loaders.setdefault(stage, cache(window.load_steps))
+                windows.append(replace(window, running=running, load_steps=loader))
         except Refused as refusal:
             notes.append(f"{member.wire['error_type']} was not tried. {refusal}")
     trial = run_trial(windows)
-    stopped.trial = TrialData(**{**vars(trial), "notes": (*dict.fromkeys(notes), *trial.notes)})
+    stopped.trial = replace(trial, notes=(*dict.fromkeys(notes), *trial.notes))
     session.changed()
     return stopped.trial
 

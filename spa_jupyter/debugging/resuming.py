@@ -32,7 +32,7 @@ def resume(session: Session, scope: object, ignore: object) -> tuple[Any, Outcom
         if threshold is not None:
             mode = session.options.mode if session.options.mode.ignores else Mode.IGNORE_AND_DEBUG
             session.options = replace(session.options, mode=mode, threshold=threshold)
-        value = _run(session, stopped, outcome)
+        value, outcome = _run(session, stopped, outcome)
     finally:
         stopped.trail.job.turn.release()
     pause, session.pause = session.pause, None
@@ -76,11 +76,14 @@ def _prepare(session: Session, stopped: Stopped, scope: Scope) -> Outcome:
     elif scope is Scope.PERSISTED:
         outputs.forget_since_last_cache()
     kept = outputs.finished_tasks(stopped.results)
-    return Outcome(stopped.call.name, scope, kept, changes, _notes(session, stopped, scope, kept))
+    stopped.applied += changes
+    differs = stopped.mixes_results or bool(stopped.trial and stopped.trial.changed)
+    stopped.mixes_results = differs and bool(kept)
+    return Outcome(stopped.call.name, scope, kept, stopped.applied, _notes(session, stopped, scope))
 
 
-def _run(session: Session, stopped: Stopped, outcome: Outcome) -> Any:
-    is_open = DEBUGGER.is_open(session)
+def _run(session: Session, stopped: Stopped, outcome: Outcome) -> tuple[Any, Outcome]:
+    is_open, earlier_losses = DEBUGGER.is_open(session), len(session.ledger.losses)
     session.resumed_failures = set(session.failures.by_signature)
     if not is_open:
         session.begin()
@@ -88,21 +91,25 @@ def _run(session: Session, stopped: Stopped, outcome: Outcome) -> Any:
     try:
         value = DEBUGGER.finish(session, stopped)
     except BaseException as error:
+        if again := session.stopped:
+            again.applied, again.mixes_results = stopped.applied, stopped.mixes_results
         if not is_open:
             session.end(error)
         raise
     if session.stopped is stopped:
         stopped.results = None  # the action has freed them
         session.stop_at(None)
+    losses = [loss.sentence for loss in session.ledger.losses[earlier_losses:]]
+    outcome = replace(outcome, notes=(*losses, *outcome.notes))
     session.outcomes.append(outcome)
     if is_open or session.pause:
         session.changed()
     else:
         session.end(None)
-    return value
+    return value, outcome
 
 
-def _notes(session: Session, stopped: Stopped, scope: Scope, kept: int) -> tuple[str, ...]:
+def _notes(session: Session, stopped: Stopped, scope: Scope) -> tuple[str, ...]:
     notes, kind = list(stopped.notes), stopped.call.kind
     replaced = sum(preview is not None for _, preview in session.skipped.values())
     for verb, count in (("skipped", len(session.skipped) - replaced), ("substituted", replaced)):
@@ -119,7 +126,7 @@ def _notes(session: Session, stopped: Stopped, scope: Scope, kept: int) -> tuple
             notes.append(
                 "Spark keeps no results of this action's last stage, so all of it ran again."
             )
-    if kept and stopped.trial and stopped.trial.changed:
+    if stopped.mixes_results:
         notes.append("The kept tasks hold the old code's results, which differ for good records.")
     if kind is Kind.FOREACH:
         notes.append("The partitions that ran again repeated their side effects.")

@@ -158,6 +158,11 @@ class Session:
             groups = {**self.failures.by_signature}
             for running in self.running:
                 groups = {**running.failures.by_signature, **groups}
+            if self.outcomes and self.status is Status.FAILED and not self.stopped:
+                # The cell went on and failed by itself, which no cured failure is to blame for.
+                groups = {
+                    name: g for name, g in groups.items() if name not in self.resumed_failures
+                }
             shown = Groups()
             shown.by_signature = groups
             latest, failed = self.running[-1] if self.running else None, self.failed

@@ -45,6 +45,10 @@ class Stopped:
     changes: tuple[Change, ...] = ()
     notes: tuple[str, ...] = ()
     trial: TrialData | None = None
+    applied: tuple[Change, ...] = ()
+    """By earlier resumes of the same action, which failed again."""
+    mixes_results: bool = False
+    """Whether one of those changed good records' results, and kept tasks of the code before it."""
 
 
 class Pause(Protocol):

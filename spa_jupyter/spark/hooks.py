@@ -6,7 +6,7 @@ import threading
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from types import FrameType
+from types import CodeType, FrameType, FunctionType
 from typing import Any, Protocol
 
 import pyspark
@@ -66,6 +66,7 @@ class Hooks:
     def __init__(self, interceptor: Interceptor) -> None:
         self._interceptor = interceptor
         self._replaced: list[tuple[Any, str, Any]] = []
+        self._redirections: dict[FunctionType, tuple[CodeType, FunctionType]] = {}
 
     def install(self) -> None:
         if self._replaced:
@@ -73,7 +74,7 @@ class Hooks:
         for name, methods in BOUNDARIES.items():
             owner = _pyspark_class(name)
             for method, kind in methods.items():
-                self._replace(owner, method, functools.partial(self._boundary, method, kind))
+                self._redirect(owner, method, kind)
         for method in ("start", "toTable"):
             self._replace(DataStreamWriter, method, self._stream)
         self._replace(JavaMember, "__call__", self._java_call)
@@ -91,8 +92,24 @@ class Hooks:
 
     def _replace(self, owner: Any, name: str, wrap: Callable[[Any], Any]) -> None:
         if (stock := getattr(owner, name, None)) is not None:
-            self._replaced.append((owner, name, vars(owner).get(name, _ABSENT)))
+            inherited = isinstance(owner, type) and name not in vars(owner)
+            self._replaced.append((owner, name, _ABSENT if inherited else stock))
             setattr(owner, name, wrap(stock))
+
+    def _redirect(self, owner: Any, name: str, kind: Kind) -> None:
+        """Swap the code, not the method: `act = rdd.collect` may have been bound earlier."""
+        method = getattr(owner, name, None)
+        if type(method) is not FunctionType or method.__closure__:
+            self._replace(owner, name, functools.partial(self._boundary, name, kind))
+            return
+        if method not in self._redirections:
+            stock = FunctionType(method.__code__, method.__globals__, name, method.__defaults__)
+            stock.__kwdefaults__ = method.__kwdefaults__
+            self._redirections[method] = _code_calling(self._boundary(name, kind, stock)), stock
+        code, stock = self._redirections[method]
+        self._replace(method, "__code__", lambda _: code)
+        self._replaced.append((method, "__wrapped__", vars(method).get("__wrapped__", _ABSENT)))
+        vars(method)["__wrapped__"] = stock  # where `inspect` finds the signature
 
     def _run(self, name: str, kind: Kind, receiver: Any, perform: Callable[[Any], Any]) -> Any:
         caller = _outside_spark(sys._getframe())[1]
@@ -103,7 +120,6 @@ class Hooks:
     def _boundary(self, name: str, kind: Kind, stock: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(stock)
         def action(receiver: Any, *args: Any, **kwargs: Any) -> Any:
-            # A bound method can outlive the hooks.
             if _here.in_action or not self._replaced:
                 return stock(receiver, *args, **kwargs)
             shown = f"write.{name}" if kind is Kind.WRITE and "saveAs" not in name else name
@@ -161,6 +177,21 @@ class Hooks:
             stock(thread)
 
         return start
+
+
+def _code_calling(target: Callable[..., Any]) -> CodeType:
+    """It will run with PySpark's globals and no closure, so the target is one of its constants."""
+
+    def redirected(*args: Any, **kwargs: Any) -> Any:
+        hook: Any = "the target"
+        try:
+            return hook(*args, **kwargs)
+        except BaseException as error:
+            error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
+            raise
+
+    code = redirected.__code__
+    return code.replace(co_consts=tuple(target if c == "the target" else c for c in code.co_consts))
 
 
 def _hide_hooks(error: BaseException) -> None:

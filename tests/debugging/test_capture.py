@@ -108,6 +108,13 @@ def test_a_shuffle_defined_before_the_block_is_captured_under_a_save(sc, failing
     assert not (tmp_path / "totals" / "_SUCCESS").exists()
 
 
+def test_an_action_that_was_bound_before_the_block_is_captured(sc, failing):
+    collect = sc.parallelize(lines_with({3}), 2).map(parse).collect
+    with failing() as run:
+        collect()
+    assert only(run).record == "item3,oops"
+
+
 def test_record_is_as_it_entered_even_if_user_code_changed_it(sc, failing):
     def consume(order):
         return order.pop("price") + 1

@@ -163,7 +163,7 @@ def test_after_disarming_a_failure_is_stock_sparks_again(sc, failing):
 
 
 def test_closing_the_last_block_restores_all_that_was_hooked():
-    hooked = lambda: (RDD.collect, JavaMember.__call__, threading.Thread.start)
+    hooked = lambda: (RDD.collect.__code__, JavaMember.__call__, threading.Thread.start)
     debugger, before = Debugger(), hooked()
     session = debugger.new_session(Options())
     debugger.open(session)
