@@ -123,7 +123,7 @@ def fetch_stop_and_resume_a_block(notebook):
     notebook.run(6)
     button(panel, "Resume").click()
     expect(panel.get_by_role("status")).to_contain_text("in the variable spa_result")
-    expect(panel.get_by_role("group", name="Changes to share")).to_contain_text("return pair[0]")
+    expect(panel.get_by_role("group", name="Applied")).to_contain_text("+    return pair[0]")
     notebook.run(7)
     expect(notebook.output(7)).to_contain_text("[0, 1, 2, 3, 4]")
 
