@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import overhead, sizes, stepping, time_to_panel
+from benchmarks import overhead, resuming, sizes, stepping, time_to_panel
 
 _PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
 _HEAD = [
@@ -28,7 +28,7 @@ def main() -> None:
     rows = list(_HEAD)
     print(*rows, sep="\n")
     with tempfile.TemporaryDirectory() as folder:
-        for module in (overhead, time_to_panel, sizes, stepping):
+        for module in (overhead, resuming, time_to_panel, sizes, stepping):
             for result in module.measure(Path(folder), options.rounds, wanted):
                 rows.append(result.row)
                 print(result.row, flush=True)

@@ -9,8 +9,8 @@ from typing import Any
 from IPython.core.inputtransformer2 import cell_magic
 
 from spa_jupyter.api.breakpoint import Breakpoint
+from spa_jupyter.patching.definitions import source_of
 from spa_jupyter.stepping.breakpoints import Request, resolve
-from spa_jupyter.stepping.definitions import source_of
 
 _MAGIC = re.compile(r"\s*%%spadebug(?:\s+(?!\?+\s*$)(.*?))?\s*")
 _AWAITING = (ast.Await, ast.AsyncFor, ast.AsyncWith)

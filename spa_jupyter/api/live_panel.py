@@ -193,9 +193,6 @@ def with_settings(session: Session, next_mode: FailureMode | None) -> RunData:
     mask = session.decoder.masker.source
     gutter = tuple(replace(at, when=at.when and mask(at.when)) for at in DEBUGGER.gutter)
     run = session.snapshot()
-    if run.outcomes and run.status is Status.FAILED and not run.fix and session.resumed_failures:
-        # The cell went on and failed by itself, which the cured failure must not be blamed for.
-        run = replace(run, groups=())
     if session.raised and not any(group.exact for group in run.groups):
         run = _led_by(run, session.raised[1].id)
     return replace(run, gutter=gutter, next_mode=next_mode)

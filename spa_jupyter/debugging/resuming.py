@@ -61,7 +61,7 @@ def _prepare(session: Session, stopped: Stopped, scope: Scope) -> Outcome:
     job.wait_for_tasks()
     if stopped.destination:
         stopped.destination.clear()
-    patcher.commit()
+    patcher.commit(goes_on=session.pause is not None)
     DEBUGGER.send_modules(modules)
     renamed = {id: job.java.replace(id, *command) for id, command in commands.items()}
     for id, (override, preview) in session.skipped.items():

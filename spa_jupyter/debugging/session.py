@@ -26,7 +26,7 @@ from spa_jupyter.model.values import Preview
 from spa_jupyter.patching.patcher import Patcher
 from spa_jupyter.spark.calls import Kind
 from spa_jupyter.spark.job import Job
-from spa_jupyter.spark.loading import load_command
+from spa_jupyter.spark.loading import load_command, namespaces_in
 from spa_jupyter.stepping.breakpoints import Request
 
 
@@ -104,7 +104,13 @@ class Session:
         """Hold a newly failed action, or none, and free what the last one held in Spark."""
         before, self.stopped = self.stopped, stopped
         if stopped:
-            self.patcher(stopped.trail.job)
+            again = before is not None and before.call is stopped.call
+            stopped.trail.job.patcher = Patcher(
+                partial(_commands, stopped.trail.job),
+                self.decoder.masker,
+                namespaces_in(stopped.call.receiver),
+                self.patcher(before.trail.job) if before and again else None,
+            )
         held = before and before.results
         if (
             before

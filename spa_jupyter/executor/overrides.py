@@ -5,11 +5,17 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 from typing import Any
 
+from pyspark.resultiterable import ResultIterable
+
 from .wire import Override
 
 
 def is_same(left: object, right: object) -> bool:
     try:
+        if type(left) is ResultIterable and type(right) is ResultIterable:
+            return len(left) == len(right) and all(value in right.data for value in left)
+        if type(left) is tuple and type(right) is tuple:
+            return len(left) == len(right) and all(map(is_same, left, right))
         return type(left) is type(right) and bool(left == right)
     except Exception:
         return False

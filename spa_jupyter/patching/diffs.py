@@ -28,7 +28,7 @@ def change_of(name: str, before: str, after: str, masker: Masker) -> Change:
 def name_of(code: CodeType) -> str:
     if code.co_name == "<lambda>":
         return f"lambda in {label_of(code.co_filename)} line {code.co_firstlineno}"
-    return code.co_qualname.replace("<locals>.", "")
+    return code.co_qualname.rpartition("<locals>.")[2]
 
 
 def text_of(name: str, value: Any, masker: Masker) -> str:

@@ -39,7 +39,7 @@ def members(kind: type) -> dict[str, Any]:
 
 def is_users_class(kind: type) -> bool:
     module = sys.modules.get(kind.__module__)
-    if module is None or kind.__module__ == "__main__":
+    if module is None or kind.__module__ in ("__main__", "builtins"):
         return bool(kind.__flags__ & 1 << 9)  # made at run time, and not in C
     file = vars(module).get("__file__")
     return isinstance(file, str) and not is_library(file)

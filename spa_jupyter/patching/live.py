@@ -1,7 +1,7 @@
 """Writes a revision into the driver's own objects, for a while or for good."""
 
 import ctypes
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from types import CodeType, FunctionType
 
 from spa_jupyter.executor.reloading import Grafter, Journal
@@ -90,6 +90,13 @@ def graft(revision: Revision, findings: Findings, journal: Journal) -> None:
             new = revision.latest(old)
             if new.code is not old.code and _fits(old.code, new.code):
                 new.write(function, journal)
+
+
+def spare_definers(revision: Revision, in_job: Container[object]) -> None:
+    """Undo edits in the functions that only define an edited one, and are no part of the job."""
+    for function, before in revision.before_edits.items():
+        if function.__code__.co_filename == before.co_filename and key_of(before) not in in_job:
+            function.__code__ = before
 
 
 def _fits(old: CodeType, new: CodeType) -> bool:

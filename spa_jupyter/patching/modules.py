@@ -15,6 +15,7 @@ from spa_jupyter.executor.paths import is_library, is_spa
 from spa_jupyter.model.errors import Refused
 from spa_jupyter.patching.codes import fingerprint
 from spa_jupyter.patching.definitions import compile_quietly
+from spa_jupyter.spark.session import as_added
 
 _ON_DISK = "_spa_on_disk"
 """On a spec: what the file held when the module was last known to be up to date with it."""
@@ -53,7 +54,7 @@ def file_of(name: str) -> str | None:
 
 def read(file: str | None) -> str | None:
     try:
-        with tokenize.open(file or "") as opened:
+        with tokenize.open(as_added(file or "")) as opened:
             return opened.read()
     except (OSError, SyntaxError, UnicodeError):
         return None

@@ -2,10 +2,10 @@
 
 import sys
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, replace
-from types import ModuleType
+from types import FrameType, ModuleType
 from typing import Any
 
 from spa_jupyter.executor.reloading import MISSING, Journal, applied_source
@@ -45,13 +45,21 @@ class _Survey:
 class Patcher:
     """Make it on the failed action's own stack: it takes the baseline from the user's frames."""
 
-    def __init__(self, load_commands: Callable[[], Mapping[str, object]], masker: Masker) -> None:
+    def __init__(
+        self,
+        load_commands: Callable[[], Mapping[str, object]],
+        masker: Masker,
+        spaces: Iterable[dict[str, Any]] = (),
+        earlier: "Patcher | None" = None,
+    ) -> None:
+        """`spaces` are more namespaces to watch. `earlier` is that of the attempt before."""
         self._load_commands, self._masker = load_commands, masker
-        self._frames = users_frames()
+        frames = earlier._frames if earlier else []
+        self._frames: list[FrameType] = list(dict.fromkeys([*users_frames(), *frames]))
         self._lock = threading.RLock()
         self._active: list[live.Switch] = []
         self._committed: list[Edit] = []
-        self._take_baseline([])
+        self._take_baseline(list(spaces))
 
     def changes(self) -> list[Change]:
         """What a resume would apply. No module is run."""
@@ -143,8 +151,12 @@ class Patcher:
                 journal.flip()
             return live.Switch([*survey.journals, journal], self._active)
 
-    def commit(self) -> None:
-        """Bring the driver's own objects up to date, and make this the new baseline."""
+    def commit(self, goes_on: bool = True) -> None:
+        """Bring the driver's own objects up to date, and make this the new baseline.
+
+        Only if the code that failed `goes_on` is an edited `def` or lambda changed within the
+        code that defines it. Otherwise, running that code again defines what its source says.
+        """
         with self._paused():
             changed = self._changed_modules()
             with self._surveyed(changed) as survey:
@@ -155,8 +167,11 @@ class Patcher:
             # The commands may be the patched ones by now, which no longer hold the old code.
             for findings in (self._sent, survey.findings):
                 live.graft(survey.revision, findings, Journal())
-            for frame in self._frames:
-                live.rewrite_running(frame.f_code, survey.revision)
+            if goes_on:
+                for frame in self._frames:
+                    live.rewrite_running(frame.f_code, survey.revision)
+            else:
+                live.spare_definers(survey.revision, {*self._sent.codes, *survey.findings.codes})
             for change in changed:
                 modules.mark_current(change.name, modules.read(modules.file_of(change.name)))
             self._committed += self._edits

@@ -6,11 +6,13 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from types import FunctionType
 from typing import Any
 
 from pyspark import RDD, Accumulator, Broadcast, TaskContext
 
 from spa_jupyter import executor
+from spa_jupyter.executor.paths import is_library
 from spa_jupyter.executor.pipeline import Shape, Step, take_apart
 from spa_jupyter.model.errors import Refused
 from spa_jupyter.spark.job import Job
@@ -89,6 +91,14 @@ def pickled_command(job: Job, command: Any) -> tuple[bytes, list[Any]]:
     prepare = sys.modules[RDD.__module__]._prepare_for_python_RDD
     pickled, broadcasts, *_ = prepare(job.context, command)
     return pickled, broadcasts
+
+
+def namespaces_in(dataset: Any) -> list[dict[str, Any]]:
+    """The globals of the functions in an RDD's last stage, which an action pickles anew."""
+    stage = getattr(dataset, "func", None) if isinstance(dataset, RDD) else None
+    functions = (step.function for step in take_apart(stage) if step.from_user) if stage else ()
+    own = (each for each in functions if type(each) is FunctionType)
+    return [each.__globals__ for each in own if not is_library(each.__code__.co_filename)]
 
 
 def load_steps(job: Job, function: str) -> list[Step]:

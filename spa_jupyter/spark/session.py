@@ -4,6 +4,8 @@ import os
 import shutil
 import sys
 from typing import Any
+from urllib.parse import urlparse
+from urllib.request import url2pathname
 
 from pyspark import SparkContext
 
@@ -52,3 +54,14 @@ def running_spark(spark: object = None) -> Any:
 def require_running(context: Any) -> None:
     if context._jsc is None:
         raise NoSpark("That Spark session has stopped. Start a new one, and run the job again.")
+
+
+def as_added(file: str) -> str:
+    """The user's own file, if this is `addPyFile`'s copy of it and Spark knows where it was."""
+    context = active_context()
+    if context and os.path.basename(os.path.dirname(file)).startswith("userFiles-"):
+        for address in map(urlparse, context.listFiles):
+            path = url2pathname(address.path)
+            if address.scheme == "file" and os.path.basename(path) == os.path.basename(file):
+                return path
+    return file

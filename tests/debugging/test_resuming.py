@@ -1,6 +1,5 @@
 import importlib
 import linecache
-import sys
 from collections import Counter
 from itertools import count
 from pathlib import Path
@@ -129,6 +128,15 @@ def test_an_inline_lambda_is_edited_tried_and_stays_fixed(notebook):
     assert notebook.names["numbers"].max() == 1000
 
 
+def test_an_edit_leaves_the_function_that_defines_it_as_written(notebook):
+    notebook.run("def make():\n    def inner(text): return int(text)\n    return inner")
+    for _ in range(2):
+        run = notebook.fail("lines.map(make()).take(80)")
+        run.edit(first(run).frames[-1], "def inner(text): return 1")
+        assert [change.name for change in run.changes()] == ["inner"]
+        assert run.resume() == [1] * 80
+
+
 def test_a_trial_warns_if_a_good_records_result_changes(notebook):
     run = notebook.fail("lines.map(parse).sum()", window=4)
     notebook.run("def parse(text): return len(text)")
@@ -190,6 +198,12 @@ def test_single_records_are_skipped_or_substituted(notebook, source):
     assert run.resume() == [(True, 43)]
     with pytest.raises(Exception, match="ValueError"):
         notebook.names["totals"].collect()
+
+
+def test_a_group_is_skipped(notebook):
+    run = notebook.fail("lines.groupBy(len).mapValues(lambda ts: max(map(int, ts))).collect()")
+    run.skip(first(run))
+    assert sorted(run.resume()) == [(1, 9), (2, 78)]
 
 
 def test_switching_to_ignoring_counts_the_kept_tasks_records_too(notebook):
@@ -295,15 +309,13 @@ def test_discard_frees_what_the_run_holds(notebook, sc):
 
 @pytest.fixture
 def module(notebook, sc, tmp_path):
-    """A module that workers import from disk, as they do on a shared file system."""
+    """The user's own file of a module that Spark has copied to the workers."""
     name = f"pricing_{next(_cells)}"
     path = tmp_path / f"{name}.py"
     path.write_text("MARK = ';'\ndef parse(text):\n    return int(text.replace(MARK, ''))\n")
     sc.addPyFile(str(path))
-    sys.path.insert(0, str(tmp_path))
     notebook.names["pricing"] = importlib.import_module(name)
-    yield path
-    sys.path.remove(str(tmp_path))
+    return path
 
 
 def test_a_module_saved_on_disk_reaches_warm_workers(notebook, module):
