@@ -9,6 +9,7 @@ from spa_jupyter.model.runs import Status
 from spa_jupyter.spark.errors import is_from_jvm
 
 _SHOWN = ["\x1b[31mKeyboardInterrupt\x1b[0m: the Spark job was cancelled."]
+_PY4J_LOGGERS = [logging.getLogger(name) for name in ("", "py4j.java_gateway", "py4j.clientserver")]
 _CANCELLED = re.compile(r"cancelled job tags? \W?spa-")
 
 
@@ -25,10 +26,13 @@ class QuietInterrupts:
     def __init__(self, session: Session) -> None:
         self._session = session
         session.listeners.append(self._shorten)
-        logging.root.addFilter(self._is_news)
+        self._interrupted = False
+        for logger in _PY4J_LOGGERS:
+            logger.addFilter(self._is_news)
 
     def close(self) -> None:
-        logging.root.removeFilter(self._is_news)
+        for logger in _PY4J_LOGGERS:
+            logger.removeFilter(self._is_news)
         self._session.listeners.remove(self._shorten)
 
     def _shorten(self) -> None:
@@ -38,5 +42,7 @@ class QuietInterrupts:
             vars(error)["_render_traceback_"] = lambda: _SHOWN
 
     def _is_news(self, record: logging.LogRecord) -> bool:
-        """py4j logs an interrupt, with its traceback, before it passes it on."""
-        return record.msg != "KeyboardInterrupt while sending command."
+        """py4j logs an interrupt, and then each connection that it loses by it, with tracebacks."""
+        self._interrupted |= record.msg == "KeyboardInterrupt while sending command."
+        from_py4j = "py4j" in record.pathname
+        return not (from_py4j and (self._interrupted or record.threadName == "spa-progress"))

@@ -161,6 +161,9 @@ class Job:
         """A DataFrame would answer its next action with this action's error."""
         if isinstance(receiver, DataFrame):
             receiver._jdf = self.plans.fresh(receiver._jdf)
+        if self.java.session() is not None:
+            outputs = tools_of(self.context).outputs(self.java)
+            outputs.replanUnbuiltCaches(sorted(self.graph.holders))
         return isinstance(receiver, DataFrame)
 
     def add_dataframe(self, receiver: Any) -> bool:

@@ -49,7 +49,9 @@ REEVALUATING = {
     "null filter": lambda df, f: df.filter("n is null").collect(),
     "sort": lambda df, f: df.orderBy("n").collect(),
     "two columns": lambda df, f: df.withColumn("m", f(F.col("id") + 100)).collect(),
-    "another udf": lambda df, f: df.filter("n > 0").withColumn("s", F.udf(str)("id")).collect(),
+    "another udf": lambda df, f: (
+        df.filter("n > 0").withColumn("s", F.udf(lambda n: str(n))("id")).collect()
+    ),
     "coalesce": lambda df, f: df.coalesce(1).collect(),
     "filter, coalesce": lambda df, f: df.dropna().coalesce(1).toPandas(),
     "chained": lambda df, f: df.select(F.udf(lambda n: n + 1, "long")("n")).collect(),

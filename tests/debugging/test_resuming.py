@@ -236,6 +236,14 @@ def test_a_udf_is_fixed_for_the_action_and_for_later_ones(notebook, capsys, sour
     assert notebook.names["numbers"].tail(1)[0].n == 1000
 
 
+def test_other_dataframe_actions_resume_too(notebook, capsys):
+    runs = [notebook.fail(f"{DATAFRAME}numbers.{call}") for call in ("toPandas()", "show(80)")]
+    notebook.run(FIX)
+    assert runs[0].resume()["n"].sum() == TOTAL
+    runs[1].resume()
+    assert "|1000|" in capsys.readouterr().out
+
+
 def test_a_udfs_row_is_skipped_or_substituted(notebook):
     notebook.run("texts = ['1', 'x', 'y']")
     run = notebook.fail(DATAFRAME + "numbers.collect()")
@@ -251,6 +259,7 @@ def test_a_udfs_row_is_skipped_or_substituted(notebook):
     [
         ("lines.map(parse).saveAsTextFile(OUT)", 0),
         ("numbers.write.csv(OUT)", 0),
+        ("numbers.write.saveAsTable(f'saved_{abs(hash(OUT))}', format='csv', path=OUT)", 0),
         ("numbers.write.mode('ignore').option('path', OUT).format('csv').save()", 0),
         ("spark.range(5, 6).write.csv(OUT); numbers.write.mode('append').csv(OUT)", 5),
     ],

@@ -11,7 +11,9 @@ FAILS = "dirty.map(parse).collect()"
 def test_failing_cell_has_a_panel_a_static_copy_and_one_short_error(kernel):
     cell = kernel.run(f"%%spadebug -o run\n{FAILS}\nprint('not reached')")
     assert cell.status == "error"
-    assert [output["type"] for output in cell.outputs] == ["display_data"] * 2 + ["error"]
+    # A slow job also leaves an emptied display, where its progress was.
+    shown = [output["type"] for output in cell.outputs if output.get("data") != {}]
+    assert shown == ["display_data"] * 2 + ["error"]
     assert cell.error.startswith("ValueError: invalid literal")
     assert len(cell.error.splitlines()) <= 4
     assert len(cell.outputs[-1]["evalue"]) < 400

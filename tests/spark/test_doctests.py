@@ -43,7 +43,7 @@ def outcomes(test, spark):
     return runner.unexpected
 
 
-@pytest.mark.parametrize("test", examples(), ids=lambda test: test.name)
+@pytest.mark.parametrize("test", list(examples()), ids=lambda test: test.name)
 def test_example_has_the_same_outcome_armed_as_plain(spark, test):
     with spa.debug(spark):
         armed = outcomes(test, spark)

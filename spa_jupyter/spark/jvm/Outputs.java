@@ -135,6 +135,18 @@ public class Outputs {
     return found;
   }
 
+  /** A cache whose shuffle failed would answer every later action with that same error. */
+  public void replanUnbuiltCaches(List functionIds) throws Exception {
+    for (Object cached : cachedPlansWith(functionIds)) {
+      if (Reflect.field(builderOf(cached), "_cachedColumnBuffers") == null) replan(Reflect.call(cached, "plan"));
+    }
+  }
+
+  private void replan(Object plan) throws Exception {
+    Object manager = Reflect.call(Reflect.call(job.session, "sharedState"), "cacheManager");
+    Reflect.call(manager, "recacheByPlan", job.session, plan);
+  }
+
   /** Empties the DataFrame caches that were filled meanwhile through any of these functions. */
   public void forgetCachedPlans(List functionIds) throws Exception {
     List filled = new ArrayList();
@@ -151,9 +163,6 @@ public class Outputs {
       Reflect.call(builder, "clearCache", Boolean.TRUE);
       filled.add(Reflect.call(cached, "plan"));
     }
-    for (Object plan : filled) {
-      Object manager = Reflect.call(Reflect.call(job.session, "sharedState"), "cacheManager");
-      Reflect.call(manager, "recacheByPlan", job.session, plan);
-    }
+    for (Object plan : filled) replan(plan);
   }
 }
