@@ -69,7 +69,8 @@ class _Job:
         exec(_SOURCE.format(divisor=divisor), self._notebook)
 
     def _run(self) -> object:
-        return self._action(self._sc.range(_RECORDS, numSlices=16).map(self._notebook["score"]))
+        score = self._notebook["score"]
+        return self._action(self._sc.range(_RECORDS, numSlices=16).map(score))
 
     def _timed(self, job: Callable[[], object]) -> float:
         started = time.perf_counter()

@@ -109,7 +109,10 @@ class Packer:
             sketch = self._sketcher.sketch(value)
             if self._sketcher.broken_repr and not missing:
                 missing = "its repr is broken"
-        cost = _cost(pickled or b"") + (_cost(pickle.dumps(sketch)) if sketch else 0)
+        parts = (pickled or b"", pickle.dumps(sketch) if sketch else b"")
+        cost = len(parts[0]) + len(parts[1])
+        if cost * 1000 > self._left:  # otherwise there is too much room to bother compressing
+            cost = sum(map(_cost, parts))
         if cost > self._left:
             return self._brief(value)
         self._left -= cost

@@ -213,7 +213,8 @@ class UdfGuard:
             # It may only have tripped over the null that another UDF's failure left.
             if self._task.drops.has_dropped(index) and any(value is None for value in row):
                 return
-            self._task.drops.add(error, site, index, lambda: self._record(around()[0][-1]), blame)
+            untouched = (lambda: around()[0][-1]) if self._mutable else (lambda: row)
+            self._task.drops.add(error, site, index, lambda: self._record(untouched()), blame)
             self._quick_count = self._task.drops.quick_count(site)
             return
         with self._task.contained():
