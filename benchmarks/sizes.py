@@ -60,5 +60,8 @@ def _peak_memory(folder: Path, rejects: int) -> int:
     with (folder / "rejects.jsonl").open() as saved:
         if not sum(1 for _ in saved) == run.ignored.count == rejects:
             raise AssertionError("rejects were lost")
-    unit = 1 if sys.platform == "darwin" else 1024
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
+    if sys.platform == "darwin":
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    # On Linux, `ru_maxrss` starts at the parent's peak.
+    status = Path("/proc/self/status").read_text()
+    return int(status.partition("VmHWM:")[2].split()[0]) * 1024
