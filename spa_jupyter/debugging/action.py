@@ -6,6 +6,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import replace
 from typing import Any
 
+from spa_jupyter.debugging.accounts import Account
 from spa_jupyter.debugging.captured import Captured, Trail
 from spa_jupyter.debugging.dropping import PERMANENT, Dropping, limit_error, raise_if_over
 from spa_jupyter.debugging.failing import Failing, brief
@@ -217,17 +218,17 @@ class _Action:
             self._dropping.recount(self._trail)
         if self._channel.lost_a_report:
             raise Refused("Spa lost count of the ignored records, so it withholds the result.")
-        losses = self._dropping.judge(self._trail, self._session.decoder)[1]
+        account, losses = self._dropping.judge(self._trail, self._session.decoder)
         raise_if_over(losses, written=self._call.kind is Kind.WRITE)
         self._dropping.keep_track(self._session.id)
-        self._enter(losses)
+        self._enter(account, losses)
         if self._session.status is not Status.RUNNING:  # an iterator that outlived its block
             self._setting.taints.end_run(self._session.id)
 
-    def _enter(self, losses: list[Loss], raising: bool = False) -> None:
+    def _enter(self, account: Account, losses: list[Loss], raising: bool = False) -> None:
         session = self._session
         with session.lock:
-            session.ledger.enter(self._dropping.account(), self._trail, losses)
+            session.ledger.enter(account, self._trail, losses)
         for loss in losses:
             if not ((loss.over and raising) or session.listeners):
                 session.tell(loss.sentence, self._call.file, self._call.line)
@@ -275,8 +276,9 @@ class _Action:
             and not errors.is_from_jvm(error)
         ):
             # The jobs went well. What failed here may have done so for want of the dropped records.
-            losses = dropping.losses(dropping.account(), self._trail, session.decoder)
-            self._enter(losses, raising=not abandoned)
+            account = dropping.account()
+            losses = dropping.losses(account, self._trail, session.decoder)
+            self._enter(account, losses, raising=not abandoned)
             if not abandoned and (exceeded := limit_error(losses)):
                 self._stopped_here = True
                 return None if isinstance(error, IgnoreLimitExceeded) else exceeded
