@@ -3,10 +3,20 @@ import os
 import re
 import sys
 import tempfile
+from importlib import import_module
 from pathlib import Path
 
-from benchmarks import overhead, resuming, sizes, stepping, time_to_panel
-
+_MODULES = (
+    "overhead",
+    "resuming",
+    "time_to_panel",
+    "sizes",
+    "stepping",
+    "hard_failures",
+    "lineage",
+    "slowness",
+    "checks",
+)
 _PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
 _HEAD = [
     "| Measured | Ratio | Target | Middle half | Control | Baseline |",
@@ -17,6 +27,7 @@ _HEAD = [
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks")
     parser.add_argument("only", nargs="?", help="a pattern for the names of those to run")
+    parser.add_argument("--module", action="append", choices=_MODULES)
     parser.add_argument("--rounds", type=int, default=12)
     options = parser.parse_args()
     os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
@@ -28,11 +39,13 @@ def main() -> None:
     rows = list(_HEAD)
     print(*rows, sep="\n")
     with tempfile.TemporaryDirectory() as folder:
-        for module in (overhead, resuming, time_to_panel, sizes, stepping):
-            for result in module.measure(Path(folder), options.rounds, wanted):
+        for module in options.module or _MODULES:
+            for result in import_module(f"benchmarks.{module}").measure(
+                Path(folder), options.rounds, wanted
+            ):
                 rows.append(result.row)
                 print(result.row, flush=True)
-    if not options.only:
+    if not (options.only or options.module):
         table = "\n".join(rows) + "\n"
         _PAGE.write_text(re.sub(r"(?m)(^\|.*\n)+", lambda _: table, _PAGE.read_text(), count=1))
 

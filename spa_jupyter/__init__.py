@@ -1,5 +1,7 @@
 """A debugger for PySpark in Jupyter: a failing cell opens on the failing record."""
 
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING as _TYPE_CHECKING
 from typing import Any as _Any
 
 from spa_jupyter.api.blocks import debug, last_run
@@ -10,30 +12,65 @@ from spa_jupyter.api.frame import Frame
 from spa_jupyter.api.reloading import reload
 from spa_jupyter.api.run import Run
 from spa_jupyter.api.stepper import Stepper
-from spa_jupyter.model.errors import IgnoreLimitExceeded, SpaError, SpaWarning
+from spa_jupyter.model.errors import IgnoreLimitExceeded, NotLive, SpaError, SpaWarning
 from spa_jupyter.model.failures import Finding, InputRecord
 from spa_jupyter.model.values import NO_RECORD, Placeholder
 
+if _TYPE_CHECKING:
+    from spa_jupyter.api.checks import Alignment, align, check, sample
+    from spa_jupyter.api.lineage import Trace, trace
+    from spa_jupyter.api.sharing import configure, load
+    from spa_jupyter.api.slowness import Explanation, explain
+
+# Imported on first use, so that loading the magics stays quick.
+_LAZY = {
+    **dict.fromkeys(("Alignment", "align", "check", "sample"), "checks"),
+    **dict.fromkeys(("Trace", "trace"), "lineage"),
+    **dict.fromkeys(("configure", "load"), "sharing"),
+    **dict.fromkeys(("Explanation", "explain"), "slowness"),
+}
+
 __all__ = [
     "NO_RECORD",
+    "Alignment",
     "Breakpoint",
     "Checkpoint",
+    "Explanation",
     "FailureGroup",
     "Finding",
     "Frame",
     "IgnoreLimitExceeded",
     "InputRecord",
+    "NotLive",
     "Placeholder",
     "Run",
     "SpaError",
     "SpaWarning",
     "Stepper",
+    "Trace",
+    "align",
+    "check",
+    "configure",
     "debug",
+    "explain",
     "ignore_exceptions",
     "last_run",
+    "load",
     "reload",
+    "sample",
+    "trace",
     "watch",
 ]
+
+
+def __getattr__(name: str) -> _Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(_import_module(f"spa_jupyter.api.{_LAZY[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_LAZY})
 
 
 def load_ipython_extension(shell: _Any) -> None:

@@ -1,11 +1,13 @@
 import os
+import socket
 import sys
 from contextlib import contextmanager
 
+import pyspark
 import pytest
 from hypothesis import HealthCheck, settings
 from py4j.protocol import Py4JJavaError
-from pyspark import cloudpickle
+from pyspark import SparkContext, cloudpickle
 from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
@@ -35,6 +37,19 @@ def faults():
     assert not seen, seen[0]
 
 
+@pytest.fixture(scope="session", autouse=True)
+def spa_home(tmp_path_factory):
+    """No test writes to the history of whoever runs it."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SPA_HOME", str(tmp_path_factory.mktemp("spa_home")))
+        yield
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
 @pytest.fixture(scope="session")
 def shared_spark(tmp_path_factory):
     """Each task gets two attempts, as it would get four on a cluster."""
@@ -43,6 +58,8 @@ def shared_spark(tmp_path_factory):
             "spark.ui.enabled": False,
             "spark.ui.showConsoleProgress": False,
             "spark.sql.shuffle.partitions": 4,
+            "spark.connect.grpc.binding.address": "127.0.0.1",
+            "spark.connect.grpc.binding.port": free_port(),
             "spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("warehouse")),
         }
     )
@@ -59,6 +76,32 @@ def spark(shared_spark, request):
     cloudpickle.register_pickle_by_value(request.module)
     yield shared_spark
     shared_spark.catalog.clearCache()
+
+
+@pytest.fixture(scope="session")
+def connect_address(shared_spark):
+    """A Spark Connect server inside the shared JVM, which spares the tests a second one."""
+    pytest.importorskip("grpc")
+    if pyspark.__version__ < "4":
+        pytest.skip("PySpark 3.5 holds no Connect server")
+    service = shared_spark._jvm.org.apache.spark.sql.connect.service.SparkConnectService
+    service.start(shared_spark._jsc.sc())
+    return f"sc://127.0.0.1:{shared_spark.conf.get('spark.connect.grpc.binding.port')}"
+
+
+@pytest.fixture
+def connect(connect_address, request, monkeypatch):
+    """A Connect session, in a process that looks as if it had no other."""
+    from pyspark.sql.connect.session import SparkSession as RemoteSession
+
+    cloudpickle.register_pickle_by_value(request.module)
+    monkeypatch.setenv("SPARK_CONNECT_MODE_ENABLED", "1")
+    monkeypatch.setattr(SparkContext, "_active_spark_context", None)
+    monkeypatch.setattr(SparkSession, "_instantiatedSession", None)
+    monkeypatch.setattr(SparkSession, "_activeSession", None)
+    session = RemoteSession.builder.remote(connect_address).create()
+    yield session
+    session.stop()
 
 
 @pytest.fixture

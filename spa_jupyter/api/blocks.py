@@ -4,9 +4,11 @@ import sys
 import warnings
 from collections import ChainMap
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import ExitStack
 from types import TracebackType
 from typing import Any
 
+from spa_jupyter.api import persistence, timing
 from spa_jupyter.api.breakpoint import Breakpoint
 from spa_jupyter.api.interrupts import QuietInterrupts
 from spa_jupyter.api.notebook import running_notebook
@@ -28,6 +30,7 @@ class OpenRun:
         self.session = session
         self._presenter: Presenter | TextPresenter | None = None
         self._aside = False
+        self._followers = ExitStack()
         self.on_close: list[Callable[[], None]] = []
         with contained("show the run"):
             if notebook := running_notebook():
@@ -44,6 +47,9 @@ class OpenRun:
             if self._presenter:
                 self._presenter.begin()
                 self.on_close.append(QuietInterrupts(self.session).close)
+        for follow in (timing.follow, persistence.follow):
+            with contained("follow the run"):
+                self._followers.enter_context(follow(self.session))
         DEBUGGER.open(self.session)
 
     def step_aside(self) -> None:
@@ -53,6 +59,8 @@ class OpenRun:
 
     def close(self, error: BaseException | None, *, find_all: bool = False) -> None:
         DEBUGGER.close(self.session, error)
+        with contained("follow the run"):
+            self._followers.close()
         with contained("show the run"):
             while self.on_close:
                 self.on_close.pop()()

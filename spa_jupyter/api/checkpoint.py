@@ -32,9 +32,8 @@ class Checkpoint:
     @property
     def row(self) -> Any:
         """A DataFrame's whole row, where that is known; else None."""
-        site = self._captured.wire["site"]
-        watches_rows = site and site["transformation"] == "watch" and not self._captured.replayable
-        return self.record if watches_rows else None
+        row = self._captured.row
+        return None if row is None else self._captured.live(row)
 
     @property
     def arguments(self) -> tuple[Any, ...]:

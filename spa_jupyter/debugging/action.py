@@ -13,6 +13,7 @@ from spa_jupyter.debugging.failing import Failing, brief
 from spa_jupyter.debugging.hints import hint_for
 from spa_jupyter.debugging.hits import HITS_PER_TASK
 from spa_jupyter.debugging.inbox import KEPT_CHECKPOINTS, KEPT_REJECTS
+from spa_jupyter.debugging.isolation import isolation_seconds
 from spa_jupyter.debugging.progress import following
 from spa_jupyter.debugging.scans import scan_for_unreported_hits
 from spa_jupyter.debugging.session import Running, Session
@@ -158,6 +159,7 @@ class _Action:
         orders = self._trail.orders._replace(
             modules=tuple(self._setting.modules.items()),
             overrides=tuple(map(tuple, session.overrides())),
+            isolation=isolation_seconds(call.kind, bool(dropping.limits)),
         )
         if not self._armed:
             if not (dropping.limits or dropping.refusal or dropping.tries_strictly):

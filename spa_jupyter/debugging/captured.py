@@ -96,6 +96,12 @@ class Captured:
         return None if index is None else self.window[index - self.wire["window_start"]]
 
     @property
+    def row(self) -> Value | None:
+        site = self.wire["site"]
+        watches_rows = site and site["transformation"] == "watch" and not self.replayable
+        return self.record if watches_rows else None
+
+    @property
     def lacks_records(self) -> bool:
         return any(missing == TOO_LARGE for _, _, missing in self.wire["window"])
 

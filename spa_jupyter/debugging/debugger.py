@@ -2,7 +2,8 @@
 
 import sys
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from itertools import count
 from typing import Any
@@ -139,7 +140,7 @@ class Debugger:
             return self._run_outside_block(call, self._setting(context))
 
         def act() -> Any:
-            with routed(None):
+            with routed(None), _observed(session, call):
                 return run_action(session, call, self._setting(context))
 
         with outside_action():
@@ -188,6 +189,20 @@ class Debugger:
             raise
         session.end(None)
         return value
+
+
+@contextmanager
+def _observed(session: Session, call: Call) -> Iterator[None]:
+    """Observers never see the action's error, so none can swallow or replace it."""
+    observers = ExitStack()
+    for observe in list(session.around_actions):
+        with contained("observe the action"):
+            observers.enter_context(observe(call))
+    try:
+        yield
+    finally:
+        with contained("observe the action"):
+            observers.close()
 
 
 DEBUGGER = Debugger()

@@ -5,6 +5,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from spa_jupyter.debugging.captured import Trail
+from spa_jupyter.debugging.isolation import WHEN_ASKED
 from spa_jupyter.debugging.taints import Taints
 from spa_jupyter.executor.wire import Orders, Report
 from spa_jupyter.model.errors import Refused
@@ -40,7 +41,7 @@ def scanning(
         job.enter()
         afterwards.callback(job.leave)
         try:
-            yield trail.orders._replace(
+            yield trail.orders._replace(isolation=WHEN_ASKED)._replace(
                 **{"channel": channel.id, "scanning": True, "hits": 0, "rejects": 0, **changes}
             )
         except BaseException:

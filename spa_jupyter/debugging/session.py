@@ -5,6 +5,7 @@ import time
 import uuid
 import warnings
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, cast
@@ -25,6 +26,7 @@ from spa_jupyter.model.runs import RunData, StageProgress, Status
 from spa_jupyter.model.values import Preview
 from spa_jupyter.patching.patcher import Patcher
 from spa_jupyter.spark.calls import Kind
+from spa_jupyter.spark.calls import Call
 from spa_jupyter.spark.job import Job
 from spa_jupyter.spark.loading import load_command, namespaces_in
 from spa_jupyter.stepping.breakpoints import Request
@@ -81,6 +83,8 @@ class Session:
         self.told_of_streams = False
         self.listeners: list[Callable[[], None]] = []
         """Called from any thread. With any, there is a panel to tell of drops and progress."""
+        self.around_actions: list[Callable[[Call], AbstractContextManager[object]]] = []
+        """Each action runs inside what these return, on its thread. Their faults are contained."""
         self.handle: Any = None
         """What the user holds for this run."""
         self._started = time.monotonic()

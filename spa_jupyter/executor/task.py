@@ -16,7 +16,7 @@ from pyspark import TaskContext
 from pyspark.accumulators import _accumulatorRegistry
 
 from .blame import Blame
-from .wire import Orders, Packed, Report
+from .wire import Orders, Packed, Report, WireGroup
 from .worker import Worker
 
 if TYPE_CHECKING:
@@ -41,6 +41,7 @@ class Task:
         self.last_row: Callable[[], int] = lambda: 0
         """A checksum of the last arguments that a UDF was given."""
         self.fetched: tuple[int, list[Packed]] | None = None
+        self.nulled: list[WireGroup] = []
         # User code downstream may catch an error and raise it again after others have passed.
         self.blames: deque[tuple[BaseException, Blame]] = deque(maxlen=8)
         self._context = context
@@ -132,7 +133,7 @@ class Task:
             _accumulatorRegistry.clear()
         hits = self._hits.report if self._hits and any(self._hits.report.values()) else None
         # An RDD's task always says how much it read: a resume may keep it, and then start ignoring.
-        if not (self.source or self.orders.dropping or hits or self._faults):
+        if not (self.source or self.orders.dropping or hits or self.nulled or self._faults):
             return
         report = Report(
             functions=tuple(self.functions),
@@ -143,6 +144,7 @@ class Task:
             has_user_code=self.has_user_code,
             fingerprint=hash((self._drops.fingerprint if self._drops else 0, self.last_row())),
             tallies=self._drops.tallies() if self._drops else [],
+            nulled=self.nulled,
             fetched=self.fetched,
             hits=hits,
             faults=self._faults,

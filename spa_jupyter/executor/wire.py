@@ -55,6 +55,11 @@ class Orders(NamedTuple):
     """The name and source of each reloaded module."""
     guarding: bool = True
     """If not, the shell only brings the modules."""
+    isolation: float = 0.0
+    """Seconds that a task may spend running user code again, to tell which record is at fault."""
+    record_timeout: float | None = None
+    hunting: bool = False
+    """Whether each call is first tried in a forked process, since one may kill the worker."""
 
     def overrides_at(self, places: set[str]) -> list[Override]:
         return [Override(*each) for each in self.overrides if each[0] in places]
@@ -147,6 +152,8 @@ class Report(TypedDict):
     fingerprint: int
     """Equal for two evaluations of UDFs that ended on the same row, and dropped the same ones."""
     tallies: list[Tally]
+    nulled: list[WireGroup]
+    """The results of UDFs that Spark turns into null without a word."""
     fetched: tuple[int, list[Packed]] | None
     hits: HitReport | None
     faults: list[str]

@@ -21,6 +21,10 @@ class Refused(SpaError):
     """The request would repeat side effects or lose data, or does not apply here."""
 
 
+class NotLive(SpaError):
+    """A saved run was asked for what needs Spark, or for live values that it does not hold."""
+
+
 class IgnoreLimitExceeded(SpaError):
     """More records failed than the threshold allows. The action's output was not committed."""
 
