@@ -18,7 +18,12 @@ from spa_jupyter.debugging.debugger import DEBUGGER
 from spa_jupyter.debugging.session import Options, Session
 from spa_jupyter.model.errors import BadOption, SpaWarning
 from spa_jupyter.model.faults import contained
-from spa_jupyter.model.options import checked_mode, checked_threshold, checked_window
+from spa_jupyter.model.options import (
+    checked_mode,
+    checked_threshold,
+    checked_timeout,
+    checked_window,
+)
 from spa_jupyter.spark.session import is_connect, running_spark
 from spa_jupyter.stepping.breakpoints import Request
 
@@ -91,18 +96,18 @@ def debug(
     threshold: float = 100,
     window: int = 20,
     breakpoints: Iterable[Breakpoint] = (),
-    *,
+    record_timeout: float | None = None,
     name: str | None = None,
 ) -> _Block:
     """Arm the Spark actions of a `with` block, which gives a `Run`.
 
     `mode` is "debug", "ignore" or "ignore-and-debug". When ignoring, an action raises
     `IgnoreLimitExceeded` if more than `threshold` percent of its records fail. A checkpoint holds
-    `window` neighbours of its record.
+    `window` neighbours of its record. A call that takes over `record_timeout` seconds fails.
     """
     caller = sys._getframe(1)
     namespace = ChainMap(caller.f_locals, caller.f_globals)
-    options = checked_options(mode, threshold, window, breakpoints, name, namespace)
+    options = checked_options(mode, threshold, window, breakpoints, name, namespace, record_timeout)
     require_spark(spark, stacklevel=3)
     return _Block(options, caller.f_code.co_filename)
 
@@ -125,6 +130,7 @@ def checked_options(
     breakpoints: Any,
     name: object,
     namespace: Mapping[str, object],
+    record_timeout: object = None,
 ) -> Options:
     if not isinstance(name, (str, type(None))):
         raise BadOption(f"A run's name is text, not {name!r}.")
@@ -133,4 +139,5 @@ def checked_options(
     points = [each if isinstance(each, Breakpoint) else Breakpoint(each) for each in breakpoints]
     requests = tuple(Request(f"break {n}", each.where, each.when) for n, each in enumerate(points))
     checked = checked_mode(mode), checked_threshold(threshold), checked_window(window)
-    return Options(*checked, requests, name, namespace if requests else {})
+    timeout = checked_timeout(record_timeout)
+    return Options(*checked, requests, name, namespace if requests else {}, timeout)

@@ -65,7 +65,9 @@ class _Action:
         self._cleanup.callback(self._channel.close)
         orders = Orders(job.action, os.urandom(32), self._channel.id, options.window)
         self._running = Running(call.name, job)
-        self._failing = Failing(session, self._running, Trail(job, orders, call.name, call.kind))
+        trail = Trail(job, orders, call.name, call.kind, call.receiver)
+        self._failing = Failing(session, self._running, trail)
+        session.tags.append(job.action)
         threshold = options.threshold if options.mode.ignores else None
         self._dropping = Dropping(call, job, threshold, setting.scopes, setting.taints)
         self._cleanup.push(self._dropping.held)
@@ -159,6 +161,7 @@ class _Action:
         orders = self._trail.orders._replace(
             modules=tuple(self._setting.modules.items()),
             overrides=tuple(map(tuple, session.overrides())),
+            record_timeout=session.options.record_timeout,
             isolation=isolation_seconds(call.kind, bool(dropping.limits)),
         )
         if not self._armed:
@@ -182,11 +185,14 @@ class _Action:
                 rejects=KEPT_REJECTS,
                 checkpoints=KEPT_CHECKPOINTS if debugs else 0,
             )
-        self._failing.trail = Trail(self._job, orders, call.name, call.kind)
+        self._failing.trail = replace(self._trail, orders=orders)
         self._has_python = bool(self._job.arm(orders))
 
     def _receive(self, report: Report) -> None:
         self._receive_hits(report)
+        if report["source"]:
+            read, task = self._session.rows_read, (report["stage"], report["partition"])
+            read[task] = max(report["read"], read.get(task, 0))
         self._dropping.inbox.receive(report)
 
     def _receive_hits(self, report: Report) -> None:

@@ -25,6 +25,8 @@ class Trail:
     orders: Orders
     action: str
     kind: Kind
+    receiver: Any = None
+    """The dataset or writer that the action was called on, where there is one."""
 
 
 class Captured:
@@ -40,6 +42,7 @@ class Captured:
         """`repeat` tells apart the hits that one record makes at one breakpoint."""
         self.wire, self.trail, self.decoder = wire, trail, decoder
         self.has_locals = has_locals
+        self._row: Value | None = None
         self.location: InputRecord | None = None
         self.locatable = wire["index"] is not None
         site = wire["site"]
@@ -99,7 +102,7 @@ class Captured:
     def row(self) -> Value | None:
         site = self.wire["site"]
         watches_rows = site and site["transformation"] == "watch" and not self.replayable
-        return self.record if watches_rows else None
+        return self.record if watches_rows else self._row
 
     @property
     def lacks_records(self) -> bool:
@@ -137,6 +140,9 @@ class Captured:
         vars(self).pop("arguments", None)
         self._data = None
 
+    def found_row(self, row: Value) -> None:
+        self._row, self._data = row, None
+
     def located(self, location: InputRecord | None) -> None:
         self.location, self.locatable, self._data = location, location is not None, None
 
@@ -165,6 +171,8 @@ class Captured:
             location=self.location,
             incomplete=self.incomplete,
             replayable=self.replayable,
+            row=self._row,
+            traceable=bool(site and wire["index"] is not None and self.trail.receiver is not None),
         )
 
     def _linked(

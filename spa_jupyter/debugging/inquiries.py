@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 from spa_jupyter.debugging.accounts import Account
@@ -72,7 +73,7 @@ def find_all(session: Session, side_effects: bool) -> None:
         "drop_in_libraries": True,
         "checkpoints": KEPT_CHECKPOINTS,
     }
-    scan = Trail(trail.job, trail.orders._replace(**changes), trail.action, trail.kind)  # type: ignore[arg-type]
+    scan = replace(trail, orders=trail.orders._replace(**changes))  # type: ignore[arg-type]
     try:
         with inquiry(session, scan, "Find all", inbox.receive, **changes) as orders:
             drain(scan, orders)

@@ -25,8 +25,7 @@ from spa_jupyter.model.options import NO_LIMIT, Mode
 from spa_jupyter.model.runs import RunData, StageProgress, Status
 from spa_jupyter.model.values import Preview
 from spa_jupyter.patching.patcher import Patcher
-from spa_jupyter.spark.calls import Kind
-from spa_jupyter.spark.calls import Call
+from spa_jupyter.spark.calls import Call, Kind
 from spa_jupyter.spark.job import Job
 from spa_jupyter.spark.loading import load_command, namespaces_in
 from spa_jupyter.stepping.breakpoints import Request
@@ -41,6 +40,9 @@ class Options:
     name: str | None = None
     namespace: Mapping[str, object] = field(default_factory=dict, repr=False, compare=False)
     """Where the names in breakpoints are looked up."""
+    record_timeout: float | None = None
+    history_name: str | None = None
+    """What an unnamed cell's runs are filed under."""
 
 
 @dataclass(eq=False)
@@ -67,6 +69,10 @@ class Session:
         self.findings: list[Finding] = []
         self.running: list[Running] = []
         self.actions = 0
+        self.tags: list[str] = []
+        """Each action's Spark jobs carry one of these."""
+        self.rows_read: dict[tuple[int, int], int] = {}
+        """What the guards counted in RDD tasks, by stage and partition."""
         self.stopped: Stopped | None = None
         """The latest action that failed, until it is resumed or discarded."""
         self.pause: Pause | None = None

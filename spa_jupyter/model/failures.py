@@ -91,6 +91,9 @@ class CheckpointData:
     incomplete: bool = False
     """Whether a fetch would bring more of the window."""
     replayable: bool = False
+    row: Value | None = None
+    """A DataFrame's whole row, once Find all has fetched it."""
+    traceable: bool = False
 
     @property
     def record(self) -> Value | None:
@@ -126,6 +129,8 @@ class GroupData:
     """Where the transformation was applied, such as "cell 3 line 2"."""
     hint: str | None = None
     kind: GroupKind = GroupKind.FAILURE
+    expression: str | None = None
+    """For an error inside the JVM, the SQL expression that failed."""
 
     def frames_of(self, member: CheckpointData) -> tuple[FrameData, ...]:
         frames = []

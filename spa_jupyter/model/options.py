@@ -55,6 +55,14 @@ def checked_threshold(threshold: object) -> float:
     )
 
 
+def checked_timeout(seconds: object) -> float | None:
+    if seconds is None:
+        return None
+    if isinstance(seconds, Real) and not isinstance(seconds, bool) and 0 < float(seconds) < 1e7:
+        return float(seconds)
+    raise BadOption(f"The record timeout is a number of seconds above 0, not {seconds!r}.")
+
+
 def checked_window(window: object) -> int:
     if isinstance(window, int) and not isinstance(window, bool) and 0 <= window <= LARGEST_WINDOW:
         return window
