@@ -49,7 +49,7 @@ class Debugger:
         )
 
     def new_session(self, options: Options) -> Session:
-        return Session(options, self._watches)
+        return Session(options, self._watches, self.taints)
 
     def open(self, session: Session) -> None:
         """Arm this thread, and those that it starts from now on. A run may be opened again."""
@@ -70,6 +70,18 @@ class Debugger:
         with self._lock:
             sessions = self._covering.setdefault(threading.current_thread(), [])
             sessions[:] = [each for each in sessions if each() not in (None, session)]
+
+    @contextmanager
+    def unarmed(self) -> Iterator[None]:
+        """Leave this thread's jobs out of its runs. `ignore_exceptions` and `reload` still hold."""
+        thread = threading.current_thread()
+        with self._lock:
+            sessions = self._covering.pop(thread, [])
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._covering[thread] = sessions
 
     def is_open(self, session: Session) -> bool:
         return session in self._open

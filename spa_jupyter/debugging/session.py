@@ -14,8 +14,10 @@ from spa_jupyter.debugging.captured import Captured, Trail
 from spa_jupyter.debugging.decoding import Decoder
 from spa_jupyter.debugging.groups import Groups
 from spa_jupyter.debugging.hits import Hits, Point
+from spa_jupyter.debugging.keepsakes import Keepsakes
 from spa_jupyter.debugging.ledger import Ledger
 from spa_jupyter.debugging.stops import Pause, Stopped
+from spa_jupyter.debugging.taints import Taints
 from spa_jupyter.executor.wire import Override
 from spa_jupyter.model.errors import Refused, SpaWarning
 from spa_jupyter.model.failures import Finding
@@ -57,7 +59,10 @@ class Running:
 
 
 class Session:
-    def __init__(self, options: Options, watches: Mapping[str, Point]) -> None:
+    def __init__(
+        self, options: Options, watches: Mapping[str, Point], taints: Taints | None = None
+    ) -> None:
+        self.taints = Taints() if taints is None else taints
         self.id = uuid.uuid4().hex[:12]
         self.options = options
         self.lock = threading.RLock()
@@ -81,6 +86,7 @@ class Session:
         self.skipped: dict[str, tuple[Override, Preview | None]] = {}
         """By checkpoint, with the record that takes its place, if one does."""
         self.outcomes: list[Outcome] = []
+        self.keepsakes = Keepsakes()
         self.resumed_failures: set[str] = set()
         self.raised: tuple[BaseException, Captured] | None = None
         """The latest error of a task, as the user's code got it, and its checkpoint."""
@@ -202,6 +208,8 @@ class Session:
                 ignored=self.ledger.data(),
                 fix=self._fix(),
                 outcomes=tuple(self.outcomes),
+                recordings=self.keepsakes.recordings,
+                traces=self.keepsakes.traces,
             )
 
     def _fix(self) -> FixData | None:

@@ -12,6 +12,22 @@ from .wire import WireSite
 NOT_THE_RECORDS_FAULT = (ImportError, MemoryError)
 
 
+class Deadly(BaseException):
+    """What a record did to its worker. It is no `Exception`, or user code would swallow it."""
+
+
+class WorkerCrashed(Deadly):
+    pass
+
+
+class RecordTimeout(Deadly):
+    def __init__(self, seconds: float) -> None:
+        super().__init__(f"The call took more than {seconds:g} s.")
+
+
+DEADLY = (WorkerCrashed.__name__, RecordTimeout.__name__)
+
+
 @dataclass(frozen=True)
 class Blame:
     site: WireSite
@@ -26,7 +42,7 @@ class Blame:
 def is_records_fault(error: BaseException) -> bool:
     """False for a missing module, lack of memory or an interrupt, even if wrapped in another."""
     for _ in range(20):
-        if not isinstance(error, Exception) or isinstance(error, NOT_THE_RECORDS_FAULT):
+        if not isinstance(error, (Exception, Deadly)) or isinstance(error, NOT_THE_RECORDS_FAULT):
             return False
         cause = error.__cause__ or (error.__context__ if _replaces_context(error) else None)
         if cause is None:

@@ -49,7 +49,14 @@ class Step:
     def per_record(self) -> bool:
         return self.shape is not Shape.PARTITION
 
+    @property
+    def sees_users_records(self) -> bool:
+        """Also true of Spark's own code in an operation that the user called, such as `keys`."""
+        called = self.defined_at is not None and not is_library(self.defined_at[0])
+        return self.from_user or called or spark_name(self.function).endswith(_CHECKS_SCHEMA)
 
+
+_CHECKS_SCHEMA = "._create_dataframe.<locals>.prepare"
 _ADAPTORS = {
     "RDD.mapValues.<locals>.map_values_fn": ("mapValues", Shape.MAP_VALUES),
     "RDD.flatMapValues.<locals>.flat_map_fn": ("flatMapValues", Shape.FLAT_MAP_VALUES),

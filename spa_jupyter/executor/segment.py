@@ -32,19 +32,16 @@ class Segment:
         self._steps = steps
         self._sites = sites
         dropping = sites[0]["function"] in orders.dropping
-        self._drops = [dropping and (step.from_user or orders.drop_in_libraries) for step in steps]
+        self._drops = [
+            dropping and (step.sees_users_records or orders.drop_in_libraries) for step in steps
+        ]
         self._quick_counts: dict[int, Callable[[BaseException, int], bool]] = {}
         self.window = Window(source, orders.window // 2, pickled)
         self.waiting: list[Any] = []
         """Checkpoints of a job that goes on, which take their later records as those arrive."""
 
-    def output(self) -> Iterator[Any]:
-        records: Iterator[Any] = self.window.records
-        overrides = self._task.orders.overrides_at({site["place"] for site in self._sites})
-        if here := [each for each in overrides if each.partition == self._task.partition]:
-            from .overrides import overridden
-
-            records = overridden(records, self.window.count, here)
+    def output(self, records: Iterator[Any]) -> Iterator[Any]:
+        """`records` come from the window."""
         steps, start = self._steps, 0
         for end, step in enumerate(steps, 1):
             if step.shape in FLAT or end == len(steps):
@@ -73,6 +70,7 @@ class Segment:
         if quick_count and quick_count(error, self.window.count() - 1):
             return
         if self._drops[position] and is_records_fault(error):
+            self._task.has_user_code = True
             self._quick_counts[position] = self._task.drops.quick_count(self._sites[position])
             self._task.drops.add(
                 error,

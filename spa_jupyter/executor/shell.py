@@ -1,6 +1,8 @@
 """Opens the shell that the driver put around a function's original pickled bytes."""
 
 import pickle
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from pyspark import Broadcast, TaskContext
@@ -10,7 +12,7 @@ from .task import Task
 from .wire import ACTION_PROPERTY, Orders
 
 _RDD_FUNCTION = 0
-_ROW_UDFS = (100, 101)  # PythonEvalType.SQL_BATCHED_UDF and SQL_ARROW_BATCHED_UDF
+_JOB_TAGS = "spark.job.tags"
 
 
 def open_shell(original: bytes, *armings: bytes) -> Any:
@@ -21,9 +23,11 @@ def open_shell(original: bytes, *armings: bytes) -> Any:
     """
     context = TaskContext.get()
     action = context.getLocalProperty(ACTION_PROPERTY) if context else None
+    # A Connect client can set no property, but its tags become part of the job's.
+    tags = (context.getLocalProperty(_JOB_TAGS) or "") if context and not action else ""
     for header, orders in zip(armings[::2], armings[1::2], strict=True):
         armed, function, source = header.decode().split(" ")
-        if armed == action:
+        if armed == action or f"_Tag_{armed}" in tags:
             return _opened(original, Orders(*pickle.loads(orders)), function, source)
     return _load(original)
 
@@ -36,7 +40,7 @@ def _opened(original: bytes, orders: Orders, function: str, source: str) -> Any:
 
         apply(dict(orders.modules))
     command = _load(original)
-    return _guarded(task, function, source, command) if task else command
+    return _guarded(task, function, source, command, partial(_load, original)) if task else command
 
 
 def _load(original: bytes) -> Any:
@@ -45,7 +49,9 @@ def _load(original: bytes) -> Any:
     return CPickleSerializer().loads(command.value) if isinstance(command, Broadcast) else command
 
 
-def _guarded(task: Task, function: str, source: str, command: Any) -> Any:
+def _guarded(
+    task: Task, function: str, source: str, command: Any, reload: Callable[[], Any]
+) -> Any:
     if task.orders.breakpoints and task.orders.hits:
         with task.contained():
             task.hits.install(command, task.orders.breakpoints)
@@ -53,9 +59,12 @@ def _guarded(task: Task, function: str, source: str, command: Any) -> Any:
         if task.worker.eval_type == _RDD_FUNCTION:
             from .stage import guard_stage
 
-            return guard_stage(task, function, source, command)
-        if task.worker.eval_type in _ROW_UDFS:
-            from .udfs import guard_udf
+            return guard_stage(task, function, source, command, reload)
+        from .udf_kinds import guard_udf_command
 
-            return guard_udf(task, function, command[0]), *command[1:]
+        if task.orders.hunting:
+            from .sandbox import sandboxed_udf
+
+            command = sandboxed_udf(command, task)
+        return guard_udf_command(task, function, command)
     return command

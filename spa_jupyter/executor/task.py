@@ -6,7 +6,7 @@ import traceback
 import zlib
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -15,7 +15,7 @@ from pyspark import TaskContext
 # The only channel out of a task that succeeds.
 from pyspark.accumulators import _accumulatorRegistry
 
-from .blame import Blame
+from .blame import Blame, is_records_fault
 from .wire import Orders, Packed, Report, WireGroup
 from .worker import Worker
 
@@ -38,6 +38,8 @@ class Task:
         self.has_user_code = False
         self.counters: list[Callable[[], int]] = []
         """Each gives a number of records read; the largest is the task's."""
+        self.progress: list[Callable[[], int]] = []
+        """Other numbers that grow as the task goes on."""
         self.last_row: Callable[[], int] = lambda: 0
         """A checksum of the last arguments that a UDF was given."""
         self.fetched: tuple[int, list[Packed]] | None = None
@@ -49,6 +51,7 @@ class Task:
         self._hits: Hits | None = None
         self._faults: list[str] = []
         self._stock_breakpointhook = sys.breakpointhook
+        self.cleanup = ExitStack()
 
     @classmethod
     def current(cls, orders: Orders) -> "Task | None":
@@ -63,7 +66,15 @@ class Task:
         worker.before_error_is_sent(task._fail)
         worker.before_accumulators_are_sent(task._finish)
         sys.breakpointhook = task._breakpoint
+        if orders.record_timeout and not orders.hunting:
+            with task.contained():
+                from .watchdog import Watchdog
+
+                task.cleanup.callback(Watchdog(orders.record_timeout, task._position).stop)
         return task
+
+    def _position(self) -> list[int]:
+        return [count() for count in (*self.counters, *self.progress)]
 
     @contextmanager
     def contained(self) -> Iterator[None]:
@@ -95,6 +106,8 @@ class Task:
 
     def _release(self) -> None:
         Task._current = None
+        with self.contained():
+            self.cleanup.close()
         sys.breakpointhook = self._stock_breakpointhook
         if self._hits:
             self._hits.undo()
@@ -115,6 +128,8 @@ class Task:
             blame = next((b for e, b in reversed(self.blames) if id(e) in chain), None)
             with self.contained():
                 checkpoint = capture_failure(error, blame, self.orders, self.partition)
+                if blame is None and is_records_fault(error):
+                    checkpoint["suspects"] = tuple(self.functions)
             hide_spa_frames(error)
             # A failed task's accumulators are dropped, so the error's text is the only way out.
             # A note adds to that text and leaves the type and message as they are.

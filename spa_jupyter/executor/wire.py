@@ -1,7 +1,7 @@
 """What passes between the driver and a worker. All of it is built-in types."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypedDict
+from typing import Any, NamedTuple, NotRequired, TypedDict
 
 ACTION_PROPERTY = "mdc.spa"
 """The Spark local property that names the armed action. Its prefix also labels the task's logs."""
@@ -57,6 +57,10 @@ class Orders(NamedTuple):
     """If not, the shell only brings the modules."""
     isolation: float = 0.0
     """Seconds that a task may spend running user code again, to tell which record is at fault."""
+    isolating: bool = False
+    """Whether RDD steps that see a whole partition, and Spark's own checks, drop records too."""
+    witness: tuple[str, bytes, bytes] | None = None
+    """For a failure on the driver: "sort" or "merge", its function, and a value that it took."""
     record_timeout: float | None = None
     hunting: bool = False
     """Whether each call is first tried in a forked process, since one may kill the worker."""
@@ -91,6 +95,8 @@ class WireSite(TypedDict):
     from_user: bool
     keywords: tuple[str, ...]
     """Which of a UDF's arguments were passed by name."""
+    has_no_code: NotRequired[bool]
+    """It failed in Spark's own code, and no function of the user's led there."""
 
 
 class WireCheckpoint(TypedDict):
@@ -107,6 +113,8 @@ class WireCheckpoint(TypedDict):
     window: list[Packed]
     window_is_whole: bool
     arguments: list[Packed]
+    suspects: NotRequired[tuple[str, ...]]
+    """The task's functions, if a record may be at fault and none could be named."""
 
 
 class WireGroup(TypedDict):

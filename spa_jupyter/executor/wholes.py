@@ -1,0 +1,128 @@
+"""Drops failing records from steps that see a whole partition: isolate, exclude, rerun.
+
+Catching in place is unsound here. A generator is dead once it raises, and a combiner trips over
+the bad value that it had kept, while it reads an innocent one. So the input is shelved, and the
+output is held back until the steps have passed on all but the culprits.
+"""
+
+import copy
+import time
+from array import array
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import Any
+
+# A worker's accumulators are listed nowhere else.
+from pyspark.accumulators import _accumulatorRegistry
+
+from .blame import Blame, is_records_fault, reraise
+from .combining import culprits_among, culprits_by_key, is_keyed
+from .pipeline import Step
+from .sandbox import try_in_fork
+from .shelf import Shelf
+from .task import Task
+from .wire import WireSite
+
+Apply = Callable[[Iterable[Any]], Iterable[Any]]
+
+
+class Whole:
+    def __init__(
+        self, task: Task, first: Step, site: WireSite, apply: Apply, fresh: Callable[[], Apply]
+    ) -> None:
+        """`fresh` gives the steps as they were before they ran: a combiner alters its zero."""
+        self._task, self._first, self._site = task, first, site
+        self._apply, self._fresh = apply, fresh
+        self._values, self._records = Shelf(), Shelf()
+        self._indexes = array("q")
+        self._accumulators: dict[int, Any] = {}
+        self._read = 0
+        task.progress.append(lambda: self._read)
+
+    def noting(self, records: Iterable[Any]) -> Iterator[Any]:
+        """Keep the records as they enter the user's code, which turns them into the values."""
+        return map(self._records.keep, records)
+
+    def output(self, values: Iterable[Any], count: Callable[[], int]) -> Iterator[Any]:
+        """`count` says how many records have been read."""
+        try:
+            for value in values:
+                self._values.keep(value)
+                self._indexes.append(count() - 1)
+            outputs = self._settled()
+        finally:
+            self._values.close()
+            self._records.close()
+        yield from outputs.emptied()
+
+    def _settled(self) -> Shelf:
+        self._accumulators = {id: _copied(a._value) for id, a in _accumulatorRegistry.items()}
+        everything, outputs = range(len(self._values)), Shelf()
+        error = self._attempt(self._apply, partial(self._values.read, everything), outputs.keep)
+        if error is None:
+            return outputs
+        outputs.close()
+        search = culprits_by_key if is_keyed(self._first) else culprits_among
+        found = search(self._values, self._trial, time.monotonic() + self._task.orders.isolation)
+        kept, outputs = [at for at in everything if at not in (found or ())], Shelf()
+        if not found or self._trial(partial(self._values.read, kept), outputs.keep):
+            reraise(error)
+        self._task.has_user_code = True
+        for position, cause in sorted(found.items()):
+            index = self._indexes[position]
+            record, blame = (
+                partial(self._records.__getitem__, index),
+                partial(self._blame, position),
+            )
+            self._task.drops.add(cause, self._site, index, record, blame)
+        return outputs
+
+    def _trial(
+        self, values: Callable[[], Iterable[Any]], keep: Callable[[Any], object] = id
+    ) -> BaseException | None:
+        apply = self._fresh()
+        for number, value in self._accumulators.items():
+            _accumulatorRegistry[number]._value = _copied(value)
+        return self._attempt(apply, values, keep)
+
+    def _attempt(
+        self, apply: Apply, values: Callable[[], Iterable[Any]], keep: Callable[[Any], object]
+    ) -> BaseException | None:
+        def run(keep: Callable[[Any], object], progressed: Callable[[], None]) -> None:
+            deque(map(keep, apply(self._counted(values(), progressed))), maxlen=0)
+
+        try:
+            if self._task.orders.hunting and self._first.from_user:
+                self._values.flush()
+                try_in_fork(partial(run, id), self._task.orders.record_timeout)
+            run(keep, lambda: None)
+        except BaseException as error:
+            if not is_records_fault(error):
+                raise
+            return error
+        return None
+
+    def _counted(self, values: Iterable[Any], progressed: Callable[[], None]) -> Iterator[Any]:
+        for value in values:
+            self._read += 1
+            progressed()
+            yield value
+
+    def _blame(self, position: int) -> Blame:
+        index, half, records = self._indexes[position], self._task.orders.window // 2, self._records
+        later = range(index + 1, min(index + half + 1, len(records)))
+        return Blame(
+            self._site,
+            index,
+            (self._values[position],),
+            lambda: list(records.read(range(max(0, index - half), index + 1))),
+            lambda into: into.extend(records.read(later)),
+        )
+
+
+def _copied(value: Any) -> Any:
+    try:
+        return copy.deepcopy(value)
+    except Exception:
+        return value
