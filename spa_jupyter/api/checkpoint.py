@@ -1,7 +1,7 @@
 """Checkpoints, and the groups that failures form."""
 
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from spa_jupyter.api.frame import Frame, frame_at
 from spa_jupyter.api.stepper import Stepper
@@ -10,8 +10,12 @@ from spa_jupyter.debugging.captured import Captured
 from spa_jupyter.debugging.groups import Group
 from spa_jupyter.debugging.session import Session
 from spa_jupyter.model.failures import CheckpointData, GroupData, InputRecord
+from spa_jupyter.model.privacy import shareable
 from spa_jupyter.model.values import NO_RECORD
 from spa_jupyter.views import phrases, static, text
+
+if TYPE_CHECKING:
+    from spa_jupyter.api.lineage import Trace
 
 
 class Checkpoint:
@@ -81,14 +85,21 @@ class Checkpoint:
         """Run the failing function here, paused before its first line. Side effects repeat."""
         return Stepper(replays.replayable(self._session, self._captured))
 
+    def trace(self) -> "Trace":
+        """A trace from this record, back to the input that it came from."""
+        session = self._session
+        from spa_jupyter.api.lineage import trace_checkpoint
+
+        return trace_checkpoint(session, self._captured)
+
     def __repr__(self) -> str:
-        return str(phrases.checkpoint_headline(*self._data()))
+        return str(phrases.checkpoint_headline(*shareable(self._data())))
 
     def __str__(self) -> str:
-        return text.checkpoint_text(*self._data())
+        return text.checkpoint_text(*shareable(self._data()))
 
     def _repr_mimebundle_(self, **_: object) -> dict[str, object]:
-        return static.checkpoint_bundle(*self._data())
+        return static.checkpoint_bundle(*shareable(self._data()))
 
     def _data(self) -> tuple[GroupData, CheckpointData]:
         with self._session.lock:
@@ -135,10 +146,10 @@ class FailureGroup:
         return str(self).partition("\n")[0]
 
     def __str__(self) -> str:
-        return text.group_text(self._data())
+        return text.group_text(shareable(self._data()))
 
     def _repr_mimebundle_(self, **_: object) -> dict[str, object]:
-        return static.group_bundle(self._data())
+        return static.group_bundle(shareable(self._data()))
 
     def _data(self) -> GroupData:
         with self._session.lock:

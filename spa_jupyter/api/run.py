@@ -1,6 +1,7 @@
 """What a debug block or cell leaves behind."""
 
-from typing import Any
+import os
+from typing import TYPE_CHECKING, Any
 
 from spa_jupyter.api.checkpoint import Checkpoint, FailureGroup, checkpoints_of
 from spa_jupyter.api.frame import Frame
@@ -10,10 +11,16 @@ from spa_jupyter.debugging import fixes, inquiries, resuming
 from spa_jupyter.debugging.captured import Captured
 from spa_jupyter.debugging.session import Session
 from spa_jupyter.model.errors import BadOption
-from spa_jupyter.model.failures import Finding
+from spa_jupyter.model.failures import Finding, Place
 from spa_jupyter.model.fixing import Change
 from spa_jupyter.model.options import Mode
+from spa_jupyter.model.privacy import shareable
+from spa_jupyter.model.runs import RunData
+from spa_jupyter.model.spa_file import SavedRun, packed
 from spa_jupyter.views import static, text
+
+if TYPE_CHECKING:
+    from spa_jupyter.api.slowness import Explanation
 
 
 class Run:
@@ -69,7 +76,7 @@ class Run:
         """Replace that frame's function or lambda, from the resume on. No file is written."""
         if not isinstance(frame, Frame) or not isinstance(source, str):
             raise BadOption("edit takes one of a checkpoint's frames, and the new source as text.")
-        fixes.edit(self._session, frame._place, source)
+        self._edit(frame._place, source)
 
     def try_fix(self) -> Trial:
         """Run the old and the current code here, on every captured window. Side effects repeat."""
@@ -98,16 +105,47 @@ class Run:
         """Give the failed action up: unwind a paused cell, and free what is held in Spark."""
         resuming.discard(self._session)
 
+    def explain(self) -> "Explanation":
+        """Why this run took longer than the earlier ones of its name."""
+        session = self._session
+        from spa_jupyter.api.slowness import explain_run
+
+        return explain_run(session)
+
+    def save(self, path: str | os.PathLike[str], live: bool = False) -> None:
+        """Write a `.spa` file for `spa.load`, or a self-contained page if `path` ends in `.html`.
+
+        With `live`, the file also holds the real values and code, so that others can step through
+        it and try a fix. Those cannot be masked.
+        """
+        from spa_jupyter.api import saving
+
+        saving.check_saving(path, live)
+        saving.write(self._saved(live), path)
+
+    def _saved(self, live: bool) -> SavedRun:
+        from spa_jupyter.api.gathering import gather
+
+        values = packed(gather(self._session)) if live else None
+        with self._session.lock:
+            return SavedRun(self._data(), tuple(each._data().id for each in self.failures), values)
+
+    def _edit(self, place: Place, source: str) -> None:
+        fixes.edit(self._session, place, source)
+
+    def _data(self) -> RunData:
+        return self._session.snapshot()
+
     def _own(self, checkpoint: Checkpoint) -> Captured:
         if not isinstance(checkpoint, Checkpoint) or checkpoint._session is not self._session:
             raise BadOption("Give one of this run's checkpoints: run.failures[0].checkpoints[0].")
         return checkpoint._captured
 
     def __repr__(self) -> str:
-        return text.run_text(self._session.snapshot())
+        return text.run_text(shareable(self._data()))
 
     def _repr_mimebundle_(self, **_: object) -> dict[str, object]:
-        return static.static_bundle(self._session.snapshot())
+        return static.static_bundle(shareable(self._data()))
 
 
 def run_of(session: Session) -> Run:

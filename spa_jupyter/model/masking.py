@@ -2,13 +2,17 @@
 
 A secret is recognised by its name (a variable, key, attribute or `name=value` inside text) or as
 the credentials of a URL. Once seen under such a name, the same text is hidden wherever else it
-appears, such as in an error message.
+appears, such as in an error message. `spa.configure` adds names and patterns to the built-in ones.
 """
 
 import re
+from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
+from spa_jupyter.model.errors import BadOption
+from spa_jupyter.model.literals import shown_string
 from spa_jupyter.model.values import Preview
 
 MASK = "•••"
@@ -31,17 +35,65 @@ _URL_CREDENTIALS = re.compile(
     r"(?<=://)[^\s/'\"]+(?=@)|(?<=://)[^\s/:'\"]*:(?!\d+/)[^\s@'\"]+(?=@)"
 )
 _NAME_AND_SIGN = re.compile(
-    r"""(?<![\w.-])([\w.-]{3,80})(?:\\?["']\]?)?\s*(?::\s*str\s*=|==?|:)\s*"""
+    r"""(?<![\w.-])([\w.-]{2,80})(?:\\?["']\]?)?\s*(?::\s*str\s*=|==?|:)\s*"""
 )
-_NAME_IN_PAIR = re.compile(r"""\(["']([\w.-]{3,80})["'],\s*""")
+_NAME_IN_PAIR = re.compile(r"""\(["']([\w.-]{2,80})["'],\s*""")
 _QUOTED = re.compile(r"""[bfr]{0,2}(\\?["'])\1?\1?((?:(?!\1)(?:\\.|.))*)""")
 _UNQUOTED = re.compile(r"""((?i:bearer|basic|token) +)?[^\s,;&)}\]'"]+""")
 _BEARER = re.compile(r"(?<=\bBearer )[\w.~+/=-]{8,}")
+_GIVES_NOTHING_AWAY = ("None", "True", "False")
+_NAME_OR_GLOB = re.compile(r"(?!\d)[\w*]+")
+
+
+@dataclass
+class _Added:
+    names: tuple[re.Pattern[str], ...] = ()
+    patterns: tuple[re.Pattern[str], ...] = ()
+
+
+_added = _Added()
+
+
+def also_mask(rules: Iterable[object]) -> None:
+    """Use these names and patterns as well as the built-in ones, in place of any added before."""
+    names, patterns = [], []
+    for rule in rules:
+        if isinstance(rule, str) and _NAME_OR_GLOB.fullmatch(rule):
+            words = re.escape(_in_snake_case(rule)).replace(r"\*", ".*")
+            names.append(re.compile(rf"(?<![^\W_]){words}(?![^\W\d_])"))
+        else:
+            patterns.append(_pattern(rule))
+    _added.names, _added.patterns = tuple(names), tuple(patterns)
+    is_secret_name.cache_clear()
+
+
+def _pattern(rule: object) -> re.Pattern[str]:
+    if isinstance(rule, re.Pattern) and isinstance(rule.pattern, str):
+        return rule
+    if not isinstance(rule, str) or not rule:
+        raise BadOption(
+            f'To mask, give a name such as "ssn" or a regular expression, not {rule!r}.'
+        )
+    try:
+        return re.compile(rule)
+    except re.error as error:
+        raise BadOption(f"{rule!r} is neither a name nor a regular expression: {error}.") from None
+
+
+def has_added_rules() -> bool:
+    return bool(_added.names or _added.patterns)
+
+
+def _in_snake_case(name: str) -> str:
+    return _WORD_BREAK.sub("_", name).lower()
 
 
 @lru_cache(maxsize=4096)
 def is_secret_name(name: str) -> bool:
-    return _SECRET_NAME.search(_WORD_BREAK.sub("_", name).lower()) is not None
+    words, bare = _in_snake_case(name), name.strip("'\"")
+    return any(each.search(words) for each in (_SECRET_NAME, *_added.names)) or bool(
+        bare and any(each.fullmatch(bare) for each in _added.patterns)
+    )
 
 
 def _secret_spans(text: str, *, quoted_only: bool) -> list[tuple[int, int]]:
@@ -55,22 +107,20 @@ def _secret_spans(text: str, *, quoted_only: bool) -> list[tuple[int, int]]:
             if quoted := _QUOTED.match(text, name.end()):
                 spans.append(quoted.span(2))
             elif not quoted_only and (bare := _UNQUOTED.match(text, name.end())):
-                spans.append(bare.span())
+                spans += [] if bare[0] in _GIVES_NOTHING_AWAY else [bare.span()]
     return spans
 
 
-def _is_secret_pair(kind: str, children: tuple[tuple[str, Sketch], ...]) -> bool:
-    """Whether this is a pair such as `("Authorization", "...")`."""
-    if kind != "sequence" or len(children) != 2:
-        return False
-    first_kind, _, name, _, _ = children[0][1]
-    return first_kind == "str" and len(name) < 40 and " " not in name and is_secret_name(name)
+def is_secret_pair(first: object) -> bool:
+    """Whether a pair that starts so is one such as `("Authorization", "...")`."""
+    return isinstance(first, str) and len(first) < 40 and " " not in first and is_secret_name(first)
 
 
 def _secret_children(sketch: Sketch) -> list[bool]:
     kind, _, _, children, _ = sketch
-    if _is_secret_pair(kind, children):
-        return [False, True]
+    if kind == "sequence" and len(children) == 2:
+        first_kind, _, first, _, _ = children[0][1]
+        return [False, first_kind == "str" and is_secret_pair(first)]
     return [kind != "sequence" and is_secret_name(label) for label, _ in children]
 
 
@@ -109,6 +159,7 @@ class Masker:
 
     def _hide(self, text: str, *, is_code: bool) -> str:
         spans = _secret_spans(text, quoted_only=is_code)
+        spans += [match.span() for each in _added.patterns for match in each.finditer(text)]
         for secret in self._secrets:
             start = text.find(secret)
             while start >= 0:
@@ -150,6 +201,30 @@ class Masker:
         else:
             text = self.text(text)
         return Preview(type_name, text, shown, size)
+
+    def learn_shown(self, preview: Preview, name: str = "") -> None:
+        """As `learn`, for a value of which only a preview is left."""
+        self.learn(_sketch_of(preview), name)
+
+    def again(self, preview: Preview, name: str = "") -> Preview:
+        """Mask a preview that was made under fewer rules."""
+        return self.preview(_sketch_of(preview), name)
+
+
+def _sketch_of(preview: Preview) -> Sketch:
+    """A sketch that gives this preview."""
+    name, text, size = preview.type, preview.text, preview.size
+    children = tuple((label, _sketch_of(child)) for label, child in preview.children)
+    if name == "str" and (string := shown_string(preview)) is not None:
+        # One that was masked before is shorter than its size says, and yet not cut.
+        return "str", name, string, (), size if text.endswith("…") or MASK not in text else None
+    opening = text.removeprefix(name)[:1]
+    if not children or size is None or opening not in ("(", "[", "{"):
+        return "object" if children else "atom", name, text, children, size
+    brackets = (name if text.startswith(name) else "") + opening + text[-1]
+    if opening == "{" and name != "set":
+        return "mapping", name, brackets, children, size
+    return "fields" if brackets == f"{name}()" else "sequence", name, brackets, children, size
 
 
 def _is_untracked(sketch: Sketch) -> bool:

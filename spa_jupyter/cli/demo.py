@@ -1,31 +1,21 @@
-"""The `spa` command."""
+"""`spa demo`."""
 
 import argparse
 import os
 import shutil
 import sys
-from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
-from spa_jupyter.model.errors import SpaError
 from spa_jupyter.spark.session import require_java
 
 _TOUR = "tour.ipynb"
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(prog="spa", description="A debugger for PySpark in Jupyter.")
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+def add_to(commands: Any) -> None:
     demo = commands.add_parser("demo", help="open the tour notebook in JupyterLab")
     demo.add_argument("--no-browser", action="store_true", help="only print the address")
     demo.set_defaults(run=_demo)
-    options = parser.parse_args(argv)
-    try:
-        options.run(options)
-    except (SpaError, OSError) as error:
-        print(f"spa: {error}", file=sys.stderr)
-        return 1
-    return 0
 
 
 def _demo(options: argparse.Namespace) -> None:
@@ -45,7 +35,7 @@ def _demo(options: argparse.Namespace) -> None:
 
 def _writable_tour() -> Path:
     """The user's own copy of the tour. One that is there already may hold edits, so it stays."""
-    package = Path(__file__).resolve().parent
+    package = Path(__file__).resolve().parents[1]
     in_checkout = package.parent / "example_notebooks" / _TOUR
     if in_checkout.exists() and Path.cwd().samefile(package.parent):
         return in_checkout

@@ -1,0 +1,134 @@
+"""Writes values as Python source, masked, and notes where that is not the real thing."""
+
+import dataclasses
+import math
+from enum import Enum
+from typing import Any
+
+from spa_jupyter.executor.sketches import Sketcher
+from spa_jupyter.model.masking import MASK, Masker, is_secret_name, is_secret_pair
+from spa_jupyter.model.values import Placeholder
+from spa_jupyter.patching.likeness import is_users_class
+from spa_jupyter.views.phrases import one_line
+
+_DEEPEST = 30
+_LONGEST = 20_000
+_BY_REPR = {
+    "datetime": "import datetime",
+    "decimal": "from decimal import Decimal",
+    "uuid": "from uuid import UUID",
+}
+
+
+class LiteralWriter:
+    def __init__(self, masker: Masker) -> None:
+        self.imports: set[str] = set()
+        self.unimportable: set[str] = set()
+        """Names that a notebook or a script defines."""
+        self.gaps: list[str] = []
+        """What each `...` stands for."""
+        self.masked = False
+        self._masker = masker
+
+    def name_of(self, definition: Any) -> str:
+        """How source refers to a function or class at the top of its module."""
+        module, name = getattr(definition, "__module__", None), str(definition.__qualname__)
+        if module == "__main__":
+            self.unimportable.add(name.partition(".")[0])
+        elif module not in (None, "builtins"):
+            self.imports.add(f"from {module} import {name.partition('.')[0]}")
+        return name
+
+    def gap(self, what: str) -> str:
+        self.gaps.append(one_line(what, 200))
+        return "..."
+
+    def write(self, value: object, name: str = "") -> str:
+        self._masker.learn(Sketcher().sketch(value), name)
+        source = self._write(value, name, 0)
+        if len(source) > _LONGEST:
+            return self.gap(f"a {type(value).__name__} of {len(source):,} characters")
+        return source
+
+    def _write(self, value: Any, name: str, depth: int) -> str:
+        if value is None or type(value) is bool:
+            return repr(value)
+        if is_secret_name(name):
+            self.masked = True
+            return repr(MASK)
+        if isinstance(value, Placeholder):
+            return self.gap(f"{value.repr} ({value.reason})")
+        written = None if depth > _DEEPEST else self._atom(value) or self._whole(value, depth + 1)
+        return written or self.gap(self._masker.preview(Sketcher().sketch(value)).text)
+
+    def _atom(self, value: Any) -> str | None:
+        kind = type(value)
+        if kind is float and not math.isfinite(value):
+            return f"float({str(value)!r})"
+        if kind is int and value.bit_length() > 10_000:
+            return None
+        if kind.__module__ in _BY_REPR:
+            self.imports.add(_BY_REPR[kind.__module__])
+            self.imports.update(["import zoneinfo"] if "zoneinfo." in repr(value) else [])
+            if "<" in repr(value):  # a time zone from another library
+                return None
+        elif kind not in (str, bytes, bytearray, int, float, complex, range):
+            return None
+        text = value if kind is str else repr(value)
+        hidden = self._masker.text(text)
+        self.masked |= hidden != text
+        return repr(hidden) if kind is str or hidden != text else text
+
+    def _whole(self, value: Any, depth: int) -> str | None:
+        kind = type(value)
+
+        def one(item: object, name: object = "") -> str:
+            return self._write(item, name if isinstance(name, str) else "", depth)
+
+        def keywords(pairs: Any) -> str:
+            return ", ".join(f"{name}={one(item, name)}" for name, item in pairs)
+
+        if kind is dict:
+            return "{" + ", ".join(f"{one(k)}: {one(v, k)}" for k, v in value.items()) + "}"
+        if kind in (list, tuple):
+            label = value[0] if len(value) == 2 and is_secret_pair(value[0]) else ""
+            items = ", ".join(one(item, label if at else "") for at, item in enumerate(value))
+            return f"[{items}]" if kind is list else f"({items}{',' * (len(value) == 1)})"
+        if kind in (set, frozenset):
+            return f"{kind.__name__}([{', '.join(sorted(map(one, value)))}])"
+        library = kind.__module__.partition(".")[0]
+        if library == "pyspark" and kind.__name__ == "Row" and hasattr(value, "__fields__"):
+            self.imports.add("from pyspark.sql import Row")
+            names = value.__fields__
+            if all(map(str.isidentifier, names)) and len(set(names)) == len(names):
+                return f"Row({keywords(zip(names, value, strict=False))})"
+            return f"Row(*{one(list(names))})({', '.join(map(one, value, names))})"
+        if library in ("pandas", "numpy"):
+            return self._from_arrays(value, depth)
+        if "<" in kind.__qualname__ or not is_users_class(kind):
+            return None
+        if isinstance(value, Enum):
+            return f"{self.name_of(kind)}[{value.name!r}]"
+        if isinstance(value, tuple) and hasattr(kind, "_fields"):
+            return f"{self.name_of(kind)}({keywords(zip(kind._fields, value, strict=True))})"
+        if dataclasses.is_dataclass(kind):
+            given = (each.name for each in dataclasses.fields(kind) if each.init)
+            return f"{self.name_of(kind)}({keywords((n, getattr(value, n)) for n in given)})"
+        return None
+
+    def _from_arrays(self, value: Any, depth: int) -> str | None:
+        name, library = type(value).__name__, type(value).__module__.partition(".")[0]
+        self.imports.add(f"import {library}")
+        if name == "DataFrame" and value.columns.is_unique:
+            return f"pandas.DataFrame({self._whole(dict(value.items()), depth)})"
+        if name in ("Series", "ndarray"):
+            make = "pandas.Series" if name == "Series" else "numpy.array"
+            items = self._write(value.tolist(), "", depth)
+            return f"{make}({items}, dtype={str(value.dtype)!r})"
+        if name in ("Timestamp", "Timedelta"):
+            return f"pandas.{name}({self._atom(str(value))})"
+        if name in ("NAType", "NaTType"):
+            return f"pandas.{name.removesuffix('Type')}"
+        if library == "numpy" and getattr(value, "ndim", None) == 0:
+            return f"numpy.{name}({self._write(value.item(), '', depth)})"
+        return None

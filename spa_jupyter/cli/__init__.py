@@ -1,0 +1,21 @@
+"""The `spa` command. Each module adds one subcommand, whose `run` may return an exit code."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+from spa_jupyter.cli import demo
+from spa_jupyter.model.errors import SpaError
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(prog="spa", description="A debugger for PySpark in Jupyter.")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for command in (demo,):
+        command.add_to(commands)
+    options = parser.parse_args(argv)
+    try:
+        return options.run(options) or 0
+    except (SpaError, OSError) as error:
+        print(f"spa: {error}", file=sys.stderr)
+        return 1
