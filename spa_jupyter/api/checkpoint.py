@@ -83,7 +83,8 @@ class Checkpoint:
 
     def replay(self) -> Stepper:
         """Run the failing function here, paused before its first line. Side effects repeat."""
-        return Stepper(replays.replayable(self._session, self._captured))
+        recorder = self._session.keepsakes.recorder(self._captured.id)
+        return Stepper(replays.replayable(self._session, self._captured), recorder)
 
     def trace(self) -> "Trace":
         """A trace from this record, back to the input that it came from."""

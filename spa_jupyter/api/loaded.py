@@ -1,6 +1,6 @@
 """A run that was read from a file. Whatever reaches for its Spark session raises `NotLive`."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,6 +11,7 @@ from spa_jupyter.api.revived import Revived
 from spa_jupyter.api.run import Run
 from spa_jupyter.api.stepper import Stepper
 from spa_jupyter.api.trial import Trial
+from spa_jupyter.debugging.keepsakes import Keepsakes
 from spa_jupyter.debugging.session import Session
 from spa_jupyter.model.errors import NotLive
 from spa_jupyter.model.failures import CheckpointData, Finding, GroupData, InputRecord, Place
@@ -30,6 +31,8 @@ class Loaded:
     saved: SavedRun
     revived: Revived | None
     why_not_live: str = ""
+    keepsakes: Keepsakes = field(default_factory=Keepsakes)
+    """The reader's own replays."""
 
     def require_live(self) -> Revived:
         if self.revived is None:
@@ -79,12 +82,14 @@ class LoadedRun(_WithoutSpark, Run):
         self._loaded.require_live().edit(place, source)
 
     def _data(self) -> RunData:
-        return self._loaded.saved.run
+        run = self._loaded.saved.run
+        return replace(run, recordings=(*run.recordings, *self._loaded.keepsakes.recordings))
 
     def _saved(self, live: bool) -> SavedRun:
         if live:
             self._loaded.require_live()
-        return self._loaded.saved if live else replace(self._loaded.saved, live=None)
+        saved = self._loaded.saved
+        return replace(saved, run=self._data(), live=saved.live if live else None)
 
 
 class LoadedGroup(_WithoutSpark, FailureGroup):
@@ -171,7 +176,8 @@ class LoadedCheckpoint(_WithoutSpark, Checkpoint):
         return super().locate()
 
     def replay(self) -> Stepper:
-        return Stepper(self._loaded.require_live().replayable(self._member.id))
+        loaded, id = self._loaded, self._member.id
+        return Stepper(loaded.require_live().replayable(id), loaded.keepsakes.recorder(id))
 
     def _data(self) -> tuple[GroupData, CheckpointData]:
         return self._shown, self._member

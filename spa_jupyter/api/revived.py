@@ -9,6 +9,7 @@ import base64
 from collections.abc import Iterable
 from dataclasses import fields, replace
 from functools import partial
+from os.path import commonprefix
 from types import FunctionType
 from typing import Any
 
@@ -100,8 +101,7 @@ class Revived:
 
     def edit(self, place: Place, source: str) -> None:
         self._take_redefinitions()
-        file = self._importer.files.get(place.file, place.file)
-        self._patcher.edit(replace(place, file=file), source)
+        self._patcher.edit(replace(place, file=self._file_of(place)), source)
 
     def try_fix(self, groups: Iterable[GroupData]) -> TrialData:
         windows, notes = [], []
@@ -113,6 +113,16 @@ class Revived:
                     notes.append(f"{group.error_type} was not tried. {refusal}")
         trial = try_fix(windows)
         return replace(trial, notes=(*dict.fromkeys(notes), *trial.notes))
+
+    def _file_of(self, place: Place) -> str:
+        """A frame may name a worker's copy of a module, in another folder."""
+        files = self._importer.files
+        if place.library or place.file in files.values():
+            return place.file
+        alike = [file for file, source in self.data.sources.items() if source.label == place.label]
+        if not alike:
+            raise NotLive(f"The source of {place.label} was not saved, so it cannot be edited.")
+        return files[max(alike, key=lambda f: len(commonprefix([f[::-1], place.file[::-1]])))]
 
     def _pickle(self, number: int) -> bytes:
         return base64.b64decode(self.data.pickles[number])

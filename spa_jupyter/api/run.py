@@ -1,6 +1,7 @@
 """What a debug block or cell leaves behind."""
 
 import os
+import warnings
 from typing import TYPE_CHECKING, Any
 
 from spa_jupyter.api.checkpoint import Checkpoint, FailureGroup, checkpoints_of
@@ -10,7 +11,7 @@ from spa_jupyter.api.trial import Trial
 from spa_jupyter.debugging import fixes, inquiries, resuming
 from spa_jupyter.debugging.captured import Captured
 from spa_jupyter.debugging.session import Session
-from spa_jupyter.model.errors import BadOption
+from spa_jupyter.model.errors import BadOption, SpaWarning
 from spa_jupyter.model.failures import Finding, Place
 from spa_jupyter.model.fixing import Change
 from spa_jupyter.model.options import Mode
@@ -121,7 +122,8 @@ class Run:
         from spa_jupyter.api import saving
 
         saving.check_saving(path, live)
-        saving.write(self._saved(live), path)
+        for caution in saving.write(self._saved(live), path):
+            warnings.warn(caution, SpaWarning, stacklevel=2)
 
     def _saved(self, live: bool) -> SavedRun:
         from spa_jupyter.api.gathering import gather

@@ -1,9 +1,8 @@
 """Writes a run as a `.spa` file or a page."""
 
-import warnings
 from dataclasses import replace
 
-from spa_jupyter.model.errors import BadOption, Refused, SpaWarning
+from spa_jupyter.model.errors import BadOption, Refused
 from spa_jupyter.model.failures import GroupData
 from spa_jupyter.model.files import replacing, writable_path
 from spa_jupyter.model.privacy import SETTINGS, shareable
@@ -28,24 +27,25 @@ def check_saving(path: object, live: object) -> None:
         )
 
 
-def write(saved: SavedRun, path: object) -> None:
+def write(saved: SavedRun, path: object) -> list[str]:
+    """Returns what the user must be warned of."""
     saved = replace(saved, run=shareable(saved.run))
-    text = saved_page(saved_view(saved.run)) if _is_page(path) else _fitted(saved)
+    text, cautions = (saved_page(saved_view(saved.run)), []) if _is_page(path) else _fitted(saved)
+    with replacing(path) as file:
+        file.write(text)
     if saved.live:
-        # Before the file exists, in case warnings are errors.
-        _warn(
+        cautions.append(
             f"{path} holds live values and source code, and those are not masked: secrets in "
             "them can be read. Share it only with people who may see the data."
         )
-    with replacing(path) as file:
-        file.write(text)
+    return cautions
 
 
 def _is_page(path: object) -> bool:
     return writable_path(path).suffix.lower() in (".html", ".htm")
 
 
-def _fitted(saved: SavedRun) -> str:
+def _fitted(saved: SavedRun) -> tuple[str, list[str]]:
     for most in (None, *_FEWER_MEMBERS):
         run = _with_members(saved.run, most)
         try:
@@ -53,9 +53,8 @@ def _fitted(saved: SavedRun) -> str:
         except TooLarge as error:
             excess = error
             continue
-        if most:
-            _warn(f"To fit in a file, each group keeps no more than {most} of its checkpoints.")
-        return text
+        caution = f"To fit in a file, each group keeps no more than {most} of its checkpoints."
+        return text, [caution] if most else []
     advice = "Save it without live values." if saved.live else "Run it with a smaller window."
     raise TooLarge(f"{excess} {advice}")
 
@@ -66,7 +65,3 @@ def _with_members(run: RunData, most: int | None) -> RunData:
 
     ignored = replace(run.ignored, groups=cut(run.ignored.groups))
     return replace(run, groups=cut(run.groups), hits=cut(run.hits), ignored=ignored)
-
-
-def _warn(message: str) -> None:
-    warnings.warn_explicit(message, SpaWarning, "spa", 0, registry={})

@@ -4,17 +4,17 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from spa_jupyter.cli import demo
+from spa_jupyter.cli import demo, doctor, run, show
 from spa_jupyter.model.errors import SpaError
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="spa", description="A debugger for PySpark in Jupyter.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for command in (demo,):
+    for command in (demo, run, show, doctor):
         command.add_to(commands)
-    options = parser.parse_args(argv)
     try:
+        options = parser.parse_args(argv)
         return options.run(options) or 0
     except (SpaError, OSError) as error:
         print(f"spa: {error}", file=sys.stderr)

@@ -1,0 +1,181 @@
+"""`spa doctor`. It starts no Spark."""
+
+import argparse
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator
+from enum import Enum
+from importlib import metadata
+from importlib.machinery import PathFinder
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pyspark
+from jupyter_core.paths import jupyter_path
+from rich.text import Text
+
+from spa_jupyter.model.errors import NoSpark
+from spa_jupyter.model.spa_file import THIS_PYTHON
+from spa_jupyter.spark.session import require_java
+from spa_jupyter.views.phrases import printable
+from spa_jupyter.views.terminal import print_text
+
+_EXTENSION = "spa-jupyter"
+# Each of these installs its own files under the name pyspark.
+_PROVIDERS = ("pyspark", "pyspark-client", "databricks-connect")
+_OLDEST_JAVA = 8 if pyspark.__version__.startswith("3.") else 17
+_SECONDS = 20
+
+
+class _Verdict(Enum):
+    ok = "green"
+    warning = "yellow"
+    problem = "bold red"
+
+
+class _Check(NamedTuple):
+    verdict: _Verdict
+    text: str
+
+
+def add_to(commands: Any) -> None:
+    doctor = commands.add_parser("doctor", help="check Java, PySpark and the JupyterLab extension")
+    doctor.set_defaults(run=_doctor)
+
+
+def _doctor(options: argparse.Namespace) -> int:
+    checks = {
+        "Java": _java(),
+        "PySpark": _pyspark(),
+        "Spark's jars": _jars(),
+        "Workers' Python": _workers_python(),
+        "JupyterLab extension": _extension(),
+    }
+    for subject, (verdict, text) in checks.items():
+        label = f"{verdict.name:8}", verdict.value
+        print_text(Text.assemble(label, (subject, "bold"), f": {printable(text)}"), sys.stdout)
+    return int(any(check.verdict is _Verdict.problem for check in checks.values()))
+
+
+def _java() -> _Check:
+    try:
+        require_java()
+    except NoSpark as error:
+        return _Check(_Verdict.problem, str(error))
+    home = os.environ.get("JAVA_HOME")
+    java = shutil.which("java", path=os.path.join(home, "bin") if home else None) or "java"
+    found = re.search(r'version "((?:1\.)?(\d+)[^"]*)"', _output(java, "-version"))
+    if not found:
+        return _Check(_Verdict.problem, f"{java} does not run. Install Java 17 or 21.")
+    if int(found[2]) < _OLDEST_JAVA:
+        return _Check(
+            _Verdict.problem,
+            f"{java} is Java {found[2]}, and PySpark {pyspark.__version__} needs {_OLDEST_JAVA} "
+            "or later. Point JAVA_HOME at a newer one.",
+        )
+    return _Check(_Verdict.ok, f"{found[1]}, {java}")
+
+
+def _pyspark() -> _Check:
+    used = Path(pyspark.__file__).parent.resolve()
+    described = f"{pyspark.__version__} in {used}"
+    here = metadata.distributions(path=[str(used.parent)])
+    named = ((re.sub(r"[_.]", "-", str(each.name).lower()), each.version) for each in here)
+    providers = sorted(each for each in named if each[0] in _PROVIDERS)
+    if len(providers) > 1:
+        return _Check(
+            _Verdict.problem,
+            f"Two installs clash: {' and '.join(map(' '.join, providers))} write over each "
+            f"other's files in {used}. Uninstall them all, then install one.",
+        )
+    for folder, version in _copies_on_the_path():
+        if folder != used:
+            return _Check(
+                _Verdict.warning if version == pyspark.__version__ else _Verdict.problem,
+                f"Two installs clash: {described} is imported, and hides {version} in {folder}. "
+                "Uninstall one, or take it off PYTHONPATH.",
+            )
+    return _Check(_Verdict.ok, described)
+
+
+def _copies_on_the_path() -> Iterator[tuple[Path, str]]:
+    """With their versions, read without importing them."""
+    for entry in sys.path:
+        spec = PathFinder.find_spec("pyspark", [entry])
+        if spec and spec.origin and spec.loader:
+            folder = Path(spec.origin).parent
+            try:
+                source = spec.loader.get_data(str(folder / "version.py"))  # type: ignore[attr-defined]
+            except OSError:
+                source = b""
+            found = re.search(rb"__version__\b[^=\n]*=\s*['\"]([\w.+-]+)", source)
+            yield folder.resolve(), found[1].decode() if found else "another"
+
+
+def _jars() -> _Check:
+    home = os.environ.get("SPARK_HOME")
+    folder = Path(home or Path(pyspark.__file__).parent)
+    if not home and not (folder / "jars").is_dir():
+        # A Spark distribution keeps PySpark in python/, or in python/lib/pyspark.zip.
+        folder = next((each for each in folder.parents[:4] if (each / "jars").is_dir()), folder)
+    jars = (jar.stem.partition("core_")[2] for jar in folder.glob("jars/spark-core_*.jar"))
+    versions = sorted({jar.partition("-")[2] for jar in jars})
+    where = f"SPARK_HOME ({folder})" if home else str(folder)
+    way_out = "Unset SPARK_HOME, or point it at a Spark" if home else "Reinstall PySpark"
+    if not versions:
+        verdict = _Verdict.problem if home else _Verdict.warning
+        return _Check(verdict, f"{where} holds none, so only Spark Connect can work. {way_out}.")
+    if [_release(each) for each in versions] != [_release(pyspark.__version__)]:
+        return _Check(
+            _Verdict.problem,
+            f"Two installs clash: {where} holds Spark {' and '.join(versions)}, and PySpark is "
+            f"{pyspark.__version__}. {way_out} of that version.",
+        )
+    return _Check(_Verdict.ok, f"{versions[0]} in {where}")
+
+
+def _release(version: str) -> list[str]:
+    return re.findall(r"\d+", version)[:2]
+
+
+def _workers_python() -> _Check:
+    chosen = os.environ.get("PYSPARK_PYTHON")
+    python = shutil.which(chosen or "python3")
+    found = python and re.search(r"Python (\d+\.\d+)", _output(python, "--version"))
+    if found and found[1] == THIS_PYTHON:
+        return _Check(_Verdict.ok, f"{THIS_PYTHON}, {python}")
+    state = f"is Python {found[1]}" if found else "does not run here"
+    # With none chosen, a kernel or an active environment may yet find the right one.
+    return _Check(
+        _Verdict.problem if chosen else _Verdict.warning,
+        f"{chosen or python or 'python3'} {state}, and the driver is Python {THIS_PYTHON}. "
+        f"Set PYSPARK_PYTHON={sys.executable}",
+    )
+
+
+def _extension() -> _Check:
+    for folder in map(Path, jupyter_path("labextensions", _EXTENSION)):
+        try:
+            version = json.loads((folder / "package.json").read_bytes())["version"]
+        except (OSError, ValueError, KeyError):
+            continue
+        return _Check(_Verdict.ok, f"{_EXTENSION} {version} in {folder}")
+    return _Check(
+        _Verdict.warning,
+        f"{_EXTENSION} is not installed here. The panel works without it, but saved runs cannot "
+        "be stepped through. Run pip install spa-jupyter where JupyterLab is installed.",
+    )
+
+
+def _output(*command: str) -> str:
+    try:
+        ran = subprocess.run(
+            command, capture_output=True, text=True, errors="replace", timeout=_SECONDS
+        )
+    except (OSError, subprocess.TimeoutExpired):
+        return ""
+    return ran.stdout + ran.stderr

@@ -1,0 +1,197 @@
+"""`spa run`. The script's output and exit code are its own; the report goes to standard error."""
+
+import argparse
+import builtins
+import os
+import shlex
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from pyspark import SparkContext
+
+from spa_jupyter.api import saving
+from spa_jupyter.api.blocks import OpenRun, checked_options
+from spa_jupyter.api.flags import Flags, add_flags, read_flags
+from spa_jupyter.api.gathering import gather
+from spa_jupyter.api.presenter import Manner
+from spa_jupyter.api.run import run_of
+from spa_jupyter.api.sharing import configure
+from spa_jupyter.debugging.debugger import DEBUGGER
+from spa_jupyter.debugging.session import Options, Session
+from spa_jupyter.executor.paths import is_spa
+from spa_jupyter.model.errors import BadOption, SpaError
+from spa_jupyter.model.faults import contained
+from spa_jupyter.model.options import FailureMode
+from spa_jupyter.model.privacy import shareable
+from spa_jupyter.model.spa_file import PackedLive, packed
+from spa_jupyter.views.terminal import print_report
+
+_INTERRUPTED = 130
+_SHELL = "pyspark-shell"
+
+
+def add_to(commands: Any) -> None:
+    run = commands.add_parser(
+        "run", help="run a script with its Spark actions armed", allow_abbrev=False
+    )
+    add_flags(run, words_in_condition=1)
+    run.add_argument("--master", metavar="URL", help="for a script that names none")
+    run.add_argument("--save", metavar="FILE", help="write a .spa file, or an .html page")
+    run.add_argument("--live", action="store_true", help="save real values and code, unmasked")
+    run.add_argument(
+        "--mask", action="append", default=[], metavar="NAME", help="a name or pattern to mask"
+    )
+    run.add_argument("--no-data", action="store_true", help="keep shapes and types only")
+    run.add_argument("script", nargs=argparse.REMAINDER, metavar="job.py [ARG...]")
+    run.set_defaults(run=_run)
+
+
+def _run(options: argparse.Namespace) -> int:
+    flags = read_flags(options)
+    argv = options.script[options.script[:1] == ["--"] :]
+    if not argv or not os.path.isfile(argv[0]):
+        raise BadOption(f"There is no script {argv[0]}." if argv else "Name a script to run.")
+    configure(options.mask, data=not options.no_data)
+    if options.save is not None:
+        saving.check_saving(options.save, options.live)
+    elif options.live:
+        raise BadOption("--live says what --save writes. Add --save FILE.spa.")
+    # The script may change directory.
+    target = options.save and os.path.abspath(os.path.expanduser(options.save))
+    _set_up_spark(options.master)
+    script = _Script(argv)
+    session = DEBUGGER.new_session(_options(flags, script.namespace))
+    aftermath = _Aftermath(session, flags.find_all, options.live)
+    opened = OpenRun(session, Manner(), script.file)
+    with _before_spark_stops(aftermath.use_spark):
+        error = script.run()
+    code = _exit_code(error)
+    opened.close(error if code else None)
+    aftermath.use_spark()
+    aftermath.report(target)
+    return code
+
+
+def _options(flags: Flags, namespace: dict[str, Any]) -> Options:
+    mode = flags.failure_mode(FailureMode())
+    return checked_options(
+        mode.mode,
+        mode.threshold,
+        Options.window if flags.window is None else flags.window,
+        flags.breakpoints,
+        flags.name,
+        namespace,
+        record_timeout=flags.record_timeout,
+    )
+
+
+def _set_up_spark(master: str | None) -> None:
+    if master:
+        given = shlex.split(os.environ.get("PYSPARK_SUBMIT_ARGS", _SHELL))
+        words = [*(word for word in given if word != _SHELL), "--master", master, _SHELL]
+        os.environ["PYSPARK_SUBMIT_ARGS"] = shlex.join(words)
+    if "PYSPARK_PYTHON" not in os.environ:
+        # Local workers start `python3`, which must be this one even if its environment is inactive.
+        folders = [os.path.dirname(sys.executable), os.environ.get("PATH", os.defpath)]
+        os.environ["PATH"] = os.pathsep.join(folders)
+
+
+class _Script:
+    """It runs as `python job.py` would run it. Unlike with runpy, it stays `__main__` for good."""
+
+    def __init__(self, argv: list[str]) -> None:
+        self.file = os.path.abspath(argv[0])
+        self._argv, self._source = argv, Path(self.file).read_bytes()
+        self._module = ModuleType("__main__")
+        self.namespace = vars(self._module)
+        self.namespace.update(__file__=self.file, __builtins__=builtins, __cached__=None)
+
+    def run(self) -> BaseException | None:
+        sys.argv, sys.modules["__main__"] = self._argv, self._module
+        sys.path[: 0 if sys.flags.safe_path else 1] = [str(Path(self.file).resolve().parent)]
+        try:
+            exec(compile(self._source, self.file, "exec", dont_inherit=True), self.namespace)
+        except BaseException as error:
+            return error
+        return None
+
+
+def _exit_code(error: BaseException | None) -> int:
+    """It also prints what Python would."""
+    if error is None:
+        return 0
+    if not isinstance(error, SystemExit):
+        frames = error.__traceback__
+        while frames and is_spa(frames.tb_frame.f_code.co_filename):
+            frames = frames.tb_next
+        sys.excepthook(type(error), error.with_traceback(frames), frames)
+        return _INTERRUPTED if isinstance(error, KeyboardInterrupt) else 1
+    if error.code is None or isinstance(error.code, int):
+        return int(error.code or 0)
+    print(error.code, file=sys.stderr)
+    return 1
+
+
+@contextmanager
+def _before_spark_stops(call: Callable[[], None]) -> Iterator[None]:
+    stop = SparkContext.stop
+
+    def call_and_stop(context: SparkContext) -> None:
+        try:
+            call()
+        finally:
+            stop(context)
+
+    SparkContext.stop = call_and_stop  # type: ignore[assignment,method-assign]
+    try:
+        yield
+    finally:
+        SparkContext.stop = stop  # type: ignore[method-assign]
+
+
+class _Aftermath:
+    """What follows the script. Nothing that goes wrong in it changes the exit code."""
+
+    def __init__(self, session: Session, find_all: bool, live: bool) -> None:
+        self._session, self._find_all, self._wants_live = session, find_all, live
+        self._live: PackedLive | None = None
+        self._actions_seen = 0
+
+    def use_spark(self) -> None:
+        """Most scripts stop Spark themselves, so this runs just before, or else at the end."""
+        session = self._session
+        if session.actions == self._actions_seen or session.running:
+            return
+        if self._find_all:
+            with _told("find all failures"):
+                run_of(session).find_all()
+        if self._wants_live:
+            with _told("take the live values"):
+                self._live = packed(gather(session))
+        self._actions_seen = session.actions
+
+    def report(self, target: str | None) -> None:
+        run = run_of(self._session)
+        with _told("report on the run"):
+            sys.stdout.flush()
+            print(file=sys.stderr)
+            print_report(shareable(self._session.snapshot()), sys.stderr)
+        if target:
+            with _told("save the run"):
+                saving.check_saving(target, bool(self._live))  # the script may have configured Spa
+                cautions = saving.write(replace(run._saved(live=False), live=self._live), target)
+                print(f"\nSaved {target}", *cautions, sep="\n", file=sys.stderr)
+
+
+@contextmanager
+def _told(doing: str) -> Iterator[None]:
+    with contained(doing):
+        try:
+            yield
+        except SpaError as error:
+            print(f"spa: could not {doing}. {error}", file=sys.stderr)

@@ -1,0 +1,122 @@
+"""Each generated test is run: it must fail as the job did."""
+
+import datetime
+import sys
+from decimal import Decimal
+from functools import partial
+
+import pandas
+import pytest
+from pyspark.sql import Row
+from pyspark.sql import functions as F
+
+import spa_jupyter as spa
+from spa_jupyter.api.literal_writer import LiteralWriter
+from spa_jupyter.api.regression import regression_test
+from spa_jupyter.model.masking import Masker
+
+NOTEBOOK = """
+def parse(line, base=10):
+    return int(line, base)
+
+def words(line):
+    yield line.upper()
+
+class Opaque:
+    pass
+"""
+
+
+@pytest.fixture
+def notebook(spark):
+    space = {"__name__": "__main__"}
+    exec(NOTEBOOK, space)
+    return space
+
+
+@pytest.fixture
+def written(sc, failing):
+    def write(job):
+        with failing() as run:
+            job()
+        return regression_test(run._session, run.failures[0].checkpoints[0]._captured.id)
+
+    return write
+
+
+def run_test(source, space):
+    exec(source, space)
+    (test,) = (value for name, value in space.items() if name.startswith("test_"))
+    test()
+
+
+def test_it_fails_until_the_function_is_fixed(sc, written, notebook):
+    source = written(sc.parallelize([" 1", " x'\n"], 1).map(str.strip).map(notebook["parse"]).sum)
+    assert "Defined in the notebook or script: parse." in source
+    with pytest.raises(ValueError, match="x'"):
+        run_test(source, notebook)
+    seen = []
+    run_test(source, {"parse": seen.append})
+    assert seen == ["x'"]
+
+
+def test_a_lambda_is_written_out_with_what_it_reads(sc, written):
+    prices = {"a": 1}
+    source = written(sc.parallelize("b", 1).map(lambda key: Decimal(prices[key])).collect)
+    with pytest.raises(KeyError, match="b"):
+        run_test(source, {})
+
+
+def test_a_generator_is_run(sc, written, notebook):
+    with pytest.raises(AttributeError):
+        run_test(written(sc.parallelize([1], 1).flatMap(notebook["words"]).collect), notebook)
+
+
+def test_a_partial_keeps_its_arguments(sc, written, notebook):
+    source = written(sc.parallelize("2", 1).map(partial(notebook["parse"], base=2)).collect)
+    with pytest.raises(ValueError, match="base 2"):
+        run_test(source, notebook)
+
+
+def test_a_udf_gets_its_arguments_masked(spark, written):
+    sign = F.udf(lambda n, password: password + n)
+    source = written(spark.range(0, 1, 1, 1).select(sign("id", F.lit("hunter" + "22"))).collect)
+    assert "hunter22" not in source
+    assert "masked" in source
+    with pytest.raises(TypeError):
+        run_test(source, {})
+
+
+def test_it_says_what_it_could_not_write(sc, written, notebook):
+    source = written(sc.parallelize([notebook["Opaque"]()], 1).map(abs).collect)
+    assert "Opaque object" in source
+    with pytest.raises(pytest.skip.Exception):
+        run_test(source, {})
+
+
+def test_it_holds_no_data_when_none_may_be_saved(sc, written, notebook):
+    spa.configure(data=False)
+    try:
+        source = written(sc.parallelize(["private"], 1).map(notebook["parse"]).collect)
+    finally:
+        spa.configure()
+    assert "private" not in source
+    assert "<str of 7>" in source
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        [(), (1,), {2.5}, frozenset(), b"\0", 1j, {None: True}, float("-inf"), "\ud800\n'"],
+        Row(day=datetime.date(2020, 1, 2), price=Decimal("1.50")),
+        Row("a b", "c")(1, datetime.datetime(2020, 1, 2, tzinfo=datetime.UTC)),
+        pandas.DataFrame({"n": [1, 2], "day": pandas.to_datetime(["2020-01-02", None])}),
+        sys.float_info.max,
+    ],
+    ids=lambda value: type(value).__name__,
+)
+def test_values_come_back_from_their_source(value):
+    writer, space = LiteralWriter(Masker()), {}
+    source = writer.write(value)
+    exec("\n".join(writer.imports), space)
+    assert repr(eval(source, space)) == repr(value)
