@@ -89,7 +89,7 @@ def override(session: Session, checkpoint: Captured, replacement: Any = NO_RECOR
     index, record = _identity(session, checkpoint, site)
     pickled = preview = None
     if replacement is not NO_RECORD:
-        if site["transformation"] == "udf":
+        if "form" in site:
             replacement = _as_arguments(replacement, checkpoint.live(checkpoint.record))
         try:
             pickled = cloudpickle.dumps(replacement)

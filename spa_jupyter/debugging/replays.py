@@ -11,6 +11,7 @@ from spa_jupyter.executor.pipeline import Step
 from spa_jupyter.model.errors import Refused
 from spa_jupyter.model.values import Value
 from spa_jupyter.spark.loading import as_in_task, load, load_steps
+from spa_jupyter.stepping.batches import per_record_step
 from spa_jupyter.stepping.post_mortem import offer_to_debugger
 from spa_jupyter.stepping.replayable import Expected, Replayable
 
@@ -29,7 +30,10 @@ def replayable(session: Session, checkpoint: Captured) -> Replayable:
 
     def steps(current: bool) -> list[Step]:
         loaded = load_steps(job, site["function"])[site["first_step"] :]
-        return cast(list[Step], patcher.current(loaded)) if current else loaded
+        loaded = cast(list[Step], patcher.current(loaded)) if current else loaded
+        if "form" in site:
+            return [per_record_step(loaded[0], load(site["form"], job), site["keywords"])]
+        return loaded
 
     def values(held: tuple[Value, ...]) -> list[Any]:
         return [load(value.pickled or b"", job) for value in held]
@@ -49,7 +53,7 @@ def replayable(session: Session, checkpoint: Captured) -> Replayable:
         index=index,
         failing_step=failing_step,
         partition=wire["partition"] or 0,
-        action=checkpoint.trail.action if is_last and site["transformation"] != "udf" else None,
+        action=checkpoint.trail.action if is_last and "form" not in site else None,
         expected=None if is_hit else expected,
         context=partial(as_in_task, wire["partition"] or 0),
         running=patcher.running,

@@ -7,7 +7,7 @@ acquits one of a pair of duplicates, and the record that merely made a batch too
 """
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from .chains import causes
 from .paths import is_library, is_spa
@@ -16,7 +16,7 @@ Attempt = Callable[[list[int]], BaseException | None]
 Culprits = dict[int, BaseException]
 
 _LIGHT_BALLAST = 8
-_TRIES_PER_LENGTH = 16
+_SAMPLE = 16
 
 
 class _TimeIsUp(Exception):
@@ -50,6 +50,10 @@ def origin(error: BaseException) -> tuple[object, ...]:
     return tuple(places)
 
 
+def _sample(positions: Sequence[int]) -> Sequence[int]:
+    return positions[:: -(-len(positions) // _SAMPLE)]
+
+
 class _Search:
     def __init__(self, size: int, attempt: Attempt, until: float, first_only: bool) -> None:
         self._all = list(range(size))
@@ -79,8 +83,7 @@ class _Search:
             yield from (self._all[:at] + self._all[at + 1 :] for at in self._all)
         while length > 1:
             length = (length + 1) // 2
-            starts = range(0, size, length)
-            for start in starts[:: -(-len(starts) // _TRIES_PER_LENGTH)]:
+            for start in _sample(range(0, size, length)):
                 yield self._all[start : start + length]
 
     def _against(self, ballast: list[int]) -> Culprits | None:
@@ -91,7 +94,7 @@ class _Search:
             if alone is None or origin(alone) != origin(error):
                 found[position] = error
                 in_company.append(position)
-            elif self._first_only and not found:
+            elif self._first_only and not found and self._fails_after_its_elders(position):
                 return {position: alone}
             else:
                 found[position] = alone
@@ -102,7 +105,13 @@ class _Search:
             return self._against(rest)
         if in_company and not self._fail_in_any_company(in_company, rest, len(ballast)):
             return None
+        # One that leans on another, as a child on its parent, fails without it and is innocent.
+        if any(self._error([*rest, each]) is None for each in _sample(list(found))):
+            return None
         return dict(list(found.items())[:1]) if self._first_only else found
+
+    def _fails_after_its_elders(self, position: int) -> bool:
+        return self._error(self._all[: position + 1]) is not None
 
     def _without(self, positions: set[int]) -> list[int]:
         return [position for position in self._all if position not in positions]

@@ -7,16 +7,26 @@ from typing import Any
 
 from pyspark.resultiterable import ResultIterable
 
+from .columns import is_columnar, values_of
 from .wire import Override
 
 
-def is_same(left: object, right: object) -> bool:
+def is_same(left: Any, right: Any) -> bool:
     try:
         if type(left) is ResultIterable and type(right) is ResultIterable:
             return len(left) == len(right) and all(value in right.data for value in left)
-        if type(left) is tuple and type(right) is tuple:
+        if left is right or type(left) is not type(right):
+            return left is right
+        if type(left) in (tuple, list):
             return len(left) == len(right) and all(map(is_same, left, right))
-        return type(left) is type(right) and bool(left == right)
+        if type(left) is dict:
+            return left.keys() == right.keys() and all(is_same(left[k], right[k]) for k in left)
+        if is_columnar(left):
+            return is_same(values_of(left), values_of(right))
+        if type(left).__name__ == "ndarray":
+            return is_same(left.tolist(), right.tolist())
+        # pandas gives a null as NaN.
+        return bool(left == right) or (type(left) is float and left != left and right != right)
     except Exception:
         return False
 
@@ -40,18 +50,17 @@ def overridden(
     return chain.from_iterable(map(outputs, records))
 
 
-def overridden_udf(function: Callable[..., Any], overrides: Iterable[Override]) -> Any:
-    """A row has no fixed place in a plan, so an override covers every call with its arguments."""
-    known = [(tuple(pickle.loads(each.record or b"").values()), each) for each in overrides]
+class Revisions:
+    """A row has no fixed place in a plan, so an override covers every record that equals its own."""
 
-    def call(*args: Any, **kwargs: Any) -> Any:
-        row = (*args, *kwargs.values())
-        override = next((each for expected, each in known if is_same(row, expected)), None)
-        if override is None:
-            return function(*args, **kwargs)
-        if override.replacement is None:
-            return None
-        given = list(pickle.loads(override.replacement).values())
-        return function(*given[: len(args)], **dict(zip(kwargs, given[len(args) :], strict=True)))
+    def __init__(self, overrides: Iterable[Override]) -> None:
+        self._known = [(pickle.loads(each.record or b""), each.replacement) for each in overrides]
 
-    return call
+    def of(self, record: dict[str, Any]) -> dict[str, Any] | None:
+        """The record itself, its substitute, or None if it is skipped."""
+        # Not by name: a fix may have renamed the parameters.
+        values = tuple(record.values())
+        for expected, replacement in self._known:
+            if is_same(values, tuple(expected.values())):
+                return None if replacement is None else pickle.loads(replacement)
+        return record

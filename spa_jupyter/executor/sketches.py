@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any
 
+from . import columns
 from .cutting import Cutter, sequence_base
 from .deadline import Overdue, within
 
@@ -23,6 +24,9 @@ _LONGEST_TEXT = 4000
 _LONGEST_NESTED_TEXT = 600
 _SCALARS = (type(None), bool, float, complex, range)
 _SAFE_MODULES = ("datetime", "decimal", "uuid")
+_PANDAS_SCALARS = ("pandas._libs.tslibs.", "pandas._libs.missing")
+_MOST_ROWS = 20
+_MOST_COLUMNS = 30
 _OPAQUE = (type, types.ModuleType, types.FunctionType, types.MethodType)
 _BRACKETS = {"list": "[]", "tuple": "()", "set": "{}", "dict": "{}"}
 
@@ -94,7 +98,8 @@ class Sketcher:
         if kind is int:
             bits = value.bit_length()
             return "atom", name, repr(value) if bits < 2000 else f"<int of {bits:,} bits>", (), None
-        if kind in _SCALARS or kind.__module__ in _SAFE_MODULES:
+        module = kind.__module__
+        if kind in _SCALARS or module in _SAFE_MODULES or module.startswith(_PANDAS_SCALARS):
             return "atom", name, repr(value), (), None
         if issubclass(kind, dict):
             pairs = ((self._label(key), item) for key, item in self._cutter.mapping(value))
@@ -102,6 +107,8 @@ class Sketcher:
             return "mapping", name, brackets, self._children(pairs, depth), dict.__len__(value)
         if base := sequence_base(kind):
             return self._sequence(value, base, name, depth)
+        if columns.is_columnar(value):
+            return self._columnar(value, name, depth)
         if part := self._cutter.iterator(value):
             start, items, position, total = part
             text = f"<{name} at item {position:,} of {total:,}>"
@@ -127,6 +134,34 @@ class Sketcher:
         start, items = self._cutter.sequence(value, base)
         brackets = "set()" if name == "set" and not size else _BRACKETS.get(name, name + "[]")
         return "sequence", name, brackets, self._children(enumerate(items, start), depth), size
+
+    def _columnar(self, value: Any, name: str, depth: int) -> Sketch:
+        """A table's children are rows, and theirs are its columns, whose names can mark secrets."""
+        size, is_pandas = len(value), columns.is_pandas(value)
+        labels = value.index[:_MOST_ROWS].tolist() if is_pandas else range(_MOST_ROWS)
+        if columns.is_table(value):
+            named, shown_as = columns.named_columns(value), "DataFrame"
+        elif is_pandas and isinstance(value.name, str) and not value.name.startswith("_"):
+            named, shown_as = [(value.name, value)], name
+        elif is_pandas and value.index.dtype == object:  # such as the row that `apply` gives
+            items = zip(value.index, columns.values_of(value, 0, _MOST_COLUMNS), strict=False)
+            return "fields", name, name + "()", self._children(items, depth), size
+        else:
+            items = zip(labels, columns.values_of(value, 0, _MOST_ROWS), strict=False)
+            return "sequence", name, name + "[]", self._children(items, depth), size
+        names = [column_name for column_name, _ in named[:_MOST_COLUMNS]]
+        # Nested, it must leave room for what follows it, such as a cogroup's other side.
+        room = self._nodes_left // (2 if depth else 1) // (len(names) + 1)
+        most = min(_MOST_ROWS, max(room, 1))
+        cells = [columns.values_of(column, 0, most) for _, column in named[:_MOST_COLUMNS]]
+        rows = []
+        for label, row in zip(labels, zip(*cells, strict=True), strict=False):
+            if self._nodes_left <= 0:
+                break
+            self._nodes_left -= 1
+            fields = self._children(zip(names, row, strict=True), depth + 1)
+            rows.append((str(label)[:100], ("fields", "Row", "Row()", fields, len(named))))
+        return "sequence", shown_as, name + "[]", tuple(rows), size
 
     def _children(self, items: Iterable[tuple[Any, Any]], depth: int) -> tuple[Any, ...]:
         children = []

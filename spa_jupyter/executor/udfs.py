@@ -1,16 +1,18 @@
 """Guards row UDFs, pickled or Arrow."""
 
-import inspect
 import pickle
-import zlib
 from collections import deque
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from .blame import Blame, is_records_fault, reraise
-from .pipeline import function_name, made_by_library, watch_of
+from .overrides import Revisions
+from .pickled_results import PickledResults, usual_type
+from .pipeline import watch_of
 from .task import Task
+from .udf_guard import UdfGuard, argument_names, attempted, by_position, site_of
 from .wire import WireSite
 
 Row = tuple[Any, ...]
@@ -19,18 +21,20 @@ Around = tuple[list[Any], list[Any]]
 
 _GUARD = "_spa_guard"
 _BATCH_LOOPS = ("_evaluate_batch_udf", "_evaluate_batch_udf_legacy")
-_POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
+_ARROW_BITS = {"byte": 8, "short": 16, "integer": 32}
 
 
-def guard_udf(task: Task, function: str, user_function: Callable[..., Any]) -> Callable[..., Any]:
+def guard_udf(
+    task: Task, function: str, user_function: Any, return_type: Any
+) -> Callable[..., Any]:
     if watch := watch_of(user_function):
-        site = _site(function, "watch", "", from_user=False, keywords=())
+        site = site_of(function, "watch")
         if not task.orders.hits:
             return user_function
         keep = task.hits.watcher(watch, site)
         return lambda rows: keep(rows[0] if rows else None)
     task.worker.replace("fail_on_stopiteration", lambda stock: _displacing(stock, task))
-    return UdfGuard(task, function, user_function).per_row()
+    return RowGuard(task, function, user_function, return_type).per_row()
 
 
 def _displacing(stock: Callable[[Any], Any], task: Task) -> Callable[[Any], Any]:
@@ -52,7 +56,7 @@ def _displacing(stock: Callable[[Any], Any], task: Task) -> Callable[[Any], Any]
     return wrap
 
 
-class _Frozen:
+class Frozen:
     """Arguments as they were before the UDF could change them."""
 
     def __init__(self, value: Any) -> None:
@@ -68,62 +72,65 @@ class _Frozen:
         return self._value
 
 
-def _is_mutable(value: object) -> bool:
+def is_mutable(value: object) -> bool:
     if isinstance(value, tuple):
-        return any(map(_is_mutable, value))
+        return any(map(is_mutable, value))
     return isinstance(value, (list, dict))
 
 
-class UdfGuard:
-    def __init__(self, task: Task, function: str, user_function: Callable[..., Any]) -> None:
-        orders = task.orders
-        self._task = task
-        self._id = function
-        self._function = self._called = user_function
-        if overrides := orders.overrides_at({function}):
-            from .overrides import overridden_udf
+def _alone(row: Row) -> Around:
+    return [row], []
 
-            self._called = overridden_udf(user_function, overrides)
-        self._from_user = not made_by_library(user_function)
-        self._drops = function in orders.dropping and (self._from_user or orders.drop_in_libraries)
-        self._half = orders.window // 2
+
+class RowGuard(UdfGuard):
+    def __init__(self, task: Task, id: str, function: Any, return_type: Any) -> None:
+        super().__init__(task, id, function, return_type)
+        self._called = by_position(function, self._keywords)
+        if self._overrides:
+            self._called = partial(self._revised, self._called, Revisions(self._overrides))
         self._recent: deque[Any] = deque(maxlen=self._half + 1)
-        self._batched = 0
         self._typed: set[int] = set()
         self._mutable = False
-        self._site: WireSite | None = None
+        self._row_site: WireSite | None = None
         self._names: list[str] = []
         self._quick_count: Callable[[BaseException, int], bool] = lambda error, index: False
-        if not task.functions:
-            task.last_row = self._last_row
-        task.functions.append(function)
-        task.has_user_code = task.has_user_code or self._from_user
+        self._usual = usual_type(return_type)
+        self._bits = _ARROW_BITS.get(return_type.typeName(), 64) if self._kind.arrow else 64
+        self._pickled = PickledResults(task, return_type)
+        self._doubts: dict[type, tuple[Any, int, Row]] = {}
+        """For each odd type of result, the latest one, with its index and row."""
+        self._batch: tuple[list[Row], Frozen | None, list[Any]] = [], None, []
 
     def per_row(self) -> Callable[..., Any]:
         function, remember = self._called, self._recent.append
+        usual, bits, unbounded = self._usual, self._bits, self._usual is not int
         calls, careful = 0, True
 
-        def guarded_udf(*args: Any, **kwargs: Any) -> Any:
+        def guarded_udf(*row: Any) -> Any:
             nonlocal calls, careful
             calls += 1
             if careful:
-                row = (*args, *kwargs.values())
-                careful = self._may_change(row) or bool(kwargs)
-                remember(_Frozen(row) if self._mutable else row)
+                careful = self._may_change(row)
+                remember(Frozen(row) if self._mutable else row)
             else:
-                remember(args)
+                remember(row)
             try:
-                return function(*args, **kwargs)
+                result: Any = function(*row)
+                if type(result) is usual and (unbounded or result.bit_length() < bits):
+                    return result
+                return None if result is None else self._inspected(result, calls - 1, row)
             except BaseException as error:
-                if self._quick_count(error, calls - 1):
-                    return None
-                row = (*args, *kwargs.values())
-                self._failed(error, calls - 1, tuple(kwargs), row, partial(self._before, row))
+                if not self._quick_count(error, calls - 1):
+                    self._failed(error, calls - 1, row, partial(self._before, row))
                 return None
 
-        self._task.counters.append(lambda: calls + self._batched)
-        setattr(guarded_udf, _GUARD, self)
-        return guarded_udf
+        def with_keywords(*args: Any, **kwargs: Any) -> Any:
+            return guarded_udf(*args, *kwargs.values())
+
+        self._task.counters.append(lambda: calls)
+        guarded = with_keywords if self._keywords else guarded_udf
+        setattr(guarded, _GUARD, self)
+        return guarded
 
     def per_batch(self, rows: list[Row]) -> list[Any]:
         function, half = self._called, self._half
@@ -133,8 +140,9 @@ class UdfGuard:
         frozen = None
         last: list[Any] = rows[-half - 1 :]
         if self._mutable:
-            frozen, last = _Frozen(rows), [_Frozen(row) for row in last]
+            frozen, last = Frozen(rows), [Frozen(row) for row in last]
         results: list[Any] = []
+        self._batch = rows, frozen, results
         append, remaining = results.append, iter(rows)
         while True:
             try:
@@ -143,47 +151,98 @@ class UdfGuard:
                 break
             except BaseException as error:
                 at = len(results)
-                if not self._quick_count(error, self._batched + at):
-                    around = partial(self._around, rows, frozen, at)
-                    self._failed(error, self._batched + at, (), rows[at], around)
+                if not self._quick_count(error, self._read + at):
+                    self._failed(error, self._read + at, rows[at], partial(self._around, at))
                 append(None)
-        self._batched += len(rows)
+        for at, refusal in self._refusals(results).items() if self._drops else ():
+            self._failed(refusal, self._read + at, rows[at], partial(self._around, at))
+            results[at] = None
+        self._read += len(rows)
         self._recent.extend(last)
         return results
 
     def blame_in(self, names: dict[str, Any]) -> Blame:
         """The call that is under way, from the locals of `guarded_udf` or `per_batch`."""
         if "rows" in names:
-            rows = names["rows"]
             at = len(names["results"])
-            around = partial(self._around, rows, names["frozen"], at)
-            return self._blame(self._batched + at, (), rows[at], around)
-        row = (*names["args"], *names["kwargs"].values())
-        keywords = tuple(names["kwargs"])
-        return self._blame(names["calls"] - 1, keywords, row, partial(self._before, row))
+            return self._blame(self._read + at, names["rows"][at], partial(self._around, at))
+        return self._blame(names["calls"] - 1, names["row"], partial(self._before, names["row"]))
 
-    def _last_row(self) -> int:
-        try:
-            row = self._recent[-1]
-            return zlib.crc32(repr(row.thaw() if type(row) is _Frozen else tuple(row)).encode())
-        except Exception:  # there was none, or it is another UDF's odd result
-            return 0
+    def _revised(self, function: Callable[..., Any], revisions: Revisions, *row: Any) -> Any:
+        self._describe(row)
+        record = revisions.of(self._record(row))
+        return None if record is None else function(*record.values())
+
+    def _inspected(self, result: Any, index: int, row: Row) -> Any:
+        """A result that its type does not vouch for. Raises if it is to be dropped."""
+        if not self._reading.feeds_spark:
+            return result
+        if not self._kind.arrow:
+            blame = partial(self._blame, index, row, partial(self._before, row))
+            if self._pickled.look_at(result, blame, strictly=self._drops) is None:
+                return result
+        elif self._drops:
+            self._conversion.check([result])
+        self._doubts[type(result)] = result, index, row
+        return result
+
+    def _refusals(self, results: list[Any]) -> dict[int, BaseException]:
+        """The results that keep Spark from converting a batch, if it can convert the rest."""
+        check = partial(attempted, self._conversion.check)
+        if check(results) is None:
+            return {}
+        usual = [result for result in results if self._is_usual(result)][:1]
+        found = {
+            at: error
+            for at, result in enumerate(results)
+            if result is not None
+            and not self._is_usual(result)
+            and (error := check([result]) or check([*usual, result]))
+        }
+        rest = [None if at in found else result for at, result in enumerate(results)]
+        return found if check(rest) is None else {}
+
+    def _is_usual(self, result: Any) -> bool:
+        kind = type(result)
+        return kind is self._usual and (kind is not int or result.bit_length() < self._bits)
+
+    def _refused(self, error: BaseException) -> Blame | None:
+        rows, _, results = self._batch
+        if rows and len(results) == len(rows) and self._is_same_refusal(error, results):
+            self._recent.clear()  # it holds this batch's last rows by now
+            for at, own in self._refusals(results).items():
+                blame = self._blame(
+                    self._read - len(rows) + at, rows[at], partial(self._around, at)
+                )
+                return replace(blame, error=own)
+        for result, index, row in self._doubts.values():
+            blame = partial(self._blame, index, row, partial(_alone, row))
+            if self._kind.arrow:
+                refusal = attempted(self._conversion.check, [result])
+            else:
+                refusal = self._pickled.look_at(result, blame, strictly=False)
+            if type(refusal) is type(error):
+                return replace(blame(), error=refusal)
+        return None
+
+    def _last_record(self) -> object:
+        row = self._recent[-1]
+        return row.thaw() if type(row) is Frozen else tuple(row)
 
     def _before(self, row: Row) -> Around:
         # Other threads' calls may have come between, so only this one is certain.
-        return [row] if self._task.worker.threaded_udfs else list(self._recent), []
+        return _alone(row) if self._task.worker.threaded_udfs else (list(self._recent), [])
 
-    def _around(self, rows: list[Row], frozen: _Frozen | None, at: int) -> Around:
-        batch, half = frozen.thaw() if frozen else rows, self._half
+    def _around(self, at: int) -> Around:
+        (rows, frozen, _), half = self._batch, self._half
+        batch = frozen.thaw() if frozen else rows
         earlier = [*self._recent, *batch[max(0, at - half) : at + 1]]
         return earlier[-half - 1 :], batch[at + 1 : at + half + 1]
 
-    def _blame(
-        self, index: int, keywords: tuple[str, ...], row: Row, around: Callable[[], Around]
-    ) -> Blame:
+    def _blame(self, index: int, row: Row, around: Callable[[], Around]) -> Blame:
         earlier, later = around()
         return Blame(
-            self._site or self._describe(len(row), keywords),
+            self._describe(row),
             index,
             row,
             lambda: [self._record(row) for row in earlier],
@@ -195,20 +254,15 @@ class UdfGuard:
         for column, value in enumerate(row):
             if value is not None and column not in self._typed:
                 self._typed.add(column)
-                self._mutable = self._mutable or _is_mutable(value)
+                self._mutable = self._mutable or is_mutable(value)
         return self._mutable or len(self._typed) < len(row)
 
     def _failed(
-        self,
-        error: BaseException,
-        index: int,
-        keywords: tuple[str, ...],
-        row: Row,
-        around: Callable[[], Around],
+        self, error: BaseException, index: int, row: Row, around: Callable[[], Around]
     ) -> None:
         """Return if the row is dropped, and raise if not."""
-        site = self._site or self._describe(len(row), keywords)
-        blame = partial(self._blame, index, keywords, row, around)
+        site = self._describe(row)
+        blame = partial(self._blame, index, row, around)
         if self._drops and is_records_fault(error):
             # It may only have tripped over the null that another UDF's failure left.
             if self._task.drops.has_dropped(index) and any(value is None for value in row):
@@ -217,40 +271,14 @@ class UdfGuard:
             self._task.drops.add(error, site, index, lambda: self._record(untouched()), blame)
             self._quick_count = self._task.drops.quick_count(site)
             return
-        with self._task.contained():
-            self._task.blames.append((error, blame()))
+        self._accuse(error, blame)
         reraise(error)
 
     def _record(self, row: Any) -> dict[str, Any]:
-        return dict(zip(self._names, row.thaw() if type(row) is _Frozen else row, strict=True))
+        return dict(zip(self._names, row.thaw() if type(row) is Frozen else row, strict=True))
 
-    def _describe(self, arity: int, keywords: tuple[str, ...]) -> WireSite:
-        try:
-            parameters = list(inspect.signature(self._function).parameters.values())
-        except (TypeError, ValueError):
-            parameters = []
-        named = [parameter.name for parameter in parameters if parameter.kind in _POSITIONAL]
-        rest = next((p.name for p in parameters if p.kind is p.VAR_POSITIONAL), "args")
-        self._names = [
-            named[column] if column < len(named) else f"{rest}[{column - len(named)}]"
-            for column in range(arity - len(keywords))
-        ] + list(keywords)
-        name = function_name(self._function)
-        self._site = _site(self._id, "udf", name, self._from_user, keywords)
-        return self._site
-
-
-def _site(
-    function: str, transformation: str, name: str, from_user: bool, keywords: tuple[str, ...]
-) -> WireSite:
-    return WireSite(
-        function=function,
-        place=function,
-        first_step=0,
-        step=0,
-        transformation=transformation,
-        function_name=name,
-        defined_at=None,
-        from_user=from_user,
-        keywords=keywords,
-    )
+    def _describe(self, row: Row) -> WireSite:
+        if self._row_site is None:
+            self._names = argument_names(self._function, len(row), self._keywords)
+            self._row_site = self._site()
+        return self._row_site

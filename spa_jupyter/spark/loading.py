@@ -107,7 +107,8 @@ def load_steps(job: Job, function: str) -> list[Step]:
 
 def steps_of(function: str, command: Any) -> list[Step]:
     if function.startswith("udf-"):
-        return [Step("udf", Shape.UDF, command[0], from_user=True)]
+        is_udtf = isinstance(command, type)
+        return [Step("udf", Shape.UDF, command if is_udtf else command[0], from_user=True)]
     steps = take_apart(command[0])
     return steps[: next((n for n, step in enumerate(steps) if step.closure in _ENCODERS), None)]
 

@@ -1,5 +1,6 @@
 """Runs captured records under the old code and the current, and compares what comes out."""
 
+import inspect
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -120,7 +121,7 @@ def try_fix(replayables: Sequence[Replayable], seconds: float = 20.0) -> TrialDa
 
 
 def _stage(steps: list[Step]) -> object:
-    codes = [getattr(step.function, "__code__", None) for step in steps]
+    codes = [getattr(inspect.unwrap(step.function), "__code__", None) for step in steps]
     return tuple((s.name, s.serial, c and key_of(c)) for s, c in zip(steps, codes, strict=True))
 
 

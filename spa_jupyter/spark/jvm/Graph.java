@@ -111,7 +111,7 @@ public class Graph {
       } else if (value instanceof RDD || PLAN.isInstance(value)) {
         vertex.edges.add(new Object[] {vertexOf(value), null});
       } else {
-        if (value.getClass().getSimpleName().equals("PythonUDF")) {
+        if (value.getClass().getSimpleName().matches("PythonUD(F|AF|TF)")) {
           Function function = functionOf(Reflect.call(value, "func"), vertex);
           int use = Reflect.number(Reflect.call(value, "resultId"), "id");
           if (use >= 0) vertex.uses.add(function.id + " " + use); // canonical copies have no id

@@ -1,0 +1,38 @@
+"""Tells of the results of UDFs that Spark turned into null without a word."""
+
+from collections.abc import Iterable
+
+from spa_jupyter.debugging.captured import Captured, Trail
+from spa_jupyter.debugging.decoding import Decoder
+from spa_jupyter.debugging.groups import MOST_MEMBERS
+from spa_jupyter.executor.wire import Report, WireGroup
+from spa_jupyter.model.failures import Finding
+
+
+def silent_nulls(reports: Iterable[Report], trail: Trail, decoder: Decoder) -> list[Finding]:
+    """One finding for each UDF and wrong type. A partition that ran twice counts once."""
+    found: dict[str, dict[int, WireGroup]] = {}
+    for report in reports:
+        for group in report["nulled"]:
+            partitions = found.setdefault(group["outline"]["signature"], {})
+            known = partitions.get(report["partition"], group)
+            partitions[report["partition"]] = max(known, group, key=lambda each: each["count"])
+    return [
+        _finding([groups[partition] for partition in sorted(groups)], trail, decoder)
+        for groups in found.values()
+    ]
+
+
+def _finding(groups: list[WireGroup], trail: Trail, decoder: Decoder) -> Finding:
+    outline, count = groups[0]["outline"], sum(group["count"] for group in groups)
+    site = outline["site"]
+    assert site is not None
+    wires = [wire for group in groups for wire in group["checkpoints"]][:MOST_MEMBERS]
+    members = [Captured(wire, trail, decoder) for wire in wires]
+    message = (
+        f"{site['function_name']} returned {outline['message']} for {count:,} "
+        f"row{'' if count == 1 else 's'}, and Spark made that null. Convert the value to the "
+        "declared type, or declare the type that it has."
+    )
+    where = f"{site['transformation']}({site['function_name']})"
+    return Finding("silent_null", message, where, [m.live(m.record) for m in members if m.record])

@@ -1,0 +1,63 @@
+"""The kinds of DataFrame function, by the numbers of PySpark's `PythonEvalType`.
+
+Those that hold a stream's state are left out: they cannot be run again.
+"""
+
+from enum import Enum
+from typing import NamedTuple
+
+
+class Style(Enum):
+    """What a function is given."""
+
+    ROW = "one row's arguments"
+    COLUMNS = "a batch of each argument, and returns as many values"
+    TABLE = "a batch of whole rows, and returns any number"
+    GROUP = "a group's rows, perhaps after its key"
+    COGROUP = "two groups' rows, perhaps after their key"
+    AGGREGATE = "each argument of a group, and returns one value"
+    WINDOW = "each argument of a window's frame, and returns one value"
+    ROW_UDTF = "one row's arguments, in `eval`"
+    BATCH_UDTF = "a batch of each argument, in `eval`"
+
+
+class EvalType(NamedTuple):
+    name: str
+    """The site's transformation."""
+    style: Style
+    arrow: bool = False
+    """Whether it returns pyarrow's objects or, for a function over rows, is sent through Arrow."""
+    streams: bool = False
+    """Whether its batches come in an iterator."""
+
+
+EVAL_TYPES = {
+    100: EvalType("udf", Style.ROW),
+    101: EvalType("udf", Style.ROW, arrow=True),
+    200: EvalType("pandas_udf", Style.COLUMNS),
+    204: EvalType("pandas_udf", Style.COLUMNS, streams=True),
+    250: EvalType("arrow_udf", Style.COLUMNS, arrow=True),
+    251: EvalType("arrow_udf", Style.COLUMNS, arrow=True, streams=True),
+    205: EvalType("mapInPandas", Style.TABLE, streams=True),
+    207: EvalType("mapInArrow", Style.TABLE, arrow=True, streams=True),
+    201: EvalType("applyInPandas", Style.GROUP),
+    216: EvalType("applyInPandas", Style.GROUP, streams=True),
+    209: EvalType("applyInArrow", Style.GROUP, arrow=True),
+    215: EvalType("applyInArrow", Style.GROUP, arrow=True, streams=True),
+    206: EvalType("cogroup.applyInPandas", Style.COGROUP),
+    210: EvalType("cogroup.applyInArrow", Style.COGROUP, arrow=True),
+    202: EvalType("agg", Style.AGGREGATE),
+    217: EvalType("agg", Style.AGGREGATE, streams=True),
+    252: EvalType("agg", Style.AGGREGATE, arrow=True),
+    254: EvalType("agg", Style.AGGREGATE, arrow=True, streams=True),
+    203: EvalType("over", Style.WINDOW),
+    253: EvalType("over", Style.WINDOW, arrow=True),
+    300: EvalType("udtf", Style.ROW_UDTF),
+    301: EvalType("udtf", Style.ROW_UDTF, arrow=True),
+    302: EvalType("arrow_udtf", Style.BATCH_UDTF, arrow=True),
+}
+
+ARGUMENT_RECORDS = frozenset(
+    kind.name for kind in EVAL_TYPES.values() if kind.style not in (Style.GROUP, Style.COGROUP)
+)
+"""The transformations whose record has one entry for each column that the function was given."""

@@ -1,0 +1,203 @@
+"""What the guards of all kinds of DataFrame function share."""
+
+import copy
+import inspect
+import pickle
+import time
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from typing import Any
+
+from pyspark import BarrierTaskContext, TaskContext
+
+# A worker's accumulators are listed nowhere else.
+from pyspark.accumulators import _accumulatorRegistry
+
+from .blame import Blame, is_records_fault
+from .conversions import Conversion
+from .eval_types import EVAL_TYPES
+from .pipeline import function_name, made_by_library
+from .reading import Reading
+from .task import Task
+from .wire import WireSite
+
+_POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
+
+
+def is_users(function: Any) -> bool:
+    """pandas-on-Spark's own functions count, as they are how it calls the user's."""
+    code = getattr(function, "__code__", None)
+    wrapped = getattr(function, "__wrapped__", None)
+    file = code.co_filename.replace("\\", "/") if code else ""
+    if "/pyspark/pandas/" in file:
+        return True
+    return is_users(wrapped) if wrapped else not made_by_library(function)
+
+
+def argument_names(function: Any, arity: int, keywords: tuple[str, ...]) -> list[str]:
+    try:
+        parameters = list(inspect.signature(function).parameters.values())
+    except (TypeError, ValueError):
+        parameters = []
+    named = [parameter.name for parameter in parameters if parameter.kind in _POSITIONAL]
+    rest = next((p.name for p in parameters if p.kind is p.VAR_POSITIONAL), "args")
+    return [
+        named[column] if column < len(named) else f"{rest}[{column - len(named)}]"
+        for column in range(arity - len(keywords))
+    ] + list(keywords)
+
+
+def by_position(function: Callable[..., Any], keywords: tuple[str, ...]) -> Callable[..., Any]:
+    """The function, taking its keyword arguments after the others."""
+    if not keywords:
+        return function
+    split = -len(keywords)
+    return lambda *row: function(*row[:split], **dict(zip(keywords, row[split:], strict=True)))
+
+
+def attempted(call: Callable[..., object], *arguments: Any) -> BaseException | None:
+    try:
+        call(*arguments)
+    except BaseException as error:
+        if not is_records_fault(error):
+            raise
+        return error
+    return None
+
+
+def site_of(function: str, transformation: str, name: str = "", **more: Any) -> WireSite:
+    site = WireSite(
+        function=function,
+        place=function,
+        first_step=0,
+        step=0,
+        transformation=transformation,
+        function_name=name,
+        defined_at=None,
+        from_user=False,
+        keywords=(),
+    )
+    site.update(more)  # type: ignore[typeddict-item]
+    return site
+
+
+class UdfGuard:
+    def __init__(self, task: Task, id: str, function: Any, return_type: Any) -> None:
+        orders = task.orders
+        self._task, self._id, self._function = task, id, function
+        self._kind = EVAL_TYPES[task.worker.eval_type]
+        self._reading = Reading()
+        self._keywords = self._reading.keywords
+        self._conversion = Conversion(self._kind, return_type, self._reading)
+        self._overrides = orders.overrides_at({id})
+        self._from_user = is_users(function)
+        self._drops = id in orders.dropping and (self._from_user or orders.drop_in_libraries)
+        self._half = orders.window // 2
+        self._read = 0
+        self._sites: dict[bytes, WireSite] = {}
+        # The other tasks of a barrier stage would wait for calls that only this one makes.
+        is_barrier = isinstance(TaskContext.get(), BarrierTaskContext)
+        self._seconds_left = 0.0 if is_barrier else orders.isolation
+        self._attempts = 0
+        if not task.functions:
+            task.last_row = self._checksum
+        task.functions.append(id)
+        task.has_user_code = task.has_user_code or self._from_user
+        task.counters.append(lambda: self._read)
+        task.progress.append(lambda: self._attempts)
+        task.late_blames.append(self._blame_late)
+
+    def _last_record(self) -> object:
+        raise NotImplementedError
+
+    def _refused(self, error: BaseException) -> Blame | None:
+        """The blame, if Spark raised `error` over this function's latest result."""
+        raise NotImplementedError
+
+    def _checksum(self) -> int:
+        try:
+            return zlib.crc32(repr(self._last_record()).encode())
+        except Exception:  # there was none, or it is another UDF's odd result
+            return 0
+
+    def _blame_late(self, error: BaseException) -> Blame | None:
+        return self._refused(error) if is_records_fault(error) else None
+
+    def _site(self, detail: object = None) -> WireSite:
+        """The same object for the same `detail`, which is what a replay needs of this kind."""
+        form = pickle.dumps((self._task.worker.eval_type, detail))
+        if form not in self._sites:
+            self._sites[form] = site_of(
+                self._id,
+                self._kind.name,
+                function_name(self._function),
+                from_user=self._from_user,
+                keywords=self._keywords,
+                form=form,
+            )
+        return self._sites[form]
+
+    def _accuse(self, error: BaseException, blame: Callable[[], Blame | None]) -> None:
+        """Say whose fault it is that the task is about to fail."""
+        with self._task.contained():
+            if found := blame():
+                self._task.blames.append((error, found))
+
+    def _is_same_refusal(self, error: BaseException, result: Any, rows: int | None = None) -> bool:
+        return type(attempted(self._conversion.check, result, rows)) is type(error)
+
+    @contextmanager
+    def _rehearsing(self) -> Iterator[float]:
+        """For running user code again, unseen by breakpoints and accumulators. Yields a deadline."""
+        restore, started = accumulators_now(), time.monotonic()
+        try:
+            with self._task.hits.muted() if self._task.orders.hits else nullcontext():
+                yield started + self._seconds_left
+        finally:
+            self._seconds_left -= time.monotonic() - started
+            restore()
+
+    def _isolate(
+        self,
+        error: BaseException,
+        indexes: list[int],
+        run: Callable[[list[int]], object],
+        first_only: bool,
+    ) -> dict[int, BaseException] | None:
+        """The rows at fault in `error`, which `run` raised on these. With `first_only`, just one."""
+        from .bisection import culprits, origin
+
+        if self._seconds_left <= 0 or not is_records_fault(error):
+            return None
+
+        def attempt(positions: list[int]) -> BaseException | None:
+            self._attempts += 1
+            raised = attempted(run, [indexes[position] for position in positions])
+            # The one row that is shown must be a cause of the error that is shown.
+            return None if raised and first_only and origin(raised) != origin(error) else raised
+
+        with self._rehearsing() as until:
+            again = attempt(list(range(len(indexes))))
+            if again is None or origin(again) != origin(error):  # it is not the rows alone
+                return None
+            found = culprits(len(indexes), attempt, until, first_only)
+        return found and {indexes[position]: cause for position, cause in found.items()}
+
+
+def accumulators_now() -> Callable[[], None]:
+    """A function that takes back what is added to the user's accumulators from now on."""
+    saved = [(each, copied(each._value)) for each in _accumulatorRegistry.values()]
+
+    def restore() -> None:
+        for accumulator, value in saved:
+            accumulator._value = copied(value)
+
+    return restore
+
+
+def copied(value: Any) -> Any:
+    try:
+        return copy.deepcopy(value)
+    except Exception:
+        return value

@@ -1,0 +1,68 @@
+"""Calls a function over batches, groups or tables with one record, so that it replays as a map."""
+
+import inspect
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial, wraps
+from typing import Any
+
+from spa_jupyter.executor import columns
+from spa_jupyter.executor.batch import as_item, parts_of
+from spa_jupyter.executor.eval_types import EVAL_TYPES, EvalType, Style
+from spa_jupyter.executor.group_guard import call_with_group
+from spa_jupyter.executor.pipeline import Shape, Step
+from spa_jupyter.executor.udf_guard import by_position
+
+Record = dict[str, Any]
+
+
+def per_record_step(step: Step, form: tuple[int, Any], keywords: tuple[str, ...]) -> Step:
+    """`form` is the eval type, and the empty arguments that give a batch its types."""
+    eval_type, models = form
+    kind, function = EVAL_TYPES[eval_type], step.function
+    if kind.style is Style.ROW:
+        return step
+    if kind.style in (Style.ROW_UDTF, Style.BATCH_UDTF):
+        models, analysis = models
+        takes_analysis = analysis is not None and len(inspect.getfullargspec(function).args) == 2
+        function = (function(analysis) if takes_analysis else function()).eval
+    call: Callable[[Record], Any]
+    if kind.style is Style.ROW_UDTF:
+        call = partial(_with_row, by_position(function, keywords))
+    elif models is None:
+        call = partial(call_with_group, function, kind, keywords)
+    else:
+        call = partial(_with_batch_of_one, by_position(function, keywords), kind, models)
+
+    @wraps(function, updated=())
+    def with_record(record: Record) -> Any:
+        result = call(record)
+        if kind.style in (Style.AGGREGATE, Style.WINDOW):
+            return result
+        rows = _rows(result)
+        return rows[0] if kind.style is Style.COLUMNS and len(rows) == 1 else rows
+
+    return Step(kind.name, Shape.MAP, with_record, from_user=True)
+
+
+def _with_row(function: Callable[..., Any], record: Record) -> Any:
+    return function(*record.values())
+
+
+def _with_batch_of_one(
+    function: Callable[..., Any], kind: EvalType, models: list[Any], record: Record
+) -> Any:
+    parts = parts_of([record], models, whole_rows=kind.style is Style.TABLE)
+    return function(iter([as_item(parts)])) if kind.streams else function(*parts)
+
+
+def _rows(result: Any) -> list[Any]:
+    """As plain values, which can be compared before and after a fix."""
+    if columns.is_columnar(result):
+        return columns.values_of(result)
+    if not isinstance(result, Iterator | list | tuple):
+        return [] if result is None else [result]
+    return [row for item in result for row in _rows_or_itself(item)]
+
+
+def _rows_or_itself(item: Any) -> Iterable[Any]:
+    return columns.values_of(item) if columns.is_columnar(item) else [item]
