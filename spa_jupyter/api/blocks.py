@@ -1,7 +1,6 @@
 """`with spa.debug()`."""
 
 import sys
-import warnings
 from collections import ChainMap
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
@@ -16,7 +15,7 @@ from spa_jupyter.api.presenter import Manner, Presenter, TextPresenter
 from spa_jupyter.api.run import Run, run_of
 from spa_jupyter.debugging.debugger import DEBUGGER
 from spa_jupyter.debugging.session import Options, Session
-from spa_jupyter.model.errors import BadOption, SpaWarning
+from spa_jupyter.model.errors import BadOption
 from spa_jupyter.model.faults import contained
 from spa_jupyter.model.options import (
     checked_mode,
@@ -24,7 +23,7 @@ from spa_jupyter.model.options import (
     checked_timeout,
     checked_window,
 )
-from spa_jupyter.spark.session import is_connect, running_spark
+from spa_jupyter.spark.session import running_spark
 from spa_jupyter.stepping.breakpoints import Request
 
 
@@ -108,7 +107,7 @@ def debug(
     caller = sys._getframe(1)
     namespace = ChainMap(caller.f_locals, caller.f_globals)
     options = checked_options(mode, threshold, window, breakpoints, name, namespace, record_timeout)
-    require_spark(spark, stacklevel=3)
+    running_spark(spark)
     return _Block(options, caller.f_code.co_filename)
 
 
@@ -117,10 +116,8 @@ def last_run() -> Run | None:
     return run_of(DEBUGGER.last) if DEBUGGER.last else None
 
 
-def require_spark(spark: object, stacklevel: int) -> None:
-    if is_connect(running_spark(spark)):
-        message = "Spa needs a classic Spark session. On Spark Connect the code runs unarmed."
-        warnings.warn(message, SpaWarning, stacklevel=stacklevel)
+def require_spark(spark: object, stacklevel: int = 0) -> None:
+    running_spark(spark)
 
 
 def checked_options(

@@ -6,6 +6,8 @@ from functools import cached_property
 from typing import Any, Literal, cast
 
 from spa_jupyter.debugging.decoding import Decoder
+from spa_jupyter.executor.blame import DEADLY
+from spa_jupyter.executor.eval_types import ARGUMENT_RECORDS
 from spa_jupyter.executor.packing import TOO_LARGE
 from spa_jupyter.executor.wire import Orders, Packed, WireCheckpoint, WireFrame
 from spa_jupyter.model.failures import CheckpointData, FrameData, InputRecord, LinkedError, Locals
@@ -42,6 +44,7 @@ class Captured:
         """`repeat` tells apart the hits that one record makes at one breakpoint."""
         self.wire, self.trail, self.decoder = wire, trail, decoder
         self.has_locals = has_locals
+        trail.job.is_deadly |= wire["error_type"] in DEADLY
         self._row: Value | None = None
         self.location: InputRecord | None = None
         self.locatable = wire["index"] is not None
@@ -70,7 +73,7 @@ class Captured:
     @cached_property
     def _columns(self) -> list[list[str]]:
         site = self.wire["site"]
-        is_udf = site and site["transformation"] == "udf"
+        is_udf = site and site["transformation"] in ARGUMENT_RECORDS
         return self.trail.job.graph.columns_of(site["function"]) if site and is_udf else []
 
     def _frames(self, wire: list[tuple[Any, ...]]) -> tuple[FrameData, ...]:
@@ -117,6 +120,9 @@ class Captured:
     def replayable(self) -> bool:
         site = self.wire["site"]
         if site is None or self.wire["index"] is None or not self.has_locals:
+            return False
+        # Any record of its window may be the one.
+        if self.trail.job.is_deadly or site.get("has_no_code"):
             return False
         return not (site["transformation"] == "watch" and site["function"].startswith("udf-"))
 
@@ -188,7 +194,7 @@ class Captured:
         site = self.wire["site"]
         if (
             site
-            and site["transformation"] == "udf"
+            and site["transformation"] in ARGUMENT_RECORDS
             and record
             and len(record.preview.children) == count
         ):

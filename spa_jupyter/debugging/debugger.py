@@ -9,9 +9,12 @@ from itertools import count
 from typing import Any
 from weakref import WeakKeyDictionary, ref
 
-from spa_jupyter.debugging.action import run_action
+from spa_jupyter.debugging.action import Action
+from spa_jupyter.debugging.attempts import run_attempts
+from spa_jupyter.debugging.failing import note_failure_outside_actions
 from spa_jupyter.debugging.hits import Point, request_for
 from spa_jupyter.debugging.limits import Scopes
+from spa_jupyter.debugging.remote_action import RemoteAction
 from spa_jupyter.debugging.session import Options, Session
 from spa_jupyter.debugging.stops import Setting, Stopped
 from spa_jupyter.debugging.taints import Taints
@@ -20,9 +23,10 @@ from spa_jupyter.model.options import FailureMode, GutterBreakpoint
 from spa_jupyter.model.source import label_of
 from spa_jupyter.spark import marks
 from spa_jupyter.spark.calls import Call
+from spa_jupyter.spark.connect.registrations import record_registrations
 from spa_jupyter.spark.definitions import record_definitions
 from spa_jupyter.spark.hooks import Hooks, outside_action, routed
-from spa_jupyter.spark.session import active_context
+from spa_jupyter.spark.session import active_context, is_connect, session_behind
 from spa_jupyter.stepping.breakpoints import resolve
 
 _STREAMS_UNARMED = (
@@ -92,6 +96,9 @@ class Debugger:
             # Other threads stay listed, to be armed again if a paused cell goes on.
             self.uncover(session)
             self._tidy(session)
+        if isinstance(error, Exception):
+            with contained("capture the failure"):
+                note_failure_outside_actions(session, error)
         session.end(error)
 
     def finish(self, session: Session, stopped: Stopped) -> Any:
@@ -145,7 +152,7 @@ class Debugger:
         self.gutter = tuple(each for each in self.gutter if (each.file, each.line) != (file, line))
 
     def run(self, call: Call) -> Any:
-        session, context = self._current(), active_context()
+        session, context = self._current(), session_behind(call.receiver) or active_context()
         if context is None or not (session or self._hooks_must_stay):
             return call.perform(call.receiver)
         if session is None:
@@ -203,6 +210,13 @@ class Debugger:
         return value
 
 
+def run_action(
+    session: Session, call: Call, setting: Setting, resumed: Stopped | None = None
+) -> Any:
+    kind = RemoteAction if is_connect(setting.context) else Action
+    return run_attempts(kind, session, call, setting, resumed)
+
+
 @contextmanager
 def _observed(session: Session, call: Call) -> Iterator[None]:
     """Observers never see the action's error, so none can swallow or replace it."""
@@ -219,3 +233,4 @@ def _observed(session: Session, call: Call) -> Iterator[None]:
 
 DEBUGGER = Debugger()
 record_definitions()
+record_registrations()

@@ -1,22 +1,18 @@
 """The ignoring side of one action: where it may drop, what it dropped, and if that was allowed."""
 
-import math
 from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
 
 from spa_jupyter.debugging.accounts import Account, function_of
 from spa_jupyter.debugging.captured import Trail
-from spa_jupyter.debugging.decoding import Decoder, where
-from spa_jupyter.debugging.groups import Groups
+from spa_jupyter.debugging.decoding import Decoder
 from spa_jupyter.debugging.inbox import Inbox
-from spa_jupyter.debugging.ledger import gather
 from spa_jupyter.debugging.limits import RUN, Limit, Scopes
+from spa_jupyter.debugging.losses import loss_under, raise_if_over
 from spa_jupyter.debugging.scans import drain
 from spa_jupyter.debugging.taints import Taint, Taints
-from spa_jupyter.executor.wire import Override, Report, WireGroup
-from spa_jupyter.model.errors import IgnoreLimitExceeded
-from spa_jupyter.model.failures import GroupKind
+from spa_jupyter.executor.wire import Override, Report
 from spa_jupyter.model.ignoring import Loss
 from spa_jupyter.model.options import NO_LIMIT
 from spa_jupyter.spark.calls import Call, Kind
@@ -147,7 +143,7 @@ class Dropping:
         return Account(self._job.graph, self._reports())
 
     def losses(self, account: Account, trail: Trail, decoder: Decoder) -> list[Loss]:
-        found = (self._loss(limit, account, trail, decoder) for limit in self.limits)
+        found = (loss_under(limit, account, self._call, trail, decoder) for limit in self.limits)
         return [loss for loss in found if loss]
 
     def keep_track(self, run: str) -> None:
@@ -210,56 +206,6 @@ class Dropping:
         carried = {(r["functions"], r["partition"], r["fingerprint"]): r for r in self.carried}
         return own + [report for key, report in carried.items() if key[:2] not in seen]
 
-    def _loss(self, limit: Limit, account: Account, trail: Trail, decoder: Decoder) -> Loss | None:
-        entries = [each for each in account.entries.values() if each.count_in(limit.functions)]
-        if not entries:
-            return None
-        causes = Groups()
-        for entry in entries:
-            gather(causes, entry, trail, decoder, GroupKind.IGNORED)
-        commonest = causes.ranked()[0].summary()
-        place = f" in {commonest.where}" if commonest.where else ""
-        records = f"{commonest.count:,} record{'' if commonest.count == 1 else 's'}"
-
-        def loss(count: int, total: int, stage: str | None = None) -> Loss:
-            call, cause = self._call, f"{commonest.error_type}{place} ({records})"
-            at = where(call.file, call.line)
-            return Loss(call.name, at, count, total, limit.threshold, account.exact, stage, cause)
-
-        graph, within = self._job.graph, None
-        if limit.scope != RUN:
-            holders = graph.holding(limit.functions)
-            within = graph.functions_in(holders | graph.upstream(holders))
-        count = sum(entry.count_in(limit.functions) for entry in entries)
-        whole = loss(count, sum(account.inputs(within).values()))
-        if whole.over or limit.threshold >= NO_LIMIT:
-            return whole
-        stages = account.later_stages(limit.functions)
-        later = [loss(dropped, read, _stage(sample)) for dropped, read, sample in stages]
-        return max((each for each in later if each.over), key=lambda e: e.percent, default=whole)
-
-
-def raise_if_over(losses: list[Loss], written: bool) -> None:
-    if error := limit_error(losses, written):
-        raise error
-
-
-def limit_error(losses: list[Loss], written: bool = False) -> IgnoreLimitExceeded | None:
-    for loss in losses:
-        if loss.over:
-            enough = min(100, math.ceil(loss.percent))
-            lines = [
-                f"{loss.figures} failed ({loss.share}), over the limit of {loss.threshold:g}%.",
-                f"Most common: {loss.commonest}.",
-                f"Fix the function, or raise the limit: --ignore {enough}, or threshold={enough}.",
-            ]
-            if written:
-                lines.append(
-                    "The output was written: fewer had failed when they were first counted."
-                )
-            return IgnoreLimitExceeded("\n".join(lines))
-    return None
-
 
 def _functions_at(job: Job, overrides: list[Override]) -> frozenset[str]:
     """The functions in which these records may be skipped."""
@@ -277,11 +223,3 @@ def _functions_at(job: Job, overrides: list[Override]) -> frozenset[str]:
 def _dropped_in(reports: list[Report]) -> set[str]:
     tallies = (tally for report in reports for tally in report["tallies"])
     return {function_of(group) for tally in tallies for group in tally["groups"].values()}
-
-
-def _stage(sample: WireGroup) -> str:
-    site = sample["outline"]["site"]
-    assert site is not None
-    if site["defined_at"]:
-        return f"the stage of {site['transformation']} at {where(*site['defined_at'])}"
-    return f"{site['transformation']}({site['function_name']})"

@@ -1,22 +1,26 @@
 """Gathers the failures of one action, from its tasks' errors and from the one that it raises."""
 
-import hashlib
 import threading
+from collections.abc import Callable
 
 from spa_jupyter.debugging.captured import Captured, Trail
 from spa_jupyter.debugging.decoding import where
+from spa_jupyter.debugging.driver_failures import driver_failure, unpicklable_closure
 from spa_jupyter.debugging.groups import Group
 from spa_jupyter.debugging.inbox import tell_faults
+from spa_jupyter.debugging.jvm_failures import unsealed_failure
 from spa_jupyter.debugging.session import Running, Session
-from spa_jupyter.executor.capture import Capture
-from spa_jupyter.executor.chains import calls_of
-from spa_jupyter.executor.paths import is_library
 from spa_jupyter.executor.sealing import unseal_all
-from spa_jupyter.executor.wire import Sealed, WireCheckpoint
+from spa_jupyter.executor.wire import Orders, Sealed, WireCheckpoint
 from spa_jupyter.model.failures import Finding
 from spa_jupyter.model.faults import contained
+from spa_jupyter.model.privacy import shareable
+from spa_jupyter.model.values import Raised
 from spa_jupyter.spark import errors
-from spa_jupyter.spark.calls import Call
+from spa_jupyter.spark.calls import Call, Kind
+from spa_jupyter.spark.job import Job
+
+Hinter = Callable[[WireCheckpoint], str | None]
 
 
 class Failing:
@@ -24,6 +28,7 @@ class Failing:
         self._session, self._running = session, running
         self.trail = trail
         self.any_task_failed = False
+        self.brief = ""
         self._looking = threading.Lock()
 
     def look(self, *, settled: bool = False) -> None:
@@ -37,14 +42,14 @@ class Failing:
     def cause_of(self, error: BaseException) -> Captured | None:
         """The checkpoint behind an action's error. None for a plain misuse of Spark."""
         if not errors.is_from_jvm(error):
-            return self._on_driver(error)
+            return self._add(driver_failure(error, self.trail.orders))
         text = errors.full_text(error)
         causes = self._unseal(text)
         with contained("read the other tasks' failures"):
             self.look(settled=True)
-        if causes or not (self.any_task_failed or "Job aborted" in text):
-            return causes[0] if causes else None
-        return self._in_jvm(error)
+        if causes:
+            return causes[0]
+        return self._add(unsealed_failure(error, self.trail, self.any_task_failed))
 
     def cured(self) -> list[Finding]:
         findings = []
@@ -69,34 +74,55 @@ class Failing:
                     self._running.failures.add_failure(found[-1])
         return found
 
-    def _on_driver(self, error: BaseException) -> Captured | None:
-        """Some of an action runs here, such as the last calls of a reducer."""
-        calls = calls_of(error)
-        if all(is_library(call.frame.f_code.co_filename) for call in calls):
+    def record(self, cause: Captured, error: Exception, call: Call, hint: Hinter) -> None:
+        """Make this action's failures the run's, and clean its error."""
+        session = self._session
+        with session.lock:
+            session.forget_resumed_failures()
+            for found in self._running.failures.ranked():
+                for member in found.members:
+                    session.failures.add_failure(member).hint = hint(member.wire)
+                    _ = member.frames  # now, while the source is as it ran
+            session.scanned = None
+            self.blame(cause, error, call)
+        if errors.is_from_jvm(error):
+            errors.clean(error, session.decoder.masker.text, lambda: self.brief)
+
+    def blame(self, cause: Captured, error: BaseException, call: Call) -> None:
+        """Again, if a search has since named the record."""
+        session = self._session
+        session.raised = error, cause
+        self.brief = _brief(cause, session.failures.by_signature[cause.wire["signature"]], call)
+
+    def _add(self, wire: WireCheckpoint | None) -> Captured | None:
+        if wire is None:
             return None
-        return self._add(Capture(self.trail.orders, None, None).of_error(error, None))
-
-    def _in_jvm(self, error: BaseException) -> Captured:
-        wire = Capture(self.trail.orders, None, None).of_stack([], None)
-        wire["error_type"], message = errors.jvm_cause(error)
-        wire["message"] = errors.without_seals(message)[:2000]
-        named = f"{wire['error_type']} {self.trail.job.action}"
-        wire["signature"] = hashlib.sha256(named.encode()).hexdigest()[:16]
-        return self._add(wire)
-
-    def _add(self, wire: WireCheckpoint) -> Captured:
         captured = Captured(wire, self.trail, self._session.decoder)
         with self._session.lock:
             self._running.failures.add_failure(captured)
         return captured
 
 
-def brief(cause: Captured, group: Group, call: Call) -> str:
+def note_failure_outside_actions(session: Session, error: Exception) -> None:
+    """PySpark pickles a function as soon as a shuffle or a UDF is defined with it."""
+    if session.raised and session.raised[0] is error:
+        return
+    orders = Orders(session.id, b"", 0, 0)
+    if wire := unpicklable_closure(error, orders):
+        cause = Captured(wire, Trail(Job.none(session.id), orders, "", Kind.READ), session.decoder)
+        with session.lock:
+            session.failures.add_failure(cause).hint = wire["hint"]
+
+
+def _brief(cause: Captured, group: Group, call: Call) -> str:
     """The few lines that stand in a notebook for Spark's two hundred."""
     data = group.summary()
-    lines = [f"{data.error_type}: {_clipped(cause.message, 500)}".removesuffix(": ")]
-    if cause.record:
-        lines.append(f"  on record {_clipped(cause.record.preview.text, 200)}")
+    raised, record = shareable((Raised(data.error_type, cause.message), cause.record))
+    lines = [f"{data.error_type}: {_clipped(raised.message, 500)}".removesuffix(": ")]
+    if record:
+        lines.append(f"  on record {_clipped(record.preview.text, 200)}")
+    if data.expression:
+        lines.append(f"  in {_clipped(data.expression, 200)}")
     if data.where:
         lines.append(f"  in {data.where}")
     return "\n".join([*lines, f"  under {call.name}, {where(call.file, call.line)}"])

@@ -53,6 +53,7 @@ class Group:
         wire, site = first.wire, first.wire["site"]
         defined_at = where(*site["defined_at"]) if site and site["defined_at"] else None
         message, defined_at = self.caption or (first.message, defined_at)
+        expression = wire.get("expression")
         return GroupData(
             id=f"{self.kind}-{wire['signature']}",
             error_type=wire["error_type"],
@@ -62,10 +63,13 @@ class Group:
             stack=first.frames,
             members=tuple(member.data(first.frames) for member in self.members if with_members),
             transformation=site["transformation"] if site else None,
-            function=site["function_name"] if site and site["transformation"] != "watch" else None,
+            function=site["function_name"] or None
+            if site and site["transformation"] != "watch"
+            else None,
             defined_at=defined_at,
             hint=self.hint,
             kind=self.kind,
+            expression=expression and first.decoder.masker.text(expression),
         )
 
 

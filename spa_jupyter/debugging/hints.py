@@ -1,30 +1,83 @@
 """What to do about a failure, where that is known."""
 
-from spa_jupyter.executor.wire import WireCheckpoint
+import re
 
+from spa_jupyter.executor.blame import DEADLY
+from spa_jupyter.executor.late_faults import PICKLING, SORTS
+from spa_jupyter.executor.wire import WireCheckpoint, WireSite
+
+_NOT_REPLAYED = "Spa does not replay it here, where it would take the kernel with it."
 _BY_TYPE = {
     "ModuleNotFoundError": "The executors lack this module. Install it there, or ship it with "
-    "spark.sparkContext.addPyFile(path).",
+    "spark.sparkContext.addPyFile(path); on Spark Connect, spark.addArtifact(path, pyfile=True).",
     "MemoryError": "The worker ran out of memory. Use more partitions, or hold less per record.",
     "StopIteration": "next() found nothing. Give it a default: next(items, None).",
+    "WorkerCrashed": "SIGKILL usually means too little memory, and SIGSEGV a fault in native code. "
+    f"Filter the record out, or give the worker more memory. {_NOT_REPLAYED}",
+    "RecordTimeout": f"Look for an endless loop or wait, or raise the timeout. {_NOT_REPLAYED}",
+    "PickleException": "A UDF returned a value that the JVM cannot read, such as a numpy scalar. "
+    "Convert it with float(), int() or .tolist().",
 }
+_IN_SPARKS_CODE = {
+    "unhashable type": "A key must be hashable. Use a tuple in place of a list, set or dict.",
+    "to unpack|cannot unpack|not subscriptable": "This operation takes (key, value) pairs.",
+    "not supported between": "These values cannot be compared. Filter the odd one out, or give a "
+    "key that has one type for all records.",
+    "[Cc]an(not|'t) pickle|not serialize": "Spark must pickle what a function returns. Return "
+    "plain data, such as a match's text in place of the match.",
+    "FIELD_|CANNOT_ACCEPT|LENGTH_SHOULD|VALUE_OUT_OF": "The row does not fit the schema. Convert "
+    "its values, or change the schema.",
+}
+_COMBINERS = re.compile(r"[Rr]educe|[Ff]old|[Aa]ggregate|combineByKey|^(sum|mean|max|min|st|var)")
+_UNNAMED = "Find all looks for the record at fault."
+_UNVERIFIED = "No record could be shown to be at fault, so none is blamed."
 
 
-def hint_for(wire: WireCheckpoint, ignoring: bool, refusal: str | None) -> str | None:
-    hints = [_BY_TYPE.get(wire["error_type"])]
+def hint_for(
+    wire: WireCheckpoint, ignoring: bool, refusal: str | None, *, searched: bool = False
+) -> str | None:
+    """`searched` says that isolation has had its turn."""
+    hints = [wire.get("hint") or _BY_TYPE.get(wire["error_type"]) or _by_place(wire)]
+    if "suspects" in wire:
+        hints.append(_UNVERIFIED if searched else _UNNAMED)
     if ignoring:
         hints.append(f"Not ignored: {_why_not_ignored(wire, refusal)}.")
     return " ".join(hint for hint in hints if hint) or None
 
 
+def _by_place(wire: WireCheckpoint) -> str | None:
+    site = wire["site"]
+    if not wire["frames"] and (site is None or _is_sparks_doing(site)):
+        known = (hint for text, hint in _IN_SPARKS_CODE.items() if re.search(text, wire["message"]))
+        if hint := next(known, None):
+            return hint
+    if site is None or wire["index"] is None:
+        return None
+    if _COMBINERS.search(site["transformation"]):
+        return "This value does not combine with the others. Convert or filter it first."
+    if site["transformation"].startswith(("mapPartitions", "foreachPartition")):
+        return "The function passes on this partition without the record. Handle it in the loop."
+    return None
+
+
+def _is_sparks_doing(site: WireSite) -> bool:
+    """As opposed to a built-in that the user mapped, which has no frames either."""
+    return (
+        site["transformation"] not in ("map", "filter", "flatMap", "udf") or not site["from_user"]
+    )
+
+
 def _why_not_ignored(wire: WireCheckpoint, refusal: str | None) -> str:
     site = wire["site"]
-    if site is None:
-        return "only a failure in a per-record function or a row UDF can be tied to one record"
-    if wire["index"] is None:
-        return "this fault is not the record's"
-    if not site["from_user"]:
-        return "it failed in a function that Spark or a library supplied"
     if refusal:
         return f"Spa does not drop records here, as {refusal}"
+    if wire.get("in_jvm"):
+        return "it failed inside the JVM, where Spa cannot drop a row"
+    if site is None:
+        crashed = wire["error_type"] in DEADLY
+        return "resume with ignore to drop it" if crashed else "it could not be tied to one record"
+    if wire["index"] is None:
+        return "this fault is not the record's"
+    if not (site["from_user"] or site["transformation"] in (PICKLING, *SORTS)):
+        return "it failed in a function that Spark or a library supplied"
     return "this function is outside ignore_exceptions, or its call had already passed output on"

@@ -1,145 +1,20 @@
-"""What a run can be asked afterwards, at the cost of a job: all failures, a record, its line."""
+"""What a checkpoint can be asked afterwards, at the cost of a job: its records, and its line."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any
 
-from spa_jupyter.debugging.accounts import Account
 from spa_jupyter.debugging.captured import Captured, Trail
-from spa_jupyter.debugging.debugger import DEBUGGER
-from spa_jupyter.debugging.failing import Failing
-from spa_jupyter.debugging.groups import Group, Groups, Key
-from spa_jupyter.debugging.hints import hint_for
-from spa_jupyter.debugging.inbox import KEPT_CHECKPOINTS, Inbox
-from spa_jupyter.debugging.ledger import gather
-from spa_jupyter.debugging.progress import following
-from spa_jupyter.debugging.scans import drain, scanning
-from spa_jupyter.debugging.session import Running, Session
+from spa_jupyter.debugging.finding_all import find_all as find_all
+from spa_jupyter.debugging.inquiring import inquiry
+from spa_jupyter.debugging.scans import drain
+from spa_jupyter.debugging.session import Session
 from spa_jupyter.executor.packing import TOO_LARGE
-from spa_jupyter.executor.wire import Orders, Packed, Report, WireSite
+from spa_jupyter.executor.wire import Packed, Report, WireSite
 from spa_jupyter.model.errors import Refused
-from spa_jupyter.model.failures import GroupKind, InputRecord
+from spa_jupyter.model.failures import InputRecord
 from spa_jupyter.model.values import Placeholder
-from spa_jupyter.spark import errors, sources
+from spa_jupyter.spark import sources
 from spa_jupyter.spark.calls import Kind
 from spa_jupyter.spark.loading import load_steps
-
-
-@contextmanager
-def inquiry(
-    session: Session, trail: Trail, name: str, receive: Callable[[Report], None], **changes: Any
-) -> Iterator[Orders]:
-    """A scan that the panel can follow and stop. If its job fails, it raises `ScanFailed`."""
-    running = Running(name, trail.job)
-
-    def look() -> None:
-        running.stages = trail.job.status(settled=False)[0]
-
-    with trail.job.turn, following(session, running, look):
-        try:
-            with scanning(trail, DEBUGGER.taints, receive, **changes) as orders:
-                yield orders
-        except Exception as error:
-            if not errors.is_from_jvm(error):
-                raise
-            raise ScanFailed(session, trail, name, error) from None
-
-
-class ScanFailed(Refused):
-    def __init__(self, session: Session, trail: Trail, name: str, error: Exception) -> None:
-        self.failure = Failing(session, Running(name, trail.job), trail).cause_of(error)
-        if self.failure:
-            reason = f"{self.failure.wire['error_type']}: {self.failure.message}"
-        else:
-            reason = session.decoder.masker.text(errors.jvm_cause(error)[1])
-        super().__init__(f"{name} did not finish. {reason.partition(chr(10))[0][:300]}")
-
-
-def find_all(session: Session, side_effects: bool) -> None:
-    stopped = session.stopped
-    if stopped is None:
-        return
-    trail = stopped.trail
-    if trail.kind is Kind.FOREACH and not side_effects:
-        raise Refused(
-            f"Finding all would call the {trail.action} function again, and repeat its side "
-            "effects. If that is safe, pass side_effects=True."
-        )
-    inbox, blocker = Inbox(), None
-    trail.job.narrow_to_query()
-    changes = {
-        "dropping": frozenset(trail.job.graph.holders),
-        "drop_in_libraries": True,
-        "checkpoints": KEPT_CHECKPOINTS,
-    }
-    scan = replace(trail, orders=trail.orders._replace(**changes))  # type: ignore[arg-type]
-    try:
-        with inquiry(session, scan, "Find all", inbox.receive, **changes) as orders:
-            drain(scan, orders)
-    except ScanFailed as failed:
-        if (blocker := failed.failure) is None:
-            raise
-    account = Account(trail.job.graph, [*inbox.reports, *stopped.reports])
-    found = Groups()
-    for entry in account.entries.values():
-        gather(found, entry, scan, session.decoder, GroupKind.FAILURE)
-    with session.lock:
-        for group in found.by_signature.values():
-            _replace(session.failures, group, exact=account.exact and blocker is None)
-        _doubt_knock_on_failures(session.failures, found, trail)
-        if blocker:
-            session.failures.add_failure(blocker).hint = hint_for(blocker.wire, False, None)
-        elif account.exact and account.read_everything():
-            session.scanned = sum(account.inputs().values())
-    session.changed()
-
-
-def _replace(failures: Groups, found: Group, exact: bool) -> None:
-    """Put a scan's figures in place of the few failures that the action got to."""
-    group = failures.of(found.outline, GroupKind.FAILURE)
-    places = {place for key in found.counts for place in _places(key)}
-    partitions = {key[1] for key in found.counts}
-    group.counts = {
-        key: count
-        for key, count in group.counts.items()
-        if not (places & _places(key) and (exact or key[1] in partitions))
-    }
-    group.exact = exact and not group.counts
-    group.counts.update(found.counts)
-    group.hint = group.hint or hint_for(found.outline.wire, False, None)
-    if exact:  # Spark may have split a DataFrame otherwise, and so numbered its rows otherwise
-        again = {member.id for member in found.members}
-        group.members = [m for m in group.members if m.place not in places or m.id in again]
-    group.admit(found.members)
-
-
-def _doubt_knock_on_failures(failures: Groups, found: Groups, trail: Trail) -> None:
-    """A scan leaves a null where a UDF fails, and a later UDF can fail on that."""
-    graph = trail.job.graph
-    sites = {name: group.outline.wire["site"] for name, group in found.by_signature.items()}
-    udfs = {
-        name: site["function"]
-        for name, site in sites.items()
-        if site and site["transformation"] == "udf"
-    }
-    for signature, function in udfs.items():
-        holders = graph.holding([function])
-        earlier = graph.functions_in(holders | graph.upstream(holders)) - {function}
-        group = failures.by_signature[signature]
-        arguments = (value for member in group.members for value in member.arguments)
-        if earlier & set(udfs.values()) and any(
-            value.preview.type == "NoneType" for value in arguments
-        ):
-            group.exact = False
-            group.hint = (
-                "Some may have failed only on the nulls that the scan left for an earlier UDF."
-            )
-
-
-def _places(key: Key) -> set[str]:
-    """Several UDFs that one worker evaluates share a key."""
-    return set(str(key[0]).split("+"))
 
 
 def fetch(session: Session, checkpoint: Captured) -> None:

@@ -7,23 +7,24 @@ import pickle
 import tempfile
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
 from typing import IO, Any
 
 from spa_jupyter.debugging.accounts import Account, Entry
 from spa_jupyter.debugging.captured import Trail
 from spa_jupyter.debugging.groups import Groups, Key
 from spa_jupyter.debugging.inbox import tell_faults
-from spa_jupyter.debugging.inquiries import inquiry
+from spa_jupyter.debugging.inquiring import inquiry
 from spa_jupyter.debugging.ledger import Ignored, gather, ignored_in
 from spa_jupyter.debugging.scans import drain
 from spa_jupyter.debugging.session import Session
 from spa_jupyter.executor.packing import TOO_LARGE, UNLIMITED
 from spa_jupyter.executor.sketches import Sketcher
 from spa_jupyter.executor.wire import Report
-from spa_jupyter.model.errors import BadOption, Refused, SpaWarning
+from spa_jupyter.model.errors import Refused, SpaWarning
 from spa_jupyter.model.failures import GroupKind
-from spa_jupyter.model.masking import MASK, Masker, is_secret_name
+from spa_jupyter.model.files import replacing
+from spa_jupyter.model.masking import MASK, Masker, is_secret_name, is_secret_pair
+from spa_jupyter.model.privacy import SETTINGS, WITHHELD, shape_of
 from spa_jupyter.model.values import Placeholder
 from spa_jupyter.spark.calls import Kind
 
@@ -32,19 +33,11 @@ _DEEPEST = 50
 
 
 def save(session: Session, path: str | os.PathLike[str]) -> None:
-    target = Path(path)
-    if "://" in str(path) or target.is_dir() or not target.parent.is_dir():
-        raise BadOption(f"Cannot write {path}: give a file in a folder that exists on the driver.")
     written = 0
-    partial = target.with_name(f".{target.name}.{os.getpid()}.partial")
-    try:
-        with partial.open("w", encoding="utf-8") as file:
-            for line in described(session, _all_ignored(session)):
-                file.write(json.dumps(line) + "\n")
-                written += 1
-        partial.replace(target)
-    finally:
-        partial.unlink(missing_ok=True)
+    with replacing(path) as file:
+        for line in described(session, _all_ignored(session)):
+            file.write(json.dumps(line) + "\n")
+            written += 1
     if written != session.ledger.count:
         message = (
             f"Saved {written:,} records, where {session.ledger.count:,} had been ignored. "
@@ -127,6 +120,8 @@ def _line(session: Session, ignored: Ignored, places: dict[str, str]) -> dict[st
         return session.decoder.masker.text(masker.text(text))
 
     record = value.repr if isinstance(value, Placeholder) else _as_json(value, masker, hide, 0)
+    if not SETTINGS.data:
+        record, message = shape_of(masker.preview(session.decoder.sketch(packed))).text, WITHHELD
     return {
         "format": FORMAT,
         "record": record,
@@ -145,7 +140,7 @@ def _as_json(value: Any, masker: Masker, hide: Callable[[str], str], depth: int)
         or type(value) in (bool, int)
         or (type(value) is float and math.isfinite(value))
     ):
-        return value
+        return value if hide(str(value)) == str(value) else MASK
     if isinstance(value, str):
         return hide(value)
     fields = getattr(value, "__fields__", None) or getattr(value, "_fields", None)
@@ -159,8 +154,7 @@ def _as_json(value: Any, masker: Masker, hide: Callable[[str], str], depth: int)
             for key, item in value.items()
         }
     if depth < _DEEPEST and isinstance(value, (list, tuple)):
-        name = value[0] if len(value) == 2 and isinstance(value[0], str) else ""
-        if len(name) < 40 and " " not in name and is_secret_name(name):
-            return [hide(name), MASK]
+        if len(value) == 2 and is_secret_pair(value[0]):
+            return [hide(value[0]), MASK]
         return [_as_json(item, masker, hide, depth + 1) for item in value]
     return hide(masker.preview(Sketcher().sketch(value)).text)

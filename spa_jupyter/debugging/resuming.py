@@ -13,8 +13,7 @@ from spa_jupyter.model.options import Mode, checked_threshold
 from spa_jupyter.spark.calls import Kind
 from spa_jupyter.spark.hooks import routed
 from spa_jupyter.spark.job import Outputs
-from spa_jupyter.spark.loading import pickled_command
-from spa_jupyter.spark.session import require_running
+from spa_jupyter.spark.session import is_connect, require_running
 
 
 def resume(session: Session, scope: object, ignore: object) -> tuple[Any, Outcome]:
@@ -56,17 +55,27 @@ def _prepare(session: Session, stopped: Stopped, scope: Scope) -> Outcome:
     if stopped.destination:
         stopped.destination.check()
     changes = fixes.changes(session)
-    commands = {id: pickled_command(job, command) for id, command in patcher.patched().items()}
+    commands = {id: job.replace(id, command) for id, command in patcher.patched().items()}
     modules = patcher.modules()
     job.wait_for_tasks()
     if stopped.destination:
         stopped.destination.clear()
     patcher.commit(goes_on=session.pause is not None)
     DEBUGGER.send_modules(modules)
-    renamed = {id: job.java.replace(id, *command) for id, command in commands.items()}
+    renamed = {id: apply() for id, apply in commands.items()}
     for id, (override, preview) in session.skipped.items():
         place = renamed.get(override.place, override.place)
         session.skipped[id] = override._replace(place=place), preview
+    kept = 0 if is_connect(job.context) else _keep_work(stopped, scope)
+    stopped.applied += changes
+    differs = stopped.mixes_results or bool(stopped.trial and stopped.trial.changed)
+    stopped.mixes_results = differs and bool(kept)
+    return Outcome(stopped.call.name, scope, kept, stopped.applied, _notes(session, stopped, scope))
+
+
+def _keep_work(stopped: Stopped, scope: Scope) -> int:
+    """Remove what the scope does not keep, and count the tasks that are left."""
+    job = stopped.trail.job
     outputs = Outputs(job)
     if scope is not Scope.FAILED and stopped.results:
         stopped.results.free()
@@ -75,11 +84,7 @@ def _prepare(session: Session, stopped: Stopped, scope: Scope) -> Outcome:
         outputs.forget(set(job.graph.holders))
     elif scope is Scope.PERSISTED:
         outputs.forget_since_last_cache()
-    kept = outputs.finished_tasks(stopped.results)
-    stopped.applied += changes
-    differs = stopped.mixes_results or bool(stopped.trial and stopped.trial.changed)
-    stopped.mixes_results = differs and bool(kept)
-    return Outcome(stopped.call.name, scope, kept, stopped.applied, _notes(session, stopped, scope))
+    return outputs.finished_tasks(stopped.results)
 
 
 def _run(session: Session, stopped: Stopped, outcome: Outcome) -> tuple[Any, Outcome]:

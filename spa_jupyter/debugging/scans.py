@@ -11,9 +11,10 @@ from spa_jupyter.executor.wire import Orders, Report
 from spa_jupyter.model.errors import Refused
 from spa_jupyter.spark.calls import may_stop_early
 from spa_jupyter.spark.channel import Channel
+from spa_jupyter.spark.connect.job import RemoteJob
 from spa_jupyter.spark.errors import is_from_jvm
 from spa_jupyter.spark.hooks import routed
-from spa_jupyter.spark.job import Outputs
+from spa_jupyter.spark.job import Job, Outputs
 from spa_jupyter.spark.session import require_running
 
 
@@ -28,15 +29,12 @@ def scanning(
         job.narrow_to_query()
         if job.sql or not job.roots:
             raise Refused(f"Spa cannot run {trail.action} again without its effects.")
-        if job.reads_dataframe and any(vertex.checkpointing for vertex in job.graph.vertices):
-            raise Refused("An RDD beneath is marked for a checkpoint, which a scan would spoil.")
-        afterwards.callback(taints.release, job)
-        taints.before_reading(job, frozenset(), claim=frozenset(job.graph.holders))
-        taints.forget(job)
-        outputs, channel = Outputs(job), Channel(receive)
+        channel = Channel(receive)
         afterwards.callback(channel.close)
-        outputs.remember()
-        afterwards.callback(outputs.forget, set(job.graph.holders))
+        if isinstance(job, RemoteJob):  # an armed plan equals none that is cached
+            afterwards.enter_context(routed(job.send))
+        else:
+            _leave_no_outputs(job, taints, afterwards)
         afterwards.callback(job.release)
         job.enter()
         afterwards.callback(job.leave)
@@ -48,6 +46,17 @@ def scanning(
             job.cancel()
             job.wait_for_tasks()
             raise
+
+
+def _leave_no_outputs(job: Job, taints: Taints, afterwards: ExitStack) -> None:
+    if job.reads_dataframe and any(vertex.checkpointing for vertex in job.graph.vertices):
+        raise Refused("An RDD beneath is marked for a checkpoint, which a scan would spoil.")
+    afterwards.callback(taints.release, job)
+    taints.before_reading(job, frozenset(), claim=frozenset(job.graph.holders))
+    taints.forget(job)
+    outputs = Outputs(job)
+    outputs.remember()
+    afterwards.callback(outputs.forget, set(job.graph.holders))
 
 
 def scan_for_unreported_hits(
@@ -74,6 +83,10 @@ def scan_for_unreported_hits(
 def drain(trail: Trail, orders: Orders, held: list[Any] | None = None) -> None:
     """Compute the action's whole input, without the step that collects, reduces or writes it."""
     job = trail.job
+    if isinstance(job, RemoteJob):
+        job.arm(orders)
+        job.drain()
+        return
     root = job.graph.vertices[job.roots[-1]]
     if root.kind == "PythonRDD":
         job.arm(orders._replace(probe=root.functions[0]))

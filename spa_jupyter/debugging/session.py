@@ -74,8 +74,8 @@ class Session:
         self.findings: list[Finding] = []
         self.running: list[Running] = []
         self.actions = 0
-        self.tags: list[str] = []
-        """Each action's Spark jobs carry one of these."""
+        self.profile_channel = 0
+        """Set while the run is timed. Tasks then report where their time went."""
         self.rows_read: dict[tuple[int, int], int] = {}
         """What the guards counted in RDD tasks, by stage and partition."""
         self.stopped: Stopped | None = None
@@ -93,6 +93,8 @@ class Session:
         self.scanned: int | None = None
         self.status = Status.RUNNING
         self.told_of_streams = False
+        self.isolates = False
+        """Whether an action has needed isolation, which the next ones then start with."""
         self.listeners: list[Callable[[], None]] = []
         """Called from any thread. With any, there is a panel to tell of drops and progress."""
         self.around_actions: list[Callable[[Call], AbstractContextManager[object]]] = []
@@ -200,7 +202,10 @@ class Session:
                 groups=tuple(group.data() for group in shown.ranked()),
                 scanned=self.scanned,
                 can_find_all=bool(failed and self.status is not Status.RUNNING)
-                and any(group.outline.wire["site"] for group in groups.values()),
+                and (
+                    bool(self.stopped and self.stopped.hides_record)
+                    or any(group.outline.wire["site"] for group in groups.values())
+                ),
                 repeats_side_effects=bool(failed and failed.kind is Kind.FOREACH),
                 stages=tuple(stage for running in self.running for stage in running.stages),
                 findings=(*self.findings, *self.hits.findings),

@@ -1,10 +1,11 @@
 """An action that failed, with all that it takes to finish it later."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from spa_jupyter.debugging.captured import Trail
+from spa_jupyter.debugging.captured import Captured, Trail
+from spa_jupyter.debugging.isolation import Care
 from spa_jupyter.debugging.limits import Scopes
 from spa_jupyter.debugging.taints import Taints
 from spa_jupyter.executor.wire import Report
@@ -42,6 +43,8 @@ class Stopped:
     """Of the finished tasks that dropped nothing."""
     destination: Destination | None
     properties: ThreadProperties
+    cause: Captured | None = None
+    care: Care = field(default_factory=Care)
     changes: tuple[Change, ...] = ()
     notes: tuple[str, ...] = ()
     trial: TrialData | None = None
@@ -49,6 +52,12 @@ class Stopped:
     """By earlier resumes of the same action, which failed again."""
     mixes_results: bool = False
     """Whether one of those changed good records' results, and kept tasks of the code before it."""
+
+    @property
+    def hides_record(self) -> bool:
+        """Whether the failure named no record, though a search might."""
+        wire = self.cause.wire if self.cause and self.cause.record is None else None
+        return wire is not None and ("suspects" in wire or "expression" in wire)
 
 
 class Pause(Protocol):

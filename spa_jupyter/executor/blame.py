@@ -37,6 +37,8 @@ class Blame:
     """The window up to and including the record."""
     later: Callable[[list[Any]], None]
     """Appends the rest of the window. It may use up the task's input, and may block."""
+    error: BaseException | None = None
+    """What the record raised by itself, if the task's own error is that of a whole batch."""
 
 
 def is_records_fault(error: BaseException) -> bool:

@@ -30,7 +30,9 @@ def culprits_among(values: Shelf, trial: Trial, until: float) -> Culprits | None
 
     # The function may take its first value for a header.
     found = culprits(len(values) - 1, after_first, until) if len(values) > 1 else None
-    return found and {position + 1: error for position, error in found.items()}
+    if not found or 2 * len(found) >= len(values) - 1:  # the first could as well be the odd one
+        return None
+    return {position + 1: error for position, error in found.items()}
 
 
 def culprits_by_key(values: Shelf, trial: Trial, until: float) -> Culprits | None:

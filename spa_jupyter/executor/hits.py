@@ -2,7 +2,8 @@
 
 import pickle
 from collections import Counter, deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from types import FrameType
 from typing import TYPE_CHECKING, Any
 
@@ -41,6 +42,15 @@ class Hits:
             self._trouble("", error)
         installed = breakpoints.install(patches, [command], self.at_frame, self._trouble, values)
         self._installed.append(installed)
+
+    @contextmanager
+    def muted(self) -> Iterator[None]:
+        """For code that runs again, and has left its hits already."""
+        before, self._capturing = self._capturing, True
+        try:
+            yield
+        finally:
+            self._capturing = before
 
     def undo(self) -> None:
         while self._installed:

@@ -2,6 +2,7 @@
 
 import pickle
 from collections.abc import Callable, Iterable, Iterator
+from itertools import pairwise
 from typing import Any
 
 from .pipeline import Shape, Step
@@ -20,10 +21,11 @@ def with_checks(
     steps: list[Step], sites: list[WireSite], serializer: Any, witness: Witness | None
 ) -> tuple[list[Step], list[WireSite]]:
     """A check goes where no later step can be at fault, so those keep their numbers."""
-    sampling = (n for n, step in enumerate(steps) if step.name in SORTS and _samples(step))
-    at = next(sampling, None)
+    pairs = enumerate(pairwise(steps))
+    at = next((n for n, (step, after) in pairs if _samples(step) and after.name in SORTS), None)
     if at is not None and witness and witness[0] == "sort":
-        check, site = _comparing(witness), sites[at].copy()
+        check, site = _comparing(witness), sites[at + 1].copy()
+        site["place"], site["function_name"] = place_of_sort(site), ""
     else:
         at = len(steps) - steps[-1].closure.endswith(_TAKES)
         dumps = getattr(getattr(serializer, "serializer", None), "dumps", None)
@@ -39,6 +41,11 @@ def with_checks(
     site["has_no_code"] = not (before and before.per_record)
     step = Step(site["transformation"], Shape.MAP, check, from_user=False, defined_at=("", 0))
     return [*steps[:at], step, *steps[at:]], [*sites[:at], site, *sites[at:]]
+
+
+def place_of_sort(site: WireSite) -> str:
+    """A sort meets a record in its sample's job and in its shuffle, and that counts once."""
+    return f"{site['place'].partition('/')[0]}/sort {site['defined_at']}"
 
 
 def merge_checked(partials: Iterable[Any], witness: Witness) -> Iterator[Any]:

@@ -33,4 +33,6 @@ def is_spa(file: str) -> bool:
 def is_library(file: str) -> bool:
     """Whether the file is installed code, Spark's included, and so not the user's own."""
     installed = "site-packages" in file or "dist-packages" in file
+    # Cython gives the path within the project that was compiled.
+    installed = installed or (file.endswith((".pyx", ".pxi")) and not os.path.isabs(file))
     return installed or is_spark(file) or file.startswith((_STANDARD_LIBRARY, "<frozen "))

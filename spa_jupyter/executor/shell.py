@@ -49,12 +49,25 @@ def _load(original: bytes) -> Any:
     return CPickleSerializer().loads(command.value) if isinstance(command, Broadcast) else command
 
 
+def _profile(task: Task, command: Any) -> None:
+    from .profiling import Profile
+
+    if task.profile is None:
+        task.profile = Profile(task.orders.profile_channel)
+        task.cleanup.callback(task.profile.end)
+    function = command[0] if isinstance(command, tuple) else command  # a UDTF is a class
+    task.profile.add(function, task.worker.eval_type == _RDD_FUNCTION)
+
+
 def _guarded(
     task: Task, function: str, source: str, command: Any, reload: Callable[[], Any]
 ) -> Any:
     if task.orders.breakpoints and task.orders.hits:
         with task.contained():
             task.hits.install(command, task.orders.breakpoints)
+    if task.orders.profile_channel and not task.orders.scanning:
+        with task.contained():
+            _profile(task, command)
     with task.contained():
         if task.worker.eval_type == _RDD_FUNCTION:
             from .stage import guard_stage

@@ -8,7 +8,7 @@ from itertools import chain, islice
 from typing import Any
 
 from .chaining import Chain, runs_of
-from .late_faults import SORTS, with_checks
+from .late_faults import SORTS, place_of_sort, with_checks
 from .partition_steps import can_isolate, partition_function_name
 from .pipeline import Step, function_name, take_apart, watch_of
 from .task import Task
@@ -65,14 +65,10 @@ def _sites(steps: list[Step], function: str, source: str) -> list[WireSite]:
         code = getattr(step.function, "__code__", None)
         name = function_name(step.function)
         lineage.update(repr((name, code and (code.co_filename, code.co_firstlineno))).encode())
-        place = step.serial or lineage.hexdigest()[:12]
-        if step.name in SORTS and not step.per_record:
-            # A sort meets a record in its sample's job and in its shuffle, and that counts once.
-            place = f"sort {step.defined_at}"
         site = WireSite(
             function=function,
             # The same in every action that runs this transformation, so its drops count once.
-            place=f"{source}/{place}",
+            place=f"{source}/{step.serial or lineage.hexdigest()[:12]}",
             first_step=position,
             step=position,
             transformation=step.name,
@@ -81,6 +77,8 @@ def _sites(steps: list[Step], function: str, source: str) -> list[WireSite]:
             from_user=step.from_user,
             keywords=(),
         )
+        if step.name in SORTS and not step.per_record:
+            site["place"] = place_of_sort(site)
         sites.append(site)
     return sites
 

@@ -22,6 +22,7 @@ from .worker import Worker
 if TYPE_CHECKING:
     from .drops import Drops
     from .hits import Hits
+    from .profiling import Profile
 
 _LONGEST_SEAL = 64_000
 
@@ -46,12 +47,15 @@ class Task:
         self.nulled: list[WireGroup] = []
         # User code downstream may catch an error and raise it again after others have passed.
         self.blames: deque[tuple[BaseException, Blame]] = deque(maxlen=8)
+        self.late_blames: list[Callable[[BaseException], Blame | None]] = []
+        """Asked about an error that passed no guard: Spark may have refused a UDF's result."""
         self._context = context
         self._drops: Drops | None = None
         self._hits: Hits | None = None
         self._faults: list[str] = []
         self._stock_breakpointhook = sys.breakpointhook
         self.cleanup = ExitStack()
+        self.profile: Profile | None = None
 
     @classmethod
     def current(cls, orders: Orders) -> "Task | None":
@@ -126,8 +130,13 @@ class Task:
             checkpoint = None
             chain = [id(link) for link in linked_errors(error)]
             blame = next((b for e, b in reversed(self.blames) if id(e) in chain), None)
+            for ask in self.late_blames:
+                with self.contained():
+                    blame = blame or ask(error)
             with self.contained():
-                checkpoint = capture_failure(error, blame, self.orders, self.partition)
+                checkpoint = capture_failure(
+                    (blame and blame.error) or error, blame, self.orders, self.partition
+                )
                 if blame is None and is_records_fault(error):
                     checkpoint["suspects"] = tuple(self.functions)
             hide_spa_frames(error)

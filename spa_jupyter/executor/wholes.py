@@ -84,7 +84,8 @@ class Whole:
         apply = self._fresh()
         for number, value in self._accumulators.items():
             _accumulatorRegistry[number]._value = _copied(value)
-        return self._attempt(apply, values, keep)
+        with self._task.hits.muted():
+            return self._attempt(apply, values, keep)
 
     def _attempt(
         self, apply: Apply, values: Callable[[], Iterable[Any]], keep: Callable[[Any], object]

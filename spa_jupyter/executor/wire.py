@@ -64,6 +64,8 @@ class Orders(NamedTuple):
     record_timeout: float | None = None
     hunting: bool = False
     """Whether each call is first tried in a forked process, since one may kill the worker."""
+    profile_channel: int = 0
+    """If set, the accumulator id under which a task says where its time went."""
 
     def overrides_at(self, places: set[str]) -> list[Override]:
         return [Override(*each) for each in self.overrides if each[0] in places]
@@ -95,6 +97,8 @@ class WireSite(TypedDict):
     from_user: bool
     keywords: tuple[str, ...]
     """Which of a UDF's arguments were passed by name."""
+    form: NotRequired[bytes]
+    """For a function over batches or groups, the pickle of what a replay needs to call it."""
     has_no_code: NotRequired[bool]
     """It failed in Spark's own code, and no function of the user's led there."""
 
@@ -115,6 +119,10 @@ class WireCheckpoint(TypedDict):
     arguments: list[Packed]
     suspects: NotRequired[tuple[str, ...]]
     """The task's functions, if a record may be at fault and none could be named."""
+    hint: NotRequired[str | None]
+    in_jvm: NotRequired[bool]
+    expression: NotRequired[str | None]
+    """Present if an expression or a reader failed in the JVM."""
 
 
 class WireGroup(TypedDict):

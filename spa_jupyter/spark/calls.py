@@ -88,7 +88,15 @@ _INNER_SUBMISSIONS = frozenset(
     "sumApprox meanApprox collectToPython tailToPython toPythonIterator count isEmpty merge "
     f"{_SAVES} {_WRITES} {_TABLE_WRITES}".split()
 )
-_SHOWN_AS = {"showString": "show", "htmlString": "show", "javaToPython": "rdd", "toJavaRDD": "rdd"}
+SHOWN_AS = {
+    "_to_table": "collect",
+    "_show_string": "show",
+    "_repr_html_": "show",
+    "showString": "show",
+    "htmlString": "show",
+    "javaToPython": "rdd",
+    "toJavaRDD": "rdd",
+}
 _SQL_COMMAND = re.compile(
     r"\b(insert|create|replace\s+table|cache|merge|update|delete|execute|begin|call|set)\b",
     re.IGNORECASE,
@@ -108,7 +116,7 @@ def submits(method: str) -> bool:
 def lone_action(method: str, arguments: tuple[Any, ...]) -> tuple[str, Kind] | None:
     """The name and kind of the action that a JVM call is when it is made outside any other."""
     if method in _LONE_SUBMISSIONS:
-        return _SHOWN_AS.get(method, method), _LONE_SUBMISSIONS[method]
+        return SHOWN_AS.get(method, method), _LONE_SUBMISSIONS[method]
     if method == "sql" and arguments and _SQL_COMMAND.search(str(arguments[0])):
         return "sql", Kind.WRITE
     if method in ("json", "csv", "xml") and any(isinstance(a, JavaObject) for a in arguments):

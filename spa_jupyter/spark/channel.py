@@ -9,17 +9,16 @@ from typing import Any
 # Spark adds each update to the entry that has the update's id.
 from pyspark.accumulators import _accumulatorRegistry
 
-from spa_jupyter.executor.wire import Report
 from spa_jupyter.model.faults import contained
 
 _ids = count(-1, -1)  # the user's accumulators count up from 0
 
 
 class Channel:
-    def __init__(self, receive: Callable[[Report], None]) -> None:
+    def __init__(self, receive: Callable[[Any], None]) -> None:
         self.id = next(_ids)
         self.lost_a_report = False
-        self._receive: Callable[[Report], None] | None = receive
+        self._receive: Callable[[Any], None] | None = receive
         registry: dict[int, Any] = _accumulatorRegistry
         registry[self.id] = self
 
@@ -45,3 +44,10 @@ class _Closed:
 
 
 _CLOSED = _Closed()
+
+
+def deliver(id: int, update: bytes) -> None:
+    """As PySpark's accumulator socket would, where there is none."""
+    channel: Any = _accumulatorRegistry.get(id)
+    if isinstance(channel, Channel):
+        channel += update

@@ -5,18 +5,22 @@ from collections.abc import Callable
 from typing import Any
 
 from py4j.protocol import Py4JError, Py4JJavaError
+from pyspark.errors import AnalysisException
 from pyspark.errors.exceptions.captured import CapturedException
 
 from spa_jupyter.executor.chains import linked_errors
-from spa_jupyter.executor.sealing import OPENING
+from spa_jupyter.executor.sealing import SEAL
 
-_TEXT_ATTRIBUTES = ("_desc", "_stackTrace", "desc", "stackTrace")
-_SEALED = re.compile(r"^[A-Za-z0-9+/=]*\]?")
-_ERROR_CLASS = re.compile(r"\[([A-Z][A-Z0-9_.]+)\] *")
+_TEXT_ATTRIBUTES = ("_desc", "_stackTrace", "desc", "stackTrace", "_message", "_stacktrace")
+_SEALED = re.compile(r"[ |\n]*" + SEAL.pattern)
+_CANCELLED = re.compile(r"SPARK_JOB_CANCELLED|OPERATION_CANCELED|Job \d+ cancelled")
+_RAISED = re.compile(r"^ +.*\n(?:\w+\.)*(\w+)(?:: (.*))?$", re.MULTILINE)
 
 
 def is_from_jvm(error: BaseException) -> bool:
-    return isinstance(error, (CapturedException, Py4JJavaError))
+    # By name, since importing Connect's errors would need grpc.
+    over_connect = any(kind.__name__ == "SparkConnectGrpcException" for kind in type(error).__mro__)
+    return over_connect or isinstance(error, (CapturedException, Py4JJavaError))
 
 
 def is_lost_connection(error: BaseException) -> bool:
@@ -36,20 +40,23 @@ def full_text(error: BaseException) -> str:
     return "\n".join(text for text in held if isinstance(text, str)) or str(error)
 
 
-def jvm_cause(error: Any) -> tuple[str, str]:
-    """Spark's innermost error class, or else the innermost exception's name; and its message."""
-    link = error.java_exception if isinstance(error, Py4JJavaError) else error._origin
-    if link is None:
-        return type(error).__name__, str(error)
-    named = None
-    for _ in range(20):
-        message = link.getMessage() or ""
-        if match := _ERROR_CLASS.match(message):
-            named = match[1], message[match.end() :]
-        if (cause := link.getCause()) is None:
-            break
-        link = cause
-    return named or (link.getClass().getSimpleName(), message)
+def python_cause(text: str) -> tuple[str, str]:
+    """The type and message that end a worker's traceback."""
+    found: list[tuple[str, str]] = _RAISED.findall(text.partition("\n\tat ")[0])
+    return found[-1] if found else ("PythonException", "")
+
+
+def is_cancellation(error: BaseException) -> bool:
+    return bool(_CANCELLED.search(full_text(error).partition("\n")[0] + str(error)[:600]))
+
+
+def is_crash(error: BaseException) -> bool:
+    return "Python worker exited unexpectedly" in full_text(error)
+
+
+def is_misuse(error: BaseException) -> bool:
+    """Whether Spark refused the query before it read a row."""
+    return isinstance(error, AnalysisException) or type(error).__name__ == "ParseException"
 
 
 def is_task_failure(error: Any) -> bool:
@@ -58,16 +65,13 @@ def is_task_failure(error: Any) -> bool:
 
 
 def without_seals(text: str) -> str:
-    first, *rest = text.split(OPENING)
-    return (
-        first.rstrip(" |\n") + "".join(_SEALED.sub("", part, 1) for part in rest) if rest else text
-    )
+    return _SEALED.sub("", text)
 
 
-def clean(error: BaseException, mask: Callable[[str], str], brief: str) -> None:
+def clean(error: BaseException, mask: Callable[[str], str], brief: Callable[[], str]) -> None:
     """Change the error in place. Its type stays one that the same `except` clauses catch.
 
-    `brief` is what a notebook shows, and saves, if the error ends a cell.
+    `brief` gives what a notebook shows, and saves, if the error ends a cell.
     """
 
     def scrub(text: Any) -> Any:
@@ -92,8 +96,8 @@ def clean(error: BaseException, mask: Callable[[str], str], brief: str) -> None:
 
     def render(self: Any) -> list[str]:
         nonlocal text
-        text = brief  # the kernel reads `str(error)` next, for the saved notebook
-        first, *rest = brief.splitlines()
+        text = brief()  # the kernel reads `str(error)` next, for the saved notebook
+        first, *rest = text.splitlines()
         name, colon, message = first.partition(":")
         return [f"\x1b[31m{name}\x1b[0m{colon}{message}", *rest]
 

@@ -19,7 +19,16 @@ from pyspark.sql.streaming.readwriter import DataStreamWriter
 from spa_jupyter.executor.chains import hide_spa_frames
 from spa_jupyter.executor.paths import is_spa, is_spark
 from spa_jupyter.executor.sealing import OPENING
-from spa_jupyter.spark.calls import BOUNDARIES, Call, Kind, Submission, lone_action, submits
+from spa_jupyter.spark.calls import (
+    BOUNDARIES,
+    SHOWN_AS,
+    Call,
+    Kind,
+    Submission,
+    lone_action,
+    submits,
+)
+from spa_jupyter.spark.connect.client import boundaries, requests, sql, with_reports
 
 Route = Callable[[Submission], Any]
 _ABSENT = object()
@@ -66,11 +75,24 @@ class Hooks:
     def __init__(self, interceptor: Interceptor) -> None:
         self._interceptor = interceptor
         self._replaced: list[tuple[Any, str, Any]] = []
+        self._hooks_connect = False
         self._redirections: dict[FunctionType, tuple[CodeType, FunctionType]] = {}
 
     def install(self) -> None:
-        if self._replaced:
-            return
+        if not self._replaced:
+            self._hook_classic()
+        if not self._hooks_connect and "pyspark.sql.connect.session" in sys.modules:
+            self._hook_connect()
+
+    def _hook_connect(self) -> None:
+        self._hooks_connect = True
+        for owner, methods in boundaries():
+            for method, kind in methods.items():
+                self._redirect(owner, method, kind)
+        self._replace(*requests(), self._request)
+        self._replace(*sql(), self._sql)
+
+    def _hook_classic(self) -> None:
         for name, methods in BOUNDARIES.items():
             owner = _pyspark_class(name)
             for method, kind in methods.items():
@@ -83,6 +105,7 @@ class Hooks:
         self._replace(conversion, "warn", _unless_sealed)
 
     def uninstall(self) -> None:
+        self._hooks_connect = False
         while self._replaced:
             owner, name, original = self._replaced.pop()
             if original is _ABSENT:
@@ -122,7 +145,8 @@ class Hooks:
         def action(receiver: Any, *args: Any, **kwargs: Any) -> Any:
             if _here.in_action or not self._replaced:
                 return stock(receiver, *args, **kwargs)
-            shown = f"write.{name}" if kind is Kind.WRITE and "saveAs" not in name else name
+            writes = kind is Kind.WRITE and not name.startswith(("saveAs", "sql"))
+            shown = f"write.{name}" if writes else SHOWN_AS.get(name, name)
             try:
                 return self._run(shown, kind, receiver, lambda on: stock(on, *args, **kwargs))
             except BaseException as error:
@@ -159,6 +183,27 @@ class Hooks:
                 raise
 
         return call
+
+    def _request(self, stock: Callable[..., Any]) -> Callable[..., Any]:
+        def execute(client: Any, request: Any, *args: Any, **kwargs: Any) -> Any:
+            def send(request: Any) -> Any:
+                return with_reports(stock(client, request, *args, **kwargs))
+
+            if (route := _here.route) is None:
+                return send(request)
+            with routed(None):
+                return route(Submission("execute", client, (request,), send))
+
+        return execute
+
+    def _sql(self, stock: Callable[..., Any]) -> Callable[..., Any]:
+        command = self._boundary("sql", Kind.WRITE, stock)
+
+        @functools.wraps(stock)
+        def sql(session: Any, *args: Any, **kwargs: Any) -> Any:
+            return (command if lone_action("sql", args) else stock)(session, *args, **kwargs)
+
+        return sql
 
     def _stream(self, stock: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(stock)

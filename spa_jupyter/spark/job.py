@@ -3,16 +3,18 @@
 import json
 import pickle
 import re
+import sys
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from py4j.java_gateway import JavaObject
 from py4j.protocol import Py4JError
-from pyspark.sql import DataFrame
+from pyspark import RDD
+from pyspark.sql import DataFrame, SparkSession
 
 from spa_jupyter.executor.wire import Orders
 from spa_jupyter.model.runs import StageProgress
@@ -38,11 +40,22 @@ class Results(NamedTuple):
 class Job:
     def __init__(self, context: Any, action: str) -> None:
         """From here until `leave`, this thread's Spark jobs belong to the action."""
-        self.context = context
-        self.action = action
+        self._begin(context, action)
         bridge = bridge_of(context)
         self.retries_tasks = bridge.retries_tasks
         self.java = bridge.java.job(action)
+
+    @classmethod
+    def none(cls, action: str) -> "Job":
+        """For a failure that came before Spark was given anything."""
+        job = cls.__new__(cls)
+        job._begin(None, action)
+        job._graph = Graph("[]")
+        return job
+
+    def _begin(self, context: Any, action: str) -> None:
+        self.context = context
+        self.action = action
         self.roots: list[int] = []
         self.sql: tuple[Any, str] | None = None
         """The session and text of a SQL command whose query has not been looked for."""
@@ -52,10 +65,12 @@ class Job:
         """Held by whoever runs the job again."""
         self.patcher: object = None
         """Knows what has changed in the job's code, and lasts as long as the job."""
+        self.is_deadly = False
+        """Whether one of its records has killed or hung a worker."""
 
     @property
     def is_live(self) -> bool:
-        return self.context._jsc is not None
+        return self.context is not None and self.context._jsc is not None
 
     @property
     def graph(self) -> Graph:
@@ -75,6 +90,26 @@ class Job:
     @cached_property
     def plans(self) -> Any:
         return tools_of(self.context).plans()
+
+    def dataframe(self, receiver: Any) -> Any:
+        """The DataFrame that the action read, or None."""
+        self.narrow_to_query()
+        own = getattr(receiver, "_df", receiver)  # a writer's
+        if self.sql or not self.reads_dataframe:
+            return own if isinstance(own, DataFrame) else None
+        # The public getter knows only the session of a thread that has used one.
+        session = getattr(own, "sparkSession", SparkSession._instantiatedSession)
+        return DataFrame(self.root, session)
+
+    def original_bytes(self, function: str) -> bytes:
+        """The function as PySpark pickled it."""
+        return bytes(self.java.originalBytes(function))
+
+    def replace(self, function: str, command: Any) -> Callable[[], str]:
+        """Pickle other code for a function. What is returned applies it, and gives its new id."""
+        prepare = sys.modules[RDD.__module__]._prepare_for_python_RDD
+        pickled, broadcasts, *_ = prepare(self.context, command)
+        return lambda: str(self.java.replace(function, pickled, broadcasts))
 
     def add(self, submission: Submission) -> bool:
         """Take in the datasets that a submission names. False if there are none."""

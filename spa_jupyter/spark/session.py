@@ -32,6 +32,14 @@ def is_connect(spark: object) -> bool:
     return type(spark).__module__.startswith("pyspark.sql.connect")
 
 
+def session_behind(receiver: Any) -> Any:
+    """The Connect session of a DataFrame, a writer or a session. None for all else."""
+    if not is_connect(receiver):
+        return None
+    names = vars(receiver)
+    return names.get("_session") or names.get("_spark") or receiver
+
+
 def running_spark(spark: object = None) -> Any:
     """The SparkContext, or the Connect session, that `spark` or else the active session means."""
     if spark is None:
@@ -52,7 +60,7 @@ def running_spark(spark: object = None) -> Any:
 
 
 def require_running(context: Any) -> None:
-    if context._jsc is None:
+    if context.is_stopped if is_connect(context) else context._jsc is None:
         raise NoSpark("That Spark session has stopped. Start a new one, and run the job again.")
 
 

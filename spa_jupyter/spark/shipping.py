@@ -5,6 +5,7 @@ Bytecode is safe to send: PySpark already requires the driver's Python version o
 
 import hashlib
 import marshal
+import operator
 import pickle
 import re
 import sys
@@ -51,6 +52,12 @@ def _opener() -> _Call:
         for name, code in compiled.items()
     }
     return _Call(eval, _START, {**names, "modules": modules})
+
+
+def shell_around(original: bytes, header: str, orders: bytes) -> bytes:
+    """A command that carries the opener itself, where there are no broadcasts."""
+    call = _Call(operator.call, _opener(), original, header.encode(), orders)
+    return pickle.dumps(call)
 
 
 def ship(context: Any) -> tuple[bytes, Any]:

@@ -1,0 +1,257 @@
+"""One armed attempt at an action of the user's. No fault in here may stop it or hide its error."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Generator, Iterator
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+from spa_jupyter.debugging.accounts import Account
+from spa_jupyter.debugging.captured import Captured, Trail
+from spa_jupyter.debugging.failing import Failing
+from spa_jupyter.debugging.finding_all import isolate
+from spa_jupyter.debugging.hints import hint_for
+from spa_jupyter.debugging.hits import HITS_PER_TASK
+from spa_jupyter.debugging.inbox import KEPT_CHECKPOINTS, KEPT_REJECTS
+from spa_jupyter.debugging.isolation import Care, isolation_seconds
+from spa_jupyter.debugging.nulls import silent_nulls
+from spa_jupyter.debugging.progress import following
+from spa_jupyter.debugging.session import Running, Session
+from spa_jupyter.debugging.stops import Setting, Stopped
+from spa_jupyter.executor.wire import Orders, Report
+from spa_jupyter.model.errors import Refused
+from spa_jupyter.model.faults import contained
+from spa_jupyter.model.ignoring import Loss
+from spa_jupyter.model.options import Mode
+from spa_jupyter.spark.calls import Call, Kind
+from spa_jupyter.spark.channel import Channel
+from spa_jupyter.spark.hooks import routed
+from spa_jupyter.spark.job import Job
+
+
+class Again(Exception):
+    """This attempt says nothing of the user's job, and must be made again."""
+
+    def __init__(self, care: Care) -> None:
+        self.care = care
+
+
+class Plan(NamedTuple):
+    session: Session
+    call: Call
+    setting: Setting
+    resumed: Stopped | None
+    care: Care
+    first: bool
+
+
+def run_attempts(
+    make: Callable[[Plan], "Attempt"],
+    session: Session,
+    call: Call,
+    setting: Setting,
+    resumed: Stopped | None,
+) -> Any:
+    # Only a read can be made again, so any other action that ignores is careful from the start.
+    care = resumed.care if resumed else Care()
+    if session.isolates or call.kind is not Kind.READ:
+        care = replace(care, isolating=True)
+    plan = Plan(session, call, setting, resumed, care, first=True)
+    while True:
+        attempt = None
+        with contained("arm the action"):
+            attempt = make(plan)
+        if attempt is None:
+            return call.perform(call.receiver)
+        try:
+            return attempt.run()
+        except Again as again:
+            plan = plan._replace(care=again.care, first=False)
+
+
+def new_tag() -> str:
+    return f"spa-{os.urandom(8).hex()}"
+
+
+class Attempt(ABC):
+    def __init__(self, plan: Plan, job: Job) -> None:
+        self._session, self._call, self._setting = session, call, _ = plan[:3]
+        self._care, self._job = plan.care, job
+        self._may_repeat = plan.first and call.kind is Kind.READ
+        self._is_resume = plan.resumed is not None
+        self._cleanup = ExitStack()
+        self._cleanup.callback(job.release)
+        self._channel = Channel(self._receive)
+        self._cleanup.callback(self._channel.close)
+        orders = Orders(job.action, os.urandom(32), self._channel.id, session.options.window)
+        self._running = Running(call.name, job)
+        trail = Trail(job, orders, call.name, call.kind, call.receiver)
+        self._failing = Failing(session, self._running, trail)
+        self._armed = plan.setting.in_block
+        self._ran_a_job = self._stopped_here = False
+        self._cause: Captured | None = None
+
+    @property
+    def _trail(self) -> Trail:
+        return self._failing.trail
+
+    @abstractmethod
+    def _perform(self) -> Any: ...
+
+    @abstractmethod
+    def _finish(self) -> None:
+        """After success. Raises if too much was dropped."""
+
+    @abstractmethod
+    def _explain(self, error: BaseException) -> Exception | None:
+        """Record the failure and clean its error. Returns what to raise instead, if anything."""
+
+    @abstractmethod
+    def _take_back(self) -> None:
+        """Remove what a failed attempt computed without the ignored records."""
+
+    @abstractmethod
+    def _stopped(self, error: BaseException) -> Stopped: ...
+
+    def run(self) -> Any:
+        try:
+            value = self._perform()
+            if self._call.kind is Kind.ITERATE:
+                iterator = self._iterate(value)
+                next(iterator)  # a generator that has not started does not clean up
+                return iterator
+            self._finish()
+        except BaseException as error:
+            self._fail(error)
+            raise
+        self._close()
+        return value
+
+    def _iterate(self, records: Iterator[Any]) -> Generator[Any, None, None]:
+        try:
+            yield None
+            yield from records
+            with routed(None):
+                self._job.enter()
+                self._finish()
+        except BaseException as error:
+            with routed(None):
+                self._fail(error)
+            raise
+        self._close()
+
+    def _follow(self) -> None:
+        self._cleanup.enter_context(following(self._session, self._running, self._failing.look))
+
+    def _plain_orders(self) -> Orders:
+        return self._trail.orders._replace(
+            modules=tuple(self._setting.modules.items()),
+            overrides=tuple(map(tuple, self._session.overrides())),
+        )
+
+    def _give_orders(self, dropping: frozenset[str], **changes: Any) -> Orders:
+        session, call, orders = self._session, self._call, self._plain_orders()
+        if not orders.hits:
+            orders = orders._replace(hits=HITS_PER_TASK)
+            with contained("set the breakpoints"), session.lock:
+                sent = session.hits.for_workers(self._setting.gutter, call.file)
+                orders = orders._replace(breakpoints=sent)
+        orders = orders._replace(
+            record_timeout=session.options.record_timeout,
+            isolation=isolation_seconds(call.kind, bool(dropping)),
+        )
+        if dropping:
+            debugs = self._setting.in_block and session.options.mode is not Mode.IGNORE
+            orders = self._care.applied_to(orders)._replace(
+                dropping=dropping,
+                rejects=KEPT_REJECTS,
+                checkpoints=KEPT_CHECKPOINTS if debugs else 0,
+            )
+        self._failing.trail = replace(self._trail, orders=orders._replace(**changes))
+        return self._trail.orders
+
+    def _receive(self, report: Report) -> None:
+        session = self._session
+        self._receive_hits(report)
+        if report["source"]:
+            task = report["stage"], report["partition"]
+            session.rows_read[task] = max(report["read"], session.rows_read.get(task, 0))
+
+    def _receive_hits(self, report: Report) -> None:
+        if report["hits"]:
+            with self._session.lock:
+                self._session.hits.receive(report["hits"], self._trail)
+
+    def _tell_of_nulls(self, reports: list[Report]) -> None:
+        session = self._session
+        with contained("report the values that became null"), session.lock:
+            session.findings += silent_nulls(reports, self._trail, session.decoder)
+
+    def _require_every_report(self) -> None:
+        if self._channel.lost_a_report:
+            raise Refused("Spa lost count of the ignored records, so it withholds the result.")
+
+    def _enter(self, account: Account, losses: list[Loss], raising: bool = False) -> None:
+        session = self._session
+        with session.lock:
+            session.ledger.enter(account, self._trail, losses)
+        for loss in losses:
+            if not ((loss.over and raising) or session.listeners):
+                session.tell(loss.sentence, self._call.file, self._call.line)
+
+    def _capture(self, error: Exception, dropped: bool, refusal: str | None) -> Again | None:
+        """`dropped` says whether this attempt was dropping records."""
+        session = self._session
+        self._cause = cause = self._failing.cause_of(error)
+        # A resume that was stopped, or met a passing fault, can be tried again.
+        self._stopped_here = self._is_resume or cause is not None
+        if cause is None:
+            return None
+        before, self._care = self._care, self._care.after(cause, error)
+        if dropped and self._call.kind is Kind.READ and self._care != before:
+            self._stopped_here = self._ran_a_job = False
+            session.isolates = True
+            return Again(self._care)
+        ignoring = bool(dropped or refusal or session.options.mode.ignores)
+        hint = partial(hint_for, ignoring=ignoring, refusal=refusal, searched=dropped)
+        self._failing.record(cause, error, self._call, hint)
+        return None
+
+    def _fail(self, error: BaseException) -> None:
+        stopped = None
+        try:
+            replacement = None
+            with contained("capture the failure"):
+                replacement = self._explain(error)
+            with contained("remove what was computed without the ignored records"):
+                self._take_back()
+            if self._stopped_here:
+                with contained("keep the action for a resume"):
+                    stopped = self._stopped(replacement or error)
+                    stopped.cause, stopped.care = self._cause, self._care
+                    self._session.stop_at(stopped)
+        finally:
+            self._close()
+        if replacement:
+            raise replacement from (None if isinstance(replacement, Again) else error)
+        if stopped and not (self._was_searched):
+            with contained("isolate the record"):
+                if named := isolate(self._session, stopped):
+                    self._failing.blame(named, error, self._call)
+
+    @property
+    def _was_searched(self) -> bool:
+        in_python = self._cause is not None and "suspects" in self._cause.wire
+        return in_python and bool(self._trail.orders.dropping)
+
+    def _leave(self) -> None:
+        self._ran_a_job |= self._job.leave()
+
+    def _close(self) -> None:
+        with contained("disarm the action"), self._cleanup:
+            self._leave()
+        if self._armed:
+            self._session.actions += self._ran_a_job
+            self._session.changed()

@@ -1,0 +1,34 @@
+"""Failures on the driver that no task saw, such as a closure that cannot be pickled."""
+
+from spa_jupyter.executor.capture import Capture
+from spa_jupyter.executor.chains import calls_of
+from spa_jupyter.executor.paths import is_library
+from spa_jupyter.executor.wire import Orders, WireCheckpoint
+from spa_jupyter.spark.witnesses import is_merging
+
+
+def driver_failure(error: BaseException, orders: Orders) -> WireCheckpoint | None:
+    """In an action, some of which runs here, such as the last calls of a reducer."""
+    if wire := unpicklable_closure(error, orders):
+        return wire
+    merging = is_merging(error)
+    if not merging and all(is_library(each.frame.f_code.co_filename) for each in calls_of(error)):
+        return None
+    wire = Capture(orders, None, None).of_error(error, None)
+    if merging:
+        wire["suspects"] = ()
+    return wire
+
+
+def unpicklable_closure(error: BaseException, orders: Orders) -> WireCheckpoint | None:
+    try:
+        from spa_jupyter.spark.closures import unpicklable_path
+    except ImportError:
+        return None
+    if (found := unpicklable_path(error)) is None:
+        return None
+    wire = Capture(orders, None, None).of_error(error, None)
+    wire["error_type"] = "PicklingError"
+    wire["message"] = f"{found.path} is a {found.type_name}, which cannot be sent to executors."
+    wire["hint"] = found.hint
+    return wire

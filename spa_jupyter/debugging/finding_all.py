@@ -1,0 +1,221 @@
+"""Scans a failed action's input, to count its failures and to name records that it could not."""
+
+import threading
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from spa_jupyter.debugging.accounts import Account
+from spa_jupyter.debugging.captured import Captured, Trail
+from spa_jupyter.debugging.groups import Group, Groups, Key
+from spa_jupyter.debugging.hints import hint_for
+from spa_jupyter.debugging.inbox import KEPT_CHECKPOINTS, Inbox
+from spa_jupyter.debugging.inquiring import ScanFailed, inquiry
+from spa_jupyter.debugging.isolation import BY_ITSELF, Care
+from spa_jupyter.debugging.jvm_failures import group_of, is_rows_fault
+from spa_jupyter.debugging.ledger import gather
+from spa_jupyter.debugging.scans import drain
+from spa_jupyter.debugging.session import Session
+from spa_jupyter.debugging.stops import Stopped
+from spa_jupyter.debugging.whole_rows import fetch_whole_rows
+from spa_jupyter.executor.eval_types import ARGUMENT_RECORDS
+from spa_jupyter.executor.wire import Orders
+from spa_jupyter.model.errors import Refused
+from spa_jupyter.model.failures import GroupKind
+from spa_jupyter.spark import rows
+from spa_jupyter.spark.calls import Kind
+
+
+def find_all(session: Session, side_effects: bool) -> None:
+    stopped = session.stopped
+    if stopped is None:
+        return
+    trail = stopped.trail
+    if trail.kind is Kind.FOREACH and not side_effects:
+        raise Refused(
+            f"Finding all would call the {trail.action} function again, and repeat its side "
+            "effects. If that is safe, pass side_effects=True."
+        )
+    _Search(session, stopped, "Find all").run()
+
+
+def isolate(session: Session, stopped: Stopped) -> Captured | None:
+    """Look for the record behind a failure that named none. It is brief, since nobody asked."""
+    cause, job = stopped.cause, stopped.trail.job
+    if cause is None or stopped.call.kind is not Kind.READ or not stopped.hides_record:
+        return None
+    suspects, partition = cause.wire.get("suspects", ()), cause.wire["partition"]
+    if any(function.startswith("udf-") for function in suspects):
+        return None  # its task has looked already
+    only = (suspects[0], partition) if suspects and partition is not None else None
+    search = _Search(session, stopped, "Isolating the record", only)
+    alarm = threading.Timer(BY_ITSELF, job.cancel)
+    alarm.start()
+    try:
+        session.changed()
+        with suppress(Refused, KeyboardInterrupt):
+            search.run()
+    finally:
+        alarm.cancel()
+    members = [member for group in search.found for member in group.members if member.record]
+    alike = (each for each in members if each.wire["error_type"] == cause.wire["error_type"])
+    return next(alike, members[0] if members else None)
+
+
+class _Search:
+    def __init__(
+        self, session: Session, stopped: Stopped, name: str, only: tuple[str, int] | None = None
+    ) -> None:
+        """`only` is an RDD's function and one of its partitions."""
+        self._session, self._stopped, self._name, self._only = session, stopped, name, only
+        self.found: list[Group] = []
+
+    def run(self) -> None:
+        stopped, cause = self._stopped, self._stopped.cause
+        if not stopped.trail.job.roots:  # it failed before Spark was given anything
+            return
+        stopped.trail.job.narrow_to_query()
+        if cause and is_rows_fault(cause.wire) and self._dataframe is not None:
+            self._in_jvm(stopped.error)
+        else:
+            self._in_python(replace(stopped.care, isolating=True))
+        self._session.changed()
+
+    @property
+    def _dataframe(self) -> Any:
+        return self._stopped.trail.job.dataframe(self._stopped.trail.receiver)
+
+    def _scan(self, care: Care) -> Trail:
+        trail = self._stopped.trail
+        orders = care.applied_to(trail.orders)._replace(
+            dropping=frozenset(trail.job.graph.holders),
+            drop_in_libraries=True,
+            checkpoints=KEPT_CHECKPOINTS,
+        )
+        return replace(trail, orders=orders)
+
+    def _in_python(self, care: Care) -> None:
+        session, scan, inbox = self._session, self._scan(care), Inbox()
+        stop = None
+        try:
+            with inquiry(session, scan, self._name, inbox.receive) as orders:
+                self._drain(scan, orders)
+        except ScanFailed as failed:
+            if failed.failure is None or failed.was_stopped:
+                raise
+            if (more := care.after(failed.failure, failed.error)) != care:
+                self._stopped.care = more
+                self._in_python(more)
+                return
+            stop = failed
+        self._enter(scan, inbox, stop and stop.failure)
+        if self._only is None and any(map(_is_udfs, self.found)):
+            with suppress(ScanFailed), inquiry(session, scan, self._name, lambda _: None) as orders:
+                scan.job.arm(orders._replace(checkpoints=0))
+                fetch_whole_rows(scan, self.found)
+        if stop and stop.failure and is_rows_fault(stop.failure.wire):
+            with suppress(Refused):
+                self._in_jvm(stop.error)
+
+    def _drain(self, scan: Trail, orders: Orders) -> None:
+        if self._only is None:
+            drain(scan, orders)
+            return
+        function, partition = self._only
+        scan.job.arm(orders._replace(probe=function, isolation=BY_ITSELF))
+        scan.job.probe(function, [partition])
+
+    def _enter(self, scan: Trail, inbox: Inbox, blocker: Captured | None) -> None:
+        session = self._session
+        account = Account(scan.job.graph, [*inbox.reports, *self._stopped.reports])
+        found = Groups()
+        for entry in account.entries.values():
+            gather(found, entry, scan, session.decoder, GroupKind.FAILURE)
+        whole = account.exact and blocker is None and self._only is None
+        with session.lock:
+            self._retire_unnamed(list(found.by_signature.values()))
+            self.found = [_replace(session.failures, each, whole) for each in found.ranked()]
+            _doubt_knock_on_failures(session.failures, found, scan)
+            if blocker:
+                group = session.failures.add_failure(blocker)
+                group.hint = hint_for(blocker.wire, False, None, searched=True)
+            elif whole and account.read_everything():
+                session.scanned = sum(account.inputs().values())
+
+    def _in_jvm(self, error: BaseException) -> None:
+        session, scan = self._session, self._scan(self._stopped.care)
+        if (dataframe := self._dataframe) is None:
+            return
+        with inquiry(session, scan, self._name, lambda _: None, checkpoints=0) as orders:
+            scan.job.arm(orders)
+            offenders = rows.offending_rows(dataframe, error)
+        groups = [group_of(each, scan, session.decoder) for each in offenders]
+        with session.lock:
+            self._retire_unnamed(groups)
+            session.failures.by_signature |= {g.outline.wire["signature"]: g for g in groups}
+        self.found += groups
+
+    def _retire_unnamed(self, named: list[Group]) -> None:
+        """A failure that named no record gives way to the same one with its records."""
+        failures, job = self._session.failures.by_signature, self._stopped.trail.job
+        kinds = {group.outline.wire["error_type"] for group in named}
+        for signature, group in list(failures.items()) if named else ():
+            wire = group.outline.wire
+            unnamed = group.outline.trail.job is job and not any(m.record for m in group.members)
+            if unnamed and (
+                wire["error_type"] in kinds or ("suspects" in wire and not wire["frames"])
+            ):
+                del failures[signature]
+
+
+def _is_udfs(group: Group) -> bool:
+    site = group.outline.wire["site"]
+    return site is not None and site["function"].startswith("udf-")
+
+
+def _replace(failures: Groups, found: Group, exact: bool) -> Group:
+    """Put a scan's figures in place of the few failures that the action got to."""
+    group = failures.of(found.outline, GroupKind.FAILURE)
+    places = {place for key in found.counts for place in _places(key)}
+    partitions = {key[1] for key in found.counts}
+    group.counts = {
+        key: count
+        for key, count in group.counts.items()
+        if not (places & _places(key) and (exact or key[1] in partitions))
+    }
+    group.exact = exact and not group.counts
+    group.counts.update(found.counts)
+    group.hint = group.hint or hint_for((found.members or [found.outline])[0].wire, False, None)
+    if exact:  # Spark may have split a DataFrame otherwise, and so numbered its rows otherwise
+        again = {member.id for member in found.members}
+        group.members = [m for m in group.members if m.place not in places or m.id in again]
+    group.admit(found.members)
+    return group
+
+
+def _doubt_knock_on_failures(failures: Groups, found: Groups, trail: Trail) -> None:
+    """A scan leaves a null where a UDF fails, and a later UDF can fail on that."""
+    graph = trail.job.graph
+    sites = {name: group.outline.wire["site"] for name, group in found.by_signature.items()}
+    udfs = {
+        name: site["function"]
+        for name, site in sites.items()
+        if site and site["transformation"] in ARGUMENT_RECORDS
+    }
+    for signature, function in udfs.items():
+        holders = graph.holding([function])
+        earlier = graph.functions_in(holders | graph.upstream(holders)) - {function}
+        group = failures.by_signature[signature]
+        arguments = (value for member in group.members for value in member.arguments)
+        if earlier & set(udfs.values()) and any(
+            value.preview.type == "NoneType" for value in arguments
+        ):
+            group.exact = False
+            group.hint = (
+                "Some may have failed only on the nulls that the scan left for an earlier UDF."
+            )
+
+
+def _places(key: Key) -> set[str]:
+    """Several UDFs that one worker evaluates share a key."""
+    return set(str(key[0]).split("+"))

@@ -1,0 +1,43 @@
+"""Gives the checkpoints of failing UDFs their whole rows, with the columns that were not passed."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
+
+from pyspark.sql import Row
+
+from spa_jupyter.debugging.captured import Captured, Trail
+from spa_jupyter.debugging.groups import Group
+from spa_jupyter.executor.eval_types import EVAL_TYPES, Style
+from spa_jupyter.executor.packing import Packer
+from spa_jupyter.model.errors import Refused
+from spa_jupyter.spark import rows
+
+_STYLES = {kind.name: kind.style for kind in EVAL_TYPES.values()}
+_GIVEN_ONE_ROW = (Style.ROW, Style.COLUMNS, Style.ROW_UDTF, Style.BATCH_UDTF)
+
+
+def fetch_whole_rows(trail: Trail, groups: Iterable[Group]) -> None:
+    """Runs one job for each failing UDF. A row that cannot be found stays None."""
+    by_udf: dict[tuple[str, str], list[Captured]] = defaultdict(list)
+    for member in (member for group in groups for member in group.members):
+        site, record = member.wire["site"], member.record
+        if site is None or record is None or record.missing:
+            continue
+        if (style := _STYLES.get(site["transformation"])) is Style.TABLE:
+            _give(member, Row(**member.live(record)))
+        elif style in _GIVEN_ONE_ROW:
+            by_udf[site["function"], site["function_name"]].append(member)
+    dataframe = trail.job.dataframe(trail.receiver)
+    for (function, name), members in by_udf.items() if dataframe is not None else ():
+        calls = [tuple(each.live(each.record).values()) for each in members if each.record]
+        is_udf = trail.job.original_bytes(function).__eq__
+        with suppress(Refused):
+            found = rows.whole_rows(dataframe, is_udf, name, calls)
+            for member, row in zip(members, found, strict=True):
+                if row is not None:
+                    _give(member, row)
+
+
+def _give(member: Captured, row: Row) -> None:
+    member.found_row(member.decoder.values([("", Packer(0).record(row))])[0])

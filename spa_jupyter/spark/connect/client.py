@@ -1,0 +1,59 @@
+"""Where Connect's client runs actions, and what comes back with their results.
+
+Its modules need grpc, so they are imported only once the user has a Connect session.
+"""
+
+import io
+import pickle
+from collections.abc import Iterator
+from importlib import import_module
+from typing import Any
+
+from spa_jupyter.spark.calls import BOUNDARIES, Kind
+from spa_jupyter.spark.channel import deliver
+
+_PRIVATE_ACTIONS = dict.fromkeys(("_to_table", "_show_string", "_repr_html_"), Kind.READ)
+_ACCUMULATORS = "__python_accumulator__"
+
+
+def part(module: str, name: str) -> Any:
+    return getattr(import_module(f"pyspark.sql.connect.{module}"), name)
+
+
+def boundaries() -> list[tuple[Any, dict[str, Kind]]]:
+    return [
+        (part("dataframe", "DataFrame"), BOUNDARIES["DataFrame"] | _PRIVATE_ACTIONS),
+        (part("readwriter", "DataFrameWriter"), BOUNDARIES["DataFrameWriter"]),
+        (part("readwriter", "DataFrameWriterV2"), BOUNDARIES["DataFrameWriterV2"]),
+    ]
+
+
+def requests() -> tuple[Any, str]:
+    """The method that every query and every write goes through."""
+    return part("client.core", "SparkConnectClient"), "_execute_and_fetch_as_iterator"
+
+
+def sql() -> tuple[Any, str]:
+    return part("session", "SparkSession"), "sql"
+
+
+def with_reports(responses: Iterator[Any]) -> Iterator[Any]:
+    """The server sends its workers' accumulators as a metric, which the client passes over."""
+    for response in responses:
+        if getattr(response, "name", None) == _ACCUMULATORS:
+            for metric in response.metrics:
+                _deliver(metric.binary)
+        yield response
+
+
+class _PlainData(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        raise pickle.UnpicklingError
+
+
+def _deliver(pickled: bytes) -> None:
+    try:
+        id, update = _PlainData(io.BytesIO(pickled)).load()
+    except pickle.UnpicklingError:  # a profiler's
+        return
+    deliver(id, update)

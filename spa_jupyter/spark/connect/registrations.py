@@ -1,0 +1,64 @@
+"""Remembers the functions that a Connect client registers, since SQL text names them only."""
+
+import functools
+import sys
+from importlib.machinery import ModuleSpec, PathFinder
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from spa_jupyter.model.faults import contained
+
+_CLIENT = "pyspark.sql.connect.client.core"
+_REGISTERS = ("register_function", "register_table_function")
+_commands: WeakKeyDictionary[Any, dict[tuple[str, str], Any]] = WeakKeyDictionary()
+
+
+def record_registrations() -> None:
+    if _CLIENT in sys.modules:
+        _hook(sys.modules[_CLIENT])
+    else:
+        sys.meta_path.insert(0, _AfterImport())
+
+
+def registered_by(client: Any) -> dict[tuple[str, str], Any]:
+    """The command that registered each function, by its kind and its name in lower case."""
+    return _commands.get(client, {})
+
+
+def register_unrecorded(client: Any, command: Any) -> None:
+    request = client._execute_plan_request_with_metadata()
+    request.plan.command.CopyFrom(command)
+    type(client)._execute.__wrapped__(client, request)
+
+
+def _hook(module: Any) -> None:
+    stock = module.SparkConnectClient._execute
+
+    @functools.wraps(stock)
+    def execute(client: Any, request: Any) -> None:
+        stock(client, request)
+        with contained("note a registered function"):
+            command = request.plan.command
+            if (kind := command.WhichOneof("command_type")) in _REGISTERS:
+                name = getattr(command, kind).function_name.lower()
+                _commands.setdefault(client, {})[kind, name] = command
+
+    module.SparkConnectClient._execute = execute
+
+
+class _AfterImport:
+    """Importing the client now would bring in grpc and pandas, which most users never need."""
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        spec = PathFinder.find_spec(name, path) if name == _CLIENT else None
+        loader: Any = spec and spec.loader
+        if loader:
+            run = loader.exec_module
+
+            def exec_module(module: Any) -> None:
+                run(module)
+                if module.__name__ == _CLIENT:  # one loader serves a whole zip file
+                    _hook(module)
+
+            loader.exec_module = exec_module
+        return spec

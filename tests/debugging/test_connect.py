@@ -1,0 +1,112 @@
+"""The debugger through a Spark Connect client, which has no SparkContext and no JVM."""
+
+import pytest
+from pyspark.errors import PythonException
+from pyspark.sql import Row
+from pyspark.sql import functions as F
+
+import spa_jupyter as spa
+
+pytestmark = pytest.mark.filterwarnings("ignore::spa_jupyter.SpaWarning")
+
+
+def parse(text):
+    return int(text)
+
+
+@pytest.fixture
+def texts(connect):
+    rows = [(1, "10"), (2, "x"), (3, "30"), (4, "y")]
+    return connect.createDataFrame(rows, "id int, text string").coalesce(1)
+
+
+@pytest.fixture
+def parsed(texts):
+    return texts.select(F.udf(parse, "int")("text").alias("n"))
+
+
+def values(rows):
+    return [row.n for row in rows]
+
+
+def test_a_failure_is_captured_found_stepped_through_and_resumed(connect, parsed):
+    with pytest.raises(PythonException, match="invalid literal") as caught, spa.debug() as run:
+        parsed.collect()
+    assert "spa-sealed" not in str(caught.value)
+    assert run.failures[0].checkpoints[0].record == {"text": "x"}
+    [group] = run.find_all()
+    assert (group.count, group.exact) == (2, True)
+    assert [each.row for each in group.checkpoints] == [Row(id=2, text="x"), Row(id=4, text="y")]
+    checkpoint = group.checkpoints[0]
+    assert checkpoint.replay().frames[-1].locals == {"text": "x"}
+    run.edit(checkpoint.frames[-1], "def parse(text):\n    return len(text)")
+    assert values(run.resume()) == [2, 1, 2, 1]
+
+
+@pytest.mark.parametrize(
+    "read", [lambda df: df.collect(), lambda df: df.take(9), lambda df: list(df.toLocalIterator())]
+)
+def test_ignored_rows_are_counted_however_they_are_read(read, connect, parsed):
+    with spa.debug(connect, mode="ignore") as run:
+        assert values(read(parsed)) == [10, None, 30, None]
+    assert (run.ignored.count, run.ignored.total) == (2, 4)
+
+
+def test_a_write_over_the_limit_commits_nothing(connect, parsed, tmp_path):
+    with pytest.raises(spa.IgnoreLimitExceeded), spa.debug(connect, "ignore", 10) as run:
+        parsed.write.json(str(tmp_path / "out"))
+    assert not (tmp_path / "out").exists()
+    run.resume(ignore=50)
+    assert (tmp_path / "out" / "_SUCCESS").exists()
+
+
+def test_a_registered_function_is_armed_for_the_action_alone(connect, texts):
+    connect.udf.register("parse", parse, "int")
+    texts.createOrReplaceTempView("texts")
+    query = connect.sql("SELECT parse(text) AS n FROM texts")
+    with spa.debug(connect, mode="ignore") as run:
+        assert values(query.collect()) == [10, None, 30, None]
+    assert run.ignored.count == 2
+    with pytest.raises(PythonException):
+        query.collect()
+
+
+def test_an_earlier_cache_is_still_read(connect, texts, tmp_path):
+    log = tmp_path / "calls"
+
+    def noting(id):
+        with log.open("a") as file:
+            file.write("x")
+        return id
+
+    cached = texts.select(F.udf(noting, "int")("id").alias("n")).cache()
+    cached.collect()
+    with spa.debug(connect):
+        assert values(cached.filter("n > 2").collect()) == [3, 4]
+    cached.unpersist()
+    assert log.read_text() == "xxxx"
+
+
+def test_a_failure_beneath_a_cache_is_still_tied_to_its_row(connect, parsed):
+    with pytest.raises(PythonException), spa.debug(connect) as run:
+        parsed.cache().collect()
+    parsed.unpersist()
+    assert [each.record["text"] for each in run.failures[0].checkpoints] == ["x", "y"]
+
+
+def test_an_error_in_the_jvm_names_its_rows(connect, texts):
+    with pytest.raises(Exception, match="CAST_INVALID_INPUT"), spa.debug(connect) as run:
+        texts.select(F.col("text").cast("int")).collect()
+    [group] = run.find_all()
+    assert [each.row.id for each in group.checkpoints] == [2, 4]
+
+
+def test_a_table_functions_row_is_ignored(connect):
+    @F.udtf(returnType="n int")
+    class Parts:
+        def eval(self, text):
+            yield (int(text),)
+
+    with spa.debug(connect, mode="ignore") as run:
+        assert Parts(F.lit("x")).collect() == []
+    assert run.ignored.count == 1
