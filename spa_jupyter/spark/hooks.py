@@ -28,7 +28,7 @@ from spa_jupyter.spark.calls import (
     lone_action,
     submits,
 )
-from spa_jupyter.spark.connect.client import boundaries, requests, sql, with_reports
+from spa_jupyter.spark.connect.client import REQUESTS, boundaries, sql, with_reports
 
 Route = Callable[[Submission], Any]
 _ABSENT = object()
@@ -71,6 +71,24 @@ def _for_now(in_action: bool, route: Route | None) -> Iterator[None]:
         _here.in_action, _here.route = before
 
 
+def route_requests(client: Any) -> None:
+    """Let `routed` see a Connect client's requests. It stays so, since scans come at any time."""
+    if REQUESTS in vars(client):
+        return
+    stock = getattr(client, REQUESTS)
+
+    def execute(request: Any, *args: Any, **kwargs: Any) -> Any:
+        def send(request: Any) -> Any:
+            return with_reports(stock(request, *args, **kwargs))
+
+        if (route := _here.route) is None:
+            return send(request)
+        with routed(None):
+            return route(Submission("execute", client, (request,), send))
+
+    setattr(client, REQUESTS, execute)
+
+
 class Hooks:
     def __init__(self, interceptor: Interceptor) -> None:
         self._interceptor = interceptor
@@ -89,7 +107,6 @@ class Hooks:
         for owner, methods in boundaries():
             for method, kind in methods.items():
                 self._redirect(owner, method, kind)
-        self._replace(*requests(), self._request)
         self._replace(*sql(), self._sql)
 
     def _hook_classic(self) -> None:
@@ -183,18 +200,6 @@ class Hooks:
                 raise
 
         return call
-
-    def _request(self, stock: Callable[..., Any]) -> Callable[..., Any]:
-        def execute(client: Any, request: Any, *args: Any, **kwargs: Any) -> Any:
-            def send(request: Any) -> Any:
-                return with_reports(stock(client, request, *args, **kwargs))
-
-            if (route := _here.route) is None:
-                return send(request)
-            with routed(None):
-                return route(Submission("execute", client, (request,), send))
-
-        return execute
 
     def _sql(self, stock: Callable[..., Any]) -> Callable[..., Any]:
         command = self._boundary("sql", Kind.WRITE, stock)

@@ -12,6 +12,9 @@ from typing import Any
 from spa_jupyter.spark.calls import BOUNDARIES, Kind
 from spa_jupyter.spark.channel import deliver
 
+REQUESTS = "_execute_and_fetch_as_iterator"
+"""The client's method that every query and every write goes through."""
+
 _PRIVATE_ACTIONS = dict.fromkeys(("_to_table", "_show_string", "_repr_html_"), Kind.READ)
 _ACCUMULATORS = "__python_accumulator__"
 
@@ -26,11 +29,6 @@ def boundaries() -> list[tuple[Any, dict[str, Kind]]]:
         (part("readwriter", "DataFrameWriter"), BOUNDARIES["DataFrameWriter"]),
         (part("readwriter", "DataFrameWriterV2"), BOUNDARIES["DataFrameWriterV2"]),
     ]
-
-
-def requests() -> tuple[Any, str]:
-    """The method that every query and every write goes through."""
-    return part("client.core", "SparkConnectClient"), "_execute_and_fetch_as_iterator"
 
 
 def sql() -> tuple[Any, str]:

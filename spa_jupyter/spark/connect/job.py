@@ -15,6 +15,7 @@ from spa_jupyter.spark.connect.client import part
 from spa_jupyter.spark.connect.plans import LIMITS, Function, Tree, decompress, id_of
 from spa_jupyter.spark.connect.registrations import register_unrecorded
 from spa_jupyter.spark.graph import Graph
+from spa_jupyter.spark.hooks import route_requests
 from spa_jupyter.spark.job import Job
 from spa_jupyter.spark.shipping import shell_around
 
@@ -25,6 +26,7 @@ class RemoteJob(Job):
         self._begin(session, action)
         self.retries_tasks = False
         self._client = session.client
+        route_requests(self._client)
         self._graph = Graph("[]")
         self.tree: Tree | None = None
         self._resumed = resumed.tree if resumed else None
