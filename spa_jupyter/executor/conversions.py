@@ -9,6 +9,7 @@ from typing import Any
 
 from pyspark.sql.types import BinaryType, StringType, StructField, StructType
 
+from .chains import causes
 from .eval_types import EvalType, Style
 from .reading import Reading
 
@@ -26,9 +27,13 @@ class Conversion:
             return
         try:
             self._convert(result, rows)
-        except Exception:
-            if self._works:
-                raise
+        except Exception as error:
+            if not self._works:
+                return
+            # Frames deep in pyarrow would pass for the place of the fault.
+            for link in causes(error):
+                link.__traceback__ = None
+            raise
 
     def nulls(self, rows: int) -> Any:
         """A column of them or, for a struct, a table."""

@@ -51,7 +51,7 @@ def overridden(
 
 
 class Revisions:
-    """A row has no fixed place in a plan, so an override covers every record that equals its own."""
+    """A row has no fixed place in a plan, so an override covers every equal record."""
 
     def __init__(self, overrides: Iterable[Override]) -> None:
         self._known = [(pickle.loads(each.record or b""), each.replacement) for each in overrides]

@@ -52,7 +52,7 @@ class PickledResults:
         self._groups: dict[Slip, WireGroup] = {}
 
     def look_at(self, result: Any, blame: Callable[[], Blame], strictly: bool) -> Exception | None:
-        """Note a silent null. Return the error that Spark is about to raise or, `strictly`, raise."""
+        """Note a silent null. Spark's coming error is returned or, `strictly`, raised."""
         try:
             slips = list(self._slips(result, self._type, ""))
         except Exception as error:

@@ -5,14 +5,14 @@ It is read from the locals of `read_udfs`, `read_single_udf` and `read_udtf`, fu
 
 import sys
 from traceback import walk_stack
-from typing import Any
+from typing import Any, ClassVar
 from weakref import WeakValueDictionary
 
 _READERS = ("read_single_udf", "read_udfs", "read_udtf")
 
 
 class Reading:
-    _latest: "WeakValueDictionary[int, Reading]" = WeakValueDictionary()
+    _latest: ClassVar["WeakValueDictionary[int, Reading]"] = WeakValueDictionary()
 
     def __init__(self) -> None:
         stack = walk_stack(sys._getframe())

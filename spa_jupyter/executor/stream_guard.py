@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 from . import columns
@@ -111,11 +111,14 @@ class StreamGuard(BatchesGuard):
             self._conversion.check(range(made), rows)
 
     def _selectively(self, items: Iterable[Any]) -> Iterator[Any]:
+        items = iter(items)
         with closing(Shelf()) as self._shelf:
             for item in items:
-                batch = self._keep(from_item(item))
-                if batch is None:
-                    raise TypeError(f"Expected a batch of rows, not {type(item).__name__}.")
+                if (batch := self._keep(from_item(item))) is None:
+                    shelved = zip(self._shelf.read(range(len(self._kept))), self._kept, strict=True)
+                    earlier = (as_item(each.parts(kept)) for each, kept in shelved)
+                    yield from self._function(chain(earlier, [item], items))
+                    return
                 kept = self._revise(batch)
                 self._kept.append(batch.indexes if len(kept) == len(batch.indexes) else kept)
                 self._shelf.keep(batch)
@@ -126,7 +129,6 @@ class StreamGuard(BatchesGuard):
         restore = accumulators_now()
         while True:
             outputs = Shelf()
-            self._task.cleanup.callback(outputs.close)
             try:
                 self._run_from(0, outputs.keep)
                 return outputs
@@ -142,8 +144,8 @@ class StreamGuard(BatchesGuard):
 
     def _run_from(self, first: int, keep: Callable[[Any], object]) -> None:
         def items() -> Iterator[Any]:
-            for self._reached in range(first, len(self._shelf)):
-                batch, kept = self._shelf[self._reached], self._kept[self._reached]
+            for number in range(first, len(self._shelf)):
+                self._reached, batch, kept = number, self._shelf[number], self._kept[number]
                 self._note(batch)
                 self._attempts += 1
                 yield as_item(batch.parts(kept))

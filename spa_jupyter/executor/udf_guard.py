@@ -2,19 +2,20 @@
 
 import copy
 import inspect
-import pickle
+import sys
 import time
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any
 
-from pyspark import BarrierTaskContext, TaskContext
+from pyspark import BarrierTaskContext, TaskContext, cloudpickle
 
 # A worker's accumulators are listed nowhere else.
 from pyspark.accumulators import _accumulatorRegistry
 
 from .blame import Blame, is_records_fault
+from .chains import linked_errors
 from .conversions import Conversion
 from .eval_types import EVAL_TYPES
 from .pipeline import function_name, made_by_library
@@ -57,9 +58,13 @@ def by_position(function: Callable[..., Any], keywords: tuple[str, ...]) -> Call
 
 
 def attempted(call: Callable[..., object], *arguments: Any) -> BaseException | None:
+    being_handled = sys.exception()
     try:
         call(*arguments)
     except BaseException as error:
+        for link in linked_errors(error):
+            if link.__context__ is being_handled:  # it is why Spa made this call, and no cause
+                link.__context__ = None
         if not is_records_fault(error):
             raise
         return error
@@ -126,7 +131,7 @@ class UdfGuard:
 
     def _site(self, detail: object = None) -> WireSite:
         """The same object for the same `detail`, which is what a replay needs of this kind."""
-        form = pickle.dumps((self._task.worker.eval_type, detail))
+        form = cloudpickle.dumps((self._task.worker.eval_type, detail))
         if form not in self._sites:
             self._sites[form] = site_of(
                 self._id,
@@ -149,7 +154,7 @@ class UdfGuard:
 
     @contextmanager
     def _rehearsing(self) -> Iterator[float]:
-        """For running user code again, unseen by breakpoints and accumulators. Yields a deadline."""
+        """Breakpoints and accumulators do not see what runs inside. Yields a deadline."""
         restore, started = accumulators_now(), time.monotonic()
         try:
             with self._task.hits.muted() if self._task.orders.hits else nullcontext():
@@ -165,7 +170,7 @@ class UdfGuard:
         run: Callable[[list[int]], object],
         first_only: bool,
     ) -> dict[int, BaseException] | None:
-        """The rows at fault in `error`, which `run` raised on these. With `first_only`, just one."""
+        """The rows at fault in `error`, which `run` raised on these, or the first of them."""
         from .bisection import culprits, origin
 
         if self._seconds_left <= 0 or not is_records_fault(error):

@@ -40,8 +40,11 @@ def _has_users_code(function: Any) -> bool:
         function = function.func if isinstance(function, functools.partial) else function.__func__
     method = "__init__" if isinstance(function, type) else "__call__"
     owner = function if isinstance(function, type) else type(function)
-    candidates = (function, inspect.unwrap(function), getattr(owner, method, None))
-    return any(inspect.isfunction(each) and is_users(each.__code__) for each in candidates)
+    candidates = (function, getattr(owner, method, None))
+    if any(inspect.isfunction(each) and is_users(each.__code__) for each in candidates):
+        return True
+    inner = inspect.unwrap(function)
+    return inner is not function and _has_users_code(inner)
 
 
 class TracedFlow(Flow):
@@ -139,6 +142,10 @@ class TracedFlow(Flow):
 
     def _enter(self, frame: FrameType) -> Trace | None:
         code, caller = frame.f_code, frame.f_back
+        # A library that is imported on first use may `exec` text, as `namedtuple` does.
+        is_text = (code.co_filename, code.co_name) == ("<string>", "<module>")
+        if is_text and caller and not is_users(caller.f_code):
+            return None
         if not is_users(code):
             if not self.libraries or caller is None or is_spa(code.co_filename):
                 return None

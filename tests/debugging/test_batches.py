@@ -159,7 +159,7 @@ def table_function(use_arrow):
 
 
 TOTALS, LINES = [6, None, 38], [0] * 11 + GOOD_ROWS
-# The job, the transformation, the function that is stepped into, and the result without the culprit.
+# The job, the transformation, the function to step into, and the result without the culprit.
 IN_ALL_VERSIONS = {
     "scalar": (selected(series), "pandas_udf", "series", NUMBERS),
     "scalar iterator": (selected(series_stream), "pandas_udf", "series_stream", NUMBERS),

@@ -1,4 +1,4 @@
-"""Functions over batches that make it easy to blame the wrong row, and results that Spark refuses."""
+"""Functions that make it easy to blame the wrong row, and results that Spark refuses."""
 
 from collections.abc import Iterator
 from datetime import date
