@@ -3,6 +3,7 @@
 from typing import Any, Self
 
 from spa_jupyter.api.frame import Frame, frame_at
+from spa_jupyter.debugging.keepsakes import Recorder
 from spa_jupyter.model.errors import Refused
 from spa_jupyter.stepping import stepper as engine
 from spa_jupyter.stepping.replayable import Replayable
@@ -19,8 +20,9 @@ class Stepper:
     a step of its own.
     """
 
-    def __init__(self, replayable: Replayable) -> None:
-        self._engine = engine.Stepper(replayable)
+    def __init__(self, replayable: Replayable, recorder: Recorder | None = None) -> None:
+        self._engine, self._recorder = engine.Stepper(replayable), recorder
+        self._record()
 
     @property
     def frames(self) -> list[Frame]:
@@ -45,49 +47,61 @@ class Stepper:
     def step_into(self, libraries: bool = False) -> Self:
         """Go to the next line or sub-expression, entering your functions and, if asked, others."""
         self._engine.step_into(libraries)
-        return self
+        return self._record()
 
     def step_over(self) -> Self:
         """Go to the next line or sub-expression, without stopping in the functions it calls."""
         self._engine.step_over()
-        return self
+        return self._record()
 
     def step_out(self) -> Self:
         """Run until the current function returns."""
         self._engine.step_out()
-        return self
+        return self._record()
 
     def step_back(self) -> Self:
         """Undo the latest step. This reads a recording, and runs no code."""
         self._engine.step_back()
-        return self
+        return self._record()
 
     def restart(self) -> Self:
         """Start again, with your functions as they are defined now."""
         self._engine.restart()
-        return self
+        if self._recorder:
+            self._recorder.start_over(self._engine.data)
+        return self._record()
 
     def next_record(self) -> Self:
         """Go to the same transformation's next call, passing over an exception."""
         self._engine.next_record()
-        return self
+        return self._record()
 
     def next_transformation(self) -> Self:
         """Go to the next transformation's next call."""
         self._engine.next_transformation()
-        return self
+        return self._record()
 
     def to_action_result(self) -> Any:
         """What the stage and its action make of the whole window, less the records that fail."""
-        return self._engine.to_action_result()
+        result = self._engine.to_action_result()
+        self._record()
+        return result
 
     def evaluate(self, source: str, frame: int = -1) -> Any:
         """An expression's value in one of `frames`. Statements run, and assignments take effect."""
-        return self._engine.evaluate(source, frame)
+        try:
+            return self._engine.evaluate(source, frame)
+        finally:
+            self._record()
 
     def close(self) -> None:
         """End the replay and free what it holds. Dropping the stepper does so too."""
         self._engine.close()
+
+    def _record(self) -> Self:
+        if self._recorder:
+            self._recorder.record(self._engine.data)
+        return self
 
     def __enter__(self) -> Self:
         return self

@@ -10,8 +10,7 @@ from typing import Any
 from spa_jupyter.model.errors import Refused, SpaError
 from spa_jupyter.model.faults import contained
 from spa_jupyter.model.masking import Masker
-from spa_jupyter.model.runs import Activity
-from spa_jupyter.model.stepping import ReplayData
+from spa_jupyter.model.runs import Activity, ReplayData
 from spa_jupyter.stepping.replayable import Replayable
 from spa_jupyter.stepping.stepper import Stepper
 from spa_jupyter.views.panel import Panel

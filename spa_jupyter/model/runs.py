@@ -7,6 +7,8 @@ from spa_jupyter.model.failures import Finding, GroupData
 from spa_jupyter.model.fixing import FixData, Outcome
 from spa_jupyter.model.ignoring import IgnoredData
 from spa_jupyter.model.options import FailureMode, GutterBreakpoint
+from spa_jupyter.model.stepping import GridData, StepperData
+from spa_jupyter.model.values import Preview
 
 
 class Status(StrEnum):
@@ -26,6 +28,45 @@ class StageProgress:
     running: int
     failed: int
     skipped: bool = False
+
+
+@dataclass(frozen=True)
+class Activity:
+    """What a command from the panel is doing, or how it ended."""
+
+    text: str
+    busy: bool = False
+    failed: bool = False
+
+
+@dataclass(frozen=True)
+class ReplayData:
+    """A replay of one checkpoint."""
+
+    checkpoint: str
+    stepper: StepperData | None = None
+    """None while it is loading, and if that failed."""
+    grid: GridData | None = None
+    grid_is_stale: bool = False
+    """Whether the code was loaded again since the grid was made."""
+    activity: Activity | None = None
+
+
+@dataclass(frozen=True)
+class TracedInput:
+    where: str
+    """Such as "prices.txt, line 7"."""
+    value: Preview
+
+
+@dataclass(frozen=True)
+class TracedInputs:
+    """The input records that one checkpoint's record came from."""
+
+    checkpoint: str
+    inputs: tuple[TracedInput, ...]
+    cut: bool = False
+    """Whether there are more."""
 
 
 @dataclass(frozen=True)
@@ -55,12 +96,6 @@ class RunData:
     fix: FixData | None = None
     outcomes: tuple[Outcome, ...] = ()
     """One for each action that was resumed to its end, oldest first."""
-
-
-@dataclass(frozen=True)
-class Activity:
-    """What a command from the panel is doing, or how it ended."""
-
-    text: str
-    busy: bool = False
-    failed: bool = False
+    recordings: tuple[ReplayData, ...] = ()
+    """The replays that were run, oldest first. A restart begins a new one."""
+    traces: tuple[TracedInputs, ...] = ()

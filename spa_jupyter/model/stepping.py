@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from spa_jupyter.model.failures import Place
-from spa_jupyter.model.runs import Activity
 from spa_jupyter.model.values import Preview, Raised
 
 
@@ -138,16 +137,3 @@ class GridData:
     columns: tuple[Transformation, ...]
     """Up to the first transformation that takes a whole partition."""
     rows: tuple[GridRow, ...]
-
-
-@dataclass(frozen=True)
-class ReplayData:
-    """A panel's replay of one checkpoint."""
-
-    checkpoint: str
-    stepper: StepperData | None = None
-    """None while it is loading, and if that failed."""
-    grid: GridData | None = None
-    grid_is_stale: bool = False
-    """Whether the code was loaded again since the grid was made."""
-    activity: Activity | None = None

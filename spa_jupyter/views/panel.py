@@ -9,8 +9,7 @@ import traitlets
 
 from spa_jupyter.model.failures import CheckpointData, GroupData
 from spa_jupyter.model.faults import contained
-from spa_jupyter.model.runs import Activity, RunData
-from spa_jupyter.model.stepping import ReplayData
+from spa_jupyter.model.runs import Activity, ReplayData, RunData
 from spa_jupyter.views import view_model
 from spa_jupyter.views.fix_view import FixWork, fix_parts
 from spa_jupyter.views.phrases import exceeded

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 from spa_jupyter.model.errors import SpaError
@@ -10,7 +11,7 @@ from spa_jupyter.model.fixing import FixData, TrialData
 from spa_jupyter.model.ignoring import IgnoredData, Loss
 from spa_jupyter.model.masking import Masker
 from spa_jupyter.model.options import NO_LIMIT
-from spa_jupyter.model.runs import RunData, Status
+from spa_jupyter.model.runs import RunData, Status, TracedInputs
 from spa_jupyter.model.stepping import ActionResult, StepperData, StopKind, Transformation
 from spa_jupyter.model.values import Preview, Raised
 
@@ -160,6 +161,11 @@ def location(record: InputRecord) -> str:
     return f"{one_line(record.file or record.source, 300)}, position {record.position}"
 
 
+def trace_count(trace: TracedInputs) -> str:
+    count = counted(len(trace.inputs), "input record")
+    return f"the first {count}" if trace.cut else count
+
+
 def error_line(error_type: str, message: str, width: int) -> str:
     first_line = message.strip().partition("\n")[0]
     return one_line(error_type, 80) + (f": {one_line(first_line, width)}" if first_line else "")
@@ -274,6 +280,22 @@ def pause(data: StepperData) -> str:
         StopKind.BUSY: "still running",
     }[stop.kind]
     return f"Record {stop.index} in {call(data.transformations[stop.step])}: {moment}"
+
+
+def recording_title(data: StepperData) -> str:
+    """Such as "Record 17 in map(parse), 12 steps"."""
+    first = data.recording[0]
+    code = ", with changed code" if data.current_code else ""
+    steps = counted(len(data.recording), "step")
+    return f"Record {first.index} in {call(data.transformations[first.step])}{code}, {steps}"
+
+
+def left_out(counts: Mapping[str, int], shortened: bool) -> str | None:
+    """What a saved view lacks. `counts` is by noun."""
+    lacking = " and ".join(counted(count, noun) for noun, count in counts.items() if count)
+    parts = ["long values were shortened"] if shortened else []
+    parts += [f"the details of {lacking} were left out"] if lacking else []
+    return f"To keep it small, {', and '.join(parts)}." if parts else None
 
 
 def result_name(result: ActionResult) -> str:

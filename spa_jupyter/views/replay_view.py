@@ -9,12 +9,12 @@ from dataclasses import replace
 from typing import Any
 
 from spa_jupyter.model.failures import Place
+from spa_jupyter.model.runs import ReplayData
 from spa_jupyter.model.stepping import (
     ActionResult,
     ConsoleEntry,
     GridCell,
     GridData,
-    ReplayData,
     StepperData,
 )
 from spa_jupyter.model.values import Preview, Raised
@@ -52,8 +52,8 @@ class ReplayView:
             "replay": _replay(replay),
             **self._frame(data),
             **self._part("printed", printed[-_MOST_PRINTED:], printable),
-            **self._part("entries", data.console[-_MOST_ENTRIES:], _entries),
-            **self._part("grid", replay.grid, _grid),
+            **self._part("entries", data.console[-_MOST_ENTRIES:], entry_views),
+            **self._part("grid", replay.grid, grid_view),
         }
 
     def choose_frame(self, depth: int) -> Json:
@@ -90,7 +90,7 @@ class ReplayView:
         unmarked = frame and replace(frame.place, line=0, span=None)
         return {
             "stop": drawn,
-            **self._part("listing", unmarked, _listing),
+            **self._part("listing", unmarked, listing_view),
             **self._part("scope", scope, _nodes),
         }
 
@@ -118,11 +118,17 @@ def _replay(replay: ReplayData) -> Json:
         "divergence": data and data.divergence and clip(data.divergence, 1000),
         "currentCode": bool(data and data.current_code),
         "gridIsStale": replay.grid_is_stale,
-        "result": data and data.result and _result(data.result),
+        "result": data and data.result and result_view(data.result),
     }
 
 
 def _stop(data: StepperData) -> Json:
+    stack = [place_view(frame.place) for frame in data.stop.frames]
+    return {**moment_view(data), "canGoBack": data.position > 0, "stack": stack}
+
+
+def moment_view(data: StepperData) -> Json:
+    """What a stop says, apart from its frames."""
     stop = data.stop
     returned = None if stop.error else stop.returned
     return {
@@ -130,16 +136,14 @@ def _stop(data: StepperData) -> Json:
         "sentence": phrases.pause(data),
         "index": stop.index,
         "step": stop.step,
-        "canGoBack": data.position > 0,
-        "stack": [place_view(frame.place) for frame in stop.frames],
         "omittedFrames": stop.omitted_frames,
         "returned": returned and value_node(f"{returned.function}()", returned.value),
-        "error": _raised(stop.error),
+        "error": raised_view(stop.error),
         "note": stop.note and clip(stop.note, 1000),
     }
 
 
-def _listing(place: Place | None) -> list[Json]:
+def listing_view(place: Place | None) -> list[Json]:
     return line_views(highlight(place)) if place else []
 
 
@@ -147,13 +151,13 @@ def _nodes(values: Mapping[str, Preview]) -> list[Json]:
     return [value_node(name, value) for name, value in values.items()]
 
 
-def _raised(error: Raised | None) -> Json | None:
+def raised_view(error: Raised | None) -> Json | None:
     if error is None:
         return None
     return {"errorType": one_line(error.error_type, 80), "message": clip(error.message, 2000)}
 
 
-def _result(result: ActionResult) -> Json:
+def result_view(result: ActionResult) -> Json:
     return {
         "value": value_node(phrases.result_name(result), result.value),
         "scope": phrases.result_scope(result),
@@ -161,19 +165,19 @@ def _result(result: ActionResult) -> Json:
     }
 
 
-def _entries(entries: tuple[ConsoleEntry, ...]) -> list[Json]:
+def entry_views(entries: tuple[ConsoleEntry, ...]) -> list[Json]:
     return [
         {
             "source": clip(entry.source, 2000),
             "result": entry.result and value_node("", entry.result),
-            "error": _raised(entry.error),
+            "error": raised_view(entry.error),
             "printed": printable(entry.printed),
         }
         for entry in entries
     ]
 
 
-def _grid(grid: GridData | None) -> Json | None:
+def grid_view(grid: GridData | None) -> Json | None:
     if grid is None:
         return None
     rows = [

@@ -4,21 +4,15 @@ An untrusted notebook loses the style sheet, so the meaning is all in the markup
 `mark`, `pre` and `table`.
 """
 
-import re
 from dataclasses import dataclass
-from functools import cache
-
-import jinja2
 
 from spa_jupyter.model.failures import CheckpointData, GroupData
 from spa_jupyter.model.ignoring import IgnoredData
 from spa_jupyter.model.runs import RunData
 from spa_jupyter.model.stepping import StepperData
-from spa_jupyter.views import phrases, text
-from spa_jupyter.views.diffs import diff_lines
-from spa_jupyter.views.highlighting import excerpt
-from spa_jupyter.views.lookalikes import distinctions
-from spa_jupyter.views.windows import member_table, window_table
+from spa_jupyter.views import text
+from spa_jupyter.views.templating import template
+from spa_jupyter.views.view_model import run_marker
 
 
 @dataclass(frozen=True)
@@ -67,42 +61,15 @@ def stepper_bundle(data: StepperData) -> dict[str, object]:
     return {"text/html": _render("stepper.html", data=data), "text/plain": text.stepper_text(data)}
 
 
-def run_marker(run: RunData) -> str:
-    """The class by which a live panel finds, and hides, the static copy of its run."""
-    return "spa-run-" + re.sub(r"[^A-Za-z0-9-]", "_", run.id)
-
-
 def load_templates() -> None:
     """Compile those that a first failure needs."""
-    for template in ("copy.html", "run.html", "parts.html", "fixes.html", "line.html"):
-        _environment().get_template(template)
+    for name in ("copy.html", "run.html", "parts.html", "fixes.html", "line.html"):
+        template(name)
 
 
-def _render(template: str, **data: object) -> str:
+def _render(name: str, **data: object) -> str:
     for limits in _ROOMY_TO_TIGHT:
-        html = _environment().get_template(template).render(limits=limits, **data)
+        html = template(name).render(limits=limits, **data)
         if len(html.encode()) <= _MOST_BYTES:
             break
     return html
-
-
-@cache
-def _environment() -> jinja2.Environment:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("spa_jupyter.views"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters.update(clip=phrases.clip, line=phrases.one_line, counted=phrases.counted)
-    environment.globals.update(
-        enumerate=enumerate,
-        phrases=phrases,
-        diff_lines=diff_lines,
-        distinctions=distinctions,
-        excerpt=excerpt,
-        member_table=member_table,
-        window_table=window_table,
-    )
-    return environment

@@ -4,19 +4,26 @@ A run comes in four parts, from the one that changes most often to the largest, 
 progress does not send a window again.
 """
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 
-from spa_jupyter.model.failures import CheckpointData, GroupData, GroupKind, LinkedError, Place
+from spa_jupyter.model.failures import (
+    CheckpointData,
+    Finding,
+    GroupData,
+    GroupKind,
+    LinkedError,
+    Place,
+)
 from spa_jupyter.model.masking import MASK
-from spa_jupyter.model.runs import Activity, RunData
+from spa_jupyter.model.runs import Activity, RunData, TracedInputs
 from spa_jupyter.model.values import Preview, Value
 from spa_jupyter.views import phrases
 from spa_jupyter.views.highlighting import Line, highlight
 from spa_jupyter.views.lookalikes import distinctions
 from spa_jupyter.views.loss_bars import loss_bars
 from spa_jupyter.views.phrases import clip, one_line, printable
-from spa_jupyter.views.static import run_marker
 from spa_jupyter.views.windows import member_table, window_table
 
 Json = dict[str, object]
@@ -28,7 +35,12 @@ _LONGEST_MESSAGE = 5000
 _LONGEST_CELL = 300
 
 
-def run_view(run: RunData, activity: Activity | None) -> Json:
+def run_marker(run: RunData) -> str:
+    """The class by which a live panel finds, and hides, the saved copy of its run."""
+    return "spa-run-" + re.sub(r"[^A-Za-z0-9-]", "_", run.id[:64])
+
+
+def run_view(run: RunData, activity: Activity | None, most_groups: int = _MOST_GROUPS) -> Json:
     bars, mode = loss_bars(run.ignored.losses), run.next_mode
     return {
         "marker": run_marker(run),
@@ -40,7 +52,7 @@ def run_view(run: RunData, activity: Activity | None) -> Json:
         "losses": [asdict(bar) for bar in bars[:_MOST_BARS]],
         "unlistedLosses": sum(bar.calls for bar in bars[_MOST_BARS:]),
         "unlistedGroups": {
-            name: max(0, len(groups) - _MOST_GROUPS) for name, groups in _lists(run).items()
+            name: max(0, len(groups) - most_groups) for name, groups in _lists(run).items()
         },
         "gutter": [
             {
@@ -55,11 +67,23 @@ def run_view(run: RunData, activity: Activity | None) -> Json:
         "canFindAll": run.can_find_all,
         "repeatsSideEffects": run.repeats_side_effects,
         "stages": [{**asdict(stage), "name": one_line(stage.name, 120)} for stage in run.stages],
-        "findings": [
-            {"message": clip(finding.message, 1000), "where": one_line(finding.where, 120)}
-            for finding in run.findings[:_MOST_FINDINGS]
-        ],
+        "findings": [_finding(finding) for finding in run.findings[:_MOST_FINDINGS]],
         "activity": activity_view(activity),
+    }
+
+
+def _finding(finding: Finding) -> Json:
+    return {
+        "message": clip(finding.message, 1000),
+        "where": one_line(finding.where, 120),
+    }
+
+
+def trace_view(trace: TracedInputs) -> Json:
+    return {
+        "checkpoint": trace.checkpoint,
+        "note": phrases.trace_count(trace),
+        "inputs": [value_node(each.where, each.value) for each in trace.inputs],
     }
 
 
@@ -71,8 +95,8 @@ def _lists(run: RunData) -> dict[str, tuple[GroupData, ...]]:
     return {"failures": run.groups, "hits": run.hits, "ignored": run.ignored.groups}
 
 
-def group_list(run: RunData) -> list[Json]:
-    lists = {name: groups[:_MOST_GROUPS] for name, groups in _lists(run).items()}
+def group_list(run: RunData, most_groups: int = _MOST_GROUPS) -> list[Json]:
+    lists = {name: groups[:most_groups] for name, groups in _lists(run).items()}
     apart = {name: distinctions(groups) for name, groups in lists.items()}
     return [
         {
@@ -97,6 +121,7 @@ def group_view(group: GroupData) -> Json:
         "kind": group.kind.value,
         "count": group.count,
         "hint": group.hint and clip(group.hint, _LONGEST_MESSAGE),
+        "expression": group.expression and clip(group.expression, _LONGEST_MESSAGE),
         "focus": group.focus,
         "stack": [
             {**_place(frame.place), "varying": sorted(map(printable, group.varying_locals(depth)))}
@@ -154,6 +179,8 @@ def member_view(group: GroupData, member: CheckpointData) -> Json:
         "location": member.location and phrases.location(member.location),
         "incomplete": member.incomplete,
         "replayable": member.replayable,
+        "traceable": member.traceable,
+        "row": member.row and _value("row", member.row),
         "remark": phrases.PLAIN_IGNORE if phrases.holds_only_record(group, member) else None,
     }
 
