@@ -2,6 +2,7 @@
 
 import base64
 
+from spa_jupyter.api.batch_forms import batch_form
 from spa_jupyter.api.portable import Exporter
 from spa_jupyter.debugging import replays
 from spa_jupyter.debugging.captured import Captured
@@ -23,7 +24,7 @@ def gather(session: Session) -> LiveData:
     gathering = _Gathering(session)
     checkpoints = {
         member.id: gathering.checkpoint(member, may_fetch=member is members[0])
-        for members in reversed(groups)
+        for members in reversed(groups)  # a failure outranks the same record, ignored
         for member in members
     }
     ignored = tuple(gathering.slot(each.live()) for each in kept)
@@ -37,7 +38,7 @@ class _Gathering:
         self.pickles: dict[bytes, int] = {}
         self._session = session
         self._values: dict[tuple[bytes | None, str | None], Slot] = {}
-        self._stages: dict[object, int] = {}
+        self._stages: dict[object, tuple[int, int | None]] = {}
 
     def checkpoint(self, captured: Captured, may_fetch: bool) -> LiveCheckpoint:
         def slot(value: Value) -> Slot:
@@ -55,7 +56,7 @@ class _Gathering:
                 for frame in captured.frames
             ),
             replay=replay,
-            row=captured.row and slot(captured.row),
+            row=slot(captured.row) if captured.row else None,
         )
 
     def slot(self, value: object) -> Slot:
@@ -73,12 +74,16 @@ class _Gathering:
         try:
             source = replays.replayable(self._session, captured)
             site = captured.wire["site"]
-            stage = captured.trail.job, site and (site["function"], site["first_step"])
+            stage = (
+                captured.trail.job,
+                site and (site["function"], site["first_step"], site.get("form")),
+            )
             if stage not in self._stages:
-                self._stages[stage] = self._steps(source)
+                self._stages[stage] = self._stage(source, captured)
             arguments = source.load_arguments
             return LiveReplay(
-                stage=self._stages[stage],
+                stage=self._stages[stage][0],
+                form=self._stages[stage][1],
                 records=self._keep(source.load_records()),
                 window_start=source.window_start,
                 index=source.index,
@@ -93,8 +98,11 @@ class _Gathering:
             said = str(error).partition("\n")[0][:300]
             return said if isinstance(error, SpaError) else f"{type(error).__name__}: {said}"
 
-    def _steps(self, source: Replayable) -> int:
+    def _stage(self, source: Replayable, captured: Captured) -> tuple[int, int | None]:
         """The code as the job ran it, in built-in types: a file must not name Spa's classes."""
         with source.running(False):
             steps = source.load_steps(False)
-            return self._keep([{**vars(step), "shape": step.shape.name} for step in steps])
+            batch = batch_form(captured, steps[0])
+            steps = [batch.step] if batch else steps
+            stage = self._keep([{**vars(step), "shape": step.shape.name} for step in steps])
+        return stage, self._keep((batch.form, batch.keywords)) if batch else None

@@ -2,7 +2,10 @@
 
 import dataclasses
 import math
+import sys
+from collections.abc import Iterator
 from enum import Enum
+from itertools import islice
 from typing import Any
 
 from spa_jupyter.executor.sketches import Sketcher
@@ -11,6 +14,7 @@ from spa_jupyter.model.values import Placeholder
 from spa_jupyter.patching.likeness import is_users_class
 from spa_jupyter.views.phrases import one_line
 
+_MOST_ITEMS = 10_000
 _DEEPEST = 30
 _LONGEST = 20_000
 _BY_REPR = {
@@ -37,13 +41,17 @@ class LiteralWriter:
             self.unimportable.add(name.partition(".")[0])
         elif module not in (None, "builtins"):
             self.imports.add(f"from {module} import {name.partition('.')[0]}")
-        return name
+        # Under a decorator such as `udf`, the name is that of something that makes a Column.
+        named = getattr(sys.modules.get(module or ""), name, None)
+        return f"{name}.func" if named is not definition and hasattr(named, "returnType") else name
 
     def gap(self, what: str) -> str:
         self.gaps.append(one_line(what, 200))
         return "..."
 
     def write(self, value: object, name: str = "") -> str:
+        if isinstance(value, Iterator):
+            return f"iter({self.write(list(islice(value, _MOST_ITEMS)), name)})"
         self._masker.learn(Sketcher().sketch(value), name)
         source = self._write(value, name, 0)
         if len(source) > _LONGEST:
@@ -103,6 +111,8 @@ class LiteralWriter:
             if all(map(str.isidentifier, names)) and len(set(names)) == len(names):
                 return f"Row({keywords(zip(names, value, strict=False))})"
             return f"Row(*{one(list(names))})({', '.join(map(one, value, names))})"
+        if library == "pyarrow":
+            return self._from_arrow(value, depth)
         if library in ("pandas", "numpy"):
             return self._from_arrays(value, depth)
         if "<" in kind.__qualname__ or not is_users_class(kind):
@@ -114,6 +124,17 @@ class LiteralWriter:
         if dataclasses.is_dataclass(kind):
             given = (each.name for each in dataclasses.fields(kind) if each.init)
             return f"{self.name_of(kind)}({keywords((n, getattr(value, n)) for n in given)})"
+        return None
+
+    def _from_arrow(self, value: Any, depth: int) -> str | None:
+        self.imports.add("import pyarrow")
+        if hasattr(value, "to_pydict"):
+            make = "table" if type(value).__name__ == "Table" else "record_batch"
+            return f"pyarrow.{make}({self._write(value.to_pydict(), '', depth)})"
+        if hasattr(value, "to_pylist"):
+            return f"pyarrow.array({self._write(value.to_pylist(), '', depth)})"
+        if hasattr(value, "as_py"):
+            return f"pyarrow.scalar({self._write(value.as_py(), '', depth)})"
         return None
 
     def _from_arrays(self, value: Any, depth: int) -> str | None:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NoReturn
 
 from spa_jupyter.api.checkpoint import Checkpoint, FailureGroup
 from spa_jupyter.api.frame import Frame, frame_at
@@ -12,7 +12,6 @@ from spa_jupyter.api.run import Run
 from spa_jupyter.api.stepper import Stepper
 from spa_jupyter.api.trial import Trial
 from spa_jupyter.debugging.keepsakes import Keepsakes
-from spa_jupyter.debugging.session import Session
 from spa_jupyter.model.errors import NotLive
 from spa_jupyter.model.failures import CheckpointData, Finding, GroupData, InputRecord, Place
 from spa_jupyter.model.fixing import Change
@@ -40,16 +39,19 @@ class Loaded:
         return self.revived
 
 
-class _WithoutSpark:
-    def __init__(self, loaded: Loaded) -> None:
-        self._loaded = loaded
-
-    @cached_property
-    def _session(self) -> Session:
+class _NoSession:
+    def __get__(self, *_owner: object) -> NoReturn:
         raise NotLive(
             "That needs the Spark job, and this run was loaded from a file. "
             "Run the job again with Spa to do it."
         )
+
+
+class _WithoutSpark:
+    _session: Any = _NoSession()
+
+    def __init__(self, loaded: Loaded) -> None:
+        self._loaded = loaded
 
 
 class LoadedRun(_WithoutSpark, Run):

@@ -26,6 +26,7 @@ from spa_jupyter.model.live import SourceFile
 from spa_jupyter.model.source import label_of
 from spa_jupyter.patching.codes import with_constants
 from spa_jupyter.patching.modules import users_modules
+from spa_jupyter.spark.layout import module_here
 
 _INSTALLED = "site-packages/"
 
@@ -127,6 +128,7 @@ class Importer:
     def _wrappers(self, at_home: bool) -> dict[str, Callable[..., Any]]:
         return {
             "marshal.loads": self._code,
+            "cloudpickle.subimport": lambda load, module: load(module_here(module)),
             "cloudpickle._make_function": partial(self._function, at_home),
             "cloudpickle._make_skeleton_class": self._skeleton,
             "cloudpickle._make_skeleton_enum": self._skeleton,
@@ -176,7 +178,7 @@ class _Unpickler(pickle.Unpickler):
         self._wrappers = wrappers
 
     def find_class(self, module: str, name: str) -> Any:
-        found = super().find_class(module, name)
+        found = super().find_class(module_here(module), name)
         wrapper = self._wrappers.get(f"{module.partition('.')[0]}.{name}")
         return partial(wrapper, found) if wrapper else found
 

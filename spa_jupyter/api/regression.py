@@ -8,12 +8,14 @@ from textwrap import indent
 from types import BuiltinFunctionType, FunctionType, MethodDescriptorType, MethodType, ModuleType
 from typing import Any
 
+from spa_jupyter.api.batch_forms import BatchForm, batch_form
 from spa_jupyter.api.literal_writer import LiteralWriter
 from spa_jupyter.debugging import replays
 from spa_jupyter.debugging.captured import Captured
 from spa_jupyter.debugging.session import Session
 from spa_jupyter.executor.paths import is_library, is_spark
-from spa_jupyter.executor.pipeline import Step, function_name
+from spa_jupyter.executor.pipeline import Shape, Step, function_name
+from spa_jupyter.executor.sketches import Sketcher
 from spa_jupyter.model.masking import Masker
 from spa_jupyter.model.privacy import SETTINGS, shape_of, shareable
 from spa_jupyter.model.values import Raised
@@ -33,19 +35,19 @@ def regression_test(session: Session, checkpoint_id: str) -> str:
     captured = session.checkpoint(checkpoint_id)
     source = replays.replayable(session, captured)
     step = source.load_steps(False)[source.failing_step]
-    function = _users_function(step, captured)
     writer = _TestWriter(session.decoder.masker)
-    called = writer.callable(function)
-    call = f"{called}({', '.join(_arguments(writer, captured, step, source.keywords))})"
-    is_lazy = is_flat(step) or step.name.startswith("mapPartitions")
-    is_lazy = is_lazy or inspect.isgeneratorfunction(function)
+    if batch := batch_form(captured, step):
+        function, call = batch.step.function, _batch_call(writer, captured, batch)
+    else:
+        function = _users_function(step, captured)
+        call = _call(writer, captured, step, function, source.keywords)
     error = shareable(Raised(captured.wire["error_type"], captured.message))
     name = re.sub(r"\W", "", function_name(function))
     said = error_line(error.error_type, error.message, 80)
     return writer.finish(
         f"test_{name}_handles_record_{source.index}_of_partition_{source.partition}",
         f"On Spark: {said}" if source.expected else "",
-        f"list({call})" if is_lazy else call,
+        call,
     )
 
 
@@ -62,28 +64,48 @@ def _users_function(step: Step, captured: Captured) -> Any:
     return max(earlier, key=lambda each: each.__code__.co_firstlineno, default=step.function)
 
 
-def _arguments(
-    writer: "_TestWriter", captured: Captured, step: Step, keywords: frozenset[str]
-) -> list[str]:
-    record = captured.record
+def _call(
+    writer: "_TestWriter", captured: Captured, step: Step, function: Any, keywords: frozenset[str]
+) -> str:
+    called, record = writer.callable(function), captured.record
     assert record is not None
-
-    def write(value: Any, name: str = "") -> str:
-        if not SETTINGS.data:
-            return writer.gap(f"{shape_of(value.preview).text}, since Spa is set to save no data")
-        return writer.write(captured.live(value), name)
-
+    values = captured.arguments or (record,)
+    names = [label.strip("'") for label, _ in record.preview.children]
+    if step.shape is not Shape.UDF or len(names) != len(values):
+        names = [""] * len(values)
+    is_combiner = not step.per_record and step.name not in _OVER_PARTITIONS
+    if is_combiner and captured.frames and type(function) is FunctionType:
+        # It takes what it has combined so far too, which only its frame knows.
+        code, held = function.__code__, captured.frames[0].locals
+        names = [name for name in code.co_varnames[: code.co_argcount] if name in held]
+        values = tuple(held[name] for name in names)
+    arguments = [
+        f"{name}=" * (name in keywords) + writer.data(captured.live(value), name)
+        for name, value in zip(names, values, strict=True)
+    ]
+    if names == [""]:
+        arguments = [writer.bind("record", arguments[0])]
     if step.name in _OVER_PARTITIONS:
         index = [str(captured.wire["partition"])] if step.name.endswith("Index") else []
-        return [*index, f"iter([{writer.bind('record', write(record))}])"]
-    arguments = captured.arguments or (record,)
-    labels = [label.strip("'") for label, _ in record.preview.children]
-    if step.name == "udf" and len(labels) == len(arguments):
-        pairs = zip(labels, arguments, strict=True)
-        return [f"{n}={write(v, n)}" if n in keywords else write(v, n) for n, v in pairs]
-    if len(arguments) == 1:
-        return [writer.bind("record", write(arguments[0]))]
-    return [write(value) for value in arguments]
+        arguments = [*index, f"iter([{arguments[0]}])"]
+    is_lazy = is_flat(step) or step.name.startswith("mapPartitions")
+    return _run_out(f"{called}({', '.join(arguments)})", function, is_lazy)
+
+
+def _batch_call(writer: "_TestWriter", captured: Captured, batch: BatchForm) -> str:
+    assert captured.record is not None
+    function = batch.step.function
+    called = writer.callable(function)
+    if isinstance(function, type):
+        called, function = f"{called}().eval", inspect.getattr_static(function, "eval")
+    by_position, by_name = batch.arguments(captured.live(captured.record))
+    named = (f"{name}={writer.data(value, name)}" for name, value in by_name.items())
+    return _run_out(f"{called}({', '.join([*map(writer.data, by_position), *named])})", function)
+
+
+def _run_out(call: str, function: Any, is_lazy: bool = False) -> str:
+    """A generator fails only when it is read."""
+    return f"list({call})" if is_lazy or inspect.isgeneratorfunction(function) else call
 
 
 class _TestWriter(LiteralWriter):
@@ -98,6 +120,12 @@ class _TestWriter(LiteralWriter):
         self._bound.add(name)
         self._body.append(f"{name} = {source}")
         return name
+
+    def data(self, value: object, name: str = "") -> str:
+        if SETTINGS.data:
+            return self.write(value, name)
+        shape = shape_of(self._masker.preview(Sketcher().sketch(value)))
+        return self.gap(f"{shape.text}, since Spa is set to save no data")
 
     def callable(self, function: Any) -> str:
         """An expression for the function. One that has no name to import is written out."""
@@ -120,10 +148,10 @@ class _TestWriter(LiteralWriter):
     def finish(self, name: str, history: str, call: str) -> str:
         notes = [history] if history else []
         if self.unimportable:
-            notes.append(
-                f"Defined in the notebook or script: {', '.join(sorted(self.unimportable))}. "
-                "Run this there, or move that to a module and import it."
-            )
+            notes += [
+                f"Defined in the notebook or script: {', '.join(sorted(self.unimportable))}.",
+                "Run this test there, or move that to a module and import it.",
+            ]
         if self.masked:
             notes.append("Secrets are masked with •••, so this is not the very same input.")
         notes += [f"Put in place of ...: {gap}" for gap in self.gaps]
@@ -139,9 +167,7 @@ class _TestWriter(LiteralWriter):
         """A value that the function carries with it."""
         if isinstance(value, (*_NAMED, partial)):
             return self.callable(value)
-        if SETTINGS.data:
-            return self.write(value, name)
-        return self.gap(f"a {type(value).__name__}, since Spa is set to save no data")
+        return self.data(value, name)
 
     def _written_out(self, function: Any) -> str:
         code = getattr(function, "__code__", None)

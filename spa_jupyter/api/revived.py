@@ -6,10 +6,11 @@ it just as it finds a cell that was run again.
 """
 
 import base64
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
 from dataclasses import fields, replace
-from functools import partial
-from os.path import commonprefix
+from functools import cache, partial
+from pathlib import PurePath
 from types import FunctionType
 from typing import Any
 
@@ -25,6 +26,7 @@ from spa_jupyter.model.values import Placeholder, Preview
 from spa_jupyter.patching.codes import global_names
 from spa_jupyter.patching.patcher import Patcher
 from spa_jupyter.spark.loading import as_in_task
+from spa_jupyter.stepping.batches import per_record_step
 from spa_jupyter.stepping.previews import Previewer
 from spa_jupyter.stepping.replayable import Expected, Replayable
 from spa_jupyter.stepping.trials import try_fix
@@ -68,6 +70,14 @@ class Revived:
         return Placeholder(shown.text, shown.type, str(slot))
 
     def replayable(self, checkpoint: str) -> Replayable:
+        return self._replayable(checkpoint, self._steps, self._running)
+
+    def _replayable(
+        self,
+        checkpoint: str,
+        steps: Callable[[int, int | None, bool], list[Step]],
+        running: Callable[[bool], AbstractContextManager[object]],
+    ) -> Replayable:
         live = self.data.checkpoints.get(checkpoint)
         replay = live.replay if live else "It came after the live values were taken."
         if not live or isinstance(replay, str):
@@ -78,7 +88,7 @@ class Revived:
         for name, slot in (item for frame in live.frames for item in frame.items()):
             previewer.preview(self.value(slot, Preview("", "")), name)
         return Replayable(
-            load_steps=partial(self._steps, replay.stage),
+            load_steps=partial(steps, replay.stage, replay.form),
             load_records=partial(self._load, replay.records),
             window_start=replay.window_start,
             index=replay.index,
@@ -92,7 +102,7 @@ class Revived:
             load_arguments=None
             if replay.arguments is None
             else partial(self._load, replay.arguments),
-            running=self._running,
+            running=running,
         )
 
     def changes(self) -> list[Change]:
@@ -105,10 +115,12 @@ class Revived:
 
     def try_fix(self, groups: Iterable[GroupData]) -> TrialData:
         windows, notes = [], []
+        # Finding what changed is slow, so it is done once for all windows.
+        running, steps = cache(self._running), cache(self._steps)
         for group in groups:
             for member in group.members:
                 try:
-                    windows.append(self.replayable(member.id))
+                    windows.append(self._replayable(member.id, steps, running))
                 except NotLive as refusal:
                     notes.append(f"{group.error_type} was not tried. {refusal}")
         trial = try_fix(windows)
@@ -122,7 +134,8 @@ class Revived:
         alike = [file for file, source in self.data.sources.items() if source.label == place.label]
         if not alike:
             raise NotLive(f"The source of {place.label} was not saved, so it cannot be edited.")
-        return files[max(alike, key=lambda f: len(commonprefix([f[::-1], place.file[::-1]])))]
+        folders = set(PurePath(place.file).parts)
+        return files[max(alike, key=lambda file: len(folders & {*PurePath(file).parts}))]
 
     def _pickle(self, number: int) -> bytes:
         return base64.b64decode(self.data.pickles[number])
@@ -134,11 +147,12 @@ class Revived:
         saved = ({**step, "shape": Shape[step["shape"]]} for step in self._load(stage))
         return [Step(**{name: step[name] for name in _STEP_FIELDS & {*step}}) for step in saved]
 
-    def _steps(self, stage: int, current: bool) -> list[Step]:
+    def _steps(self, stage: int, form: int | None, current: bool) -> list[Step]:
         steps = self._saved_steps(stage)
-        return list(self._patcher.current(steps)) if current else steps
+        steps = self._patcher.current(steps) if current else steps
+        return steps if form is None else [per_record_step(steps[0], *self._load(form))]
 
-    def _running(self, current: bool) -> Any:
+    def _running(self, current: bool) -> AbstractContextManager[object]:
         if current:
             self._take_redefinitions()
         return self._patcher.running(current)

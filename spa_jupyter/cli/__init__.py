@@ -4,14 +4,14 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from spa_jupyter.cli import demo, doctor, run, show
+from spa_jupyter.cli import demo, doctor, explain, run, show
 from spa_jupyter.model.errors import SpaError
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="spa", description="A debugger for PySpark in Jupyter.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for command in (demo, run, show, doctor):
+    for command in (demo, run, show, explain, doctor):
         command.add_to(commands)
     try:
         options = parser.parse_args(argv)

@@ -37,14 +37,17 @@ _SHELL = "pyspark-shell"
 
 def add_to(commands: Any) -> None:
     run = commands.add_parser(
-        "run", help="run a script with its Spark actions armed", allow_abbrev=False
+        "run",
+        help="run a script with its Spark actions armed",
+        usage="spa run [OPTIONS] job.py [ARG...]",
+        allow_abbrev=False,
     )
     add_flags(run, words_in_condition=1)
     run.add_argument("--master", metavar="URL", help="for a script that names none")
     run.add_argument("--save", metavar="FILE", help="write a .spa file, or an .html page")
     run.add_argument("--live", action="store_true", help="save real values and code, unmasked")
     run.add_argument(
-        "--mask", action="append", default=[], metavar="NAME", help="a name or pattern to mask"
+        "--mask", action="append", default=[], metavar="RULE", help="a name or pattern to mask"
     )
     run.add_argument("--no-data", action="store_true", help="keep shapes and types only")
     run.add_argument("script", nargs=argparse.REMAINDER, metavar="job.py [ARG...]")

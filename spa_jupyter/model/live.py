@@ -20,6 +20,8 @@ class LiveReplay:
     expected: tuple[str, str | None, int | None] | None = None
     keywords: frozenset[str] = frozenset()
     arguments: int | None = None
+    form: int | None = None
+    """For a function over batches or groups, how to call it with one record."""
 
 
 @dataclass(frozen=True)

@@ -150,7 +150,10 @@ def _check(saved: SavedRun) -> None:
             if at is not None and not 0 <= at < len(member.window):
                 raise Misfit("a record lies outside its window")
     for stepper in (recording.stepper for recording in run.recordings):
-        if stepper and not 0 <= stepper.position < len(stepper.recording):
+        if stepper and not (
+            0 <= stepper.position < len(stepper.recording)
+            and all(0 <= stop.step < len(stepper.transformations) for stop in stepper.recording)
+        ):
             raise Misfit("a replay stands outside its recording")
 
 

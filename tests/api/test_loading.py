@@ -96,6 +96,16 @@ def test_saving_a_loaded_run_drops_its_live_values(file):
     assert str(spa.load(file)) == str(spa.load(LIVE))
 
 
+def test_a_run_too_large_for_a_file_keeps_fewer_checkpoints(file, monkeypatch):
+    whole = json.loads(PLAIN.read_text())
+    whole["run"]["groups"][0]["members"] *= 100
+    run = load(file, whole)
+    monkeypatch.setattr("spa_jupyter.model.spa_file.LARGEST_FILE", 40_000)
+    with pytest.warns(spa.SpaWarning, match="no more than 10 "):
+        run.save(file)
+    assert len(spa.load(file).failures[0].checkpoints) == 10
+
+
 def test_fields_from_a_later_release_are_passed_over(file):
     whole = json.loads(PLAIN.read_text())
     whole["later"] = whole["run"]["later"] = whole["run"]["groups"][0]["later"] = [1]

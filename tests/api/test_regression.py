@@ -72,6 +72,23 @@ def test_a_generator_is_run(sc, written, notebook):
         run_test(written(sc.parallelize([1], 1).flatMap(notebook["words"]).collect), notebook)
 
 
+def test_a_reducer_gets_both_its_arguments(sc, written):
+    pairs = sc.parallelize([("k", 1), ("k", None), ("k", 2)], 1)
+    with pytest.raises(TypeError, match="unsupported operand"):
+        run_test(written(pairs.reduceByKey(lambda a, b: a + b).collect), {})
+
+
+def test_a_decorated_pandas_udf_gets_a_batch_of_one(spark, written, monkeypatch):
+    space = {"__name__": "__main__"}
+    exec("def invert(numbers):\n    return numbers.map(lambda n: 1 // int(n))", space)
+    space["invert"] = F.pandas_udf(space["invert"], "long")
+    monkeypatch.setattr(sys.modules["__main__"], "invert", space["invert"], raising=False)
+    source = written(spark.range(-1, 2, 1, 1).select(space["invert"]("id")).collect)
+    assert "invert.func(pandas.Series([0], dtype='int64'))" in source
+    with pytest.raises(ZeroDivisionError):
+        run_test(source, space)
+
+
 def test_a_partial_keeps_its_arguments(sc, written, notebook):
     source = written(sc.parallelize("2", 1).map(partial(notebook["parse"], base=2)).collect)
     with pytest.raises(ValueError, match="base 2"):

@@ -232,22 +232,22 @@ def test_a_loaded_class_leaves_the_original_alone(sc, failing, tmp_path):
     assert Order.total is method
 
 
-def test_a_udfs_failure_is_carried(spark, failing, tmp_path):
-    ratio = F.udf(lambda a, b: a // b, "long")
+def test_a_pandas_udfs_failure_is_carried(spark, failing, tmp_path):
+    ratio = F.pandas_udf(lambda a, b: (a / b).astype(int), "long")
     with failing() as run:
         spark.range(0, 3, 1, 1).select(ratio("id", F.col("id") - 1)).collect()
     loaded = carried(run, tmp_path)
     assert first(loaded).record == {"a": 1, "b": 0}
-    assert first(loaded).replay().evaluate("a, b") == (1, 0)
-    loaded.edit(first(loaded).frames[0], "lambda a, b: b and a // b")
+    assert first(loaded).replay().evaluate("a.item(), b.item()") == (1, 0)
+    loaded.edit(first(loaded).frames[0], "lambda a, b: a // b.replace(0, 1)")
     assert loaded.try_fix().cured == [{"a": 1, "b": 0}]
 
 
 def test_ignored_records_and_hits_are_carried(sc, tmp_path):
     stop = spa.Breakpoint(parse, when="line == 'b,2'")
-    with spa.debug(sc, mode="ignore-and-debug", breakpoints=[stop]) as run:
-        with pytest.warns(spa.SpaWarning, match="ignored"):
-            sc.parallelize(LINES, 1).map(parse).collect()
+    block = spa.debug(sc, mode="ignore-and-debug", breakpoints=[stop])
+    with pytest.warns(spa.SpaWarning, match="ignored"), block as run:
+        sc.parallelize(LINES, 1).map(parse).collect()
     loaded = carried(run, tmp_path)
     assert (loaded.ignored.count, loaded.ignored.total) == (1, 4)
     assert loaded.ignored.records == [first(loaded).record] == [LINES[2]]
