@@ -4,12 +4,13 @@ from spa_jupyter.executor.capture import Capture
 from spa_jupyter.executor.chains import calls_of
 from spa_jupyter.executor.paths import is_library
 from spa_jupyter.executor.wire import Orders, WireCheckpoint
+from spa_jupyter.spark.schemas import misfit_in
 from spa_jupyter.spark.witnesses import is_merging
 
 
 def driver_failure(error: BaseException, orders: Orders) -> WireCheckpoint | None:
     """In an action, some of which runs here, such as the last calls of a reducer."""
-    if wire := unpicklable_closure(error, orders):
+    if wire := _unpicklable_closure(error, orders):
         return wire
     merging = is_merging(error)
     if not merging and all(is_library(each.frame.f_code.co_filename) for each in calls_of(error)):
@@ -20,7 +21,23 @@ def driver_failure(error: BaseException, orders: Orders) -> WireCheckpoint | Non
     return wire
 
 
-def unpicklable_closure(error: BaseException, orders: Orders) -> WireCheckpoint | None:
+def failure_in_definition(error: BaseException, orders: Orders) -> WireCheckpoint | None:
+    """PySpark pickles a shuffle's or a UDF's function, and checks local rows, before any action."""
+    return _unpicklable_closure(error, orders) or _row_against_schema(error, orders)
+
+
+def _row_against_schema(error: BaseException, orders: Orders) -> WireCheckpoint | None:
+    if (found := misfit_in(error)) is None:
+        return None
+    (rows, index), half = found, orders.window // 2
+    capture = Capture(orders, None, None)
+    wire = capture.of_error(error, None)
+    wire["index"], wire["window_start"], wire["frames"] = index, max(0, index - half), []
+    wire["window"] = list(map(capture.packer.record, rows[wire["window_start"] : index + half + 1]))
+    return wire
+
+
+def _unpicklable_closure(error: BaseException, orders: Orders) -> WireCheckpoint | None:
     try:
         from spa_jupyter.spark.closures import unpicklable_path
     except ImportError:

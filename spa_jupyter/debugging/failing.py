@@ -5,8 +5,9 @@ from collections.abc import Callable
 
 from spa_jupyter.debugging.captured import Captured, Trail
 from spa_jupyter.debugging.decoding import where
-from spa_jupyter.debugging.driver_failures import driver_failure, unpicklable_closure
+from spa_jupyter.debugging.driver_failures import driver_failure, failure_in_definition
 from spa_jupyter.debugging.groups import Group
+from spa_jupyter.debugging.hints import hint_for
 from spa_jupyter.debugging.inbox import tell_faults
 from spa_jupyter.debugging.jvm_failures import unsealed_failure
 from spa_jupyter.debugging.session import Running, Session
@@ -104,14 +105,13 @@ class Failing:
 
 
 def note_failure_outside_actions(session: Session, error: Exception) -> None:
-    """PySpark pickles a function as soon as a shuffle or a UDF is defined with it."""
     if session.raised and session.raised[0] is error:
         return
-    orders = Orders(session.id, b"", 0, 0)
-    if wire := unpicklable_closure(error, orders):
+    orders = Orders(session.id, b"", 0, session.options.window)
+    if wire := failure_in_definition(error, orders):
         cause = Captured(wire, Trail(Job.none(session.id), orders, "", Kind.READ), session.decoder)
         with session.lock:
-            session.failures.add_failure(cause).hint = wire["hint"]
+            session.failures.add_failure(cause).hint = hint_for(wire, False, None)
 
 
 def _brief(cause: Captured, group: Group, call: Call) -> str:

@@ -52,6 +52,12 @@ def tools_of(context: Any) -> Any:
         return _tools(context._gateway)
 
 
+def new_instance(context: Any, name: str) -> Any:
+    """Of the class in `jvm/NAME.java`, which is compiled on first use and may use `Reflect`."""
+    with _lock:
+        return _extra(context._gateway, name).loadClass(name).newInstance()
+
+
 @contextmanager
 def hushed(context: Any) -> Iterator[None]:
     """Keep the JVM's account of a failure, and its progress bar, out of the console."""
@@ -72,6 +78,11 @@ def _core(gateway: Any) -> Any:
 @cache
 def _tools(gateway: Any) -> Any:
     return _compiled(_TOOLS, gateway, _core(gateway)).loadClass("Tools").newInstance()
+
+
+@cache
+def _extra(gateway: Any, name: str) -> Any:
+    return _compiled((name,), gateway, _core(gateway))
 
 
 @cache

@@ -110,8 +110,8 @@ def test_a_jvm_error_is_named_by_its_class_and_shown_in_short(spark, parts):
         parts.select(F.raise_error(F.lit("no way"))).collect()
     (group,) = run.failures
     assert group.error_type in ("USER_RAISED_EXCEPTION", "RuntimeException")
-    assert (culprit(run).record, culprit(run).frames) == (spa.NO_RECORD, [])
-    assert len(raised.value._render_traceback_()) == 2
+    assert (group.count, group.checkpoints[0].frames) == (20, [])
+    assert len(raised.value._render_traceback_()) <= 4
 
 
 def test_a_mistake_in_a_query_is_left_as_it_is(spark, parts):

@@ -208,7 +208,7 @@ def test_a_half_read_iterator_leaves_no_cache_that_lacks_records(sc):
 def test_a_failed_action_leaves_no_cache_that_lacks_records(checked, failing):
     with failing(mode="ignore") as run:
         checked.cache().mapPartitions(lambda numbers: [list(numbers)[999]]).count()
-    assert "Not ignored: only a failure in a per-record function" in run.failures[0].hint
+    assert "Not ignored: it could not be tied to one record" in run.failures[0].hint
     with pytest.raises(Exception, match="ValueError"):
         checked.count()
     checked.unpersist()

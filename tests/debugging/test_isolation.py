@@ -211,3 +211,11 @@ def test_an_unpicklable_closure_names_the_path_to_the_object(finish, spark, sc):
     assert (group.error_type, blamed([group])) == ("PicklingError", [spa.NO_RECORD])
     assert "settings['guard']" in group.message
     assert group.hint in str(run)
+
+
+def test_a_local_row_against_its_schema_is_named(spark):
+    with pytest.raises(TypeError), spa.debug(spark) as run:
+        spark.createDataFrame([(1,), ("two",), (3,)], "n int")
+    [group] = run.failures
+    assert (group.checkpoints[0].record, group.checkpoints[0].index) == (("two",), 1)
+    assert "does not fit the schema" in str(run)
