@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from pyspark.sql import functions as F
+from pyspark.sql.pandas.functions import pandas_udf
 
 from benchmarks import jobs
 from benchmarks.measuring import Result, compare_jobs
@@ -28,8 +29,8 @@ def _jobs(spark: Any) -> dict[str, Callable[[], object]]:
     def total(dataframe: Callable[[], Any]) -> Callable[[], object]:
         return lambda: dataframe().toDF("n").agg(F.sum("n")).collect()[0][0]
 
-    plus_one = F.pandas_udf(lambda numbers: numbers + 1, "long")
-    length = F.pandas_udf(lambda texts: texts.str.len(), "long")
+    plus_one = pandas_udf(lambda numbers: numbers + 1, "long")
+    length = pandas_udf(lambda texts: texts.str.len(), "long")
     texts, groups = rows(2_000_000), rows(200_000).withColumn("group", F.col("id") % 1000)
     return {
         "A cheap pandas UDF": total(lambda: rows(10_000_000).select(plus_one("id"))),

@@ -151,5 +151,5 @@ def _needs_arguments(value: Any) -> bool:
     """The JVM makes an object of an unknown class only if that takes no arguments."""
     with suppress(Exception):
         make, arguments, *_ = value.__reduce_ex__(pickle.HIGHEST_PROTOCOL)
-        return len(arguments) > (make.__name__ == "__newobj__")
+        return len(arguments) > (1 if make.__name__ == "__newobj__" else 0)
     return False

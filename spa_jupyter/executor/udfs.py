@@ -25,7 +25,7 @@ _ARROW_BITS = {"byte": 8, "short": 16, "integer": 32}
 
 
 def guard_udf(
-    task: Task, function: str, user_function: Any, return_type: Any
+    task: Task, function: str, user_function: Callable[..., Any], return_type: Any
 ) -> Callable[..., Any]:
     if watch := watch_of(user_function):
         site = site_of(function, "watch")
@@ -103,7 +103,8 @@ class RowGuard(UdfGuard):
 
     def per_row(self) -> Callable[..., Any]:
         function, remember = self._called, self._recent.append
-        usual, bits, unbounded = self._usual, self._bits, self._usual is not int
+        usual: Any = self._usual
+        bits, unbounded = self._bits, usual is not int
         calls, careful = 0, True
 
         def guarded_udf(*row: Any) -> Any:
@@ -211,10 +212,10 @@ class RowGuard(UdfGuard):
         if rows and len(results) == len(rows) and self._is_same_refusal(error, results):
             self._recent.clear()  # it holds this batch's last rows by now
             for at, own in self._refusals(results).items():
-                blame = self._blame(
+                first = self._blame(
                     self._read - len(rows) + at, rows[at], partial(self._around, at)
                 )
-                return replace(blame, error=own)
+                return replace(first, error=own)
         for result, index, row in self._doubts.values():
             blame = partial(self._blame, index, row, partial(_alone, row))
             if self._kind.arrow:

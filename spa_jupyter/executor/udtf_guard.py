@@ -35,7 +35,7 @@ def guard_udtf(task: Task, function: str, handler: type) -> type:
         return guard.guarded_udf(self, (*args, *kwargs.values()))
 
     names = {"eval": eval, "__module__": handler.__module__, "__qualname__": handler.__qualname__}
-    return type(handler)(handler.__name__, (handler,), names)  # type: ignore[no-any-return,misc]
+    return type(handler)(handler.__name__, (handler,), names)
 
 
 def _is_skip(error: BaseException) -> bool:
