@@ -1,9 +1,33 @@
+"""Adds to a run the mistakes in caching that cost nothing to see."""
+
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from spa_jupyter.checks.history import HISTORY
+from spa_jupyter.checks.persistence import mistakes_in
 from spa_jupyter.debugging.session import Session
+from spa_jupyter.spark.calls import Call
+from spa_jupyter.spark.uses import origin_of, record_uses
 
 
 @contextmanager
 def follow(session: Session) -> Iterator[None]:
-    yield
+    @contextmanager
+    def observe(call: Call) -> Iterator[None]:
+        yield
+        failed = session.stopped is not None and session.stopped.call is call
+        if not failed and (origin := origin_of(call.receiver)):
+            HISTORY.acted(origin, call.name, (call.file, call.line), period)
+
+    with HISTORY.period() as period:
+        session.around_actions.append(observe)
+        try:
+            yield
+        finally:
+            session.around_actions.remove(observe)
+    findings = mistakes_in(period)
+    with session.lock:
+        session.findings += [each for each in findings if each not in session.findings]
+
+
+record_uses(HISTORY)

@@ -1,0 +1,1 @@
+"""Consistent samples, the alignment of stages, and checks for determinism and persistence."""

@@ -1,0 +1,46 @@
+"""Runs every check on a dataset, and on the RDDs or DataFrames that it was converted from."""
+
+from typing import Any
+
+from pyspark import RDD
+
+from spa_jupyter.checks import frames
+from spa_jupyter.checks.history import ancestors
+from spa_jupyter.checks.persistence import mistakes_behind, where
+from spa_jupyter.checks.probes import Probe, Result, run_probes
+from spa_jupyter.checks.rdds import Pipeline
+from spa_jupyter.model.failures import Finding
+from spa_jupyter.spark.definitions import definition_of
+from spa_jupyter.spark.marks import require_dataset
+from spa_jupyter.spark.probing import context_of, leaving_no_trace
+from spa_jupyter.spark.session import require_running
+from spa_jupyter.spark.uses import origin_of
+
+
+def check(dataset: Any, file: str, line: int) -> tuple[list[Finding], list[str]]:
+    """The findings, and what could not be checked."""
+    require_dataset(dataset, "check")
+    require_running(context := context_of(dataset))
+    checked_at, result = where((file, line)), Result()
+    probes: list[Probe] = []
+    mistakes: list[Finding] = []
+    with leaving_no_trace(context) as caches:
+        datasets = [dataset]
+        for each in datasets:
+            if (origin := origin_of(each)) is None:
+                continue
+            mistakes += [m for m in mistakes_behind(origin, caches.is_empty) if m not in mistakes]
+            if isinstance(each, RDD):
+                pipeline = Pipeline(each, checked_at)
+                probes += pipeline.inspect(result)
+                definitions = filter(None, map(definition_of, pipeline.rdds))
+                sources = [made.parents[0] for made in definitions if made.operation == "rdd"]
+            else:
+                probes += frames.inspect(each, origin, checked_at, result)
+                tables = (made for made in ancestors(origin) if made.java is not None)
+                sources = [p.dataset() for made in tables for p in made.parents if p.java is None]
+            datasets += [source for source in sources if not any(source is d for d in datasets)]
+        run_probes(context, probes, result)
+    # A loop defines the same step many times.
+    findings = {(f.kind, f.where, f.message.partition("\n")[0]): f for f in result.findings}
+    return [*findings.values(), *mistakes], list(dict.fromkeys(result.notes))

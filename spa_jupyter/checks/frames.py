@@ -1,0 +1,146 @@
+"""Checks the expressions, UDFs and aggregates of a DataFrame's plan."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from py4j.protocol import Py4JError
+from pyspark import cloudpickle
+from pyspark.errors import PySparkException
+from pyspark.sql import DataFrame
+
+from spa_jupyter.checks.history import ancestors
+from spa_jupyter.checks.persistence import where
+from spa_jupyter.checks.portable import subjects
+from spa_jupyter.checks.portable.values import alike, plain, unmatched
+from spa_jupyter.checks.probes import Probe, Result, finding
+from spa_jupyter.model.failures import Finding
+from spa_jupyter.spark.probing import Plan, Suspect
+from spa_jupyter.spark.uses import Origin
+
+_UDF_ROWS = 600
+_GROUPED_ROWS = 5000
+# Spark draws 64 bits where it is given no seed, and the plan does not say that it did.
+_SMALLEST_DRAWN_SEED = 2**32
+_SAME = alike(1e-9, 1e-9)
+_CLOCKS = ("CurrentTimestamp", "CurrentDate", "CurrentTime", "Now", "LocalTimestamp")
+_POSITIONS = ("MonotonicallyIncreasingID", "SparkPartitionID")
+_FROM_THE_KEY = "Derive the value from the row's key, as with xxhash64, or save the result once."
+_FIXES = {
+    "GlobalLimit": "Call orderBy, on columns that have no ties, before limit.",
+    "Deduplicate": "Say which row to keep: number the rows over a window whose order has no ties.",
+    "Window": "Add a column to the window's order that breaks the ties.",
+    "Aggregate": "Pick a row with min or max of a struct, and sort a list with sort_array.",
+}
+
+
+def inspect(dataframe: DataFrame, origin: Origin, checked_at: str, result: Result) -> list[Probe]:
+    """Adds what the JVM can find, and gives the probes for the UDFs."""
+    origins = [each for each in reversed(ancestors(origin)) if each.java is not None]
+    plan, probes, seen = Plan(dataframe, origins), [], set()
+    for suspect in sorted(plan.suspects, key=lambda each: each.origin):
+        # A self-join has copies of its input's nodes.
+        identity = suspect.kind, suspect.text, suspect.seed, tuple(suspect.columns)
+        if identity in seen:
+            continue
+        seen.add(identity)
+        defined = origins[suspect.origin].defined
+        at = where(defined) if defined[0] else checked_at
+        try:
+            if suspect.kind == "expression":
+                result.findings += _volatile(plan, suspect, at)
+            elif suspect.kind == "node":
+                result.findings += _order_dependent(plan, suspect, at)
+            elif subjects.udf_takes(suspect.eval_type):
+                probes.append(_probe(plan, suspect, at))
+            else:
+                result.notes.append(f"{suspect.text}, {at}, is a kind of UDF that is not tried.")
+        except _Inseparable:
+            result.notes.append(f"{suspect.text}, {at}, cannot be tried apart from its query.")
+    return probes
+
+
+class _Inseparable(Exception):
+    """Such as a function in a join's condition, or in a correlated subquery."""
+
+
+def _inputs(plan: Plan, suspect: Suspect) -> DataFrame:
+    try:
+        return plan.inputs(suspect)
+    except (Py4JError, PySparkException):
+        raise _Inseparable from None
+
+
+def _volatile(plan: Plan, suspect: Suspect, at: str) -> Iterator[Finding]:
+    advice = _FROM_THE_KEY
+    if suspect.name in _CLOCKS:
+        reason, advice = "it reads the clock", "Work the time out once, and pass it in with lit()."
+    elif suspect.name in _POSITIONS:
+        reason = "it depends on where a row is, which changes with the partitioning"
+    elif suspect.seed is None or abs(suspect.seed) >= _SMALLEST_DRAWN_SEED:
+        reason = "it is random, with no fixed seed" if suspect.seed else "Spark marks it so"
+    elif suspect.after_shuffle:
+        reason = "its seed fixes the numbers, but a shuffle decides which row gets each"
+    else:
+        return
+    if suspect.name == "Sample":
+        advice = "Give it a seed, on rows in a fixed order, or sample by key with spa.sample."
+    values = [] if suspect.name == "Sample" else _both_results(plan, suspect)
+    summary = f"{suspect.text} can give another result when it is run again: {reason}."
+    yield finding("nondeterministic", summary, values, advice, at, values[0][1] if values else ())
+
+
+def _both_results(plan: Plan, suspect: Suspect) -> list[tuple[str, list[Any]]]:
+    """For one row, in two places and at two times."""
+    try:
+        inputs = _inputs(plan, suspect)
+    except _Inseparable:
+        return []
+    rows = inputs.limit(1).collect()
+    twice = inputs.sparkSession.createDataFrame(rows * 2, inputs.schema)
+    results = [result for trial in plan.trials(suspect, twice) for (result,) in trial.collect()]
+    if not (others := [result for result in results if result != results[0]]):
+        return []
+    record = dict(zip(suspect.columns, rows[0], strict=True))
+    return [("record", [record]), ("one run", results), ("another", others)]
+
+
+def _order_dependent(plan: Plan, suspect: Suspect, at: str) -> Iterator[Finding]:
+    rows = _inputs(plan, suspect)
+    columns, keys = rows.columns[: len(suspect.columns)], rows.columns[len(suspect.columns) :]
+    if keys:
+        # Only a group of unlike rows has several orders, and a large table may have few of them.
+        digest = f"hash(CAST(struct({', '.join(columns)}) AS STRING))"
+        group = f"OVER (PARTITION BY {', '.join(keys)})"
+        varied = f"min({digest}) {group} < max({digest}) {group} AS varied"
+        rows = rows.selectExpr(*columns, varied).where("varied").select(*columns)
+    forwards, backwards = plan.trials(suspect, rows.limit(_GROUPED_ROWS))
+    first = _results(forwards)
+    one, other = unmatched(first, _results(backwards), _SAME)
+    # A UDF that is not deterministic has a finding of its own.
+    if (one or other) and not any(unmatched(first, _results(forwards.select("*")), _SAME)):
+        if one and other:
+            other.sort(key=lambda row: sum(row[name] != one[0][name] for name in row))
+        summary = f"{suspect.text} depends on the order of its rows, which Spark does not keep."
+        advice = _FIXES.get(suspect.name, "Sort the group's rows inside the function.")
+        values = [("in order", one), ("rows reversed", other)]
+        yield finding("order_dependent", summary, values, advice, at, [*one[:1], *other[:1]])
+
+
+def _results(trial: DataFrame) -> list[Any]:
+    return [plain(row) for row in trial.collect()]
+
+
+def _probe(plan: Plan, suspect: Suspect, at: str) -> Probe:
+    rows = [tuple(row) for row in _inputs(plan, suspect).limit(_UDF_ROWS).collect()]
+    whole = subjects.udf_takes(suspect.eval_type) == "batch"
+    command, broadcasts = plan.function(suspect)
+    return Probe(
+        suspect.text,
+        at,
+        subjects.udf,
+        (command, suspect.eval_type, suspect.columns),
+        whole,
+        inputs=list(map(cloudpickle.dumps, [rows] if whole and rows else rows)),
+        columns=suspect.columns,
+        broadcasts=broadcasts,
+    )

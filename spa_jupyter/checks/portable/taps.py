@@ -1,0 +1,80 @@
+"""Picks inputs for the trials out of a running pipeline. They are pickled before anything can
+change them."""
+
+import random
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from pyspark import AccumulatorParam, cloudpickle
+
+_MOST_BYTES = 2_000_000
+_MOST_VALUES = 12
+_MOST_COPIES = 3
+
+
+class Merging(AccumulatorParam[dict[Any, Any]]):
+    """A partition that is computed again replaces what it told before."""
+
+    def zero(self, value: dict[Any, Any]) -> dict[Any, Any]:
+        return {}
+
+    def addInPlace(self, value1: dict[Any, Any], value2: dict[Any, Any]) -> dict[Any, Any]:
+        value1.update(value2)
+        return value1
+
+
+def tap(name: int, quota: int, told: Any) -> Callable[[int, Iterable[Any]], Iterator[Any]]:
+    """Passes a partition on, and tells of `quota` records from all over it, in their order."""
+
+    def tapping(partition: int, records: Iterable[Any]) -> Iterator[Any]:
+        chance = random.Random(partition)
+        kept: list[tuple[int, bytes]] = []
+        room = quota
+        try:
+            for index, record in enumerate(records):
+                place = index if index < room else int(chance.random() * (index + 1))
+                if place < room and (pickled := _pickled(record)):
+                    kept[place : place + 1] = [(index, pickled)]
+                    room = min(room, _MOST_BYTES // len(pickled))
+                    del kept[room:]
+                yield record
+        finally:
+            told.add({(name, partition): [pickled for _, pickled in sorted(kept)]})
+
+    return tapping
+
+
+def _pickled(value: Any) -> bytes | None:
+    """Between two steps of a stage a record need not be fit to travel."""
+    try:
+        pickled: bytes = cloudpickle.dumps(value)
+    except Exception:
+        return None
+    return pickled if len(pickled) <= _MOST_BYTES else None
+
+
+def as_few(value: Any) -> list[bytes]:
+    return list(filter(None, [_pickled(value)]))
+
+
+def few_of(some: list[bytes], more: list[bytes]) -> list[bytes]:
+    """Of one key's values, as varied as they come."""
+    for value in more:
+        if len(some) < _MOST_VALUES and some.count(value) < _MOST_COPIES:
+            some.append(value)
+    return some
+
+
+def has_several(pair: tuple[Any, list[bytes]]) -> bool:
+    return len(pair[1]) > 1
+
+
+def passing(step: Callable[[int, Any], Any]) -> Callable[[int, Any], Any]:
+    """Defining an RDD with the step itself would note a new place on it."""
+    return lambda partition, records: step(partition, records)
+
+
+def drain(records: Iterable[Any]) -> list[Any]:
+    for _ in records:
+        pass
+    return []

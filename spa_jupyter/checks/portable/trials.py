@@ -1,0 +1,140 @@
+"""Calls user code on the same inputs in several ways, inside one task.
+
+A trial is `(code, inputs, whole)`. `code` unpickles as a maker from `subjects`, its arguments and
+the steps that follow. `whole` says that an input is a partition, which gets a fresh function.
+"""
+
+import pickle
+import random
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+from typing import Any
+
+from spa_jupyter.checks.portable.clock import later
+from spa_jupyter.checks.portable.values import Same, alike, is_group, plain, unmatched
+
+Trial = tuple[bytes, list[bytes], bool]
+Outcome = tuple[list[Any], list[Any]]
+"""The outputs, and what the steps that follow make of them."""
+Disagreement = tuple[str, int, Any, Any]
+"""Its cause, the input's number, and the outputs that only one side had."""
+Report = tuple[list[Outcome], Disagreement | None]
+
+RAISED = "raised "
+_SECONDS_A_PASS = 1.5
+_MOST_OUTPUTS = 10_000
+_TIGHT = 1e-12
+
+
+def trying(trials: Sequence[Trial], thorough: bool) -> Callable[[int, Any], list[list[Report]]]:
+    """A task whose one record has a report for each trial."""
+
+    def report(trial: Trial) -> Report:
+        (code, inputs, whole), outcomes = trial, _settled(trial)
+        timely = code, inputs[: len(outcomes)], whole
+        return outcomes, _search(timely, outcomes) if thorough else None
+
+    return lambda _, records: [list(map(report, trials)) for _ in records]
+
+
+def disagreement(
+    cause: str, first: Sequence[Outcome], then: Sequence[Outcome], same: Same | None = None
+) -> Disagreement | None:
+    """The first that the steps which follow do not smooth out. Outputs have no order."""
+    same = same or alike(_TIGHT, _TIGHT)
+    for number, (one, other) in enumerate(zip(first, then, strict=False)):
+        if one != other and any(unmatched(one[1], other[1], same)):
+            left, right = unmatched(one[0], other[0], same)
+            if left or right:
+                return cause, number, left[:1], right[:1]
+    return None
+
+
+def _load(code: bytes) -> tuple[Any, dict[str, Any], Sequence[Any]]:
+    make, arguments, following = pickle.loads(code)
+    apply, rearrangements = make(*arguments)
+    return apply, rearrangements, following
+
+
+def _outcome(apply: Any, pickled: bytes, following: Sequence[Any] = ()) -> Outcome:
+    try:
+        outputs = list(islice(apply(pickle.loads(pickled)), _MOST_OUTPUTS))
+        results = [plain(output) for output in outputs]
+    except Exception as error:
+        return ([RAISED + type(error).__name__],) * 2
+    try:
+        for step in following:
+            outputs = list(islice(step(0, iter(outputs)), _MOST_OUTPUTS))
+        return results, [plain(output) for output in outputs] if following else results
+    except Exception:
+        return results, results
+
+
+def _settled(trial: Trial) -> list[Outcome]:
+    """For as many inputs as there is time for."""
+    code, inputs, whole = trial
+    loaded, outcomes, deadline = _load(code), [], None
+    for pickled in inputs:
+        apply, _, following = _load(code) if whole else loaded
+        outcomes.append(_outcome(apply, pickled, following))
+        deadline = deadline or time.monotonic() + _SECONDS_A_PASS  # the first call may import
+        if time.monotonic() > deadline:
+            break
+    return outcomes
+
+
+def _search(trial: Trial, settled: list[Outcome]) -> Disagreement | None:
+    code, inputs, whole = trial
+
+    def afresh(apply: Any = None) -> list[Outcome]:
+        apply = apply or _load(code)[0]
+        return [_outcome(_load(code)[0] if whole else apply, pickled) for pickled in inputs]
+
+    used, drawn = _load(code)[0], _random_state()
+    first = afresh(used)
+    cause = "random" if drawn != _random_state() else "again"
+    time.sleep(0.005)  # or two readings of the clock would pass for rounding
+    if found := disagreement(cause, first, afresh()):
+        return found
+    if not whole:
+        backwards = [_outcome(used, pickled) for pickled in reversed(inputs)]
+        if found := disagreement("state", first, backwards[::-1]):
+            return found
+    return disagreement("clock", first, later(afresh)) or _rearranged(trial, settled)
+
+
+def _rearranged(trial: Trial, settled: list[Outcome]) -> Disagreement | None:
+    code, inputs, _ = trial
+    _, rearrangements, following = _load(code)
+    for how, apply in rearrangements.items():
+        for number, pickled in enumerate(inputs):
+            other = _outcome(apply, pickled, following)
+            if other != settled[number]:
+                same = _rounding(pickle.loads(pickled))
+                if found := disagreement(how, [settled[number]], [other], same):
+                    return how, number, *found[2:]
+    return None
+
+
+def _rounding(value: Any) -> Same:
+    """Adding in another order loses digits of the largest input, whatever the sum comes to."""
+    floats = list(_floats(value))
+    largest = max((abs(float(each)) for each in floats if abs(each) < float("inf")), default=0)
+    if any(type(each).__name__ in ("float32", "float16") for each in floats):
+        return alike(1e-4, 1e-5 * largest)
+    return alike(1e-9, _TIGHT * max(largest, 1))
+
+
+def _floats(value: Any) -> Iterator[Any]:
+    if type(value).__name__.startswith("float"):
+        yield value
+    elif isinstance(value, (list, tuple, dict)) or is_group(value) or getattr(value, "ndim", 0):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _floats(item)
+
+
+def _random_state() -> object:
+    numpy = sys.modules.get("numpy.random")
+    return random.getstate(), numpy and pickle.dumps(numpy.get_state())

@@ -1,0 +1,190 @@
+"""Checks the functions of an RDD.
+
+The pipeline is defined again, with a tap in front of each function, and run once. The copy shares
+no cache, checkpoint or shuffle file with the original, so the user's next action is as it would
+have been.
+"""
+
+import pickle
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+from pyspark import RDD, cloudpickle
+
+from spa_jupyter.checks.persistence import where
+from spa_jupyter.checks.portable import subjects, taps
+from spa_jupyter.checks.probes import Probe, Result, finding
+from spa_jupyter.executor.pipeline import Step, function_name, take_apart
+from spa_jupyter.model.failures import Finding
+from spa_jupyter.spark.definitions import definition_of
+from spa_jupyter.spark.probing import accumulator, is_barrier, lone_step
+
+_RECORDS = 600
+_FEWEST_A_PARTITION = 5
+_MOST_PARTITIONS = 4
+_MOST_FOLLOWING = 4
+_COMBINERS: dict[str, tuple[Any, tuple[str, ...]]] = {
+    "reduceByKey": (subjects.reducer, ("func",)),
+    "foldByKey": (subjects.folder, ("zeroValue", "func", "func")),
+    "aggregateByKey": (subjects.folder, ("zeroValue", "seqFunc", "combFunc")),
+    "combineByKey": (subjects.combiner, ("createCombiner", "mergeValue", "mergeCombiners")),
+}
+_KEY_FUNCTIONS = {"groupBy": "f", "sortBy": "keyfunc"}
+_SAMPLES = ("sample", "sampleByKey", "randomSplit")
+
+
+def parents_of(rdd: "RDD[Any]") -> tuple["RDD[Any]", ...]:
+    """None for an RDD that the check takes as it is."""
+    if is_barrier(rdd):
+        return ()
+    if step := lone_step(rdd):
+        return step[:1]
+    definition = definition_of(rdd)
+    return tuple(p for p in definition.parents if isinstance(p, RDD)) if definition else ()
+
+
+class Pipeline:
+    def __init__(self, rdd: "RDD[Any]", checked_at: str) -> None:
+        self._root, self._checked_at = rdd, checked_at
+        self.rdds: list[RDD[Any]] = []
+        """Each after its parents."""
+        self._readers: dict[RDD[Any], list[RDD[Any]]] = defaultdict(list)
+        seen, waiting = set(), [(rdd, False)]
+        while waiting:
+            each, ready = waiting.pop()
+            if ready:
+                self.rdds.append(each)
+            elif each not in seen:
+                seen.add(each)
+                waiting.append((each, True))
+                for parent in parents_of(each):
+                    self._readers[parent].append(each)
+                    waiting.append((parent, False))
+
+    def inspect(self, result: Result) -> list[Probe]:
+        """Adds what the definitions alone show, and gives the probes with their inputs."""
+        for rdd in self.rdds:
+            result.findings += self._by_definition(rdd)
+        probes = {rdd: probe for rdd in self.rdds if (probe := self._probe(rdd))}
+        if probes:
+            self._gather(probes)
+        return list(probes.values())
+
+    def _by_definition(self, rdd: "RDD[Any]") -> Iterator[Finding]:
+        definition = definition_of(rdd)
+        if is_barrier(rdd):
+            message = "The check stops at a barrier stage. Check the RDD before it by itself."
+            yield Finding("not_checked", message, self._where(rdd))
+        elif not definition and not lone_step(rdd):
+            if b"ShuffledRDD" in (rdd.toDebugString() or b""):
+                message = (
+                    "The check stops at a shuffle that Spa did not see defined. Import spa_jupyter "
+                    "first, and define the RDD again."
+                )
+                yield Finding("not_checked", message, self._checked_at)
+        elif definition and definition.operation in _SAMPLES:
+            # These methods may have put a seed of their own in place of None.
+            seed = definition.arguments["seed"]
+            if seed is None or (definition.operation == "randomSplit" and seed >= 2**20):
+                summary = f"{definition.operation}() has no seed, so each run picks other records."
+                yield finding("nondeterministic", summary, [], "Give it one.", self._where(rdd))
+
+    def _probe(self, rdd: "RDD[Any]") -> Probe | None:
+        if not parents_of(rdd):
+            return None
+        if (step := _step_of(rdd)) is not None:
+            make = subjects.per_record if step[0].per_record else subjects.per_partition
+            name, function, arguments = step[0].name, step[0].function, step[1:]
+            if not step[0].from_user:
+                return None
+        elif (definition := definition_of(rdd)) and definition.operation in _COMBINERS:
+            make, names = _COMBINERS[name := definition.operation]
+            arguments = tuple(definition.arguments[each] for each in names)
+            function = arguments[len(arguments) // 2]
+        elif definition and definition.operation in _KEY_FUNCTIONS:
+            make, name = subjects.key_function, definition.operation
+            arguments = (function := definition.arguments[_KEY_FUNCTIONS[name]],)
+        else:
+            return None
+        whole = make is subjects.per_partition
+        call = f"{name}({'' if whole else function_name(function)})"
+        following = () if make is subjects.key_function else self._following(rdd)
+        return Probe(call, self._where(rdd), make, arguments, whole, following)
+
+    def _following(self, rdd: "RDD[Any]") -> list[Any]:
+        steps: list[Any] = []
+        while len(readers := self._readers[rdd]) == 1 and len(steps) < _MOST_FOLLOWING:
+            if not (step := _step_of(rdd := readers[0])) or not step[0].per_record:
+                break
+            steps.append(step[1])
+        return steps
+
+    def _where(self, rdd: "RDD[Any]") -> str:
+        if definition := definition_of(rdd):
+            return where((definition.file, definition.line))
+        step = _step_of(rdd)
+        code = step and getattr(step[0].function, "__code__", None)
+        return where((code.co_filename, code.co_firstlineno)) if code else self._checked_at
+
+    def _gather(self, probes: dict["RDD[Any]", Probe]) -> None:
+        context = self._root.context
+        numbers = {rdd: number for number, rdd in enumerate(probes)}
+        with accumulator(context, taps.Merging()) as told:
+
+            def tapped(rdd: "RDD[Any]", number: int) -> "RDD[Any]":
+                quota = max(_RECORDS // max(rdd.getNumPartitions(), 1), _FEWEST_A_PARTITION)
+                return rdd.mapPartitionsWithIndex(taps.tap(number, quota, told), True)
+
+            copies: dict[RDD[Any], RDD[Any]] = {}
+            ends = []
+            for rdd in self.rdds:
+                parents = [copies[parent] for parent in parents_of(rdd)]
+                if rdd in probes and _combines(rdd):
+                    values = parents[0].mapValues(taps.as_few).reduceByKey(taps.few_of)
+                    ends.append(tapped(values.filter(taps.has_several), numbers[rdd]))
+                elif rdd in probes:
+                    parents[0] = tapped(parents[0], numbers[rdd])
+                copies[rdd] = _defined_again(rdd, parents)
+            ends.append(copies[self._root])
+            context.union([end.mapPartitions(taps.drain) for end in ends]).collect()
+            partitions = defaultdict(list)
+            for (number, _), records in sorted(told.value.items()):
+                partitions[number] += [records] if records else []
+        for rdd, probe in probes.items():
+            probe.inputs = _inputs(partitions[numbers[rdd]], probe.whole, _combines(rdd))
+
+
+def _step_of(rdd: "RDD[Any]") -> tuple[Step, Any] | None:
+    step = lone_step(rdd)
+    return (take_apart(step[1])[0], step[1]) if step else None
+
+
+def _combines(rdd: "RDD[Any]") -> bool:
+    definition = definition_of(rdd)
+    return definition is not None and definition.operation in _COMBINERS
+
+
+def _defined_again(rdd: "RDD[Any]", parents: list["RDD[Any]"]) -> "RDD[Any]":
+    definition = definition_of(rdd)
+    if parents and (step := lone_step(rdd)):
+        return parents[0].mapPartitionsWithIndex(taps.passing(step[1]), rdd.partitioner is not None)
+    if not parents or not definition:
+        return rdd
+    if definition.operation == "union":
+        return rdd.context.union(parents)
+    again: RDD[Any] = getattr(parents[0], definition.operation)(
+        *parents[1:], **definition.arguments
+    )
+    return again
+
+
+def _inputs(partitions: list[list[bytes]], whole: bool, combined: bool) -> list[bytes]:
+    if whole:
+        return [pickle.dumps(records) for records in partitions[:_MOST_PARTITIONS]]
+    records = [record for records in partitions for record in records]
+    records = records[:: len(records) // (2 * _RECORDS) + 1]
+    if not combined:
+        return records
+    pairs = map(pickle.loads, records)
+    return [cloudpickle.dumps((key, list(map(pickle.loads, values)))) for key, values in pairs]

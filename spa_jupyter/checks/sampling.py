@@ -1,0 +1,168 @@
+"""Takes the same sample from an RDD, a DataFrame or a pandas frame."""
+
+import re
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from pyspark import RDD
+from pyspark.sql import DataFrame
+
+from spa_jupyter.checks import sql
+from spa_jupyter.checks.portable import ids
+from spa_jupyter.checks.portable.values import plain
+from spa_jupyter.checks.recipe import Recipe
+from spa_jupyter.model.errors import BadOption, Refused
+from spa_jupyter.spark.session import is_connect
+
+Row = dict[str, Any]
+
+_MOST_FOUND = 10_000
+
+
+@dataclass(frozen=True)
+class Drawn:
+    """One stage's sample, on the driver."""
+
+    rows: dict[Any, list[Row]] = field(repr=False)
+    """By id, without the key's columns."""
+    columns: tuple[str, ...]
+    nan_is_null: bool = False
+    """pandas cannot tell them apart."""
+
+
+class Sampler(Protocol):
+    def sample(self) -> Any:
+        """A dataset of the same kind."""
+
+    def draw(self) -> Drawn: ...
+
+    def ids_folding_to(self, wanted: frozenset[bytes]) -> Iterable[Any]:
+        """In the whole dataset: an id that is spelt otherwise has another slot."""
+
+
+def sampler_for(dataset: Any, recipe: Recipe) -> Sampler:
+    """Refuses what it can without a job."""
+    if isinstance(dataset, RDD):
+        return _Records(dataset, recipe)
+    pandas = sys.modules.get("pandas")
+    in_pandas = pandas is not None and isinstance(dataset, pandas.DataFrame)
+    on_connect = is_connect(dataset) and type(dataset).__name__ == "DataFrame"
+    if not (in_pandas or on_connect or isinstance(dataset, DataFrame)):
+        kind = f"{type(dataset).__module__}.{type(dataset).__name__}".removeprefix("builtins.")
+        raise BadOption(f"Expected an RDD, a DataFrame or a pandas frame, not {kind}.")
+    if callable(recipe.key):
+        raise BadOption("Only an RDD takes a function as its key. Give the names of columns.")
+    return (_Pandas if in_pandas else _Table)(dataset, recipe.key, recipe)
+
+
+class _Records:
+    def __init__(self, rdd: "RDD[Any]", recipe: Recipe) -> None:
+        self._rdd, self._recipe = rdd, recipe
+
+    def sample(self) -> "RDD[Any]":
+        recipe = self._recipe
+        return self._rdd.filter(ids.sampled(recipe.key, recipe.slots, recipe.salt, recipe.hash))
+
+    def draw(self) -> Drawn:
+        with _refusing_bad_keys():
+            rows = self.sample().map(ids.keyed(self._recipe.key)).collect()
+        return Drawn(_by_id(rows), tuple(dict.fromkeys(name for _, row in rows for name in row)))
+
+    def ids_folding_to(self, wanted: frozenset[bytes]) -> Iterable[Any]:
+        return self._rdd.mapPartitions(ids.ids_folding_to(self._recipe.key, wanted)).collect()
+
+
+class _Table:
+    def __init__(self, frame: Any, key: Sequence[str], recipe: Recipe) -> None:
+        self._frame, self._recipe, schema = frame, recipe, frame.schema
+        self._names = schema.names
+        self._positions = [_position(name, self._names) for name in key]
+        self._key = [schema[position] for position in self._positions]
+        self._condition = sql.in_sample(self._key, recipe)
+
+    def sample(self) -> Any:
+        return self._frame.where("true" if self._recipe.takes_all else self._condition)
+
+    def draw(self) -> Drawn:
+        if self._frame.isStreaming:
+            raise Refused("spa.align does not work on a stream. Call it inside foreachBatch.")
+        return _drawn(self.sample().collect(), self._names, self._positions, nan_is_null=False)
+
+    def ids_folding_to(self, wanted: frozenset[bytes]) -> Iterable[Any]:
+        keys = self._frame.selectExpr(*(sql.quoted(each.name) for each in self._key))
+        found = keys.where(sql.folds_to(self._key, wanted)).distinct().limit(_MOST_FOUND)
+        return map(ids.id_from, found.collect())
+
+
+class _Pandas:
+    def __init__(self, frame: Any, key: Sequence[str], recipe: Recipe) -> None:
+        self._frame, self._recipe = frame, recipe
+        levels = [name for name in frame.index.names if name in key and name not in frame.columns]
+        self._flat = frame.reset_index(levels) if levels else frame
+        self._names = [str(name) for name in self._flat.columns]
+        self._positions = [_position(name, self._names) for name in key]
+
+    def sample(self) -> Any:
+        return self._frame.take(self._chosen())
+
+    def draw(self) -> Drawn:
+        rows = self._flat.take(self._chosen()).itertuples(index=False, name=None)
+        return _drawn(rows, self._names, self._positions, nan_is_null=True)
+
+    def ids_folding_to(self, wanted: frozenset[bytes]) -> Iterable[Any]:
+        return {id for id in self._ids() if ids.folded(id) in wanted}
+
+    def _ids(self) -> Iterator[Any]:
+        columns = (self._flat.iloc[:, position] for position in self._positions)
+        return map(ids.id_from, zip(*columns, strict=True))
+
+    def _chosen(self) -> list[int]:
+        slot_of = ids.slot_finder(self._recipe.salt, self._recipe.hash)
+        with _refusing_bad_keys():
+            return [n for n, id in enumerate(self._ids()) if slot_of(id) < self._recipe.slots]
+
+
+def _position(name: str, names: Sequence[str]) -> int:
+    found = [n for n, each in enumerate(names) if each == name]
+    found = found or [n for n, each in enumerate(names) if each.lower() == name.lower()]
+    if len(found) > 1:
+        raise BadOption(f"{len(found)} columns are named {name!r}. Rename or drop all but one.")
+    if not found:
+        raise BadOption(f"There is no column {name!r}. The columns are {', '.join(names[:30])}.")
+    return found[0]
+
+
+def _drawn(
+    records: Iterable[tuple[Any, ...]], names: list[str], key: list[int], nan_is_null: bool
+) -> Drawn:
+    others = [
+        # A join can leave two columns of one name.
+        (n, f"{name} ({names[: n + 1].count(name)})" if name in names[:n] else name)
+        for n, name in enumerate(names)
+        if n not in key
+    ]
+    rows = (
+        (ids.id_from([values[n] for n in key]), {name: plain(values[n]) for n, name in others})
+        for values in map(tuple, records)  # indexing a Row runs Python code
+    )
+    return Drawn(_by_id(rows), tuple(name for _, name in others), nan_is_null)
+
+
+def _by_id(rows: Iterable[tuple[Any, Row]]) -> dict[Any, list[Row]]:
+    grouped: dict[Any, list[Row]] = {}
+    for id, row in rows:
+        grouped.setdefault(id, []).append(row)
+    return grouped
+
+
+@contextmanager
+def _refusing_bad_keys() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if refusal := re.search(f"{ids.BAD_KEY}.*", str(error)):
+            raise BadOption(refusal[0]) from None
+        raise

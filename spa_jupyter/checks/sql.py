@@ -1,0 +1,80 @@
+"""An id's text and slot, in Spark SQL. `portable.ids` says the same in Python.
+
+It is text, and not Columns, so that it serves classic and Connect sessions alike.
+"""
+
+from collections.abc import Iterable, Sequence
+
+from pyspark.sql import types
+from pyspark.sql.types import StructField
+
+from spa_jupyter.checks.portable import ids
+from spa_jupyter.checks.recipe import HASHES, Recipe
+from spa_jupyter.model.errors import BadOption
+
+_TEXTS = (types.StringType, types.CharType, types.VarcharType)
+_CAST_ALIKE = (*_TEXTS, types.IntegralType, types.BooleanType, types.DateType, types.NullType)
+
+
+def quoted(name: str) -> str:
+    return "`" + name.replace("`", "``") + "`"
+
+
+def in_sample(key: Sequence[StructField], recipe: Recipe) -> str:
+    salt = f"CAST(X'{ids.encoded([recipe.salt]).hex()}' AS STRING)"
+    message = f"CAST(concat({salt}, {_encoded(map(_text, key))}) AS BINARY)"
+    digest = HASHES[recipe.hash].format(message)
+    return f"CAST(conv(substr({digest}, 1, 8), 16, 10) AS BIGINT) % {ids.SLOTS} < {recipe.slots}"
+
+
+def folds_to(key: Sequence[StructField], wanted: Iterable[bytes]) -> str:
+    listed = ", ".join(f"'{each.hex().upper()}'" for each in wanted)
+    return f"hex(concat({_encoded(map(_folded, key))})) IN ({listed})"
+
+
+def _encoded(texts: Iterable[str]) -> str:
+    # Not concat_ws, which leaves nulls out.
+    field = "coalesce(concat(CAST(octet_length({0}) AS STRING), ':', {0}), 'N')"
+    return ", ".join(map(field.format, texts))
+
+
+def _folded(field: StructField) -> str:
+    if not isinstance(field.dataType, _TEXTS):
+        return _text(field)
+    text = f"lower({_text(field)})"
+    for pattern in (ids.SPACES, f"{ids.LEADING_ZEROS}|{ids.ZERO_FRACTION}"):
+        text = f"regexp_replace({text}, CAST(X'{pattern.encode().hex()}' AS STRING), '')"
+    return text
+
+
+def _text(field: StructField) -> str:
+    column, kind = quoted(field.name), field.dataType
+    if isinstance(kind, _CAST_ALIKE):
+        return f"CAST({column} AS STRING)"
+    if isinstance(kind, types.BinaryType):
+        return f"lower(hex({column}))"
+    if isinstance(kind, (types.TimestampType, types.TimestampNTZType)):
+        return f"CAST(unix_micros(CAST({column} AS TIMESTAMP_LTZ)) AS STRING)"
+    if isinstance(kind, types.DecimalType):
+        text = f"CAST(round({column}, 6) AS STRING)"
+        return _trimmed(text) if kind.scale > 0 else text
+    if isinstance(kind, (types.FloatType, types.DoubleType)):
+        return _float_text(f"CAST({column} AS DOUBLE)")
+    raise BadOption(ids.BAD_KEY + ids.unhashable(f"{field.name!r}, of type {kind.simpleString()},"))
+
+
+def _float_text(number: str) -> str:
+    size = f"abs({number})"
+    millionths = f"floor(({size} - floor({size})) * 1000000D + 0.5D)"
+    whole = f"CAST(floor({size}) + {millionths} DIV 1000000 AS STRING)"
+    fraction = f"lpad(CAST({millionths} % 1000000 AS STRING), 6, '0')"
+    sign = f"if({number} < 0 AND (floor({size}) > 0 OR {millionths} > 0), '-', '')"
+    digits = _trimmed(f"concat({sign}, {whole}, '.', {fraction})")
+    return (
+        f"CASE WHEN isnan({number}) THEN NULL "
+        f"WHEN {size} >= {2**63}D THEN if({number} < 0, '-inf', 'inf') ELSE {digits} END"
+    )
+
+
+def _trimmed(digits: str) -> str:
+    return f"regexp_replace({digits}, '[.]?0*$', '')"

@@ -1,0 +1,66 @@
+"""Boils an alignment down to what is shown of it."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from spa_jupyter.checks.aligning import Aligned, Stage
+from spa_jupyter.checks.previews import shown
+from spa_jupyter.checks.sampling import Row
+from spa_jupyter.model.alignment import AlignmentData, Difference, Example, StageData
+
+_MOST_EXAMPLES = 5
+_MOST_COLUMNS = 3
+
+
+def summary(aligned: Aligned) -> AlignmentData:
+    key = "" if callable(aligned.recipe.key) else " ".join(aligned.recipe.key)
+    stages: list[StageData] = []
+    for stage in aligned.stages:
+        reference = aligned.against or (repr(stages[-1].name) if stages else None)
+        stages.append(_stage(stage, key, reference))
+    return AlignmentData(aligned.recipe.percent / 100, tuple(stages))
+
+
+def _stage(stage: Stage, key: str, reference: str | None) -> StageData:
+    before, after, comparison = stage.reference, stage.drawn, stage.comparison
+    if before is None:
+        return StageData(stage.name, len(after.rows), None)
+
+    def examples(id: Any) -> Iterator[Example]:
+        then, now = before.rows.get(id, []), after.rows.get(id, [])
+        changes = list(comparison.changed.get(id, {}).items())[:_MOST_COLUMNS]
+        values = ((name, value) for name, pair in changes for value in pair)
+        label, old, new, *texts = shown([(key, id), ("", then[:1]), ("", now[:1]), *values])
+        if len(then) != len(now):
+            yield Example(label, _rows(then, old), _rows(now, new))
+        for number, (name, _) in enumerate(changes):
+            yield Example(label, texts[2 * number], texts[2 * number + 1], name)
+
+    differences = [
+        Difference(kind, len(ids), tuple(e for id in ids[:_MOST_EXAMPLES] for e in examples(id)))
+        for kind in ("missing", "extra", "duplicated", "changed")
+        if (ids := list(getattr(comparison, kind)))
+    ]
+    lookalikes = []
+    for reason, count in Counter(each.reason for each in stage.lookalikes).most_common():
+        first = next(each for each in stage.lookalikes if each.reason == reason)
+        old, new = shown([(key, first.before), (key, first.after)])
+        lookalikes.append((count, Example(old, old, new, reason)))
+    return StageData(
+        stage.name,
+        len(after.rows),
+        reference,
+        tuple(differences),
+        tuple(comparison.columns.items()),
+        tuple(lookalikes),
+        tuple(sorted(set(before.columns) ^ set(after.columns))),
+    )
+
+
+def _rows(rows: list[Row], first: str) -> str:
+    """`first` is the text of a list that holds the first row."""
+    if not rows:
+        return ""
+    first = first.removeprefix("[").removesuffix("]")
+    return first if len(rows) == 1 else f"{len(rows):,} rows: {first}, …"

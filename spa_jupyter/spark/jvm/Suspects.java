@@ -1,0 +1,228 @@
+import java.util.*;
+
+/** Finds the parts of a plan that may give another result, and runs each on chosen rows. */
+public class Suspects {
+  private static final String LOGICAL = "org.apache.spark.sql.catalyst.plans.logical.";
+  private static final String VOLATILE = "Current(Timestamp|Date|Time)|Now|LocalTimestamp|Uniform|RandStr";
+  private static final String STEADY = "InputFile.*|RaiseError|Python.*|.*(Subquery|ListQuery|Exists)";
+  private static final String ORDERED = "First|Last|AnyValue|Collect(List|Set)|M(ax|in)By|Mode|ListAgg"
+      + "|PythonUDAF|ScalaUDAF|ScalaAggregator|WindowExpression";
+  private static final String SHUFFLES = "Aggregate|Join|Repartition.*|Rebalance.*|Deduplicate|Distinct"
+      + "|Window|Intersect|Except|FlatMap(Co)?Groups.*";
+  private static final String PASSES_ON = "Project|Filter|Generate|SubqueryAlias|Sort|Aggregate";
+
+  static class Suspect {
+    Map entry = new HashMap();
+    Object node;
+    Object expression;
+    Object input;
+    /** The last of the nodes above that are tried with it, as they may smooth a difference out. */
+    Object top;
+    List columns;
+  }
+
+  private final Map origins = new IdentityHashMap();
+  private final Map seen = new IdentityHashMap();
+  private final List suspects = new ArrayList();
+  private final List definitions = new ArrayList();
+  private int claims = 0;
+  private Object dataset;
+
+  /** The nodes that no earlier Dataset had are this one's. */
+  public void claim(Object dataset) throws Exception {
+    claimNode(Graph.planOf(dataset), Integer.valueOf(claims++));
+  }
+
+  private void claimNode(Object node, Integer number) throws Exception {
+    if (origins.containsKey(node)) return;
+    origins.put(node, number);
+    for (Object child : items(node, "children")) claimNode(child, number);
+    for (Object subquery : items(node, "subqueries")) claimNode(subquery, number);
+  }
+
+  /** As JSON; `probing.py` reads it. */
+  public String find(Object dataset) throws Exception {
+    this.dataset = dataset;
+    visit(Graph.planOf(dataset), null);
+    List entries = new ArrayList();
+    for (Object suspect : suspects) entries.add(((Suspect) suspect).entry);
+    return Reflect.json(entries);
+  }
+
+  private void visit(Object node, Object top) throws Exception {
+    if (seen.put(node, node) != null) return;
+    String name = nameOf(node);
+    if (name.equals("WithCTE")) definitions.addAll(items(node, "cteDefs"));
+    List children = items(node, "children");
+    Object input = children.size() == 1 ? children.get(0) : null;
+    List ordered = new ArrayList();
+    boolean steady = true;
+    for (Object expression : items(node, "expressions")) steady &= inspect(expression, node, input, ordered);
+    if (top == null) top = node;
+    if (name.equals("Sample")) {
+      add("expression", node, null, input, "sample()", new ArrayList()).entry.put("seed", seedOf(node));
+    } else if (name.equals("GlobalLimit") && nameOf(input).equals("LocalLimit") && isShuffled(input)) {
+      addNode(node, Reflect.call(input, "child"), top, "limit()", new ArrayList());
+    } else if (name.equals("Deduplicate") && items(node, "keys").size() < items(input, "output").size()) {
+      addNode(node, input, top, "dropDuplicates()", items(node, "keys"));
+    } else if (name.matches("FlatMapGroupsIn(Pandas|Arrow)")) {
+      String function = (String) Reflect.call(Reflect.call(node, "functionExpr"), "name");
+      addNode(node, input, top, function + "()", items(node, "groupingAttributes"));
+    } else if (name.matches("Aggregate|Window") && !ordered.isEmpty()) {
+      List keys = items(node, name.equals("Window") ? "partitionSpec" : "groupingExpressions");
+      addNode(node, input, top, String.join(" or ", (Iterable) ordered), keys);
+    }
+    boolean passesOn = name.matches(PASSES_ON) && steady && ordered.isEmpty();
+    for (Object child : children) visit(child, passesOn ? top : null);
+    for (Object subquery : items(node, "subqueries")) visit(subquery, null);
+  }
+
+  /** Says whether Spark's own functions in the expression are all steady. */
+  private boolean inspect(Object expression, Object node, Object input, List ordered) throws Exception {
+    String name = nameOf(expression);
+    List children = items(expression, "children");
+    boolean steady = true;
+    boolean inherited = false;
+    for (Object child : children) {
+      steady &= inspect(child, node, input, name.equals("WindowExpression") ? new ArrayList() : ordered);
+      inherited |= !Reflect.test(child, "deterministic");
+    }
+    if (name.matches(ORDERED)) ordered.add(textOf(name.equals("WindowExpression") ? children.get(0) : expression));
+    if (name.matches("PythonUDA?F")) {
+      Suspect udf = add("udf", node, expression, input, Reflect.call(expression, "name") + "()", children);
+      udf.entry.put("eval_type", Reflect.call(expression, "evalType"));
+    } else if (name.matches(VOLATILE) || !(inherited || name.matches(STEADY) || Reflect.test(expression, "deterministic"))) {
+      List columns = input == null ? new ArrayList() : items(input, "output");
+      String text = Reflect.call(expression, "prettyName") + "()";
+      add("expression", node, expression, input, text, columns).entry.put("seed", seedOf(expression));
+      return false;
+    }
+    return steady;
+  }
+
+  private void addNode(Object node, Object input, Object top, String text, List keys) throws Exception {
+    Object below = input;
+    while (nameOf(below).matches("Project|Filter|SubqueryAlias")) below = Reflect.call(below, "child");
+    // Rows that were sorted where they are stay so. A sort of the whole lasts until the next shuffle.
+    if (nameOf(below).equals("Sort") && (keys.isEmpty() || !Reflect.test(below, "global"))) return;
+    Suspect suspect = add("node", node, null, input, text, items(input, "output"));
+    suspect.top = top;
+    suspect.columns.addAll(keys);
+    suspect.entry.put("keys", Integer.valueOf(keys.size()));
+  }
+
+  private Suspect add(String kind, Object node, Object expression, Object input, String text, List columns) throws Exception {
+    Suspect suspect = new Suspect();
+    suspect.node = node;
+    suspect.expression = expression;
+    suspect.input = input;
+    suspect.columns = columns;
+    List names = new ArrayList();
+    for (Object column : columns) names.add(nameOf(column).equals("AttributeReference") ? Reflect.call(column, "name") : textOf(column));
+    suspect.entry.put("kind", kind);
+    suspect.entry.put("name", nameOf(expression == null ? node : expression));
+    suspect.entry.put("text", text);
+    suspect.entry.put("origin", origins.get(node));
+    suspect.entry.put("columns", names);
+    suspect.entry.put("keys", Integer.valueOf(0));
+    suspect.entry.put("after_shuffle", Boolean.valueOf(isShuffled(node)));
+    suspects.add(suspect);
+    return suspect;
+  }
+
+  /** Whether the rows that reach a node come in the order of a shuffle. */
+  private static boolean isShuffled(Object node) throws Exception {
+    for (Object child : items(node, "children")) {
+      if (nameOf(child).matches(SHUFFLES) || (!nameOf(child).equals("Sort") && isShuffled(child))) return true;
+    }
+    return false;
+  }
+
+  private static Object seedOf(Object holder) {
+    try {
+      if (!nameOf(holder).equals("Sample")) return Reflect.call(Reflect.call(holder, "seedExpression"), "value");
+      Object seed = Reflect.call(holder, "seed");
+      return seed instanceof Number ? seed : Reflect.call(seed, "get");
+    } catch (Exception takesNone) {
+      return null;
+    }
+  }
+
+  public Object inputs(int number) throws Exception {
+    Suspect suspect = (Suspect) suspects.get(number);
+    Object columns = named(suspect.columns);
+    if (!nameOf(suspect.node).equals("Aggregate") || suspect.expression == null || !aggregates(suspect.columns)) {
+      return datasetOf(make("Project", columns, suspect.input));
+    }
+    Object[] parts = items(suspect.node, "productIterator").toArray();
+    parts[1] = columns;
+    return datasetOf(Reflect.call(suspect.node, "makeCopy", new Object[] {parts}));
+  }
+
+  private static boolean aggregates(List expressions) throws Exception {
+    for (Object each : expressions) {
+      if (nameOf(each).equals("AggregateExpression") || aggregates(items(each, "children"))) return true;
+    }
+    return false;
+  }
+
+  public List trials(int number, Object sample) throws Exception {
+    Suspect suspect = (Suspect) suspects.get(number);
+    List rows = new ArrayList((List) Reflect.call(sample, "collectAsList"));
+    List trials = new ArrayList();
+    for (int i = 0; i < 2; i++) {
+      Object output = Reflect.call(suspect.input, "output");
+      Object local = Reflect.call(Reflect.module(LOGICAL + "LocalRelation"), "fromExternalRows", output, sequence(rows));
+      if (suspect.expression == null) {
+        Object inOrder = make("Repartition", Integer.valueOf(1), Boolean.FALSE, local);
+        trials.add(datasetOf(replaced(suspect.top, suspect.input, inOrder)));
+      } else {
+        trials.add(datasetOf(make("Project", named(Collections.singletonList(suspect.expression)), local)));
+      }
+      Collections.reverse(rows);
+    }
+    return trials;
+  }
+
+  public List function(int number) throws Exception {
+    Object function = Reflect.call(((Suspect) suspects.get(number)).expression, "func");
+    return Arrays.asList(new Object[] {Shell.originalBytes(function), Reflect.call(function, "broadcastVars")});
+  }
+
+  private static Object replaced(Object node, Object old, Object fresh) throws Exception {
+    if (node == old) return fresh;
+    Object child = replaced(Reflect.call(node, "child"), old, fresh);
+    return Reflect.call(node, "withNewChildren", sequence(Collections.singletonList(child)));
+  }
+
+  private Object datasetOf(Object plan) throws Exception {
+    return Plans.withPlan(dataset, definitions.isEmpty() ? plan : make("WithCTE", plan, sequence(definitions)));
+  }
+
+  private static Object named(List expressions) throws Exception {
+    Object alias = Reflect.module("org.apache.spark.sql.catalyst.analysis.UnresolvedAlias");
+    List named = new ArrayList();
+    for (Object each : expressions) named.add(Reflect.call(alias, "apply", each, Reflect.module("scala.None")));
+    return sequence(named);
+  }
+
+  private static Object make(String node, Object... parts) throws Exception {
+    return Reflect.call(Reflect.module(LOGICAL + node), "apply", parts);
+  }
+
+  private static Object sequence(List items) throws Exception {
+    return Reflect.call(Reflect.module("org.apache.spark.api.python.PythonUtils"), "toSeq", new ArrayList(items));
+  }
+
+  private static List items(Object holder, String name) throws Exception {
+    return Reflect.items(Reflect.call(holder, name));
+  }
+
+  private static String nameOf(Object value) {
+    return value.getClass().getSimpleName();
+  }
+
+  private static String textOf(Object expression) throws Exception {
+    return ((String) Reflect.call(expression, "toString")).replaceAll("#\\d+L?|, (0, 0|false|true)(?=[,)])", "");
+  }
+}

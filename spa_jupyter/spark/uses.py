@@ -1,0 +1,241 @@
+"""Notes, on the driver, where DataFrames are defined and what is done with every dataset.
+
+Calls are seen where py4j packs their arguments, and read from the stack. That function has
+returned before the JVM is asked anything, so no traceback or stage name ever holds Spa's frames.
+"""
+
+import functools
+import sys
+import weakref
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from itertools import islice
+from types import FrameType
+from typing import Any, Protocol
+
+from py4j.java_gateway import JavaClass, JavaMember
+from pyspark import RDD, StorageLevel
+from pyspark.sql import DataFrame
+
+from spa_jupyter.executor.paths import is_spa, is_spark
+from spa_jupyter.model.faults import contained
+from spa_jupyter.spark import hooks
+from spa_jupyter.spark.calls import BOUNDARIES, submits
+from spa_jupyter.spark.definitions import definition_of
+from spa_jupyter.spark.session import is_connect
+
+_ORIGIN = "_spa_origin"
+_SEEN = "_spa_use"
+_CHECKPOINTS = ("checkpoint", "localCheckpoint")
+_HANDOVERS = frozenset(
+    [
+        "createTempView",
+        "createOrReplaceTempView",
+        "createGlobalTempView",
+        "createOrReplaceGlobalTempView",
+        "javaToPython",
+        "pythonToJava",
+        "toJavaArray",
+        "fit",
+        "evaluate",
+        "approxQuantile",
+        "corr",
+        "cov",
+        "crosstab",
+        "freqItems",
+        "pivot",
+        "htmlString",
+        "checkpoint",
+        "localCheckpoint",
+    ]
+)
+_CACHING = ("cache", "persist", "unpersist")
+_ACTIONS = frozenset(name for methods in BOUNDARIES.values() for name in methods)
+_DEEPEST_HANDOVER = 40
+_COSTLY = ("PYTHON_UDF", "JOIN", "AGGREGATE", "WINDOW")
+
+Line = tuple[str, int]
+
+
+@dataclass(eq=False)
+class Origin:
+    """Where a dataset came from. It outlives the dataset for as long as a descendant lives."""
+
+    dataset: Callable[[], Any]
+    """A weak reference."""
+    operation: str = ""
+    defined: Line = ("", 0)
+    parents: tuple["Origin", ...] = field(default=(), repr=False)
+    time: float = 0
+    java: Any = None
+    """A DataFrame's Dataset; None for an RDD."""
+    fuses: bool = False
+    """Whether PySpark runs it inside a child's function, unless it is cached by then."""
+    checkpointed: bool = False
+
+
+class Listener(Protocol):
+    def acted(self, origin: Origin, action: str, at: Line) -> None: ...
+
+    def persisted(self, origin: Origin, java: Any, level: str, had: str | None, at: Line) -> None:
+        """`had` is the level that the dataset has already."""
+
+    def unpersisted(self, origin: Origin, at: Line) -> None: ...
+
+    def handed_over(self, origin: Origin) -> None:
+        """To code in the JVM, which may compute it any number of times."""
+
+
+def origin_of(holder: Any) -> Origin | None:
+    """Of a classic dataset, or of the one behind a writer or a grouping."""
+    if isinstance(holder, RDD):
+        return _origin_of_rdd(holder)
+    if not type(holder).__module__.startswith("pyspark.sql") or is_connect(holder):
+        return None
+    if isinstance(holder, DataFrame):
+        if _ORIGIN not in vars(holder):  # it is older than the import
+            setattr(holder, _ORIGIN, Origin(weakref.ref(holder), java=holder._jdf))
+        origin: Origin = vars(holder)[_ORIGIN]
+        return origin
+    held = getattr(holder, "__dict__", {})
+    frame = held.get("_df", held.get("df"))
+    return origin_of(frame) if isinstance(frame, DataFrame) else None
+
+
+def _origin_of_rdd(rdd: "RDD[Any]") -> Origin:
+    waiting = [rdd]
+    while waiting:
+        each = waiting.pop()
+        if _ORIGIN in vars(each):
+            continue
+        origin = Origin(weakref.ref(each), fuses=hasattr(each, "prev"))
+        if definition := definition_of(each):
+            parents = [parent for parent in definition.parents if isinstance(parent, RDD)]
+            if unknown := [parent for parent in parents if _ORIGIN not in vars(parent)]:
+                waiting += [each, *unknown]
+                continue
+            origin.operation, origin.time = definition.operation, definition.time
+            if definition.arguments.get("shuffle"):
+                origin.operation = "repartition"
+            origin.defined = definition.file, definition.line
+            origin.parents = tuple(vars(parent)[_ORIGIN] for parent in parents)
+        setattr(each, _ORIGIN, origin)
+    found: Origin = vars(rdd)[_ORIGIN]
+    return found
+
+
+def record_uses(listener: Listener) -> None:
+    stock = JavaMember._build_args
+    if hasattr(stock, _ORIGIN):
+        return
+
+    @functools.wraps(stock)
+    def packing(member: JavaMember, *arguments: Any) -> Any:
+        name = member.name
+        if submits(name) or name in _CACHING or name in _HANDOVERS:
+            with contained("note what is done with a dataset"):
+                _note_call(listener, member, arguments, sys._getframe(1))
+        return stock(member, *arguments)
+
+    setattr(packing, _ORIGIN, None)
+    JavaMember._build_args = packing
+    _note_dataframes()
+
+
+def _note_dataframes() -> None:
+    classic = hooks._pyspark_class("DataFrame")
+    stock = classic.__init__
+
+    @functools.wraps(stock)
+    def noting(dataframe: Any, *args: Any, **kwargs: Any) -> None:
+        stock(dataframe, *args, **kwargs)
+        with contained("note how a DataFrame was defined"):
+            call, at = _outermost(sys._getframe(1), lambda file: is_spark(file) or is_spa(file))
+            operation = call.f_code.co_name if call else ""
+            # Spark can forget what lies behind a checkpoint only if Python does.
+            parents = tuple(_origins_in(call)) if call and operation not in _CHECKPOINTS else ()
+            origin = Origin(weakref.ref(dataframe), operation, at, parents, java=dataframe._jdf)
+            setattr(dataframe, _ORIGIN, origin)
+
+    classic.__init__ = noting
+
+
+def _note_call(
+    listener: Listener, member: JavaMember, arguments: tuple[Any, ...], frame: FrameType
+) -> None:
+    if member.name in _HANDOVERS:
+        _note_handover(listener, member.name, frame)
+        return
+    call, at = _outermost(frame, lambda file: is_spark(file) or file == hooks.__file__)
+    # Spa's own calls do not count, and an armed run tells of its actions itself.
+    if not call or is_spa(at[0]) or not (origin := next(_origins_in(call), None)):
+        return
+    name = call.f_code.co_name
+    if member.name == name == "unpersist":
+        listener.unpersisted(origin, at)
+    elif member.name in _CACHING and name in _CACHING:
+        java = member.container
+        had = java.getStorageLevel() if origin.java is None else java.storageLevel()
+        level = arguments[0].description() if arguments else str(StorageLevel.MEMORY_AND_DISK_DESER)
+        before = _level_name(had.description()) if had.isValid() else None
+        listener.persisted(origin, java, _level_name(level), before, at)
+    elif name in _ACTIONS and not _is_grouping(call) and _SEEN not in call.f_locals:
+        call.f_locals[_SEEN] = True  # one action may call the JVM many times
+        listener.acted(origin, name, at)
+
+
+def _note_handover(listener: Listener, method: str, frame: FrameType) -> None:
+    for each in islice(_outwards(frame), _DEEPEST_HANDOVER):
+        if is_spark(each.f_code.co_filename):
+            for origin in _origins_in(each):
+                origin.checkpointed |= method in _CHECKPOINTS and origin.java is None
+                listener.handed_over(origin)
+
+
+def _is_grouping(call: FrameType) -> bool:
+    """`groupBy().count()` is no action."""
+    return type(call.f_locals.get("self")).__name__ == "GroupedData"
+
+
+def _outwards(frame: FrameType | None) -> Iterator[FrameType]:
+    while frame:
+        yield frame
+        frame = frame.f_back
+
+
+def _outermost(frame: FrameType, inside: Callable[[str], bool]) -> tuple[FrameType | None, Line]:
+    """The last of the frames that are `inside`, less the hooks, and the line that called it."""
+    call = None
+    while frame.f_back and inside(file := frame.f_code.co_filename):
+        call = call if file == hooks.__file__ else frame
+        frame = frame.f_back
+    return call, (frame.f_code.co_filename, frame.f_lineno)
+
+
+def _origins_in(call: FrameType) -> Iterator[Origin]:
+    code, names = call.f_code, call.f_locals
+    origins = (origin_of(names.get(name)) for name in code.co_varnames[: code.co_argcount])
+    return filter(None, origins)
+
+
+def _level_name(description: str) -> str:
+    levels = (item for item in vars(StorageLevel).items() if isinstance(item[1], StorageLevel))
+    return next((name for name, level in levels if str(level) == description), description)
+
+
+def is_cached(origin: Origin) -> bool:
+    """A DataFrame may be cached through another with an equal plan, or through SQL."""
+    return origin.java is not None and bool(origin.java.storageLevel().isValid())
+
+
+def costly_work(origin: Origin) -> set[str]:
+    """The kinds of work in a DataFrame's plan that cost more than reading a cache would."""
+    plan = origin.java.queryExecution().analyzed()
+    patterns = _patterns(origin.java._gateway_client)
+    return {name for name, pattern in patterns.items() if plan.containsPattern(pattern)}
+
+
+@functools.lru_cache(maxsize=1)
+def _patterns(client: Any) -> dict[str, Any]:
+    patterns = JavaClass("org.apache.spark.sql.catalyst.trees.TreePattern", client)
+    return {name: getattr(patterns, name)() for name in _COSTLY}

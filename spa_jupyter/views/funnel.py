@@ -1,0 +1,150 @@
+"""An alignment as a funnel over its stages, with the differing records under it."""
+
+from typing import NamedTuple
+
+from spa_jupyter.model.alignment import (
+    AlignmentData,
+    Difference,
+    StageData,
+    estimate,
+    largest_missed,
+    likely_range,
+)
+from spa_jupyter.views.phrases import counted, one_line
+from spa_jupyter.views.templating import template
+
+_MOST_NAMES = 12
+_MOST_DETAILED = 8
+_TEXT_BAR = 24
+_WIDTH = 100
+
+
+class _Segment(NamedTuple):
+    kind: str
+    percent: float
+
+
+class _Row(NamedTuple):
+    stage: StageData
+    segments: list[_Segment]
+    size: str
+    verdict: str
+
+
+class _Detail(NamedTuple):
+    stage: StageData
+    differences: list[tuple[str, Difference]]
+    remarks: list[str]
+
+
+def funnel_bundle(data: AlignmentData) -> dict[str, object]:
+    html = template("funnel.html").render(
+        headline=_headline(data),
+        first=data.first_divergence,
+        scope=_scope(data),
+        rows=_rows(data),
+        details=_details(data),
+    )
+    return {"text/html": html, "text/plain": funnel_text(data)}
+
+
+def funnel_text(data: AlignmentData) -> str:
+    rows = _rows(data)
+    names = [one_line(row.stage.name, 30) for row in rows]
+    widest = max(row.stage.ids for row in rows) or 1
+    size_width = max(len(row.size) for row in rows)
+    lines = [_headline(data), _scope(data), ""]
+    for name, row in zip(names, rows, strict=True):
+        bar = "█" * round(_TEXT_BAR * row.stage.ids / widest)
+        cells = name.ljust(max(map(len, names))), bar.ljust(_TEXT_BAR), row.size.rjust(size_width)
+        lines.append("  ".join(("", *cells, row.verdict)).rstrip())
+    for stage, differences, remarks in _details(data):
+        lines += ["", f"{one_line(stage.name, 60)}, against {stage.reference}:"]
+        lines += [f"  {one_line(remark, 4 * _WIDTH)}" for remark in remarks]
+        for sentence, difference in differences:
+            lines.append(f"  {sentence}")
+            for each in difference.examples:
+                sides = (one_line(text, _WIDTH) for text in (each.before, each.after) if text)
+                label = one_line(f"{each.id} {each.note}".rstrip(), _WIDTH)
+                lines.append(f"    {label}: {' -> '.join(sides)}")
+    return "\n".join(lines)
+
+
+def _headline(data: AlignmentData) -> str:
+    if stage := data.first_divergence:
+        return f"The data stops lining up at {one_line(stage.name, 60)!r}: {_verdict(stage)}."
+    if not any(stage.reference for stage in data.stages):
+        return "There is one stage, and nothing to compare it with."
+    if not any(stage.ids for stage in data.stages):
+        return "Nothing was compared: the sample holds no id."
+    return f"{'Every' if data.share == 1 else 'In the sample, every'} id lines up."
+
+
+def _scope(data: AlignmentData) -> str:
+    if data.share == 1:
+        return "This is the whole data."
+    scope = f"The sample is {data.share * 100:g}% of the ids."
+    if data.first_divergence:
+        return f"{scope} Ranges hold 95 times in 100."
+    missed = largest_missed(data.share)
+    whole = estimate(max(stage.ids for stage in data.stages), data.share)
+    part = f" ({100 * missed / whole:.2g}% of about {whole:,})" if whole > missed else ""
+    return (
+        f"{scope} A fault in up to {counted(missed, 'id')}{part} could have been missed; a larger "
+        "one shows at least 95 times in 100. Raise `percent` to see smaller ones."
+    )
+
+
+def _verdict(stage: StageData) -> str:
+    found = ", ".join(f"{each.count:,} {each.kind}" for each in stage.differences)
+    return found or ("lines up" if stage.reference else "")
+
+
+def _rows(data: AlignmentData) -> list[_Row]:
+    widest = max(stage.ids + stage.count("missing") for stage in data.stages) or 1
+    rows = []
+    for stage in data.stages:
+        counts = {kind: stage.count(kind) for kind in ("changed", "duplicated", "extra")}
+        counts = {"same": stage.ids - sum(counts.values()), **counts}
+        counts["missing"] = stage.count("missing")
+        segments = [_Segment(kind, 100 * n / widest) for kind, n in counts.items() if n > 0]
+        whole = f" of about {estimate(stage.ids, data.share):,}" if data.share < 1 else ""
+        rows.append(_Row(stage, segments, counted(stage.ids, "id") + whole, _verdict(stage)))
+    return rows
+
+
+def _details(data: AlignmentData) -> list[_Detail]:
+    diverging = [stage for stage in data.stages if stage.differences][:_MOST_DETAILED]
+    return [
+        _Detail(stage, [(_count(d, data.share), d) for d in stage.differences], _remarks(stage))
+        for stage in data.stages
+        if stage in diverging or stage.uncompared
+    ]
+
+
+def _count(difference: Difference, share: float) -> str:
+    count = f"{counted(difference.count, 'id')} {difference.kind}"
+    if share == 1:
+        return count
+    low, high = likely_range(difference.count, share)
+    whole = estimate(difference.count, share)
+    return f"{count}: about {whole:,} in the whole data ({low:,} to {high:,})"
+
+
+def _remarks(stage: StageData) -> list[str]:
+    remarks = [
+        f"{counted(count, 'id')} differ{'s' * (count == 1)} only in {each.note}, such as "
+        f"{one_line(each.before, 60)} and {one_line(each.after, 60)}."
+        for count, each in stage.lookalikes
+    ]
+    if stage.columns:
+        changed = [f"{name} ({counted(count, 'id')})" for name, count in stage.columns]
+        remarks.append(f"Columns that changed: {_listed(changed)}.")
+    if stage.uncompared:
+        remarks.append(f"Not compared, as only one side has them: {_listed([*stage.uncompared])}.")
+    return remarks
+
+
+def _listed(names: list[str]) -> str:
+    rest = len(names) - _MOST_NAMES
+    return ", ".join(names[:_MOST_NAMES]) + (f" and {rest:,} more" if rest > 0 else "")
