@@ -1,26 +1,49 @@
-"""Finds the rows behind a DataFrame's failure by querying its plan, on classic Spark and Connect."""
+"""Finds the rows behind a DataFrame's failure by querying its plan, classic or on Connect."""
 
-from collections.abc import Callable
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from importlib import import_module
 from typing import Any
 
+from py4j.protocol import Py4JJavaError
+from pyspark.errors import PySparkException
 from pyspark.sql import Row
 
+from spa_jupyter.model.errors import Refused
+from spa_jupyter.spark.rows.faults import MALFORMED, describe, grouped
 from spa_jupyter.spark.rows.found import JvmFault, Offender, Offenders
+from spa_jupyter.spark.rows.malformed import malformed_records
+from spa_jupyter.spark.session import is_connect
 
 __all__ = ["JvmFault", "Offender", "Offenders", "describe", "offending_rows", "whole_rows"]
 
-
-def describe(error: BaseException) -> JvmFault:
-    """What the error says of itself. Runs no job."""
-    raise NotImplementedError
+_SHARING = "spark.sql.subexpressionElimination.enabled"
+_ERROR_LOGS = ("DataFrameQueryContextLogger", "SQLQueryContextLogger")
 
 
 def offending_rows(dataframe: Any, error: BaseException, limit: int = 100) -> list[Offenders]:
     """The rows on which the DataFrame fails inside the JVM, largest group first.
 
-    Empty if no expression or reader is at fault. Raises `Refused` if the rows cannot be found.
+    Empty if Python code is at fault. Raises `Refused` if the rows cannot be found.
     """
-    raise NotImplementedError
+    fault = describe(error)
+    if any(name in f"{type(error)} {fault.error_class} {fault.message}" for name in _OF_PYTHON):
+        return []
+    spark = dataframe.sparkSession
+    with _probing(spark):
+        if fault.error_class == MALFORMED:
+            readings = _back_end(dataframe, "plans").strict_readings(dataframe)
+            found = [malformed_records(spark, reading, limit) for reading in readings]
+            if any(found):
+                return sorted(filter(None, found), key=lambda group: -group.count)
+        failures = _back_end(dataframe, "search").Search(dataframe, fault, limit).failures()
+    if not failures:
+        raise Refused(f"No row fails with {fault.error_class} in the steps that Spa can test.")
+    return grouped(failures, fault, limit)
+
+
+_OF_PYTHON = ("PickleException", "PythonException")
 
 
 def whole_rows(
@@ -30,4 +53,43 @@ def whole_rows(
     records: list[tuple[Any, ...]],
 ) -> list[Row | None]:
     """For each tuple of arguments that a UDF failed on, the whole row that it came from."""
-    raise NotImplementedError
+    from spa_jupyter.spark.rows.matching import matching_rows
+
+    if not records:
+        return []
+    with _probing(dataframe.sparkSession):
+        return matching_rows(
+            _back_end(dataframe, "calls").calls_of(dataframe, is_udf, name), records
+        )
+
+
+def _back_end(dataframe: Any, part: str) -> Any:
+    # Connect's modules need grpc, which a classic installation may lack.
+    return import_module(f"{__name__}.{'connect' if is_connect(dataframe) else 'classic'}_{part}")
+
+
+@contextmanager
+def _probing(spark: Any) -> Iterator[None]:
+    """Spark would lift a repeated subexpression out of a probe's `try`. No result depends on it."""
+    before = spark.conf.get(_SHARING, None)
+    spark.conf.set(_SHARING, "false")
+    # PySpark prints each error that has a query context, even one that is caught.
+    quiet = [logging.Logger.manager.loggerDict.get(name) for name in _ERROR_LOGS]
+    logs = [log for log in quiet if isinstance(log, logging.Logger) and not log.disabled]
+    for log in logs:
+        log.disabled = True
+    try:
+        yield
+    except (PySparkException, Py4JJavaError) as error:
+        fault = describe(error)
+        if "CANCEL" in fault.error_class or "cancelled" in fault.message:
+            raise
+        reason = f"{fault.error_class}: {fault.message}".splitlines()[0][:200]
+        raise Refused(f"Spa could not search this query for rows ({reason}).") from error
+    finally:
+        for log in logs:
+            log.disabled = False
+        if before is None:
+            spark.conf.unset(_SHARING)
+        else:
+            spark.conf.set(_SHARING, before)

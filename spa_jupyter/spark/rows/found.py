@@ -37,3 +37,28 @@ class Offenders:
     count: int
     exact: bool
     rows: list[Offender]
+
+
+@dataclass(frozen=True)
+class Failure:
+    """One row that fails, before the rows are grouped. `function` is the failing part's name."""
+
+    row: Row | None
+    text: str | None
+    expression: str | None
+    function: str | None = None
+    doubt: str | None = None
+
+
+# A failing row costs an exception in the JVM, so a search stops after this many.
+MOST_ROWS = 10_000
+TOO_MANY = f"The search stopped after {MOST_ROWS:,} rows."
+MAY_BE_SPARED = "A later filter, join or limit may keep Spark from evaluating some of these rows."
+MAY_DIFFER = "The query is not deterministic, so another run may fail on other rows."
+
+
+def row_of(names: list[str], values: list[object]) -> Row:
+    """Unlike keyword arguments, this allows a name twice, as after a join."""
+    row = Row(*values)
+    row.__fields__ = names
+    return row

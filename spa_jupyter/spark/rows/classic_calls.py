@@ -1,0 +1,134 @@
+"""Finds where a classic plan calls a UDF, and the rows that reach it."""
+
+from collections.abc import Callable
+from typing import Any
+
+from spa_jupyter.spark.rows.catalyst import SUBQUERIES, Catalyst, Node
+from spa_jupyter.spark.rows.classic_plans import tidied
+from spa_jupyter.spark.rows.matching import Call
+
+_PYTHON = frozenset({"PythonUDF", "PythonUDTF"})
+_BARRIERS = ("LocalLimit", "Offset", "Window", "Sample")
+
+
+def calls_of(dataframe: Any, is_udf: Callable[[bytes], bool] | None, name: str) -> list[Call]:
+    finder = _Finder(is_udf, name)
+    finder.visit(tidied(Catalyst(dataframe).root()), [])
+    return finder.calls
+
+
+class _Finder:
+    def __init__(self, is_udf: Callable[[bytes], bool] | None, name: str) -> None:
+        self._is_udf = is_udf
+        self._name = name
+        self._unknown: set[int] = set()
+        self._lost_filter = False
+        self.calls: list[Call] = []
+
+    def visit(self, node: Node, later: list[Node]) -> Node:
+        """The plan with null for the UDF's results. `later` holds the conditions above it."""
+        build = node.catalyst
+        if node.kind == "InMemoryRelation":
+            before = len(self.calls)
+            cached = self.visit(tidied(node.part("cacheBuilder").part("logicalPlan")), [])
+            if len(self.calls) == before:
+                return node
+            pairs = zip(node.output, cached.output, strict=True)
+            return build.plan("Project", [build.redefined(*pair) for pair in pairs], cached)
+        conditions = [] if node.kind not in ("Filter", "Join") else node.parts("expressions")
+        conditions = [each for whole in conditions for each in whole.conjuncts()]
+        later = [*(each for each in conditions if not self._calls_in(each)), *later]
+        children = [
+            self.visit(each, [] if node.kind in _BARRIERS else later) for each in node.children
+        ]
+        expressions = node.parts("expressions")
+        calls = [call for each in expressions for call in self._calls_in(each)]
+        for query in node.parts("subqueries"):
+            if node.kind == "LateralJoin":
+                inside = [each for step in query.walk() for each in step.parts("expressions")]
+                calls += [call for each in inside for call in self._calls_in(each)]
+            else:
+                self.visit(tidied(query), [])
+        columns = [self._without_udf(each) for each in expressions if node.kind == "Project"]
+        for call in calls if children else ():
+            self._note(call, children, later)
+        if node.kind == "Project":
+            return build.plan("Project", columns, children[0])
+        if node.kind == "Filter":
+            known = [each for each in conditions if self._is_known(each)]
+            self._lost_filter |= len(known) < len(conditions)
+            return build.filtered(children[0], known)
+        if not calls:
+            return node.with_children(children)
+        # What this step gives is unknown, so it gives no rows.
+        self._unknown |= node.columns.keys()
+        return build.plan("LocalRelation", node.output)
+
+    def _calls_in(self, expression: Node) -> list[Node]:
+        if not expression.kinds & _PYTHON:
+            return []
+        return [
+            part
+            for part in expression.walk()
+            if part.kind in _PYTHON
+            and (self._is_udf or part.java.name() == self._name)
+            and (not self._is_udf or self._accepts(part, self._is_udf))
+        ]
+
+    def _accepts(self, call: Node, is_udf: Callable[[bytes], bool]) -> bool:
+        # A registered UDF has the name that SQL knows it by, so only its command identifies it.
+        command, build = call.java.func().command(), call.catalyst
+        return is_udf(
+            bytes(
+                command if isinstance(command, (bytes, bytearray)) else build.trees.bytes(command)
+            )
+        )
+
+    def _is_known(self, expression: Node) -> bool:
+        return not (self._calls_in(expression) or expression.references & self._unknown)
+
+    def _without_udf(self, column: Node) -> Node:
+        build = column.catalyst
+        if column.kind != "Alias":
+            return column
+        if not self._is_known(column):
+            self._unknown.add(column.id)
+            return build.redefined(column, build.null_like(column))
+        # The query may not use this column, or not for these rows.
+        return (
+            build.redefined(column, build.caught(column.unaliased)) if column.can_fail else column
+        )
+
+    def _note(self, call: Node, children: list[Node], later: list[Node]) -> None:
+        build = call.catalyst
+        arguments = [each.replaced(_bare) for each in call.children]
+        if not all(each.java.deterministic() and self._is_known(each) for each in arguments):
+            return
+        used = set().union(*(each.references for each in arguments))
+        sides = [child for child in children if used <= child.columns.keys()]
+        rows = sides[0] if sides else build.inner_join(*children)
+        if any(
+            each.kinds
+            & {"AggregateExpression", "WindowExpression", "FunctionTableSubqueryArgumentExpression"}
+            for each in arguments
+        ):
+            return
+        known = [each for each in later if self._is_known(each)]
+        applied = [
+            each
+            for each in known
+            if each.references <= rows.columns.keys()
+            and not each.kinds & (SUBQUERIES | _PYTHON)
+            and each.java.deterministic()
+        ]
+        rows = build.filtered(rows, [build.caught(each) for each in applied])
+        named = [build.alias(each, f"_spa_{place}") for place, each in enumerate(arguments)]
+        frame = build.frame(build.dataset(build.plan("Project", [*rows.output, *named], rows)))
+        is_unsure = self._lost_filter or len(applied) < len(known)
+        self.calls.append(Call(frame, len(named), call.java.evalType(), is_unsure))
+
+
+def _bare(part: Node) -> Node | None:
+    if part.kind == "OuterReference":
+        return part.part("e")
+    return part.children[0].replaced(_bare) if part.kind == "NamedArgumentExpression" else None

@@ -1,0 +1,98 @@
+"""Finds where a Connect plan calls a UDF, and the rows that reach it."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import Any
+
+from pyspark.errors import AnalysisException
+from pyspark.sql.connect import proto
+
+from spa_jupyter.spark.rows import sql_text
+from spa_jupyter.spark.rows.connect_plans import (
+    Step,
+    column,
+    conjuncts,
+    detached,
+    frame,
+    from_text,
+    kind,
+    nested,
+    steps_of,
+    walk,
+)
+from spa_jupyter.spark.rows.connect_search import caught
+from spa_jupyter.spark.rows.matching import Call
+
+_VARYING = frozenset({"rand", "randn", "random", "uuid", "shuffle", "monotonically_increasing_id"})
+
+
+def calls_of(dataframe: Any, is_udf: Callable[[bytes], bool] | None, name: str) -> list[Call]:
+    def called(call: Any, python: Any) -> bool:
+        return bool(python.command) and (
+            is_udf(python.command) if is_udf else call.function_name == name
+        )
+
+    def calls_in(expression: Any) -> Iterator[tuple[list[Any], int]]:
+        for part in walk(expression):
+            udf, text = part.common_inline_user_defined_function, part.expression_string.expression
+            if called(udf, udf.python_udf):
+                yield list(udf.arguments), udf.python_udf.eval_type
+            for word, start, end in sql_text.bracketed(text):
+                if word == name.lower():
+                    yield [from_text(each) for each in sql_text.split(text[start:end])], 0
+
+    def holds_udf(relation: Any) -> bool:
+        table = relation.common_inline_user_defined_table_function
+        return (
+            called(table, table.python_udtf)
+            or any(
+                any(calls_in(each))
+                for each in [*Step(relation).expressions, from_text(relation.sql.query)]
+            )
+            or any(map(holds_udf, nested(relation, proto.Relation)))
+        )
+
+    spark, found = dataframe.sparkSession, []
+    for step in steps_of(dataframe):
+        inputs = list(nested(step.relation, proto.Relation))
+        calls = [call for each in step.expressions for call in calls_in(each)]
+        if kind(step.relation) == "lateral_join":
+            right = inputs.pop()
+            table = (
+                right.subquery_alias.input if kind(right) == "subquery_alias" else right
+            ).common_inline_user_defined_table_function
+            calls += [(list(table.arguments), 0)] if called(table, table.python_udtf) else []
+        if not calls or any(map(holds_udf, inputs)):
+            continue
+        own = conjuncts(step.body.condition) if kind(step.relation) == "filter" else []
+        conditions = [each for each in (*own, *step.filters) if not any(calls_in(each))]
+        for arguments, eval_type in calls:
+            values = [
+                each.named_argument_expression.value
+                if kind(each) == "named_argument_expression"
+                else each
+                for each in arguments
+            ]
+            if any(_varies(each) or any(calls_in(each)) for each in values):
+                continue
+            for rows in (frame(each, spark) for each in inputs):
+                for condition in conditions:
+                    rows = rows.filter(caught(column(detached(condition))))
+                rows = rows.select(
+                    "*", *(column(each).alias(f"_spa_{n}") for n, each in enumerate(values))
+                )
+                with suppress(AnalysisException):  # the arguments belong to a join's other side
+                    if rows.columns:
+                        found.append(Call(rows, len(values), eval_type, step.may_be_spared))
+    return found
+
+
+def _varies(expression: Any) -> bool:
+    for part in walk(expression):
+        udf = part.common_inline_user_defined_function
+        words = [word for word, _, _ in sql_text.bracketed(part.expression_string.expression)]
+        if _VARYING & {part.unresolved_function.function_name, *words}:
+            return True
+        if udf.function_name and not udf.deterministic:
+            return True
+    return False

@@ -1,0 +1,218 @@
+"""Reads the unresolved plan that a Connect client holds, in which columns are only names."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from pyspark.sql.connect import proto
+from pyspark.sql.connect.column import Column
+from pyspark.sql.connect.dataframe import DataFrame
+from pyspark.sql.connect.expressions import Expression
+from pyspark.sql.connect.plan import LogicalPlan
+
+from spa_jupyter.spark.rows import sql_text
+from spa_jupyter.spark.rows.malformed import Reading
+
+_KEEPING = ("repartition", "repartition_by_expression", "sort", "hint", "subquery_alias", "drop")
+_COMPARISONS = frozenset("== != < <= > >= <=> and or not ! in isnull isnotnull".split())  # noqa: SIM905
+
+
+class _Relation(LogicalPlan):
+    def __init__(self, relation: Any) -> None:
+        super().__init__(None)
+        self._relation = relation
+
+    def plan(self, session: Any) -> Any:
+        return self._relation
+
+
+class _Expression(Expression):
+    def __init__(self, expression: Any) -> None:
+        super().__init__()
+        self._expression = expression
+
+    def to_plan(self, session: Any) -> Any:
+        return self._expression
+
+
+def frame(relation: Any, spark: Any) -> Any:
+    return DataFrame(_Relation(relation), spark)
+
+
+def column(expression: Any) -> Any:
+    return Column(_Expression(expression))
+
+
+def from_text(text: str) -> Any:
+    return proto.Expression(expression_string={"expression": text})
+
+
+def kind(message: Any) -> str:
+    return str(
+        message.WhichOneof("rel_type" if isinstance(message, proto.Relation) else "expr_type")
+    )
+
+
+def nested(message: Any, wanted: Any = proto.Expression) -> Iterator[Any]:
+    """The nearest expressions, or relations, inside a message."""
+    for field, value in message.ListFields():
+        if field.message_type is None or field.message_type.GetOptions().map_entry:
+            continue
+        for item in [value] if hasattr(value, "ListFields") else value:
+            if isinstance(item, wanted):
+                yield item
+            elif not isinstance(item, proto.Relation):
+                yield from nested(item, wanted)
+
+
+def walk(expression: Any) -> Iterator[Any]:
+    for child in nested(expression):
+        yield from walk(child)
+    yield expression
+
+
+def names_in(expressions: list[Any]) -> set[str]:
+    """Holds "*" if any column may be meant."""
+    names = set()
+    for part in (part for expression in expressions for part in walk(expression)):
+        text = part.unresolved_attribute.unparsed_identifier or part.expression_string.expression
+        names |= sql_text.names_in(text) | {text.lower()} - {""}
+        if kind(part) in ("unresolved_star", "unresolved_regex") or re.search(r"\*\s*\)?$", text):
+            names.add("*")
+    return names
+
+
+def conjuncts(condition: Any) -> list[Any]:
+    if condition.unresolved_function.function_name == "and":
+        return [c for each in condition.unresolved_function.arguments for c in conjuncts(each)]
+    if text := condition.expression_string.expression:
+        return [from_text(part) for part in sql_text.conjuncts(text)]
+    return [condition]
+
+
+def unaliased(expression: Any) -> tuple[Any, str | None]:
+    if kind(expression) == "alias":
+        return expression.alias.expr, expression.alias.name[0].lower()
+    if text := expression.expression_string.expression:
+        value, name = sql_text.without_alias(text)
+        return from_text(value), name and name.lower()
+    return expression, None
+
+
+@dataclass(frozen=True)
+class Step:
+    relation: Any
+    needed: frozenset[str] = frozenset("*")
+    """The names that later steps use."""
+    filters: tuple[Any, ...] = ()
+    """Later conditions that Spark moves beneath this step."""
+    may_be_spared: bool = False
+
+    @property
+    def body(self) -> Any:
+        return getattr(self.relation, kind(self.relation))
+
+    @property
+    def expressions(self) -> list[Any]:
+        if kind(self.relation) == "with_columns":
+            return [proto.Expression(alias=alias) for alias in self.body.aliases]
+        return list(nested(self.relation))
+
+    def uses(self, name: str | None) -> bool:
+        return name is None or bool({"*", name} & self.needed)
+
+
+def steps_of(dataframe: Any) -> Iterator[Step]:
+    """From the leaves up."""
+    return _steps(Step(dataframe._plan.plan(dataframe.sparkSession.client)))
+
+
+def _steps(step: Step) -> Iterator[Step]:
+    name, expressions = kind(step.relation), step.expressions
+    if name == "sql":
+        blocks = list(sql_text.blocks(step.body.query))
+        for number, (prefix, clauses) in enumerate(blocks):
+            later = [word for _, outer in blocks[number + 1 :] for word in outer]
+            spared = "LIMIT" in clauses or bool({"WHERE", "LIMIT"} & set(later) or step.filters)
+            yield from _block(step, prefix, clauses, step.may_be_spared or spared)
+        return
+    if _is_computed_at_once(step.relation):
+        step = Step(step.relation)
+    below = Step(None, may_be_spared=step.may_be_spared or name in ("limit", "join", "sample"))
+    if name in ("project", "with_columns", "aggregate"):
+        named = [unaliased(each) for each in expressions]
+        defined = {alias for _, alias in named if alias}
+        moved = tuple(each for each in step.filters if not names_in([each]) & defined)
+        step = replace(step, filters=() if name == "aggregate" else moved)
+        used = names_in([value for value, alias in named if step.uses(alias)])
+        if name == "with_columns":
+            used |= step.needed - defined
+        below = replace(below, needed=frozenset(used), filters=step.filters)
+    elif name == "filter" or name in _KEEPING:
+        own = conjuncts(step.body.condition) if name == "filter" else []
+        filters = () if name == "subquery_alias" else (*own, *step.filters)
+        needed = step.needed | names_in(expressions)
+        below = replace(below, needed=needed, filters=filters)
+    if step.filters and not below.filters:
+        below = replace(below, may_be_spared=True)
+    for child in nested(step.relation, proto.Relation):
+        yield from _steps(replace(below, relation=child))
+    yield step
+
+
+def _block(step: Step, prefix: str, clauses: dict[str, str], spared: bool) -> Iterator[Step]:
+    source = proto.Relation(sql=step.body)
+    source.sql.query = f"{prefix} SELECT * FROM {clauses['FROM']}"
+    if "WHERE" in clauses:
+        source = proto.Relation(filter={"input": source, "condition": from_text(clauses["WHERE"])})
+        yield Step(source, may_be_spared=spared)
+    items = sql_text.split(re.sub(r"^\s*(DISTINCT|ALL)\b", "", clauses["SELECT"], flags=re.I))
+    yield Step(
+        proto.Relation(project={"input": source, "expressions": map(from_text, items)}),
+        may_be_spared=spared,
+    )
+
+
+def _is_computed_at_once(relation: Any) -> bool:
+    """Spark evaluates such steps over local data as they are written, before it optimizes."""
+    if kind(relation) not in ("project", "with_columns", "filter", "to_df"):
+        return "local_relation" in kind(relation)
+    step = Step(relation)
+    parts = [kind(part) for each in step.expressions for part in walk(each)]
+    return "common_inline_user_defined_function" not in parts and _is_computed_at_once(
+        step.body.input
+    )
+
+
+def strict_readings(dataframe: Any) -> list[Reading]:
+    readings = []
+    for step in steps_of(dataframe):
+        source = step.relation.read.data_source
+        options = {name.lower(): value for name, value in source.options.items()}
+        if options.get("mode", "").upper() == "FAILFAST":
+            schema = frame(step.relation, dataframe.sparkSession).schema
+            used = [name for name in schema.names if step.uses(name.lower())]
+            filters = [column(detached(each)) for each in step.filters if _is_comparison(each)]
+            paths = list(source.paths) or [options["path"]]
+            readings.append(Reading(source.format.lower(), paths, options, schema, used, filters))
+    return readings
+
+
+def detached(expression: Any) -> Any:
+    """With columns that name no DataFrame, so that it applies to another."""
+    copy = proto.Expression()
+    copy.CopyFrom(expression)
+    for part in walk(copy):
+        if kind(part) == "unresolved_attribute":
+            part.unresolved_attribute.ClearField("plan_id")
+    return copy
+
+
+def _is_comparison(condition: Any) -> bool:
+    return all(
+        kind(part) in ("literal", "unresolved_attribute")
+        or part.unresolved_function.function_name.lower() in _COMPARISONS
+        or re.fullmatch(r"[\w\s.`'<>=!]+", part.expression_string.expression)
+        for part in walk(condition)
+    )

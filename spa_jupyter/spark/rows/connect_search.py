@@ -1,0 +1,229 @@
+"""Searches a Connect plan, from the leaves up, for the rows on which an expression fails."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from pyspark.errors import AnalysisException, PySparkException
+from pyspark.sql.connect import functions as F
+
+from spa_jupyter.spark.rows import sql_text
+from spa_jupyter.spark.rows.connect_plans import (
+    Step,
+    column,
+    conjuncts,
+    detached,
+    frame,
+    from_text,
+    kind,
+    nested,
+    steps_of,
+    unaliased,
+    walk,
+)
+from spa_jupyter.spark.rows.faults import describe
+from spa_jupyter.spark.rows.found import (
+    MAY_BE_SPARED,
+    MOST_ROWS,
+    TOO_MANY,
+    Failure,
+    JvmFault,
+    row_of,
+)
+
+# Functions whose arguments are computed for each input row, apart from their own result.
+_OVER_ROWS = re.compile(
+    r"(try_)?(sum|avg)|mean|(min|max)(_by)?|count(_if)?|(first|last|any)(_value)?|collect_\w+|median"
+    r"|mode|(approx_)?percentile\w*|approx_count_distinct|std\w*|var(iance|_\w+)|corr|lag|lead"
+    r"|(pos)?explode(_outer)?|inline"
+)
+_UDF = "common_inline_user_defined_function"
+# Each row's own message takes a request.
+_EXPLAINED = 10
+_UNEXPLAINED = "These rows fail in more than one way, and only the first were told apart."
+
+
+class Search:
+    def __init__(self, dataframe: Any, fault: JvmFault, limit: int) -> None:
+        self._dataframe = dataframe
+        self._spark = dataframe.sparkSession
+        self._fault = fault
+
+    def failures(self) -> list[Failure]:
+        for step in steps_of(self._dataframe):
+            doubt = MAY_BE_SPARED if step.may_be_spared else None
+            for rows, values, are_conditions in self._trials(step):
+                # A probe that does not resolve, such as a key on the other side, tests nothing.
+                with suppress(AnalysisException):
+                    if found := self._tested(rows, values, are_conditions, doubt):
+                        return found
+            if kind(step.relation) == "aggregate":
+                with suppress(AnalysisException):
+                    if found := self._groups(step, doubt):
+                        return found
+        return []
+
+    def _trials(self, step: Step) -> Iterator[tuple[Any, list[Any], bool]]:
+        if kind(step.relation) == "join" and step.body.HasField("join_condition"):
+            left, right = frame(step.body.left, self._spark), frame(step.body.right, self._spark)
+            conditions = conjuncts(step.body.join_condition)
+            keys = [
+                each
+                for each in conditions
+                if each.unresolved_function.function_name in ("==", "<=>")
+            ]
+            for operand in (operand for key in keys for operand in nested(key)):
+                yield from ((side, [operand], False) for side in (left, right))
+            rest = [each for each in conditions if each not in keys]
+            yield left.join(right, [column(key) for key in keys] or F.lit(True)), rest, True
+        elif hasattr(step.body, "input"):
+            rows = frame(step.body.input, self._spark)
+            is_filter = kind(step.relation) == "filter"
+            for condition in () if is_filter else step.filters:
+                rows = rows.filter(caught(column(detached(condition))))
+            values = [value for value, name in map(unaliased, step.expressions) if step.uses(name)]
+            yield rows, [each for value in values for each in _arguments(value)], False
+            if is_filter:
+                yield rows, conjuncts(step.body.condition), True
+            elif kind(step.relation) != "aggregate":
+                values = [v.sort_order.child if kind(v) == "sort_order" else v for v in values]
+                yield rows, [value for value in values if not _changes_rows(value)], False
+
+    def _tested(
+        self, rows: Any, values: list[Any], are_conditions: bool, doubt: str | None
+    ) -> list[Failure]:
+        if not any(map(_can_fail, values)):
+            return []
+        fate = F.when(F.lit(False), -1)
+        for number, value in enumerate(values):
+            if _can_fail(value):
+                fate = fate.when(fails(column(value)), number)
+            if are_conditions:
+                fate = fate.when(~column(value).eqNullSafe(True), -1)
+        probe = rows.select("*", fate.alias("_spa_fate")).filter("_spa_fate >= 0")
+        found = probe.limit(MOST_ROWS + 1).collect()
+        doubt = TOO_MANY if len(found) > MOST_ROWS else doubt
+        failures = []
+        for number, value in enumerate(values):
+            own = [
+                row_of(row.__fields__[:-1], list(row[:-1]))
+                for row in found[:MOST_ROWS]
+                if row[-1] == number
+            ]
+            told = [self._alone(row, rows.schema, value) for row in own[:_EXPLAINED]]
+            classes = {fault.error_class for fault in told if fault}
+            for place, row in enumerate(own):
+                fault = told[place] if place < len(told) else None
+                text = f"[{fault.error_class}] {fault.message}" if fault else None
+                if not fault and len(classes) == 1:
+                    text = f"[{min(classes)}] The expression fails on this row."
+                unsure = _UNEXPLAINED if not fault and len(classes) > 1 else None
+                function = value.unresolved_function.function_name or None
+                failures.append(Failure(row, text, _shown(value), function, doubt or unsure))
+        return failures
+
+    def _alone(self, row: Any, schema: Any, value: Any) -> JvmFault | None:
+        """Spark evaluates an expression over one local row without a job."""
+        if any(kind(part) in (_UDF, "window") for part in walk(value)):
+            return None
+        try:
+            self._spark.createDataFrame([row], schema).select(column(detached(value))).collect()
+        except AnalysisException:
+            return None
+        except PySparkException as error:
+            return describe(error)
+        return None
+
+    def _groups(self, step: Step, doubt: str | None) -> list[Failure]:
+        keys = [column(key) for key in step.body.grouping_expressions]
+        groups = frame(step.body.input, self._spark).groupBy(*keys)
+        failures = []
+        for value, _ in map(unaliased, step.body.aggregate_expressions):
+            calls = [part for part in walk(value) if _OVER_ROWS.fullmatch(_name(part))]
+            shown, failed = [column(call) for call in calls], fails(column(value))
+            totals = [call for call in calls if _name(call) in ("sum", "avg")]
+            if totals and "OVERFLOW" in self._fault.error_class:
+                value = totals[0]
+                argument = column(value.unresolved_function.arguments[0])
+                shown = [F.count(argument).alias("rows")]
+                total = F.call_function(f"try_{_name(value)}", argument)
+                failed = total.isNull() & (F.count(argument) > 0)
+            elif calls == [value]:
+                continue
+            probe = groups.agg(*shown, failed.alias("_spa_fate")).filter("_spa_fate")
+            for row in probe.drop("_spa_fate").limit(MOST_ROWS).collect():
+                failures.append(Failure(row, None, _shown(value), _name(value), doubt))
+        return failures
+
+
+def fails(value: Any) -> Any:
+    # try_to_binary catches whatever its argument raises, which no other try_ function promises.
+    return F.try_to_binary(F.size(F.array(value)).cast("string"), F.lit("utf-8")).isNull()
+
+
+def caught(value: Any) -> Any:
+    return F.when(~fails(value), value)
+
+
+def _name(expression: Any) -> str:
+    return str(expression.unresolved_function.function_name.lower())
+
+
+def _arguments(value: Any) -> Iterator[Any]:
+    """The parts that are computed for every row, whatever guards the whole."""
+    for part in walk(value):
+        if kind(part) == _UDF or _OVER_ROWS.fullmatch(_name(part)):
+            yield from (each for each in nested(part) if not _changes_rows(each))
+        elif kind(part) == "window":
+            yield from part.window.partition_spec
+            yield from (order.child for order in part.window.order_spec)
+        text = part.expression_string.expression
+        for word, start, end in sql_text.bracketed(text):
+            if _OVER_ROWS.fullmatch(word):
+                inside = re.sub(r"^\s*DISTINCT\b", "", text[start:end], flags=re.I)
+                yield from map(from_text, sql_text.split(inside))
+
+
+def _changes_rows(value: Any) -> bool:
+    """Whether it holds an aggregate or a generator, and so has no value for one row."""
+    if kind(value) == "window":
+        return False
+    text = value.expression_string.expression
+    words = [_name(value), *(word for word, _, _ in sql_text.bracketed(text))]
+    is_one = any(map(_OVER_ROWS.fullmatch, words)) and "over" not in sql_text.names_in(text)
+    return is_one or any(map(_changes_rows, nested(value)))
+
+
+def _can_fail(value: Any) -> bool:
+    if kind(value) == "expression_string":
+        return not re.fullmatch(r"[\w.`]*\*?", value.expression_string.expression)
+    return kind(value) not in (
+        "literal",
+        "unresolved_attribute",
+        "unresolved_star",
+        "unresolved_regex",
+        _UDF,
+    )
+
+
+def _shown(value: Any) -> str:
+    parts, name = [_shown(each) for each in nested(value)], _name(value)
+    body = getattr(value, kind(value))
+    match kind(value):
+        case "expression_string":
+            return str(body.expression)
+        case "unresolved_attribute":
+            return str(body.unparsed_identifier)
+        case "unresolved_named_lambda_variable":
+            return ".".join(body.name_parts)
+        case "literal":
+            literal = getattr(body, body.WhichOneof("literal_type"))
+            return repr(literal) if isinstance(literal, (str, int, float)) else "..."
+        case "cast":
+            return f"CAST({parts[0]} AS {(body.type_str or body.type.WhichOneof('kind')).upper()})"
+        case "unresolved_extract_value":
+            return f"{parts[0]}[{parts[1]}]"
+        case "unresolved_function" if len(parts) == 2 and not name.isidentifier():
+            return f"({parts[0]} {name} {parts[1]})"
+    return f"{getattr(body, 'function_name', kind(value))}({', '.join(parts)})"

@@ -1,0 +1,109 @@
+"""Finds the records that a FAILFAST reader refuses, with their files and lines."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import unquote
+
+from pyspark.sql import functions as F
+from pyspark.sql.types import StringType, StructField, StructType
+
+from spa_jupyter.spark.rows.faults import MALFORMED, hint
+from spa_jupyter.spark.rows.found import MOST_ROWS, TOO_MANY, Offender, Offenders
+
+_TEXT = "_spa_malformed"
+_LISTING_OPTIONS = ("recursivefilelookup", "pathglobfilter", "linesep")
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A reader parses only the `used` columns, of the records that pass its `filters`."""
+
+    format: str
+    paths: list[str]
+    options: dict[str, str]
+    schema: StructType
+    used: list[str]
+    filters: list[Any]
+
+
+def malformed_records(spark: Any, reading: Reading, limit: int) -> Offenders | None:
+    records = _refused(spark, reading)
+    if not records:
+        return None
+    first = sorted(records[:MOST_ROWS], key=lambda record: record[0])[:limit]
+    lines = _lines(spark, reading, first)
+    rows = []
+    for file, text in first:
+        numbers = lines[file, _first_line(text)]
+        line = numbers.pop(0) if numbers else None
+        message = f"This {reading.format.upper()} record does not fit the schema."
+        rows.append(
+            Offender(
+                text, message, unquote(file).removeprefix("file://").removeprefix("file:"), line
+            )
+        )
+    rows.sort(key=lambda row: (row.file, row.line or 0))
+    exact = len(records) <= MOST_ROWS
+    advice = f"{hint(MALFORMED, '', None)}" + ("" if exact else f" {TOO_MANY}")
+    count = min(len(records), MOST_ROWS)
+    return Offenders(MALFORMED, f"read.{reading.format}", advice, count, exact, rows)
+
+
+def _refused(spark: Any, reading: Reading) -> list[tuple[str, str]]:
+    own_column = reading.options.get("columnnameofcorruptrecord", "_corrupt_record")
+    fields = [field for field in reading.schema if field.name != own_column]
+    used = [field.name for field in fields if field.name in reading.used] or [fields[0].name]
+    options = {
+        name: value for name, value in reading.options.items() if name not in ("path", "paths")
+    }
+    options |= {"mode": "PERMISSIVE", "columnnameofcorruptrecord": _TEXT, "enforceschema": "true"}
+    schema = StructType([*fields, StructField(_TEXT, StringType())])
+    records = spark.read.load(reading.paths, reading.format, schema, **options)
+    for condition in reading.filters:
+        holds = F.expr(condition) if isinstance(condition, str) else condition
+        # A field that cannot be parsed is null here, and the strict reader fails on it.
+        records = records.filter(F.coalesce(holds, F.lit(True)))
+    # The columns are selected so that they are parsed.
+    columns = [F.col("`" + name.replace("`", "``") + "`") for name in used]
+    found = records.filter(F.col(_TEXT).isNotNull()).select("_metadata.file_path", _TEXT, *columns)
+    return [(row[0], row[1]) for row in found.limit(MOST_ROWS + 1).collect()]
+
+
+def _lines(
+    spark: Any, reading: Reading, records: list[tuple[str, str]]
+) -> dict[tuple[str, str], list[int]]:
+    """The numbers of the lines with each text. Only the files that hold one are read."""
+    lines: dict[tuple[str, str], list[int]] = defaultdict(list)
+    if not records:
+        return lines
+    options = {name: reading.options[name] for name in _LISTING_OPTIONS if name in reading.options}
+    file = F.col("_metadata.file_path")
+    numbered = (
+        spark.read.load(reading.paths, "text", **options)
+        .filter(file.isin(*{path for path, _ in records}))
+        .select(
+            file.alias("file"),
+            F.col("_metadata.file_block_start").alias("block"),
+            F.monotonically_increasing_id().alias("id"),
+            F.btrim("value", F.lit(" \t\r")).alias("text"),
+        )
+    )
+    is_wanted = F.col("text").isin(*{_first_line(text) for _, text in records})
+    matches = F.sort_array(F.collect_list(F.when(is_wanted, F.struct("id", "text"))))
+    blocks = numbered.groupBy("file", "block").agg(
+        F.min("id"), F.count("id"), F.slice(matches, 1, MOST_ROWS)
+    )
+    has_header = reading.options.get("header", "").lower() == "true"
+    earlier: dict[str, int] = defaultdict(int)
+    for path, _, first_id, count, found in sorted(blocks.collect(), key=lambda block: block[:2]):
+        for id_, text in found:
+            line = earlier[path] + id_ - first_id + 1
+            if line > 1 or not has_header:
+                lines[path, text].append(line)
+        earlier[path] += count
+    return lines
+
+
+def _first_line(text: str) -> str:
+    return text.lstrip("\ufeff\r\n").partition("\n")[0].strip(" \t\r")

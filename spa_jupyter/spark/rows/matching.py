@@ -1,0 +1,113 @@
+"""Matches the arguments that a UDF failed on with the rows that it was called for."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+from pyspark.sql import Row, Window
+from pyspark.sql import functions as F
+
+from spa_jupyter.spark.rows.found import row_of
+
+_PANDAS_EVAL_TYPES = (200, 204)
+
+
+@dataclass(frozen=True)
+class Call:
+    """One place where the UDF is called. `rows` holds the input's columns, then the arguments."""
+
+    rows: Any
+    arguments: int
+    eval_type: int
+    may_be_spared: bool
+
+
+def matching_rows(calls: list[Call], records: list[tuple[Any, ...]]) -> list[Row | None]:
+    """Where Spark may have spared some of the rows that match, all must have failed, or none is named."""
+    if not calls:
+        return [None] * len(records)
+    slots: list[list[int]] = []
+    candidates = [_candidates(call, number, records, slots) for number, call in enumerate(calls)]
+    union = reduce(lambda a, b: a.unionByName(b, allowMissingColumns=True), candidates)
+    turn = F.row_number().over(Window.partitionBy("call", "slot").orderBy("order"))
+    pools: dict[tuple[int, int], list[Row]] = defaultdict(list)
+    first = union.withColumn("turn", turn).filter(F.col("turn") <= F.col("wanted") + 1)
+    for found in sorted(first.collect(), key=lambda row: row["turn"]):
+        call = calls[found["call"]]
+        names = call.rows.columns[: len(call.rows.columns) - call.arguments]
+        pools[found["call"], found["slot"]].append(
+            row_of(names, list(found[f"row{found['call']}"]))
+        )
+    for (number, slot), pool in pools.items():
+        if calls[number].may_be_spared and len(pool) > slots[number].count(slot):
+            pool.clear()
+    rows: list[Row | None] = []
+    for place in range(len(records)):
+        matches = (pools[number, own[place]] for number, own in enumerate(slots))
+        rows.append(next((pool.pop(0) for pool in matches if pool), None))
+    return rows
+
+
+def _candidates(
+    call: Call, number: int, records: list[tuple[Any, ...]], slots: list[list[int]]
+) -> Any:
+    """Adds to `slots` a number for each record, which equal records share."""
+    rows = call.rows.toDF(*(f"c{place}" for place in range(len(call.rows.columns))))
+    width = len(rows.columns) - call.arguments
+    types = [field.dataType for field in rows.schema.fields[width:]]
+    zone = rows.sparkSession.conf.get("spark.sql.session.timeZone")
+    key_of = _keys(types, call.eval_type in _PANDAS_EVAL_TYPES, zone)
+    keys = [key_of(record) for record in records]
+    table = {key: place for place, key in enumerate(keys) if key is not None}
+    slots.append([table.get(key, -1) for key in keys])
+    for place, (name, kind) in enumerate(zip(rows.columns[width:], types, strict=True)):
+        # This keeps most rows away from Python.
+        if kind.typeName() in ("string", "integer", "long"):
+            values = {key[place] for key in table} - {None}
+            rows = rows.filter(F.col(name).isNull() | F.col(name).isin(*values))
+    slot = F.udf(lambda *values: table.get(key_of(values)), "int", useArrow=False)
+    wanted = Counter(slots[-1])
+    return rows.select(
+        F.lit(number).alias("call"),
+        slot.asNondeterministic()(*rows.columns[width:]).alias("slot"),
+        F.monotonically_increasing_id().alias("order"),
+        F.lit(max(wanted.values())).alias("wanted"),
+        F.struct(*rows.columns[:width]).alias(f"row{number}"),
+    ).filter(F.col("slot").isNotNull())
+
+
+def _keys(types: list[Any], nan_is_null: bool, zone: str) -> Callable[[Any], Any]:
+    # Closures are pickled by value, so executors need no Spa to run them.
+    def plain(value: Any, kind: Any) -> Any:
+        name = kind.typeName()
+        if value is None or type(value).__name__ in ("NaTType", "NAType"):
+            return None
+        if name == "array":
+            return tuple(plain(item, kind.elementType) for item in value)
+        if name == "map":
+            pairs = value.items() if isinstance(value, dict) else value
+            return frozenset((plain(k, kind.keyType), plain(v, kind.valueType)) for k, v in pairs)
+        if name == "struct":
+            fields = value if isinstance(value, tuple) else [value[each] for each in kind.names]
+            return tuple(plain(v, f.dataType) for v, f in zip(fields, kind.fields, strict=True))
+        if name == "timestamp":
+            is_naive = hasattr(value, "tz_localize") and value.tzinfo is None
+            return round((value.tz_localize(zone) if is_naive else value).timestamp(), 6)
+        if name == "binary":
+            return bytes(value)
+        if name in ("udt", "variant") or not value.__hash__:
+            return repr(value)
+        value = value.item() if hasattr(value, "item") else value
+        if value != value:
+            return "NaN" if name in ("float", "double") and not nan_is_null else None
+        return int(value) if name in ("integer", "long") else value
+
+    def key_of(values: Any) -> Any:
+        try:
+            return tuple(plain(value, kind) for value, kind in zip(values, types, strict=True))
+        except (TypeError, ValueError, AttributeError, KeyError):
+            return None  # the arguments of another call of the same UDF
+
+    return key_of

@@ -1,0 +1,211 @@
+"""The rows behind an error inside the JVM, on a classic session and on Connect."""
+
+import gzip
+
+import pytest
+from py4j.protocol import Py4JJavaError
+from pyspark.errors import PySparkException
+from pyspark.sql import Window
+from pyspark.sql import functions as F
+
+from spa_jupyter.model.errors import Refused
+from spa_jupyter.spark.rows import describe, offending_rows
+
+# Rows 3 and 7 hold no number, row 5 a zero, and row 9 a null.
+ITEMS = """SELECT id, CASE id WHEN 3 THEN 'x' WHEN 7 THEN '' WHEN 9 THEN NULL ELSE '12' END AS text,
+    abs(id - 5) AS divisor, id % 2 AS odd FROM range(0, 10, 1, 2)"""
+
+
+@pytest.fixture(params=["spark", "connect"])
+def session(request):
+    session = request.getfixturevalue(request.param)
+    before = session.conf.get("spark.sql.ansi.enabled")
+    session.conf.set("spark.sql.ansi.enabled", "true")
+    session.sql(ITEMS).createOrReplaceTempView("items")
+    yield session
+    session.catalog.dropTempView("items")
+    session.conf.set("spark.sql.ansi.enabled", before)
+
+
+def error_of(query):
+    with pytest.raises((PySparkException, Py4JJavaError)) as raised:
+        query.collect()
+    return raised.value
+
+
+def search(query, **options):
+    return offending_rows(query, error_of(query), **options)
+
+
+def ids(groups):
+    return sorted(offender.row.id for group in groups for offender in group.rows)
+
+
+def number():
+    return F.col("text").cast("int")
+
+
+def others(items):
+    return items.sparkSession.range(5).selectExpr("id AS key", "id * 2 AS weight")
+
+
+COLUMN_QUERIES = {
+    "guard": (lambda items: items.select(F.when(F.col("id") > 4, number())), [7]),
+    "coalesce": (lambda items: items.select(F.coalesce(F.when(F.col("id") > 4, 0), number())), [3]),
+    "later filter": (lambda items: items.withColumn("n", number()).filter("id < 5"), [3]),
+    "filter on the result": (lambda items: items.withColumn("n", number()).filter("n > 0"), [3, 7]),
+    "and": (lambda items: items.filter((F.col("id") > 4) & (number() > 0)), [7]),
+    "unused column": (
+        lambda items: items.withColumn("n", number()).select(F.col("id") / F.col("divisor")),
+        [5],
+    ),
+    "implicit cast": (lambda items: items.filter(F.col("text") > 3), [3, 7]),
+    "index": (lambda items: items.selectExpr("array(1, 2)[id div 4] AS n"), [8, 9]),
+    "raise_error": (
+        lambda items: items.select(F.when(F.col("id") == 2, F.raise_error("text"))),
+        [2],
+    ),
+    "overflow": (lambda items: items.select(F.col("id") + (2**63 - 9)), [9]),
+    "lambda": (
+        lambda items: items.select(F.transform(F.array("divisor"), lambda each: 1 / each)),
+        [5],
+    ),
+    "aggregate": (lambda items: items.groupBy("odd").agg(F.max(number())), [3, 7]),
+    "sort": (lambda items: items.orderBy(number()), [3, 7]),
+    "window": (
+        lambda items: items.select(F.sum(number()).over(Window.partitionBy("odd").orderBy("id"))),
+        [3, 7],
+    ),
+    "join key": (lambda items: items.join(others(items), number() == F.col("key")), [3, 7]),
+    "join condition": (
+        lambda items: items.join(
+            others(items), (F.col("id") == F.col("key")) & (number() > F.col("weight"))
+        ),
+        [3],
+    ),
+    "after a udf": (
+        lambda items: items.select(F.udf(lambda text: text)("text").cast("int")),
+        [3, 7],
+    ),
+}
+SQL_QUERIES = {
+    "case": ("SELECT CASE WHEN id < 5 THEN CAST(text AS INT) END n FROM items", [3]),
+    "where": ("SELECT id / divisor FROM items i WHERE i.odd = 1 AND id BETWEEN 1 AND 8", [5]),
+    "cte": (
+        "WITH a AS (SELECT * FROM items), b AS (SELECT int(text) n FROM a) SELECT * FROM b",
+        [3, 7],
+    ),
+    "subquery": ("SELECT * FROM range(3) WHERE id < (SELECT max(id / divisor) FROM items)", [5]),
+    "date": ("SELECT to_date(concat('2024-02-', 22 + id), 'yyyy-MM-dd') FROM items", [8, 9]),
+    "group by": ("SELECT odd, sum(CAST(text AS INT)) FROM items WHERE id > 4 GROUP BY odd", [7]),
+}
+
+
+@pytest.mark.parametrize("name", COLUMN_QUERIES)
+def test_only_rows_that_spark_evaluates_are_named(session, name):
+    query, guilty = COLUMN_QUERIES[name]
+    groups = search(query(session.table("items")))
+    assert ids(groups) == guilty
+    assert [(group.count, group.exact) for group in groups] == [(len(guilty), True)]
+
+
+@pytest.mark.parametrize("name", SQL_QUERIES)
+def test_rows_are_named_in_sql_text(session, name):
+    text, guilty = SQL_QUERIES[name]
+    assert ids(search(session.sql(text))) == guilty
+
+
+@pytest.mark.smoke
+def test_each_error_is_a_group_of_whole_rows_with_its_own_hint(session):
+    query = session.table("items").select(number(), F.col("id") / F.col("divisor"))
+    casts, divisions = search(query)
+    assert (casts.error_class, divisions.error_class) == ("CAST_INVALID_INPUT", "DIVIDE_BY_ZERO")
+    assert "try_cast" in casts.hint and "try_divide" in divisions.hint
+    assert "CAST(" in casts.expression
+    first = min(casts.rows, key=lambda offender: offender.row.id)
+    assert first.row.asDict() == {"id": 3, "text": "x", "divisor": 2, "odd": 1}
+    assert "'x'" in first.message
+    assert session.conf.get("spark.sql.subexpressionElimination.enabled") == "true"
+
+
+def test_local_data_is_evaluated_before_a_later_filter(session):
+    local = session.sql("SELECT * FROM VALUES (1, 'x'), (2, '2') AS t(id, text)")
+    if type(session).__module__.startswith("pyspark.sql.connect"):
+        local = session.createDataFrame(local.collect())
+    assert ids(search(local.withColumn("n", number()).filter("id = 2"))) == [1]
+
+
+def test_a_cache_is_filled_before_a_later_filter(spark):
+    cached = spark.sql(ITEMS).withColumn("n", F.expr("assert_true(id != 3)").isNull()).cache()
+    assert ids(search(cached.filter("id > 4"))) == [3]
+
+
+def test_a_sum_that_overflows_names_its_group(session):
+    large = (F.col("odd") * 2**62).alias("large")
+    (group,) = search(
+        session.table("items").select("odd", large).groupBy("odd").agg(F.sum("large"))
+    )
+    assert [offender.row.asDict() for offender in group.rows] == [{"odd": 1, "rows": 5}]
+    assert "try_sum" in group.hint
+
+
+def test_an_expression_over_aggregates_names_its_group(session):
+    (group,) = search(session.table("items").groupBy("odd").agg(F.count("id") / F.min("divisor")))
+    assert [tuple(offender.row) for offender in group.rows] == [(1, 5, 0)]
+
+
+def test_rows_that_a_limit_may_spare_are_not_exact(session):
+    (group,) = search(session.table("items").select(number()).limit(5), limit=1)
+    assert (group.exact, len(group.rows)) == (False, 1)
+    assert "limit" in group.hint
+
+
+def test_an_error_that_no_row_causes_is_refused(session):
+    error = error_of(session.table("items").select(number()))
+    with pytest.raises(Refused, match="No row fails"):
+        offending_rows(session.range(3), error)
+
+
+def test_an_error_describes_its_expression(session):
+    fault = describe(error_of(session.sql("SELECT id, id / divisor FROM items")))
+    assert (fault.error_class, fault.expression) == ("DIVIDE_BY_ZERO", "id / divisor")
+    assert fault.message.startswith("Division by zero") and "try_divide" in fault.hint
+
+
+def places(group):
+    return [(each.file.rpartition("/")[2], each.line, each.row) for each in group.rows]
+
+
+@pytest.mark.smoke
+def test_malformed_csv_has_its_file_and_line(session, tmp_path):
+    (tmp_path / "a b.csv").write_bytes(b"\xef\xbb\xbfname,n\r\noak,1\r\n\r\nelm,x\r\nelm,x\r\n")
+    (tmp_path / "c.csv.gz").write_bytes(gzip.compress(b"name,n\nash,1,2\nfir,3"))
+    trees = session.read.csv(str(tmp_path), "name string, n int", header=True, mode="FAILFAST")
+    (group,) = search(trees)
+    assert places(group) == [
+        ("a b.csv", 4, "elm,x"),
+        ("a b.csv", 5, "elm,x"),
+        ("c.csv.gz", 2, "ash,1,2"),
+    ]
+    assert group.rows[0].file == str(tmp_path / "a b.csv")
+    assert (group.error_class, group.count) == ("MALFORMED_RECORD_IN_PARSING", 3)
+    assert "PERMISSIVE" in group.hint
+
+
+def test_a_record_that_the_reader_skips_is_innocent(session, tmp_path):
+    (tmp_path / "a.csv").write_text("oak,x,1\nelm,y,1\nelm,1,z\n")
+    trees = session.read.csv(str(tmp_path), "name string, n int, m int", mode="FAILFAST")
+    (group,) = search(trees.filter(F.col("name") == "elm").select("n"))
+    assert places(group) == [("a.csv", 2, "elm,y,1")]
+
+
+def test_lines_are_counted_across_the_splits_of_a_file(session, tmp_path):
+    lines = [f'{{"n": {number}}}' for number in range(300)]
+    lines[250] = '{"n": '
+    (tmp_path / "a.json").write_text("\n".join(lines))
+    session.conf.set("spark.sql.files.maxPartitionBytes", 1000)
+    try:
+        (group,) = search(session.read.json(str(tmp_path), "n int", mode="FAILFAST"))
+    finally:
+        session.conf.unset("spark.sql.files.maxPartitionBytes")
+    assert places(group) == [("a.json", 251, '{"n": ')]
