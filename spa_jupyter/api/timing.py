@@ -1,9 +1,105 @@
-from collections.abc import Iterator
-from contextlib import contextmanager
+"""Times each named run, and says so when one is slow. `slowness/` loads at the first action."""
 
+import sys
+import time
+import warnings
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from threading import Lock, current_thread
+from typing import TYPE_CHECKING
+from weakref import WeakKeyDictionary
+
+from spa_jupyter.api.notebook import running_notebook
 from spa_jupyter.debugging.session import Session
+from spa_jupyter.model.errors import Refused, SpaError, SpaWarning
+from spa_jupyter.model.runs import Status
+from spa_jupyter.spark.calls import Call
+
+if TYPE_CHECKING:
+    from spa_jupyter.slowness.recorder import Recorder
+    from spa_jupyter.slowness.records import Record
+
+# Nobody asked for an unnamed cell to be watched, so it takes more for it to speak up.
+_LEAST_UNASKED_DELAY = 1.0
+_UNNAMED = (
+    "Only a named run is timed. Give it a name, as in spa.debug(name='nightly'), and run it again."
+)
+_NOT_WHOLE = (
+    "A run that failed, was interrupted or paused has no duration to explain. Run it again."
+)
+
+_ended: "WeakKeyDictionary[Session, Record | str]" = WeakKeyDictionary()
+"""Each run's record, or why it has none."""
+_told: set[str] = set()
+
+
+class _Timer:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._started, self._thread = time.time(), current_thread()
+        self._lock = Lock()
+        self.recorder: Recorder | None = None
+
+    def __call__(self, call: Call) -> AbstractContextManager[None]:
+        with self._lock:
+            if self.recorder is None:
+                from spa_jupyter.slowness.recorder import Recorder
+
+                self.recorder = Recorder(self._started, self._thread, self._session.rows_read)
+                self._session.profile_channel = self.recorder.profiles.id
+        return self.recorder.timing(call)
 
 
 @contextmanager
 def follow(session: Session) -> Iterator[None]:
-    yield
+    name = session.options.name or session.options.history_name
+    if not name or session in _ended:
+        _ended[session] = _NOT_WHOLE if name else _UNNAMED
+        yield
+        return
+    timer = _Timer(session)
+    session.around_actions.append(timer)
+    try:
+        yield
+    finally:
+        session.around_actions.remove(timer)
+        session.profile_channel = 0
+        _ended[session] = "This run started no Spark job, so it has nothing to explain."
+        if timer.recorder:
+            _keep(session, name, timer.recorder)
+
+
+def record_of(session: Session) -> "Record":
+    record = _ended.get(session, "This run has not ended. Explain it after its block or cell.")
+    if isinstance(record, str):
+        raise Refused(record)
+    return record
+
+
+def _keep(session: Session, name: str, recorder: "Recorder") -> None:
+    from spa_jupyter.slowness.records import Record
+
+    run = recorder.finish(name)
+    if session.status is not Status.SUCCEEDED or session.raised or session.outcomes:
+        _ended[session] = _NOT_WHOLE
+    elif run:
+        _ended[session] = record = Record(name, run, recorder.classic)
+        if record.trouble and record.trouble not in _told:
+            _told.add(record.trouble)
+            with suppress(SpaWarning):  # as under `-W error`
+                warnings.warn(record.trouble, SpaWarning, stacklevel=2)
+        if record.seems_slow:
+            with suppress(SpaError):
+                _speak(record, named=bool(session.options.name))
+
+
+def _speak(record: "Record", *, named: bool) -> None:
+    from spa_jupyter.views.slowness import alarm
+
+    data = record.explain(may_run_jobs=False)
+    if data.anomalous and (named or data.delay >= _LEAST_UNASKED_DELAY):
+        line = alarm(data, named=named)
+        if notebook := running_notebook():
+            notebook.say(line)
+        else:
+            print(line, file=sys.stderr)

@@ -99,9 +99,9 @@ class Profile:
             frame = frame.f_back
 
 
-def _users_functions(value: object, seen: set[int]) -> Iterator[FunctionType]:
+def _users_functions(value: Any, seen: set[int]) -> Iterator[FunctionType]:
     """The outermost ones, inside whatever PySpark has wrapped them in."""
-    if id(value) in seen or not callable(value):
+    if id(value) in seen:
         return
     seen.add(id(value))
     parts: list[object] = []
@@ -115,8 +115,9 @@ def _users_functions(value: object, seen: set[int]) -> Iterator[FunctionType]:
         parts = [value.__func__]
     elif type(value) is functools.partial:
         parts = [value.func]
-    elif not isinstance(value, type):
-        parts = [vars(kind).get("__call__") for kind in type(value).__mro__]
+    elif callable(value) and not issubclass(type(value), type):
+        methods = (vars(kind).get("__call__") for kind in type(value).__mro__)
+        parts = [next((each for each in methods if type(each) is FunctionType), None)]
     for part in parts:
         yield from _users_functions(part, seen)
 

@@ -1,0 +1,149 @@
+"""Meters a live run of classic Spark: the scheduler's events, and what the guards saw."""
+
+import threading
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+from pyspark import RDD
+
+from spa_jupyter.executor.paths import is_library, is_spa
+from spa_jupyter.executor.profiling import Line, Timed
+from spa_jupyter.model.slowness import FunctionTime, Origin, RunTime, StageTime
+from spa_jupyter.slowness.fingerprints import Fingerprint
+from spa_jupyter.slowness.meter import Meter
+from spa_jupyter.slowness.sites import call_site, site_of
+from spa_jupyter.slowness.stages import StageMeter
+from spa_jupyter.spark import events
+from spa_jupyter.spark.calls import Call
+from spa_jupyter.spark.listening import Listener
+from spa_jupyter.spark.shuffles import HeavyKey, heavy_keys
+
+_MOST_FUNCTIONS = 6
+_KEPT_RDDS = 3
+_LEAST_STRAGGLING = 0.05
+
+
+class ClassicMeter(Meter):
+    def __init__(self, started: float, rows_read: Mapping[tuple[int, int], int]) -> None:
+        super().__init__(started)
+        self._rows_read = rows_read
+        self._lock = threading.RLock()
+        self._listeners: dict[Any, Listener] = {}
+        """By context: a run may stop one, and start another."""
+        self._actions: list[tuple[str, str, int]] = []
+        self._profiles: dict[int, dict[tuple[Any, ...], Counter[Line]]] = defaultdict(dict)
+        self._code = Fingerprint()
+        self._cold = False
+        self._rdds: dict[int, Any] = {}
+        """By action, those whose shuffles may be asked for their keys."""
+        self._shuffling: list[tuple[Any, Any]] = []
+
+    @contextmanager
+    def timing(self, call: Call, context: Any) -> Iterator[None]:
+        with self._lock:
+            listener = self._listeners.get(context) or Listener(context)
+            self._listeners[context] = listener
+            action = len(self._actions)
+            self._actions.append((call.name, call.file, call.line))
+            if isinstance(call.receiver, RDD):
+                self._rdds[action] = call.receiver
+        listener.enter(action)
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._take_all(listener.leave())
+                # The latest action's events may still be on their way.
+                self._let_go(but=action)
+
+    def take_profile(self, report: tuple[int, list[tuple[Any, ...]]]) -> None:
+        """Spark's scheduler waits for this, so it takes no lock."""
+        stage, functions = report
+        for *function, seconds in functions:
+            self._profiles[stage].setdefault(tuple(function), Counter()).update(seconds)
+
+    def run(self, name: str, end: float) -> RunTime | None:
+        with self._lock:
+            for listener in self._listeners.values():
+                self._take_all(listener.detach())
+            run = self.finish(name, Origin.CLASSIC, end) if self.first_job else None
+            self._let_go()
+            if self._uneven_stages():
+                self._shuffling = [
+                    (context, dataset)
+                    for context, listener in self._listeners.items()
+                    for dataset in (*self._rdds.values(), *listener.longest_queries())
+                    if not isinstance(dataset, RDD) or dataset.context is context
+                ]
+            self._listeners, self._rdds = {}, {}
+        for functions in self._profiles.values():
+            for operation, _, _, checksum in functions:
+                self._code.add((operation, checksum))
+        return run and replace(run, code=str(self._code), cold=self._cold)
+
+    def heavy_keys(self, stage: int) -> list[HeavyKey]:
+        """Those of the stage's slowest task. This runs a job."""
+        for meter in self._uneven_stages():
+            if meter.start.stage == stage and meter.slowest:
+                task = meter.start.rdds, meter.slowest.partition, len(meter.partitions)
+                found = (heavy_keys(context, data, *task) for context, data in self._shuffling)
+                return next(filter(None, found), [])
+        return []
+
+    @property
+    def holds_shuffles(self) -> bool:
+        return bool(self._shuffling)
+
+    def release(self) -> None:
+        """Spark keeps a shuffle's files for as long as anything refers to it."""
+        self._shuffling = []
+
+    def counted_rows(self, stage: StageMeter) -> Mapping[int, int]:
+        read, id = self._rows_read, stage.start.stage
+        return {n: read[id, n] for n in stage.partitions if (id, n) in read}
+
+    def stage_time(self, meter: StageMeter) -> StageTime:
+        operation, file, line = call_site(meter.start.name)
+        # Spark knows no Python line for most of a DataFrame's stages.
+        if not line or is_library(file) or is_spa(file) or file.startswith("<unknown"):
+            operation, file, line = self._actions[meter.action]
+        profile = self._profiles.get(meter.start.stage, {})
+        timed = [Timed._make((*function, seconds)) for function, seconds in profile.items()]
+        timed.sort(key=lambda each: -sum(each.seconds.values()))
+        return replace(
+            super().stage_time(meter),
+            operation=operation,
+            site=site_of(file, line),
+            functions=tuple(map(_function_time, timed[:_MOST_FUNCTIONS])),
+        )
+
+    def _take_all(self, heard: Iterable[events.Event]) -> None:
+        for event in heard:
+            self._cold |= isinstance(event, events.JobStart) and event.job == 0
+            self.take(event)
+
+    def _uneven_stages(self) -> list[StageMeter]:
+        return [
+            stage
+            for stage in self.stages
+            if stage.reads_shuffle and stage.metrics["straggling"] > _LEAST_STRAGGLING
+        ]
+
+    def _let_go(self, but: int | None = None) -> None:
+        wanted = {but, *(stage.action for stage in self._uneven_stages()[:_KEPT_RDDS])}
+        self._rdds = {action: rdd for action, rdd in self._rdds.items() if action in wanted}
+
+
+def _function_time(timed: Timed) -> FunctionTime:
+    lines = timed.seconds
+    return FunctionTime(
+        timed.operation,
+        timed.function,
+        site_of(*timed.written_at),
+        timed.checksum,
+        round(sum(lines.values()), 3),
+        site_of(*max(lines, key=lines.__getitem__)) if lines else None,
+    )

@@ -1,0 +1,197 @@
+"""Reads a Spark event log as one run, a line at a time."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from spa_jupyter.model.errors import BadOption
+from spa_jupyter.model.masking import Masker
+from spa_jupyter.model.slowness import Origin, RunTime
+from spa_jupyter.slowness.log_files import Cut, lines_of, parts_of
+from spa_jupyter.slowness.meter import Meter
+from spa_jupyter.spark import events
+
+Json = dict[str, Any]
+
+_KIND = re.compile(rb'"Event"\s*:\s*"(?:[\w.$]*\.)?(SparkListener|DBC)?([^"]+)"')
+_WANTED = (
+    *("ApplicationStart", "ApplicationEnd", "ExecutorAdded", "ExecutorRemoved", "TaskEnd"),
+    *("JobStart", "JobEnd", "StageSubmitted", "StageCompleted"),
+    *("SQLExecutionStart", "SQLExecutionEnd"),
+)
+
+
+def read_event_log(path: Path) -> RunTime:
+    """Its `notes` say what was amiss."""
+    log = _Log()
+    for part in parts_of(path):
+        try:
+            for line in lines_of(part):
+                log.read(line)
+                if not (log.has_events or line.isspace()):
+                    raise _no_event_log(path)
+        except Cut:
+            log.unreadable += 1
+    if not log.has_events:
+        raise _no_event_log(path)
+    return log.run(Masker().text(path.name or str(path)))
+
+
+def _no_event_log(path: Path) -> BadOption:
+    return BadOption(
+        f"{path} is not a Spark event log: it does not begin with one of Spark's events. With "
+        f"spark.eventLog.enabled, Spark writes a log for each application to spark.eventLog.dir."
+    )
+
+
+class _Log:
+    def __init__(self) -> None:
+        self.has_events = False
+        self.unreadable = 0
+        self._meter = Meter()
+        self._queries: dict[str, float] = {}
+        self._has_start = self._has_end = False
+        self._failed_jobs = 0
+        self._last = 0.0
+
+    def read(self, line: bytes) -> None:
+        if not (kind := _KIND.search(line)):
+            self.unreadable += not line.isspace()
+            return
+        self.has_events |= bool(kind[1])
+        if (name := kind[2].decode(errors="replace")) in _WANTED:
+            try:
+                for event in self._events(name, json.loads(line.decode("utf-8-sig", "replace"))):
+                    self._meter.take(event)
+            except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+                self.unreadable += 1
+
+    def run(self, name: str) -> RunTime:
+        meter, notes = self._meter, []
+        if not self._has_start:
+            notes.append(
+                f"{name} lacks the application's start, so it counts from its first event."
+            )
+        if not self._has_end:
+            early = (
+                "in the middle of a job" if meter.running_jobs else "before its application does"
+            )
+            notes.append(
+                f"{name} ends {early}: it is cut, or still being "
+                f"written. It was read as far as it goes."
+            )
+        elif self.unreadable:
+            notes.append(f"{name} has lines that cannot be read ({self.unreadable:,}).")
+        if self._failed_jobs:
+            notes.append(f"{name} has jobs that failed or were cancelled ({self._failed_jobs:,}).")
+        run = meter.finish(name, Origin.EVENT_LOG, self._last)
+        return replace(run, notes=tuple(notes), cold=True)
+
+    def _moment(self, millis: float) -> float:
+        moment = millis / 1e3
+        self._last = max(self._last, moment)
+        self._meter.started = self._meter.started or moment
+        return moment
+
+    def _events(self, kind: str, event: Json) -> Iterator[events.Event]:
+        match kind:
+            case "TaskEnd":
+                self._moment(event["Task Info"]["Finish Time"])
+                yield _task(event)
+            case "ApplicationStart":
+                self._meter.started, self._has_start = self._moment(event["Timestamp"]), True
+            case "ApplicationEnd":
+                self._moment(event["Timestamp"])
+                self._has_end = True
+            case "ExecutorAdded" | "ExecutorRemoved":
+                cores = int(event.get("Executor Info", {}).get("Total Cores", 0))
+                at = self._moment(event["Timestamp"])
+                yield events.ExecutorChange(event["Executor ID"], at, cores)
+            case "JobStart":
+                query = (event.get("Properties") or {}).get("spark.sql.execution.id")
+                at, planned = self._moment(event["Submission Time"]), self._queries.get(str(query))
+                yield events.JobStart(event["Job ID"], at, list(event["Stage IDs"]), planned)
+            case "JobEnd":
+                self._failed_jobs += event.get("Job Result", {}).get("Result") == "JobFailed"
+                yield events.JobEnd(event["Job ID"], self._moment(event["Completion Time"]))
+            case "StageSubmitted":
+                yield _stage(event["Stage Info"])
+            case "StageCompleted":
+                stage = event["Stage Info"]
+                yield events.StageEnd(stage["Stage ID"], stage.get("Stage Attempt ID", 0))
+            case "SQLExecutionStart":
+                self._queries[str(event["executionId"])] = self._moment(event["time"])
+                yield events.Plan(list(_operators(event["sparkPlanInfo"])))
+            case "SQLExecutionEnd":
+                self._queries.pop(str(event["executionId"]), None)
+                self._moment(event["time"])
+
+
+def _operators(plan: Json) -> Iterator[tuple[str, str]]:
+    yield plan["nodeName"], plan["simpleString"] if plan["children"] else ""
+    for child in plan["children"]:
+        yield from _operators(child)
+
+
+def _stage(stage: Json) -> events.StageStart:
+    rdds = stage.get("RDD Info", ())
+    operations = [
+        "PythonRDD" if rdd.get("Name") == "PythonRDD" else json.loads(rdd["Scope"])["name"]
+        for rdd in rdds
+        if rdd.get("Name") == "PythonRDD" or rdd.get("Scope")
+    ]
+    at, attempt = stage.get("Submission Time", 0) / 1e3, stage.get("Stage Attempt ID", 0)
+    name = str(stage.get("Stage Name", ""))
+    return events.StageStart(int(stage["Stage ID"]), attempt, at, name, operations, [])
+
+
+def _task(event: Json) -> events.TaskEnd:
+    info, metrics = event["Task Info"], event.get("Task Metrics") or {}
+    # Figures in Spark's older logs, and in its vendors', come and go.
+    read, written, source, sink = (
+        metrics.get(f"{name} Metrics") or {}
+        for name in ("Shuffle Read", "Shuffle Write", "Input", "Output")
+    )
+    sql: dict[str, list[int]] = {
+        "scan time": [],
+        "task commit time": [],
+        "number of output rows": [],
+    }
+    for each in info.get("Accumulables", ()):
+        if each.get("Name") in sql and str(each.get("Update")).isdigit():
+            sql[each["Name"]].append(int(each["Update"]))
+    partition = info.get("Partition ID", -1)
+    return events.TaskEnd(
+        stage=event["Stage ID"],
+        attempt=event.get("Stage Attempt ID", 0),
+        partition=int(partition if partition >= 0 else info["Index"]),
+        outcome=event.get("Task End Reason", {}).get("Reason", "Success"),
+        launched=info["Launch Time"] / 1e3,
+        finished=info["Finish Time"] / 1e3,
+        deserializing=metrics.get("Executor Deserialize Time", 0) / 1e3,
+        running=metrics.get("Executor Run Time", 0) / 1e3,
+        cpu=metrics.get("Executor CPU Time", 0) / 1e9,
+        gc=metrics.get("JVM GC Time", 0) / 1e3,
+        sending_result=metrics.get("Result Serialization Time", 0) / 1e3,
+        fetch_wait=read.get("Fetch Wait Time", 0) / 1e3,
+        shuffle_write=written.get("Shuffle Write Time", 0) / 1e9,
+        scanning=sum(sql["scan time"]) / 1e3,
+        committing=sum(sql["task commit time"]) / 1e3,
+        input_records=int(source.get("Records Read", 0)),
+        input_bytes=int(source.get("Bytes Read", 0)),
+        output_records=int(sink.get("Records Written", 0)),
+        output_bytes=int(sink.get("Bytes Written", 0)),
+        shuffle_read_records=int(read.get("Total Records Read", 0)),
+        shuffle_local_bytes=int(read.get("Local Bytes Read", 0)),
+        shuffle_remote_bytes=int(read.get("Remote Bytes Read", 0)),
+        shuffle_write_records=int(written.get("Shuffle Records Written", 0)),
+        shuffle_write_bytes=int(written.get("Shuffle Bytes Written", 0)),
+        memory_spilled_bytes=int(metrics.get("Memory Bytes Spilled", 0)),
+        disk_spilled_bytes=int(metrics.get("Disk Bytes Spilled", 0)),
+        result_bytes=int(metrics.get("Result Size", 0)),
+        peak_memory=int(metrics.get("Peak Execution Memory", 0)),
+        operator_rows=max(sql["number of output rows"], default=0),
+    )

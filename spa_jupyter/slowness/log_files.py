@@ -1,0 +1,79 @@
+"""Reads the lines of an event log: plain or compressed, one file or a folder of rolled ones."""
+
+import gzip
+import io
+import re
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Any
+
+import zstandard
+
+from spa_jupyter.model.errors import BadOption
+
+# The plan of a very large query. What is longer is passed over.
+_LONGEST_LINE = 32 * 2**20
+_ROLLED = re.compile(r"events_(\d+)_.*|eventlog-(\d[\d-]+).*|eventlog")
+_ZSTD, _GZIP = b"\x28\xb5\x2f\xfd", b"\x1f\x8b"
+_JVM_ONLY = {b"LZ4Block": "lz4", b"\x82SNAPPY": "snappy", b"ZV": "lzf"}
+
+
+class Cut(Exception):
+    """The compressed stream ends early, or is damaged."""
+
+
+def parts_of(log: Path) -> list[Path]:
+    """In order. Spark numbers its parts; Databricks dates all but the last."""
+    if not log.is_dir():
+        if not log.exists():
+            raise BadOption(f"There is no event log at {log}.")
+        return [log]
+    parts = {}
+    for path in log.iterdir():
+        if name := _ROLLED.fullmatch(path.name):
+            number = re.sub(r"\D", "", name[1] or name[2] or "")
+            parts[path] = int(number) if number else float("inf")
+    if not parts:
+        raise BadOption(
+            f"{log} is a folder, but no rolling event log: it has no events_N_… files. "
+            f"If it holds several logs, name each, oldest first."
+        )
+    # A compacted part stands for all up to its own number.
+    compacted = [number for path, number in parts.items() if path.suffix == ".compact"]
+    first = max(compacted, default=-1)
+    kept = (p for p, n in parts.items() if n > first or (n == first and p.suffix == ".compact"))
+    return sorted(kept, key=parts.__getitem__)
+
+
+def lines_of(part: Path) -> Iterator[bytes]:
+    """Raises `Cut` after the last line that can be read."""
+    try:
+        file = part.open("rb")
+    except OSError as error:
+        raise BadOption(f"{part} cannot be read: {error.strerror}.") from None
+    with file:
+        stream = _decompressed(file, part)
+        try:
+            while line := stream.readline(_LONGEST_LINE):
+                is_too_long = len(line) == _LONGEST_LINE
+                yield line[:200] if is_too_long else line
+                while is_too_long and line and not line.endswith(b"\n"):
+                    line = stream.readline(_LONGEST_LINE)
+        except (EOFError, zlib.error, gzip.BadGzipFile, zstandard.ZstdError) as error:
+            raise Cut from error
+
+
+def _decompressed(file: io.BufferedReader, part: Path) -> IO[bytes] | gzip.GzipFile:
+    head = file.peek(8)
+    if head.startswith(_ZSTD):
+        raw: Any = zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True)
+        return io.BufferedReader(raw)
+    if head.startswith(_GZIP):
+        return gzip.GzipFile(fileobj=file)
+    if codec := next((name for magic, name in _JVM_ONLY.items() if head.startswith(magic)), None):
+        raise BadOption(
+            f"{part} is compressed with {codec}, and Spa reads plain, zstd and gzip logs. "
+            f"Set spark.eventLog.compression.codec to zstd."
+        )
+    return file

@@ -1,0 +1,97 @@
+"""A live run once it has ended: kept in the history, judged, and explained on request."""
+
+from collections import deque
+from collections.abc import Sequence
+
+from spa_jupyter.executor.sketches import Sketcher
+from spa_jupyter.model.errors import BadOption
+from spa_jupyter.model.faults import contained
+from spa_jupyter.model.masking import Masker
+from spa_jupyter.model.privacy import shareable
+from spa_jupyter.model.quantities import amount
+from spa_jupyter.model.slowness import ExplanationData, RunTime
+from spa_jupyter.slowness import baseline
+from spa_jupyter.slowness.classic import ClassicMeter
+from spa_jupyter.slowness.explaining import explained
+from spa_jupyter.slowness.history import Entry, History, HistoryUnusable
+from spa_jupyter.spark.shuffles import HeavyKey
+
+_LIVE_RUNS = 3
+_LONGEST_KEY = 60
+
+
+class Record:
+    def __init__(self, name: str, run: RunTime, meter: ClassicMeter) -> None:
+        self._run, self._meter = run, meter
+        self._history = History()
+        self._keys: dict[int, list[HeavyKey]] = {}
+        self._earlier: list[RunTime] | None = None
+        self._entries: list[Entry] = []
+        self.trouble = ""
+        """Why the history could not be used as usual."""
+        try:
+            self._entries = self._history.add(name, run)
+        except HistoryUnusable as error:
+            self.trouble = str(error)
+        self._name = name
+        if meter.holds_shuffles:
+            _live.append(self)
+            if len(_live) > _LIVE_RUNS:
+                _live.popleft()._meter.release()
+
+    @property
+    def seems_slow(self) -> bool:
+        """Quick, as every run asks. The explanation has the last word."""
+        earlier = [entry for entry in self._entries if entry.origin == self._run.origin]
+        return bool(baseline.is_slow(self._run.seconds, earlier, self._run.cold))
+
+    def explain(self, *, may_run_jobs: bool) -> ExplanationData:
+        if self._earlier is None:
+            if self.trouble:
+                # A history that cannot be written may yet be read.
+                entries = self._history.entries(self._name)
+                self._entries = [each for each in entries if each.started < self._run.started]
+            self._earlier = _earlier(self._history, self._entries, self._run)
+        return explained(self._run, self._earlier, self._keys_of if may_run_jobs else lambda _: "")
+
+    def _keys_of(self, stage: int) -> str:
+        if stage not in self._keys:
+            self._keys[stage] = []
+            with contained("count the keys of the slowest partition"):
+                self._keys[stage] = self._meter.heavy_keys(stage)
+        keys = self._keys[stage]
+        return ", ".join(_key_text(key) for key in keys if key[-1] >= keys[0][-1] / 100)
+
+
+_live: deque[Record] = deque()
+"""The latest runs whose shuffles are kept, to be asked for their keys."""
+
+
+def explained_latest(name: str) -> ExplanationData:
+    history = History()
+    entries = history.entries(name)
+    runs = history.runs(entries)
+    if not runs:
+        known = ", ".join(map(repr, history.names()[:8]))
+        raise BadOption(
+            f"The history has no run named {Masker().text(name)!r}"
+            f"{f' (it has {known})' if known else ''}. A run is kept if it has a name, as in "
+            f"spa.debug(name=...), runs a Spark job and succeeds. For event logs, give a list."
+        )
+    run = runs[max(runs)]
+    for record in _live:
+        if record._name == name and record._run.started == run.started:
+            return record.explain(may_run_jobs=True)
+    return explained(run, _earlier(history, [each for each in entries if each.id < max(runs)], run))
+
+
+def _earlier(history: History, entries: Sequence[Entry], run: RunTime) -> list[RunTime]:
+    runs = history.runs([entry for entry in entries if entry.origin == run.origin])
+    return [runs[id] for id in sorted(runs)]
+
+
+def _key_text(heavy: HeavyKey) -> str:
+    key, column, count = heavy
+    text = shareable(Masker().preview(Sketcher().sketch(key), column)).text
+    shown = text if len(text) <= _LONGEST_KEY else text[: _LONGEST_KEY - 1] + "…"
+    return f"{shown} ({amount(count)} row{'' if count == 1 else 's'})"
