@@ -4,6 +4,7 @@ from spa_jupyter.executor.capture import Capture
 from spa_jupyter.executor.chains import calls_of
 from spa_jupyter.executor.paths import is_library
 from spa_jupyter.executor.wire import Orders, WireCheckpoint
+from spa_jupyter.spark.closures import unpicklable_path
 from spa_jupyter.spark.schemas import misfit_in
 from spa_jupyter.spark.witnesses import is_merging
 
@@ -38,10 +39,6 @@ def _row_against_schema(error: BaseException, orders: Orders) -> WireCheckpoint 
 
 
 def _unpicklable_closure(error: BaseException, orders: Orders) -> WireCheckpoint | None:
-    try:
-        from spa_jupyter.spark.closures import unpicklable_path
-    except ImportError:
-        return None
     if (found := unpicklable_path(error)) is None:
         return None
     wire = Capture(orders, None, None).of_error(error, None)

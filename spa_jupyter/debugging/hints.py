@@ -29,6 +29,7 @@ _IN_SPARKS_CODE = {
     "its values, or change the schema.",
 }
 _COMBINERS = re.compile(r"[Rr]educe|[Ff]old|[Aa]ggregate|combineByKey|^(sum|mean|max|min|st|var)")
+_REFUSED_RESULT = re.compile(r"Arrow\w+|PySpark\w+Error")
 _UNNAMED = "Find all looks for the record at fault."
 _UNVERIFIED = "No record could be shown to be at fault, so none is blamed."
 
@@ -53,10 +54,23 @@ def _by_place(wire: WireCheckpoint) -> str | None:
             return hint
     if site is None or wire["index"] is None:
         return None
+    if "form" in site and (hint := _for_udf(wire, site)):
+        return hint
     if _COMBINERS.search(site["transformation"]):
         return "This value does not combine with the others. Convert or filter it first."
     if site["transformation"].startswith(("mapPartitions", "foreachPartition")):
         return "The function passes on this partition without the record. Handle it in the loop."
+    return None
+
+
+def _for_udf(wire: WireCheckpoint, site: WireSite) -> str | None:
+    kind = site["transformation"]
+    if not wire["frames"] and _REFUSED_RESULT.fullmatch(wire["error_type"]):
+        return "Spark cannot use the result. Return the declared type, length and columns."
+    if kind in ("pandas_udf", "arrow_udf", "arrow_udtf", "mapInPandas", "mapInArrow"):
+        return "This row fails its whole batch. Handle its values, or filter it out first."
+    if "applyIn" in kind or kind in ("agg", "over"):
+        return "The function fails on this group. Handle such groups, or filter them out first."
     return None
 
 

@@ -68,7 +68,7 @@ BOUNDARIES: dict[str, dict[str, Kind]] = {
     ),
     "SparkContext": _kinds(READ="runJob"),
     "DataFrame": _kinds(
-        READ="collect toPandas toArrow show take head first tail count isEmpty",
+        READ="collect toPandas _to_pandas toArrow show take head first tail count isEmpty",
         ITERATE="toLocalIterator",
         FOREACH="foreach foreachPartition",
     ),
@@ -90,6 +90,7 @@ _INNER_SUBMISSIONS = frozenset(
 )
 SHOWN_AS = {
     "_to_table": "collect",
+    "_to_pandas": "toPandas",
     "_show_string": "show",
     "_repr_html_": "show",
     "showString": "show",
