@@ -5,16 +5,18 @@ would put Spa's frames in tracebacks, and Spa's file in the names of stages.
 """
 
 import functools
+import json
 import os
 import sys
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from inspect import CO_VARARGS
 from itertools import count
 from types import FrameType
 from typing import Any
 
+from py4j.java_gateway import get_method
 from pyspark import RDD
 
 from spa_jupyter.executor.paths import is_spa, is_spark
@@ -42,6 +44,8 @@ class Definition:
     file: str
     line: int
     time: float
+    closures: list[Callable[..., Any]] = field(default_factory=list, repr=False)
+    """The functions of (partition, records) that PySpark made for the call, in order."""
 
 
 def definition_of(rdd: "RDD[Any]") -> Definition | None:
@@ -89,7 +93,9 @@ def _note_step(rdd: Any, _: None, frame: FrameType) -> None:
         place = (caller.f_code.co_filename, caller.f_lineno)
         setattr(closure, DEFINITION, (next(_serials), operation, *place))
     if call:
-        setattr(rdd, DEFINITION, _definition(call, caller))
+        definition = _definition(call, caller)
+        definition.closures.append(closure)
+        setattr(rdd, DEFINITION, definition)
 
 
 def own_function(rdd: Any) -> Callable[..., Any]:
@@ -135,7 +141,7 @@ def _definition(call: FrameType, caller: FrameType) -> Definition:
     if DEFINITION not in names:
         code = call.f_code
         parameters = code.co_varnames[: code.co_argcount + bool(code.co_flags & CO_VARARGS)]
-        arguments = {name: names.get(name) for name in parameters}
+        arguments: dict[str, Any] = {name: names.get(name) for name in parameters}
         receiver = arguments.pop("self", None)
         if code.co_name == "parallelize":
             arguments.pop("c", None)
@@ -176,7 +182,7 @@ def _cut(rdd: Any) -> None:
     while rdd is not None:
         definition, previous = definition_of(rdd), getattr(rdd, "prev", None)
         if definition and any(parent is not previous for parent in definition.parents):
-            cut = replace(definition, operation="checkpoint", parents=(), arguments={})
+            cut = replace(definition, operation="checkpoint", parents=(), arguments={}, closures=[])
             setattr(rdd, DEFINITION, cut)
         rdd = previous
 
@@ -192,6 +198,7 @@ def _note_conversion(rows: Any, java: Any, frame: FrameType) -> None:
     alive, converted = getattr(context, _CONVERTED)
     number = java.id()
     alive.put(java.rdd(), number)
-    for gone in converted.keys() - set(map(int, alive.values().toString()[1:-1].split(","))):
+    held = json.loads(get_method(alive, "values")().toString())
+    for gone in converted.keys() - set(held):
         del converted[gone]
     converted[number] = (source, rows)

@@ -1,11 +1,14 @@
-"""Finds where a record of a partition came into the job."""
+"""Finds where records came into the job."""
 
 import json
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from pyspark import RDD
+from pyspark.serializers import UTF8Deserializer
 
 from spa_jupyter.model.failures import InputRecord
 from spa_jupyter.spark.bridge import tools_of
@@ -21,6 +24,31 @@ class Source:
     is_file: bool
     through_python: bool
     """Whether other Python code came between, and may have dropped or added records."""
+
+
+@dataclass(frozen=True, eq=False)
+class TextFiles:
+    """What a HadoopRDD of text reads."""
+
+    context: Any
+    java: Any
+    decoded: bool = True
+
+    @cached_property
+    def path(self) -> str:
+        """As it was given to `textFile`, once Spark has listed the files."""
+        return as_typed(self.java.getConf().get("mapreduce.input.fileinputformat.inputdir") or "")
+
+    @cached_property
+    def splits(self) -> list[tuple[str, int]]:
+        """The file and first byte of each partition."""
+        splits = json.loads(tools_of(self.context).inputs().splits(self.java))
+        return [(as_typed(file), start) for file, start in splits]
+
+    @cached_property
+    def lines(self) -> "RDD[tuple[int, str]]":
+        """Each line after its byte offset, in the same partitions."""
+        return RDD(tools_of(self.context).inputs().withOffsets(self.java), self.context)
 
 
 def may_have_source(job: Job, function: str) -> bool:
@@ -43,23 +71,19 @@ def source_of(job: Job, function: str, partition: int) -> Source | None:
 def find_line(job: Job, source: Source, record: object, index: int | None) -> InputRecord | None:
     """The line at `index` of the partition or, with no index, the only one equal to `record`."""
     text = record.decode(errors="replace") if isinstance(record, bytes) else record
-    read_path = source.java.getConf().get("mapreduce.input.fileinputformat.inputdir")
     if not isinstance(text, str):
         return None
-    inputs = tools_of(job.context).inputs()
-    splits = json.loads(inputs.splits(source.java))
-    file, start = splits[source.partition]
-    before = [n for n, (path, first) in enumerate(splits) if path == file and first < start]
-    pairs: RDD[Any] = RDD(inputs.withOffsets(source.java), job.context)
+    files = TextFiles(job.context, source.java)
+    file, start = files.splits[source.partition]
+    before = [n for n, (path, first) in enumerate(files.splits) if path == file and first < start]
     *earlier, (_, found) = job.context.runJob(
-        pairs, _reader(text, index), [*before, source.partition]
+        files.lines, _reader(text, index), [*before, source.partition]
     )
     if len(found) != 1:
         return None
     ((number, offset),) = found
     position = sum(count for count, _ in earlier) + number
-    path = _as_typed(file)
-    return InputRecord(record, _as_typed(read_path or file), position, path, position + 1, offset)
+    return InputRecord(record, files.path or file, position, file, position + 1, offset)
 
 
 def _reader(text: str, index: int | None) -> Callable[[Iterable[Any]], list[Any]]:
@@ -76,5 +100,58 @@ def _reader(text: str, index: int | None) -> Callable[[Iterable[Any]], list[Any]
     return read
 
 
-def _as_typed(path: str) -> str:
-    return path.removeprefix("file:")
+def as_typed(path: str) -> str:
+    return re.sub(r"(^|,)file:(//(?=/))?", r"\1", path)
+
+
+def file_status(context: Any, path: str) -> tuple[int, float] | None:
+    """A file's size and time of last change, or None if it is gone."""
+    java = context._jvm.org.apache.hadoop.fs.Path(f"file:{path}" if path[0] == "/" else path)
+    system = java.getFileSystem(context._jsc.hadoopConfiguration())
+    if not system.exists(java):
+        return None
+    status = system.getFileStatus(java)
+    return status.getLen(), status.getModificationTime() / 1000
+
+
+def text_behind(rdd: "RDD[Any]") -> TextFiles | None:
+    """The files, if this is what `textFile` returned."""
+    if not isinstance(rdd._jrdd_deserializer, UTF8Deserializer) or hasattr(rdd, "prev"):
+        return None
+    chain = narrow_chain(rdd._jrdd.rdd())
+    if [kind for kind, _ in chain] != ["MapPartitionsRDD", _FILE]:
+        return None
+    return TextFiles(rdd.context, chain[-1][1], rdd._jrdd_deserializer.use_unicode)
+
+
+def text_in_blocks(context: Any, files: list[str], size: int, separator: str | None) -> TextFiles:
+    """These files, split as a DataFrame that reads blocks of `size` bytes splits them."""
+    hadoop = context._jvm.org.apache.hadoop
+    settings = hadoop.mapred.JobConf(context._jsc.hadoopConfiguration())
+    settings.set("mapreduce.input.fileinputformat.split.minsize", str(size))
+    if separator:
+        settings.set("textinputformat.record.delimiter", separator)
+    patterns = (re.sub(r"[,{}\[\]*\\]", "?", file) for file in files)
+    paths = ",".join(f"file:{each}" if each[0] == "/" else each for each in patterns)
+    hadoop.mapred.FileInputFormat.setInputPaths(settings, paths)
+    names = ("mapred.TextInputFormat", "io.LongWritable", "io.Text")
+    classes = [context._jvm.java.lang.Class.forName(f"org.apache.hadoop.{n}") for n in names]
+    # Asked for more partitions than that size allows, Hadoop makes each of that size.
+    total = sum((file_status(context, file) or (0,))[0] for file in files)
+    return TextFiles(context, context._jsc.hadoopRDD(settings, *classes, total // size + 1).rdd())
+
+
+def is_collection(rdd: "RDD[Any]") -> bool:
+    """Whether this is what `parallelize` returned for a list."""
+    return not hasattr(rdd, "prev") and rdd._jrdd.rdd().getClass().getSimpleName() == _COLLECTION
+
+
+def narrow_chain(java: Any) -> list[tuple[str, Any]]:
+    """The kind of a JVM RDD and of those behind it, for as long as each has just one parent."""
+    chain = [(java.getClass().getSimpleName(), java)]
+    while (dependencies := java.dependencies()).size() == 1:
+        if dependencies.head().getClass().getSimpleName() != "OneToOneDependency":
+            break
+        java = dependencies.head().rdd()
+        chain.append((java.getClass().getSimpleName(), java))
+    return chain

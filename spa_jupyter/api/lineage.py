@@ -1,0 +1,209 @@
+"""Tracing records back to their inputs, and forward to their outputs."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from pyspark import RDD
+
+from spa_jupyter.api.stepper import Stepper
+from spa_jupyter.debugging import inquiries
+from spa_jupyter.debugging.captured import Captured
+from spa_jupyter.debugging.session import Session
+from spa_jupyter.lineage import describing, failures, minimizing, replays, tracing
+from spa_jupyter.lineage.nodes import Found
+from spa_jupyter.model.errors import BadOption, Refused, SpaWarning
+from spa_jupyter.model.failures import InputRecord
+from spa_jupyter.model.lineage import StepRecords, TraceData, TraceStep
+from spa_jupyter.model.privacy import shareable
+from spa_jupyter.spark.operators import dataset_behind, is_dataset
+from spa_jupyter.spark.session import is_connect, require_running
+from spa_jupyter.views.lineage import trace_bundle, trace_text
+
+_DEFAULT_LIMIT = 1000
+
+
+class Trace:
+    """Some records at one step of a pipeline. Its methods run parts of that pipeline again.
+
+    Its values are the real ones. Only what it displays is masked.
+    """
+
+    def __init__(self, position: tracing.Position, seen: dict[int, Found]) -> None:
+        self._position, self._seen = position, seen
+        self._data = position.selection.data()
+        self._counted: tuple[StepRecords, ...] = ()
+
+    @property
+    def data(self) -> Any:
+        """The traced records at this step, as an ordinary RDD or DataFrame."""
+        return self._data
+
+    @property
+    def steps(self) -> list[TraceStep]:
+        """The pipeline's steps, each after those that it reads."""
+        return list(describing.steps_of(self._position))
+
+    @property
+    def notes(self) -> list[str]:
+        """Where the trace is a superset, stops, or may differ from the job."""
+        return self._position.pipeline.notes(self._position.related)
+
+    @property
+    def exact(self) -> bool:
+        """Whether there is nothing in `notes`."""
+        return not self.notes
+
+    def backward(self, n: int = 1, branch: int = 0) -> "Trace":
+        """The trace `n` steps earlier, or at the source. `branch` picks a side at each fork."""
+        with self._replaying():
+            position = self._position.backward(_whole("n", n), _whole("branch", branch))
+            return Trace(position, self._seen)
+
+    def forward(self, n: int = 1) -> "Trace":
+        """The trace `n` steps later, or at the last step."""
+        with self._replaying():
+            return Trace(self._position.forward(_whole("n", n)), self._seen)
+
+    def where(self, condition: Any) -> "Trace":
+        """The trace narrowed at this step: by a predicate, or by SQL text or a Column."""
+        with self._replaying():
+            return Trace(self._position.where(condition), self._seen)
+
+    def inputs(self, limit: int | None = _DEFAULT_LIMIT) -> list[InputRecord]:
+        """The records behind these, from every source. With a limit of None, all of them."""
+        with self._replaying():
+            found = self._position.inputs(_limit(limit))
+            _warn_if_cut(found, limit, "inputs")
+            return self._remembered(found)
+
+    def outputs(self, limit: int | None = _DEFAULT_LIMIT) -> list[Any]:
+        """The records of the last step that these go into."""
+        with self._replaying():
+            _limit(limit)
+            selection = self._position.downstream.get(self._position.pipeline.root)
+            records = selection.take(limit) if selection else []
+            _warn_if_cut(records, limit, "outputs")
+            return records
+
+    def minimize(self, is_wrong: Any = None) -> list[InputRecord]:
+        """A few traced inputs that alone give a wrong output, and of which each is needed.
+
+        `is_wrong` is a condition on the last step's records; by default the trace's own. The
+        pipeline's RDD functions run many times, in this process.
+        """
+        with self._replaying():
+            condition = self._position.wrong if is_wrong is None else is_wrong
+            return self._remembered(minimizing.minimize(self._position, condition))
+
+    def replay(self, record: InputRecord | None = None) -> Stepper:
+        """Step through the first Python function that an input reaches; by default the first."""
+        if record is None and not (record := next(iter(self.inputs(1)), None)):
+            raise Refused("The trace has no input to replay.")
+        if id(record) not in self._seen:
+            raise BadOption("Pass one of the records that inputs() or minimize() returned.")
+        with self._replaying():
+            replayable = replays.replayable(self._position.pipeline, self._seen[id(record)])
+        return Stepper(replayable)
+
+    def _remembered(self, found: list[Found]) -> list[InputRecord]:
+        self._seen.update((id(each.record), each) for each in found)
+        return [each.record for each in found]
+
+    @contextmanager
+    def _replaying(self) -> Iterator[None]:
+        pipeline = self._position.pipeline
+        _require_live(self._data)
+        with tracing.replaying():
+            pipeline.check_files()
+            try:
+                yield
+            finally:
+                pipeline.warn(self._position.related)
+
+    def _described(self, counting: bool) -> TraceData:
+        if counting and not self._counted:
+            with self._replaying():
+                self._counted = describing.records_of(self._position)
+        return shareable(TraceData(tuple(self.steps), tuple(self.notes), self._counted))
+
+    def __repr__(self) -> str:
+        # Variable inspectors call this, so it runs no job.
+        return trace_text(self._described(counting=False))
+
+    def __str__(self) -> str:
+        return trace_text(self._described(counting=True))
+
+    def _repr_mimebundle_(self, **_: object) -> dict[str, object]:
+        return trace_bundle(self._described(counting=True))
+
+
+def trace(dataset: Any, where: Any = None, to: Any = None) -> Trace:
+    """Trace the records of an RDD or DataFrame that meet a condition; by default all of them.
+
+    `where` is a predicate for an RDD, and SQL text or a Column for a DataFrame. To trace forward,
+    give as `to` a dataset that is computed from this one.
+    """
+    for given in (dataset,) if to is None else (dataset, to):
+        if not is_dataset(given):
+            raise BadOption(
+                f"spa.trace takes an RDD or a Spark DataFrame, not {type(given).__name__}. "
+                "Give it the dataset from before the action."
+            )
+        _require_live(given)
+        if not isinstance(given, RDD) and given.isStreaming:
+            raise Refused("spa.trace does not work on a stream. Call it inside foreachBatch.")
+    if where is None:
+        where = (lambda _: True) if isinstance(dataset, RDD) else "true"
+    with tracing.replaying():
+        if to is None:
+            return _started(tracing.from_outputs(dataset, where))
+        return _started(tracing.from_inputs(dataset, where, to))
+
+
+def trace_checkpoint(session: Session, captured: Captured) -> Trace:
+    wire, trail = captured.wire, captured.trail
+    site, index = wire["site"], wire["index"]
+    if site is None or index is None:
+        raise Refused("No record is tied to this checkpoint, so there is none to trace.")
+    dataset = dataset_behind(trail.receiver)
+    if dataset is None:
+        raise Refused("This action was not called on a dataset. Trace its query with spa.trace().")
+    _require_live(dataset)
+    if captured.lacks_records:
+        inquiries.fetch(session, captured)
+    record = captured.record and captured.live(captured.record)
+    with tracing.replaying():
+        place = (wire["partition"] or 0, index)
+        return _started(failures.from_failure(dataset, trail.job, site, record, place))
+
+
+def _started(position: tracing.Position) -> Trace:
+    position.pipeline.check_files()
+    position.pipeline.warn(position.related)
+    return Trace(position, {})
+
+
+def _require_live(dataset: Any) -> None:
+    if not is_connect(dataset):
+        is_rdd = isinstance(dataset, RDD)
+        require_running(dataset.context if is_rdd else dataset.sparkSession.sparkContext)
+
+
+def _whole(name: str, value: Any) -> int:
+    if type(value) is not int or value < 0:
+        raise BadOption(f"`{name}` is a whole number from 0, not {value!r}.")
+    return value
+
+
+def _limit(limit: Any) -> int | None:
+    if limit is not None and (type(limit) is not int or limit < 1):
+        raise BadOption(f"The limit is a number of records from 1, or None, not {limit!r}.")
+    return limit
+
+
+def _warn_if_cut(records: list[Any], limit: int | None, what: str) -> None:
+    if len(records) == limit == _DEFAULT_LIMIT:
+        message = f"These are the first {limit:,} {what}, and there may be more. Raise `limit`."
+        warnings.warn(message, SpaWarning, stacklevel=3)

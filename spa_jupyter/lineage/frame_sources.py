@@ -1,0 +1,142 @@
+"""Where a DataFrame's rows come in."""
+
+from collections import Counter
+from collections.abc import Callable
+from functools import cached_property
+from itertools import groupby
+from typing import Any
+from urllib.parse import unquote
+
+from pyspark.sql import DataFrame, Row
+from pyspark.sql import functions as F
+from pyspark.sql.types import LongType, StructField, StructType
+
+from spa_jupyter.lineage.frame_selections import FrameNode, Leaves, Rows, pinned
+from spa_jupyter.lineage.nodes import Found, Source
+from spa_jupyter.lineage.text_rows import Block, lines_of
+from spa_jupyter.model.failures import InputRecord
+from spa_jupyter.spark.operators import Kind, Operator, new_column
+from spa_jupyter.spark.sources import as_typed
+
+_PARTITION_BITS = 33
+"""`monotonically_increasing_id` has the partition above these bits."""
+
+
+class FrameSource(FrameNode, Source):
+    """Its rows are numbered in the order in which Spark reads them."""
+
+    def __init__(self, operator: Operator) -> None:
+        super().__init__(operator, [])
+        self.identity = operator.identity or id(self)
+        self._number = new_column()
+        if operator.files and operator.files.options.get("mode", "").upper() == "DROPMALFORMED":
+            self.doubts.append("drops malformed rows, and which ones depends on the columns read")
+
+    def tag(self) -> tuple[DataFrame, list[str]]:
+        rows = self.operator.frame.withColumn(self._number, F.monotonically_increasing_id())
+        if self.operator.kind is Kind.STOP:
+            rows = pinned(rows)
+        return self.operator.wrapped(rows), [self._number]
+
+    def _first(self, selection: Rows, limit: int | None) -> list[Row]:
+        rows = selection.rows.orderBy(*self.ids)
+        return (rows.limit(limit) if limit else rows).collect()
+
+    def _value(self, row: Row) -> Row:
+        names = self.operator.frame.columns
+        return Row(*names)(*row[: len(names)])
+
+    def _blocks(self) -> list[Block]:
+        """The stretches in which the rows were read, in the order of the source."""
+        partition = F.shiftright(self._number, _PARTITION_BITS)
+        sizes = self.tagged.groupBy(partition).agg(F.min(self._number), F.count("*")).collect()
+        return [Block(None, start, 0, first, rows) for start, first, rows in sorted(sizes)]
+
+    def found(self, selection: Rows, limit: int | None) -> list[Found]:
+        rows = self._first(selection, limit)
+        if not rows:
+            return []
+        blocks = self._blocks()
+        before, sizes = {}, Counter[str | None]()
+        for block in blocks:
+            before[block] = sizes[block.file]
+            sizes[block.file] += block.rows
+        ahead = iter(sorted(blocks, key=lambda each: each.first))
+        block, places = next(ahead), []
+        for row in rows:
+            while row[-1] >= block.first + block.rows:
+                block = next(ahead)
+            places.append((block, row[-1] - block.first))
+        lines = lines_of(self.operator, blocks, places)
+        found = []
+        for row, (block, index) in zip(rows, places, strict=True):
+            position, line = before[block] + index, lines.get((block, index), ())
+            record = InputRecord(
+                self._value(row), self.operator.source, position, block.file, *line
+            )
+            found.append(Found(record, self, (row[-1],)))
+        return sorted(found, key=lambda each: (each.record.file or "", each.record.position))
+
+    def only(self, found: Found) -> Rows:
+        rows = self.tagged
+        for name, value in zip(self.ids, found.tag, strict=True):
+            rows = rows.filter(F.col(name) == value)
+        return Rows(self, rows)
+
+    def changed_files(self) -> list[str]:
+        return self.operator.files.changed() if self.operator.files else []
+
+    def subsets(self, found: list[Found]) -> Callable[[list[int]], list[Any]]:
+        frame, number = self.operator.frame, new_column()
+        schema = StructType([*frame.schema, StructField(number, LongType())])
+        values = [(*each.record.value, index) for index, each in enumerate(found)]  # type: ignore[misc]
+        table = self.operator.localised(frame.sparkSession.createDataFrame(values, schema))
+
+        def subset(indices: list[int]) -> list[Any]:
+            runs = [list(run) for _, run in groupby(enumerate(indices), lambda p: p[1] - p[0])]
+            tests = [f"{number} BETWEEN {run[0][1]} AND {run[-1][1]}" for run in runs if run[1:]]
+            alone = ", ".join(str(run[0][1]) for run in runs if not run[1:])
+            # In one partition, Spark plans no shuffle.
+            chosen = " OR ".join([*tests, f"{number} IN ({alone or -1})"])
+            return [table.filter(chosen).drop(number).coalesce(1)]
+
+        return subset
+
+    def rerun(self, given: list[Any]) -> Leaves:
+        return {self.operator: given[0]}
+
+
+class FileSource(FrameSource):
+    def _metadata(self, field: str) -> Any:
+        assert self.operator.files
+        return F.col(f"{self.operator.files.metadata}.{field}")
+
+    def _blocks(self) -> list[Block]:
+        return self._file_blocks
+
+    @cached_property
+    def _file_blocks(self) -> list[Block]:
+        fields = ("file_path", "file_block_start", "file_block_length")
+        numbered = self.operator.frame.select(
+            *map(self._metadata, fields), F.monotonically_increasing_id().alias("number")
+        )
+        sizes = numbered.groupBy(*fields).agg(F.min("number"), F.count("*")).collect()
+        return sorted(Block(as_typed(unquote(path)), *rest) for path, *rest in sizes)
+
+
+class ParquetSource(FileSource):
+    """Parquet knows each row's index, so filters can still be pushed down to it."""
+
+    def tag(self) -> tuple[DataFrame, list[str]]:
+        file = new_column()
+        ids = {file: self._metadata("file_path"), self._number: self._metadata("row_index")}
+        return self.operator.wrapped(self.operator.frame.withColumns(ids)), list(ids)
+
+    def found(self, selection: Rows, limit: int | None) -> list[Found]:
+        found = []
+        for row in self._first(selection, limit):
+            path, index = row[-2:]
+            file = as_typed(unquote(path))
+            record = InputRecord(self._value(row), self.operator.source, index, file)
+            found.append(Found(record, self, (path, index)))
+        return found

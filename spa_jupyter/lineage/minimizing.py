@@ -1,0 +1,99 @@
+"""Delta debugging: runs the pipeline on subsets of the traced inputs, to find the few at fault."""
+
+import time
+import warnings
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any
+
+from spa_jupyter.lineage.nodes import Found, Node, Source
+from spa_jupyter.lineage.tracing import Position
+from spa_jupyter.model.errors import BadOption, Refused, SpaWarning
+
+MOST_INPUTS = 1_000_000
+MOST_SECONDS = 120.0
+
+Test = Callable[[list[int]], bool]
+
+
+def minimize(position: Position, is_wrong: Any) -> list[Found]:
+    if is_wrong is None:
+        raise BadOption("This trace did not start from wrong outputs, so pass `is_wrong`.")
+    found = position.inputs(MOST_INPUTS + 1)
+    if len(found) > MOST_INPUTS:
+        raise Refused(
+            f"Over {MOST_INPUTS:,} inputs are traced, which is too many to bring to the driver. "
+            "Narrow the trace first, with backward() and where()."
+        )
+    test = _test(position, found, is_wrong)
+    if not test(list(range(len(found)))):
+        raise Refused(
+            f"Run on the {len(found):,} traced inputs alone, the pipeline gives no wrong output. "
+            "It depends on other records, on their order or on chance."
+        )
+
+    def still_wrong(chosen: list[int]) -> bool:
+        try:
+            return test(chosen)
+        except Exception:  # a subset can break the pipeline, as by a division by a count of zero
+            return False
+
+    return [found[index] for index in smallest(len(found), still_wrong)]
+
+
+def _test(position: Position, found: list[Found], is_wrong: Any) -> Test:
+    nodes, root = position.pipeline.nodes, position.pipeline.root
+    sources = {node.identity: node for node in nodes if isinstance(node, Source)}
+    own: dict[Any, list[Found]] = {identity: [] for identity in sources}
+    places = []
+    for each in found:
+        places.append((each.source.identity, len(own[each.source.identity])))
+        own[each.source.identity].append(each)
+    subsets = {identity: source.subsets(own[identity]) for identity, source in sources.items()}
+
+    def test(chosen: list[int]) -> bool:
+        indices = defaultdict(list)
+        for identity, index in map(places.__getitem__, chosen):
+            indices[identity].append(index)
+        results: dict[Node, Any] = {}
+        for node in nodes:
+            if isinstance(node, Source):
+                given = subsets[node.identity](indices[node.identity])
+            else:
+                given = [results[parent] for parent in node.parents]
+            results[node] = node.rerun(given)
+        return root.gives(results[root], is_wrong)
+
+    return test
+
+
+def smallest(count: int, is_wrong: Test) -> list[int]:
+    """Indices that are wrong together, and of which none can be left out.
+
+    The shortest prefix that is wrong must end in a needed record. Bisection finds it, so each
+    needed record costs about log2(count) tests. `range(end)` with `needed` is always wrong.
+    """
+    give_up = time.monotonic() + MOST_SECONDS
+    needed: list[int] = []
+    end = count
+    while end and time.monotonic() < give_up and not is_wrong(needed):
+        # Where nearly all are needed, as for a count, this spares the bisection.
+        if not (needed and not is_wrong([*range(end - 1), *needed])):
+            end = bisect_left(range(end), True, 1, key=lambda n: is_wrong([*range(n), *needed]))
+        end -= 1
+        needed.insert(0, end)
+    if time.monotonic() >= give_up:
+        needed = [*range(end), *needed]
+    # More records can make an output right again, so some that seemed needed may not be.
+    shrunk = len(needed) > 1
+    while shrunk:
+        shrunk = False
+        for index in list(needed):
+            if time.monotonic() >= give_up:
+                message = f"minimize() stopped after {MOST_SECONDS:.0f} s. Fewer inputs may do."
+                warnings.warn(message, SpaWarning, stacklevel=4)
+                return needed
+            if is_wrong(rest := [other for other in needed if other != index]):
+                needed, shrunk = rest, True
+    return needed

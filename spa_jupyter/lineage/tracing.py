@@ -1,0 +1,222 @@
+"""Moves a selection through the graph."""
+
+import warnings
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import zip_longest
+from typing import Any
+
+from spa_jupyter.lineage.building import graph_of
+from spa_jupyter.lineage.frame_selections import FrameNode, Rows, as_filter
+from spa_jupyter.lineage.nodes import Found, Node, Selection, Source, leading_to
+from spa_jupyter.lineage.rdd_selections import RddNode
+from spa_jupyter.model.errors import BadOption, Refused, SpaWarning
+from spa_jupyter.model.masking import Masker
+from spa_jupyter.spark import errors
+from spa_jupyter.spark.hooks import routed
+
+Selections = Mapping[Node, Selection]
+
+
+@contextmanager
+def replaying() -> Iterator[None]:
+    """For Spa's own jobs, which no armed run may see."""
+    try:
+        with routed(None):
+            yield
+    except Exception as error:
+        if not errors.is_from_jvm(error):
+            raise
+        reason = str(getattr(error, "java_exception", error)).strip().partition("\n")[0]
+        if errors.is_task_failure(error):
+            reason = ": ".join(errors.python_cause(errors.full_text(error)))
+        raise Refused(
+            "The trace runs your condition and parts of the pipeline again, and that failed: "
+            + Masker().text(reason[:500])
+        ) from error
+
+
+class Pipeline:
+    def __init__(self, root: Node) -> None:
+        self.root, self.nodes = root, leading_to(root)
+        self.readers: dict[Node, list[Node]] = defaultdict(list)
+        for node in self.nodes:
+            for parent in node.parents:
+                self.readers[parent].append(node)
+        self._changes: dict[Node, list[str]] = {}
+        self._warned: set[str] = set()
+
+    def title(self, node: Node) -> str:
+        return f"Step {self.nodes.index(node)} ({', '.join(filter(None, (node.name, node.where)))})"
+
+    def check_files(self) -> None:
+        self._changes = {n: n.changed_files() for n in self.nodes if isinstance(n, Source)}
+
+    def notes(self, nodes: list[Node]) -> list[str]:
+        notes = []
+        for node in nodes:
+            if node.caveat:
+                effect = "makes the trace a superset" if node.parents else "ends the trace"
+                notes.append(f"{self.title(node)} {effect}: {node.caveat}.")
+            doubts = list(node.doubts)
+            if changed := self._changes.get(node):
+                more = f" and {len(changed) - 1:,} more" if changed[1:] else ""
+                doubts.append(f"reads {changed[0]}{more}, changed since the step was defined")
+            notes += [
+                f"{self.title(node)} {why}. The trace may differ from the job." for why in doubts
+            ]
+        return [Masker().text(note) for note in notes]
+
+    def warn(self, nodes: list[Node]) -> None:
+        for note in self.notes(nodes):
+            if note not in self._warned:
+                self._warned.add(note)
+                warnings.warn(note, SpaWarning, stacklevel=5)
+
+    def backward(self, start: Selections) -> Selections:
+        selections = dict(start)
+        for node in reversed(self.nodes):
+            for branch, parent in enumerate(node.parents if node in selections else ()):
+                _add(selections, parent, node.back(selections[node], branch))
+        return selections
+
+    def forward(self, start: Selections, to: Node) -> Selections:
+        selections = dict(start)
+        for node in leading_to(to):
+            for branch, parent in enumerate(node.parents):
+                if parent in selections:
+                    _add(selections, node, node.forth(selections[parent], branch))
+        return selections
+
+
+def _add(selections: dict[Node, Selection], node: Node, more: Selection | None) -> None:
+    if more is not None:
+        selections[node] = selections[node].merged(more) if node in selections else more
+
+
+@dataclass(frozen=True)
+class Position:
+    """A trace at one step."""
+
+    pipeline: Pipeline
+    selection: Selection
+    wrong: Any = None
+    """The condition by which the pipeline's wrong outputs were chosen, if they were."""
+    way_back: tuple[Node, ...] = ()
+    """The steps that it came back through, the latest last."""
+    twins: tuple[Selection, ...] = ()
+    """The same records elsewhere: a plan holds a DataFrame once for each use of it."""
+
+    @property
+    def node(self) -> Node:
+        return self.selection.node
+
+    @property
+    def start(self) -> Selections:
+        return {each.node: each for each in (self.selection, *self.twins)}
+
+    @cached_property
+    def related(self) -> list[Node]:
+        """The steps before this one and after it."""
+        nodes = set(self.start)
+        for node in self.pipeline.nodes:
+            if nodes.intersection(node.parents):
+                nodes.add(node)
+        nodes.update(leading_to(self.node))
+        return [node for node in self.pipeline.nodes if node in nodes]
+
+    @cached_property
+    def upstream(self) -> Selections:
+        return self.pipeline.backward({self.node: self.selection})
+
+    @cached_property
+    def downstream(self) -> Selections:
+        return self.pipeline.forward(self.start, self.pipeline.root)
+
+    def where(self, condition: Any) -> "Position":
+        twins = tuple(twin.where(condition) for twin in self.twins)
+        return replace(self, selection=self.selection.where(condition), twins=twins)
+
+    def backward(self, steps: int, branch: int) -> "Position":
+        node = self.node
+        path: list[tuple[Node, int]] = []
+        while node.parents and len(path) < steps:
+            side = branch if node.parents[1:] else 0
+            if side >= len(node.parents):
+                count = len(node.parents)
+                raise BadOption(f"{self.pipeline.title(node)} has branches 0 to {count - 1}.")
+            path.append((node, side))
+            node = node.parents[side]
+        if steps and not path:
+            why = node.caveat or "it is a source, and inputs() lists its records"
+            raise Refused(f"The trace cannot go back from {self.pipeline.title(node)}: {why}.")
+        if branch and not any(side for _, side in path):
+            raise BadOption(
+                f"There is no join or union within {steps} steps, so no branch to pick."
+            )
+        selection: Selection | None = self.selection
+        for crossed, side in path:
+            selection = selection and crossed.back(selection, side)
+        way_back = (*self.way_back, *(crossed for crossed, _ in path))
+        return Position(self.pipeline, selection or node.nothing(), self.wrong, way_back)
+
+    def forward(self, steps: int) -> "Position":
+        node, way_back, readers = self.node, list(self.way_back), self.pipeline.readers
+        if steps and not readers[node]:
+            raise Refused("The trace is at the last step. outputs() lists its records.")
+        for _ in range(steps):
+            if readers[node]:
+                node = way_back.pop() if way_back else readers[node][0]
+        selection = self.pipeline.forward(self.start, node).get(node) or node.nothing()
+        behind = leading_to(node)
+        twins = tuple(twin for twin in self.twins if twin.node not in behind)
+        return Position(self.pipeline, selection, self.wrong, tuple(way_back), twins)
+
+    def inputs(self, limit: int | None) -> list[Found]:
+        """Where there are more than the limit, each source gets an even share of it."""
+        by_source: dict[Any, dict[Any, Found]] = defaultdict(dict)
+        for node in self.pipeline.nodes:
+            if isinstance(node, Source) and node in self.upstream:
+                found = node.found(self.upstream[node], limit)
+                by_source[node.identity].update((each.key, each) for each in found)
+        lists = [sorted(found.values(), key=_place) for found in by_source.values()]
+        in_turns = [each for turn in zip_longest(*lists) for each in turn if each]
+        kept = set(in_turns[:limit])
+        return [each for found in lists for each in found if each in kept]
+
+
+def _place(found: Found) -> tuple[str, int]:
+    return found.record.file or "", found.record.position
+
+
+def from_outputs(dataset: Any, condition: Any) -> Position:
+    root = graph_of(dataset)
+    selection = root.select(condition)
+    if isinstance(root, FrameNode) and root.order_dependent:
+        replayed = selection.data().count()
+        if replayed != (original := dataset.filter(condition).count()):
+            root.doubts.append(
+                f"has {original:,} such rows, and {replayed:,} in a replay. "
+                "Some step depends on the order of its rows"
+            )
+    return Position(Pipeline(root), selection, condition)
+
+
+def from_inputs(dataset: Any, condition: Any, to: Any) -> Position:
+    pipeline = Pipeline(graph_of(to))
+    starts: list[Selection] = []
+    inside: set[Node] = set()
+    for node in reversed(pipeline.nodes):
+        if isinstance(node, RddNode) and node.rdd is dataset:
+            starts.append(node.select(condition))
+        elif isinstance(node, FrameNode) and node not in inside and node.operator.computes(dataset):
+            rows = node.operator.filtered_as(dataset, node.tagged, as_filter(condition))
+            starts.append(Rows(node, rows))
+            inside.update(leading_to(node))
+    if not starts:
+        stops = pipeline.notes([node for node in pipeline.nodes if not node.parents])
+        raise BadOption(" ".join(["`to` is not computed from the dataset to be traced.", *stops]))
+    return Position(pipeline, starts[-1], twins=tuple(starts[:-1]))
