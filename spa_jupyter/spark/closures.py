@@ -31,7 +31,8 @@ class Unpicklable:
     def hint(self) -> str:
         found = f"{self.function or 'The job'} uses {self.path}, a {self.type_name}"
         if self.is_of_the_driver:
-            return f"{found}, which works only on the driver. Collect or broadcast the data first, or use a join."
+            way_out = "Collect or broadcast the data first, or use a join."
+            return f"{found}, which works only on the driver. {way_out}"
         return (
             f"{found}, which cannot be pickled for the executors. "
             "Create it inside the function, or copy just the values that you need into variables."
@@ -43,7 +44,7 @@ def unpicklable_path(error: BaseException) -> Unpicklable | None:
     for root in _being_pickled(error):
         witness = _Witness()
         try:
-            witness.dump(root)
+            witness.dump(root)  # type: ignore[no-untyped-call]
         except Exception:
             # Pickling is depth first, so it stopped at one of the last objects that it met.
             if found := _path_to(witness.met[-1], root):
@@ -56,9 +57,9 @@ class _Nowhere:
         pass
 
 
-class _Witness(cloudpickle.Pickler):  # type: ignore[misc,name-defined,unused-ignore]
+class _Witness(cloudpickle.Pickler):
     def __init__(self) -> None:
-        super().__init__(_Nowhere(), pickle.HIGHEST_PROTOCOL)
+        super().__init__(_Nowhere(), pickle.HIGHEST_PROTOCOL)  # type: ignore[no-untyped-call]
         self.met: deque[Any] = deque([None], maxlen=1)
 
     def reducer_override(self, value: Any) -> Any:
@@ -67,7 +68,7 @@ class _Witness(cloudpickle.Pickler):  # type: ignore[misc,name-defined,unused-ig
             return int, ()  # pickling one would register it for the next job
         if _is_of_spark(value, *_OF_THE_DRIVER) and ".connect." not in type(value).__module__:
             raise pickle.PicklingError
-        return super().reducer_override(value)
+        return super().reducer_override(value)  # type: ignore[no-untyped-call]
 
 
 def _is_of_spark(value: Any, *names: str) -> bool:

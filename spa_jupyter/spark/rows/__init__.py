@@ -18,6 +18,7 @@ from spa_jupyter.spark.session import is_connect
 
 __all__ = ["JvmFault", "Offender", "Offenders", "describe", "offending_rows", "whole_rows"]
 
+_OF_PYTHON = ("PickleException", "PythonException")
 _SHARING = "spark.sql.subexpressionElimination.enabled"
 _ERROR_LOGS = ("DataFrameQueryContextLogger", "SQLQueryContextLogger")
 
@@ -41,9 +42,6 @@ def offending_rows(dataframe: Any, error: BaseException, limit: int = 100) -> li
     if not failures:
         raise Refused(f"No row fails with {fault.error_class} in the steps that Spa can test.")
     return grouped(failures, fault, limit)
-
-
-_OF_PYTHON = ("PickleException", "PythonException")
 
 
 def whole_rows(

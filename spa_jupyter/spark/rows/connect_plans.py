@@ -45,7 +45,7 @@ def column(expression: Any) -> Any:
 
 
 def from_text(text: str) -> Any:
-    return proto.Expression(expression_string={"expression": text})
+    return proto.Expression(expression_string=proto.Expression.ExpressionString(expression=text))
 
 
 def kind(message: Any) -> str:
@@ -165,11 +165,13 @@ def _block(step: Step, prefix: str, clauses: dict[str, str], spared: bool) -> It
     source = proto.Relation(sql=step.body)
     source.sql.query = f"{prefix} SELECT * FROM {clauses['FROM']}"
     if "WHERE" in clauses:
-        source = proto.Relation(filter={"input": source, "condition": from_text(clauses["WHERE"])})
+        source = proto.Relation(
+            filter=proto.Filter(input=source, condition=from_text(clauses["WHERE"]))
+        )
         yield Step(source, may_be_spared=spared)
     items = sql_text.split(re.sub(r"^\s*(DISTINCT|ALL)\b", "", clauses["SELECT"], flags=re.I))
     yield Step(
-        proto.Relation(project={"input": source, "expressions": map(from_text, items)}),
+        proto.Relation(project=proto.Project(input=source, expressions=map(from_text, items))),
         may_be_spared=spared,
     )
 

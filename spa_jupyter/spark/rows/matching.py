@@ -25,7 +25,7 @@ class Call:
 
 
 def matching_rows(calls: list[Call], records: list[tuple[Any, ...]]) -> list[Row | None]:
-    """Where Spark may have spared some of the rows that match, all must have failed, or none is named."""
+    """If Spark may have spared some matching rows, they are named only if all of them failed."""
     if not calls:
         return [None] * len(records)
     slots: list[list[int]] = []
