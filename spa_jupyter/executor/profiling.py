@@ -45,6 +45,8 @@ class Profile:
 
     def __init__(self, channel: int) -> None:
         self._channel = channel
+        context = TaskContext.get()  # the worker has cleared it by the end
+        self._stage = context.stageId() if context else -1
         self._thread = threading.get_ident()
         self._timed: dict[int, Timed] = {}
         self._codes: list[CodeType] = []  # alive, so that their ids stay theirs
@@ -68,9 +70,9 @@ class Profile:
 
     def end(self) -> None:
         self._ended = True
-        if self._timed and (context := TaskContext.get()):
+        if self._timed:
             timed = [(*each[:-1], each.seconds.copy()) for each in self._timed.values()]
-            report = zlib.compress(pickle.dumps((context.stageId(), timed)), 1)
+            report = zlib.compress(pickle.dumps((self._stage, timed)), 1)
             update: Any = SimpleNamespace(_value=report)
             _accumulatorRegistry[self._channel] = update
 

@@ -1,0 +1,39 @@
+"""Slow runs in a real kernel: the example notebook, and the line under a cell."""
+
+from pathlib import Path
+
+import nbformat
+from jupyter_client import AsyncKernelManager
+from nbclient import NotebookClient
+
+NOTEBOOK = Path(__file__).parents[2] / "example_notebooks" / "slow_runs.ipynb"
+
+
+def test_the_example_explains_more_data_slower_code_and_skew(new_manager):
+    notebook = nbformat.read(NOTEBOOK, as_version=4)
+    client = NotebookClient(notebook, km=new_manager(AsyncKernelManager), timeout=180)
+    client.execute(cleanup_kc=True)
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
+    assert "Spa could not" not in str(outputs)
+    *views, answer = (each.data for each in outputs if each.output_type == "execute_result")
+    data, code, skew = (" ".join(view["text/plain"].split("\n\n")[1].split()) for view in views)
+    assert "input_rows rows read rose from 200 to 1,600" in data[:60]
+    assert code.split()[2] == "time_per_row"
+    assert "mapValues(price)" in code and "the fraud check" in code
+    assert "heaviest keys are 'north' (750 rows), 'south' (30 rows)" in skew
+    assert answer["text/plain"] == "('skew', True)"
+    assert all("spa-waterfall" in view["text/html"] for view in views)
+    lines = [each.data.get("text/plain", "") for each in outputs if "data" in each]
+    assert any(line.startswith("Slower than usual") and "input_rows" in line for line in lines)
+
+
+def test_an_unnamed_cell_says_when_it_is_slow(kernel):
+    def lines(seconds):
+        source = f"%%spadebug\ntime.sleep({seconds})\nspark.range(3).collect()"
+        return [text for text in kernel.run(source, "recurring").texts if "Slower" in text]
+
+    kernel.run("%%spadebug\nspark.range(3).collect()")
+    assert [lines(0) for _ in range(4)] == [[]] * 4
+    (line,) = lines(2.5)
+    assert "Mostly idle" in line and line.endswith("spa.last_run().explain()")
+    assert "That is unusually slow" in " ".join(kernel.value("spa.last_run().explain()").split())
