@@ -1,5 +1,6 @@
 """An attempt at an action on classic Spark, where the driver's JVM is at hand."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -8,12 +9,12 @@ from spa_jupyter.debugging.dropping import PERMANENT, Dropping
 from spa_jupyter.debugging.losses import limit_error, raise_if_over
 from spa_jupyter.debugging.scans import scan_for_unreported_hits
 from spa_jupyter.debugging.stops import Stopped
+from spa_jupyter.executor.reruns import accumulators_now
 from spa_jupyter.executor.wire import Report
 from spa_jupyter.model.errors import IgnoreLimitExceeded, Refused
 from spa_jupyter.model.faults import contained
 from spa_jupyter.model.runs import Status
 from spa_jupyter.spark import errors
-from spa_jupyter.spark.accumulators import Totals
 from spa_jupyter.spark.calls import Kind, Submission
 from spa_jupyter.spark.hooks import routed
 from spa_jupyter.spark.job import Job
@@ -33,7 +34,7 @@ class Action(Attempt):
         self._has_python = False
         self._method = ""
         self._destination: Destination | None = None
-        self._totals: Totals | None = None
+        self._restore_accumulators: Callable[[], None] | None = None
         self._results = resumed.results if resumed else None
         self._dropping.carried += resumed.reports if resumed else []
         if setting.in_block:
@@ -91,8 +92,8 @@ class Action(Attempt):
             self._setting.on_armed()
             self._follow()
         draining = dropping.draining if dropping.limits else frozenset()
-        if dropping.limits:
-            self._totals = self._totals or Totals()
+        if dropping.limits and not self._restore_accumulators:
+            self._restore_accumulators = accumulators_now()
         orders = self._give_orders(
             dropping.functions, draining=draining, profile_channel=session.profile_channel
         )
@@ -191,9 +192,9 @@ class Action(Attempt):
     def _stop_at(self, error: Exception) -> Exception | None:
         dropping = self._dropping
         if again := self._capture(error, bool(dropping.limits), dropping.refusal):
-            if self._totals:  # all its tasks will run again
+            if self._restore_accumulators:  # all its tasks will run again
                 self._job.wait_for_tasks()
-                self._totals.restore()
+                self._restore_accumulators()
             return again
         if dropping.refusal == PERMANENT and self._cause and self._cause.record:
             return Refused(f"{self._failing.brief}\nSpa does not ignore records here: {PERMANENT}.")

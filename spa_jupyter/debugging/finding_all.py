@@ -151,10 +151,14 @@ class _Search:
         session, scan = self._session, self._scan(self._stopped.care)
         if (dataframe := self._dataframe) is None:
             return
+        if scan.action == "count":  # it computes no column that it does not need
+            dataframe = dataframe.groupBy().count()
         with inquiry(session, scan, self._name, lambda _: None, checkpoints=0) as orders:
             scan.job.arm(orders)
             offenders = rows.offending_rows(dataframe, error)
         groups = [group_of(each, scan, session.decoder) for each in offenders]
+        for group in groups:
+            group.hint = hint_for(group.outline.wire, session.options.mode.ignores, None)
         with session.lock:
             self._retire_unnamed(groups)
             session.failures.by_signature |= {g.outline.wire["signature"]: g for g in groups}

@@ -45,7 +45,7 @@ def is_rows_fault(wire: WireCheckpoint) -> bool:
 def group_of(found: rows.Offenders, trail: Trail, decoder: Decoder) -> Group:
     def checkpoint(message: str) -> WireCheckpoint:
         wire = _outline(trail, found.error_class, message, found.expression or "")
-        wire["in_jvm"], wire["expression"] = True, found.expression
+        wire["in_jvm"], wire["expression"], wire["hint"] = True, found.expression, found.hint
         return wire
 
     members = []
@@ -61,7 +61,7 @@ def group_of(found: rows.Offenders, trail: Trail, decoder: Decoder) -> Group:
     outline = members[0] if members else Captured(checkpoint(""), trail, decoder)
     group = Group(outline, GroupKind.FAILURE)
     group.add((outline.place, None), found.count, members)
-    group.exact, group.hint = found.exact, found.hint
+    group.exact = found.exact
     return group
 
 

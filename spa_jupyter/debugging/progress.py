@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 from spa_jupyter.debugging.session import Running, Session
 from spa_jupyter.model.faults import contained
 from spa_jupyter.spark.bridge import hushed
-from spa_jupyter.spark.errors import is_lost_connection
+from spa_jupyter.spark.errors import is_lost_connection, unlogged
 from spa_jupyter.spark.session import is_connect
 
 _SECONDS_BETWEEN_LOOKS = 0.25
@@ -34,6 +34,7 @@ def following(session: Session, running: Running, look: Callable[[], object]) ->
         stack.callback(session.running.remove, running)
         if session.listeners:
             with contained("keep Spark's log out of the cell"):
+                stack.enter_context(unlogged())
                 if not is_connect(running.job.context):
                     stack.enter_context(hushed(running.job.context))
             stack.callback(done.set)

@@ -18,8 +18,12 @@ from spa_jupyter.stepping.replayable import Expected, Replayable
 
 def replayable(session: Session, checkpoint: Captured) -> Replayable:
     site, index = checkpoint.wire["site"], checkpoint.wire["index"]
-    if site is None or index is None:
+    if index is None:
         raise Refused("No record is tied to this checkpoint, so there is none to replay.")
+    if site is None:
+        raise Refused("This record failed in Spark itself, so there is no function to replay.")
+    if checkpoint.trail.job.is_deadly:
+        raise Refused("A record of this action killed or hung a worker, as it would this kernel.")
     if not checkpoint.replayable:
         raise Refused("Only the record was kept, and no function that was given it.")
     if checkpoint.lacks_records:

@@ -8,7 +8,8 @@ from . import columns
 from .batch import Batch
 from .blame import Blame
 from .overrides import Revisions
-from .udf_guard import UdfGuard, accumulators_now, argument_names, by_position
+from .reruns import accumulators_now
+from .udf_guard import UdfGuard, argument_names, by_position
 from .wire import WireSite
 
 Culprits = dict[int, BaseException]

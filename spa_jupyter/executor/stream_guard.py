@@ -16,8 +16,9 @@ from .batch import Batch, as_item, from_item
 from .batch_guard import BatchesGuard, Culprits, sources_of
 from .blame import Blame, is_records_fault
 from .eval_types import Style
+from .reruns import accumulators_now
 from .shelf import Shelf
-from .udf_guard import accumulators_now, argument_names, attempted
+from .udf_guard import argument_names, attempted
 
 _MOST_ROWS_IN_HAND = 200_000
 """Of a function that reads on and yields nothing, while no row is to be dropped."""

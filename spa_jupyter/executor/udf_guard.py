@@ -1,6 +1,5 @@
 """What the guards of all kinds of DataFrame function share."""
 
-import copy
 import inspect
 import sys
 import time
@@ -11,15 +10,13 @@ from typing import Any
 
 from pyspark import BarrierTaskContext, TaskContext, cloudpickle
 
-# A worker's accumulators are listed nowhere else.
-from pyspark.accumulators import _accumulatorRegistry
-
 from .blame import Blame, is_records_fault
 from .chains import linked_errors
 from .conversions import Conversion
 from .eval_types import EVAL_TYPES
 from .pipeline import function_name, made_by_library
 from .reading import Reading
+from .reruns import accumulators_now
 from .task import Task
 from .wire import WireSite
 
@@ -188,21 +185,3 @@ class UdfGuard:
                 return None
             found = culprits(len(indexes), attempt, until, first_only)
         return found and {indexes[position]: cause for position, cause in found.items()}
-
-
-def accumulators_now() -> Callable[[], None]:
-    """A function that takes back what is added to the user's accumulators from now on."""
-    saved = [(each, copied(each._value)) for each in _accumulatorRegistry.values()]
-
-    def restore() -> None:
-        for accumulator, value in saved:
-            accumulator._value = copied(value)
-
-    return restore
-
-
-def copied(value: Any) -> Any:
-    try:
-        return copy.deepcopy(value)
-    except Exception:
-        return value

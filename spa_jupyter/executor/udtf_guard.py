@@ -14,8 +14,9 @@ from .blame import Blame, is_records_fault
 from .eval_types import EVAL_TYPES, Style
 from .overrides import Revisions
 from .pickled_results import PickledResults
+from .reruns import copied
 from .task import Task
-from .udf_guard import UdfGuard, argument_names, by_position, copied
+from .udf_guard import UdfGuard, argument_names, by_position
 from .udfs import Frozen, is_mutable
 
 _SKIP = "SkipRestOfInputTableException"

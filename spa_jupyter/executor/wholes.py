@@ -5,7 +5,6 @@ the bad value that it had kept, while it reads an innocent one. So the input is 
 output is held back until the steps have passed on all but the culprits.
 """
 
-import copy
 import time
 from array import array
 from collections import deque
@@ -13,12 +12,10 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any
 
-# A worker's accumulators are listed nowhere else.
-from pyspark.accumulators import _accumulatorRegistry
-
 from .blame import Blame, is_records_fault, reraise
 from .combining import culprits_among, culprits_by_key, is_keyed
 from .pipeline import Step
+from .reruns import accumulators_now
 from .sandbox import try_in_fork
 from .shelf import Shelf
 from .task import Task
@@ -36,7 +33,7 @@ class Whole:
         self._apply, self._fresh = apply, fresh
         self._values, self._records = Shelf(), Shelf()
         self._indexes = array("q")
-        self._accumulators: dict[int, Any] = {}
+        self._restore_accumulators: Callable[[], None] = lambda: None
         self._read = 0
         task.progress.append(lambda: self._read)
 
@@ -57,7 +54,7 @@ class Whole:
         yield from outputs.emptied()
 
     def _settled(self) -> Shelf:
-        self._accumulators = {id: _copied(a._value) for id, a in _accumulatorRegistry.items()}
+        self._restore_accumulators = accumulators_now()
         everything, outputs = range(len(self._values)), Shelf()
         error = self._attempt(self._apply, partial(self._values.read, everything), outputs.keep)
         if error is None:
@@ -82,8 +79,7 @@ class Whole:
         self, values: Callable[[], Iterable[Any]], keep: Callable[[Any], object] = id
     ) -> BaseException | None:
         apply = self._fresh()
-        for number, value in self._accumulators.items():
-            _accumulatorRegistry[number]._value = _copied(value)
+        self._restore_accumulators()
         with self._task.hits.muted():
             return self._attempt(apply, values, keep)
 
@@ -120,10 +116,3 @@ class Whole:
             lambda: list(records.read(range(max(0, index - half), index + 1))),
             lambda into: into.extend(records.read(later)),
         )
-
-
-def _copied(value: Any) -> Any:
-    try:
-        return copy.deepcopy(value)
-    except Exception:
-        return value

@@ -11,7 +11,7 @@ from pyspark.accumulators import _accumulatorRegistry
 
 from spa_jupyter.model.faults import contained
 
-_ids = count(-1, -1)  # the user's accumulators count up from 0
+_ids = count(-1000, -1)  # the user's accumulators count up from 0, and PySpark's down from -1
 
 
 class Channel:

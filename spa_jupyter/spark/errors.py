@@ -1,7 +1,8 @@
 """Reads the errors that Spark raises on the driver, and takes seals and secrets out of them."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from py4j.protocol import Py4JError, Py4JJavaError
@@ -48,6 +49,24 @@ def python_cause(text: str) -> tuple[str, str]:
 
 def is_cancellation(error: BaseException) -> bool:
     return bool(_CANCELLED.search(full_text(error).partition("\n")[0] + str(error)[:600]))
+
+
+@contextmanager
+def unlogged() -> Iterator[None]:
+    """PySpark prints each error that has a query context, with its stack, even if it is caught."""
+    with ExitStack() as stack:
+        for log in _error_logs():
+            stack.callback(log.removeFilter, quiet := lambda record: False)
+            log.addFilter(quiet)
+        yield
+
+
+def _error_logs() -> list[Any]:
+    try:
+        from pyspark.logger import PySparkLogger
+    except ImportError:  # before PySpark had these logs
+        return []
+    return [PySparkLogger.getLogger(f"{kind}QueryContextLogger") for kind in ("DataFrame", "SQL")]
 
 
 def is_crash(error: BaseException) -> bool:

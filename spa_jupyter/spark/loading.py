@@ -81,16 +81,9 @@ def load(pickled: bytes, job: Job | None) -> Any:
 
 def load_command(job: Job, function: str) -> Any:
     """A fresh copy of what a function of the job unpickles to on a worker."""
-    command = load(bytes(job.java.originalBytes(function)), job)
+    command = load(job.original_bytes(function), job)
     # That is how PySpark sends a large closure.
     return load(command.value, job) if isinstance(command, Broadcast) else command
-
-
-def pickled_command(job: Job, command: Any) -> tuple[bytes, list[Any]]:
-    """As PySpark would send it, and the JVM broadcasts that it newly needs."""
-    prepare = sys.modules[RDD.__module__]._prepare_for_python_RDD
-    pickled, broadcasts, *_ = prepare(job.context, command)
-    return pickled, broadcasts
 
 
 def namespaces_in(dataset: Any) -> list[dict[str, Any]]:

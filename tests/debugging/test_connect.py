@@ -29,7 +29,11 @@ def values(rows):
     return [row.n for row in rows]
 
 
-def test_a_failure_is_captured_found_stepped_through_and_resumed(connect, parsed):
+def test_a_failure_is_captured_found_stepped_through_and_resumed(connect, texts):
+    def parse(text):  # its own, as the edit is for good
+        return int(text)
+
+    parsed = texts.select(F.udf(parse, "int")("text").alias("n"))
     with pytest.raises(PythonException, match="invalid literal") as caught, spa.debug() as run:
         parsed.collect()
     assert "spa-sealed" not in str(caught.value)
@@ -110,3 +114,10 @@ def test_a_table_functions_row_is_ignored(connect):
     with spa.debug(connect, mode="ignore") as run:
         assert Parts(F.lit("x")).collect() == []
     assert run.ignored.count == 1
+
+
+def test_a_row_that_a_later_filter_may_spare_is_not_blamed_as_certain(connect, texts):
+    query = texts.select(F.col("text").cast("int").alias("n"), (F.col("id") * 2).alias("twice"))
+    with pytest.raises(Exception, match="CAST_INVALID_INPUT"), spa.debug(connect) as run:
+        query.filter("twice < 5").collect()
+    assert [group.exact for group in run.failures] == [False]

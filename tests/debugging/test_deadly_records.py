@@ -80,3 +80,10 @@ def test_many_quick_calls_are_no_hang(spark, sc):
 def test_a_timeout_must_be_a_positive_number(seconds):
     with pytest.raises(spa.SpaError, match="record timeout"):
         spa.debug(record_timeout=seconds)
+
+
+def test_a_crash_is_tied_to_its_row_in_a_batch(spark, failing):
+    with failing() as run:
+        batched = F.pandas_udf(lambda ns: ns.map(fragile), "long")
+        spark.range(0, 5, 1, 1).select(batched("id")).collect()
+    assert [each.record for each in run.find_all()[0].checkpoints] == [{"ns": 3}]

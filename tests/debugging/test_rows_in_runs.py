@@ -58,3 +58,10 @@ def test_a_column_that_does_not_exist_is_no_failure_of_a_row(spark, rooms, faili
     with failing() as run:
         spark.sql("CREATE TABLE nothing USING json AS SELECT absent")
     assert run.failures == []
+
+
+def test_a_count_blames_no_column_that_it_leaves_out(rooms, failing):
+    with failing() as run:
+        unused = rooms.repartition(2).withColumn("unused", F.col("room").cast("int"))
+        unused.filter(F.col("beds").cast("int") > 0).count()
+    assert sorted(each.row.room for each in run.failures[0].checkpoints) == ["attic", "cellar"]

@@ -1,6 +1,5 @@
 """Finds the rows behind a DataFrame's failure by querying its plan, classic or on Connect."""
 
-import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib import import_module
@@ -11,6 +10,7 @@ from pyspark.errors import PySparkException
 from pyspark.sql import Row
 
 from spa_jupyter.model.errors import Refused
+from spa_jupyter.spark.errors import is_cancellation, unlogged
 from spa_jupyter.spark.rows.faults import MALFORMED, describe, grouped
 from spa_jupyter.spark.rows.found import JvmFault, Offender, Offenders
 from spa_jupyter.spark.rows.malformed import malformed_records
@@ -20,7 +20,6 @@ __all__ = ["JvmFault", "Offender", "Offenders", "describe", "offending_rows", "w
 
 _OF_PYTHON = ("PickleException", "PythonException")
 _SHARING = "spark.sql.subexpressionElimination.enabled"
-_ERROR_LOGS = ("DataFrameQueryContextLogger", "SQLQueryContextLogger")
 
 
 def offending_rows(dataframe: Any, error: BaseException, limit: int = 100) -> list[Offenders]:
@@ -71,22 +70,16 @@ def _probing(spark: Any) -> Iterator[None]:
     """Spark would lift a repeated subexpression out of a probe's `try`. No result depends on it."""
     before = spark.conf.get(_SHARING, None)
     spark.conf.set(_SHARING, "false")
-    # PySpark prints each error that has a query context, even one that is caught.
-    quiet = [logging.Logger.manager.loggerDict.get(name) for name in _ERROR_LOGS]
-    logs = [log for log in quiet if isinstance(log, logging.Logger) and not log.disabled]
-    for log in logs:
-        log.disabled = True
     try:
-        yield
+        with unlogged():
+            yield
     except (PySparkException, Py4JJavaError) as error:
         fault = describe(error)
-        if "CANCEL" in fault.error_class or "cancelled" in fault.message:
+        if is_cancellation(error):
             raise
         reason = f"{fault.error_class}: {fault.message}".splitlines()[0][:200]
         raise Refused(f"Spa could not search this query for rows ({reason}).") from error
     finally:
-        for log in logs:
-            log.disabled = False
         if before is None:
             spark.conf.unset(_SHARING)
         else:

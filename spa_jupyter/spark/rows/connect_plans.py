@@ -15,6 +15,7 @@ from spa_jupyter.spark.rows import sql_text
 from spa_jupyter.spark.rows.malformed import Reading
 
 _KEEPING = ("repartition", "repartition_by_expression", "sort", "hint", "subquery_alias", "drop")
+_NAMES = {"unresolved_attribute", "unresolved_star"}
 _COMPARISONS = frozenset("== != < <= > >= <=> and or not ! in isnull isnotnull".split())  # noqa: SIM905
 
 
@@ -144,6 +145,12 @@ def _steps(step: Step) -> Iterator[Step]:
         named = [unaliased(each) for each in expressions]
         defined = {alias for _, alias in named if alias}
         moved = tuple(each for each in step.filters if not names_in([each]) & defined)
+        # Spark moves the other filters too, once it has put each name's value in its place.
+        tested = names_in([each for each in step.filters if each not in moved])
+        if tested:
+            below = replace(below, may_be_spared=True)
+            others = {kind(value) for value, alias in named if alias not in tested}
+            step = replace(step, may_be_spared=step.may_be_spared or bool(others - _NAMES))
         step = replace(step, filters=() if name == "aggregate" else moved)
         used = names_in([value for value, alias in named if step.uses(alias)])
         if name == "with_columns":

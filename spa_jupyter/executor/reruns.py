@@ -1,0 +1,27 @@
+"""Keeps code that runs again from changing what its first run left."""
+
+import copy
+from collections.abc import Callable
+from typing import Any
+
+# Accumulators are listed nowhere else.
+from pyspark.accumulators import Accumulator, _accumulatorRegistry
+
+
+def accumulators_now() -> Callable[[], None]:
+    """A function that takes back what is added to the user's accumulators from now on."""
+    own = [each for each in list(_accumulatorRegistry.values()) if isinstance(each, Accumulator)]
+    saved = [(each, copied(each._value)) for each in own]
+
+    def restore() -> None:
+        for accumulator, value in saved:
+            accumulator._value = copied(value)
+
+    return restore
+
+
+def copied(value: Any) -> Any:
+    try:
+        return copy.deepcopy(value)
+    except Exception:
+        return value
