@@ -6,7 +6,7 @@ from collections.abc import Callable
 from spa_jupyter.debugging.captured import Captured, Trail
 from spa_jupyter.debugging.decoding import where
 from spa_jupyter.debugging.driver_failures import driver_failure, failure_in_definition
-from spa_jupyter.debugging.groups import Group
+from spa_jupyter.debugging.groups import Group, finding_of
 from spa_jupyter.debugging.hints import hint_for
 from spa_jupyter.debugging.inbox import tell_faults
 from spa_jupyter.debugging.jvm_failures import unsealed_failure
@@ -56,10 +56,9 @@ class Failing:
         findings = []
         for group in self._running.failures.ranked():
             data = group.summary()
-            records = [m.live(m.record) for m in group.members if m.record]
             tasks = f"{data.count} task{'' if data.count == 1 else 's'}"
             message = f"{data.error_type}: {data.message} failed {tasks}, and a retry cured it."
-            findings.append(Finding("cured_by_retry", message, data.where, records))
+            findings.append(finding_of("cured_by_retry", message, data.where, group.members))
         return findings
 
     def _unseal(self, text: str) -> list[Captured]:

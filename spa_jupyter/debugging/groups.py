@@ -4,9 +4,10 @@ from collections.abc import Hashable, Iterable
 
 from spa_jupyter.debugging.captured import Captured
 from spa_jupyter.debugging.decoding import where
-from spa_jupyter.model.failures import GroupData, GroupKind
+from spa_jupyter.model.failures import Finding, GroupData, GroupKind
 
 MOST_MEMBERS = 100
+_SHOWN = 10
 
 Key = tuple[Hashable, ...]
 """One evaluation of one partition. It starts with the place of the code that was evaluated."""
@@ -75,6 +76,12 @@ class Group:
 
 def _identity(data: GroupData) -> tuple[object, ...]:
     return data.count, data.exact, data.hint, tuple(map(id, data.members))
+
+
+def finding_of(kind: str, message: str, where: str, members: list[Captured]) -> Finding:
+    named = [(member, member.record) for member in members if member.record]
+    records = [member.live(record) for member, record in named]
+    return Finding(kind, message, where, records, tuple(r.preview for _, r in named[:_SHOWN]))
 
 
 class Groups:

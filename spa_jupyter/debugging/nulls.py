@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from spa_jupyter.debugging.captured import Captured, Trail
 from spa_jupyter.debugging.decoding import Decoder
-from spa_jupyter.debugging.groups import MOST_MEMBERS
+from spa_jupyter.debugging.groups import MOST_MEMBERS, finding_of
 from spa_jupyter.executor.wire import Report, WireGroup
 from spa_jupyter.model.failures import Finding
 
@@ -35,4 +35,4 @@ def _finding(groups: list[WireGroup], trail: Trail, decoder: Decoder) -> Finding
         "declared type, or declare the type that it has."
     )
     where = f"{site['transformation']}({site['function_name']})"
-    return Finding("silent_null", message, where, [m.live(m.record) for m in members if m.record])
+    return finding_of("silent_null", message, where, members)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Literal
 
-from spa_jupyter.model.values import Value
+from spa_jupyter.model.values import Preview, Value
 
 Locals = Mapping[str, Value]
 
@@ -170,3 +170,5 @@ class Finding:
     message: str
     where: str
     records: list[object] = field(default_factory=list, repr=False)
+    previews: tuple[Preview, ...] = field(default=(), repr=False, compare=False)
+    """The first few of `records`, masked."""
