@@ -44,10 +44,15 @@ _USUAL = {
 }
 _GROWS_WITH_ROWS = ("input_rows", "computing", "fetch_wait", "shuffle_write", "scanning")
 _STEADY_RUNS = 50
+_ON_SPARK = (
+    "False alarms in %, on ten real runs",
+    "Recording a one-second job that computes",
+    "Recording a one-second job that waits",
+)
 
 
 def measure(folder: Path, rounds: int, wanted: Callable[[str], bool]) -> Iterator[Result]:
-    """Two decimals would hide these figures, so all but the last are percentages."""
+    """Two decimals would hide these figures, so most are percentages."""
     os.environ["SPA_HOME"] = str(folder / "home")
     if wanted(name := "HybridRCA's time, in % of exact Shapley values'"):
         case = _anomaly(random.Random(0), 3)
@@ -62,30 +67,37 @@ def measure(folder: Path, rounds: int, wanted: Callable[[str], bool]) -> Iterato
         chance = random.Random(0)
         series = [Entry(0, "", 0, chance.gauss(100, 15), False) for _ in range(10_010)]
         yield Result(name, 5, _alarms(series), "10,000 histories")
-    names = "False alarms in %, on ten real runs", "Recording a one-second job"
-    if any(map(wanted, names)):
+    if any(map(wanted, _ON_SPARK)):
         cloudpickle.register_pickle_by_value(jobs)
         spark = jobs.start_spark()
         with open(os.devnull, "w") as nowhere, redirect_stdout(nowhere):
-            results = list(_on_spark(spark.sparkContext, folder, rounds, wanted, *names))
+            results = list(_on_spark(spark.sparkContext, folder, rounds, wanted))
         spark.stop()
         yield from results
 
 
 def _on_spark(
-    sc: Any, folder: Path, rounds: int, wanted: Callable[[str], bool], alarms: str, cost: str
+    sc: Any, folder: Path, rounds: int, wanted: Callable[[str], bool]
 ) -> Iterator[Result]:
-    job = partial(jobs.total_length, sc, jobs.write_tweets(folder / "steady.json", 100_000))
+    alarms, computing, waiting = _ON_SPARK
     if wanted(alarms):
+        job = partial(jobs.total_length, sc, jobs.write_tweets(folder / "steady.json", 100_000))
         for _ in range(_STEADY_RUNS):
             _armed(job, "steady")
         series = History().entries("steady")
         middle = statistics.median(run.seconds for run in series)
         yield Result(alarms, 5, _alarms(series), f"{len(series) - 10} histories, {middle:.2f} s")
-    if wanted(cost):
-        job = partial(jobs.total_length, sc, jobs.write_tweets(folder / "timed.json", 600_000))
-        unnamed, named = partial(_armed, job, None), partial(_armed, job, "timed")
-        yield compare_jobs(cost, 1.02, unnamed, named, 2 * rounds)
+    if wanted(computing):
+        job = partial(jobs.total_length, sc, jobs.write_tweets(folder / "timed.json", 400_000))
+        yield _recording(computing, job, 2 * rounds)
+    # A job that computes varies by more than the target, unless the machine is quiet.
+    if wanted(waiting):
+        naps = sc.parallelize([0.45] * jobs.PARTITIONS, jobs.PARTITIONS)
+        yield _recording(waiting, lambda: naps.map(lambda nap: time.sleep(nap)).count(), rounds)
+
+
+def _recording(name: str, job: Callable[[], object], rounds: int) -> Result:
+    return compare_jobs(name, 1.02, partial(_armed, job, None), partial(_armed, job, name), rounds)
 
 
 def _armed(job: Callable[[], object], name: str | None) -> object:

@@ -29,8 +29,9 @@ def test_the_example_explains_more_data_slower_code_and_skew(new_manager):
 
 def test_an_unnamed_cell_says_when_it_is_slow(kernel):
     def lines(seconds):
-        source = f"%%spadebug\ntime.sleep({seconds})\nspark.range(3).collect()"
-        return [text for text in kernel.run(source, "recurring").texts if "Slower" in text]
+        kernel.run(f"seconds = {seconds}")
+        source = "%%spadebug\ntime.sleep(seconds)\nspark.range(3).collect()"
+        return [text for text in kernel.run(source).texts if "Slower" in text]
 
     kernel.run("%%spadebug\nspark.range(3).collect()")
     assert [lines(0) for _ in range(4)] == [[]] * 4
