@@ -31,7 +31,7 @@ def from_failure(
 ) -> Position:
     nodes = leading_to(graph_of(dataset))
     if site["function"].startswith("udf-"):
-        return _from_udf(nodes, bytes(job.java.originalBytes(site["function"])), record)
+        return _from_udf(nodes, job.original_bytes(site["function"]), record)
     steps, first = load_steps(job, site["function"]), site["first_step"]
     stage = job.graph.vertices[job.graph.holders[site["function"]][0]]
     base = job.graph.vertices[stage.edges[0][0]].rdd

@@ -90,6 +90,9 @@ class FrameNode(Node):
         """The same rows as `tagged`: by the user's own plan, and its caches, if that is sure."""
         return self.tagged.drop(*self.ids) if self.order_dependent else self.operator.frame
 
+    def among(self, ids: Ids) -> DataFrame:
+        return ids.keep(self.tagged, self.ids)
+
     def select(self, condition: Any) -> "Rows":
         return Rows(self, self.tagged.filter(as_filter(condition)))
 
@@ -135,7 +138,7 @@ class Rows(Selection):
 
     @cached_property
     def rows(self) -> DataFrame:
-        return self.ids.keep(self.node.tagged, self.node.ids)
+        return self.node.among(self.ids)
 
     @cached_property
     def ids(self) -> Ids:

@@ -2,8 +2,9 @@
 
 from collections import Counter
 from collections.abc import Callable
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import groupby
+from operator import itemgetter
 from typing import Any
 from urllib.parse import unquote
 
@@ -11,13 +12,14 @@ from pyspark.sql import DataFrame, Row
 from pyspark.sql import functions as F
 from pyspark.sql.types import LongType, StructField, StructType
 
-from spa_jupyter.lineage.frame_selections import FrameNode, Leaves, Rows, pinned
+from spa_jupyter.lineage.frame_selections import FrameNode, Ids, Leaves, Rows, pinned
 from spa_jupyter.lineage.nodes import Found, Source
 from spa_jupyter.lineage.text_rows import Block, lines_of
 from spa_jupyter.model.failures import InputRecord
 from spa_jupyter.spark.operators import Kind, Operator, new_column
 from spa_jupyter.spark.sources import as_typed
 
+_MOST_RANKED = 100_000
 _PARTITION_BITS = 33
 """`monotonically_increasing_id` has the partition above these bits."""
 
@@ -39,12 +41,18 @@ class FrameSource(FrameNode, Source):
         return self.operator.wrapped(rows), [self._number]
 
     def _first(self, selection: Rows, limit: int | None) -> list[Row]:
-        rows = selection.rows.orderBy(*self.ids)
-        return (rows.limit(limit) if limit else rows).collect()
+        if limit and limit <= _MOST_RANKED:
+            return selection.rows.orderBy(*self.ids).limit(limit).collect()
+        # To sort them all, Spark would compute the rows twice.
+        rows = (selection.rows.limit(limit) if limit else selection.rows).collect()
+        return sorted(rows, key=itemgetter(slice(-len(self.ids), None)))
+
+    @cached_property
+    def _row_type(self) -> Row:
+        return Row(*self.operator.frame.columns)
 
     def _value(self, row: Row) -> Row:
-        names = self.operator.frame.columns
-        return Row(*names)(*row[: len(names)])
+        return self._row_type(*row[: len(self._row_type)])
 
     def _blocks(self) -> list[Block]:
         """The stretches in which the rows were read, in the order of the source."""
@@ -132,11 +140,14 @@ class ParquetSource(FileSource):
         ids = {file: self._metadata("file_path"), self._number: self._metadata("row_index")}
         return self.operator.wrapped(self.operator.frame.withColumns(ids)), list(ids)
 
+    def among(self, ids: Ids) -> DataFrame:
+        # The index alone rules out most rows, and is much cheaper to compare than the path.
+        return ids.keep(ids.keep(self.tagged, [self._number]), self.ids)
+
     def found(self, selection: Rows, limit: int | None) -> list[Found]:
-        found = []
+        found, file_of = [], cache(lambda path: as_typed(unquote(path)))
         for row in self._first(selection, limit):
             path, index = row[-2:]
-            file = as_typed(unquote(path))
-            record = InputRecord(self._value(row), self.operator.source, index, file)
+            record = InputRecord(self._value(row), self.operator.source, index, file_of(path))
             found.append(Found(record, self, (path, index)))
         return found

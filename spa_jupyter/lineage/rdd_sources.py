@@ -12,6 +12,7 @@ from typing import Any
 from pyspark import RDD
 
 from spa_jupyter.lineage import shipped
+from spa_jupyter.lineage.local_lines import lines_with_offsets
 from spa_jupyter.lineage.nodes import Found, Source
 from spa_jupyter.lineage.rdd_selections import Partitions, RddNode, Records, Tags
 from spa_jupyter.model.failures import InputRecord
@@ -127,7 +128,7 @@ class TextSource(RddSource):
         self._files, self._defined, self.detail = files, defined, self.path
 
     def _with_offsets(self) -> "RDD[Any]":
-        lines = self._files.lines
+        lines = lines_with_offsets(self._files)
         return lines if self._files.decoded else lines.mapValues(str.encode)
 
     def _scan_for(self, test: shipped.Test, most: int) -> "tuple[RDD[Any], Scan]":

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from typing import NamedTuple
 
 from spa_jupyter.lineage import shipped
+from spa_jupyter.lineage.local_lines import lines_with_offsets
 from spa_jupyter.spark.operators import Files, Operator
 from spa_jupyter.spark.session import is_connect
 from spa_jupyter.spark.sources import text_in_blocks
@@ -59,9 +60,11 @@ def lines_of(
     is_row, scan = _row_test(files), shipped.lines_of_rows
     has_header = files.format == "csv" and _is_on(files, "header")
     skipped = [int(has_header and start == 0) for _, start in text.splits]
-    scanned = text.lines.mapPartitionsWithIndex(
-        lambda n, part: [scan(wanted[n], is_row, skipped[n], part)]
-    ).collect()
+    scanned = (
+        lines_with_offsets(text)
+        .mapPartitionsWithIndex(lambda n, part: [scan(wanted[n], is_row, skipped[n], part)])
+        .collect()
+    )
     before, lines = [], Counter[str]()
     for (file, _), (count, _, _) in zip(text.splits, scanned, strict=True):
         before.append(lines[file])

@@ -1,5 +1,6 @@
 """Moves a selection through the graph."""
 
+import re
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -31,6 +32,9 @@ def replaying() -> Iterator[None]:
         if not errors.is_from_jvm(error):
             raise
         reason = str(getattr(error, "java_exception", error)).strip().partition("\n")[0]
+        if errors.is_misuse(error):
+            reason = Masker().text(re.sub(r"`__spa_\d+`(, )?", "", reason)[:500])
+            raise BadOption(f"Spark refused the trace's query. {reason}") from error
         if errors.is_task_failure(error):
             reason = ": ".join(errors.python_cause(errors.full_text(error)))
         raise Refused(

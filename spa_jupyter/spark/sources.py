@@ -15,6 +15,10 @@ from spa_jupyter.spark.bridge import tools_of
 from spa_jupyter.spark.job import Job
 
 _FILE, _COLLECTION = "HadoopRDD", "ParallelCollectionRDD"
+_LINE_SETTINGS = (
+    "textinputformat.record.delimiter",
+    "mapreduce.input.linerecordreader.line.maxlength",
+)
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,16 @@ class TextFiles:
         """The file and first byte of each partition."""
         splits = json.loads(tools_of(self.context).inputs().splits(self.java))
         return [(as_typed(file), start) for file, start in splits]
+
+    @cached_property
+    def are_plain_and_local(self) -> bool:
+        """Whether Hadoop does no more than open them and split them at line ends."""
+        settings, hadoop = self.java.getConf(), self.context._jvm.org.apache.hadoop
+        if any(map(settings.get, _LINE_SETTINGS)) or any(f[0] != "/" for f, _ in self.splits):
+            return False
+        codecs = hadoop.io.compress.CompressionCodecFactory(settings)
+        endings = {file.rpartition("/")[2].rpartition(".")[2] for file, _ in self.splits}
+        return not any(codecs.getCodec(hadoop.fs.Path(f"/a.{ending}")) for ending in endings)
 
     @cached_property
     def lines(self) -> "RDD[tuple[int, str]]":

@@ -1,0 +1,103 @@
+from operator import add
+
+import pytest
+from pyspark.sql import functions as F
+
+import spa_jupyter as spa
+
+SALES = [("a", 1), ("b", 2), ("a", -90), (None, 3), ("b", 4), ("a", 5)]
+
+
+@pytest.fixture
+def sales(spark):
+    rows = ", ".join(f"({key!r}, {value})".replace("None", "NULL") for key, value in SALES)
+    spark.sql(f"SELECT * FROM VALUES {rows} t(k, v)").createOrReplaceTempView("sales")
+    spark.sql("SELECT * FROM VALUES ('b', 7), ('c', 8) t(k, w)").createOrReplaceTempView("keys")
+    return spark.table("sales")
+
+
+def values(trace):
+    return sorted(record.value[1] for record in trace.inputs())
+
+
+@pytest.mark.parametrize(
+    ("query", "where", "expected"),
+    [
+        ("SELECT k, sum(v) s FROM sales GROUP BY ROLLUP(k)", "k IS NULL AND s = 3", [3]),
+        ("SELECT * FROM sales WHERE k IN (SELECT k FROM keys)", "v = 2", [2, 7]),
+        ("FROM sales s SELECT v, (SELECT max(w) FROM keys WHERE k = s.k)", "v = 4", [4, 7]),
+        ("SELECT * FROM sales s WHERE NOT EXISTS (FROM keys SELECT 1 WHERE k = s.k)", "v=1", [1]),
+        ("SELECT v, lag(v) OVER (PARTITION BY k ORDER BY v) FROM sales", "v = 5", [1, 5]),
+        ("FROM sales SELECT v, sum(v) OVER (ORDER BY v RANGE 1 PRECEDING)", "v = 3", [2, 3]),
+        ("SELECT v, rank() OVER (ORDER BY k) FROM sales", "v = 5", [3, 5]),
+        ("SELECT sum(v) FROM (SELECT * FROM sales ORDER BY v DESC LIMIT 2)", "true", [4, 5]),
+        ("SELECT k FROM sales INTERSECT SELECT k FROM keys", "true", [2, 4, 7]),
+        (
+            "WITH c AS (SELECT * FROM sales WHERE v > 3) SELECT a.v, b.v w FROM c a, c b",
+            "v = 4 AND w = 5",
+            [4, 5],
+        ),
+    ],
+)
+def test_sql_is_traced_exactly(spark, sales, query, where, expected):
+    trace = spa.trace(spark.sql(query), where)
+    assert values(trace) == expected and trace.exact
+
+
+@pytest.mark.smoke
+def test_files_name_their_rows_and_lines(spark, tmp_path):
+    content = "k,v\r\né,1\r\n\r\n" + "a,2\r\n" * 20 + "é,3\r\n"
+    (tmp_path / "a b.csv").write_bytes(content.encode())
+    spark.conf.set("spark.sql.files.maxPartitionBytes", 64)
+    try:
+        text = spark.read.csv(str(tmp_path / "a b.csv"), "k string, v int", header=True)
+        found = spa.trace(text.groupBy("k").count(), "k = 'é'").inputs()
+    finally:
+        spark.conf.unset("spark.sql.files.maxPartitionBytes")
+    assert [(r.position, r.line, r.offset, r.value.v) for r in found] == [
+        (0, 2, 5, 1),
+        (21, 24, content.encode().index("é,3".encode()), 3),
+    ]
+    assert found[0].file == str(tmp_path / "a b.csv")
+    text.write.parquet(str(tmp_path / "table"))
+    table = spark.read.parquet(str(tmp_path / "table"))
+    (row,) = spa.trace(table.groupBy("v").count(), "v = 3").inputs()
+    assert row.position == 21 and row.file.endswith(".parquet") and row.line is None
+
+
+def test_a_report_is_stepped_minimized_replayed_and_traced_forward(sales):
+    double = F.udf(lambda number: 2 * number, "int", useArrow=False)
+    report = sales.select("k", double("v").alias("d")).groupBy("k").agg(F.sum("d").alias("total"))
+    trace = spa.trace(report, report.total < 0)
+    assert trace.backward().where("d > 0").data.collect() == [("a", 2), ("a", 10)]
+    (culprit,) = trace.minimize()
+    assert (culprit.value, culprit.position) == (("a", -90), 2)
+    with trace.replay(culprit) as stepper:
+        assert stepper.frames[-1].locals == {"number": -90}
+    assert spa.trace(sales, sales.v == 4, to=report).outputs() == [("b", 12)]
+    with pytest.warns(spa.SpaWarning, match="nondeterministic"):
+        spa.trace(sales.filter(F.rand() < 2))
+
+
+def test_a_program_that_crosses_between_rdds_and_dataframes(spark, sc):
+    pairs = sc.parallelize(SALES, 1)
+    totals = pairs.toDF("k string, v int").groupBy("k").sum("v")
+    signs = totals.rdd.map(lambda row: (row[1] < 0, 1)).reduceByKey(add, 1)
+    assert values(spa.trace(signs, lambda pair: pair[0])) == [-90, 1, 5]
+    assert spa.trace(pairs, lambda pair: pair[1] == 3, to=signs).outputs() == [(False, 2)]
+
+
+def test_a_udf_that_fails_after_a_shuffle_leads_to_its_rows(sales, failing):
+    invert = F.udf(lambda total: 1 / (total - 6), "double", useArrow=False)
+    with failing() as run:
+        sales.groupBy("k").agg(invert(F.sum("v"))).collect()
+    assert values(run.failures[0].checkpoints[0].trace()) == [2, 4]
+
+
+def test_connect_traces_what_its_plan_shows_and_stops_at_the_rest(connect):
+    sales = connect.createDataFrame(SALES, "k string, v int")
+    names = connect.createDataFrame([("a", 7)], "k string, w int")
+    report = sales.join(names, "k").select("k", sales.v).groupBy("k").agg(F.sum("v").alias("total"))
+    assert values(spa.trace(report, "total < 0")) == [-90, 1, 5, 7]
+    with pytest.warns(spa.SpaWarning, match="on Spark Connect"):
+        spa.trace(sales.select(F.expr("lag(v) OVER (ORDER BY v)")))
