@@ -11,6 +11,7 @@ from pyspark.sql import DataFrame
 from spa_jupyter.checks.history import ancestors
 from spa_jupyter.checks.persistence import where
 from spa_jupyter.checks.portable import subjects
+from spa_jupyter.checks.portable.trials import SHORTENER
 from spa_jupyter.checks.portable.values import alike, plain, unmatched
 from spa_jupyter.checks.probes import Probe, Result, finding
 from spa_jupyter.model.failures import Finding
@@ -113,12 +114,21 @@ def _order_dependent(plan: Plan, suspect: Suspect, at: str) -> Iterator[Finding]
         group = f"OVER (PARTITION BY {', '.join(keys)})"
         varied = f"min({digest}) {group} < max({digest}) {group} AS varied"
         rows = rows.selectExpr(*columns, varied).where("varied").select(*columns)
-    forwards, backwards = plan.trials(suspect, rows.limit(_GROUPED_ROWS))
-    first = _results(forwards)
-    one, other = unmatched(first, _results(backwards), _SAME)
+    rows = rows.limit(_GROUPED_ROWS)
+    one, other = _differences(*plan.trials(suspect, rows))
+    if not (one or other):
+        return
+    # With floats whose sums are exact: `round` can turn a last bit into a whole cent.
+    short = "{0} * {1} - ({0} * {1} - {0}) AS {0}"
+    exact = (
+        short.format(name, SHORTENER) if kind == "double" else name for name, kind in rows.dtypes
+    )
+    forwards, backwards = plan.trials(suspect, rows.selectExpr(*exact))
     # A UDF that is not deterministic has a finding of its own.
-    if (one or other) and not any(unmatched(first, _results(forwards.select("*")), _SAME)):
-        if one and other:
+    if any(_differences(forwards, backwards)) and not any(
+        _differences(forwards, forwards.select("*"))
+    ):
+        if one:
             other.sort(key=lambda row: sum(row[name] != one[0][name] for name in row))
         summary = f"{suspect.text} depends on the order of its rows, which Spark does not keep."
         advice = _FIXES.get(suspect.name, "Sort the group's rows inside the function.")
@@ -126,8 +136,8 @@ def _order_dependent(plan: Plan, suspect: Suspect, at: str) -> Iterator[Finding]
         yield finding("order_dependent", summary, values, advice, at, [*one[:1], *other[:1]])
 
 
-def _results(trial: DataFrame) -> list[Any]:
-    return [plain(row) for row in trial.collect()]
+def _differences(one: DataFrame, other: DataFrame) -> tuple[list[Any], list[Any]]:
+    return unmatched(plain(one.collect()), plain(other.collect()), _SAME)
 
 
 def _probe(plan: Plan, suspect: Suspect, at: str) -> Probe:

@@ -27,7 +27,7 @@ def mistakes_behind(origin: Origin, is_empty: Callable[[Any], bool]) -> list[Fin
     """All that concern a dataset or its ancestors. `is_empty` asks the JVM about a cache."""
     origins = ancestors(origin)
     bypassing = {p: child for child in origins for p in child.parents if HISTORY.bypasses(child, p)}
-    findings = []
+    findings: list[Finding] = []
     for each in origins:
         past = HISTORY.of(each)
         findings += _second_level(each)

@@ -7,7 +7,7 @@ have been.
 
 import pickle
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from pyspark import RDD, cloudpickle
@@ -93,6 +93,7 @@ class Pipeline:
     def _probe(self, rdd: "RDD[Any]") -> Probe | None:
         if not parents_of(rdd):
             return None
+        make: Callable[..., subjects.Subject]
         if (step := _step_of(rdd)) is not None:
             make = subjects.per_record if step[0].per_record else subjects.per_partition
             name, function, arguments = step[0].name, step[0].function, step[1:]
@@ -148,7 +149,7 @@ class Pipeline:
                 copies[rdd] = _defined_again(rdd, parents)
             ends.append(copies[self._root])
             context.union([end.mapPartitions(taps.drain) for end in ends]).collect()
-            partitions = defaultdict(list)
+            partitions: dict[int, list[list[bytes]]] = defaultdict(list)
             for (number, _), records in sorted(told.value.items()):
                 partitions[number] += [records] if records else []
         for rdd, probe in probes.items():

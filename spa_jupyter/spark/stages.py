@@ -66,11 +66,10 @@ class PickledCode:
         job = Job(rdd.context, f"spa-lineage-{uuid.uuid4().hex}")
         job.leave()
         job.java.add(rdd._jrdd.rdd())
-        for name, (holder, *_) in job.graph.holders.items():
+        for name in job.graph.holders:
             if name.startswith("rdd-") and name not in self._read:
                 self._read.add(name)
-                function = _function_of(job.java.value(holder))
-                for closure in _closures(code_of(rdd.context, function)):
+                for closure in _closures(code_of(rdd.context, job.java.function(name))):
                     if (serial := serial_of(closure)) is not None:
                         self._by_serial.setdefault(serial, closure)
 
@@ -85,12 +84,6 @@ class PickledCode:
         start = self.rebuilt(parent)
         on = start.barrier() if rdd._is_barrier() else start
         return on.mapPartitionsWithIndex(self.as_run(own_function(rdd)))
-
-
-def _function_of(python_rdd: Any) -> Any:
-    field = python_rdd.getClass().getDeclaredField("func")  # Scala gives it no getter
-    field.setAccessible(True)
-    return field.get(python_rdd)
 
 
 def previous(rdd: "RDD[Any]") -> "RDD[Any] | None":

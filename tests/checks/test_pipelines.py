@@ -5,6 +5,7 @@ import random
 import time
 import uuid
 from datetime import date, datetime
+from functools import reduce
 from operator import add
 
 import pytest
@@ -174,6 +175,12 @@ def word_count(d):
 @sound
 def float_sums_that_cancel(d):
     return d.pairs.mapValues(lambda n: (1e12, 0.1, -1e12)[n % 3]).foldByKey(0.0, add)
+
+
+@sound
+def means_rounded_to_cents(d):
+    prices = d.sc.parallelize([(n // 4, n * n % 997 / 100) for n in range(400)], 1)
+    return prices.groupByKey().mapValues(lambda group: round(reduce(add, group) / 4, 2))
 
 
 @sound

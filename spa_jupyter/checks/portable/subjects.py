@@ -94,7 +94,7 @@ def udf(command: bytes, eval_type: int, names: list[str]) -> Subject:
         if eval_type == _GROUPED_MAP:
             keyed = len(inspect.getfullargspec(function).args) == 2
             key = tuple(frame.iloc[0, :1])
-            return (function(key, frame) if keyed else function(frame)).to_dict("records")
+            return list((function(key, frame) if keyed else function(frame)).to_dict("records"))
         if eval_type == _MAP_ITERATOR:
             return [row for each in function(iter([frame])) for row in each.to_dict("records")]
         arguments = list(frame.itertuples(index=False, name=None))

@@ -5,7 +5,9 @@ the steps that follow. `whole` says that an input is a partition, which gets a f
 """
 
 import pickle
+import pickletools
 import random
+import struct
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -23,6 +25,8 @@ Disagreement = tuple[str, int, Any, Any]
 Report = tuple[list[Outcome], Disagreement | None]
 
 RAISED = "raised "
+SHORTENER = 2**17 + 1
+"""`x * SHORTENER - (x * SHORTENER - x)` is a float without its last 17 bits."""
 _SECONDS_A_PASS = 1.5
 _MOST_OUTPUTS = 10_000
 _TIGHT = 1e-12
@@ -107,15 +111,29 @@ def _search(trial: Trial, settled: list[Outcome]) -> Disagreement | None:
 
 def _rearranged(trial: Trial, settled: list[Outcome]) -> Disagreement | None:
     code, inputs, _ = trial
-    _, rearrangements, following = _load(code)
+    usual, rearrangements, following = _load(code)
     for how, apply in rearrangements.items():
         for number, pickled in enumerate(inputs):
             other = _outcome(apply, pickled, following)
-            if other != settled[number]:
-                same = _rounding(pickle.loads(pickled))
-                if found := disagreement(how, [settled[number]], [other], same):
+            if other == settled[number]:
+                continue
+            same = _rounding(pickle.loads(pickled))
+            if found := disagreement(how, [settled[number]], [other], same):
+                exact = _shortened(pickled)
+                one, two = ([_outcome(each, exact, following)] for each in (usual, apply))
+                if disagreement(how, one, two, same):
                     return how, number, *found[2:]
     return None
+
+
+def _shortened(pickled: bytes) -> bytes:
+    """With floats whose sums are exact: `round` can turn a last bit into a whole cent."""
+    short = bytearray(pickled)
+    for opcode, number, position in pickletools.genops(pickled):
+        if opcode.name == "BINFLOAT" and isinstance(number, float) and abs(number) < 1e300:
+            scaled = number * SHORTENER
+            struct.pack_into(">d", short, (position or 0) + 1, scaled - (scaled - number))
+    return bytes(short)
 
 
 def _rounding(value: Any) -> Same:
@@ -130,7 +148,7 @@ def _rounding(value: Any) -> Same:
 def _floats(value: Any) -> Iterator[Any]:
     if type(value).__name__.startswith("float"):
         yield value
-    elif isinstance(value, (list, tuple, dict)) or is_group(value) or getattr(value, "ndim", 0):
+    elif isinstance(value, (list, tuple, dict)) or is_group(value) or getattr(value, "shape", None):
         for item in value.values() if isinstance(value, dict) else value:
             yield from _floats(item)
 
