@@ -1,6 +1,6 @@
 """Opens and closes the runs of cells, with options from the cell, a panel or `%spa on`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -34,9 +34,9 @@ class Arming:
         """For a cell that names none. A panel's choice is newer than `%spa on`, which clears it."""
         return DEBUGGER.chosen_mode or (self.standing or MagicOptions()).failure_mode(FailureMode())
 
-    def open_asked(self, own: MagicOptions) -> CellRun:
+    def open_asked(self, own: MagicOptions, history_name: str) -> CellRun:
         """For a %%spadebug cell."""
-        session = self._session(own)
+        session = self._session(own, history_name)
         manner = Manner(
             next_mode=lambda: None if own.names_a_mode else self.usual_mode,
             awaits_code=not own.breakpoints,
@@ -70,7 +70,7 @@ class Arming:
         if variable:
             self._shell.user_ns[variable] = run_of(session)
 
-    def _session(self, own: MagicOptions) -> Session:
+    def _session(self, own: MagicOptions, history_name: str | None = None) -> Session:
         standing, mode = self.standing or MagicOptions(), own.failure_mode(self.usual_mode)
         windows = (own.window, standing.window, Options.window)
         options = checked_options(
@@ -80,5 +80,6 @@ class Arming:
             own.breakpoints or standing.breakpoints,
             own.name or standing.name,
             self._shell.user_ns,
+            record_timeout=own.record_timeout or standing.record_timeout,
         )
-        return DEBUGGER.new_session(options)
+        return DEBUGGER.new_session(replace(options, history_name=history_name))

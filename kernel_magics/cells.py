@@ -1,6 +1,8 @@
 """A %%spadebug cell as source code: how it is rewritten, what it defines, and how it is run."""
 
 import ast
+import hashlib
+import os
 import re
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence
@@ -76,6 +78,18 @@ def run(shell: Any, file: str) -> object:
     spaces = shell.user_global_ns, shell.user_ns
     exec(shell.compile(tree, file, "exec"), *spaces)
     return last and eval(shell.compile(ast.Expression(last.value), file, "eval"), *spaces)
+
+
+def history_name(shell: Any, file: str) -> str:
+    """What an unnamed cell's runs are filed under: its notebook and its id, or else its source."""
+    notebook = shell.user_ns.get("__session__") or os.environ.get("JPY_SESSION_NAME")
+    request = shell.get_parent() if hasattr(shell, "get_parent") else {}
+    cell = (request.get("metadata") or {}).get("cellId")
+    if notebook and cell:
+        return f"{notebook}, cell {cell}"
+    # Not the magic's own line: another option leaves it the same job.
+    body = source_of(file).partition("spadebug")[2].partition("\n")[2]
+    return f"cell {hashlib.sha256(body.strip().encode(errors='replace')).hexdigest()[:12]}"
 
 
 def may_start_spark(file: str) -> bool:

@@ -15,14 +15,13 @@ from kernel_magics import cells, status
 from kernel_magics.arming import Arming, CellRun
 from kernel_magics.options import MagicOptions, parse
 from kernel_magics.pausing import Pausing
-from spa_jupyter.api.blocks import require_spark
 from spa_jupyter.api.notebook import notebook_of
 from spa_jupyter.api.reloading import reload
 from spa_jupyter.debugging.debugger import DEBUGGER
 from spa_jupyter.model.errors import BadOption, NoSpark, SpaError
 from spa_jupyter.model.faults import contained
 from spa_jupyter.model.masking import Masker
-from spa_jupyter.spark.session import require_java
+from spa_jupyter.spark.session import require_java, running_spark
 
 _NO_BACKGROUND = (
     "--background needs a cell that can pause: one that starts with %%spadebug, has no top-level "
@@ -70,7 +69,7 @@ class SpaMagics(Magics):
     def __init__(self, shell: Any) -> None:
         super().__init__(shell)
         self._notebook = notebook_of(shell)
-        self._arming, self._running, self._unwrap = Arming(shell), _Running(), cells.Unwrap()
+        self.arming, self._running, self._unwrap = Arming(shell), _Running(), cells.Unwrap()
         self._pausing = Pausing(shell, self._notebook, lambda: len(self._running.cells))
         self._events = {
             "pre_run_cell": self._cell_starting,
@@ -111,7 +110,8 @@ class SpaMagics(Magics):
         Usage::
 
           %%spadebug [--mode MODE] [--ignore PCT] [--window N] [--break WHERE [--if EXPR]]...
-                     [--find-all] [--background] [--name NAME] [-o VARIABLE]
+                     [--find-all] [--record-timeout SECONDS] [--background] [--name NAME]
+                     [-o VARIABLE]
 
           --mode MODE    What a failing record does: debug (stop the job), ignore (drop it), or
                          ignore-and-debug (drop it, and keep a checkpoint).
@@ -122,6 +122,8 @@ class SpaMagics(Magics):
                          FILE.py:LINE. The job goes on. Repeat it for more breakpoints.
           --if EXPR      A condition for the --break before it, over that frame's variables.
           --find-all     After a failure, scan the whole input and count every failing record.
+          --record-timeout SECONDS
+                         Fail a record whose call takes longer than this.
           --background   Leave the kernel free while each action runs. Later cells do not wait.
           --name NAME    A name for the run.
           -o VARIABLE    Put the Run in this variable.
@@ -135,7 +137,7 @@ class SpaMagics(Magics):
                 raise BadOption(_NO_BACKGROUND)
             self._require_spark(may_start=cells.may_start_spark(file))
             cells.check_breakpoints(options.breakpoints, self.shell.user_ns, file)
-        run = self._arming.open_asked(options)
+        run = self.arming.open_asked(options, cells.history_name(self.shell, file))
         if pausable:
             pausable.adopt(run, background=options.background)
             return None
@@ -179,7 +181,7 @@ class SpaMagics(Magics):
                     raise BadOption(_NO_BACKGROUND)
                 self._require_spark(may_start=True)
             self._switch(options)
-            print(*status.settings(self._arming, namespace), sep="\n")
+            print(*status.settings(self.arming, namespace), sep="\n")
         elif verb == "reload":
             print(_reloaded(self._expand(rest.partition("#")[0]).replace(",", " ").split()))
         elif verb not in ("off", "status", "last", "") or rest.partition("#")[0].strip():
@@ -187,9 +189,9 @@ class SpaMagics(Magics):
             raise UsageError(f"%spa takes {verbs}, not {line.strip()!r}.")
         elif verb == "off":
             self._switch(None)
-            print(*status.settings(self._arming, namespace), sep="\n")
+            print(*status.settings(self.arming, namespace), sep="\n")
         elif verb != "last":
-            settings = status.settings(self._arming, namespace)
+            settings = status.settings(self.arming, namespace)
             print(*settings, *status.waiting(self._pausing.waiting), *status.last_run(), sep="\n")
         elif DEBUGGER.last:
             self._notebook.show_again(DEBUGGER.last)
@@ -200,9 +202,9 @@ class SpaMagics(Magics):
         """It holds from this line of the running cell, but yields to the cell's own %%spadebug."""
         cell = self._running.cell
         cell.close_unasked()
-        self._arming.standing, DEBUGGER.chosen_mode = standing, None
+        self.arming.standing, DEBUGGER.chosen_mode = standing, None
         if standing and not (cell.asked or self._pausing.current):
-            cell.unasked = self._arming.open_unasked(standing)
+            cell.unasked = self.arming.open_unasked(standing)
         self._notebook.settings_changed()
 
     def _cell_starting(self, info: Any) -> None:
@@ -212,9 +214,9 @@ class SpaMagics(Magics):
         if not is_inner:
             with contained("unwind the paused cell"):
                 self._pausing.cell_starting(info.raw_cell)
-        if self._arming.standing and not is_inner:
+        if self.arming.standing and not is_inner:
             with contained("arm the cell"):
-                running.cell.unasked = self._arming.open_unasked(self._arming.standing)
+                running.cell.unasked = self.arming.open_unasked(self.arming.standing)
 
     def _cell_ended(self, result: Any) -> None:
         running = self._running
@@ -244,7 +246,7 @@ class SpaMagics(Magics):
 
     def _require_spark(self, *, may_start: bool) -> None:
         try:
-            require_spark(None, stacklevel=4)
+            running_spark(None)
         except NoSpark:
             if not may_start:
                 raise

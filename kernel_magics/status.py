@@ -10,6 +10,7 @@ from spa_jupyter.debugging.debugger import DEBUGGER
 from spa_jupyter.debugging.decoding import where
 from spa_jupyter.model.errors import BadOption
 from spa_jupyter.model.masking import Masker
+from spa_jupyter.model.privacy import shareable
 from spa_jupyter.stepping.breakpoints import Request, resolve
 from spa_jupyter.views import text
 
@@ -45,7 +46,8 @@ def waiting(cells: Iterable[PausableCell]) -> Iterator[str]:
 
 def last_run() -> Iterator[str]:
     if DEBUGGER.last:
-        yield f"Last run: {text.headline(DEBUGGER.last.snapshot()).removeprefix('Spa: ')}"
+        headline = text.headline(shareable(DEBUGGER.last.snapshot()))
+        yield f"Last run: {headline.removeprefix('Spa: ')}"
 
 
 def _breakpoint(place: str, when: str | None) -> str:

@@ -1,6 +1,7 @@
 // Builds the assets that the Python package ships, so that installing it needs no Node.
+import { execFileSync } from "node:child_process";
 import { createHash } from "node:crypto";
-import { readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
+import { cpSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { build } from "esbuild";
 
 const assets = "../spa_jupyter/views/assets";
@@ -13,7 +14,10 @@ const common = {
   logLevel: "info",
 };
 const sha256 = (text) => createHash("sha256").update(text).digest("hex");
-const licence = (name) => readFileSync(`node_modules/${name}/LICENSE`, "utf8").trim();
+const licence = (name) => {
+  const file = readdirSync(`node_modules/${name}`).find((each) => each.startsWith("LICENSE"));
+  return readFileSync(`node_modules/${name}/${file}`, "utf8").trim();
+};
 
 await build({
   ...common,
@@ -33,14 +37,62 @@ await build({
   footer: { js: `/*! Includes Preact.\n${licence("preact")}\n*/` },
 });
 
+const notices = ["preact", "valibot"].map((name) => `Includes ${name}.\n${licence(name)}`);
+const withViewer = { ...common, footer: { js: `/*! ${notices.join("\n\n")}\n*/` } };
+
+await build({
+  ...withViewer,
+  entryPoints: [
+    { in: "src/page.tsx", out: "page" },
+    { in: "src/style/page.css", out: "page" },
+  ],
+});
+
+// The extension is bundled here too. JupyterLab's builder then only wraps it as a federated
+// module, which takes these packages from whichever JupyterLab 4 or Notebook 7 loads it.
+const project = JSON.parse(readFileSync("package.json", "utf8"));
+const fromHost = Object.entries(project.devDependencies).filter(([name]) =>
+  /^@(jupyterlab|lumino)\//.test(name),
+);
+await build({
+  ...withViewer,
+  outdir: "build",
+  external: fromHost.map(([name]) => name),
+  entryPoints: [
+    { in: "src/lab/plugins.ts", out: "index" },
+    { in: "src/style/lab.css", out: "style" },
+  ],
+});
+const write = (path, json) => writeFileSync(path, `${JSON.stringify(json, null, 2)}\n`);
+cpSync("schema", "build/schema", { recursive: true });
+write("build/package.json", {
+  name: project.name,
+  version: /^version = "(.+)"/m.exec(readFileSync("../pyproject.toml", "utf8"))[1],
+  description: project.description,
+  license: project.license,
+  main: "index.js",
+  style: "style.css",
+  dependencies: Object.fromEntries(fromHost),
+  jupyterlab: { extension: true, schemaDir: "schema", outputDir: "../prebuilt" },
+});
+write("build/core.json", {
+  dependencies: Object.fromEntries(fromHost),
+  jupyterlab: { singletonPackages: fromHost.map(([name]) => name) },
+});
+const builder = "node_modules/@jupyter/builder/lib/build-labextension.js";
+execFileSync(process.execPath, [builder, "--core-package-file", "build/core.json", "build"], {
+  stdio: "inherit",
+});
+write("prebuilt/install.json", { packageManager: "python", packageName: project.name });
+
 // tests/views/test_assets.py compares these with the sources, to catch a forgotten build.
 const sources = readdirSync("src", { recursive: true })
   .map((name) => `src/${name.replaceAll("\\", "/")}`)
   .filter((path) => statSync(path).isFile() && !path.includes("/."))
-  .concat("build.mjs", "package-lock.json", "tsconfig.json")
+  .concat("build.mjs", "package-lock.json", "schema/notebooks.json", "tsconfig.json")
   .sort();
 const hashes = sources.map((path) => {
   const text = readFileSync(path, "utf8").replaceAll("\r\n", "\n");
   return [path, sha256(text)];
 });
-writeFileSync(`${assets}/sources.json`, `${JSON.stringify(Object.fromEntries(hashes), null, 2)}\n`);
+write(`${assets}/sources.json`, Object.fromEntries(hashes));

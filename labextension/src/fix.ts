@@ -53,7 +53,7 @@ export interface Outcome {
 export interface Work {
   activity: Activity | null;
   resuming: boolean;
-  edits: { function: string; home: string }[];
+  edits: { function: string; home: string; inCell: boolean; written: boolean }[];
   result: ValueNode | null;
 }
 

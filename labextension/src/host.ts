@@ -1,4 +1,5 @@
 import { createContext } from "preact";
+import type { CellText } from "./extension";
 import type { Scope } from "./fix";
 import type { Breakpoint, FailureMode } from "./view";
 
@@ -9,6 +10,7 @@ export interface Commands {
   find_all: { side_effects: boolean };
   locate: { checkpoint: string };
   fetch: { checkpoint: string };
+  trace: { checkpoint: string };
   stop: Nothing;
   set_breakpoint: { file: string; line: number; when: string | null };
   clear_breakpoint: { file: string; line: number };
@@ -43,6 +45,9 @@ export interface Questions {
   open_editor: [{ group: string; depth: number }, { place: number; source: string }];
   edit: [{ place: number; source: string }, Nothing];
   edited_source: [{ edit: number }, { source: string }];
+  write_back: [{ edit: number; cells: CellText[] }, { id: string; source: string }];
+  share: [{ name: string; page: boolean; live: boolean }, { path: string; cautions: string[] }];
+  regression_test: [{ checkpoint: string }, { source: string }];
 }
 
 /** A refusal rejects the promise. */

@@ -8,6 +8,14 @@ export interface PanelView extends ReplayParts, FixParts {
   /** The chosen group and member; null when there is none to open on. */
   group: GroupView | null;
   member: MemberView | null;
+  traces: Trace[];
+}
+
+export interface Trace {
+  checkpoint: string;
+  note: string;
+  /** Each is named for its file and line. */
+  inputs: ValueNode[];
 }
 
 export interface RunView {
@@ -83,6 +91,7 @@ export interface Stage {
 export interface Finding {
   message: string;
   where: string;
+  records: ValueNode[];
 }
 
 export interface GroupSummary {
@@ -102,6 +111,8 @@ export interface GroupView {
   kind: "failure" | "ignored" | "breakpoint" | "watchpoint";
   count: number;
   hint: string | null;
+  /** The SQL expression of an error inside the JVM. */
+  expression: string | null;
   focus: number | null;
   stack: Frame[];
   members: { id: string; position: string; record: string | null }[];
@@ -145,6 +156,11 @@ export interface MemberView {
   location: string | null;
   incomplete: boolean;
   replayable: boolean;
+  traceable: boolean;
+  /** Whether the record is in no partition, and so has no window. */
+  alone: boolean;
+  /** The whole row of a DataFrame. */
+  row: ValueNode | null;
   remark: string | null;
 }
 

@@ -9,13 +9,13 @@ import type { PanelView } from "./view";
 const PARTS = [
   ...(["run", "groups", "group", "member", "spare_groups", "spare_members"] as const),
   ...(["replay", "stop", "listing", "scope", "printed", "entries", "grid"] as const),
-  ...(["fix", "outcomes", "work"] as const),
+  ...(["fix", "outcomes", "work", "traces"] as const),
 ];
 
 /** Hides the run's static copy. In JupyterLab, one that another cell displays stays visible. */
 function hidingRule(marker: string): string {
-  const copy = `.spa-static.${marker}`;
-  const sameCell = `.jp-OutputArea:has(.spa-panel.${marker}) .jp-OutputArea-child:has(${copy})`;
+  const copy = `:is(.spa-static, .spa-saved).${marker}`;
+  const sameCell = `.jp-OutputArea:has(.spa-live.${marker}) .jp-OutputArea-child:has(${copy})`;
   return `${sameCell}, ${copy}:not(.jp-OutputArea *) { display: none !important; }`;
 }
 
@@ -30,6 +30,8 @@ const render: Render<PanelView & ReserveParts> = ({ model, el }) => {
   };
 
   const update = () => {
+    // After a restart, or from saved state, no button would work; the saved copy shows instead.
+    if (el.closest(".jupyter-widgets-disconnected")) return draw(null, el);
     const parts = PARTS.map((part) => [part, model.get(part)]);
     const view = reserve.fill(Object.fromEntries(parts));
     draw(
@@ -53,10 +55,12 @@ const render: Render<PanelView & ReserveParts> = ({ model, el }) => {
   };
 
   for (const part of PARTS) model.on(`change:${part}`, changed);
+  model.on("comm_live_update", changed);
   update();
   return () => {
     due = false;
     for (const part of PARTS) model.off(`change:${part}`, changed);
+    model.off("comm_live_update", changed);
     questions.close();
     draw(null, el);
   };

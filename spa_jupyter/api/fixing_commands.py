@@ -9,6 +9,7 @@ from functools import partial
 from itertools import count
 from typing import Any
 
+from spa_jupyter.api.writing_back import Cell, EditHistory, written_back
 from spa_jupyter.debugging import fixes, resuming
 from spa_jupyter.debugging.session import Session
 from spa_jupyter.executor.sketches import Sketcher
@@ -16,10 +17,11 @@ from spa_jupyter.model.errors import BadOption, Refused, SpaError
 from spa_jupyter.model.failures import Place
 from spa_jupyter.model.faults import contained
 from spa_jupyter.model.fixing import Outcome
+from spa_jupyter.model.privacy import shareable
 from spa_jupyter.model.runs import Activity
 from spa_jupyter.spark.session import require_running
 from spa_jupyter.views import phrases
-from spa_jupyter.views.fix_view import FixWork
+from spa_jupyter.views.fix_view import FixWork, PanelEdit
 
 _WHILE_BUSY = {
     "try_fix": "Running the old and the new code on the captured records…",
@@ -42,9 +44,9 @@ class FixingCommands:
         self._turn = threading.Lock()
         """Held by the command that is running."""
         self._stopped = False
-        self._opened: list[Place] = []
+        self._opened: list[tuple[Place, str]] = []
         """An editor outlives the group that it was opened from, so it names its place by number."""
-        self._sources: list[str] = []
+        self._histories: list[EditHistory] = []
         """For each of `work.edits`."""
         self._complaint: Activity | None = None
 
@@ -70,14 +72,16 @@ class FixingCommands:
         """The answers hold source that is not masked, so they must stay out of a widget's state."""
         try:
             if question == "edited_source":
-                return {"source": self._sources[arguments["edit"]]}
+                return {"source": self._histories[arguments["edit"]].versions[-1]}
+            if question == "write_back":
+                return self._write_back(arguments["edit"], arguments["cells"])
             if not self._turn.acquire(blocking=False):
                 raise Refused("A trial or a resume is running. Wait for it to end.")
             try:
                 _require_spark(self._session)
                 if question == "open_editor":
                     return self._open(arguments["group"], arguments["depth"])
-                self._edit(self._opened[arguments["place"]], arguments["source"])
+                self._edit(*self._opened[arguments["place"]], arguments["source"])
                 return {}
             finally:
                 self._turn.release()
@@ -120,17 +124,30 @@ class FixingCommands:
             if group.id == group_id:
                 place = group.stack[depth].place
                 source = fixes.source_for_edit(self._session, place)
-                self._opened.append(place)
+                self._opened.append((place, source))
                 return {"place": len(self._opened) - 1, "source": source}
         raise Refused("That failure is no longer among those kept. Choose another.")
 
-    def _edit(self, place: Place, source: str) -> None:
+    def _edit(self, place: Place, opened: str, source: str) -> None:
         fixes.edit(self._session, place, source)
-        edits = list(zip(self.work.edits, self._sources, strict=True))
-        earlier = next((old for old, _ in edits if _is_same_function(old, place)), None)
-        edits = [*(edit for edit in edits if edit[0] is not earlier), (earlier or place, source)]
-        self._sources = [source for _, source in edits]
-        self._show(activity=None, edits=tuple(place for place, _ in edits))
+        same = (old for old in self._histories if _is_same_function(old.place, place))
+        earlier = next(same, EditHistory(place, (opened,)))
+        latest = replace(earlier, versions=(*earlier.versions, source))
+        self._histories = [*(old for old in self._histories if old is not earlier), latest]
+        self._show(activity=None, edits=self._edits())
+
+    def _write_back(self, edit: int, cells: list[dict[str, Any]]) -> dict[str, object]:
+        history = self._histories[edit]
+        cell = written_back(history, [Cell(**cell) for cell in cells])
+        self._histories[edit] = replace(history, written=len(history.versions) - 1)
+        self._show(edits=self._edits())
+        return {"id": cell.id, "source": cell.source}
+
+    def _edits(self) -> tuple[PanelEdit, ...]:
+        return tuple(
+            PanelEdit(old.place, old.cell_count is not None, old.written == len(old.versions) - 1)
+            for old in self._histories
+        )
 
     def _work(self, command: str, arguments: Mapping[str, Any]) -> None:
         activity: Activity | None = Activity("Stopped.")
@@ -190,7 +207,8 @@ class FixingCommands:
             session.outcomes[:] = [told if each is outcome else each for each in session.outcomes]
         sketch = Sketcher().sketch(value)
         session.decoder.masker.learn(sketch)
-        self.work = replace(self.work, result=(name, session.decoder.masker.preview(sketch)))
+        preview = shareable(session.decoder.masker.preview(sketch))
+        self.work = replace(self.work, result=(name, preview))
 
     def _explain(self, error: Exception) -> str:
         return phrases.failure_of_command(error, self._session.decoder.masker)

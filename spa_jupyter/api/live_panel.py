@@ -6,27 +6,33 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from spa_jupyter.api import sharing_commands
 from spa_jupyter.api.fixing_commands import FixingCommands
 from spa_jupyter.api.lulls import Lulls
+from spa_jupyter.api.saved_copy import SavedCopy
 from spa_jupyter.api.slots import Slot
 from spa_jupyter.api.stepping_commands import SteppingCommands
+from spa_jupyter.api.traced_inputs import trace_to_inputs
 from spa_jupyter.debugging import inquiries, replays
 from spa_jupyter.debugging.debugger import DEBUGGER
+from spa_jupyter.debugging.keepsakes import Recorder
 from spa_jupyter.debugging.session import Session
 from spa_jupyter.model.errors import BadOption
 from spa_jupyter.model.faults import contained
 from spa_jupyter.model.options import FailureMode, checked_mode, checked_threshold
+from spa_jupyter.model.privacy import shareable
 from spa_jupyter.model.runs import Activity, RunData, Status
 from spa_jupyter.spark.session import require_running
 from spa_jupyter.stepping.replayable import Replayable
-from spa_jupyter.views import phrases, static
-from spa_jupyter.views.panel import Panel
+from spa_jupyter.views import phrases
+from spa_jupyter.views.panel import Panel, Reply
 
 _SECONDS_BETWEEN_DRAWINGS = 0.2
 _WHILE_BUSY = {
     "find_all": "Scanning the whole input…",
     "locate": "Looking for the record in the input…",
     "fetch": "Fetching the records…",
+    "trace": "Tracing the record to its inputs…",
 }
 _NOT_LOCATED = "Spa cannot tell where in the input this record came from."
 
@@ -44,26 +50,31 @@ class LivePanel:
         self._subject, self._settings_changed = subject, settings_changed
         self._lock = threading.RLock()
         self._activity: Activity | None = None
-        self._copy: Slot | None = None
+        self._copy: SavedCopy | None = None
         self._drawn_at = time.monotonic()
         self._due = self._stopped = self._closed = False
-        self._data = subject.snapshot()
+        self._data = self._snapshot()
         self._panel = Panel(self._data, self._answer, self._reply)
-        self._stepping = SteppingCommands(self._panel, self._replayable)
+        self._stepping = SteppingCommands(self._panel, self._replayable, self._recorder)
         self._fixing = FixingCommands(subject.session, self.draw_now, self._move_on)
         self._lulls = Lulls(lambda: self._fixing.look_again())
+        subject.session.keepsakes.listeners.append(self._stepped)
 
     def display(self, slot: Slot, copy: Slot | None = None) -> None:
         """`copy` takes the static version, which is all that a saved notebook can show."""
         with self._lock:
             slot.show(*self._panel.bundle())
-            self._copy = copy
-            if copy:
-                copy.show(static.copy_bundle(self._data))
+            if self._copy:
+                self._copy.close()
+            self._copy = copy and SavedCopy(copy, self._snapshot)
+            if self._copy:
+                self._copy.show(self._data)
 
     def turn_to(self, subject: Subject) -> None:
         with self._lock:
             self._stepping.close()
+            self._subject.session.keepsakes.listeners.remove(self._stepped)
+            subject.session.keepsakes.listeners.append(self._stepped)
             self._subject, self._activity = subject, None
             self._fixing = FixingCommands(subject.session, self.draw_now, self._move_on)
             self._panel.forget_choice()
@@ -85,11 +96,11 @@ class LivePanel:
         with self._lock:
             if self._closed:
                 return
-            self._due, self._data = False, self._subject.snapshot()
+            self._due, self._data = False, self._snapshot()
             self._panel.show(self._data, self._activity, self._fixing.work)
             settled = self._data.status is not Status.RUNNING and not self._data.stages
             if self._copy and settled:
-                self._copy.show(static.copy_bundle(self._data))
+                self._copy.show(self._data)
             self._drawn_at = time.monotonic()
 
     def find_all(self) -> None:
@@ -97,15 +108,39 @@ class LivePanel:
         if self._begin("find_all"):
             self._inquire(self._subject.session, "find_all", {})
 
+    def catch_up(self) -> None:
+        """Bring the saved copy up to date with a replay, without waiting for a pause in it."""
+        if copy := self._copy:
+            copy.catch_up()
+
+    def stop(self) -> None:
+        """Stop the jobs that this panel has started."""
+        if self._activity and self._activity.busy:
+            self._stop()
+        self._fixing.stop()
+
     def close(self) -> None:
         with self._lock:
+            if not self._closed:
+                self._subject.session.keepsakes.listeners.remove(self._stepped)
             self._closed = True
-            if self._activity and self._activity.busy:
-                self._stop()
-            self._fixing.stop()
+            self.stop()
+            if self._copy:
+                self._copy.close()
             self._lulls.close()
             self._stepping.close()
             self._panel.close()
+
+    def _snapshot(self) -> RunData:
+        # A notebook can save a widget's state too.
+        return shareable(self._subject.snapshot())
+
+    def _stepped(self) -> None:
+        if copy := self._copy:
+            copy.refresh_soon()
+
+    def _recorder(self, checkpoint: str) -> Recorder:
+        return self._subject.session.keepsakes.recorder(checkpoint)
 
     def _draw_when_due(self) -> None:
         with contained("show the run"), self._lock:
@@ -124,8 +159,9 @@ class LivePanel:
             if not (self._activity and self._activity.busy):
                 self._activity = None
 
-    def _reply(self, question: str, arguments: Mapping[str, Any]) -> Mapping[str, object]:
-        return self._fixing.reply(question, arguments)
+    def _reply(self, question: str, arguments: Mapping[str, Any]) -> Reply:
+        shared = sharing_commands.reply(self._subject.session, question, arguments)
+        return shared or self._fixing.reply(question, arguments)
 
     def _answer(self, command: str, arguments: Mapping[str, Any]) -> None:
         if self._stepping.handle(command, arguments) or self._fixing.handle(command, arguments):
@@ -216,6 +252,9 @@ def _perform(session: Session, command: str, arguments: Mapping[str, Any]) -> Ac
         return None
     checkpoint = session.checkpoint(arguments["checkpoint"])
     require_running(checkpoint.trail.job.context)
+    if command == "trace":
+        trace_to_inputs(session, checkpoint)
+        return None
     if command == "fetch":
         inquiries.fetch(session, checkpoint)
         return None

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
 from spa_jupyter.api.presenter import CellOutput, Manner, Presenter, TextPresenter
@@ -15,7 +15,11 @@ from spa_jupyter.api.warming import warm_up
 from spa_jupyter.debugging.replays import offer_post_mortem
 from spa_jupyter.debugging.session import Session
 from spa_jupyter.model.faults import contained
+from spa_jupyter.model.privacy import shareable
 from spa_jupyter.views import static, text
+
+if TYPE_CHECKING:
+    from spa_jupyter.api.live_panel import LivePanel
 
 
 class Notebook:
@@ -50,7 +54,7 @@ class Notebook:
         if self._is_kernel:
             Presenter(session, self._cell(), self._manners.get(session, Manner())).open()
         else:
-            print(text.run_text(session.snapshot()))
+            print(text.run_text(shareable(session.snapshot())))
 
     def running_cell(self) -> CellOutput | None:
         """None in a terminal."""
@@ -78,12 +82,26 @@ class Notebook:
 
     def settings_changed(self) -> None:
         """Every panel shows the mode and the breakpoints of the next run."""
-        for cell in list(self._cells.values()):
+        for panel in self._panels():
             with contained("show the run"):
-                cell.redraw()
+                panel.draw_now()
+
+    def stop(self) -> bool:
+        """Cancel every job of the runs shown here. False if none was running."""
+        with self._lock:
+            running = [session for session in self._manners if session.running]
+        # First, so that they know why their jobs end.
+        for panel in self._panels():
+            panel.stop()
+        for session in running:
+            session.stop()
+        return bool(running)
 
     def warm_up(self) -> None:
         warm_up(widgets=self._is_kernel)
+
+    def _panels(self) -> list["LivePanel"]:
+        return [panel for cell in list(self._cells.values()) for panel in cell.panels]
 
     def _turn_to(self, cell: CellOutput | None, request: object) -> None:
         sys.stdout.flush()
@@ -121,6 +139,10 @@ class Notebook:
                         self._homes[self._shell.compile.get_code_name(source, source, 0)] = cell
 
     def _cell_ended(self, result: Any) -> None:
+        # nbconvert hears nothing after the last cell.
+        for panel in self._panels():
+            with contained("save the replay"):
+                panel.catch_up()
         if error := result and result.error_in_exec:
             with contained("prepare the executor's frames for %debug"):
                 with self._lock:

@@ -15,6 +15,7 @@ from spa_jupyter.debugging.session import Session
 from spa_jupyter.model.errors import SpaError
 from spa_jupyter.model.failures import Finding
 from spa_jupyter.model.options import FailureMode
+from spa_jupyter.model.privacy import shareable
 from spa_jupyter.model.runs import RunData, Status
 from spa_jupyter.views import static, text
 from spa_jupyter.views.tally import Tally
@@ -68,10 +69,9 @@ class CellOutput:
         if self.on_line is None:
             self.line.show(static.line_bundle(str(self.tally)) if self.tally else {})
 
-    def redraw(self) -> None:
-        for presenter in list(self.with_panels):
-            if panel := presenter.panel:
-                panel.draw_now()
+    @property
+    def panels(self) -> list["LivePanel"]:
+        return [panel for presenter in list(self.with_panels) if (panel := presenter.panel)]
 
     def close(self) -> None:
         with self.lock:
@@ -179,7 +179,7 @@ class Presenter:
         # A loop of blocks that run nothing would send updates faster than a browser takes them.
         repeats = bool(cell.tally) and not session.actions
         if self._has_opened or (_deserves_a_line(session, self._manner) and not repeats):
-            cell.tally.add(_shown(session.snapshot(), self._manner))
+            cell.tally.add(shareable(_shown(session.snapshot(), self._manner)))
         if self._has_opened:
             self.close()
         cell.draw_line()
@@ -218,7 +218,7 @@ class TextPresenter:
             session.stop()
         finally:
             session.listeners.remove(self._changed)
-        run = _shown(session.snapshot(), self._manner)
+        run = shareable(_shown(session.snapshot(), self._manner))
         printed, self._has_printed = self._has_printed, True
         if printed and not session.stopped:
             # The cell has gone on, or been discarded, and its failure is no longer news.

@@ -7,9 +7,11 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from spa_jupyter.debugging.keepsakes import Recorder
 from spa_jupyter.model.errors import Refused, SpaError
 from spa_jupyter.model.faults import contained
 from spa_jupyter.model.masking import Masker
+from spa_jupyter.model.privacy import shareable
 from spa_jupyter.model.runs import Activity, ReplayData
 from spa_jupyter.stepping.replayable import Replayable
 from spa_jupyter.stepping.stepper import Stepper
@@ -32,10 +34,15 @@ _SECONDS_OF_LINGERING = 60
 
 
 class SteppingCommands:
-    """Owns the one open stepper of a panel. `replayable_of` takes a checkpoint's id."""
+    """Owns the one open stepper of a panel. Its two callbacks take a checkpoint's id."""
 
-    def __init__(self, panel: Panel, replayable_of: Callable[[str], Replayable]) -> None:
-        self._panel, self._replayable_of = panel, replayable_of
+    def __init__(
+        self,
+        panel: Panel,
+        replayable_of: Callable[[str], Replayable],
+        recorder_of: Callable[[str], Recorder],
+    ) -> None:
+        self._panel, self._replayable_of, self._recorder_of = panel, replayable_of, recorder_of
         self._lock = threading.Condition()
         self._waiting: deque[tuple[str, Mapping[str, Any]]] = deque()
         self._working = self._has_thread = False
@@ -44,6 +51,7 @@ class SteppingCommands:
         self._shown: ReplayData | None = None
         # Only the working thread touches these.
         self._stepper: Stepper | None = None
+        self._recorder: Recorder | None = None
         self._masker = Masker()
 
     def handle(self, command: str, arguments: Mapping[str, object]) -> bool:
@@ -108,6 +116,10 @@ class SteppingCommands:
             if self._wanted:
                 more = self._waiting and replay.activity is None
                 self._show(_busy_with(self._waiting[0][0], replay) if more else replay)
+        if self._recorder and replay.stepper:
+            if command in ("restart", "replay_record") and replay.activity is None:
+                self._recorder.start_over(replay.stepper)
+            self._recorder.record(replay.stepper, None if replay.grid_is_stale else replay.grid)
 
     def _perform(self, command: str, arguments: Mapping[str, Any], old: ReplayData) -> ReplayData:
         if command == _OPEN:
@@ -116,6 +128,7 @@ class SteppingCommands:
             if self._wanted:
                 self._masker = replayable.masker
                 self._stepper = Stepper(replayable)
+                self._recorder = self._recorder_of(old.checkpoint)
             return old
         if (stepper := self._stepper) is None:
             raise Refused("The replay has not started. Press Step through again.")
@@ -146,7 +159,12 @@ class SteppingCommands:
 
     def _show(self, replay: ReplayData | None) -> None:
         self._shown = replay
-        self._panel.show_replay(replay)
+        self._panel.show_replay(_shareable(replay))
+
+
+def _shareable(replay: ReplayData | None) -> ReplayData | None:
+    """A notebook can save a widget's state. Spa's own account of a command is not data."""
+    return replay and replace(shareable(replace(replay, activity=None)), activity=replay.activity)
 
 
 def _busy_with(command: str, replay: ReplayData) -> ReplayData:

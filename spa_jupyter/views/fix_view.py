@@ -18,13 +18,22 @@ _LONGEST_VALUE = 300
 
 
 @dataclass(frozen=True)
+class PanelEdit:
+    """A function that was edited in the panel. Its unmasked source is kept elsewhere."""
+
+    place: Place
+    in_cell: bool = False
+    written: bool = False
+    """Whether its cell holds the latest version."""
+
+
+@dataclass(frozen=True)
 class FixWork:
     """What a panel has done towards a fix, which the run itself does not record."""
 
     activity: Activity | None = None
     resuming: bool = False
-    edits: tuple[Place, ...] = ()
-    """The functions that were edited in the panel. Their unmasked source is kept elsewhere."""
+    edits: tuple[PanelEdit, ...] = ()
     result: tuple[str, Preview] | None = None
     """The variable that holds a resumed action's value, if no cell waited for it."""
 
@@ -40,8 +49,13 @@ def fix_parts(run: RunData, work: FixWork) -> Json:
             "activity": activity_view(work.activity),
             "resuming": work.resuming,
             "edits": [
-                {"function": one_line(place.function, 60), "home": one_line(place.label, 120)}
-                for place in work.edits
+                {
+                    "function": one_line(edit.place.function, 60),
+                    "home": one_line(edit.place.label, 120),
+                    "inCell": edit.in_cell,
+                    "written": edit.written,
+                }
+                for edit in work.edits
             ],
             "result": work.result and value_node(*work.result),
         },

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Mapping
+from concurrent.futures import Future
 from pathlib import Path
 
 import anywidget
@@ -19,8 +20,10 @@ from spa_jupyter.views.text import headline
 
 _ASSETS = Path(__file__).with_name("assets")
 _NO_WORK = FixWork()
+_MOST_TRACES = 10
 
 Arguments = Mapping[str, object]
+Reply = Arguments | Future[Arguments]
 
 
 class Panel(anywidget.AnyWidget):
@@ -42,6 +45,7 @@ class Panel(anywidget.AnyWidget):
     printed = traitlets.Any().tag(sync=True)
     entries = traitlets.Any().tag(sync=True)
     grid = traitlets.Any().tag(sync=True)
+    traces = traitlets.Any().tag(sync=True)
     fix = traitlets.Any().tag(sync=True)
     outcomes = traitlets.Any().tag(sync=True)
     work = traitlets.Any().tag(sync=True)
@@ -50,7 +54,7 @@ class Panel(anywidget.AnyWidget):
         self,
         run: RunData,
         on_command: Callable[[str, Arguments], None],
-        on_question: Callable[[str, Arguments], Arguments] | None = None,
+        on_question: Callable[[str, Arguments], Reply] | None = None,
     ) -> None:
         """An answer to a question goes in a message, which no notebook saves as it does traits."""
         self._on_command, self._on_question = on_command, on_question
@@ -100,7 +104,7 @@ class Panel(anywidget.AnyWidget):
             return
         with contained("answer the panel"):
             if "ticket" in message:
-                self.send({**self._reply(command, arguments), "ticket": message["ticket"]})
+                self._send_reply(self._reply(command, arguments), message["ticket"])
             elif command == "select":
                 with self._drawing:
                     self._chosen = (arguments.get("group"), arguments.get("checkpoint"))
@@ -111,7 +115,13 @@ class Panel(anywidget.AnyWidget):
             else:
                 self._on_command(command, arguments)
 
-    def _reply(self, question: str, arguments: Arguments) -> Arguments:
+    def _send_reply(self, reply: Reply, ticket: object) -> None:
+        if isinstance(reply, Future):
+            reply.add_done_callback(lambda done: self._send_reply(done.result(), ticket))
+        else:
+            self.send({**reply, "ticket": ticket})
+
+    def _reply(self, question: str, arguments: Arguments) -> Reply:
         if question == "editor_code":
             # Several times the size of the panel, which travels, and is saved, with every widget.
             return {"code": (_ASSETS / "editor.js").read_text(encoding="utf-8")}
@@ -131,6 +141,7 @@ class Panel(anywidget.AnyWidget):
         return {
             "run": view_model.run_view(run, activity),
             "groups": view_model.group_list(run),
+            "traces": [view_model.trace_view(trace) for trace in run.traces[-_MOST_TRACES:]],
             **fix_parts(run, work),
             **self._selection(),
             **self._reserve.changes(run),

@@ -12,8 +12,9 @@ from spa_jupyter.model.ignoring import IgnoredData, Loss
 from spa_jupyter.model.masking import Masker
 from spa_jupyter.model.options import NO_LIMIT
 from spa_jupyter.model.runs import RunData, Status, TracedInputs
-from spa_jupyter.model.stepping import ActionResult, StepperData, StopKind, Transformation
+from spa_jupyter.model.stepping import ActionResult, StepperData, StopData, StopKind, Transformation
 from spa_jupyter.model.values import Preview, Raised
+from spa_jupyter.views.tables import brief
 
 # Controls drive a terminal, direction marks reorder what is read, and JSON rejects surrogates.
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -151,6 +152,8 @@ def run_count(run: RunData) -> str:
 
 def position(member: CheckpointData) -> str:
     """Such as "partition 1, record 17"."""
+    if member.partition is None and member.index is not None:
+        return f"offending row {member.index + 1}"  # of a JVM error, which has no partition
     parts = (("partition", member.partition), ("record", member.index))
     return ", ".join(f"{noun} {number}" for noun, number in parts if number is not None)
 
@@ -181,7 +184,7 @@ def _on_record(group: GroupData, member: CheckpointData | None, verb: str, joint
     return Headline(
         one_line(group.error_type, 80),
         f"{middle}, {joint} " if record else f"{middle}, not tied to a record",
-        one_line(record.preview.text, 100) if record else "",
+        one_line(brief(record.preview), 100) if record else "",
         "hit" if is_hit(group) else "failure",
     )
 
@@ -265,9 +268,9 @@ def call(transformation: Transformation) -> str:
     return f"{name}({function})" if function else name
 
 
-def pause(data: StepperData) -> str:
-    """Such as "Record 17 in map(parse): before line 7"."""
-    stop = data.stop
+def pause(data: StepperData, stop: StopData | None = None) -> str:
+    """Such as "Record 17 in map(parse): before line 7". By default, of the current stop."""
+    stop = stop or data.stop
     if stop.kind is StopKind.END:
         return "At the end of the window"
     line = f" line {stop.frames[-1].place.line}" if stop.frames else ""

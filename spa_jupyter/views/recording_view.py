@@ -37,7 +37,7 @@ class _Pools:
     def stop(self, data: StepperData, stop: StopData) -> list[object]:
         """Its moment, then for each frame the place, the locals and those of them that changed."""
         stop = self._detail.stop(stop)
-        moment = replay_view.moment_view(replace(data, recording=(stop,), position=0))
+        moment = replay_view.moment_view(data, stop)
         moment["printed"] = phrases.printable(stop.printed)
         moment["given"] = None if stop.frames or not stop.given else value_node("value", stop.given)
         frames = []

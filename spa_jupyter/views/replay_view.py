@@ -16,6 +16,7 @@ from spa_jupyter.model.stepping import (
     GridCell,
     GridData,
     StepperData,
+    StopData,
 )
 from spa_jupyter.model.values import Preview, Raised
 from spa_jupyter.views import phrases
@@ -124,16 +125,15 @@ def _replay(replay: ReplayData) -> Json:
 
 def _stop(data: StepperData) -> Json:
     stack = [place_view(frame.place) for frame in data.stop.frames]
-    return {**moment_view(data), "canGoBack": data.position > 0, "stack": stack}
+    return {**moment_view(data, data.stop), "canGoBack": data.position > 0, "stack": stack}
 
 
-def moment_view(data: StepperData) -> Json:
+def moment_view(data: StepperData, stop: StopData) -> Json:
     """What a stop says, apart from its frames."""
-    stop = data.stop
     returned = None if stop.error else stop.returned
     return {
         "kind": stop.kind.value,
-        "sentence": phrases.pause(data),
+        "sentence": phrases.pause(data, stop),
         "index": stop.index,
         "step": stop.step,
         "omittedFrames": stop.omitted_frames,

@@ -1,4 +1,4 @@
-"""Model data as the HTML and text that a saved notebook keeps.
+"""Model data as the bundles that a saved notebook keeps.
 
 An untrusted notebook loses the style sheet, so the meaning is all in the markup: `details`,
 `mark`, `pre` and `table`.
@@ -10,9 +10,13 @@ from spa_jupyter.model.failures import CheckpointData, GroupData
 from spa_jupyter.model.ignoring import IgnoredData
 from spa_jupyter.model.runs import RunData
 from spa_jupyter.model.stepping import StepperData
-from spa_jupyter.views import text
+from spa_jupyter.views import phrases, text
+from spa_jupyter.views.saved import as_text, saved_view, size_of
 from spa_jupyter.views.templating import template
 from spa_jupyter.views.view_model import run_marker
+
+MIME_TYPE = "application/vnd.spa.run+json"
+"""The extension draws it. The view inside carries the version."""
 
 
 @dataclass(frozen=True)
@@ -24,19 +28,38 @@ class _Limits:
 
 
 # Escaping can make text several times longer, so the size is measured, not predicted.
-_MOST_BYTES = 100_000
+_MOST_BYTES = 60_000
+_MOST_BYTES_OF_RUN = 180_000
+_MOST_BYTES_OF_VIEW, _FEWEST_BYTES_OF_VIEW = 100_000, 20_000
 _ROOMY_TO_TIGHT = (_Limits(5, 8, 21, 240), _Limits(2, 4, 11, 120), _Limits(1, 2, 5, 60))
 
 
 def static_bundle(run: RunData) -> dict[str, object]:
-    html = _render("run.html", run=run, marker=run_marker(run))
-    return {"text/html": html, "text/plain": text.run_text(run)}
+    return _run_bundle(run, is_copy=False)
 
 
 def copy_bundle(run: RunData) -> dict[str, object]:
     """For the output right after a panel. It hides that panel once its kernel is gone."""
-    html = _render("copy.html", run=run, marker=run_marker(run))
-    return {"text/html": html, "text/plain": text.run_text(run)}
+    return _run_bundle(run, is_copy=True)
+
+
+def _run_bundle(run: RunData, *, is_copy: bool) -> dict[str, object]:
+    html = _render("copy.html" if is_copy else "run.html", run=run, marker=run_marker(run))
+    bundle: dict[str, object] = {"text/html": html, "text/plain": text.run_text(run)}
+    if run.groups or run.hits or run.findings or run.outcomes or run.ignored.groups:
+        # A notebook holds text as a list of indented lines.
+        room = _MOST_BYTES_OF_RUN - sum(
+            size_of(part) + 12 * str(part).count("\n") for part in bundle.values()
+        )
+        view = saved_view(run, max(min(room, _MOST_BYTES_OF_VIEW), _FEWEST_BYTES_OF_VIEW))
+        tone = phrases.run_headline(run).tone
+        bundle[MIME_TYPE] = {
+            "copy": is_copy,
+            "marker": run_marker(run),
+            "tone": tone,
+            "view": as_text(view),
+        }
+    return bundle
 
 
 def line_bundle(line: str) -> dict[str, object]:

@@ -24,6 +24,7 @@ from spa_jupyter.views.highlighting import Line, highlight
 from spa_jupyter.views.lookalikes import distinctions
 from spa_jupyter.views.loss_bars import loss_bars
 from spa_jupyter.views.phrases import clip, one_line, printable
+from spa_jupyter.views.tables import brief
 from spa_jupyter.views.windows import member_table, window_table
 
 Json = dict[str, object]
@@ -76,6 +77,7 @@ def _finding(finding: Finding) -> Json:
     return {
         "message": clip(finding.message, 1000),
         "where": one_line(finding.where, 120),
+        "records": [],
     }
 
 
@@ -131,7 +133,7 @@ def group_view(group: GroupData) -> Json:
             {
                 "id": member.id,
                 "position": phrases.position(member),
-                "record": one_line(member.record.preview.text, 60) if member.record else None,
+                "record": one_line(brief(member.record.preview), 60) if member.record else None,
             }
             for member in group.members
         ],
@@ -179,6 +181,7 @@ def member_view(group: GroupData, member: CheckpointData) -> Json:
         "location": member.location and phrases.location(member.location),
         "incomplete": member.incomplete,
         "replayable": member.replayable,
+        "alone": member.partition is None and len(member.window) == 1,
         "traceable": member.traceable,
         "row": member.row and _value("row", member.row),
         "remark": phrases.PLAIN_IGNORE if phrases.holds_only_record(group, member) else None,

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from spa_jupyter.model.failures import CheckpointData
 from spa_jupyter.model.values import Preview, Value
+from spa_jupyter.views.tables import brief
 
 _MOST_COLUMNS = 12
 
@@ -48,7 +49,7 @@ def _table(records: Sequence[tuple[int, Value]], failing: int | None) -> WindowT
     for index, value in records:
         fits = bool(columns) and _shape(value.preview) == columns
         parts = [child for _, child in value.preview.children] if fits else [value.preview]
-        cells = tuple(part.text for part in parts)
+        cells = tuple(map(brief, parts))
         rows.append(WindowRow(index, index == failing, value, cells))
     headings = tuple(f"[{label}]" if label.isdigit() else label for label in columns)
     return WindowTable(headings, tuple(rows))
@@ -56,7 +57,11 @@ def _table(records: Sequence[tuple[int, Value]], failing: int | None) -> WindowT
 
 def _shape(preview: Preview) -> tuple[str, ...]:
     cut = preview.size is not None and preview.size > len(preview.children)
-    if cut or len(preview.children) > _MOST_COLUMNS or preview.type in ("set", "frozenset"):
+    if (
+        cut
+        or len(preview.children) > _MOST_COLUMNS
+        or preview.type in ("set", "frozenset", "DataFrame")
+    ):
         return ()
     return tuple(label for label, _ in preview.children)
 

@@ -7,6 +7,7 @@ from IPython.display import display
 from sample_runs import failed_run, group, member, tweet
 
 from spa_jupyter.api.stepping_commands import SteppingCommands
+from spa_jupyter.debugging.keepsakes import Keepsakes
 from spa_jupyter.executor.pipeline import Shape, Step
 from spa_jupyter.model.options import FailureMode, GutterBreakpoint, Mode
 from spa_jupyter.model.runs import Activity
@@ -40,7 +41,8 @@ class Kernel:
     def __init__(self, run, replayable_of=None):
         self.run = run
         self.panel = Panel(run, self.answer)
-        self.stepping = SteppingCommands(self.panel, replayable_of)
+        self.keepsakes = Keepsakes()
+        self.stepping = SteppingCommands(self.panel, replayable_of, self.keepsakes.recorder)
 
     def _ipython_display_(self):
         display(self.panel)

@@ -8,7 +8,8 @@ ROOT = Path(__file__).parents[2]
 def test_assets_were_built_from_the_present_sources():
     project = ROOT / "labextension"
     sources = [path for path in (project / "src").rglob("[!.]*") if path.is_file()]
-    sources += [project / name for name in ("build.mjs", "package-lock.json", "tsconfig.json")]
+    names = ("build.mjs", "package-lock.json", "schema/notebooks.json", "tsconfig.json")
+    sources += [project / name for name in names]
     present = {
         path.relative_to(project).as_posix(): hashlib.sha256(
             path.read_bytes().replace(b"\r\n", b"\n")

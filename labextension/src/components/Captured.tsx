@@ -12,6 +12,11 @@ export function Captured({ group, member }: { group: GroupView; member: MemberVi
   return (
     <>
       {!hit && <ErrorMessage errorType={group.errorType} message={member.message} />}
+      {group.expression && (
+        <Remark icon="error" label="Failing expression">
+          Failing expression: <code>{group.expression}</code>
+        </Remark>
+      )}
       {group.hint && (
         <Remark icon="hint" label="Hint">
           {group.hint}
@@ -35,6 +40,11 @@ export function Captured({ group, member }: { group: GroupView; member: MemberVi
           folded={group.stack.some((frame) => !frame.library)}
         >
           <ValueTree label="Arguments" values={member.arguments} />
+        </Section>
+      )}
+      {member.row && (
+        <Section title="Row" note="all of its columns">
+          <ValueTree label="Row" values={[member.row]} expanded />
         </Section>
       )}
       {member.chain.map((error, position) => (

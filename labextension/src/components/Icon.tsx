@@ -24,6 +24,8 @@ const STROKES = {
   copy: "M5.5 5.5h8v8h-8zM10.5 3v-.5h-8v8H3",
   trial: "M5.5 2h5M6.5 2v4.5L3 13.5h10l-3.5-7V2M4.8 10h6.4",
   done: "M8 1.5a6.5 6.5 0 100 13 6.5 6.5 0 000-13zM5.2 8.2l2 2 3.6-4",
+  share: "M8 10V2M5 4.8L8 1.8l3 3M3 8v5.5h10V8",
+  trace: "M14 8H9M9 8L5.5 4H2M9 8l-3.5 4H2M9 8H2",
   busy: "M8 2a6 6 0 016 6",
 };
 

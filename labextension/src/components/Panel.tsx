@@ -1,9 +1,12 @@
-import { useMemo, useRef, useState } from "preact/hooks";
+import type { ComponentChildren } from "preact";
+import { useEffect, useMemo, useRef, useState } from "preact/hooks";
 import { useEditors, useLookingAgain } from "../editing";
+import { hasExtension, notebookOf } from "../extension";
 import { type Ask, KernelContext, type Select, type Send } from "../host";
 import { containKeys, useFocusRescue } from "../keyboard";
 import type { PanelView } from "../view";
 import { ActivityBar } from "./ActivityBar";
+import { Button } from "./Button";
 import { Checkpoint } from "./Checkpoint";
 import { Findings } from "./Findings";
 import { CodeEditor } from "./fixing/CodeEditor";
@@ -16,6 +19,7 @@ import { NextRun, nextRunSummary } from "./NextRun";
 import { Progress } from "./Progress";
 import { Section } from "./Section";
 import { Steady } from "./Steady";
+import { Share } from "./sharing/Share";
 
 interface Props {
   view: PanelView;
@@ -23,13 +27,18 @@ interface Props {
   /** Left out by a host that has no kernel. */
   send?: Send;
   ask?: Ask;
+  /** What the host adds below the headline. */
+  children?: ComponentChildren;
 }
 
-export function Panel({ view, select, send, ask }: Props) {
+export function Panel({ view, select, send, ask, children }: Props) {
   const { run, groups, group, member, fix, outcomes, work } = view;
   const root = useRef<HTMLElement>(null);
   useFocusRescue(root);
   const [unfolded, setUnfolded] = useState(false);
+  const [sharing, setSharing] = useState(false);
+  const { mode, threshold } = run.nextMode ?? {};
+  useEffect(() => mode && notebookOf(root.current)?.modeChanged(), [mode, threshold]);
   const { editors, edit, close } = useEditors(fix !== null);
   useLookingAgain(root, fix ? send : undefined);
   const busy = Boolean(run.activity?.busy || work.activity?.busy);
@@ -62,7 +71,14 @@ export function Panel({ view, select, send, ask }: Props) {
       <ActivityBar activity={run.activity} onStop={send && (() => send("stop", {}))} />
       {!resolved && progress}
       {group && member && (
-        <Checkpoint key={group.id} group={group} member={member} parts={view} select={select} />
+        <Checkpoint
+          key={group.id}
+          group={group}
+          member={member}
+          parts={view}
+          trace={view.traces.find(({ checkpoint }) => checkpoint === member.id)}
+          select={select}
+        />
       )}
     </>
   );
@@ -70,14 +86,14 @@ export function Panel({ view, select, send, ask }: Props) {
     <KernelContext.Provider value={kernel}>
       <section
         ref={root}
-        class={`spa-panel ${run.marker}`}
+        class={`spa-panel ${run.marker}${kernel ? " spa-live" : ""}`}
         aria-label="Spa debugger"
         data-status={run.status}
         data-quiet={quiet}
         tabIndex={-1}
         onKeyDown={containKeys}
       >
-        <Steady on={[run, work, settings, unfolded]}>
+        <Steady on={[run, work, settings, unfolded, sharing, empty]}>
           <Headline run={run} resuming={work.resuming}>
             {settings && (
               <button
@@ -90,8 +106,30 @@ export function Panel({ view, select, send, ask }: Props) {
                 {settings}
               </button>
             )}
+            {kernel && running && !work.resuming && hasExtension() && (
+              <Button
+                icon="stop"
+                title="Stop the Spark job"
+                onClick={() => notebookOf(root.current)?.stop()}
+              >
+                Stop
+              </Button>
+            )}
+            {kernel && !running && !empty && (
+              <Button
+                icon="share"
+                title="Save this run as a file to send"
+                onClick={() => setSharing(!sharing)}
+              >
+                Share
+              </Button>
+            )}
           </Headline>
         </Steady>
+        {sharing && (
+          <Share key={run.marker} marker={run.marker} onClose={() => setSharing(false)} />
+        )}
+        {children}
         {resolved ? (
           <>
             {progress}

@@ -1,5 +1,6 @@
 import type { ValueNode } from "../view";
 import { Icon } from "./Icon";
+import { isTable, tableSummary } from "./ValueTable";
 import type { TreeRow } from "./ValueTree";
 
 const MARKS = {
@@ -56,7 +57,9 @@ export function ValueRow({ row, mark, tabStop, onFocus, onToggle }: Props) {
       <Icon name="right" />
       {node.name && <code class="spa-value-name spa-cut">{node.name}</code>}
       {node.name && <code class="spa-note">=</code>}
-      <code class={`${open && !node.children ? "spa-whole" : "spa-cut"} ${kind}`}>{node.text}</code>
+      <code class={`${open && !node.children ? "spa-whole" : "spa-cut"} ${kind}`}>
+        {isTable(node) ? tableSummary(node) : node.text}
+      </code>
       {mark && (
         <span class="spa-tag spa-marked" title={MARKS[mark]}>
           {mark}

@@ -3,6 +3,7 @@ import { itemsOf, moveFocus } from "../keyboard";
 import type { ValueNode } from "../view";
 import { Steady } from "./Steady";
 import { type Mark, ValueRow } from "./ValueRow";
+import { isTable, ValueTable } from "./ValueTable";
 
 interface Props {
   label: string;
@@ -27,14 +28,26 @@ function visibleRows(nodes: ValueNode[], open: Set<string>, parent: TreeRow | nu
     // Locals go by name, to stay open from one failure to the next. Masked keys may be alike.
     const path = parent ? `${parent.path}/${position}` : node.name;
     const level = (parent?.level ?? 0) + 1;
-    const row = { path, parent: parent?.path ?? null, level, node, open: open.has(path) };
-    return [row, ...(row.open ? visibleRows(node.children ?? [], open, row) : [])];
+    // A table starts open, so for it the set holds those that were closed.
+    const row = {
+      path,
+      parent: parent?.path ?? null,
+      level,
+      node,
+      open: open.has(path) !== isTable(node),
+    };
+    return [
+      row,
+      ...(row.open && !isTable(node) ? visibleRows(node.children ?? [], open, row) : []),
+    ];
   });
 }
 
 /** Values as a tree. Opening a value that has no parts shows its whole text. */
 export function ValueTree({ label, values, marked = [], mark, expanded = false }: Props) {
-  const [open, setOpen] = useState(new Set(expanded && values[0] ? [values[0].name] : []));
+  const [open, setOpen] = useState(
+    new Set(expanded && values[0] && !isTable(values[0]) ? [values[0].name] : []),
+  );
   const [focused, setFocused] = useState<string | null>(null);
   const rows = visibleRows(values, open, null);
   const tabStop = rows.find((row) => row.path === focused) ?? rows[0];
@@ -73,6 +86,7 @@ export function ValueTree({ label, values, marked = [], mark, expanded = false }
             onFocus={() => setFocused(row.path)}
             onToggle={() => toggle(row)}
           />
+          {row.open && isTable(row.node) && <ValueTable node={row.node} level={row.level} />}
         </Steady>
       ))}
     </div>

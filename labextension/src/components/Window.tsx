@@ -28,6 +28,18 @@ export function Window(props: Props) {
       Fetch the rest
     </Button>
   );
+  if (member.alone) {
+    // The row of an error inside the JVM has no neighbours.
+    return (
+      <Section title="Record" note={member.position}>
+        <ValueTree
+          label="Chosen record"
+          values={member.window.map(({ value }) => ({ ...value, name: "record" }))}
+          expanded
+        />
+      </Section>
+    );
+  }
   const around = `around ${member.position}${member.incomplete ? " (incomplete)" : ""}`;
   const note = replaying === undefined ? around : "click a record, or press Enter, to replay it";
   return (

@@ -51,15 +51,17 @@ export function Fixing({ fix, work, stages, member, editing, children }: Props) 
     kernel?.send("discard", {});
   };
   const overridden = fix.overrides.some(({ checkpoint }) => checkpoint === member?.id);
+  const prepared = fix.changes.length + fix.overrides.length + fix.notes.length > 0 || fix.trial;
+  if (!kernel && !prepared) return null;
   const loss = `Spark's finished work is freed${fix.paused ? ", and the paused cell ends" : ""}.`;
   return (
     <div class="spa-fixing" role="group" aria-label="Fix and resume">
       <div class="spa-section-bar spa-fixed-bar">
         <span class="spa-title">Fix and resume</span>
-        <span class="spa-note">{fix.standing}</span>
+        <span class="spa-note">{kernel ? fix.standing : "prepared, but not yet resumed"}</span>
       </div>
       {children}
-      {fix.changes.length === 0 && !editing && (
+      {kernel && fix.changes.length === 0 && !editing && (
         <div class="spa-empty">
           No code has changed since the failure. Press Edit on a frame, redefine it in another cell,
           or save its module.

@@ -16,9 +16,11 @@ export function Overrides({ overrides }: { overrides: Override[] }) {
             {replacement === null ? `Will skip ${position}` : `Will replace ${position} with `}
             {replacement !== null && <code class="spa-whole">{replacement}</code>}
           </span>
-          <Button disabled={kernel?.busy} onClick={() => kernel?.send("restore", { checkpoint })}>
-            Undo
-          </Button>
+          {kernel && (
+            <Button disabled={kernel.busy} onClick={() => kernel.send("restore", { checkpoint })}>
+              Undo
+            </Button>
+          )}
         </li>
       ))}
     </ul>

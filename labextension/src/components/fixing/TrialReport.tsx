@@ -20,9 +20,11 @@ export function TrialReport({ trial, onRerun }: { trial: Trial; onRerun: () => v
               Finished partitions hold the old code's results. A resume that keeps them mixes old
               and new.
             </span>
-            <Button icon="restart" disabled={kernel?.busy || kernel?.running} onClick={onRerun}>
-              Rerun all
-            </Button>
+            {kernel && (
+              <Button icon="restart" disabled={kernel.busy || kernel.running} onClick={onRerun}>
+                Rerun all
+              </Button>
+            )}
           </div>
         )}
       </div>

@@ -17,7 +17,7 @@ export function Console({ entries, stop }: { entries: ConsoleEntry[]; stop: Stop
   );
 }
 
-function Log({ entries }: { entries: ConsoleEntry[] }) {
+export function Log({ entries }: { entries: ConsoleEntry[] }) {
   const box = useRef<HTMLDivElement>(null);
   useScrolledToEnd(box, entries);
   return (

@@ -1,5 +1,3 @@
-import { useContext } from "preact/hooks";
-import { KernelContext } from "../../host";
 import { linesAt, localsAt, type Stop } from "../../replay";
 import type { SourceLine, ValueNode } from "../../view";
 import { ErrorMessage } from "../ErrorMessage";
@@ -13,22 +11,18 @@ interface Props {
   stop: Stop;
   listing: SourceLine[];
   scope: ValueNode[];
+  onChooseFrame: (depth: number) => void;
 }
 
 /** One stop. What comes and goes between steps is below the source, which then stays still. */
-export function Paused({ stop, listing, scope }: Props) {
-  const kernel = useContext(KernelContext);
+export function Paused({ stop, listing, scope, onChooseFrame }: Props) {
   const place = stop.stack[stop.depth];
   const values = localsAt(stop, scope);
   return (
     <>
       {place && (
         <div class="spa-frames">
-          <Stack
-            stack={stop.stack}
-            depth={stop.depth}
-            onChoose={(depth) => kernel?.send("select_frame", { depth })}
-          />
+          <Stack stack={stop.stack} depth={stop.depth} onChoose={onChooseFrame} />
           <Source
             key={`${place.file}:${listing[0]?.number}`}
             place={place}

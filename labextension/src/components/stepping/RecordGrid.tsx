@@ -52,7 +52,7 @@ export function RecordGrid({ grid, stale, stop, busy }: Props) {
   );
 }
 
-function Cells({ grid, stop, send }: { grid: Grid; stop: Stop; send: Send }) {
+export function Cells({ grid, stop, send }: { grid: Grid; stop: Stop; send?: Send }) {
   const [tabStop, setTabStop] = useState(0);
   const box = useRef<HTMLDivElement>(null);
   useLayoutEffect(() => reveal(box.current, "[aria-current=true]"), [stop.index, stop.step]);
@@ -100,7 +100,7 @@ function Cells({ grid, stop, send }: { grid: Grid; stop: Stop; send: Send }) {
                 data-item
                 tabIndex={row * width + step === tabStop ? 0 : -1}
                 onFocus={() => setTabStop(row * width + step)}
-                onClick={() => fate !== "not reached" && send("replay_record", { index, step })}
+                onClick={() => fate !== "not reached" && send?.("replay_record", { index, step })}
               >
                 {FATES[fate] ?? text}
               </td>

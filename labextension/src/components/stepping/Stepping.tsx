@@ -3,12 +3,10 @@ import { KernelContext } from "../../host";
 import type { Replay, ReplayParts } from "../../replay";
 import { ActivityBar } from "../ActivityBar";
 import { Remark } from "../Remark";
-import { Section } from "../Section";
 import { Steady } from "../Steady";
-import { ValueTree } from "../ValueTree";
 import { Console } from "./Console";
 import { Paused } from "./Paused";
-import { Printed } from "./Printed";
+import { Produced } from "./Produced";
 import { RecordGrid } from "./RecordGrid";
 import { Toolbar } from "./Toolbar";
 
@@ -22,7 +20,6 @@ export function Stepping({ replay, parts }: { replay: Replay; parts: ReplayParts
     const cancel = () => kernel?.send("close_stepper", {});
     return <ActivityBar activity={replay.activity ?? LOADING} onStop={cancel} />;
   }
-  const { result } = replay;
   const busy = replay.activity?.busy ?? false;
   return (
     <div class="spa-stepping" role="group" aria-label="Replay" data-paused={!stop.error}>
@@ -44,18 +41,13 @@ export function Stepping({ replay, parts }: { replay: Replay; parts: ReplayParts
           {replay.divergence}
         </Remark>
       )}
-      <Paused stop={stop} listing={parts.listing ?? []} scope={parts.scope ?? []} />
-      {result && (
-        <Section title="Action result" note={result.scope}>
-          <ValueTree label="Action result" values={[result.value]} />
-          {result.printed && <Printed text={result.printed} />}
-        </Section>
-      )}
-      {parts.printed && (
-        <Section title="Output" note="printed so far">
-          <Printed text={parts.printed} />
-        </Section>
-      )}
+      <Paused
+        stop={stop}
+        listing={parts.listing ?? []}
+        scope={parts.scope ?? []}
+        onChooseFrame={(depth) => kernel?.send("select_frame", { depth })}
+      />
+      <Produced result={replay.result} printed={parts.printed} />
       <Steady on={[parts.entries, stop.depth, stop.stack[stop.depth]?.function]}>
         <Console entries={parts.entries ?? []} stop={stop} />
       </Steady>

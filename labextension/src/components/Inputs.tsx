@@ -1,0 +1,14 @@
+import type { Trace } from "../view";
+import { Section } from "./Section";
+import { ValueTree } from "./ValueTree";
+
+/** The input records that a checkpoint's record came from. */
+export function Inputs({ trace }: { trace: Trace }) {
+  return (
+    <Section title="Inputs" note={`traced to ${trace.note}`}>
+      <div class="spa-inputs">
+        <ValueTree label="Input records" values={trace.inputs} />
+      </div>
+    </Section>
+  );
+}

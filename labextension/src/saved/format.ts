@@ -1,0 +1,221 @@
+/**
+ * The JSON that `spa_jupyter/views/saved.py` writes. It may come from anyone, so every part is
+ * checked before any is drawn. Saved notebooks outlive releases: add only optional fields.
+ */
+import * as v from "valibot";
+import type { ValueNode } from "../view";
+
+export const VERSION = 1;
+
+const text = v.string();
+const count = v.pipe(v.number(), v.finite());
+const flag = v.boolean();
+const { array: list, nullable: orNull, object, optional, picklist: oneOf } = v;
+
+const value: v.GenericSchema<ValueNode> = object({
+  name: text,
+  type: text,
+  text,
+  size: optional(count),
+  children: optional(list(v.lazy(() => value))),
+  missing: optional(text),
+});
+const lines = list(
+  object({ number: count, current: flag, pieces: list(v.tuple([text, text, flag])) }),
+);
+const place = { function: text, where: text, file: text, library: flag };
+const stack = list(object({ ...place, lines, varying: list(text) }));
+const raised = object({ errorType: text, message: text });
+const changes = list(
+  object({ name: text, lines: list(v.tuple([oneOf(["added", "removed", "same", "gap"]), text])) }),
+);
+
+const run = object({
+  marker: v.pipe(text, v.regex(/^spa-run-[\w-]*$/)),
+  status: oneOf(["running", "succeeded", "failed", "interrupted"]),
+  headline: object({
+    subject: text,
+    middle: text,
+    record: text,
+    tone: oneOf(["failure", "hit", "success", "plain"]),
+  }),
+  tally: text,
+  hitTally: text,
+  ignoredTally: text,
+  losses: list(
+    object({
+      action: text,
+      where: text,
+      calls: count,
+      figures: text,
+      verdict: text,
+      over: flag,
+      exact: flag,
+      filled: count,
+      limit: orNull(count),
+    }),
+  ),
+  unlistedLosses: count,
+  unlistedGroups: object({ failures: count, hits: count, ignored: count }),
+  findings: list(object({ message: text, where: text, records: optional(list(value), []) })),
+});
+
+const summary = object({
+  id: text,
+  list: oneOf(["failures", "hits", "ignored"]),
+  errorType: text,
+  message: text,
+  where: text,
+  distinction: orNull(text),
+  count: text,
+});
+
+const group = object({
+  id: text,
+  errorType: text,
+  kind: oneOf(["failure", "ignored", "breakpoint", "watchpoint"]),
+  count,
+  hint: orNull(text),
+  expression: orNull(text),
+  focus: orNull(count),
+  stack,
+  members: list(object({ id: text, position: text, record: orNull(text) })),
+  table: orNull(
+    object({
+      columns: list(text),
+      rows: list(object({ index: count, cells: list(text), label: text })),
+    }),
+  ),
+});
+
+const member = object({
+  id: text,
+  group: text,
+  message: text,
+  position: text,
+  locals: list(list(value)),
+  arguments: list(value),
+  chain: list(
+    object({
+      relation: oneOf(["raised from it", "was being handled"]),
+      ...raised.entries,
+      stack,
+      locals: list(list(value)),
+    }),
+  ),
+  columns: list(text),
+  window: list(object({ index: count, failing: flag, cells: list(text), value })),
+  verbatim: flag,
+  locatable: flag,
+  location: orNull(text),
+  incomplete: flag,
+  replayable: flag,
+  traceable: flag,
+  alone: optional(flag, false),
+  row: orNull(value),
+  remark: orNull(text),
+});
+
+const tried = object({
+  count,
+  rows: list(object({ position: text, record: text, before: text, after: text, fails: flag })),
+});
+const fix = object({
+  standing: text,
+  paused: flag,
+  changes,
+  unlistedChanges: count,
+  notes: list(text),
+  trial: orNull(
+    object({
+      sentence: text,
+      notes: list(text),
+      cured: tried,
+      stillFailing: tried,
+      changed: tried,
+    }),
+  ),
+  overrides: list(object({ checkpoint: text, position: text, replacement: orNull(text) })),
+});
+
+const moment = object({
+  kind: oneOf(["line", "expression", "call", "return", "exception", "busy", "end"]),
+  sentence: text,
+  index: count,
+  step: count,
+  omittedFrames: count,
+  returned: optional(value),
+  given: optional(value),
+  error: optional(raised),
+  note: optional(text),
+  printed: optional(text, ""),
+});
+const fate = oneOf(["passed", "filtered", "failed", "not reached", "unfinished"]);
+const recording = v.pipe(
+  object({
+    title: text,
+    divergence: orNull(text),
+    /** A moment, then for each frame its place, its locals and those that changed; all by number. */
+    stops: list(v.tuple([count, list(v.tuple([count, list(count), list(count)]))])),
+    moments: list(moment),
+    places: list(object({ ...place, listing: count, lines })),
+    listings: list(lines),
+    values: list(value),
+    entries: list(
+      object({ source: text, result: orNull(value), error: orNull(raised), printed: text }),
+    ),
+    result: orNull(object({ value, scope: text, printed: text })),
+    grid: orNull(
+      object({
+        columns: list(text),
+        rows: list(object({ index: count, record: text, cells: list(object({ fate, text })) })),
+      }),
+    ),
+  }),
+  v.check(({ stops, moments }) => stops.length > 0 && stops.every(([at]) => at in moments)),
+);
+
+const saved = object({
+  run,
+  groups: list(summary),
+  details: list(group),
+  members: list(member),
+  fix: orNull(fix),
+  outcomes: list(object({ sentence: text, changes })),
+  recordings: list(recording),
+  traces: list(object({ checkpoint: text, note: text, inputs: list(value) })),
+  remark: orNull(text),
+});
+
+export type SavedView = v.InferOutput<typeof saved>;
+export type Recording = v.InferOutput<typeof recording>;
+export type Reading = { view: SavedView } | { refusal: string };
+
+const DAMAGED = "This saved run is damaged or cut short, so it cannot be shown.";
+const envelope = v.looseObject({
+  format: text,
+  version: v.pipe(count, v.integer(), v.minValue(1)),
+});
+
+/** Reads the text of a view, or of a `.spa` file, which holds one. */
+export function read(json: string, format: "spa-view" | "spa-run"): Reading {
+  try {
+    return opened(JSON.parse(json), format);
+  } catch {
+    // Bad JSON, or values nested past the stack's depth.
+    return { refusal: /^\s*\{/.test(json) ? DAMAGED : "This is not a run saved by Spa." };
+  }
+}
+
+function opened(data: unknown, format: string): Reading {
+  if (!v.is(envelope, data) || data.format !== format) {
+    return { refusal: format === "spa-run" ? "This is not a run saved by Spa." : DAMAGED };
+  }
+  if (data.version > VERSION) {
+    const formats = `It has format ${data.version}, and this Spa reads up to ${VERSION}.`;
+    return { refusal: `A newer Spa saved this run. ${formats} Upgrade spa-jupyter to see it.` };
+  }
+  if (format === "spa-run") return opened(data.view, "spa-view");
+  const result = v.safeParse(saved, data, { abortEarly: true });
+  return result.success ? { view: result.output } : { refusal: DAMAGED };
+}
