@@ -116,10 +116,6 @@ def last_run() -> Run | None:
     return run_of(DEBUGGER.last) if DEBUGGER.last else None
 
 
-def require_spark(spark: object, stacklevel: int = 0) -> None:
-    running_spark(spark)
-
-
 def checked_options(
     mode: object,
     threshold: object,

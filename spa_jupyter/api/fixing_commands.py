@@ -81,7 +81,8 @@ class FixingCommands:
                 _require_spark(self._session)
                 if question == "open_editor":
                     return self._open(arguments["group"], arguments["depth"])
-                self._edit(*self._opened[arguments["place"]], arguments["source"])
+                place, opened = self._opened[arguments["place"]]
+                self._edit(place, opened, arguments["source"])
                 return {}
             finally:
                 self._turn.release()

@@ -13,7 +13,7 @@ from spa_jupyter.api.saved_copy import SavedCopy
 from spa_jupyter.api.slots import Slot
 from spa_jupyter.api.stepping_commands import SteppingCommands
 from spa_jupyter.api.traced_inputs import trace_to_inputs
-from spa_jupyter.debugging import inquiries, replays
+from spa_jupyter.debugging import finding_all, inquiries, replays
 from spa_jupyter.debugging.debugger import DEBUGGER
 from spa_jupyter.debugging.keepsakes import Recorder
 from spa_jupyter.debugging.session import Session
@@ -66,7 +66,7 @@ class LivePanel:
             slot.show(*self._panel.bundle())
             if self._copy:
                 self._copy.close()
-            self._copy = copy and SavedCopy(copy, self._snapshot)
+            self._copy = SavedCopy(copy, self._snapshot) if copy else None
             if self._copy:
                 self._copy.show(self._data)
 
@@ -248,7 +248,7 @@ def _perform(session: Session, command: str, arguments: Mapping[str, Any]) -> Ac
     if command == "find_all":
         if session.failed:
             require_running(session.failed.job.context)
-        inquiries.find_all(session, bool(arguments.get("side_effects")))
+        finding_all.find_all(session, bool(arguments.get("side_effects")))
         return None
     checkpoint = session.checkpoint(arguments["checkpoint"])
     require_running(checkpoint.trail.job.context)

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from spa_jupyter.api.slots import Slot
-from spa_jupyter.debugging import inquiries
+from spa_jupyter.debugging import finding_all
 from spa_jupyter.debugging.session import Session
 from spa_jupyter.model.errors import SpaError
 from spa_jupyter.model.failures import Finding
@@ -211,7 +211,7 @@ class TextPresenter:
         session = self._session
         try:
             if find_all and _may_find_all(session):
-                inquiries.find_all(session, side_effects=False)
+                finding_all.find_all(session, side_effects=False)
         except SpaError as error:
             print(error)
         except KeyboardInterrupt:

@@ -8,7 +8,7 @@ from spa_jupyter.api.checkpoint import Checkpoint, FailureGroup, checkpoints_of
 from spa_jupyter.api.frame import Frame
 from spa_jupyter.api.ignored import Ignored
 from spa_jupyter.api.trial import Trial
-from spa_jupyter.debugging import fixes, inquiries, resuming
+from spa_jupyter.debugging import finding_all, fixes, resuming
 from spa_jupyter.debugging.captured import Captured
 from spa_jupyter.debugging.session import Session
 from spa_jupyter.model.errors import BadOption, SpaWarning
@@ -66,7 +66,7 @@ class Run:
 
         Nothing is written. A `foreach` function runs again only if `side_effects` is true.
         """
-        inquiries.find_all(self._session, side_effects)
+        finding_all.find_all(self._session, side_effects)
         return self.failures
 
     def changes(self) -> list[Change]:

@@ -83,7 +83,7 @@ def _find(source: str, history: EditHistory, version: int) -> Written | None:
         return lines, node.col_offset > column, abs(column - node.col_offset)
 
     nearest = min(alike, key=lambda each: distance(each.node), default=None)
-    return nearest and Written(nearest, source)
+    return Written(nearest, source) if nearest else None
 
 
 def _hidden(cell: Cell) -> str:
