@@ -1,4 +1,7 @@
-"""A real JupyterLab on loopback, and a browser to drive it. The browser tests use it too."""
+"""A real JupyterLab on loopback with Spa's wheel installed, and a browser to drive it.
+
+The browser tests use it too.
+"""
 
 import json
 import os
@@ -13,7 +16,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import installer
 import nbformat
+from hatchling.builders.wheel import WheelBuilder
+from installer.destinations import SchemeDictionaryDestination
+from installer.sources import WheelFile
 from playwright.sync_api import expect, sync_playwright
 
 # Generous, because a cell may start Spark on a busy machine. No test passes by waiting.
@@ -31,6 +38,13 @@ class Lab:
     url: str
     token: str
     root: Path
+    home: Path
+
+    def enable_extension(self, enabled):
+        """It holds from the next page that is loaded."""
+        file = self.home / "config" / "labconfig" / "page_config.json"
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(json.dumps({"disabledExtensions": {"spa-jupyter": not enabled}}))
 
     def request(self, path, method="GET"):
         headers = {"Authorization": f"token {self.token}"}
@@ -48,7 +62,13 @@ class Notebook:
         self.path = path
 
     def cell(self, number):
-        return self.page.locator(".jp-Notebook .jp-Cell").nth(number)
+        return self.page.locator(".jp-NotebookPanel:visible .jp-Cell").nth(number)
+
+    def source(self, number):
+        return self.page.evaluate(
+            "at => jupyterapp.shell.currentWidget.model.cells.get(at).sharedModel.getSource()",
+            number,
+        )
 
     def output(self, number):
         return self.cell(number).locator(".jp-OutputArea")
@@ -83,6 +103,11 @@ class Notebook:
                 ?.kernelDisplayStatus == "idle" """
         )
 
+    def reload(self):
+        self.page.reload()
+        self.wait_for_idle()
+        expect(self.page.locator("#jupyterlab-splash")).to_have_count(0)
+
     def command(self, name, **arguments):
         self.page.evaluate(
             "async ([name, args]) => { await jupyterapp.commands.execute(name, args); }",
@@ -102,7 +127,19 @@ class Notebook:
         return nbformat.read(self.path, as_version=4)
 
 
+def install_wheel(prefix):
+    """Build the checkout's wheel and install it there. Its dependencies stay where they are."""
+    builder = WheelBuilder(str(Path(__file__).parents[1]))
+    (wheel,) = builder.build(directory=str(prefix / "dist"), versions=["standard"])
+    folders = {"purelib": prefix / "lib", "scripts": prefix / "bin", "data": prefix}
+    scheme = {name: str(folder) for name, folder in folders.items()}
+    with WheelFile.open(wheel) as source:
+        installer.install(source, SchemeDictionaryDestination(scheme, sys.executable, "posix"), {})
+
+
 def isolated_environment(home):
+    installed = home / "installed"
+    install_wheel(installed)
     for plugin, values in SETTINGS.items():
         file = home / "settings" / "@jupyterlab" / f"{plugin}.jupyterlab-settings"
         file.parent.mkdir(parents=True, exist_ok=True)
@@ -113,6 +150,9 @@ def isolated_environment(home):
     kernel.write_text(json.dumps({"argv": argv, "display_name": "Python 3", "language": "python"}))
     return {
         **os.environ,
+        # Both come before the checkout's editable install.
+        "PYTHONPATH": str(installed / "lib"),
+        "JUPYTER_PATH": str(installed / "share" / "jupyter"),
         "JUPYTER_CONFIG_DIR": str(home / "config"),
         "JUPYTER_DATA_DIR": str(home / "data"),
         "JUPYTER_RUNTIME_DIR": str(home / "runtime"),
@@ -132,7 +172,7 @@ def running_lab(folder):
     root.mkdir()
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    lab = Lab(f"http://127.0.0.1:{port}", secrets.token_hex(), root)
+    lab = Lab(f"http://127.0.0.1:{port}", secrets.token_hex(), root, home)
     options = [
         "--no-browser",
         "--allow-root",
@@ -142,6 +182,7 @@ def running_lab(folder):
         f"--ServerApp.root_dir={lab.root}",
         f"--IdentityProvider.token={lab.token}",
         "--LabApp.expose_app_in_browser=True",
+        "--JupyterNotebookApp.expose_app_in_browser=True",
         "--LabApp.extension_manager=readonly",
     ]
     log = home / "server.log"
@@ -149,6 +190,7 @@ def running_lab(folder):
         server = subprocess.Popen(
             [sys.executable, "-m", "jupyterlab", *options],
             env=isolated_environment(home),
+            cwd=root,
             stdout=sink,
             stderr=sink,
         )
@@ -185,8 +227,9 @@ def running_browser():
 
 
 @contextmanager
-def notebook_opener(lab, browser):
+def notebook_opener(lab, browser, extension=True):
     """Gives a function that opens a notebook of cells: sources, or nbformat cells with outputs."""
+    lab.enable_extension(extension)
     context = browser.new_context(viewport={"width": 1280, "height": 1400})
     context.set_default_timeout(PATIENCE_SECONDS * 1000)
     addresses = []

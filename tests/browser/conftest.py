@@ -24,5 +24,6 @@ def browser():
 
 @pytest.fixture
 def open_notebook(lab, browser):
-    with notebook_opener(lab, browser) as open_notebook:
+    """Without the extension, as in any other host of widgets."""
+    with notebook_opener(lab, browser, extension=False) as open_notebook:
         yield open_notebook
