@@ -86,9 +86,10 @@ class _Rewriter:
         for each in fields(data):
             if each.repr:
                 changes[each.name] = self.of(getattr(data, each.name), each.name, name)
+            elif each.default_factory is not MISSING:
+                changes[each.name] = each.default_factory()
             else:
-                factory = each.default_factory
-                changes[each.name] = None if factory is MISSING else factory()
+                changes[each.name] = None if each.default is MISSING else each.default
         return replace(data, **changes)
 
 

@@ -77,7 +77,7 @@ def _finding(finding: Finding) -> Json:
     return {
         "message": clip(finding.message, 1000),
         "where": one_line(finding.where, 120),
-        "records": [],
+        "records": [value_node(str(number), each) for number, each in enumerate(finding.previews)],
     }
 
 
