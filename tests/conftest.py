@@ -2,6 +2,7 @@ import os
 import socket
 import sys
 from contextlib import contextmanager
+from pathlib import Path
 
 import pyspark
 import pytest
@@ -16,6 +17,10 @@ from spa_jupyter.model.faults import fault_listeners
 
 os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
 os.environ["PYSPARK_PYTHON"] = sys.executable
+# Through the environment, so that kernels and scripts start quickly too.
+QUICK_SPARK = str(Path(__file__).with_name("quick_spark"))
+os.environ["SPARK_CONF_DIR"] = QUICK_SPARK
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [QUICK_SPARK, os.getenv("PYTHONPATH")]))
 
 settings.register_profile(
     "seeded",

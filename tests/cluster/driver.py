@@ -25,6 +25,7 @@ settings = {
     "spark.driver.host": "127.0.0.1",
     "spark.executor.memory": "512m",
     "spark.executor.extraJavaOptions": "-XX:TieredStopAtLevel=1",
+    "spark.python.daemon.module": "pyspark.daemon",
     "spark.task.maxFailures": 4,
     "spark.locality.wait": 0,
     "spark.shuffle.io.maxRetries": 0,

@@ -1,0 +1,17 @@
+"""PySpark's own daemon, importing from the installed package and not from Spark's zip of it.
+
+The zip holds no bytecode, so each new worker would compile PySpark again, and a failed task ends
+its worker. tests/cluster runs the daemon as it comes.
+"""
+
+import sys
+
+sys.path[:] = [
+    entry for entry in sys.path if not entry.endswith(("pyspark.zip", "src.zip", ".jar"))
+]
+sys.path_importer_cache.clear()
+
+import pyspark.daemon  # noqa: E402
+import pyspark.worker  # noqa: E402
+
+pyspark.daemon.manager()
