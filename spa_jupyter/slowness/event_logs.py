@@ -10,7 +10,7 @@ from typing import Any
 from spa_jupyter.model.errors import BadOption
 from spa_jupyter.model.masking import Masker
 from spa_jupyter.model.slowness import Origin, RunTime
-from spa_jupyter.slowness.log_files import Cut, lines_of, parts_of
+from spa_jupyter.slowness.log_files import Cut, lines_of, missing_parts, parts_of
 from spa_jupyter.slowness.meter import Meter
 from spa_jupyter.spark import events
 
@@ -22,12 +22,13 @@ _WANTED = (
     *("JobStart", "JobEnd", "StageSubmitted", "StageCompleted"),
     *("SQLExecutionStart", "SQLExecutionEnd"),
 )
+_END_OF_TIME = 1e11
 
 
 def read_event_log(path: Path) -> RunTime:
     """Its `notes` say what was amiss."""
-    log = _Log()
-    for part in parts_of(path):
+    log, parts = _Log(), parts_of(path)
+    for part in parts:
         try:
             for line in lines_of(part):
                 log.read(line)
@@ -35,9 +36,14 @@ def read_event_log(path: Path) -> RunTime:
                     raise _no_event_log(path)
         except Cut:
             log.unreadable += 1
+    if not log.has_events and log.unreadable:
+        raise BadOption(
+            f"{path} is cut or damaged within its first compressed block, so none of it can be "
+            f"read. Copy it again, or wait until Spark has written more."
+        )
     if not log.has_events:
         raise _no_event_log(path)
-    return log.run(Masker().text(path.name or str(path)))
+    return log.run(Masker().text(path.name or str(path)), missing_parts(parts))
 
 
 def _no_event_log(path: Path) -> BadOption:
@@ -69,8 +75,10 @@ class _Log:
             except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
                 self.unreadable += 1
 
-    def run(self, name: str) -> RunTime:
+    def run(self, name: str, missing: int) -> RunTime:
         meter, notes = self._meter, []
+        if missing:
+            notes.append(f"{name} lacks some of its parts ({missing:,}), and so their jobs.")
         if not self._has_start:
             notes.append(
                 f"{name} lacks the application's start, so it counts from its first event."
@@ -92,6 +100,8 @@ class _Log:
 
     def _moment(self, millis: float) -> float:
         moment = millis / 1e3
+        if not 0 <= moment < _END_OF_TIME:
+            raise ValueError(f"{millis} is no moment")
         self._last = max(self._last, moment)
         self._meter.started = self._meter.started or moment
         return moment

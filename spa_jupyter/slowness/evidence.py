@@ -124,7 +124,8 @@ class Witness:
     def _tasks(self, stage: StageTime | None) -> list[str]:
         if not (stage and (twins := self._twins_of(stage))):
             return []
-        before, now = median(twin.metrics["tasks"] for twin in twins), stage.metrics["tasks"]
+        *usual, now = (each.metrics.get("tasks", 0) for each in (*twins, stage))
+        before = median(usual)
         return [_changed("the stage's tasks", "tasks", before, now)] if before != now else []
 
     def _skew(self, stage: StageTime | None, seconds: float) -> list[str]:
@@ -146,7 +147,7 @@ class Witness:
         runs = (*self._usual, self._run)
         if not all(run.metrics.get("input_rows") for run in runs):
             return self._change(*_TIMED["time_per_row"])
-        *before, now = (run.metrics["computing"] / run.metrics["input_rows"] for run in runs)
+        *before, now = (run.metrics.get("computing", 0) / run.metrics["input_rows"] for run in runs)
         return _changed("time per row", "computing", median(before) if before else None, now)
 
     def _function(self, stage: StageTime, *, rose: bool) -> FunctionTime | None:

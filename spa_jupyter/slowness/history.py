@@ -6,6 +6,7 @@ import os
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -139,12 +140,16 @@ class History:
             if writing:
                 self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             with closing(sqlite3.connect(self.path, wait, isolation_level=None)) as database:
+                # One damaged row must not hide the others.
+                database.text_factory = partial(str, encoding="utf-8", errors="replace")
                 yield database
-        except (sqlite3.Error, OSError) as error:
+        except (sqlite3.Error, OSError, UnicodeDecodeError) as error:
             code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+            # SQLite's message quotes a damaged schema, which Python then fails to decode.
+            damaged = code in _DAMAGED or isinstance(error, UnicodeDecodeError)
             if code == sqlite3.SQLITE_BUSY:
                 _found_locked.add(self.path)
-            raise (_Damaged if code in _DAMAGED else HistoryUnusable)(
+            raise (_Damaged if damaged else HistoryUnusable)(
                 f"Spa cannot {'write to' if writing else 'read'} its history of runs, {self.path} "
                 f"({error}). Set SPA_HOME to another folder, or delete the file."
             ) from None

@@ -16,6 +16,8 @@ from spa_jupyter.model.errors import BadOption
 _LONGEST_LINE = 32 * 2**20
 _ROLLED = re.compile(r"events_(\d+)_.*|eventlog-(\d[\d-]+).*|eventlog")
 _ZSTD, _GZIP = b"\x28\xb5\x2f\xfd", b"\x1f\x8b"
+_ZIP = b"PK\x03\x04"
+_REMOTE = re.compile(r"\w{2,}:/")
 _JVM_ONLY = {b"LZ4Block": "lz4", b"\x82SNAPPY": "snappy", b"ZV": "lzf"}
 
 
@@ -25,12 +27,17 @@ class Cut(Exception):
 
 def parts_of(log: Path) -> list[Path]:
     """In order. Spark numbers its parts; Databricks dates all but the last."""
-    if not log.is_dir():
-        if not log.exists():
-            raise BadOption(f"There is no event log at {log}.")
+    try:
+        paths = list(log.iterdir())
+    except NotADirectoryError:
         return [log]
+    except (FileNotFoundError, ValueError):
+        hint = " Spa reads local paths: copy the log here first." * bool(_REMOTE.match(str(log)))
+        raise BadOption(f"There is no event log at {log}.{hint}") from None
+    except OSError as error:
+        raise _unreadable(log, error) from None
     parts = {}
-    for path in log.iterdir():
+    for path in paths:
         if name := _ROLLED.fullmatch(path.name):
             number = re.sub(r"\D", "", name[1] or name[2] or "")
             parts[path] = int(number) if number else float("inf")
@@ -46,12 +53,18 @@ def parts_of(log: Path) -> list[Path]:
     return sorted(kept, key=parts.__getitem__)
 
 
+def missing_parts(parts: list[Path]) -> int:
+    """How many of Spark's numbered parts lack between the first and the last."""
+    numbers = {int(name[1]) for part in parts if (name := _ROLLED.fullmatch(part.name)) and name[1]}
+    return max(numbers) - min(numbers) + 1 - len(numbers) if numbers else 0
+
+
 def lines_of(part: Path) -> Iterator[bytes]:
     """Raises `Cut` after the last line that can be read."""
     try:
         file = part.open("rb")
     except OSError as error:
-        raise BadOption(f"{part} cannot be read: {error.strerror}.") from None
+        raise _unreadable(part, error) from None
     with file:
         stream = _decompressed(file, part)
         try:
@@ -62,6 +75,13 @@ def lines_of(part: Path) -> Iterator[bytes]:
                     line = stream.readline(_LONGEST_LINE)
         except (EOFError, zlib.error, gzip.BadGzipFile, zstandard.ZstdError) as error:
             raise Cut from error
+        # A zstd block is read whole or not at all, and one that is cut raises nothing.
+        if stream is not file and not stream.tell():
+            raise Cut
+
+
+def _unreadable(path: Path, error: OSError) -> BadOption:
+    return BadOption(f"{path} cannot be read: {error.strerror}.")
 
 
 def _decompressed(file: io.BufferedReader, part: Path) -> IO[bytes] | gzip.GzipFile:
@@ -71,6 +91,8 @@ def _decompressed(file: io.BufferedReader, part: Path) -> IO[bytes] | gzip.GzipF
         return io.BufferedReader(raw)
     if head.startswith(_GZIP):
         return gzip.GzipFile(fileobj=file)
+    if head.startswith(_ZIP):
+        raise BadOption(f"{part} is a zip archive. Unzip it, and name the event log inside.")
     if codec := next((name for magic, name in _JVM_ONLY.items() if head.startswith(magic)), None):
         raise BadOption(
             f"{part} is compressed with {codec}, and Spa reads plain, zstd and gzip logs. "

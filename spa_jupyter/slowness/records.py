@@ -2,6 +2,8 @@
 
 from collections import deque
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
 
 from spa_jupyter.executor.sketches import Sketcher
 from spa_jupyter.model.errors import BadOption
@@ -25,7 +27,6 @@ class Record:
         self._run, self._meter = run, meter
         self._history = History()
         self._keys: dict[int, list[HeavyKey]] = {}
-        self._earlier: list[RunTime] | None = None
         self._entries: list[Entry] = []
         self.trouble = ""
         """Why the history could not be used as usual."""
@@ -46,13 +47,21 @@ class Record:
         return bool(baseline.is_slow(self._run.seconds, earlier, self._run.cold))
 
     def explain(self, *, may_run_jobs: bool) -> ExplanationData:
-        if self._earlier is None:
-            if self.trouble:
-                # A history that cannot be written may yet be read.
-                entries = self._history.entries(self._name)
-                self._entries = [each for each in entries if each.started < self._run.started]
-            self._earlier = _earlier(self._history, self._entries, self._run)
-        return explained(self._run, self._earlier, self._keys_of if may_run_jobs else lambda _: "")
+        run, keys_of = self._run, self._keys_of if may_run_jobs else lambda _: ""
+        try:
+            return explained(run, self._earlier, keys_of)
+        except HistoryUnusable as error:
+            return explained(replace(run, notes=(*run.notes, str(error))), [], keys_of)
+
+    @cached_property
+    def _earlier(self) -> list[RunTime]:
+        entries = self._entries
+        if self.trouble:
+            # A history that cannot be written may yet be read.
+            entries = [
+                e for e in self._history.entries(self._name) if e.started < self._run.started
+            ]
+        return _earlier(self._history, entries, self._run)
 
     def _keys_of(self, stage: int) -> str:
         if stage not in self._keys:

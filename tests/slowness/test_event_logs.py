@@ -51,6 +51,21 @@ def test_a_log_can_be_cut_at_any_byte_after_its_first_event(log_text, tmp_path):
             )
 
 
+@pytest.mark.parametrize(("codec", "length"), [("zstd", 200), ("gzip", 12)])
+def test_a_log_cut_within_its_first_block_is_said_to_be_cut(codec, length, log_text, tmp_path):
+    (tmp_path / "cut").write_bytes(CODECS[codec](log_text())[:length])
+    with pytest.raises(spa.SpaError, match="is cut or damaged"):
+        spa.explain([tmp_path / "cut"])
+
+
+def test_a_rolling_log_that_lacks_a_part_says_so(log_text, tmp_path):
+    for number, line in enumerate(log_text().splitlines(keepends=True), 1):
+        if number != 8:
+            (tmp_path / f"events_{number}_app").write_bytes(line)
+    with pytest.warns(spa.SpaWarning, match=r"lacks some of its parts \(1\)"):
+        spa.explain([tmp_path])
+
+
 def test_a_damaged_line_is_passed_over_with_a_warning(log_text, tmp_path):
     (tmp_path / "log").write_bytes(log_text().replace(b'"Task Info"', b"\xff", 1))
     with pytest.warns(spa.SpaWarning, match=r"lines that cannot be read \(1\)"):
@@ -67,8 +82,9 @@ def test_a_damaged_line_is_passed_over_with_a_warning(log_text, tmp_path):
         (bytes(range(256)), "not a Spark event log"),
         (gzip.compress(b"hello\n"), "not a Spark event log"),
         (b"LZ4Block\x00", "compressed with lz4"),
+        (b"PK\x03\x04", "Unzip it"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_what_is_no_event_log_gets_a_clear_error(content, message, tmp_path):
     (tmp_path / "file").write_bytes(content)
@@ -80,6 +96,8 @@ def test_bad_arguments_get_clear_errors(tmp_path):
     for argument, message in [
         ([], "at least one event log"),
         ([tmp_path / "gone"], "no event log at"),
+        (["s3://logs/app-1"], "copy the log here"),
+        (["x" * 5000], "cannot be read"),
         ([tmp_path], "no rolling event log"),
         (7, "a run's name or event logs' paths"),
         ("nightly", "no run named 'nightly'"),
@@ -139,4 +157,4 @@ def test_real_logs_from_spark_2_to_3_5_load():
         "attempt", "skew"
     )
     assert "spilled to disk: 118.9 MB" in evidence("aqeshuffle", "spill")
-    assert "executors lost: 1" in evidence("tasks", "retries")
+    assert "executors lost: 2" in evidence("tasks", "retries")

@@ -1,3 +1,4 @@
+import random
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -67,6 +68,29 @@ def test_a_damaged_row_is_passed_over(history_file, run):
     with closing(sqlite3.connect(history_file)) as database, database:
         database.execute("""UPDATE runs SET run = '{"seconds": []' WHERE id = 2""")
     assert "from 1 earlier run" in repr(spa.explain("job"))
+
+
+def test_a_row_that_is_no_text_is_passed_over(history_file, run):
+    for _ in range(3):
+        History().add("job", run)
+    history_file.write_bytes(history_file.read_bytes().replace(b'"metrics"', b'"\xffetrics"', 1))
+    assert "from 1 earlier run" in repr(spa.explain("job"))
+
+
+def test_damage_anywhere_in_the_file_raises_none_but_spas_own_error(history_file, made_up_run):
+    runs = [made_up_run(), made_up_run(), made_up_run(slots=1, tasks=(1.0, 5.0))]
+    for run in runs:
+        History().add("job", run)
+    whole, chance, outcomes = history_file.read_bytes(), random.Random(0), set()
+    in_use = [at for at, byte in enumerate(whole) if byte]
+    for at in chance.sample(in_use, 150):
+        history_file.write_bytes(whole[:at] + chance.choice([b"\xff", b"7"]) + whole[at + 1 :])
+        for use in (lambda: spa.explain("job"), lambda: History().add("job", runs[0])):
+            try:
+                outcomes.add(type(use()))
+            except spa.SpaError as error:
+                outcomes.add(type(error))
+    assert {spa.Explanation, list, HistoryUnusable} <= outcomes
 
 
 def test_a_newer_history_is_left_alone(history_file, run):
