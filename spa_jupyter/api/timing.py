@@ -1,11 +1,9 @@
-"""Times each named run, and says so when one is slow. `slowness/` loads at the first action."""
+"""Times each named run, and says so when one is slow. `slowness/` loads with the first such run."""
 
 import sys
-import time
 import warnings
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
-from threading import Lock, current_thread
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
@@ -13,7 +11,6 @@ from spa_jupyter.api.notebook import running_notebook
 from spa_jupyter.debugging.session import Session
 from spa_jupyter.model.errors import Refused, SpaError, SpaWarning
 from spa_jupyter.model.runs import Status
-from spa_jupyter.spark.calls import Call
 
 if TYPE_CHECKING:
     from spa_jupyter.slowness.recorder import Recorder
@@ -33,23 +30,6 @@ _ended: "WeakKeyDictionary[Session, Record | str]" = WeakKeyDictionary()
 _told: set[str] = set()
 
 
-class _Timer:
-    def __init__(self, session: Session) -> None:
-        self._session = session
-        self._started, self._thread = time.time(), current_thread()
-        self._lock = Lock()
-        self.recorder: Recorder | None = None
-
-    def __call__(self, call: Call) -> AbstractContextManager[None]:
-        with self._lock:
-            if self.recorder is None:
-                from spa_jupyter.slowness.recorder import Recorder
-
-                self.recorder = Recorder(self._started, self._thread, self._session.rows_read)
-                self._session.profile_channel = self.recorder.profiles.id
-        return self.recorder.timing(call)
-
-
 @contextmanager
 def follow(session: Session) -> Iterator[None]:
     name = session.options.name or session.options.history_name
@@ -57,16 +37,18 @@ def follow(session: Session) -> Iterator[None]:
         _ended[session] = _NOT_WHOLE if name else _UNNAMED
         yield
         return
-    timer = _Timer(session)
-    session.around_actions.append(timer)
+    from spa_jupyter.slowness.recorder import Recorder
+
+    recorder = Recorder(session.rows_read)
+    session.profile_channel = recorder.profiles.id
+    session.around_actions.append(recorder.timing)
     try:
         yield
     finally:
-        session.around_actions.remove(timer)
+        session.around_actions.remove(recorder.timing)
         session.profile_channel = 0
         _ended[session] = "This run started no Spark job, so it has nothing to explain."
-        if timer.recorder:
-            _keep(session, name, timer.recorder)
+        _keep(session, name, recorder)
 
 
 def record_of(session: Session) -> "Record":

@@ -2,10 +2,10 @@
 
 import threading
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from pyspark import RDD
 
@@ -16,6 +16,7 @@ from spa_jupyter.slowness.fingerprints import Fingerprint
 from spa_jupyter.slowness.meter import Meter
 from spa_jupyter.slowness.sites import call_site, site_of
 from spa_jupyter.slowness.stages import StageMeter
+from spa_jupyter.slowness.threads import MOST_HELD_BACK, Threads
 from spa_jupyter.spark import events
 from spa_jupyter.spark.calls import Call
 from spa_jupyter.spark.listening import Listener
@@ -26,14 +27,22 @@ _KEPT_RDDS = 3
 _LEAST_STRAGGLING = 0.05
 
 
+class _Action(NamedTuple):
+    thread: threading.Thread
+    call_site: tuple[str, str, int]
+
+
 class ClassicMeter(Meter):
-    def __init__(self, started: float, rows_read: Mapping[tuple[int, int], int]) -> None:
+    def __init__(
+        self, started: float, threads: Threads, rows_read: Mapping[tuple[int, int], int]
+    ) -> None:
         super().__init__(started)
-        self._rows_read = rows_read
+        self._threads, self._rows_read = threads, rows_read
         self._lock = threading.RLock()
         self._listeners: dict[Any, Listener] = {}
         """By context: a run may stop one, and start another."""
-        self._actions: list[tuple[str, str, int]] = []
+        self._actions: dict[int, _Action] = {}
+        self._held: list[events.Event] = []
         self._profiles: dict[int, dict[tuple[Any, ...], Counter[Line]]] = defaultdict(dict)
         self._code = Fingerprint()
         self._cold = False
@@ -41,13 +50,16 @@ class ClassicMeter(Meter):
         """By action, those whose shuffles may be asked for their keys."""
         self._shuffling: list[tuple[Any, Any]] = []
 
+    def listen(self, context: Any) -> None:
+        """Spark also runs jobs outside any action, as when it infers a file's schema."""
+        self._listener(context).enter(events.NO_ACTION)
+
     @contextmanager
     def timing(self, call: Call, context: Any) -> Iterator[None]:
+        thread, listener = threading.current_thread(), self._listener(context)
         with self._lock:
-            listener = self._listeners.get(context) or Listener(context)
-            self._listeners[context] = listener
             action = len(self._actions)
-            self._actions.append((call.name, call.file, call.line))
+            self._actions[action] = _Action(thread, (call.name, call.file, call.line))
             if isinstance(call.receiver, RDD):
                 self._rdds[action] = call.receiver
         listener.enter(action)
@@ -55,9 +67,11 @@ class ClassicMeter(Meter):
             yield
         finally:
             with self._lock:
-                self._take_all(listener.leave())
-                # The latest action's events may still be on their way.
-                self._let_go(but=action)
+                self._held += listener.leave(stays=thread is self._threads.own)
+                if not self._threads.in_doubt or len(self._held) > MOST_HELD_BACK:
+                    self._take_held()
+                    # The latest action's events may still be on their way.
+                    self._let_go(but=action)
 
     def take_profile(self, report: tuple[int, list[tuple[Any, ...]]]) -> None:
         """Spark's scheduler waits for this, so it takes no lock."""
@@ -68,7 +82,8 @@ class ClassicMeter(Meter):
     def run(self, name: str, end: float) -> RunTime | None:
         with self._lock:
             for listener in self._listeners.values():
-                self._take_all(listener.detach())
+                self._held += listener.detach()
+            self._take_held()
             run = self.finish(name, Origin.CLASSIC, end) if self.first_job else None
             self._let_go()
             if self._uneven_stages():
@@ -79,9 +94,6 @@ class ClassicMeter(Meter):
                     if not isinstance(dataset, RDD) or dataset.context is context
                 ]
             self._listeners, self._rdds = {}, {}
-        for functions in self._profiles.values():
-            for operation, _, _, checksum in functions:
-                self._code.add((operation, checksum))
         return run and replace(run, code=str(self._code), cold=self._cold)
 
     def heavy_keys(self, stage: int) -> list[HeavyKey]:
@@ -109,21 +121,39 @@ class ClassicMeter(Meter):
         operation, file, line = call_site(meter.start.name)
         # Spark knows no Python line for most of a DataFrame's stages.
         if not line or is_library(file) or is_spa(file) or file.startswith("<unknown"):
-            operation, file, line = self._actions[meter.action]
+            action = self._actions.get(meter.action)
+            operation, file, line = action.call_site if action else (operation, "", 0)
         profile = self._profiles.get(meter.start.stage, {})
         timed = [Timed._make((*function, seconds)) for function, seconds in profile.items()]
         timed.sort(key=lambda each: -sum(each.seconds.values()))
         return replace(
             super().stage_time(meter),
             operation=operation,
-            site=site_of(file, line),
+            site=site_of(file, line) if line else None,
             functions=tuple(map(_function_time, timed[:_MOST_FUNCTIONS])),
         )
 
-    def _take_all(self, heard: Iterable[events.Event]) -> None:
-        for event in heard:
-            self._cold |= isinstance(event, events.JobStart) and event.job == 0
+    def _listener(self, context: Any) -> Listener:
+        with self._lock:
+            if context not in self._listeners:
+                self._listeners[context] = Listener(context)
+            return self._listeners[context]
+
+    def _take_held(self) -> None:
+        held, self._held = self._held, []
+        for event in filter(self._is_own, held):
+            if isinstance(event, events.JobStart):
+                self._cold |= event.job == 0
+            elif isinstance(event, events.StageEnd) and event in self._open:
+                for operation, _, _, checksum in list(self._profiles.get(event.stage, ())):
+                    self._code.add((operation, checksum))
             self.take(event)
+
+    def _is_own(self, event: events.Event) -> bool:
+        """A job's other events count for nothing without its start."""
+        if not isinstance(event, events.JobStart | events.Plan) or event.action == events.NO_ACTION:
+            return True
+        return self._threads.counts(self._actions[event.action].thread)
 
     def _uneven_stages(self) -> list[StageMeter]:
         return [

@@ -3,15 +3,17 @@
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 
-from spa_jupyter.model.slowness import Origin, RunTime, StageTime
+from spa_jupyter.model.slowness import Origin, RunTime, Site, StageTime
 from spa_jupyter.slowness.clock import Clock
 from spa_jupyter.slowness.fingerprints import PlanShape
 from spa_jupyter.slowness.meter import MOST_STAGES
 from spa_jupyter.slowness.sites import site_of
+from spa_jupyter.slowness.threads import MOST_HELD_BACK, Threads
 from spa_jupyter.spark.calls import Call
 from spa_jupyter.spark.query_metrics import Operator, operators_of
 
@@ -36,7 +38,9 @@ _FIGURES = {
 class ConnectMeter:
     """Each action stands for a stage."""
 
-    def __init__(self) -> None:
+    def __init__(self, threads: Threads) -> None:
+        self._threads = threads
+        self._held: list[tuple[threading.Thread, Callable[[], None]]] = []
         self._lock = threading.Lock()
         self._clock = Clock()
         self._plan = PlanShape()
@@ -48,10 +52,16 @@ class ConnectMeter:
         start = time.time()
         with operators_of(call.receiver) as operators:
             yield
+        site = site_of(call.file, call.line)
+        add = partial(self._add, call.name, site, operators, start, time.time())
         with self._lock:
-            self._add(call, operators, start, time.time())
+            self._held.append((threading.current_thread(), add))
+            if not self._threads.in_doubt or len(self._held) > MOST_HELD_BACK:
+                self._take_held()
 
     def run(self, name: str, start: float, end: float) -> RunTime | None:
+        with self._lock:
+            self._take_held()
         if not self._actions:
             return None
         clock = self._clock.split(start, end)
@@ -69,21 +79,27 @@ class ConnectMeter:
             notes=(_MISSING,),
         )
 
-    def _add(self, call: Call, operators: list[Operator], start: float, end: float) -> None:
+    def _take_held(self) -> None:
+        held, self._held = self._held, []
+        for thread, add in held:
+            if self._threads.counts(thread):
+                add()
+
+    def _add(
+        self, name: str, site: Site, operators: list[Operator], start: float, end: float
+    ) -> None:
         metrics: dict[str, float] = defaultdict(float)
         for operator in operators:
             if operator.is_source:
                 metrics["input_rows"] += operator.figures.get("numOutputRows", 0)
             for figure in operator.figures.keys() & _FIGURES.keys():
                 metrics[_FIGURES[figure]] += operator.figures[figure]
-        for name, value in metrics.items():
-            self._totals[name] += value
+        for metric, value in metrics.items():
+            self._totals[metric] += value
         self._totals["queries"] += 1
         self._plan.add(sorted({(operator.name, "") for operator in operators}))
         self._clock.add("execution", start, end)
-        number, site = int(self._totals["queries"]), site_of(call.file, call.line)
+        key = f"{name}-{self._totals['queries']:.0f}"
         metrics["computing"] = end - start
-        self._actions.append(
-            StageTime(None, f"{call.name}-{number}", call.name, site, start, end - start, metrics)
-        )
+        self._actions.append(StageTime(None, key, name, site, start, end - start, metrics))
         self._actions = sorted(self._actions, key=lambda action: -action.seconds)[:MOST_STAGES]

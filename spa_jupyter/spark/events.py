@@ -5,6 +5,8 @@ Moments are in seconds since the epoch, and durations in seconds.
 
 from typing import NamedTuple
 
+NO_ACTION = -1
+
 
 class JobStart(NamedTuple):
     job: int
@@ -12,7 +14,7 @@ class JobStart(NamedTuple):
     stages: list[int]
     planned_from: float | None
     """When the job's query began. None for an RDD's job."""
-    action: int = 0
+    action: int = NO_ACTION
     """Which of a live run's actions started it."""
 
 
@@ -81,6 +83,7 @@ class ExecutorChange(NamedTuple):
 class Plan(NamedTuple):
     operators: list[tuple[str, str]]
     """Each one's name and, unless it is a source, its description."""
+    action: int = NO_ACTION
 
 
 Event = JobStart | JobEnd | StageStart | StageEnd | TaskEnd | ExecutorChange | Plan

@@ -17,9 +17,12 @@ class Listener:
         """From here until `leave`, this thread's jobs are that action's."""
         self._java.enter(action)
 
-    def leave(self) -> list[Event]:
-        """Those that have come since the last were taken. Others may be on their way."""
-        return _read(self._java.leave())
+    def leave(self, *, stays: bool) -> list[Event]:
+        """The events since the last were taken. Others may be on their way.
+
+        If this thread `stays`, its later jobs are still heard, as those of no action.
+        """
+        return _read(self._java.leave(stays))
 
     def detach(self) -> list[Event]:
         return _read(self._java.detach())

@@ -81,6 +81,43 @@ def test_concurrent_jobs_of_other_threads_are_not_counted(spark, sc, tmp_path):
     assert (run.metrics["jobs"], run.metrics["input_rows"]) == (1, 1)
 
 
+@pytest.mark.parametrize("mode", ["spark", "connect"])
+def test_a_thread_that_ever_runs_beside_the_run_has_none_of_its_jobs_counted(mode, request):
+    session = request.getfixturevalue(mode)
+    ran_once, may_end = threading.Event(), threading.Event()
+
+    def keep_busy():
+        while not may_end.is_set():
+            session.range(0, 1000, 1, 1).collect()
+            ran_once.set()
+
+    nap = F.expr("reflect('java.lang.Thread', 'sleep', id * 0 + 100L)")
+    with spa.debug(session, name="job"):
+        beside = threading.Thread(target=keep_busy)
+        beside.start()
+        try:
+            assert ran_once.wait(60)
+            session.range(0, 3, 1, 1).select(nap).collect()
+        finally:
+            may_end.set()
+            beside.join()
+    (run,) = recorded()
+    assert (run.metrics["queries"], run.metrics["input_rows"]) == (1, 3)
+
+
+def test_a_job_that_infers_a_schema_is_no_idle_time(spark, tmp_path):
+    (tmp_path / "orders.json").write_text('{"id": 1}\n' * 50)
+    with spa.debug(name="job") as run:
+        spark.read.load(str(tmp_path / "orders.json"), "json")
+        spark.range(7).collect()
+        spark.read.load(str(tmp_path / "orders.json"), "json")
+    (kept,) = recorded()
+    assert (kept.metrics["jobs"], kept.metrics["input_rows"]) == (3, 107)
+    assert [stage.operation for stage in kept.stages] == ["load", "collect", "load"]
+    assert "(load)" in run.explain()._repr_mimebundle_()["text/html"]
+    assert spark.sparkContext.getLocalProperty("spa.timed") is None
+
+
 def test_jobs_that_the_run_hands_to_a_thread_are_its_own(spark):
     with spa.debug(name="job"):
         worker = threading.Thread(target=lambda: spark.range(7).collect())
@@ -129,14 +166,24 @@ def test_an_unusable_history_warns_once_and_fails_nothing(
         assert "from 1 earlier run" in " ".join(repr(run.explain()).split())
 
 
+def test_a_run_is_explained_though_the_history_cannot_be_read(spark, history_file):
+    history_file.parent.mkdir()
+    with closing(sqlite3.connect(history_file)) as database:
+        database.execute("PRAGMA user_version = 99")
+    with pytest.warns(spa.SpaWarning, match="Upgrade Spa"), spa.debug(name="job") as run:
+        spark.range(1).collect()
+    shown = " ".join(repr(run.explain()).split())
+    assert "There is no earlier run" in shown and "Upgrade Spa" in shown
+
+
 def test_on_connect_it_uses_what_the_client_sees_and_says_what_is_missing(connect):
     naps = F.expr("reflect('java.lang.Thread', 'sleep', id * 0 + 50L)").alias("nap")
-    for rows in (4, 4, 80):
+    for rows in (4, 4, 120):
         with spa.debug(connect, name="job") as run:
             connect.range(0, rows, 1, 2).select(naps).where("nap IS NOT NULL").count()
     explanation = run.explain()
     assert explanation.causes[0].name == "input_rows", explanation
-    assert "rose from 4 to 80" in explanation.causes[0].evidence
+    assert "rose from 4 to 120" in explanation.causes[0].evidence
     assert sum(cause.seconds for cause in explanation.causes) == pytest.approx(explanation.delay)
     assert "Spark Connect shows its client no jobs" in repr(explanation)
     assert "_build_metrics" not in vars(connect.client)

@@ -13,6 +13,7 @@ import org.apache.spark.storage.RDDInfo;
  */
 public class Listener extends SparkListener {
   private static final String PROPERTY = "spa.timed";
+  private static final int NO_ACTION = -1;
   private static final int KEPT_QUERIES = 3;
   private static final long MOST_MILLIS_TO_WAIT = 2000L;
 
@@ -20,7 +21,8 @@ public class Listener extends SparkListener {
   private final List events = new ArrayList();
   private final Set jobs = new HashSet();
   private final Set stages = new HashSet();
-  private final Map plans = new HashMap();
+  /** The start of each query that has not ended. */
+  private final Map started = new HashMap();
   private final Set ownQueries = new HashSet();
   /** By duration. */
   private final TreeMap longestQueries = new TreeMap();
@@ -42,13 +44,18 @@ public class Listener extends SparkListener {
   }
 
   /** Returns the events so far. */
-  public String leave() throws Exception {
-    Reflect.call(context, "setLocalProperty", new Object[] {PROPERTY, null});
+  public String leave(boolean stays) throws Exception {
+    if (stays) enter(NO_ACTION); else unmark();
     return take();
+  }
+
+  private void unmark() throws Exception {
+    Reflect.call(context, "setLocalProperty", new Object[] {PROPERTY, null});
   }
 
   /** Returns the last events. */
   public String detach() throws Exception {
+    unmark();
     for (Object queue : (List) Reflect.field(bus, "queues")) {
       if (!Reflect.call(queue, "name").equals("appStatus")) continue;
       // Spark's own wait sleeps 10 ms at a time, and waits for the event log as well.
@@ -81,18 +88,23 @@ public class Listener extends SparkListener {
 
   public void onJobStart(SparkListenerJobStart job) {
     String mark = job.properties() == null ? "" : job.properties().getProperty(PROPERTY, "");
-    if (!mark.startsWith(run)) return;
+    // A stream's thread inherits the mark of the one that started it.
+    if (!mark.startsWith(run) || job.properties().getProperty("sql.streaming.queryId") != null) return;
     String[] parts = mark.split(" ");
+    Integer action = Integer.valueOf(parts[1]);
     String query = job.properties().getProperty("spark.sql.execution.id");
+    SparkListenerSQLExecutionStart start = (SparkListenerSQLExecutionStart) started.get(query);
     List ids = items(job.stageIds());
     jobs.add(Integer.valueOf(job.jobId()));
     stages.addAll(ids);
-    Object planned = query == null ? null : seconds(Long.parseLong(parts[2]));
-    add(new Object[] {"JobStart", job.jobId(), seconds(job.time()), ids, planned, Integer.valueOf(parts[1])});
-    if (plans.containsKey(query) && ownQueries.add(query)) {
+    Object planned = null;
+    // Planning begins before Spark tells of the query.
+    if (start != null) planned = seconds(action.intValue() == NO_ACTION ? start.time() : Long.parseLong(parts[2]));
+    add(new Object[] {"JobStart", job.jobId(), seconds(job.time()), ids, planned, action});
+    if (start != null && ownQueries.add(query)) {
       List operators = new ArrayList();
-      addOperators((SparkPlanInfo) plans.get(query), operators);
-      add(new Object[] {"Plan", operators});
+      addOperators(start.sparkPlanInfo(), operators);
+      add(new Object[] {"Plan", operators, action});
     }
   }
 
@@ -169,7 +181,7 @@ public class Listener extends SparkListener {
   public void onOtherEvent(SparkListenerEvent event) {
     if (event instanceof SparkListenerSQLExecutionStart) {
       SparkListenerSQLExecutionStart start = (SparkListenerSQLExecutionStart) event;
-      plans.put(String.valueOf(start.executionId()), start.sparkPlanInfo());
+      started.put(String.valueOf(start.executionId()), start);
     } else if (event instanceof SparkListenerSQLExecutionEnd) {
       ended((SparkListenerSQLExecutionEnd) event);
     }
@@ -177,7 +189,7 @@ public class Listener extends SparkListener {
 
   private synchronized void ended(SparkListenerSQLExecutionEnd end) {
     String query = String.valueOf(end.executionId());
-    plans.remove(query);
+    started.remove(query);
     if (!ownQueries.remove(query) || end.qe() == null) return;
     longestQueries.put(Long.valueOf(end.duration()), end.qe());
     if (longestQueries.size() > KEPT_QUERIES) longestQueries.pollFirstEntry();
