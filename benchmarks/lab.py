@@ -70,6 +70,18 @@ class Notebook:
             number,
         )
 
+    def replace_cells(self, first, *sources):
+        """Put these in place of every cell from `first` on."""
+        self.page.evaluate(
+            """([first, sources]) => {
+                const cells = jupyterapp.shell.currentWidget.model.sharedModel;
+                const old = cells.cells.length;
+                cells.insertCells(old, sources.map((source) => ({ cell_type: "code", source })));
+                cells.deleteCellRange(first, old);
+            }""",
+            [first, list(sources)],
+        )
+
     def output(self, number):
         return self.cell(number).locator(".jp-OutputArea")
 
@@ -140,6 +152,7 @@ def install_wheel(prefix):
 def isolated_environment(home):
     installed = home / "installed"
     install_wheel(installed)
+    packages = [str(installed / "lib"), os.getenv("PYTHONPATH")]
     for plugin, values in SETTINGS.items():
         file = home / "settings" / "@jupyterlab" / f"{plugin}.jupyterlab-settings"
         file.parent.mkdir(parents=True, exist_ok=True)
@@ -151,7 +164,7 @@ def isolated_environment(home):
     return {
         **os.environ,
         # Both come before the checkout's editable install.
-        "PYTHONPATH": str(installed / "lib"),
+        "PYTHONPATH": os.pathsep.join(filter(None, packages)),
         "JUPYTER_PATH": str(installed / "share" / "jupyter"),
         "JUPYTER_CONFIG_DIR": str(home / "config"),
         "JUPYTER_DATA_DIR": str(home / "data"),
@@ -235,7 +248,7 @@ def notebook_opener(lab, browser, extension=True):
     addresses = []
     context.on("request", lambda request: addresses.append(request.url))
 
-    def open_notebook(*cells):
+    def open_notebook(*cells, in_notebook_7=False):
         name = f"notebook-{secrets.token_hex(4)}"
         path = lab.root / f"{name}.ipynb"
         content = nbformat.v4.new_notebook(
@@ -244,7 +257,8 @@ def notebook_opener(lab, browser, extension=True):
         )
         nbformat.write(content, path)
         page = context.new_page()
-        page.goto(f"{lab.url}/lab/workspaces/{name}/tree/{path.name}?token={lab.token}")
+        app = "notebooks" if in_notebook_7 else f"lab/workspaces/{name}/tree"
+        page.goto(f"{lab.url}/{app}/{path.name}?token={lab.token}")
         notebook = Notebook(page, path)
         notebook.wait_for_idle()
         expect(page.locator("#jupyterlab-splash")).to_have_count(0)

@@ -27,21 +27,25 @@ await build({
   },
 });
 
-await build({
+const withPanel = {
   ...common,
+  define: { EDITOR_VERSION: `"${sha256(readFileSync(`${assets}/editor.js`)).slice(0, 12)}"` },
+};
+
+await build({
+  ...withPanel,
   entryPoints: [
     { in: "src/widget.tsx", out: "widget" },
     { in: "src/style/index.css", out: "widget" },
   ],
-  define: { EDITOR_VERSION: `"${sha256(readFileSync(`${assets}/editor.js`)).slice(0, 12)}"` },
   footer: { js: `/*! Includes Preact.\n${licence("preact")}\n*/` },
 });
 
 const notices = ["preact", "valibot"].map((name) => `Includes ${name}.\n${licence(name)}`);
-const withViewer = { ...common, footer: { js: `/*! ${notices.join("\n\n")}\n*/` } };
 
 await build({
-  ...withViewer,
+  ...withPanel,
+  footer: { js: `/*! ${notices.join("\n\n")}\n*/` },
   entryPoints: [
     { in: "src/page.tsx", out: "page" },
     { in: "src/style/page.css", out: "page" },
@@ -55,8 +59,10 @@ const fromHost = Object.entries(project.devDependencies).filter(([name]) =>
   /^@(jupyterlab|lumino)\//.test(name),
 );
 await build({
-  ...withViewer,
+  ...withPanel,
   outdir: "build",
+  // The builder minifies it, once it has read the comment that leaves the editor unbundled.
+  minify: false,
   external: fromHost.map(([name]) => name),
   entryPoints: [
     { in: "src/lab/plugins.ts", out: "index" },
@@ -83,6 +89,8 @@ const builder = "node_modules/@jupyter/builder/lib/build-labextension.js";
 execFileSync(process.execPath, [builder, "--core-package-file", "build/core.json", "build"], {
   stdio: "inherit",
 });
+// The builder drops comments, and takes the bundle for Spa's own code.
+writeFileSync("prebuilt/NOTICES.txt", `${notices.join("\n\n")}\n`);
 write("prebuilt/install.json", { packageManager: "python", packageName: project.name });
 
 // tests/views/test_assets.py compares these with the sources, to catch a forgotten build.

@@ -14,6 +14,8 @@ export interface PanelView extends ReplayParts, FixParts {
 export interface Trace {
   checkpoint: string;
   note: string;
+  /** Where the trace is a superset, stops, or may differ from the job. */
+  notes: string[];
   /** Each is named for its file and line. */
   inputs: ValueNode[];
 }

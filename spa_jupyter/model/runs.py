@@ -67,6 +67,8 @@ class TracedInputs:
     inputs: tuple[TracedInput, ...]
     cut: bool = False
     """Whether there are more."""
+    notes: tuple[str, ...] = ()
+    """Where the trace is a superset, stops, or may differ from the job."""
 
 
 @dataclass(frozen=True)

@@ -85,6 +85,7 @@ def trace_view(trace: TracedInputs) -> Json:
     return {
         "checkpoint": trace.checkpoint,
         "note": phrases.trace_count(trace),
+        "notes": [clip(note, 1000) for note in trace.notes],
         "inputs": [value_node(each.where, each.value) for each in trace.inputs],
     }
 

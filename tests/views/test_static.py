@@ -13,9 +13,9 @@ from spa_jupyter.model.failures import (
     LinkedError,
 )
 from spa_jupyter.model.ignoring import IgnoredData, Loss
-from spa_jupyter.model.runs import RunData, Status
+from spa_jupyter.model.runs import RunData, Status, TracedInput, TracedInputs
 from spa_jupyter.model.values import Preview, Value
-from spa_jupyter.views.static import checkpoint_bundle, group_bundle, static_bundle
+from spa_jupyter.views.static import MIME_TYPE, checkpoint_bundle, group_bundle, static_bundle
 
 
 def run_made_of(text, size=1):
@@ -77,3 +77,11 @@ def test_success_is_one_quiet_line():
     assert bundle["text/plain"] == "Spa: 2 actions, no failures, 1.3 s"
     assert bundle["text/plain"] in bundle["text/html"]
     assert len(bundle["text/html"].splitlines()) == 1
+
+
+def test_a_trace_says_where_it_falls_short():
+    found = (TracedInput("tweets.csv, line 3", Preview("str", "'n/a'")),)
+    trace = TracedInputs("1:17", found, notes=("It stops at a shuffle.",))
+    bundle = static_bundle(failed_run(traces=(trace,)))
+    assert "<p>It stops at a shuffle.</p>" in bundle["text/html"]
+    assert json.loads(bundle[MIME_TYPE]["view"])["traces"][0]["notes"] == list(trace.notes)

@@ -14,7 +14,7 @@ export async function loadEditor(ask: Ask): Promise<Module> {
   const { code } = await ask("editor_code", {});
   const url = URL.createObjectURL(new Blob([code], { type: "text/javascript" }));
   try {
-    const module: Module = await import(url);
+    const module: Module = await import(/* webpackIgnore: true */ url);
     page[KEY] = module;
     return module;
   } finally {

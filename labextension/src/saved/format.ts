@@ -10,7 +10,9 @@ export const VERSION = 1;
 const text = v.string();
 const count = v.pipe(v.number(), v.finite());
 const flag = v.boolean();
-const { array: list, nullable: orNull, object, optional, picklist: oneOf } = v;
+// One by one: destructuring the module would bundle the whole of it.
+const [list, orNull, oneOf] = [v.array, v.nullable, v.picklist];
+const [object, optional] = [v.object, v.optional];
 
 const value: v.GenericSchema<ValueNode> = object({
   name: text,
@@ -183,7 +185,9 @@ const saved = object({
   fix: orNull(fix),
   outcomes: list(object({ sentence: text, changes })),
   recordings: list(recording),
-  traces: list(object({ checkpoint: text, note: text, inputs: list(value) })),
+  traces: list(
+    object({ checkpoint: text, note: text, notes: optional(list(text), []), inputs: list(value) }),
+  ),
   remark: orNull(text),
 });
 
