@@ -15,12 +15,13 @@ import spa_jupyter as spa
 from benchmarks import jobs
 from benchmarks.measuring import Result, compare
 
-_ROWS = 2_000_000
+_ROWS = 1_000_000
 _KEYS = {"numbers": "id", "text": "concat('order-', id)"}
 
 
 def measure(folder: Path, rounds: int, wanted: Callable[[str], bool]) -> Iterator[Result]:
     spark = jobs.start_spark()
+    rounds = max(2, rounds // 4)  # a round has four joins of a million rows
     for kind, key in _KEYS.items():
         name = f"Aligning three stages at 1%, keyed by {kind}, against full outer joins"
         if wanted(name):

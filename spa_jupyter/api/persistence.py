@@ -1,20 +1,20 @@
-"""Adds to a run the mistakes in caching that cost nothing to see."""
+"""Adds to a run the mistakes in caching that cost nothing to see. `checks/` loads on need."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from spa_jupyter.checks.history import HISTORY
-from spa_jupyter.checks.persistence import mistakes_in
 from spa_jupyter.debugging.session import Session
 from spa_jupyter.spark.calls import Call
-from spa_jupyter.spark.uses import origin_of, record_uses
+from spa_jupyter.spark.history import HISTORY
+from spa_jupyter.spark.uses import origin_of, told_by_a_run
 
 
 @contextmanager
 def follow(session: Session) -> Iterator[None]:
     @contextmanager
     def observe(call: Call) -> Iterator[None]:
-        yield
+        with told_by_a_run():
+            yield
         failed = session.stopped is not None and session.stopped.call is call
         if not failed and (origin := origin_of(call.receiver)):
             HISTORY.acted(origin, call.name, (call.file, call.line), period)
@@ -25,9 +25,9 @@ def follow(session: Session) -> Iterator[None]:
             yield
         finally:
             session.around_actions.remove(observe)
-    findings = mistakes_in(period)
-    with session.lock:
-        session.findings += [each for each in findings if each not in session.findings]
+    if period.may_hold_mistakes:
+        from spa_jupyter.checks.persistence import mistakes_in
 
-
-record_uses(HISTORY)
+        findings = mistakes_in(period)
+        with session.lock:
+            session.findings += [each for each in findings if each not in session.findings]

@@ -8,26 +8,26 @@ from pyspark import cloudpickle
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame
 
-from spa_jupyter.checks.history import ancestors
 from spa_jupyter.checks.persistence import where
 from spa_jupyter.checks.portable import subjects
 from spa_jupyter.checks.portable.trials import SHORTENER
 from spa_jupyter.checks.portable.values import alike, plain, unmatched
 from spa_jupyter.checks.probes import Probe, Result, finding
 from spa_jupyter.model.failures import Finding
+from spa_jupyter.spark.history import ancestors
 from spa_jupyter.spark.probing import Plan, Suspect
 from spa_jupyter.spark.uses import Origin
 
 _UDF_ROWS = 600
 _GROUPED_ROWS = 5000
 # Spark draws 64 bits where it is given no seed, and the plan does not say that it did.
-_SMALLEST_DRAWN_SEED = 2**32
+_SMALLEST_DRAWN_SEED = 2**47
 _SAME = alike(1e-9, 1e-9)
 _CLOCKS = ("CurrentTimestamp", "CurrentDate", "CurrentTime", "Now", "LocalTimestamp")
 _POSITIONS = ("MonotonicallyIncreasingID", "SparkPartitionID")
 _FROM_THE_KEY = "Derive the value from the row's key, as with xxhash64, or save the result once."
 _FIXES = {
-    "GlobalLimit": "Call orderBy, on columns that have no ties, before limit.",
+    "GlobalLimit": "Before limit, call orderBy with enough columns to leave no ties.",
     "Deduplicate": "Say which row to keep: number the rows over a window whose order has no ties.",
     "Window": "Add a column to the window's order that breaks the ties.",
     "Aggregate": "Pick a row with min or max of a struct, and sort a list with sort_array.",
@@ -40,7 +40,7 @@ def inspect(dataframe: DataFrame, origin: Origin, checked_at: str, result: Resul
     plan, probes, seen = Plan(dataframe, origins), [], set()
     for suspect in sorted(plan.suspects, key=lambda each: each.origin):
         # A self-join has copies of its input's nodes.
-        identity = suspect.kind, suspect.text, suspect.seed, tuple(suspect.columns)
+        identity = suspect.text, suspect.code, suspect.seed, tuple(suspect.columns)
         if identity in seen:
             continue
         seen.add(identity)
@@ -86,6 +86,8 @@ def _volatile(plan: Plan, suspect: Suspect, at: str) -> Iterator[Finding]:
     if suspect.name == "Sample":
         advice = "Give it a seed, on rows in a fixed order, or sample by key with spa.sample."
     values = [] if suspect.name == "Sample" else _both_results(plan, suspect)
+    if suspect.name == "ScalaUDF" and not values:  # MLlib marks its own so, to keep them in place
+        return
     summary = f"{suspect.text} can give another result when it is run again: {reason}."
     yield finding("nondeterministic", summary, values, advice, at, values[0][1] if values else ())
 
@@ -148,7 +150,7 @@ def _probe(plan: Plan, suspect: Suspect, at: str) -> Probe:
         suspect.text,
         at,
         subjects.udf,
-        (command, suspect.eval_type, suspect.columns),
+        (command, suspect.eval_type, suspect.columns, suspect.keywords),
         whole,
         inputs=list(map(cloudpickle.dumps, [rows] if whole and rows else rows)),
         columns=suspect.columns,

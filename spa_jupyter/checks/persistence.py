@@ -3,7 +3,9 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from spa_jupyter.checks.history import (
+from spa_jupyter.model.failures import Finding
+from spa_jupyter.model.source import label_of
+from spa_jupyter.spark.history import (
     HISTORY,
     MOST_ACTIONS,
     SHUFFLES,
@@ -12,8 +14,6 @@ from spa_jupyter.checks.history import (
     Period,
     ancestors,
 )
-from spa_jupyter.model.failures import Finding
-from spa_jupyter.model.source import label_of
 from spa_jupyter.spark.uses import Line, Origin, costly_work, is_cached
 
 _MOST_NAMED = 3

@@ -36,7 +36,7 @@ _CAUSES = {
     ),
 }
 _ANY_ORDER = (
-    "Spark brings a key's values in any order and grouping. Make the function commutative and "
+    "Spark brings the values in any order and grouping. Make the function commutative and "
     "associative, with a neutral zero, or sort the values first."
 )
 _ANY_BATCHES = (

@@ -19,16 +19,25 @@ from spa_jupyter.executor.pipeline import Step, function_name, take_apart
 from spa_jupyter.model.failures import Finding
 from spa_jupyter.spark.definitions import definition_of
 from spa_jupyter.spark.probing import accumulator, is_barrier, lone_step
+from spa_jupyter.spark.uses import origin_of
 
 _RECORDS = 600
 _FEWEST_A_PARTITION = 5
 _MOST_PARTITIONS = 4
 _MOST_FOLLOWING = 4
+_GROUP = 8
 _COMBINERS: dict[str, tuple[Any, tuple[str, ...]]] = {
     "reduceByKey": (subjects.reducer, ("func",)),
     "foldByKey": (subjects.folder, ("zeroValue", "func", "func")),
     "aggregateByKey": (subjects.folder, ("zeroValue", "seqFunc", "combFunc")),
     "combineByKey": (subjects.combiner, ("createCombiner", "mergeValue", "mergeCombiners")),
+}
+_REDUCTIONS: dict[str, tuple[Any, tuple[str, ...]]] = {
+    **dict.fromkeys(("reduce", "treeReduce"), (subjects.reducer, ("f",))),
+    "fold": (subjects.folder, ("zeroValue", "op", "op")),
+    **dict.fromkeys(
+        ("aggregate", "treeAggregate"), (subjects.folder, ("zeroValue", "seqOp", "combOp"))
+    ),
 }
 _KEY_FUNCTIONS = {"groupBy": "f", "sortBy": "keyfunc"}
 _SAMPLES = ("sample", "sampleByKey", "randomSplit")
@@ -67,9 +76,10 @@ class Pipeline:
         for rdd in self.rdds:
             result.findings += self._by_definition(rdd)
         probes = {rdd: probe for rdd in self.rdds if (probe := self._probe(rdd))}
-        if probes:
-            self._gather(probes)
-        return list(probes.values())
+        reducing = _reduction_of(self._root)
+        if probes or reducing:
+            self._gather(probes, reducing)
+        return [*probes.values(), *filter(None, [reducing])]
 
     def _by_definition(self, rdd: "RDD[Any]") -> Iterator[Finding]:
         definition = definition_of(rdd)
@@ -128,7 +138,7 @@ class Pipeline:
         code = step and getattr(step[0].function, "__code__", None)
         return where((code.co_filename, code.co_firstlineno)) if code else self._checked_at
 
-    def _gather(self, probes: dict["RDD[Any]", Probe]) -> None:
+    def _gather(self, probes: dict["RDD[Any]", Probe], reducing: Probe | None) -> None:
         context = self._root.context
         numbers = {rdd: number for number, rdd in enumerate(probes)}
         with accumulator(context, taps.Merging()) as told:
@@ -147,13 +157,32 @@ class Pipeline:
                 elif rdd in probes:
                     parents[0] = tapped(parents[0], numbers[rdd])
                 copies[rdd] = _defined_again(rdd, parents)
-            ends.append(copies[self._root])
+            last = copies[self._root]
+            ends.append(tapped(last, len(probes)) if reducing else last)
             context.union([end.mapPartitions(taps.drain) for end in ends]).collect()
             partitions: dict[int, list[list[bytes]]] = defaultdict(list)
             for (number, _), records in sorted(told.value.items()):
                 partitions[number] += [records] if records else []
         for rdd, probe in probes.items():
             probe.inputs = _inputs(partitions[numbers[rdd]], probe.whole, _combines(rdd))
+        if reducing:
+            reducing.inputs = _groups(_inputs(partitions[len(probes)], False, False))
+
+
+def _reduction_of(rdd: "RDD[Any]") -> Probe | None:
+    origin = origin_of(rdd)
+    if not (reduction := origin and origin.reduction):
+        return None
+    make, names = _REDUCTIONS[reduction.action]
+    arguments = tuple(reduction.arguments[name] for name in names)
+    call = f"{reduction.action}({function_name(arguments[len(arguments) // 2])})"
+    return Probe(call, where(reduction.at), subjects.keyless, (make, *arguments))
+
+
+def _groups(records: list[bytes]) -> list[bytes]:
+    """Each has records from all over the dataset."""
+    values, count = list(map(pickle.loads, records)), len(records) // _GROUP + 1
+    return [cloudpickle.dumps(values[n::count]) for n in range(count) if values[n::count][1:]]
 
 
 def _step_of(rdd: "RDD[Any]") -> tuple[Step, Any] | None:

@@ -39,8 +39,9 @@ class Sampler(Protocol):
 
     def draw(self) -> Drawn: ...
 
-    def ids_folding_to(self, wanted: frozenset[bytes]) -> Iterable[Any]:
-        """In the whole dataset: an id that is spelt otherwise has another slot."""
+    def ids_folding_to(self, wanted: frozenset[ids.Fold]) -> Iterable[Any]:
+        """In the whole dataset: an id that is spelt otherwise has another slot. A few
+        others may come with them."""
 
 
 def sampler_for(dataset: Any, recipe: Recipe) -> Sampler:
@@ -71,7 +72,7 @@ class _Records:
             rows = self.sample().map(ids.keyed(self._recipe.key)).collect()
         return Drawn(_by_id(rows), tuple(dict.fromkeys(name for _, row in rows for name in row)))
 
-    def ids_folding_to(self, wanted: frozenset[bytes]) -> Iterable[Any]:
+    def ids_folding_to(self, wanted: frozenset[ids.Fold]) -> Iterable[Any]:
         return self._rdd.mapPartitions(ids.ids_folding_to(self._recipe.key, wanted)).collect()
 
 
@@ -91,7 +92,7 @@ class _Table:
             raise Refused("spa.align does not work on a stream. Call it inside foreachBatch.")
         return _drawn(self.sample().collect(), self._names, self._positions, nan_is_null=False)
 
-    def ids_folding_to(self, wanted: frozenset[bytes]) -> Iterable[Any]:
+    def ids_folding_to(self, wanted: frozenset[ids.Fold]) -> Iterable[Any]:
         keys = self._frame.selectExpr(*(sql.quoted(each.name) for each in self._key))
         found = keys.where(sql.folds_to(self._key, wanted)).distinct().limit(_MOST_FOUND)
         return map(ids.id_from, found.collect())
@@ -112,7 +113,7 @@ class _Pandas:
         rows = self._flat.take(self._chosen()).itertuples(index=False, name=None)
         return _drawn(rows, self._names, self._positions, nan_is_null=True)
 
-    def ids_folding_to(self, wanted: frozenset[bytes]) -> Iterable[Any]:
+    def ids_folding_to(self, wanted: frozenset[ids.Fold]) -> Iterable[Any]:
         return {id for id in self._ids() if ids.folded(id) in wanted}
 
     def _ids(self) -> Iterator[Any]:

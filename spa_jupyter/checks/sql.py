@@ -21,15 +21,17 @@ def quoted(name: str) -> str:
 
 
 def in_sample(key: Sequence[StructField], recipe: Recipe) -> str:
-    salt = f"CAST(X'{ids.encoded([recipe.salt]).hex()}' AS STRING)"
+    salt = _literal(ids.encoded([recipe.salt]))
     message = f"CAST(concat({salt}, {_encoded(map(_text, key))}) AS BINARY)"
     digest = HASHES[recipe.hash].format(message)
     return f"CAST(conv(substr({digest}, 1, 8), 16, 10) AS BIGINT) % {ids.SLOTS} < {recipe.slots}"
 
 
-def folds_to(key: Sequence[StructField], wanted: Iterable[bytes]) -> str:
-    listed = ", ".join(f"'{each.hex().upper()}'" for each in wanted)
-    return f"hex(concat({_encoded(map(_folded, key))})) IN ({listed})"
+def folds_to(key: Sequence[StructField], wanted: Iterable[ids.Fold]) -> str:
+    """It lets a few more through, since exact lengths would have each part folded twice."""
+    texts = (" ".join(part for part in fold if part is not None) for fold in wanted)
+    listed = ", ".join(f"'{text.encode(errors='replace').hex().upper()}'" for text in texts)
+    return f"hex(concat_ws(' ', {', '.join(map(_folded, key))})) IN ({listed})"
 
 
 def _encoded(texts: Iterable[str]) -> str:
@@ -41,10 +43,18 @@ def _encoded(texts: Iterable[str]) -> str:
 def _folded(field: StructField) -> str:
     if not isinstance(field.dataType, _TEXTS):
         return _text(field)
-    text = f"lower({_text(field)})"
-    for pattern in (ids.SPACES, f"{ids.LEADING_ZEROS}|{ids.ZERO_FRACTION}"):
-        text = f"regexp_replace({text}, CAST(X'{pattern.encode().hex()}' AS STRING), '')"
-    return text
+    text = _text(field)
+    folded = f"lower({text})"
+    for pattern in (f"[{ids.SPACES}]", f"{ids.LEADING_ZEROS}|{ids.ZERO_FRACTION}"):
+        folded = f"regexp_replace({folded}, {_literal(pattern.encode())}, '')"
+    # The patterns are slow, and most ids hold nothing for them to find.
+    signs = (f"contains({text}, {_literal(sign.encode())})" for sign in (*ids.SPACES, ".0"))
+    return f"if(startswith({text}, '0') OR {' OR '.join(signs)}, {folded}, lower({text}))"
+
+
+def _literal(text: bytes) -> str:
+    """In hex, as a session's settings decide what quotes and backslashes mean."""
+    return f"CAST(X'{text.hex()}' AS STRING)"
 
 
 def _text(field: StructField) -> str:

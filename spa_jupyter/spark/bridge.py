@@ -52,10 +52,10 @@ def tools_of(context: Any) -> Any:
         return _tools(context._gateway)
 
 
-def new_instance(context: Any, name: str) -> Any:
-    """Of the class in `jvm/NAME.java`, which is compiled on first use and may use `Reflect`."""
+def new_instance(context: Any, name: str, needs: tuple[str, ...] = ()) -> Any:
+    """Of the class in `jvm/NAME.java`, compiled on first use. It may use the core and `needs`."""
     with _lock:
-        return _extra(context._gateway, name).loadClass(name).newInstance()
+        return _extra(context._gateway, (*needs, name)).loadClass(name).newInstance()
 
 
 @contextmanager
@@ -81,8 +81,8 @@ def _tools(gateway: Any) -> Any:
 
 
 @cache
-def _extra(gateway: Any, name: str) -> Any:
-    return _compiled((name,), gateway, _core(gateway))
+def _extra(gateway: Any, names: tuple[str, ...]) -> Any:
+    return _compiled(names, gateway, _core(gateway))
 
 
 @cache

@@ -6,22 +6,16 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
 from pyspark import RDD, accumulators
 from pyspark.sql import DataFrame
 
-from spa_jupyter.spark.bridge import _compiled, _core, hushed
+from spa_jupyter.spark.bridge import hushed, new_instance
 from spa_jupyter.spark.definitions import definition_of, own_function
 from spa_jupyter.spark.uses import Origin
 
 _SEED = "PYTHONHASHSEED"
-
-
-@cache
-def _classes(gateway: Any) -> Any:
-    return _compiled(("Plans", "Suspects", "Caches"), gateway, _core(gateway))
 
 
 def lone_step(rdd: Any) -> tuple["RDD[Any]", Callable[..., Any]] | None:
@@ -44,7 +38,7 @@ class Caches:
     """As they are when this is made."""
 
     def __init__(self, context: Any) -> None:
-        self._java = _classes(context._gateway).loadClass("Caches").newInstance()
+        self._java = new_instance(context, "Caches")
         self._java.note(context._jsc.sc())
 
     def is_empty(self, java_dataset: Any) -> bool:
@@ -58,6 +52,7 @@ class Caches:
 @contextmanager
 def leaving_no_trace(context: Any) -> Iterator[Caches]:
     """Empty what the block's jobs cached, and take back what they added to accumulators."""
+    # PySpark has no public list of accumulators.
     known = list(accumulators._accumulatorRegistry.values())
     registry = [each for each in known if isinstance(each, accumulators.Accumulator)]
     values = [deepcopy(each._value) for each in registry]
@@ -89,6 +84,7 @@ def in_other_pythons(
 
     Spark keeps a pool of workers for each environment, so this changes no setting.
     """
+    # An RDD's own way to the JVM takes the environment from the context, for every RDD alike.
     prepare = sys.modules[RDD.__module__]._prepare_for_python_RDD
     jvm, source, serializer = context._jvm, context.parallelize([0], 1), context.serializer
     usual = context.environment.get(_SEED, "0")
@@ -123,6 +119,8 @@ class Suspect:
     name: str
     """Catalyst's class."""
     text: str
+    code: str
+    """Tells it from others of that text, but not from the copy that a self-join makes."""
     origin: int
     """Which of the DataFrames first had it."""
     columns: list[str]
@@ -132,13 +130,15 @@ class Suspect:
     after_shuffle: bool
     seed: int | None = None
     eval_type: int = 0
+    keywords: Sequence[str] = ()
+    """The names that a UDF's last arguments are passed by."""
 
 
 class Plan:
     def __init__(self, dataframe: Any, origins: Sequence[Origin]) -> None:
         """`origins` are the DataFrames that it was made from, oldest first, and its own."""
         self._session = dataframe.sparkSession
-        self._java = _classes(dataframe._sc._gateway).loadClass("Suspects").newInstance()
+        self._java = new_instance(context_of(dataframe), "Suspects", needs=("Plans",))
         for origin in origins:
             self._java.claim(origin.java)
         found = json.loads(self._java.find(dataframe._jdf))

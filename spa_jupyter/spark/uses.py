@@ -6,18 +6,22 @@ returned before the JVM is asked anything, so no traceback or stage name ever ho
 
 import functools
 import sys
+import threading
 import weakref
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from inspect import CO_VARARGS, getclosurevars
 from itertools import islice
 from types import FrameType
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from py4j.java_gateway import JavaClass, JavaMember
 from pyspark import RDD, StorageLevel
 from pyspark.sql import DataFrame
 
 from spa_jupyter.executor.paths import is_spa, is_spark
+from spa_jupyter.executor.pipeline import spark_name
 from spa_jupyter.model.faults import contained
 from spa_jupyter.spark import hooks
 from spa_jupyter.spark.calls import BOUNDARIES, submits
@@ -45,6 +49,11 @@ _HANDOVERS = frozenset(
         "freqItems",
         "pivot",
         "htmlString",
+        "toJSON",
+        "asTable",
+        "scalar",
+        "exists",
+        "isin",
         "checkpoint",
         "localCheckpoint",
     ]
@@ -53,8 +62,17 @@ _CACHING = ("cache", "persist", "unpersist")
 _ACTIONS = frozenset(name for methods in BOUNDARIES.values() for name in methods)
 _DEEPEST_HANDOVER = 40
 _COSTLY = ("PYTHON_UDF", "JOIN", "AGGREGATE", "WINDOW")
+_REDUCING = ("reduce", "treeReduce", "fold", "aggregate", "treeAggregate")
 
 Line = tuple[str, int]
+
+
+class Reduction(NamedTuple):
+    """An action that was given functions to combine an RDD's records with."""
+
+    action: str
+    arguments: dict[str, Any]
+    at: Line
 
 
 @dataclass(eq=False)
@@ -72,6 +90,8 @@ class Origin:
     fuses: bool = False
     """Whether PySpark runs it inside a child's function, unless it is cached by then."""
     checkpointed: bool = False
+    reduction: Reduction | None = None
+    """The latest, as an earlier one may have been corrected since."""
 
 
 class Listener(Protocol):
@@ -84,6 +104,23 @@ class Listener(Protocol):
 
     def handed_over(self, origin: Origin) -> None:
         """To code in the JVM, which may compute it any number of times."""
+
+
+class _Here(threading.local):
+    in_run = False
+
+
+_here = _Here()
+
+
+@contextmanager
+def told_by_a_run() -> Iterator[None]:
+    """Around an action that its run tells the listener of, as only the run knows if it failed."""
+    before, _here.in_run = _here.in_run, True
+    try:
+        yield
+    finally:
+        _here.in_run = before
 
 
 def origin_of(holder: Any) -> Origin | None:
@@ -143,14 +180,14 @@ def record_uses(listener: Listener) -> None:
 
 
 def _note_dataframes() -> None:
-    classic = hooks._pyspark_class("DataFrame")
+    classic = hooks.pyspark_class("DataFrame")
     stock = classic.__init__
 
     @functools.wraps(stock)
     def noting(dataframe: Any, *args: Any, **kwargs: Any) -> None:
         stock(dataframe, *args, **kwargs)
         with contained("note how a DataFrame was defined"):
-            call, at = _outermost(sys._getframe(1), lambda file: is_spark(file) or is_spa(file))
+            call, _, at = _outermost(sys._getframe(1))
             operation = call.f_code.co_name if call else ""
             # Spark can forget what lies behind a checkpoint only if Python does.
             parents = tuple(_origins_in(call)) if call and operation not in _CHECKPOINTS else ()
@@ -166,21 +203,24 @@ def _note_call(
     if member.name in _HANDOVERS:
         _note_handover(listener, member.name, frame)
         return
-    call, at = _outermost(frame, lambda file: is_spark(file) or file == hooks.__file__)
-    # Spa's own calls do not count, and an armed run tells of its actions itself.
-    if not call or is_spa(at[0]) or not (origin := next(_origins_in(call), None)):
+    call, entry, at = _outermost(frame)
+    # An intercepted action enters by a hook. Any other way in is Spa's own work.
+    is_users = entry is call or entry.f_code.co_filename == hooks.__file__
+    if not (call and is_users and (origin := next(_origins_in(call), None))):
         return
     name = call.f_code.co_name
-    if member.name == name == "unpersist":
+    if name in _REDUCING and origin.java is None:
+        origin.reduction = Reduction(name, _arguments_of(call), at)
+    if member.name == name == "unpersist" and entry is call:
         listener.unpersisted(origin, at)
-    elif member.name in _CACHING and name in _CACHING:
+    elif member.name in _CACHING and name in _CACHING and entry is call:
         java = member.container
         had = java.getStorageLevel() if origin.java is None else java.storageLevel()
         level = arguments[0].description() if arguments else str(StorageLevel.MEMORY_AND_DISK_DESER)
         before = _level_name(had.description()) if had.isValid() else None
         listener.persisted(origin, java, _level_name(level), before, at)
-    elif name in _ACTIONS and not _is_grouping(call) and _SEEN not in call.f_locals:
-        call.f_locals[_SEEN] = True  # one action may call the JVM many times
+    elif name in _ACTIONS and not (_here.in_run or _is_grouping(call) or _SEEN in entry.f_locals):
+        entry.f_locals[_SEEN] = True  # one action may call the JVM many times
         listener.acted(origin, name, at)
 
 
@@ -203,19 +243,34 @@ def _outwards(frame: FrameType | None) -> Iterator[FrameType]:
         frame = frame.f_back
 
 
-def _outermost(frame: FrameType, inside: Callable[[str], bool]) -> tuple[FrameType | None, Line]:
-    """The last of the frames that are `inside`, less the hooks, and the line that called it."""
-    call = None
-    while frame.f_back and inside(file := frame.f_code.co_filename):
-        call = call if file == hooks.__file__ else frame
-        frame = frame.f_back
-    return call, (frame.f_code.co_filename, frame.f_lineno)
+def _outermost(frame: FrameType) -> tuple[FrameType | None, FrameType, Line]:
+    """PySpark's outermost frame, the outermost of its or Spa's, and the line that called that."""
+    call, entry = None, frame
+    while frame.f_back and (is_spark(file := frame.f_code.co_filename) or is_spa(file)):
+        call = frame if is_spark(file) else call
+        entry, frame = frame, frame.f_back
+    return call, entry, (frame.f_code.co_filename, frame.f_lineno)
+
+
+def _arguments_of(call: FrameType) -> dict[str, Any]:
+    code, names = call.f_code, call.f_locals
+    return {name: _as_given(names.get(name)) for name in code.co_varnames[1 : code.co_argcount]}
+
+
+def _as_given(value: Any) -> Any:
+    """PySpark may have put its guard against StopIteration in a function's place."""
+    if spark_name(value).startswith("fail_on_stopiteration"):
+        return getclosurevars(value).nonlocals["f"]
+    return value
 
 
 def _origins_in(call: FrameType) -> Iterator[Origin]:
     code, names = call.f_code, call.f_locals
-    origins = (origin_of(names.get(name)) for name in code.co_varnames[: code.co_argcount])
-    return filter(None, origins)
+    given = [names.get(name) for name in code.co_varnames[: code.co_argcount]]
+    if code.co_flags & CO_VARARGS:  # as in the decorator of `functions.broadcast`
+        rest = names.get(code.co_varnames[code.co_argcount + code.co_kwonlyargcount])
+        given += rest[:2] if isinstance(rest, tuple) else ()
+    return filter(None, map(origin_of, given))
 
 
 def _level_name(description: str) -> str:

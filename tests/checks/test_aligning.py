@@ -106,6 +106,14 @@ def test_ids_spelt_otherwise_are_found_outside_the_sample(spark):
         assert set(stage.missing) <= {before for before, _, _ in stage.lookalikes}
 
 
+def test_a_composite_id_with_a_null_is_found_under_another_spelling(spark):
+    before = spark.range(2000, numPartitions=1).selectExpr("concat(id, '.0') a", "NULL b", "id c")
+    stages = {"before": before, "after": before.selectExpr("c a", "b", "c")}
+    stage = spa.align(stages, ["a", "b", "c"]).stages["after"]
+    twins = {old: new for old, new, _ in stage.lookalikes}
+    assert stage.missing and all(twins[id] == (id[2], None, id[2]) for id in stage.missing)
+
+
 def test_several_ways_of_spelling_are_named_together():
     alignment = whole({"id": ["Ann", 7, 8]}, {"id": [" ann", "007", "8.0"]})
     assert alignment.stages["b"].lookalikes == [

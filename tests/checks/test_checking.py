@@ -1,5 +1,8 @@
 import random
+import subprocess
+import sys
 
+import pyspark
 import pytest
 from pyspark import RDD, StorageLevel
 from pyspark.sql import functions as F
@@ -62,6 +65,46 @@ def test_what_could_not_be_tried_is_told(spark):
     joined = spark.range(2).join(spark.range(2).toDF("other"), same("id", "other"))
     findings = spa.check(joined)
     assert findings == [] and "cannot be tried apart from its query" in repr(findings)
+
+
+def test_a_correlated_subquery_is_told_of_too(spark):
+    query = "SELECT (SELECT first(b.id) FROM range(3) b WHERE b.id = a.id) FROM range(3) a"
+    assert "cannot be tried apart from its query" in repr(spa.check(spark.sql(query)))
+
+
+@pytest.mark.skipif(pyspark.__version__ < "4", reason="UDFs take keywords from PySpark 4")
+def test_a_udf_is_tried_with_its_keywords(spark):
+    noisy = F.udf(lambda n, steady=0, noise=0: n + noise * random.random())
+    assert kinds(spa.check(spark.range(1, 3).select(noisy("id", noise=F.col("id"))))) == [
+        "nondeterministic"
+    ]
+
+
+def test_connect_is_refused_by_name(connect):
+    with pytest.raises(spa.SpaError, match="not Spark Connect"):
+        spa.check(connect.range(1))
+
+
+def test_each_action_counts_once_wherever_it_runs(spark, sc):
+    numbers = sc.parallelize(range(4), 1).map(abs)
+    spa.ignore_exceptions(sc.emptyRDD())  # from now on every action is intercepted
+    numbers.count()
+    spa.align({"numbers": numbers}, lambda n: n)
+    with spa.debug(spark):
+        numbers.sum()
+    (finding,) = spa.check(numbers)
+    assert finding.message.startswith("2 actions")
+
+
+def test_loading_the_extension_imports_no_analysis():
+    script = (
+        "import sys, IPython\n"
+        "IPython.InteractiveShell.instance().run_line_magic('load_ext', 'spa_jupyter')\n"
+        "print(*sys.modules)"
+    )
+    loaded = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
+    analyses = {f"spa_jupyter.{name}" for name in ("checks", "lineage", "slowness")}
+    assert "kernel_magics" in loaded and not loaded & {"pandas", *analyses}
 
 
 def test_the_job_s_own_error_is_raised(sc):

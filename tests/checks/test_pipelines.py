@@ -10,6 +10,7 @@ from operator import add
 
 import pytest
 from pyspark import StorageLevel
+from pyspark.ml.feature import VectorAssembler
 from pyspark.sql import Window
 from pyspark.sql import functions as F
 
@@ -87,6 +88,13 @@ def first_of_a_group(d):
     return d.pairs.groupByKey().mapValues(lambda values: next(iter(values)))  # !
 
 
+@faulty("order_dependent", "reduce(<lambda>)")
+def difference_in_an_action(d):
+    numbers = d.pairs.values()
+    numbers.reduce(lambda a, b: a - b)  # !
+    return numbers
+
+
 @faulty("nondeterministic", "rand() can give")
 def random_column(d):
     noisy = d.table.withColumn("noise", F.rand())  # !
@@ -110,13 +118,24 @@ def udf_with_the_clock(d):
     return d.table.select(stamp("id"))  # !
 
 
+@faulty("nondeterministic", "random numbers")
+def second_lambda_on_a_column(d):
+    steady, noisy = F.udf(lambda n: n), F.udf(lambda n: n + random.random())
+    return d.table.select(steady("id"), noisy("id"))  # !
+
+
+@faulty("order_dependent", "limit() after orderBy()")
+def top_rows_with_ties(d):
+    return d.table.groupBy("k").count().orderBy("count").limit(2)  # !
+
+
 @faulty("order_dependent", "batched")
 def pandas_udf_centred_on_its_batch(d):
     centred = F.pandas_udf(lambda v: v - v.mean(), "double")
     return d.table.select(centred("v"))  # !
 
 
-@faulty("order_dependent", "first(v)")
+@faulty("order_dependent", "first(v) depends")
 def first_in_a_group(d):
     firsts = d.table.groupBy("k").agg(F.first("v"), F.sum("id"))  # !
     return firsts.orderBy("k")
@@ -255,7 +274,7 @@ def running_sum_in_a_full_order(d):
 
 @sound
 def seeded_noise_and_the_top_rows(d):
-    return d.table.withColumn("noise", F.rand(7)).sample(0.5, 3).orderBy("id").limit(5)
+    return d.table.withColumn("noise", F.rand(20240101120000)).sample(0.5, 3).orderBy("id").limit(5)
 
 
 @sound
@@ -263,6 +282,30 @@ def plain_udfs(d):
     doubled = F.pandas_udf(lambda v: v * 2, "double")
     words = F.udf(lambda k: ",".join(sorted({"a", "b", str(k)})))
     return d.table.groupBy("k").agg(doubled(F.sum("v")), words("k"))
+
+
+@sound
+def assembled_features(d):
+    return VectorAssembler(inputCols=["id", "v"], outputCol="features").transform(d.table)
+
+
+@sound
+def top_groups_in_a_full_order(d):
+    return d.table.groupBy("k").count().orderBy("count", "k").limit(2)
+
+
+@sound
+def an_action_s_reducer_once_corrected(d):
+    numbers = d.pairs.values().cache()
+    numbers.fold(1, add), numbers.aggregate(0.0, lambda total, n: total + n / 7, add)
+    return numbers
+
+
+@sound
+def cached_and_broadcast(d):
+    small = d.table.where("id < 4").cache()
+    small.count(), d.table.join(F.broadcast(small), "id").collect()
+    return small
 
 
 @sound

@@ -11,11 +11,12 @@ from typing import Any
 from spa_jupyter.checks.portable.values import fields_of, plain, scalar
 
 Key = tuple[str, ...] | Callable[[Any], Any]
+Fold = tuple[str | None, ...]
 
 SLOTS = 10_000
 BAD_KEY = "Spa cannot use this key: "
 """Starts the text of an error, which is all that leaves a worker."""
-SPACES = "[ \t\n\r\u00a0\u200b\ufeff]"
+SPACES = " \t\n\r\u00a0\u200b\ufeff"
 LEADING_ZEROS = "^0+(?=[0-9])"
 ZERO_FRACTION = "(?<=[0-9])[.]0+$"
 
@@ -114,21 +115,21 @@ def sampled(key: Key, slots: int, salt: str, hash: str) -> Callable[[Any], bool]
     return in_sample
 
 
-def folded(id: Any, keep: str = "") -> bytes:
+def folded(id: Any, keep: str = "") -> Fold:
     """The same for ids that differ only in case, spaces, leading zeros or type, bar `keep`."""
 
     def fold(part: Any) -> str | None:
         if not isinstance(part, str):
             return text_of(part)
         part = part if keep == "case" else part.lower()
-        part = part if keep == "spaces" else re.sub(SPACES, "", part)
+        part = part if keep == "spaces" else re.sub(f"[{SPACES}]", "", part)
         part = part if keep == "leading zeros" else re.sub(LEADING_ZEROS, "", part)
         return part if keep == "type" else re.sub(ZERO_FRACTION, "", part)
 
-    return encoded(map(fold, parts_of(id)))
+    return tuple(map(fold, parts_of(id)))
 
 
-def ids_folding_to(key: Key, wanted: frozenset[bytes]) -> Callable[[Iterable[Any]], Iterable[Any]]:
+def ids_folding_to(key: Key, wanted: frozenset[Fold]) -> Callable[[Iterable[Any]], Iterable[Any]]:
     return lambda records: {
         id for id in (id_of(record, key) for record in records) if folded(id) in wanted
     }

@@ -75,15 +75,32 @@ def combiner(start: Any, add: Any, merge: Any) -> Subject:
     }
 
 
+def keyless(make: Callable[..., Subject], *arguments: Any) -> Subject:
+    """A combiner that an action was given. Its input is some records."""
+
+    def without_key(apply: Apply) -> Apply:
+        return lambda records: [result for _, result in apply((None, records))]
+
+    usual, rearrangements = make(*arguments)
+    return without_key(usual), {how: without_key(each) for how, each in rearrangements.items()}
+
+
 def udf_takes(eval_type: int) -> str | None:
     """A "row" or a "batch"; None for a kind that cannot be tried."""
     return "row" if eval_type in _ROW_UDFS else "batch" if eval_type in _BATCH_UDFS else None
 
 
-def udf(command: bytes, eval_type: int, names: list[str]) -> Subject:
+def _by_position(function: Any, keywords: list[str]) -> Any:
+    cut = -len(keywords)
+    return lambda *values: function(*values[:cut], **dict(zip(keywords, values[cut:], strict=True)))
+
+
+def udf(command: bytes, eval_type: int, names: list[str], keywords: list[str]) -> Subject:
     loaded = pickle.loads(command)
     # PySpark sends a large closure as a broadcast.
     function = (loaded if isinstance(loaded, tuple) else pickle.loads(loaded.value))[0]
+    if keywords:
+        function = _by_position(function, keywords)
     if eval_type in _ROW_UDFS:
         return lambda arguments: [function(*arguments)], {}
 

@@ -16,6 +16,8 @@ public class Suspects {
     Object node;
     Object expression;
     Object input;
+    /** Where its trial rows are read: the input, or the sort that picks a limit's rows from it. */
+    Object source;
     /** The last of the nodes above that are tried with it, as they may smooth a difference out. */
     Object top;
     List columns;
@@ -63,6 +65,10 @@ public class Suspects {
       add("expression", node, null, input, "sample()", new ArrayList()).entry.put("seed", seedOf(node));
     } else if (name.equals("GlobalLimit") && nameOf(input).equals("LocalLimit") && isShuffled(input)) {
       addNode(node, Reflect.call(input, "child"), top, "limit()", new ArrayList());
+    } else if (name.equals("GlobalLimit") && nameOf(input).equals("LocalLimit") && isSortedShuffle(Reflect.call(input, "child"))) {
+      Object sort = Reflect.call(input, "child");
+      Suspect ties = addNode(node, Reflect.call(sort, "child"), top, "limit() after orderBy()", new ArrayList());
+      if (ties != null) ties.source = sort;
     } else if (name.equals("Deduplicate") && items(node, "keys").size() < items(input, "output").size()) {
       addNode(node, input, top, "dropDuplicates()", items(node, "keys"));
     } else if (name.matches("FlatMapGroupsIn(Pandas|Arrow)")) {
@@ -88,8 +94,16 @@ public class Suspects {
       inherited |= !Reflect.test(child, "deterministic");
     }
     if (name.matches(ORDERED)) ordered.add(textOf(name.equals("WindowExpression") ? children.get(0) : expression));
-    if (name.matches("PythonUDA?F")) {
-      Suspect udf = add("udf", node, expression, input, Reflect.call(expression, "name") + "()", children);
+    if (name.matches("PythonUD[AT]?F")) {
+      List arguments = new ArrayList();
+      List keywords = new ArrayList();
+      for (Object child : children) {
+        boolean isNamed = nameOf(child).equals("NamedArgumentExpression");
+        arguments.add(isNamed ? Reflect.call(child, "value") : child);
+        if (isNamed) keywords.add(Reflect.call(child, "key"));
+      }
+      Suspect udf = add("udf", node, expression, input, Reflect.call(expression, "name") + "()", arguments);
+      udf.entry.put("keywords", keywords);
       udf.entry.put("eval_type", Reflect.call(expression, "evalType"));
     } else if (name.matches(VOLATILE) || !(inherited || name.matches(STEADY) || Reflect.test(expression, "deterministic"))) {
       List columns = input == null ? new ArrayList() : items(input, "output");
@@ -100,15 +114,16 @@ public class Suspects {
     return steady;
   }
 
-  private void addNode(Object node, Object input, Object top, String text, List keys) throws Exception {
+  private Suspect addNode(Object node, Object input, Object top, String text, List keys) throws Exception {
     Object below = input;
     while (nameOf(below).matches("Project|Filter|SubqueryAlias")) below = Reflect.call(below, "child");
     // Rows that were sorted where they are stay so. A sort of the whole lasts until the next shuffle.
-    if (nameOf(below).equals("Sort") && (keys.isEmpty() || !Reflect.test(below, "global"))) return;
+    if (nameOf(below).equals("Sort") && (keys.isEmpty() || !Reflect.test(below, "global"))) return null;
     Suspect suspect = add("node", node, null, input, text, items(input, "output"));
     suspect.top = top;
     suspect.columns.addAll(keys);
     suspect.entry.put("keys", Integer.valueOf(keys.size()));
+    return suspect;
   }
 
   private Suspect add(String kind, Object node, Object expression, Object input, String text, List columns) throws Exception {
@@ -116,18 +131,34 @@ public class Suspects {
     suspect.node = node;
     suspect.expression = expression;
     suspect.input = input;
+    suspect.source = input;
     suspect.columns = columns;
     List names = new ArrayList();
     for (Object column : columns) names.add(nameOf(column).equals("AttributeReference") ? Reflect.call(column, "name") : textOf(column));
     suspect.entry.put("kind", kind);
     suspect.entry.put("name", nameOf(expression == null ? node : expression));
     suspect.entry.put("text", text);
+    suspect.entry.put("code", kind.equals("udf") ? codeOf(expression) : expressionsOf(node));
     suspect.entry.put("origin", origins.get(node));
     suspect.entry.put("columns", names);
     suspect.entry.put("keys", Integer.valueOf(0));
     suspect.entry.put("after_shuffle", Boolean.valueOf(isShuffled(node)));
     suspects.add(suspect);
     return suspect;
+  }
+
+  private static String codeOf(Object udf) throws Exception {
+    return String.valueOf(Arrays.hashCode(Shell.originalBytes(Reflect.call(udf, "func"))));
+  }
+
+  private static String expressionsOf(Object node) throws Exception {
+    StringBuilder code = new StringBuilder();
+    for (Object each : items(node, "expressions")) code.append(textOf(each));
+    return code.toString();
+  }
+
+  private static boolean isSortedShuffle(Object node) throws Exception {
+    return nameOf(node).equals("Sort") && isShuffled(node);
   }
 
   /** Whether the rows that reach a node come in the order of a shuffle. */
@@ -150,18 +181,24 @@ public class Suspects {
 
   public Object inputs(int number) throws Exception {
     Suspect suspect = (Suspect) suspects.get(number);
+    if (isCorrelated(suspect.top == null ? suspect.node : suspect.top)) throw new IllegalStateException("correlated");
     Object columns = named(suspect.columns);
-    if (!nameOf(suspect.node).equals("Aggregate") || suspect.expression == null || !aggregates(suspect.columns)) {
-      return datasetOf(make("Project", columns, suspect.input));
+    if (!nameOf(suspect.node).equals("Aggregate") || suspect.expression == null || !holds(suspect.columns, "AggregateExpression")) {
+      return datasetOf(make("Project", columns, suspect.source));
     }
     Object[] parts = items(suspect.node, "productIterator").toArray();
     parts[1] = columns;
     return datasetOf(Reflect.call(suspect.node, "makeCopy", new Object[] {parts}));
   }
 
-  private static boolean aggregates(List expressions) throws Exception {
+  private static boolean isCorrelated(Object node) throws Exception {
+    for (Object child : items(node, "children")) if (isCorrelated(child)) return true;
+    return holds(items(node, "expressions"), "OuterReference");
+  }
+
+  private static boolean holds(List expressions, String name) throws Exception {
     for (Object each : expressions) {
-      if (nameOf(each).equals("AggregateExpression") || aggregates(items(each, "children"))) return true;
+      if (nameOf(each).equals(name) || holds(items(each, "children"), name)) return true;
     }
     return false;
   }
@@ -223,6 +260,6 @@ public class Suspects {
   }
 
   private static String textOf(Object expression) throws Exception {
-    return ((String) Reflect.call(expression, "toString")).replaceAll("#\\d+L?|, (0, 0|false|true)(?=[,)])", "");
+    return ((String) Reflect.call(expression, "toString")).replaceAll("#\\d+L?|, (0, 0|false|true)(?=[,)])|(?<=\\))\\(\\)", "");
   }
 }

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from spa_jupyter.spark.uses import Line, Origin
+from spa_jupyter.spark.uses import Line, Origin, record_uses
 
 MOST_ACTIONS = 20
 
@@ -88,6 +88,10 @@ class Period:
     computed: dict[Origin, None] = field(default_factory=dict)
     recached: dict[Origin, None] = field(default_factory=dict)
     """Those whose cache it set, dropped or went round."""
+
+    @property
+    def may_hold_mistakes(self) -> bool:
+        return bool(self.recached) or len(self.actions) > 1
 
 
 class History:
@@ -184,3 +188,4 @@ def ancestors(origin: Origin) -> list[Origin]:
 
 
 HISTORY = History()
+record_uses(HISTORY)
