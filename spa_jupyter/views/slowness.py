@@ -11,8 +11,9 @@ from spa_jupyter.views.templating import template
 
 _WIDTH = 100
 _NOTABLE_DELAY = 0.1
-_LEAST_SHARE = 0.01
-"""Of the baseline or the largest cause. Causes below it are shown as one."""
+# Causes below either share are shown as one.
+_LEAST_OF_BASELINE = 0.01
+_LEAST_OF_LARGEST = 0.03
 
 
 def alarm(data: ExplanationData, *, named: bool) -> str:
@@ -71,7 +72,7 @@ def html(data: ExplanationData) -> str:
 
 def _summed_up(data: ExplanationData) -> list[Cause]:
     largest = max((abs(cause.seconds) for cause in data.causes), default=0)
-    least = _LEAST_SHARE * max(largest, data.baseline)
+    least = max(_LEAST_OF_LARGEST * largest, _LEAST_OF_BASELINE * data.baseline)
     small = [cause for cause in data.causes if abs(cause.seconds) < least]
     large = [cause for cause in data.causes if cause not in small]
     names = ", ".join(cause.name for cause in small)

@@ -11,6 +11,7 @@ from spa_jupyter.model.slowness import Cause, ExplanationData, PastRun, RunTime,
 _MOST_RUNS = 30
 _MOST_STAGES = 12
 _MOST_LANES = 12
+_NARROWEST_BAR = 0.25
 
 
 class Bar(NamedTuple):
@@ -90,14 +91,16 @@ def _lanes(stage: StageTime, scale: float) -> list[list[Bar]]:
     for task in sorted(stage.tasks, key=lambda task: task.start):
         slowest = task is stage.tasks[0] and len(stage.tasks) > 1
         # The driver notes a task's end a moment after it has launched the next.
-        free = (n for n, end in enumerate(ends) if end <= task.start + task.seconds / 10)
+        slack = [min(task.seconds, bars[-1].length / scale) / 10 for bars in lanes]
+        free = (n for n, end in enumerate(ends) if end <= task.start + slack[n])
         lane = next(free, len(lanes))
         if lane == len(lanes):
             if lane >= _MOST_LANES and not slowest:
                 continue
             lanes.append([])
             ends.append(0.0)
-        start, end = max(task.start, ends[lane]), task.start + task.seconds
+        start = max(task.start, ends[lane])
+        end = max(task.start + task.seconds, start + _NARROWEST_BAR / scale)
         title = f"partition {task.partition}: {span(task.seconds)}"
         title += f", {amount(task.rows)} rows" if task.rows else ""
         title += "" if task.succeeded else ", failed"

@@ -30,6 +30,20 @@ def test_the_waterfall_steps_from_the_baseline_to_this_run(made_up_run):
     assert bars == [(0, 45), (45, 55), (70, 30), (0, 70)]
 
 
+def test_a_short_task_beside_a_long_one_has_a_lane_of_its_own(made_up_run):
+    run = made_up_run(tasks=(0.2, 9.0))
+    long, short = run.stages[0].tasks
+    stage = replace(run.stages[0], tasks=(replace(long, start=long.start + 0.001), short))
+    (row,) = time_charts.timeline(replace(run, stages=(stage,)))
+    assert [len(lane) for lane in row.lanes] == [1, 1]
+
+
+def test_tasks_too_short_to_draw_to_scale_stay_by_their_stage(made_up_run):
+    (row,) = time_charts.timeline(made_up_run(tasks=(0.01,) * 30, slots=1, idle=100))
+    assert all(bar.length > 0.2 for lane in row.lanes for bar in lane)
+    assert max(sum(bar.gap + bar.length for bar in lane) for lane in row.lanes) < 100.5
+
+
 def test_users_text_stays_text_and_secrets_stay_hidden(made_up_run):
     run = made_up_run(idle=9)
     stage = replace(run.stages[0], site=Site("<b>.py", 1, 'go("<img src=x>", token="hunter22")'))
