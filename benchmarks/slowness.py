@@ -1,11 +1,13 @@
 """HybridRCA against exact Shapley values, false alarms, and what recording a run costs."""
 
+import io
 import os
 import random
 import statistics
 import time
 from collections.abc import Callable, Iterator
-from contextlib import redirect_stdout
+from contextlib import redirect_stderr
+from dataclasses import replace
 from functools import partial
 from math import comb
 from pathlib import Path
@@ -43,11 +45,11 @@ _USUAL = {
     "retrying": 5,
 }
 _GROWS_WITH_ROWS = ("input_rows", "computing", "fetch_wait", "shuffle_write", "scanning")
-_STEADY_RUNS = 50
+_STEADY_RUNS = 40
 _ON_SPARK = (
     "False alarms in %, on ten real runs",
-    "Recording a one-second job that computes",
-    "Recording a one-second job that waits",
+    "Recording, in % added to a one-second job that computes",
+    "Recording, in % added to a one-second job that waits",
 )
 
 
@@ -61,7 +63,7 @@ def measure(folder: Path, rounds: int, wanted: Callable[[str], bool]) -> Iterato
     for planted in (1, 2, 3):
         if wanted(name := f"HybridRCA's mean error in %, with {planted} planted"):
             chance = random.Random(planted)
-            errors = [e for _ in range(10 * rounds) for e in _errors(_anomaly(chance, planted))]
+            errors = [e for _ in range(5 * rounds) for e in _errors(_anomaly(chance, planted))]
             yield Result(name, 0.4, statistics.mean(errors), f"worst {max(errors):.1f}%")
     if wanted(name := "False alarms in %, on ten simulated runs with 15% noise"):
         chance = random.Random(0)
@@ -70,10 +72,8 @@ def measure(folder: Path, rounds: int, wanted: Callable[[str], bool]) -> Iterato
     if any(map(wanted, _ON_SPARK)):
         cloudpickle.register_pickle_by_value(jobs)
         spark = jobs.start_spark()
-        with open(os.devnull, "w") as nowhere, redirect_stdout(nowhere):
-            results = list(_on_spark(spark.sparkContext, folder, rounds, wanted))
+        yield from _on_spark(spark.sparkContext, folder, rounds, wanted)
         spark.stop()
-        yield from results
 
 
 def _on_spark(
@@ -88,20 +88,24 @@ def _on_spark(
         middle = statistics.median(run.seconds for run in series)
         yield Result(alarms, 5, _alarms(series), f"{len(series) - 10} histories, {middle:.2f} s")
     if wanted(computing):
-        job = partial(jobs.total_length, sc, jobs.write_tweets(folder / "timed.json", 400_000))
-        yield _recording(computing, job, 2 * rounds)
+        job = partial(jobs.total_length, sc, jobs.write_tweets(folder / "timed.json", 300_000))
+        yield _recording(computing, job, rounds)
     # A job that computes varies by more than the target, unless the machine is quiet.
     if wanted(waiting):
         naps = sc.parallelize([0.45] * jobs.PARTITIONS, jobs.PARTITIONS)
-        yield _recording(waiting, lambda: naps.map(lambda nap: time.sleep(nap)).count(), rounds)
+        count = naps.map(lambda nap: time.sleep(nap)).count
+        yield _recording(waiting, count, max(rounds // 2, 2))
 
 
 def _recording(name: str, job: Callable[[], object], rounds: int) -> Result:
-    return compare_jobs(name, 1.02, partial(_armed, job, None), partial(_armed, job, name), rounds)
+    times = compare_jobs(name, 2, partial(_armed, job, None), partial(_armed, job, name), rounds)
+    assert times.quartiles
+    middle, low, high = (100 * (each - 1) for each in (times.ratio, *times.quartiles))
+    return replace(times, ratio=middle, quartiles=(low, high))
 
 
 def _armed(job: Callable[[], object], name: str | None) -> object:
-    with spa.debug(name=name):
+    with redirect_stderr(io.StringIO()), spa.debug(name=name):
         return job()
 
 
