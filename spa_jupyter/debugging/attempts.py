@@ -3,7 +3,7 @@
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -15,7 +15,7 @@ from spa_jupyter.debugging.finding_all import isolate
 from spa_jupyter.debugging.hints import hint_for
 from spa_jupyter.debugging.hits import HITS_PER_TASK
 from spa_jupyter.debugging.inbox import KEPT_CHECKPOINTS, KEPT_REJECTS
-from spa_jupyter.debugging.isolation import Care, isolation_seconds
+from spa_jupyter.debugging.isolation import DOUBLES_EFFECTS, Care, isolation_seconds
 from spa_jupyter.debugging.nulls import silent_nulls
 from spa_jupyter.debugging.progress import following
 from spa_jupyter.debugging.session import Running, Session
@@ -27,8 +27,12 @@ from spa_jupyter.model.ignoring import Loss
 from spa_jupyter.model.options import Mode
 from spa_jupyter.spark.calls import Call, Kind
 from spa_jupyter.spark.channel import Channel
+from spa_jupyter.spark.errors import full_text, is_from_jvm
 from spa_jupyter.spark.hooks import routed
 from spa_jupyter.spark.job import Job
+from spa_jupyter.spark.signals import held, interruptible
+
+_SHUT_DOWN = "cancelled because SparkContext was shut down"
 
 
 class Again(Exception):
@@ -58,15 +62,18 @@ def run_attempts(
     care = resumed.care if resumed else Care()
     if session.isolates or call.kind is not Kind.READ:
         care = replace(care, isolating=True)
+    if call.kind is Kind.FOREACH:
+        care = replace(care, hunting=False)
     plan = Plan(session, call, setting, resumed, care, first=True)
     while True:
-        attempt = None
-        with contained("arm the action"):
-            attempt = make(plan)
-        if attempt is None:
-            return call.perform(call.receiver)
         try:
-            return attempt.run()
+            with held():
+                attempt = None
+                with contained("arm the action"):
+                    attempt = make(plan)
+                if attempt:
+                    return attempt.run()
+            return call.perform(call.receiver)
         except Again as again:
             plan = plan._replace(care=again.care, first=False)
 
@@ -81,6 +88,7 @@ class Attempt(ABC):
         self._care, self._job = plan.care, job
         self._may_repeat = plan.first and call.kind is Kind.READ
         self._is_resume = plan.resumed is not None
+        job.is_deadly = plan.care.hunting or bool(plan.resumed and plan.resumed.trail.job.is_deadly)
         self._cleanup = ExitStack()
         self._cleanup.callback(job.release)
         self._channel = Channel(self._receive)
@@ -117,12 +125,14 @@ class Attempt(ABC):
 
     def run(self) -> Any:
         try:
-            value = self._perform()
+            with interruptible(self._job.cancel):
+                value = self._perform()
+                if self._call.kind is not Kind.ITERATE:
+                    self._finish()
             if self._call.kind is Kind.ITERATE:
                 iterator = self._iterate(value)
                 next(iterator)  # a generator that has not started does not clean up
                 return iterator
-            self._finish()
         except BaseException as error:
             self._fail(error)
             raise
@@ -215,11 +225,18 @@ class Attempt(ABC):
             session.isolates = True
             return Again(self._care)
         ignoring = bool(dropped or refusal or session.options.mode.ignores)
+        if self._care.hunting and self._call.kind is Kind.FOREACH:
+            refusal = refusal or DOUBLES_EFFECTS
         hint = partial(hint_for, ignoring=ignoring, refusal=refusal, searched=dropped)
         self._failing.record(cause, error, self._call, hint)
         return None
 
     def _fail(self, error: BaseException) -> None:
+        if is_from_jvm(error) and _SHUT_DOWN in full_text(error):
+            # No record is at fault, and what the action held in Spark has gone with it.
+            with suppress(Exception):
+                self._cleanup.close()
+            return
         stopped = None
         try:
             replacement = None
@@ -232,11 +249,13 @@ class Attempt(ABC):
                     stopped = self._stopped(replacement or error)
                     stopped.cause, stopped.care = self._cause, self._care
                     self._session.stop_at(stopped)
+                    if stopped.results:
+                        self._setting.kept.add(self._session, stopped.results, self._job.context)
         finally:
             self._close()
         if replacement:
             raise replacement from (None if isinstance(replacement, Again) else error)
-        if stopped and not (self._was_searched):
+        if stopped and isinstance(error, Exception) and not self._was_searched:
             with contained("isolate the record"):
                 if named := isolate(self._session, stopped):
                     self._failing.blame(named, error, self._call)
@@ -253,5 +272,6 @@ class Attempt(ABC):
         with contained("disarm the action"), self._cleanup:
             self._leave()
         if self._armed:
-            self._session.actions += self._ran_a_job
+            with self._session.lock:
+                self._session.actions += self._ran_a_job
             self._session.changed()

@@ -178,7 +178,9 @@ class Captured:
             incomplete=self.incomplete,
             replayable=self.replayable,
             row=self._row,
-            traceable=bool(site and wire["index"] is not None and self.trail.receiver is not None),
+            traceable=bool(site or self._row)
+            and wire["index"] is not None
+            and self.trail.receiver is not None,
         )
 
     def _linked(

@@ -13,6 +13,7 @@ from spa_jupyter.debugging.action import Action
 from spa_jupyter.debugging.attempts import run_attempts
 from spa_jupyter.debugging.failing import note_failure_outside_actions
 from spa_jupyter.debugging.hits import Point, request_for
+from spa_jupyter.debugging.kept_results import KeptResults
 from spa_jupyter.debugging.limits import Scopes
 from spa_jupyter.debugging.remote_action import RemoteAction
 from spa_jupyter.debugging.session import Options, Session
@@ -27,6 +28,7 @@ from spa_jupyter.spark.connect.registrations import record_registrations
 from spa_jupyter.spark.definitions import record_definitions
 from spa_jupyter.spark.hooks import Hooks, outside_action, routed
 from spa_jupyter.spark.session import active_context, is_connect, session_behind
+from spa_jupyter.spark.signals import held
 from spa_jupyter.stepping.breakpoints import resolve
 
 _STREAMS_UNARMED = (
@@ -44,6 +46,7 @@ class Debugger:
         self._lock = threading.RLock()
         self._hooks = Hooks(self)
         self._scopes = Scopes()
+        self._kept = KeptResults()
         self._watches: dict[str, Point] = {}
         self._watch_ids = count(1)
         self._modules: Mapping[str, str] = {}
@@ -57,12 +60,16 @@ class Debugger:
 
     def open(self, session: Session) -> None:
         """Arm this thread, and those that it starts from now on. A run may be opened again."""
-        with self._lock:
-            self.last = session
-            self._open.add(session)
-            self.cover(session)
-            self._install()
-        session.begin()
+        try:
+            with held(), self._lock:
+                self.last = session
+                self._open.add(session)
+                self.cover(session)
+                self._install()
+                session.begin()
+        except KeyboardInterrupt as interrupt:  # its block has not begun, and so will not end
+            self.close(session, interrupt)
+            raise
 
     def cover(self, session: Session) -> None:
         """Arm this thread alone, with a run that is open."""
@@ -90,6 +97,7 @@ class Debugger:
     def is_open(self, session: Session) -> bool:
         return session in self._open
 
+    @held()
     def close(self, session: Session, error: BaseException | None) -> None:
         with self._lock:
             self._open.discard(session)
@@ -104,16 +112,16 @@ class Debugger:
     def finish(self, session: Session, stopped: Stopped) -> Any:
         """Run a stopped action again on this thread, whether or not its run is still open."""
         token = object()
-        with self._lock:
-            self._open.add(token)
-            self._install()
         try:
+            with held(), self._lock:
+                self._open.add(token)
+                self._install()
             with routed(None), stopped.properties.applied():
                 return run_action(
                     session, stopped.call, self._setting(stopped.trail.job.context), stopped
                 )
         finally:
-            with self._lock:
+            with held(), self._lock:
                 self._open.discard(token)
                 if session not in self._open:
                     self._tidy(session)
@@ -182,7 +190,7 @@ class Debugger:
         return bool(self._scopes or self.taints or self._modules)
 
     def _setting(self, context: Any) -> Setting:
-        return Setting(context, self._scopes, self.taints, self.gutter, self._modules)
+        return Setting(context, self._scopes, self.taints, self._kept, self.gutter, self._modules)
 
     def _install(self) -> None:
         with contained("hook PySpark's actions"):
@@ -221,13 +229,14 @@ def run_action(
 def _observed(session: Session, call: Call) -> Iterator[None]:
     """Observers never see the action's error, so none can swallow or replace it."""
     observers = ExitStack()
-    for observe in list(session.around_actions):
-        with contained("observe the action"):
-            observers.enter_context(observe(call))
     try:
+        with held():
+            for observe in list(session.around_actions):
+                with contained("observe the action"):
+                    observers.enter_context(observe(call))
         yield
     finally:
-        with contained("observe the action"):
+        with held(), contained("observe the action"):
             observers.close()
 
 

@@ -28,15 +28,19 @@ class Failing:
     def __init__(self, session: Session, running: Running, trail: Trail) -> None:
         self._session, self._running = session, running
         self.trail = trail
-        self.any_task_failed = False
+        self._errors_read = 0
         self.brief = ""
         self._looking = threading.Lock()
+
+    @property
+    def any_task_failed(self) -> bool:
+        return bool(self._errors_read)
 
     def look(self, *, settled: bool = False) -> None:
         """Read the job's progress, and the errors of tasks that have failed since the last look."""
         with self._looking:
             self._running.stages, texts = self._running.job.status(settled=settled)
-            self.any_task_failed |= bool(texts)
+            self._errors_read += len(texts)
             for text in texts:
                 self._unseal(text)
 
@@ -54,9 +58,11 @@ class Failing:
 
     def cured(self) -> list[Finding]:
         findings = []
+        # Spark keeps only so many tasks, and only so many of their errors are read.
+        unread = sum(stage.failed for stage in self._running.stages) > self._errors_read
         for group in self._running.failures.ranked():
             data = group.summary()
-            tasks = f"{data.count} task{'' if data.count == 1 else 's'}"
+            tasks = f"{'at least ' * unread}{data.count} task{'' if data.count == 1 else 's'}"
             message = f"{data.error_type}: {data.message} failed {tasks}, and a retry cured it."
             findings.append(finding_of("cured_by_retry", message, data.where, group.members))
         return findings
@@ -81,7 +87,7 @@ class Failing:
             session.forget_resumed_failures()
             for found in self._running.failures.ranked():
                 for member in found.members:
-                    session.failures.add_failure(member).hint = hint(member.wire)
+                    session.failures.add_failure(member).advice = hint(member.wire)
                     _ = member.frames  # now, while the source is as it ran
             session.scanned = None
             self.blame(cause, error, call)
@@ -110,7 +116,7 @@ def note_failure_outside_actions(session: Session, error: Exception) -> None:
     if wire := failure_in_definition(error, orders):
         cause = Captured(wire, Trail(Job.none(session.id), orders, "", Kind.READ), session.decoder)
         with session.lock:
-            session.failures.add_failure(cause).hint = hint_for(wire, False, None)
+            session.failures.add_failure(cause).advice = hint_for(wire, False, None)
 
 
 def _brief(cause: Captured, group: Group, call: Call) -> str:

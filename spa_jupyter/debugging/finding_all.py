@@ -25,6 +25,7 @@ from spa_jupyter.model.failures import GroupKind
 from spa_jupyter.model.faults import contained
 from spa_jupyter.spark import rows
 from spa_jupyter.spark.calls import Kind
+from spa_jupyter.spark.session import require_running
 
 
 def find_all(session: Session, side_effects: bool) -> None:
@@ -75,6 +76,7 @@ class _Search:
         stopped, cause = self._stopped, self._stopped.cause
         if not stopped.trail.job.roots:  # it failed before Spark was given anything
             return
+        require_running(stopped.trail.job.context)
         stopped.trail.job.narrow_to_query()
         if cause and is_rows_fault(cause.wire) and self._dataframe is not None:
             self._in_jvm(stopped.error)
@@ -143,7 +145,7 @@ class _Search:
             _doubt_knock_on_failures(session.failures, found, scan)
             if blocker:
                 group = session.failures.add_failure(blocker)
-                group.hint = hint_for(blocker.wire, False, None, searched=True)
+                group.advice = hint_for(blocker.wire, False, None, searched=True)
             elif whole and account.read_everything():
                 session.scanned = sum(account.inputs().values())
 
@@ -158,7 +160,7 @@ class _Search:
             offenders = rows.offending_rows(dataframe, error)
         groups = [group_of(each, scan, session.decoder) for each in offenders]
         for group in groups:
-            group.hint = hint_for(group.outline.wire, session.options.mode.ignores, None)
+            group.advice = hint_for(group.outline.wire, session.options.mode.ignores, None)
         with session.lock:
             self._retire_unnamed(groups)
             session.failures.by_signature |= {g.outline.wire["signature"]: g for g in groups}
@@ -194,7 +196,7 @@ def _replace(failures: Groups, found: Group, exact: bool) -> Group:
     }
     group.exact = exact and not group.counts
     group.counts.update(found.counts)
-    group.hint = group.hint or hint_for((found.members or [found.outline])[0].wire, False, None)
+    group.advice = group.advice or hint_for((found.members or [found.outline])[0].wire, False, None)
     if exact:  # Spark may have split a DataFrame otherwise, and so numbered its rows otherwise
         again = {member.id for member in found.members}
         group.members = [m for m in group.members if m.place not in places or m.id in again]
@@ -220,7 +222,7 @@ def _doubt_knock_on_failures(failures: Groups, found: Groups, trail: Trail) -> N
             value.preview.type == "NoneType" for value in arguments
         ):
             group.exact = False
-            group.hint = (
+            group.advice = (
                 "Some may have failed only on the nulls that the scan left for an earlier UDF."
             )
 

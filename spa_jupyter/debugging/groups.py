@@ -18,7 +18,7 @@ class Group:
         self.outline = outline
         self.kind = kind
         self.exact = False
-        self.hint: str | None = None
+        self.advice: str | None = None
         self.most_members = MOST_MEMBERS
         self.caption: tuple[str, str | None] | None = None
         """For hits, the message and the place of definition."""
@@ -29,6 +29,12 @@ class Group:
     @property
     def count(self) -> int:
         return sum(self.counts.values())
+
+    @property
+    def hint(self) -> str | None:
+        """The advice, and then what its checkpoints had no room for."""
+        cuts = (self.members or [self.outline])[0].wire.get("cuts", ())
+        return " ".join(filter(None, (self.advice, *cuts))) or None
 
     def add(self, key: Key, count: int, members: Iterable[Captured]) -> None:
         self.counts[key] = max(count, self.counts.get(key, 0))

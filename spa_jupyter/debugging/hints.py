@@ -1,5 +1,6 @@
 """What to do about a failure, where that is known."""
 
+import pickle
 import re
 
 from spa_jupyter.executor.blame import DEADLY
@@ -30,6 +31,10 @@ _IN_SPARKS_CODE = {
 }
 _COMBINERS = re.compile(r"[Rr]educe|[Ff]old|[Aa]ggregate|combineByKey|^(sum|mean|max|min|st|var)")
 _REFUSED_RESULT = re.compile(r"Arrow\w+|PySpark\w+Error")
+_ENCODED = (
+    "{sign}, and textFile reads only UTF-8. Save the file as UTF-8, or name its encoding: "
+    "spark.read.csv(path, encoding='{name}', multiLine=True)."
+)
 _UNNAMED = "Find all looks for the record at fault."
 _UNVERIFIED = "No record could be shown to be at fault, so none is blamed."
 
@@ -39,11 +44,28 @@ def hint_for(
 ) -> str | None:
     """`searched` says that isolation has had its turn."""
     hints = [wire.get("hint") or _BY_TYPE.get(wire["error_type"]) or _by_place(wire)]
+    hints.append(_of_encoding(wire))
     if "suspects" in wire:
         hints.append(_UNVERIFIED if searched else _UNNAMED)
     if ignoring:
         hints.append(f"Not ignored: {_why_not_ignored(wire, refusal)}.")
     return " ".join(hint for hint in hints if hint) or None
+
+
+def _of_encoding(wire: WireCheckpoint) -> str | None:
+    if wire["index"] is None:
+        return None
+    pickled, sketch, _ = wire["window"][wire["index"] - wire["window_start"]]
+    # With no sketch it is built-in data, which unpickles with no code run.
+    record = pickle.loads(pickled) if pickled and not sketch else None
+    if not isinstance(record, str) or not record:
+        return None
+    if record.count("\0") * 3 >= len(record) and "\0\0" not in record:
+        return _ENCODED.format(sign="Its NULs suggest that the file is UTF-16", name="UTF-16")
+    if "\ufffd" in record:
+        sign = "Each \ufffd stands for bytes that are not UTF-8"
+        return _ENCODED.format(sign=sign, name="ISO-8859-1")
+    return None
 
 
 def _by_place(wire: WireCheckpoint) -> str | None:

@@ -3,11 +3,10 @@
 from typing import Any
 
 from spa_jupyter.debugging.captured import Captured, Trail
-from spa_jupyter.debugging.finding_all import find_all as find_all
 from spa_jupyter.debugging.inquiring import inquiry
 from spa_jupyter.debugging.scans import drain
 from spa_jupyter.debugging.session import Session
-from spa_jupyter.executor.packing import TOO_LARGE
+from spa_jupyter.executor.packing import TOO_LARGE, UNSEEN
 from spa_jupyter.executor.wire import Packed, Report, WireSite
 from spa_jupyter.model.errors import Refused
 from spa_jupyter.model.failures import InputRecord
@@ -15,6 +14,7 @@ from spa_jupyter.model.values import Placeholder
 from spa_jupyter.spark import sources
 from spa_jupyter.spark.calls import Kind
 from spa_jupyter.spark.loading import load_steps
+from spa_jupyter.spark.session import require_running
 
 
 def fetch(session: Session, checkpoint: Captured) -> None:
@@ -73,7 +73,7 @@ def _agrees(checkpoint: Captured, start: int, window: list[Packed]) -> bool:
     if not start <= (wire["index"] or 0) < start + len(window):
         return False
     for index, old in enumerate(wire["window"], wire["window_start"]):
-        if start <= index < start + len(window):
+        if start <= index < start + len(window) and old[1] != UNSEEN:
             new = window[index - start]
             if old[0] != new[0] and not _begins(sketch(new), sketch(old), old[2] == TOO_LARGE):
                 return False
@@ -110,6 +110,7 @@ def locate(session: Session, checkpoint: Captured) -> InputRecord | None:
 
 def _locate(session: Session, checkpoint: Captured, site: WireSite) -> InputRecord | None:
     trail, function = checkpoint.trail, site["function"]
+    require_running(trail.job.context)
     partition, index = checkpoint.wire["partition"] or 0, checkpoint.wire["index"] or 0
     if checkpoint.record and checkpoint.record.missing == TOO_LARGE:
         fetch(session, checkpoint)

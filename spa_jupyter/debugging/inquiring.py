@@ -12,6 +12,8 @@ from spa_jupyter.debugging.session import Running, Session
 from spa_jupyter.executor.wire import Orders, Report
 from spa_jupyter.model.errors import Refused
 from spa_jupyter.spark import errors, rows
+from spa_jupyter.spark.session import require_running
+from spa_jupyter.spark.signals import held
 
 
 @contextmanager
@@ -19,12 +21,13 @@ def inquiry(
     session: Session, trail: Trail, name: str, receive: Callable[[Report], None], **changes: Any
 ) -> Iterator[Orders]:
     """A scan that the panel can follow and stop. If its job fails, it raises `ScanFailed`."""
+    require_running(trail.job.context)
     running = Running(name, trail.job)
 
     def look() -> None:
         running.stages = trail.job.status(settled=False)[0]
 
-    with trail.job.turn, following(session, running, look):
+    with trail.job.turn, held(), following(session, running, look):
         try:
             with scanning(trail, session.taints, receive, **changes) as orders:
                 yield orders

@@ -14,6 +14,8 @@ BY_ITSELF = 10.0
 """Seconds for all that follows a failure unasked."""
 _IN_FAILING_TASK = 2.0
 
+DOUBLES_EFFECTS = "surviving a crash would call foreach's function twice for each record"
+
 
 def isolation_seconds(kind: Kind, ignoring: bool) -> float:
     """To ignore records is to ask for it."""

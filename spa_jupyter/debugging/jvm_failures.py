@@ -7,7 +7,7 @@ from spa_jupyter.debugging.decoding import Decoder
 from spa_jupyter.debugging.groups import Group
 from spa_jupyter.executor.blame import WorkerCrashed
 from spa_jupyter.executor.capture import Capture
-from spa_jupyter.executor.packing import Packer
+from spa_jupyter.executor.packing import WholePacker
 from spa_jupyter.executor.wire import WireCheckpoint
 from spa_jupyter.model.failures import GroupKind, InputRecord
 from spa_jupyter.spark import errors, rows
@@ -52,7 +52,7 @@ def group_of(found: rows.Offenders, trail: Trail, decoder: Decoder) -> Group:
     for number, offender in enumerate(found.rows):
         wire = checkpoint(offender.message)
         wire["index"] = wire["window_start"] = number
-        wire["window"] = [Packer(0).record(offender.row)]
+        wire["window"] = [WholePacker(0).record(offender.row)]
         member = Captured(wire, trail, decoder)
         member.located(_location(offender))
         if not isinstance(offender.row, str):

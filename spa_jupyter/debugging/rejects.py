@@ -17,7 +17,7 @@ from spa_jupyter.debugging.inquiring import inquiry
 from spa_jupyter.debugging.ledger import Ignored, gather, ignored_in
 from spa_jupyter.debugging.scans import drain
 from spa_jupyter.debugging.session import Session
-from spa_jupyter.executor.packing import TOO_LARGE, UNLIMITED
+from spa_jupyter.executor.packing import TOO_LARGE, TOO_LARGE_TO_FETCH, UNLIMITED
 from spa_jupyter.executor.sketches import Sketcher
 from spa_jupyter.executor.wire import Report
 from spa_jupyter.model.errors import Refused, SpaWarning
@@ -33,11 +33,18 @@ _DEEPEST = 50
 
 
 def save(session: Session, path: str | os.PathLike[str]) -> None:
-    written = 0
+    written, cut, places = 0, 0, dict[str, str]()
     with replacing(path) as file:
-        for line in described(session, _all_ignored(session)):
-            file.write(json.dumps(line) + "\n")
+        for ignored in _all_ignored(session):
+            file.write(json.dumps(_line(session, ignored, places)) + "\n")
             written += 1
+            cut += ignored.reject[3][2] == TOO_LARGE_TO_FETCH
+    if cut:
+        message = (
+            f"{cut:,} of the records were {TOO_LARGE_TO_FETCH}, so only their beginnings are "
+            "saved. Their partitions and indexes say where they are."
+        )
+        warnings.warn(message, SpaWarning, stacklevel=3)
     if written != session.ledger.count:
         message = (
             f"Saved {written:,} records, where {session.ledger.count:,} had been ignored. "
@@ -119,7 +126,7 @@ def _line(session: Session, ignored: Ignored, places: dict[str, str]) -> dict[st
     def hide(text: str) -> str:
         return session.decoder.masker.text(masker.text(text))
 
-    record = value.repr if isinstance(value, Placeholder) else _as_json(value, masker, hide, 0)
+    record = value.repr if isinstance(value, Placeholder) else _as_json(value, masker, hide, ())
     if not SETTINGS.data:
         record, message = shape_of(masker.preview(session.decoder.sketch(packed))).text, WITHHELD
     return {
@@ -133,8 +140,13 @@ def _line(session: Session, ignored: Ignored, places: dict[str, str]) -> dict[st
     }
 
 
-def _as_json(value: Any, masker: Masker, hide: Callable[[str], str], depth: int) -> Any:
-    """JSON's own types as they are, and anything else as its masked repr."""
+def _as_json(
+    value: Any, masker: Masker, hide: Callable[[str], str], around: tuple[int, ...]
+) -> Any:
+    """JSON's own types as they are, and anything else as its masked repr.
+
+    `around` holds the ids of the collections that the value is in.
+    """
     if (
         value is None
         or type(value) in (bool, int)
@@ -143,18 +155,21 @@ def _as_json(value: Any, masker: Masker, hide: Callable[[str], str], depth: int)
         return value if hide(str(value)) == str(value) else MASK
     if isinstance(value, str):
         return hide(value)
+    if id(value) in around:
+        return f"<{type(value).__name__}: contains itself>"
+    around += (id(value),)
     fields = getattr(value, "__fields__", None) or getattr(value, "_fields", None)
     if isinstance(value, tuple) and fields:
         value = dict(zip(fields, value, strict=False))
-    if depth < _DEEPEST and isinstance(value, dict):
+    if len(around) <= _DEEPEST and isinstance(value, dict):
         return {
             hide(str(key)): MASK
             if is_secret_name(str(key)) and item is not None
-            else _as_json(item, masker, hide, depth + 1)
+            else _as_json(item, masker, hide, around)
             for key, item in value.items()
         }
-    if depth < _DEEPEST and isinstance(value, (list, tuple)):
+    if len(around) <= _DEEPEST and isinstance(value, (list, tuple)):
         if len(value) == 2 and is_secret_pair(value[0]):
             return [hide(value[0]), MASK]
-        return [_as_json(item, masker, hide, depth + 1) for item in value]
+        return [_as_json(item, masker, hide, around) for item in value]
     return hide(masker.preview(Sketcher().sketch(value)).text)

@@ -5,6 +5,8 @@ from typing import Any
 
 from spa_jupyter.debugging import fixes
 from spa_jupyter.debugging.debugger import DEBUGGER
+from spa_jupyter.debugging.isolation import DOUBLES_EFFECTS
+from spa_jupyter.debugging.kept_results import MOST_KEPT
 from spa_jupyter.debugging.session import Session
 from spa_jupyter.debugging.stops import Stopped
 from spa_jupyter.model.errors import BadOption, Refused
@@ -14,6 +16,7 @@ from spa_jupyter.spark.calls import Kind
 from spa_jupyter.spark.hooks import routed
 from spa_jupyter.spark.job import Outputs
 from spa_jupyter.spark.session import is_connect, require_running
+from spa_jupyter.spark.signals import held
 
 
 def resume(session: Session, scope: object, ignore: object) -> tuple[Any, Outcome]:
@@ -23,10 +26,15 @@ def resume(session: Session, scope: object, ignore: object) -> tuple[Any, Outcom
     threshold = None if ignore is None else checked_threshold(ignore)
     stopped = fixes.stopped_action(session)
     require_running(stopped.trail.job.context)
+    if threshold is not None and stopped.care.hunting and stopped.call.kind is Kind.FOREACH:
+        raise Refused(
+            f"Spa does not ignore records here, as {DOUBLES_EFFECTS}. Filter the record out, or "
+            "find it with run.find_all(side_effects=True) and skip it."
+        )
     if not stopped.trail.job.turn.acquire(blocking=False):
         raise Refused("This action is being resumed or scanned. Wait for that, or stop it.")
     try:
-        with routed(None):
+        with held(), routed(None):
             outcome = _prepare(session, stopped, Scope(scope))
         if threshold is not None:
             mode = session.options.mode if session.options.mode.ignores else Mode.IGNORE_AND_DEBUG
@@ -124,6 +132,11 @@ def _notes(session: Session, stopped: Stopped, scope: Scope) -> tuple[str, ...]:
         if stopped.trail.job.reads_dataframe or stopped.trail.job.sql:
             notes.append(
                 "Spark keeps no tasks of a DataFrame's plan, so all but its caches ran again."
+            )
+        elif stopped.lost_results:
+            notes.append(
+                f"Only the latest {MOST_KEPT} failed actions keep the results of their last "
+                "stage, so all of it ran again."
             )
         elif stopped.trail.orders.dropping:
             notes.append("The tasks that may have dropped records ran again.")

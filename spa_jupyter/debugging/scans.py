@@ -16,6 +16,7 @@ from spa_jupyter.spark.errors import is_from_jvm
 from spa_jupyter.spark.hooks import routed
 from spa_jupyter.spark.job import Job, Outputs
 from spa_jupyter.spark.session import require_running
+from spa_jupyter.spark.signals import held, interruptible
 
 
 @contextmanager
@@ -25,7 +26,7 @@ def scanning(
     """Yields the orders to arm with. Whatever is cached or shuffled meanwhile is then removed."""
     job = trail.job
     require_running(job.context)
-    with routed(None), ExitStack() as afterwards:
+    with held(), routed(None), ExitStack() as afterwards:
         job.narrow_to_query()
         if job.sql or not job.roots:
             raise Refused(f"Spa cannot run {trail.action} again without its effects.")
@@ -39,9 +40,10 @@ def scanning(
         job.enter()
         afterwards.callback(job.leave)
         try:
-            yield trail.orders._replace(isolation=WHEN_ASKED)._replace(
-                **{"channel": channel.id, "scanning": True, "hits": 0, "rejects": 0, **changes}
-            )
+            with interruptible(job.cancel):
+                yield trail.orders._replace(isolation=WHEN_ASKED)._replace(
+                    **{"channel": channel.id, "scanning": True, "hits": 0, "rejects": 0, **changes}
+                )
         except BaseException:
             job.cancel()
             job.wait_for_tasks()
@@ -80,7 +82,7 @@ def scan_for_unreported_hits(
             raise
 
 
-def drain(trail: Trail, orders: Orders, held: list[Any] | None = None) -> None:
+def drain(trail: Trail, orders: Orders, datasets: list[Any] | None = None) -> None:
     """Compute the action's whole input, without the step that collects, reduces or writes it."""
     job = trail.job
     if isinstance(job, RemoteJob):
@@ -93,8 +95,8 @@ def drain(trail: Trail, orders: Orders, held: list[Any] | None = None) -> None:
         job.probe(root.functions[0])
         return
     job.arm(orders)
-    if held:
-        for dataset in held:
+    if datasets:
+        for dataset in datasets:
             job.plans.drain(dataset, False)
     elif job.reads_dataframe:
         whole = job.plans.withoutLimit(job.root)

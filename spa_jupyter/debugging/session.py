@@ -120,7 +120,8 @@ class Session:
 
     def stop_at(self, stopped: Stopped | None) -> None:
         """Hold a newly failed action, or none, and free what the last one held in Spark."""
-        before, self.stopped = self.stopped, stopped
+        with self.lock:
+            before, self.stopped = self.stopped, stopped
         if stopped:
             again = before is not None and before.call is stopped.call
             stopped.trail.job.patcher = Patcher(

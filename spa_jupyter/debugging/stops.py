@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 from spa_jupyter.debugging.captured import Captured, Trail
 from spa_jupyter.debugging.isolation import Care
+from spa_jupyter.debugging.kept_results import KeptResults
 from spa_jupyter.debugging.limits import Scopes
 from spa_jupyter.debugging.taints import Taints
 from spa_jupyter.executor.wire import Report
@@ -24,6 +25,7 @@ class Setting:
     context: Any
     scopes: Scopes
     taints: Taints
+    kept: KeptResults
     gutter: tuple[GutterBreakpoint, ...]
     modules: Mapping[str, str]
     """The source of each module that has been reloaded."""
@@ -43,6 +45,8 @@ class Stopped:
     """Of the finished tasks that dropped nothing."""
     destination: Destination | None
     properties: ThreadProperties
+    lost_results: bool = False
+    """Whether they were freed to make room for those of later failures."""
     cause: Captured | None = None
     care: Care = field(default_factory=Care)
     changes: tuple[Change, ...] = ()

@@ -9,7 +9,7 @@ from pyspark.sql import Row
 from spa_jupyter.debugging.captured import Captured, Trail
 from spa_jupyter.debugging.groups import Group
 from spa_jupyter.executor.eval_types import EVAL_TYPES, Style
-from spa_jupyter.executor.packing import Packer
+from spa_jupyter.executor.packing import WholePacker
 from spa_jupyter.model.errors import Refused
 from spa_jupyter.spark import rows
 
@@ -40,4 +40,4 @@ def fetch_whole_rows(trail: Trail, groups: Iterable[Group]) -> None:
 
 
 def _give(member: Captured, row: Row) -> None:
-    member.found_row(member.decoder.values([("", Packer(0).record(row))])[0])
+    member.found_row(member.decoder.values([("", WholePacker(0).record(row))])[0])

@@ -18,6 +18,10 @@ _MOST_LOCALS = 100
 _INNER_FRAMES_WITH_LOCALS = 30
 _OUTER_FRAMES_WITH_LOCALS = 10
 _MOST_FRAMES = 1200
+_FRAMES_WITHOUT_LOCALS = (
+    f"Only the outermost {_OUTER_FRAMES_WITH_LOCALS} and innermost {_INNER_FRAMES_WITH_LOCALS} "
+    "frames keep their locals."
+)
 
 
 def capture_failure(
@@ -69,6 +73,7 @@ class Capture:
         self._action = orders.action
         self._partition = partition
         self._blame = blame
+        self._cuts: dict[str, None] = {}
         self._earlier = blame.earlier() if blame else []
         pivot = blame.arguments[0] if blame and blame.arguments else NO_PIVOT
         self.packer = Packer(orders.window, pivot=pivot, patience=patience)
@@ -94,6 +99,9 @@ class Capture:
             for relation, link in linked
             if (calls := calls_of(link)) and not type(link).__module__.startswith("pyspark")
         ]
+        if all(chain[-1].__cause__ is not each for each in (None, *chain)):
+            self._cuts[f"It has further causes: only the outermost {len(chain)} are kept."] = None
+        checkpoint["cuts"] = tuple(self._cuts)
         return checkpoint
 
     def of_stack(self, stack: list[Call], site: WireSite | None) -> WireCheckpoint:
@@ -115,6 +123,7 @@ class Capture:
             else [],
             frames=self._frames(stack),
             chain=[],
+            cuts=tuple(self._cuts),
         )
 
     def add_neighbours(self, checkpoint: WireCheckpoint, later: list[Any]) -> None:
@@ -133,15 +142,21 @@ class Capture:
 
     def _frames(self, stack: list[Call]) -> list[tuple[Any, ...]]:
         if len(stack) > _MOST_FRAMES:
+            self._cuts[f"The middle {len(stack) - _MOST_FRAMES:,} frames are left out."] = None
             stack = stack[: _MOST_FRAMES // 2] + stack[-_MOST_FRAMES // 2 :]
         frames = [_outline(call) for call in stack]
         depths = range(len(stack))
         chosen = {*depths[:_OUTER_FRAMES_WITH_LOCALS], *depths[-_INNER_FRAMES_WITH_LOCALS:]}
+        if len(chosen) < len(stack):
+            self._cuts[_FRAMES_WITHOUT_LOCALS] = None
         packed: dict[int, Packed] = {}
         for depth in sorted(chosen, key=lambda depth: (frames[depth].library, -depth)):
             frame = stack[depth].frame
             if frame.f_locals is frame.f_globals:  # a module's top level
                 continue
+            if len(frame.f_locals) > _MOST_LOCALS:
+                name = frame.f_code.co_name
+                self._cuts[f"Only the first {_MOST_LOCALS} locals of {name} are kept."] = None
             for name, value in list(frame.f_locals.items())[:_MOST_LOCALS]:
                 if name.isidentifier():
                     if id(value) not in packed:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from .blame import Blame
 from .capture import Capture, error_signature
 from .chains import calls_of, causes
-from .packing import UNLIMITED, Packer
+from .packing import UNLIMITED, Packer, WholePacker, fetched_window
 from .sketches import Patience
 from .wire import Reject, Tally, WireCheckpoint, WireGroup, WireSite
 
@@ -20,6 +20,8 @@ _MOST_CHECKPOINTS = 500
 """For each task, beyond the first of each group."""
 _BUDGET_FOR_REJECTS = 4_000_000
 _REJECTS_PER_CHUNK = 1000
+_MOST_ROUTES = 10_000
+"""Code that is compiled for each record, as by `eval`, fails by a new route each time."""
 
 Route = tuple[Any, ...]
 _Counters = tuple[Tally, WireGroup, list[int]]
@@ -45,8 +47,11 @@ class Drops:
         self._task = task
         self._orders = task.orders
         self._patience = Patience()
-        budget = UNLIMITED**2 if task.orders.rejects == UNLIMITED else _BUDGET_FOR_REJECTS
-        self._packer = Packer(task.orders.window, budget, patience=self._patience)
+        self._packer = (
+            WholePacker(task.orders.window, patience=self._patience)
+            if task.orders.rejects == UNLIMITED
+            else Packer(task.orders.window, _BUDGET_FOR_REJECTS, patience=self._patience)
+        )
         self._tallies: dict[str, Tally] = {}
         self._known: dict[tuple[int, Route], _Counters] = {}
         self._only_counted: dict[int, dict[Route, _Counters]] = defaultdict(dict)
@@ -134,6 +139,10 @@ class Drops:
     def _meet(self, key: Route, error: BaseException, site: WireSite) -> _Counters:
         if known := self._known.get((id(site), key)):
             return known
+        if len(self._known) >= _MOST_ROUTES:
+            for routes in self._only_counted.values():
+                routes.clear()
+            self._known, self._code = {}, []
         # Holding the code keeps the ids in `key` from being used again.
         self._code += [call.frame.f_code for link in causes(error) for call in calls_of(link)]
         place = site["place"] if self._rows is None else "+".join(self._task.functions)
@@ -172,8 +181,8 @@ class Drops:
         earlier = blame.earlier()
         window = list(earlier)
         blame.later(window)
-        packer = Packer(self._orders.window, UNLIMITED)
-        self._task.fetched = (blame.index - len(earlier) + 1, [packer.record(r) for r in window])
+        start = blame.index - len(earlier) + 1
+        self._task.fetched = fetched_window(window, start, blame.index, self._orders.window)
 
 
 def complete_window(

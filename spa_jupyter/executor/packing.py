@@ -3,6 +3,7 @@
 import io
 import pickle
 import zlib
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
@@ -11,15 +12,21 @@ from pyspark import cloudpickle
 from .cutting import NO_PIVOT, Cutter
 from .deadline import Overdue
 from .sketches import Patience, Sketch, Sketcher
-from .wire import Packed
+from .wire import NOT_KEPT, Packed
 
 BUDGET = 40_000
 """Compressed bytes of values in one checkpoint. With base64 and the rest, that is under 64 KB."""
 UNLIMITED = 2**31
 TOO_LARGE = "too large to travel"
+TOO_LARGE_TO_FETCH = "too large to fetch"
+UNSEEN: Sketch = ("atom", "", "<not kept>", (), None)
 
 _LARGEST_RECORD = 1_000_000
 _LARGEST_LOCAL = 100_000
+# What is fetched passes through the driver's JVM in several copies, and its default heap is 1 GB.
+_LARGEST_FETCHED = 128_000_000
+_FETCHED_NEIGHBOURS = 64_000_000
+_LONGEST_MESSAGE = 2000
 _BUDGET_FOR_BRIEFS = 5_000
 _BRIEF_TEXT = 100
 _SCALARS = (str, int, float, bool, type(None))
@@ -76,14 +83,15 @@ class Packer:
     ) -> None:
         self._left = budget
         self._left_for_briefs = _BUDGET_FOR_BRIEFS
-        self._largest_record = max(_LARGEST_RECORD, budget)
         self._cutter = Cutter(window, pivot)
         self._patience = patience or Patience()
         self._sketcher = Sketcher(self._cutter, self._patience)
 
     def record(self, value: object) -> Packed:
         """A record is whole or missing, never cut: replay needs the real thing."""
-        return self._pack(value, value, self._largest_record)
+        if value is NOT_KEPT:
+            return None, UNSEEN, TOO_LARGE
+        return self._pack(value, value, _LARGEST_RECORD)
 
     def local(self, value: object) -> Packed:
         try:
@@ -97,8 +105,8 @@ class Packer:
             type(argument) in _SCALARS for argument in error.args
         ):
             with suppress(ValueError):  # an int can be too long to print
-                return str(error)[:2000]
-        return self._patience.text(error, str)[0][:2000]
+                return _clipped(str(error))
+        return _clipped(self._patience.text(error, str)[0])
 
     def _pack(self, value: object, cut: object, limit: int) -> Packed:
         if self._left < 64:
@@ -143,6 +151,37 @@ class Packer:
             sketch = _shortened(self._sketcher.sketch(value, most_nodes=6))
             self._left_for_briefs -= _cost(pickle.dumps(sketch))
         return None, sketch, TOO_LARGE
+
+
+class WholePacker(Packer):
+    """For a job that is run to bring records. Only those too large to travel spend its `room`."""
+
+    def __init__(
+        self, window: int, room: int = _LARGEST_FETCHED, patience: Patience | None = None
+    ) -> None:
+        super().__init__(window, UNLIMITED**2, patience=patience)
+        self._room = room
+
+    def record(self, value: object) -> Packed:
+        pickled, sketch, missing = self._pack(value, value, max(self._room, _LARGEST_RECORD))
+        if pickled and len(pickled) > _LARGEST_RECORD:
+            self._room -= len(pickled)
+        return pickled, sketch, TOO_LARGE_TO_FETCH if missing == TOO_LARGE else missing
+
+
+def fetched_window(
+    records: Iterable[object], start: int, index: int, window: int
+) -> tuple[int, list[Packed]]:
+    """`records` begin at `start`, and the one at `index` has the most room."""
+    share = _FETCHED_NEIGHBOURS // max(window, 1)
+    return start, [
+        WholePacker(window, _LARGEST_FETCHED if at == index else share).record(record)
+        for at, record in enumerate(records, start)
+    ]
+
+
+def _clipped(message: str) -> str:
+    return message[:_LONGEST_MESSAGE] + ("…" if len(message) > _LONGEST_MESSAGE else "")
 
 
 def _shortened(sketch: Sketch) -> Sketch:

@@ -74,6 +74,9 @@ class Orders(NamedTuple):
 Packed = tuple[bytes | None, Any, str | None]
 """A value's pickle, its sketch (None if the driver can make it from the pickle), what is amiss."""
 
+NOT_KEPT = object()
+"""Stands in a window for a neighbour that was too large for the worker to hold on to."""
+
 
 class WireFrame(NamedTuple):
     function: str
@@ -120,6 +123,8 @@ class WireCheckpoint(TypedDict):
     suspects: NotRequired[tuple[str, ...]]
     """The task's functions, if a record may be at fault and none could be named."""
     hint: NotRequired[str | None]
+    cuts: NotRequired[tuple[str, ...]]
+    """A sentence for each part of the stack that was left out."""
     in_jvm: NotRequired[bool]
     expression: NotRequired[str | None]
     """Present if an expression or a reader failed in the JVM."""

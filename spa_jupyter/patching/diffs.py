@@ -1,7 +1,6 @@
 """Describes a change as a masked unified diff."""
 
 import difflib
-from itertools import islice
 from types import CodeType, FunctionType
 from typing import Any
 
@@ -22,7 +21,9 @@ def change_of(name: str, before: str, after: str, masker: Masker) -> Change:
     lines = list(difflib.unified_diff(old, new, f"{name} (ran)", f"{name} (now)", lineterm=""))
     if not lines:
         lines = [f"--- {name} (ran)", f"+++ {name} (now)", "@@ it differs in a part not shown @@"]
-    return Change(name, "\n".join(islice(lines, _MOST_LINES)))
+    if len(lines) > _MOST_LINES:
+        lines[_MOST_LINES:] = [f"@@ {len(lines) - _MOST_LINES:,} more lines are not shown @@"]
+    return Change(name, "\n".join(lines))
 
 
 def name_of(code: CodeType) -> str:

@@ -1,8 +1,10 @@
 """Finds where records came into the job."""
 
+import codecs
 import json
 import re
 from collections.abc import Callable, Iterable
+from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -15,6 +17,7 @@ from spa_jupyter.spark.bridge import tools_of
 from spa_jupyter.spark.job import Job
 
 _FILE, _COLLECTION = "HadoopRDD", "ParallelCollectionRDD"
+_BYTES_AT_ONCE = 1 << 22
 _LINE_SETTINGS = (
     "textinputformat.record.delimiter",
     "mapreduce.input.linerecordreader.line.maxlength",
@@ -97,7 +100,32 @@ def find_line(job: Job, source: Source, record: object, index: int | None) -> In
         return None
     ((number, offset),) = found
     position = sum(count for count, _ in earlier) + number
-    return InputRecord(record, files.path or file, position, file, position + 1, offset)
+    line = position + 1
+    if "\0" in text:
+        line = utf16_lines(job.context, file, [offset]).get(offset, line)
+    return InputRecord(record, files.path or file, position, file, line, offset)
+
+
+def utf16_lines(context: Any, file: str, offsets: Iterable[int]) -> dict[int, int]:
+    """The line at each offset, or none unless the file begins as UTF-16 does.
+
+    Hadoop splits such a file at bytes, so it takes each CRLF for the ends of two lines.
+    """
+    system, path = _file_system(context, file)
+    read = context._jvm.org.apache.commons.io.IOUtils.toByteArray
+    size, lines = system.getFileStatus(path).getLen(), {}
+    with closing(system.open(path)) as stream:
+        mark = bytes(read(stream, min(size, 2)))
+        if mark not in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
+            return {}
+        decode = codecs.getincrementaldecoder("utf-16")("replace").decode
+        line, at = 1 + decode(mark).count("\n"), len(mark)
+        for offset in sorted(offsets):
+            while (wanted := min(min(offset + offset % 2, size) - at, _BYTES_AT_ONCE)) > 0:
+                line += decode(read(stream, wanted)).count("\n")
+                at += wanted
+            lines[offset] = line
+    return lines
 
 
 def _reader(text: str, index: int | None) -> Callable[[Iterable[Any]], list[Any]]:
@@ -120,12 +148,17 @@ def as_typed(path: str) -> str:
 
 def file_status(context: Any, path: str) -> tuple[int, float] | None:
     """A file's size and time of last change, or None if it is gone."""
-    java = context._jvm.org.apache.hadoop.fs.Path(f"file:{path}" if path[0] == "/" else path)
-    system = java.getFileSystem(context._jsc.hadoopConfiguration())
+    system, java = _file_system(context, path)
     if not system.exists(java):
         return None
     status = system.getFileStatus(java)
     return status.getLen(), status.getModificationTime() / 1000
+
+
+def _file_system(context: Any, path: str) -> tuple[Any, Any]:
+    """Hadoop's file system for the path, and the path as it takes it."""
+    java = context._jvm.org.apache.hadoop.fs.Path(f"file:{path}" if path[0] == "/" else path)
+    return java.getFileSystem(context._jsc.hadoopConfiguration()), java
 
 
 def text_behind(rdd: "RDD[Any]") -> TextFiles | None:

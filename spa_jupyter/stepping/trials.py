@@ -77,6 +77,8 @@ class _Trial:
             if before is None or after is None:
                 self.untried += 1
                 continue
+            if any(len(each.values or ()) == _MOST_VALUES for each in (before, after)):
+                self.notes[f"Only a record's first {_MOST_VALUES:,} results were compared."] = None
             shown = previewer.preview(record)
             tried = Tried(source.partition, index, shown, before.shown, after.shown, record)
             if before.values is None:
@@ -144,10 +146,10 @@ def _follow(
     return _Result(previewer.preview(values[0] if len(values) == 1 else values), values)
 
 
-def _settled(value: object) -> object:
+def _settled(value: object, around: tuple[int, ...] = ()) -> object:
     """With iterators read out, while the code that they run is still in effect."""
     if isinstance(value, Iterator):
         return [_settled(each) for each in islice(value, _MOST_VALUES)]
-    if type(value) in (tuple, list) and isinstance(value, tuple | list):
-        return type(value)(map(_settled, value))
+    if type(value) in (tuple, list) and isinstance(value, tuple | list) and id(value) not in around:
+        return type(value)(_settled(each, (*around, id(value))) for each in value)
     return value

@@ -1,5 +1,6 @@
 """Finds the records that a FAILFAST reader refuses, with their files and lines."""
 
+import re
 from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
@@ -77,18 +78,7 @@ def _lines(
     lines: dict[tuple[str, str], list[int]] = defaultdict(list)
     if not records:
         return lines
-    options = {name: reading.options[name] for name in _LISTING_OPTIONS if name in reading.options}
-    file = F.col("_metadata.file_path")
-    numbered = (
-        spark.read.load(reading.paths, "text", **options)
-        .filter(file.isin(*{path for path, _ in records}))
-        .select(
-            file.alias("file"),
-            F.col("_metadata.file_block_start").alias("block"),
-            F.monotonically_increasing_id().alias("id"),
-            F.btrim("value", F.lit(" \t\r")).alias("text"),
-        )
-    )
+    numbered = _numbered_lines(spark, reading, {path for path, _ in records})
     is_wanted = F.col("text").isin(*{_first_line(text) for _, text in records})
     matches = F.sort_array(F.collect_list(F.when(is_wanted, F.struct("id", "text"))))
     blocks = numbered.groupBy("file", "block").agg(
@@ -105,5 +95,25 @@ def _lines(
     return lines
 
 
+def _numbered_lines(spark: Any, reading: Reading, files: set[str]) -> Any:
+    """Each line as the reader decodes it, with an id that counts up within a block of its file."""
+    options = {name: reading.options[name] for name in _LISTING_OPTIONS if name in reading.options}
+    encoding = reading.options.get("encoding") or reading.options.get("charset") or "UTF-8"
+    file, text = F.col("_metadata.file_path"), F.col("value")
+    if encoding.upper() not in ("UTF-8", "UTF8"):
+        text = F.decode(text.cast("binary"), encoding)
+    numbered = [F.monotonically_increasing_id().alias("id"), text.alias("text")]
+    if encoding.upper().startswith(("UTF-16", "UTF-32")):  # its line ends are not single bytes
+        options["wholetext"] = "true"
+        numbered = [F.posexplode(F.split(text, r"\r\n?|\n")).alias("id", "text")]
+    return (
+        spark.read.load(reading.paths, "text", **options)
+        .filter(file.isin(*files))
+        .select(file.alias("file"), F.col("_metadata.file_block_start").alias("block"), *numbered)
+        # Unlike a trim, this also replaces bytes that are no UTF-8, as the reader does.
+        .withColumn("text", F.regexp_replace("text", r"^[\ufeff \t\r]*|[ \t\r]+$", ""))
+    )
+
+
 def _first_line(text: str) -> str:
-    return text.lstrip("\ufeff\r\n").partition("\n")[0].strip(" \t\r")
+    return re.split("[\r\n]", text.lstrip("\ufeff\r\n"))[0].strip(" \t")
