@@ -1,0 +1,46 @@
+"""The page on errors and limits keeps up with the code."""
+
+import pkgutil
+from importlib import import_module
+from pathlib import Path
+
+import pytest
+
+import spa_jupyter as spa
+
+PAGE = (Path(__file__).parents[2] / "docs" / "limits.md").read_text(encoding="utf-8")
+
+
+def descendants(kind):
+    return [each for child in kind.__subclasses__() for each in (child, *descendants(child))]
+
+
+def test_every_kind_of_error_and_warning_is_named():
+    for module in pkgutil.walk_packages(spa.__path__, "spa_jupyter."):
+        if "connect" not in module.name:
+            import_module(module.name)
+    names = {each.__name__ for each in (*descendants(spa.SpaError), *descendants(spa.SpaWarning))}
+    assert {name for name in names if name[0] != "_" and f"`{name}`" not in PAGE} == set()
+
+
+@pytest.mark.parametrize(
+    ("row", "constant"),
+    [
+        ("locals of a frame", "executor.capture._MOST_LOCALS"),
+        ("frames with locals", "executor.capture._INNER_FRAMES_WITH_LOCALS"),
+        ("chain of causes", "executor.chains._LONGEST_CHAIN"),
+        ("an error's message", "executor.packing._LONGEST_MESSAGE"),
+        ("groups", "views.view_model._MOST_GROUPS"),
+        ("a group's checkpoints", "debugging.groups.MOST_MEMBERS"),
+        ("`ignored.records`", "debugging.inbox.KEPT_REJECTS"),
+        ("hits", "debugging.hits.HITS_PER_TASK"),
+        ("other failed actions", "debugging.kept_results.MOST_KEPT"),
+        ("one move", "stepping.replay.MOST_TICKS"),
+        ("Back", "stepping.session.MOST_STOPS"),
+    ],
+)
+def test_a_stated_limit_is_the_codes(row, constant):
+    module, _, name = constant.rpartition(".")
+    (line,) = (line for line in PAGE.splitlines() if line.startswith(f"| {row} "))
+    stated = [word.rstrip(",;") for word in line.split()]
+    assert f"{getattr(import_module(f'spa_jupyter.{module}'), name):,}" in stated
