@@ -92,8 +92,6 @@ class Alignment(_Funnel):
 
     def save(self, path: str | os.PathLike[str], label: str | None = None) -> None:
         """Write the stages' samples to a file on the driver, for a later `against=path`."""
-        if not isinstance(path, (str, os.PathLike)):
-            raise BadOption(f"Give the path of a file, not {path!r}.")
         if not isinstance(label, (str, type(None))):
             raise BadOption(f"The label is text, not {label!r}.")
         samples = {stage.name: stage.drawn for stage in self._aligned.stages}

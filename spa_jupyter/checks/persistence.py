@@ -107,8 +107,8 @@ def _unused(origin: Origin, cache: Cache, bypass: tuple[str, Line] | None) -> It
             f"{subject} is ignored by {bypass[0]}() at {where(bypass[1])}, which was defined "
             "before cache() was called. Move cache() above it."
         )
-    elif cache.reads > 1 or HISTORY.of(origin).handed_over:
-        return
+    elif cache.reads > 1 or HISTORY.of(origin).handed_over or origin.operation == "table":
+        return  # any query that names a table reads its cache
     elif cache.reads:
         message = (
             f"{subject} was filled and never reused. Remove it, unless another action follows."

@@ -43,7 +43,7 @@ _KEY_FUNCTIONS = {"groupBy": "f", "sortBy": "keyfunc"}
 _SAMPLES = ("sample", "sampleByKey", "randomSplit")
 
 
-def parents_of(rdd: "RDD[Any]") -> tuple["RDD[Any]", ...]:
+def _parents_of(rdd: "RDD[Any]") -> tuple["RDD[Any]", ...]:
     """None for an RDD that the check takes as it is."""
     if is_barrier(rdd):
         return ()
@@ -67,7 +67,7 @@ class Pipeline:
             elif each not in seen:
                 seen.add(each)
                 waiting.append((each, True))
-                for parent in parents_of(each):
+                for parent in _parents_of(each):
                     self._readers[parent].append(each)
                     waiting.append((parent, False))
 
@@ -101,7 +101,7 @@ class Pipeline:
                 yield finding("nondeterministic", summary, [], "Give it one.", self._where(rdd))
 
     def _probe(self, rdd: "RDD[Any]") -> Probe | None:
-        if not parents_of(rdd):
+        if not _parents_of(rdd):
             return None
         make: Callable[..., subjects.Subject]
         if (step := _step_of(rdd)) is not None:
@@ -150,7 +150,7 @@ class Pipeline:
             copies: dict[RDD[Any], RDD[Any]] = {}
             ends = []
             for rdd in self.rdds:
-                parents = [copies[parent] for parent in parents_of(rdd)]
+                parents = [copies[parent] for parent in _parents_of(rdd)]
                 if rdd in probes and _combines(rdd):
                     values = parents[0].mapValues(taps.as_few).reduceByKey(taps.few_of)
                     ends.append(tapped(values.filter(taps.has_several), numbers[rdd]))

@@ -15,6 +15,7 @@ from spa_jupyter.checks.portable import ids
 from spa_jupyter.checks.portable.values import plain
 from spa_jupyter.checks.recipe import Recipe
 from spa_jupyter.model.errors import BadOption, Refused
+from spa_jupyter.spark.identifiers import quoted
 from spa_jupyter.spark.session import is_connect
 
 Row = dict[str, Any]
@@ -93,7 +94,7 @@ class _Table:
         return _drawn(self.sample().collect(), self._names, self._positions, nan_is_null=False)
 
     def ids_folding_to(self, wanted: frozenset[ids.Fold]) -> Iterable[Any]:
-        keys = self._frame.selectExpr(*(sql.quoted(each.name) for each in self._key))
+        keys = self._frame.selectExpr(*(quoted(each.name) for each in self._key))
         found = keys.where(sql.folds_to(self._key, wanted)).distinct().limit(_MOST_FOUND)
         return map(ids.id_from, found.collect())
 

@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
-from pathlib import Path
 from typing import Any
 
 from spa_jupyter.checks.digests import Digest
@@ -16,6 +15,7 @@ from spa_jupyter.checks.portable.values import scalar
 from spa_jupyter.checks.recipe import Recipe, checked_recipe
 from spa_jupyter.checks.sampling import Drawn, Row
 from spa_jupyter.model.errors import BadOption, Refused
+from spa_jupyter.model.files import checked_path, replacing
 from spa_jupyter.model.masking import Masker, is_secret_name
 from spa_jupyter.model.privacy import SETTINGS
 
@@ -82,17 +82,8 @@ def save(
             for name, drawn in stages.items()
         ],
     }
-    # A write that fails must leave the last good sample in place.
-    target = Path(path)
-    partial = target.parent / f".{target.name}.{nonce}"
-    try:
-        try:
-            partial.write_text(json.dumps(document) + "\n", encoding="utf-8")
-            partial.replace(target)
-        finally:
-            partial.unlink(missing_ok=True)
-    except OSError as error:
-        raise BadOption(f"The sample cannot be written to {target}: {error.strerror}.") from None
+    with replacing(path) as file:
+        file.write(json.dumps(document) + "\n")
 
 
 def _written_row(id: Any, row: Row, key: str, columns: tuple[str, ...], nonce: str) -> list[Any]:
@@ -147,8 +138,9 @@ def _written(value: Any) -> Any:
 
 
 def load(path: str | os.PathLike[str]) -> Saved:
+    file = checked_path(path)
     try:
-        document = json.loads(Path(path).read_bytes())
+        document = json.loads(file.read_bytes())
         if document["format"] != _FORMAT:
             raise ValueError
         if document["version"] > _VERSION:

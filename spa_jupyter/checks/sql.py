@@ -11,13 +11,10 @@ from pyspark.sql.types import StructField
 from spa_jupyter.checks.portable import ids
 from spa_jupyter.checks.recipe import HASHES, Recipe
 from spa_jupyter.model.errors import BadOption
+from spa_jupyter.spark.identifiers import quoted
 
 _TEXTS = (types.StringType, types.CharType, types.VarcharType)
 _CAST_ALIKE = (*_TEXTS, types.IntegralType, types.BooleanType, types.DateType, types.NullType)
-
-
-def quoted(name: str) -> str:
-    return "`" + name.replace("`", "``") + "`"
 
 
 def in_sample(key: Sequence[StructField], recipe: Recipe) -> str:

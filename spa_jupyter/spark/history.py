@@ -117,7 +117,7 @@ class History:
             return
         done, period = Action(action, at), period or Period()
         period.actions.add(done)
-        seen: set[Origin] = set()
+        visits: Counter[Origin] = Counter()
         waiting: list[tuple[Origin | None, Origin, bool]] = [(None, origin, action not in _PEEKS)]
         while waiting:
             child, each, whole = waiting.pop()
@@ -131,12 +131,13 @@ class History:
                 past.cache.reads += 2 if child and child.operation in _RUN_WHEN_DEFINED else 1
                 if filled:
                     continue
-            elif whole and each not in seen and not each.checkpointed:
+            elif whole and not visits[each] and not each.checkpointed:
                 past.computed_by = (*past.computed_by[1 - MOST_ACTIONS :], done)
                 period.computed[each] = None
-            if each in seen or past.shuffled:
+            # Twice is enough to see that a self-join reuses the cache behind it.
+            if visits[each] == 2 or past.shuffled:
                 continue
-            seen.add(each)
+            visits[each] += 1
             past.shuffled = each.java is None and (each.checkpointed or each.operation in SHUFFLES)
             waiting += [(each, p, whole and each.operation != "limit") for p in each.parents]
 

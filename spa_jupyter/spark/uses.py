@@ -187,7 +187,8 @@ def _note_dataframes() -> None:
     def noting(dataframe: Any, *args: Any, **kwargs: Any) -> None:
         stock(dataframe, *args, **kwargs)
         with contained("note how a DataFrame was defined"):
-            call, _, at = _outermost(sys._getframe(1))
+            call, entry, at = _outermost(sys._getframe(1))
+            call = entry if _is_spa_function(entry) else call  # such as `spa.watch`
             operation = call.f_code.co_name if call else ""
             # Spark can forget what lies behind a checkpoint only if Python does.
             parents = tuple(_origins_in(call)) if call and operation not in _CHECKPOINTS else ()
@@ -204,9 +205,7 @@ def _note_call(
         _note_handover(listener, member.name, frame)
         return
     call, entry, at = _outermost(frame)
-    # An intercepted action enters by a hook. Any other way in is Spa's own work.
-    is_users = entry is call or entry.f_code.co_filename == hooks.__file__
-    if not (call and is_users and (origin := next(_origins_in(call), None))):
+    if not call or _is_spa_function(entry) or not (origin := next(_origins_in(call), None)):
         return
     name = call.f_code.co_name
     if name in _REDUCING and origin.java is None:
@@ -250,6 +249,11 @@ def _outermost(frame: FrameType) -> tuple[FrameType | None, FrameType, Line]:
         call = frame if is_spark(file) else call
         entry, frame = frame, frame.f_back
     return call, entry, (frame.f_code.co_filename, frame.f_lineno)
+
+
+def _is_spa_function(entry: FrameType) -> bool:
+    """A hook is none: the user's own action enters by one."""
+    return is_spa(file := entry.f_code.co_filename) and file != hooks.__file__
 
 
 def _arguments_of(call: FrameType) -> dict[str, Any]:

@@ -91,7 +91,7 @@ def _scope(data: AlignmentData) -> str:
     part = f" ({100 * missed / whole:.2g}% of about {whole:,})" if whole > missed else ""
     return (
         f"{scope} A fault in up to {counted(missed, 'id')}{part} could have been missed; a larger "
-        "one shows at least 95 times in 100. Raise `percent` to see smaller ones."
+        "one shows at least 95 times in 100. Raise the percent to see smaller ones."
     )
 
 
@@ -133,8 +133,8 @@ def _count(difference: Difference, share: float) -> str:
 
 def _remarks(stage: StageData) -> list[str]:
     remarks = [
-        f"{counted(count, 'id')} differ{'s' * (count == 1)} only in {each.note}, such as "
-        f"{one_line(each.before, 60)} and {one_line(each.after, 60)}."
+        f"Of the missing and extra ones, {counted(count, 'id')} differ{'s' * (count == 1)} only in "
+        f"{each.note}, such as {one_line(each.before, 60)} and {one_line(each.after, 60)}."
         for count, each in stage.lookalikes
     ]
     if stage.columns:

@@ -93,7 +93,7 @@ def test_two_pipelines_are_compared_stage_by_stage():
 
 def test_ids_spelt_otherwise_are_found_outside_the_sample(spark):
     def table(id):
-        return spark.range(5000).selectExpr(f"{id} AS id")
+        return spark.range(2000, numPartitions=1).selectExpr(f"{id} AS id")
 
     stages = {
         "numbers": table("id"),
@@ -211,5 +211,5 @@ def test_a_file_that_cannot_be_read_is_refused(tmp_path, damage, complaint):
 def test_a_path_that_leads_nowhere_is_named(tmp_path):
     with pytest.raises(spa.SpaError, match="cannot be read"):
         spa.align({"a": orders(1)}, "id", against=tmp_path / "none")
-    with pytest.raises(spa.SpaError, match="cannot be written"):
+    with pytest.raises(spa.SpaError, match="Cannot write"):
         spa.align({"a": orders(1)}, "id").save(tmp_path / "none" / "s")

@@ -304,8 +304,16 @@ def an_action_s_reducer_once_corrected(d):
 @sound
 def cached_and_broadcast(d):
     small = d.table.where("id < 4").cache()
-    small.count(), d.table.join(F.broadcast(small), "id").collect()
+    small.count(), d.spark.range(9).join(F.broadcast(small), "id").collect()
     return small
+
+
+@sound
+def cached_behind_both_sides_of_a_union(d):
+    table = d.table.where("id > 3").cache()
+    ids = spa.sample(table, "id", 50).select("id")
+    ids.union(ids).collect()
+    return table
 
 
 @sound
