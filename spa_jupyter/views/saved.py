@@ -25,6 +25,8 @@ VERSION = 1
 
 _ASSETS = Path(__file__).with_name("assets")
 _FILE_BUDGET = 4_000_000
+# Once this many groups have not fitted, the rest are not tried.
+_MOST_MISFITS = 3
 _MOST_STOPS = (2000, 1000, 500, 250, 120, 60, 20)
 # The members after each group's first are much alike, so they stop at this share of the budget.
 _SHARE_OF_LATER_MEMBERS = 0.4
@@ -70,7 +72,8 @@ class _Packer:
         recordings = [self._fit(_recordings(replay), share) for replay in replays]
         traces = [self._fit(_traces(trace), 0.25) for trace in run.traces]
         for number, group in enumerate(groups[1:], 1):
-            packed.append(self._group(group, 1 / min(4, len(groups) - number)))
+            if packed.count(None) < _MOST_MISFITS:
+                packed.append(self._group(group, 1 / min(4, len(groups) - number)))
         kept = [each for each in packed if each]
         self._add_later_members(kept)
         left_out = {
@@ -108,16 +111,13 @@ class _Packer:
         return {"run": _clipped(head, detail), "groups": groups, **_clipped(fixing, detail)}
 
     def _group(self, group: GroupData, share: float) -> "_Packed | None":
-        if self._left < 1000:
-            return None
-        tried: list[_Packed] = []
-
-        def candidates() -> Iterator[Json]:
-            for detail in ROOMY_TO_TIGHT:
-                tried.append(_Packed(group, detail))
-                yield {"view": tried[-1].view, "members": tried[-1].members}
-
-        return tried[-1] if self._fit(candidates(), share) else None
+        for detail in ROOMY_TO_TIGHT:
+            if self._left >= 1000 and not detail.outgrows(group, share * self._left):
+                packed = _Packed(group, detail)
+                if self._fit([{"view": packed.view, "members": packed.members}], share):
+                    self._shortened |= detail is not ROOMY_TO_TIGHT[0]
+                    return packed
+        return None
 
     def _add_later_members(self, groups: Sequence["_Packed"]) -> None:
         """Every group's second member, then every group's third, and so on."""

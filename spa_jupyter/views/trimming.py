@@ -1,13 +1,15 @@
 """Smaller versions of model data, for a saved view that has to fit a size."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import accumulate, islice
 
 from spa_jupyter.model.failures import CheckpointData, FrameData, GroupData, Place
 from spa_jupyter.model.stepping import StopData
 from spa_jupyter.model.values import Preview, Value
 from spa_jupyter.views.tables import is_table
+
+_BYTES_AROUND_A_VALUE = 30
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,20 @@ class Detail:
             row=member.row and self.value(member.row),
         )
         return replace(group, stack=stack, members=(smaller,))
+
+    def outgrows(self, group: GroupData, room: float) -> bool:
+        """Whether its first member's locals alone take more. Far quicker than trying."""
+        chain = group.members[0].chain[: self.frames] if group.members else ()
+        stacks = (group.stack, *(linked.frames for linked in chain))
+        frames = (frame for stack in stacks for frame in stack[-self.frames :])
+        values = (value for frame in frames for value in islice(frame.locals.values(), self.items))
+        sizes = (size for value in values for size in self._sizes(value.preview, 0))
+        return any(total > room for total in accumulate(sizes))
+
+    def _sizes(self, value: Preview, level: int) -> Iterator[int]:
+        yield _BYTES_AROUND_A_VALUE + min(len(value.text), self.width)
+        for _, part in value.children[: self.items] if level < self.depth else ():
+            yield from self._sizes(part, level + 1)
 
     def stop(self, stop: StopData) -> StopData:
         frames = tuple(

@@ -68,9 +68,17 @@ def run_view(run: RunData, activity: Activity | None, most_groups: int = _MOST_G
         "canFindAll": run.can_find_all,
         "repeatsSideEffects": run.repeats_side_effects,
         "stages": [{**asdict(stage), "name": one_line(stage.name, 120)} for stage in run.stages],
-        "findings": [_finding(finding) for finding in run.findings[:_MOST_FINDINGS]],
+        "findings": _findings(run.findings),
         "activity": activity_view(activity),
     }
+
+
+def _findings(findings: tuple[Finding, ...]) -> list[Json]:
+    listed = findings[:_MOST_FINDINGS]
+    if more := len(findings) - len(listed):
+        rest = f"{phrases.counted(more, 'more finding')}: see run.findings."
+        listed += (Finding("", rest, ""),)
+    return [_finding(finding) for finding in listed]
 
 
 def _finding(finding: Finding) -> Json:

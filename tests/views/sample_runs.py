@@ -139,3 +139,8 @@ def ignored(*losses):
 
 def finished_run(**changes):
     return replace(RunData("r3", Status.SUCCEEDED, actions=1, seconds=1.3), **changes)
+
+
+def forms_of(bundle):
+    """What a viewer with no extension can show."""
+    return bundle["text/html"], bundle["text/plain"]

@@ -2,7 +2,7 @@ import json
 from dataclasses import replace
 
 import pytest
-from sample_runs import LIBRARY, failed_run, group, library_group, member, preview, value
+from sample_runs import LIBRARY, failed_run, forms_of, group, library_group, member, preview, value
 
 from spa_jupyter.model.failures import FrameData
 from spa_jupyter.model.fixing import Change, FixData, Outcome, Scope, TrialData, Tried
@@ -70,4 +70,4 @@ def test_groups_that_differ_only_in_a_library_name_the_frame():
     assert apart[0] is None
     assert apart[2] == "via scan, decoder.py line 355"
     assert apart[1] != apart[2]
-    assert all(apart[2] in shown for shown in static.static_bundle(run).values())
+    assert all(apart[2] in shown for shown in forms_of(static.static_bundle(run)))

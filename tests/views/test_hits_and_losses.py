@@ -2,7 +2,7 @@ import json
 from dataclasses import replace
 
 import pytest
-from sample_runs import failed_run, finished_run, hits, ignored, loss, member, running_run
+from sample_runs import failed_run, finished_run, forms_of, hits, ignored, loss, member, running_run
 
 from spa_jupyter.model.ignoring import IgnoredData
 from spa_jupyter.model.runs import Status
@@ -32,7 +32,7 @@ def test_headline_speaks_of_hits_and_losses_unless_something_failed(run, start):
 def test_every_actions_loss_is_stated_with_its_causes():
     dropped = ignored(*(loss(count) for count in range(1, 300)))
     for bundle in (static_bundle(failed_run(ignored=dropped)), ignored_bundle(dropped)):
-        for shown in bundle.values():
+        for shown in forms_of(bundle):
             assert all(each.sentence in shown for each in dropped.losses)
             assert "That is over the limit of 1%" in shown
             assert "invalid literal" in shown
@@ -46,9 +46,9 @@ def test_a_loops_repeats_are_stated_once_and_counted():
 
 
 def test_saved_hits_show_their_condition_locals_and_records():
-    for shown in static_bundle(finished_run(hits=hits())).values():
+    for shown in forms_of(static_bundle(finished_run(hits=hits()))):
         assert all(part in shown for part in ("when likes ==", "weights", "cell 3 line 2"))
-    for shown in static_bundle(finished_run(hits=hits()[1:])).values():
+    for shown in forms_of(static_bundle(finished_run(hits=hits()[1:]))):
         assert "user21" in shown
 
 

@@ -79,6 +79,12 @@ def test_success_is_one_quiet_line():
     assert len(bundle["text/html"].splitlines()) == 1
 
 
+def test_findings_that_are_not_listed_are_counted():
+    bundle = static_bundle(failed_run(findings=(Finding("retried", "Cured.", "cell 1"),) * 62))
+    *listed, last = json.loads(bundle[MIME_TYPE]["view"])["run"]["findings"]
+    assert (len(listed), last["message"]) == (50, "12 more findings: see run.findings.")
+
+
 def test_a_trace_says_where_it_falls_short():
     found = (TracedInput("tweets.csv, line 3", Preview("str", "'n/a'")),)
     trace = TracedInputs("1:17", found, notes=("It stops at a shuffle.",))
