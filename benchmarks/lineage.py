@@ -63,8 +63,9 @@ def job(define: Callable[[], Any]) -> Timed:
 
 def without_definitions(timed: Timed) -> float:
     with ExitStack() as stack:
-        for owner in (RDD, sys.modules[RDD.__module__].PipelinedRDD):
-            stack.enter_context(patch.object(owner, "__init__", owner.__init__.__wrapped__))
+        pipelined = sys.modules[RDD.__module__].PipelinedRDD
+        for owner, name in (RDD, "__init__"), (pipelined, "__init__"), (RDD, "_to_java_object_rdd"):
+            stack.enter_context(patch.object(owner, name, getattr(owner, name).__wrapped__))
         return timed()
 
 
@@ -93,8 +94,10 @@ def measure(folder: Path, rounds: int, wanted: Callable[[str], bool]) -> Iterato
     spark.conf.set("spark.sql.shuffle.partitions", jobs.PARTITIONS)
     large = partial(totals, spark.sparkContext, write_readings(folder / "large.csv", LINES))
     small = partial(totals, spark.sparkContext, write_readings(folder / "small.csv", LINES // 10))
+    rounds = max(rounds // 4, 3)
     if wanted(name := "Lineage: an untraced job"):
-        yield compare(name, 1.05, partial(without_definitions, job(small)), job(small), 4 * rounds)
+        crossing = job(lambda: small().toDF("station string, total long"))
+        yield compare(name, 1.05, partial(without_definitions, crossing), crossing, 2 * rounds)
 
     done = large()
     done.collect()

@@ -48,7 +48,7 @@ class Trace:
     @property
     def notes(self) -> list[str]:
         """Where the trace is a superset, stops, or may differ from the job."""
-        return self._position.pipeline.notes(self._position.related)
+        return self._position.pipeline.notes(self._position.noted)
 
     @property
     def exact(self) -> bool:
@@ -120,7 +120,7 @@ class Trace:
             try:
                 yield
             finally:
-                pipeline.warn(self._position.related)
+                pipeline.warn(self._position.noted)
 
     def _described(self, counting: bool) -> TraceData:
         if counting and not self._counted:
@@ -165,23 +165,28 @@ def trace(dataset: Any, where: Any = None, to: Any = None) -> Trace:
 def trace_checkpoint(session: Session, captured: Captured) -> Trace:
     wire, trail = captured.wire, captured.trail
     site, index = wire["site"], wire["index"]
-    if site is None or index is None:
-        raise Refused("No record is tied to this checkpoint, so there is none to trace.")
+    if index is None or (site is None and captured.row is None):
+        raise Refused(
+            "No record is tied to this checkpoint, so there is none to trace. "
+            "run.find_all() may name one."
+        )
     dataset = dataset_behind(trail.receiver)
-    if dataset is None:
+    if dataset is None and not is_dataset(dataset := trail.job.dataframe(trail.receiver)):
         raise Refused("This action was not called on a dataset. Trace its query with spa.trace().")
     _require_live(dataset)
     if captured.lacks_records:
         inquiries.fetch(session, captured)
     record = captured.record and captured.live(captured.record)
     with tracing.replaying():
+        if site is None:
+            return _started(failures.from_row(dataset, record))
         place = (wire["partition"] or 0, index)
         return _started(failures.from_failure(dataset, trail.job, site, record, place))
 
 
 def _started(position: tracing.Position) -> Trace:
     position.pipeline.check_files()
-    position.pipeline.warn(position.related)
+    position.pipeline.warn(position.noted)
     return Trace(position, {})
 
 

@@ -13,7 +13,8 @@ def trace_to_inputs(session: Session, checkpoint: Captured) -> None:
     """Runs Spark jobs. The result is kept with the run."""
     from spa_jupyter.api.lineage import trace_checkpoint
 
-    records = trace_checkpoint(session, checkpoint).inputs(limit=_MOST_INPUTS + 1)
+    trace = trace_checkpoint(session, checkpoint)
+    records = trace.inputs(limit=_MOST_INPUTS + 1)
     masker = session.decoder.masker
     sketches = [Sketcher().sketch(record.value) for record in records[:_MOST_INPUTS]]
     for sketch in sketches:
@@ -22,4 +23,5 @@ def trace_to_inputs(session: Session, checkpoint: Captured) -> None:
         TracedInput(masker.text(phrases.location(record)), masker.preview(sketch))
         for record, sketch in zip(records, sketches, strict=False)
     )
-    session.keepsakes.keep_trace(TracedInputs(checkpoint.id, inputs, len(records) > len(inputs)))
+    cut, notes = len(records) > len(inputs), tuple(trace.notes)
+    session.keepsakes.keep_trace(TracedInputs(checkpoint.id, inputs, cut, notes))

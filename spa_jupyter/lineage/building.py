@@ -44,7 +44,7 @@ _BY_KIND: dict[Kind, Any] = {
 _POSITIONAL = ("Sampler.", ".zipWith")
 _IN_A_SHUFFLE = ("ByKey", "partitionBy", "repartitionAndSort")
 _UNSEEN = (
-    "Spa did not see it being defined. If it is a shuffle, import spa_jupyter and define it again"
+    "it was made inside the JVM, or before spa_jupyter was imported. In that case, define it again"
 )
 
 

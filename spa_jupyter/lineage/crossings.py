@@ -13,11 +13,11 @@ from pyspark.sql import DataFrame, Row
 from pyspark.sql import functions as F
 from pyspark.sql.types import LongType, StructField, StructType
 
-from spa_jupyter.lineage.frame_selections import FrameNode, Ids, Leaves, Rows, pinned
+from spa_jupyter.lineage.frame_selections import FrameNode, Ids, Leaves, Rows
 from spa_jupyter.lineage.rdd_selections import Partitions, RddNode, Records, Tags, flattened
 from spa_jupyter.spark.classic_operators import ClassicOperator
 from spa_jupyter.spark.definitions import own_function
-from spa_jupyter.spark.operators import new_column
+from spa_jupyter.spark.operators import new_column, pinned
 from spa_jupyter.spark.stages import Closure, PickledCode, previous
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from pyspark.sql import DataFrame
+from pyspark.sql import Row
 from pyspark.sql import functions as F
 
 from spa_jupyter.executor.pipeline import Step
@@ -16,10 +16,13 @@ from spa_jupyter.lineage.rdd_selections import RddNode, Records, Tags
 from spa_jupyter.lineage.rdd_shuffles import Keyed
 from spa_jupyter.lineage.tracing import Pipeline, Position
 from spa_jupyter.model.errors import Refused
+from spa_jupyter.spark import errors
 from spa_jupyter.spark.definitions import own_function
 from spa_jupyter.spark.job import Job
 from spa_jupyter.spark.loading import load_steps
 from spa_jupyter.spark.operators import UdfCall, new_column
+from spa_jupyter.spark.rows import whole_rows
+from spa_jupyter.spark.session import is_connect
 from spa_jupyter.spark.stages import place_in_stage, previous, serial_of
 from spa_jupyter.stepping.flow import Flow
 
@@ -29,6 +32,8 @@ _LOST = "Spa cannot find this record's step in the pipeline. Trace its dataset w
 def from_failure(
     dataset: Any, job: Job, site: WireSite, record: Any, place: tuple[int, int]
 ) -> Position:
+    if is_connect(dataset):
+        return from_row(dataset, _whole_row(dataset, job, site, record))
     nodes = leading_to(graph_of(dataset))
     if site["function"].startswith("udf-"):
         return _from_udf(nodes, job.original_bytes(site["function"]), record)
@@ -64,10 +69,13 @@ def _selected(node: RddNode, record: Any, place: tuple[int, int]) -> Records:
             node.tagged, lambda rows: at_indices({index}, rows)[1], [partition]
         )
         for _, tag, value in hits:
-            if not node.shuffled or outline(value) == outline(record):
+            if (node.aligned and not node.shuffled) or outline(value) == outline(record):
                 return Records(node, tags=Tags(frozenset([tag])))
     text = outline(record)
-    return Records(node, test=lambda value: outline(value) == text)
+    equal = Records(node, test=lambda value: outline(value) == text)
+    if equal.data().isEmpty():
+        raise Refused("A replay gave the function no such record. Is the pipeline deterministic?")
+    return equal
 
 
 def _failing(steps: list[Step], partition: int) -> Callable[[Any], bool]:
@@ -84,24 +92,82 @@ def _from_udf(nodes: list[Node], pickled: bytes, record: Any) -> Position:
     operators = [node.operator for node in nodes if isinstance(node, FrameNode)]
     calls = [call for each in operators for call in each.udf_calls() if call.pickled == pickled]
     for call in calls:
-        if not isinstance(record, Mapping) or len(record) != len(call.keywords):
+        if not isinstance(record, Mapping):
             continue
-        names = [f"{name} (argument)" for name in record]
-        root = graph_of(call.arguments(names, None))
+        given = {f"key {n}": v for n, v in enumerate(record["key"])} if call.by_key else record
+        if len(given) != len(call.keywords):
+            continue
+        values = {f"{name} (argument)": value for name, value in given.items()}
+        root = graph_of(call.arguments(list(values), None))
         assert isinstance(root, FrameNode)
-        rows = _with_values(root.tagged, names, tuple(record.values()))
-        if not rows.isEmpty():
-            return Position(Pipeline(root), Rows(root, rows), _udf_failing(call, names))
+        columns = root.operator.frame.columns
+        if rows := _with_values(root, {columns.index(n): v for n, v in values.items()}):
+            return Position(Pipeline(root), rows, _udf_failing(call, list(values)))
     raise Refused("A replay gave the function no row with these arguments." if calls else _LOST)
 
 
-def _with_values(rows: DataFrame, names: list[str], values: tuple[Any, ...]) -> DataFrame:
-    """Compared as JSON, since Spark cannot compare maps."""
-    columns, text = [F.col(f"`{name}`") for name in names], new_column()
-    schema = rows.select(columns).schema
-    as_text = F.to_json(F.struct(*columns), {"timestampFormat": "yyyy-MM-dd HH:mm:ss.SSSSSS"})
-    wanted = rows.sparkSession.createDataFrame([values], schema).select(as_text.alias(text))
-    return Ids(wanted, [text]).keep(rows.withColumn(text, as_text), [text]).drop(text)
+def _whole_row(dataset: Any, job: Job, site: WireSite, record: Any) -> Row:
+    is_udf = job.original_bytes(site["function"]).__eq__
+    arguments = [tuple(record.values())] if isinstance(record, Mapping) else []
+    for row in whole_rows(dataset, is_udf, site["function_name"], arguments):
+        if row is not None:
+            return row
+    raise Refused(_LOST)
+
+
+def from_row(dataset: Any, row: Any) -> Position:
+    """From a row that an expression failed on, at the last step that can still compute it."""
+    names = list(getattr(row, "__fields__", ()))
+    for node in reversed(leading_to(graph_of(dataset))):
+        if not isinstance(node, FrameNode):
+            continue
+        if node.operator.frame.columns == names:
+            start, values = node, dict(enumerate(row))
+        elif (key := _key_columns(node, names)) is not None:
+            start, values = node.parents[0], dict(zip(key, row, strict=False))
+        else:
+            continue
+        try:
+            with errors.unlogged():
+                rows = _with_values(start, values)
+        except (TypeError, ValueError):
+            continue  # columns of the same names, and other types
+        except Exception as error:
+            if not errors.is_from_jvm(error) or errors.is_cancellation(error):
+                raise
+            continue  # this is the failing step, or one after it
+        if rows:
+            return Position(Pipeline(start), rows)
+    raise Refused(_LOST)
+
+
+def _key_columns(node: FrameNode, names: list[str]) -> list[int] | None:
+    """If these are the columns of one of its groups, a key and then calls: where the key is."""
+    if node.name != "aggregate":
+        return None
+    keys, calls = names[: node.operator.key_count], names[node.operator.key_count :]
+    columns = node.parents[0].operator.frame.columns
+    functions = {call.partition("(")[0] + "(" for call in calls}
+    is_group = calls and all(each in node.operator.results for each in functions)
+    if is_group and all(columns.count(key) == 1 for key in keys):
+        return [columns.index(key) for key in keys]
+    return None
+
+
+def _with_values(node: FrameNode, values: dict[int, Any]) -> Rows | None:
+    """The rows with these values, by column number. As JSON, since Spark cannot compare maps."""
+    names = [name if name in node.ids else new_column() for name in node.tagged.columns]
+    rows, own = node.tagged.toDF(*names), [name for name in names if name not in node.ids]
+    if values:
+        columns, text = [own[number] for number in values], new_column()
+        as_text = F.to_json(F.struct(*columns), {"timestampFormat": "yyyy-MM-dd HH:mm:ss.SSSSSS"})
+        one = rows.sparkSession.createDataFrame(
+            [tuple(values.values())], rows.select(columns).schema
+        )
+        wanted = Ids(one.select(as_text.alias(text)), [text])
+        rows = wanted.keep(rows.withColumn(text, as_text), [text])
+    ids = Ids(rows, node.ids)
+    return Rows(node, ids=ids) if ids.size else None
 
 
 def _udf_failing(call: UdfCall, names: list[str]) -> Callable[[Any], bool] | None:

@@ -8,7 +8,7 @@ reaches another node by a semi-join on those columns.
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from functools import cached_property, reduce
-from operator import and_
+from operator import and_, or_
 from typing import Any
 
 from pyspark.sql import DataFrame
@@ -16,17 +16,12 @@ from pyspark.sql import functions as F
 
 from spa_jupyter.lineage.nodes import Node, Selection
 from spa_jupyter.model.errors import BadOption
-from spa_jupyter.spark.operators import Operator, new_column
+from spa_jupyter.spark.operators import Operator, new_column, pinned
 
-MOST_BROADCAST = 200_000
+_MOST_BROADCAST = 200_000
 
 Leaves = Mapping[Operator, DataFrame]
 """The rows that a run on a few inputs reads."""
-
-
-def pinned(rows: DataFrame) -> DataFrame:
-    """Computed once and kept on the executors, so that all who read them see the same rows."""
-    return rows.localCheckpoint(eager=False)
 
 
 class Ids:
@@ -41,13 +36,21 @@ class Ids:
         table = pinned(self._rows.select([F.col(a).alias(b) for a, b in self.names.items()]))
         return table, table.count()
 
+    @property
+    def size(self) -> int:
+        return self._table[1]
+
     def table(self, columns: Sequence[str]) -> DataFrame:
         table, size = self._table
-        table = table.select([self.names[column] for column in columns])
-        return table.hint("broadcast") if size <= MOST_BROADCAST else table.distinct()
+        own = [F.col(self.names[column]) for column in columns]
+        table = table.select(own)
+        if all(field.nullable for field in table.schema):
+            # After a union or an outer join, some rows owe nothing to this side.
+            table = table.filter(reduce(or_, (each.isNotNull() for each in own)))
+        return table.hint("broadcast") if size <= _MOST_BROADCAST else table.distinct()
 
     def keep(self, rows: DataFrame, columns: Sequence[str]) -> DataFrame:
-        if not self._table[1]:
+        if not self.size:
             return rows.limit(0)
         if not columns:
             return rows
@@ -94,7 +97,7 @@ class FrameNode(Node):
         return ids.keep(self.tagged, self.ids)
 
     def select(self, condition: Any) -> "Rows":
-        return Rows(self, self.tagged.filter(as_filter(condition)))
+        return Rows(self, self.tagged.filter(_as_filter(condition)))
 
     def nothing(self) -> "Rows":
         return Rows(self, self.tagged.limit(0))
@@ -106,10 +109,10 @@ class FrameNode(Node):
         rows = self.operator.with_leaves(result)
         if callable(condition):
             return any(map(condition, rows.collect()))
-        return not rows.filter(as_filter(condition)).isEmpty()
+        return not rows.filter(_as_filter(condition)).isEmpty()
 
 
-def as_filter(condition: Any) -> Any:
+def _as_filter(condition: Any) -> Any:
     if not isinstance(condition, str) and type(condition).__name__ != "Column":
         raise BadOption(
             'For a DataFrame, the condition is SQL text or a Column, such as "total < 0", '
@@ -129,8 +132,11 @@ class Rows(Selection):
         rows: DataFrame | None = None,
         ids: Ids | None = None,
         descent: tuple[Ids, list[str]] | None = None,
+        known_as: DataFrame | None = None,
     ) -> None:
-        self.node, self._descent = node, descent
+        """`known_as` is the user's DataFrame, whose columns the plan may have copied."""
+        self.node, self._descent, self._known_as = node, descent, known_as
+        self.as_rows = rows is not None
         if rows is not None:
             self.rows = rows
         if ids is not None:
@@ -153,7 +159,11 @@ class Rows(Selection):
         return self.rows.drop(*self.node.ids)
 
     def where(self, condition: Any) -> "Rows":
-        return Rows(self.node, self.rows.filter(as_filter(condition)))
+        if self._known_as is None:
+            return Rows(self.node, self.rows.filter(_as_filter(condition)))
+        rows = self.node.operator.filtered_as(self._known_as, self.rows, _as_filter(condition))
+        # They now have that DataFrame's columns, which the steps above would not find.
+        return Rows(self.node, ids=Ids(rows, self.node.ids), known_as=self._known_as)
 
     def merged(self, other: "Rows") -> "Rows":
         names = self.node.ids

@@ -12,7 +12,7 @@ from pyspark.sql import DataFrame, Row
 from pyspark.sql import functions as F
 from pyspark.sql.types import LongType, StructField, StructType
 
-from spa_jupyter.lineage.frame_selections import FrameNode, Ids, Leaves, Rows, pinned
+from spa_jupyter.lineage.frame_selections import FrameNode, Ids, Leaves, Rows
 from spa_jupyter.lineage.nodes import Found, Source
 from spa_jupyter.lineage.text_rows import Block, lines_of
 from spa_jupyter.model.failures import InputRecord
@@ -36,8 +36,8 @@ class FrameSource(FrameNode, Source):
 
     def tag(self) -> tuple[DataFrame, list[str]]:
         rows = self.operator.frame.withColumn(self._number, F.monotonically_increasing_id())
-        if self.operator.kind is Kind.STOP:
-            rows = pinned(rows)
+        if self.operator.kind is Kind.STOP or not self.operator.keeps_order:
+            rows = self.operator.pinned(rows)
         return self.operator.wrapped(rows), [self._number]
 
     def _first(self, selection: Rows, limit: int | None) -> list[Row]:

@@ -8,9 +8,9 @@ from typing import Any
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from spa_jupyter.lineage.frame_selections import FrameNode, Ids, Rows, pinned
-from spa_jupyter.lineage.randomness import doubts_about
-from spa_jupyter.spark.operators import Link, Operator, new_column
+from spa_jupyter.lineage.frame_selections import FrameNode, Ids, Rows
+from spa_jupyter.lineage.nondeterminism import doubts_about
+from spa_jupyter.spark.operators import Link, Operator, new_column, pinned
 
 
 def _if_any(rows: DataFrame, others: DataFrame) -> DataFrame:
@@ -31,6 +31,9 @@ class Step(FrameNode):
 
     @abstractmethod
     def from_child(self, selection: Rows, branch: int) -> Rows: ...
+
+    def steadied(self, rows: DataFrame) -> DataFrame:
+        return self.operator.pinned(rows) if self.operator.order_dependent else rows
 
     def _link(self, branch: int) -> Link | None:
         number = branch - len(self.children)
@@ -62,10 +65,13 @@ class Carrying(Step):
         ids = [name for child in self.children for name in child.ids]
         rows = self.operator.over([child.tagged for child in self.children], ids)
         rows, generated = self.operator.with_generated(rows)
-        return pinned(rows) if self.operator.order_dependent else rows, [*ids, *generated]
+        return self.steadied(rows), [*ids, *generated]
 
     def to_child(self, selection: Rows, branch: int) -> Rows:
-        return Rows(self.children[branch], ids=selection.ids)
+        child = self.children[branch]
+        # This spares a job, and a second reading of the source.
+        rows = self.operator.as_child(selection.rows, child.ids) if selection.as_rows else None
+        return Rows(child, rows, selection.ids)
 
     def from_child(self, selection: Rows, branch: int) -> Rows:
         ids, columns = selection.descent
@@ -96,18 +102,13 @@ class Grouping(Step):
     def tag(self) -> tuple[DataFrame, list[str]]:
         keys, marker = [new_column() for _ in range(self.operator.key_count)], new_column()
         rows = self.operator.grouped([child.plain for child in self.children], keys)
-        return rows.withColumn(marker, F.lit(True)), [*keys, marker]
+        return self.steadied(rows.withColumn(marker, F.lit(True))), [*keys, marker]
 
     def to_child(self, selection: Rows, branch: int) -> Rows:
         child, keys = self.children[branch], self.ids[:-1]
         keyed = self.operator.with_keys(branch, child.tagged, keys)
-        # Ids that came from an outer join or a union include rows that are all null.
-        return Rows(
-            child,
-            selection.ids.keep(keyed.withColumn(self.ids[-1], F.lit(True)), self.ids).drop(
-                *self.ids
-            ),
-        )
+        marked = keyed.withColumn(self.ids[-1], F.lit(True))
+        return Rows(child, selection.ids.keep(marked, self.ids).drop(*self.ids))
 
     def from_child(self, selection: Rows, branch: int) -> Rows:
         keyed = self.operator.with_keys(branch, selection.rows, self.ids[:-1])

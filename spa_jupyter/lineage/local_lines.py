@@ -32,10 +32,10 @@ def lines_with_offsets(files: TextFiles) -> "RDD[tuple[int, str]]":
         for (file, start), (_, end) in zip(splits, following, strict=True)
     ]
     empty: RDD[None] = files.context.parallelize([], len(spans))
-    return empty.mapPartitionsWithIndex(lambda number, _: lines_of_split(*spans[number]))
+    return empty.mapPartitionsWithIndex(lambda number, _: _lines_of_split(*spans[number]))
 
 
-def lines_of_split(path: str, start: int, end: int) -> Iterator[tuple[int, str]]:
+def _lines_of_split(path: str, start: int, end: int) -> Iterator[tuple[int, str]]:
     """The lines that begin after `start` and not after `end`, each after its byte offset."""
     return chain.from_iterable(_chunks(path, start, end))
 

@@ -11,8 +11,8 @@ from spa_jupyter.lineage.nodes import Found, Node, Source
 from spa_jupyter.lineage.tracing import Position
 from spa_jupyter.model.errors import BadOption, Refused, SpaWarning
 
-MOST_INPUTS = 1_000_000
-MOST_SECONDS = 120.0
+_MOST_INPUTS = 1_000_000
+_MOST_SECONDS = 120.0
 
 Test = Callable[[list[int]], bool]
 
@@ -20,10 +20,10 @@ Test = Callable[[list[int]], bool]
 def minimize(position: Position, is_wrong: Any) -> list[Found]:
     if is_wrong is None:
         raise BadOption("This trace did not start from wrong outputs, so pass `is_wrong`.")
-    found = position.inputs(MOST_INPUTS + 1)
-    if len(found) > MOST_INPUTS:
+    found = position.inputs(_MOST_INPUTS + 1)
+    if len(found) > _MOST_INPUTS:
         raise Refused(
-            f"Over {MOST_INPUTS:,} inputs are traced, which is too many to bring to the driver. "
+            f"Over {_MOST_INPUTS:,} inputs are traced, which is too many to bring to the driver. "
             "Narrow the trace first, with backward() and where()."
         )
     test = _test(position, found, is_wrong)
@@ -74,7 +74,7 @@ def smallest(count: int, is_wrong: Test) -> list[int]:
     The shortest prefix that is wrong must end in a needed record. Bisection finds it, so each
     needed record costs about log2(count) tests. `range(end)` with `needed` is always wrong.
     """
-    give_up = time.monotonic() + MOST_SECONDS
+    give_up = time.monotonic() + _MOST_SECONDS
     needed: list[int] = []
     end = count
     while end and time.monotonic() < give_up and not is_wrong(needed):
@@ -91,7 +91,7 @@ def smallest(count: int, is_wrong: Test) -> list[int]:
         shrunk = False
         for index in list(needed):
             if time.monotonic() >= give_up:
-                message = f"minimize() stopped after {MOST_SECONDS:.0f} s. Fewer inputs may do."
+                message = f"minimize() stopped after {_MOST_SECONDS:.0f} s. Fewer inputs may do."
                 warnings.warn(message, SpaWarning, stacklevel=4)
                 return needed
             if is_wrong(rest := [other for other in needed if other != index]):

@@ -96,16 +96,16 @@ class RddNode(Node):
         return replayed == self.plain.mapPartitions(sign).collect()
 
     def select(self, condition: Any) -> "Records":
-        return Records(self, test=as_test(condition))
+        return Records(self, test=_as_test(condition))
 
     def nothing(self) -> "Records":
         return Records(self, rows=self.rdd.context.parallelize([], 1))
 
     def gives(self, result: Partitions, condition: Any) -> bool:
-        return any(map(as_test(condition), flattened(result)))
+        return any(map(_as_test(condition), flattened(result)))
 
 
-def as_test(condition: Any) -> Test:
+def _as_test(condition: Any) -> Test:
     if not callable(condition):
         raise BadOption(
             "For an RDD, the condition is a function of one record, such as "
@@ -164,7 +164,7 @@ class Records(Selection):
         return self.node.plain.mapPartitions(lambda part: passing(test, enumerate(part))).values()
 
     def where(self, condition: Any) -> "Records":
-        narrower, test = as_test(condition), self.test
+        narrower, test = _as_test(condition), self.test
         if not test:
             rows = self.rows.mapPartitions(partial(shipped.passing, narrower))
             return Records(self.node, rows=rows)

@@ -6,8 +6,9 @@ import pickle
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from itertools import count, repeat
-from typing import Any
+from typing import Any, cast
 
 from pyspark import RDD
 
@@ -16,7 +17,9 @@ from spa_jupyter.lineage.local_lines import lines_with_offsets
 from spa_jupyter.lineage.nodes import Found, Source
 from spa_jupyter.lineage.rdd_selections import Partitions, RddNode, Records, Tags
 from spa_jupyter.model.failures import InputRecord
-from spa_jupyter.spark.sources import TextFiles, file_status
+from spa_jupyter.spark.definitions import definition_of
+from spa_jupyter.spark.leaves import files_changed_since
+from spa_jupyter.spark.sources import TextFiles, file_status, utf16_lines
 from spa_jupyter.spark.stages import PickledCode
 
 Scan = Callable[[int, Iterable[Any]], tuple[int, Any]]
@@ -26,6 +29,12 @@ class RddSource(RddNode, Source):
     def __init__(self, rdd: "RDD[Any]", code: PickledCode, name: str, path: str) -> None:
         super().__init__(rdd, [], code)
         self.name, self.path, self.identity = name, path, id(rdd)
+
+    def changed_files(self) -> list[str]:
+        definition = definition_of(self.rdd)
+        if definition is None or not self.detail:
+            return []
+        return files_changed_since(self.rdd.context, self.path, definition.time)
 
     def tag(self) -> "RDD[Any]":
         partitions = self.rdd.getNumPartitions()
@@ -48,6 +57,8 @@ class RddSource(RddNode, Source):
             results = context.runJob(scanned, lambda part: part, numbers)
             for number, (size, hits) in zip(numbers, results, strict=True):
                 file = self._file(number)
+                if self._starts_file(number):  # it may be listed twice
+                    before[file] = 0
                 for index, offset, value in hits[: most - len(found)]:
                     record = self._record(number, before[file] + index, offset, value)
                     found.append(Found(record, self, index * partitions + number))
@@ -85,6 +96,9 @@ class RddSource(RddNode, Source):
 
     def _file(self, partition: int) -> str | None:
         return None
+
+    def _starts_file(self, partition: int) -> bool:
+        return False
 
     def _record(self, partition: int, position: int, offset: Any, value: Any) -> InputRecord:
         return InputRecord(value, self.path, position)
@@ -127,6 +141,20 @@ class TextSource(RddSource):
         super().__init__(rdd, code, "textFile", files.path or rdd.name() or "")
         self._files, self._defined, self.detail = files, defined, self.path
 
+    def found(self, selection: Records, limit: int | None) -> list[Found]:
+        """With an editor's line numbers in a UTF-16 file, which its NULs give away."""
+        found, wide = super().found(selection, limit), defaultdict(list)
+        nul: Any = "\0" if self._files.decoded else b"\0"
+        for number, each in enumerate(found):
+            if nul in cast(str, each.record.value) and each.record.offset is not None:
+                wide[each.record.file or ""].append((number, each.record.offset))
+        for file, places in wide.items():
+            lines = utf16_lines(self.rdd.context, file, [offset for _, offset in places])
+            for number, offset in places if lines else ():
+                record = replace(found[number].record, line=lines[offset])
+                found[number] = replace(found[number], record=record)
+        return found
+
     def _with_offsets(self) -> "RDD[Any]":
         lines = lines_with_offsets(self._files)
         return lines if self._files.decoded else lines.mapValues(str.encode)
@@ -137,6 +165,9 @@ class TextSource(RddSource):
 
     def _file(self, partition: int) -> str:
         return self._splits[partition][0]
+
+    def _starts_file(self, partition: int) -> bool:
+        return self._splits[partition][1] == 0
 
     def _record(self, partition: int, position: int, offset: Any, value: Any) -> InputRecord:
         file, start = self._splits[partition]

@@ -9,7 +9,7 @@ from pyspark import RDD
 
 from spa_jupyter.executor.pipeline import Shape, function_name, take_apart
 from spa_jupyter.lineage import shipped
-from spa_jupyter.lineage.randomness import doubts_about
+from spa_jupyter.lineage.nondeterminism import doubts_about
 from spa_jupyter.lineage.rdd_selections import (
     Partitions,
     RddNode,

@@ -11,7 +11,7 @@ from itertools import zip_longest
 from typing import Any
 
 from spa_jupyter.lineage.building import graph_of
-from spa_jupyter.lineage.frame_selections import FrameNode, Rows, as_filter
+from spa_jupyter.lineage.frame_selections import FrameNode, Rows
 from spa_jupyter.lineage.nodes import Found, Node, Selection, Source, leading_to
 from spa_jupyter.lineage.rdd_selections import RddNode
 from spa_jupyter.model.errors import BadOption, Refused, SpaWarning
@@ -133,6 +133,16 @@ class Position:
         return [node for node in self.pipeline.nodes if node in nodes]
 
     @cached_property
+    def noted(self) -> list[Node]:
+        """The steps whose notes concern it. Traced inputs may also be behind a stop elsewhere."""
+        from_inputs, related = self.wrong is None, set(self.related)
+        return [
+            node
+            for node in self.pipeline.nodes
+            if node in related or (from_inputs and not (node.caveat and node.parents))
+        ]
+
+    @cached_property
     def upstream(self) -> Selections:
         return self.pipeline.backward({self.node: self.selection})
 
@@ -217,8 +227,7 @@ def from_inputs(dataset: Any, condition: Any, to: Any) -> Position:
         if isinstance(node, RddNode) and node.rdd is dataset:
             starts.append(node.select(condition))
         elif isinstance(node, FrameNode) and node not in inside and node.operator.computes(dataset):
-            rows = node.operator.filtered_as(dataset, node.tagged, as_filter(condition))
-            starts.append(Rows(node, rows))
+            starts.append(Rows(node, node.tagged, known_as=dataset).where(condition))
             inside.update(leading_to(node))
     if not starts:
         stops = pipeline.notes([node for node in pipeline.nodes if not node.parents])

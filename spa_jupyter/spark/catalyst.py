@@ -6,6 +6,8 @@ from typing import Any
 from py4j.java_gateway import JavaObject, is_instance_of
 from pyspark.sql import DataFrame
 
+from spa_jupyter.spark.identifiers import quoted
+
 _PACKAGE = "org.apache.spark.sql.catalyst."
 
 
@@ -83,7 +85,7 @@ class Catalyst:
 
     def aliases(self, names: Sequence[str], expressions: Sequence[Any]) -> list[Any]:
         pairs = zip(names, expressions, strict=True)
-        return [self.expression(f"x AS `{name.replace('`', '``')}`", each) for name, each in pairs]
+        return [self.expression(f"x AS {quoted(name)}", each) for name, each in pairs]
 
     def projected(self, plan: Any, columns: Iterable[Any]) -> Any:
         return self.named("plans.logical.Project")(self.sequence(columns), plan)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -9,12 +10,22 @@ from pyspark import RDD
 from pyspark.sql import DataFrame
 from pyspark.sql.types import StructType
 
+from spa_jupyter.executor.eval_types import EVAL_TYPES, Style
 from spa_jupyter.spark import window_frames
 from spa_jupyter.spark.catalyst import Catalyst, attribute_ids, items, kind_of, plan_of
-from spa_jupyter.spark.definitions import rdd_behind
-from spa_jupyter.spark.operators import Files, Kind, Link, Operator, UdfCall, new_column
+from spa_jupyter.spark.leaves import converted_from, holds_collection
+from spa_jupyter.spark.operators import (
+    PICKS_BY_ORDER,
+    READS_CLOCK,
+    Files,
+    Kind,
+    Link,
+    Operator,
+    UdfCall,
+    new_column,
+)
 from spa_jupyter.spark.session import is_connect
-from spa_jupyter.spark.sources import as_typed, file_status, narrow_chain
+from spa_jupyter.spark.sources import as_typed, file_status
 from spa_jupyter.spark.stages import code_of, command_bytes
 from spa_jupyter.spark.subqueries import feeds_of
 
@@ -41,7 +52,7 @@ _GROUPING = {
     "Except": "except",
 }
 _PYTHON_OPERATORS = {"FlatMapGroups": "apply", "FlatMapCoGroups": "cogroup.apply", "Map": "map"}
-_ROW_UDFS = (100, 101)
+_ROW_UDFS = [number for number, kind in EVAL_TYPES.items() if kind.style is Style.ROW]
 _NOISE = re.compile(r"#\d+L?|^\S+ ?")
 
 
@@ -77,6 +88,11 @@ class ClassicOperator(Operator):
         elif kind in _GROUPING:
             self.kind, self.name = Kind.GROUPING, _GROUPING[kind]
             self.key_count = len(self._keys(0))
+            if kind == "Aggregate":
+                self.results = core.aggregateExpressions().toString()
+                self.order_dependent = bool(PICKS_BY_ORDER.search(self.results))
+            elif kind == "Deduplicate":
+                self.order_dependent = self.key_count < core.output().size()
             if kind == "Aggregate" and self.key_count < core.groupingExpressions().size():
                 self.caveat = "it takes all the sessions of a key together"
             elif kind in ("Intersect", "Except") and core.isAll():
@@ -111,6 +127,8 @@ class ClassicOperator(Operator):
             not each.deterministic() and "spa_watch" not in each.toString()
             for each in items(core.expressions())
         )
+        if self._catalyst.holds(core, "CURRENT_LIKE"):
+            self.nondeterministic |= bool(READS_CLOCK.search(core.expressions().toString()))
 
     def _link(self, plan: Any, condition: Any, contributes: bool = True) -> Link:
         matching = None if condition is None else partial(self._catalyst.semi_join, condition)
@@ -120,24 +138,40 @@ class ClassicOperator(Operator):
         core, kind = self._core, self._class
         self.kind, self.name = Kind.SOURCE, "range" if kind == "Range" else "createDataFrame"
         self.detail = ", ".join(attribute.name() for attribute in items(core.output()))
-        self.identity = (kind, core.semanticHash())
-        if kind == "OneRowRelation":
+        self.identity = (kind, self.detail, core.semanticHash())
+        context = self._catalyst.context
+        if kind == "LocalRelation":  # two collections may hold the same rows
+            self.identity = (self.identity, context._jvm.System.identityHashCode(core.data()))
+        elif kind == "OneRowRelation":
             self.kind, self.name = Kind.CONSTANT, "constant"
         elif kind == "WithCTE":
-            self.kind, self.name = Kind.STOP, "recursive CTE"
-            self.caveat = "Spa cannot follow a recursion"
+            self._stop("recursive CTE", "Spa cannot follow a recursion")
         elif kind == "LogicalRDD":
-            chain = narrow_chain(core.rdd())
-            self.identity = (kind, core.rdd().id())
-            self.rdds = rdd_behind(self._catalyst.context, [java.id() for _, java in chain])
-            checkpointed = core.rdd().checkpointData().isDefined()
-            if checkpointed or (self.rdds is None and chain[-1][0] != "ParallelCollectionRDD"):
-                self.kind, self.name, self.rdds = Kind.STOP, "checkpoint or RDD", None
-                self.caveat = "it is a checkpoint, or an RDD from before spa_jupyter was imported"
+            self._classify_rdd(core.rdd())
         elif kind == "LogicalRelation" and kind_of(core.relation()) == "HadoopFsRelation":
             self._classify_files(core.relation())
-        elif kind not in ("Range", "LocalRelation"):
+        elif kind.endswith("Relation"):
             self.name, self.source = "read", _NOISE.sub("", core.simpleString(3))
+            self.keeps_order = False
+        elif kind != "Range":
+            self._stop(kind, "the plan holds its rows, and not what they were computed from")
+
+    def _stop(self, name: str, why: str) -> None:
+        self.kind, self.name, self.source, self.caveat = Kind.STOP, name, name, why
+
+    def _classify_rdd(self, java: Any) -> None:
+        context = self._catalyst.context
+        self.identity = (self._class, java.id())
+        if java.checkpointData().isDefined():
+            self._stop("checkpoint", "a checkpoint lets go of what it was computed from")
+            return
+        self.rdds = converted_from(context, java)
+        if self.rdds is None and not holds_collection(context, java):
+            self._stop(
+                "RDD",
+                "Spa follows an RDD only through createDataFrame or toDF, "
+                "called after spa_jupyter was imported",
+            )
 
     def _classify_files(self, relation: Any) -> None:
         form = kind_of(relation.fileFormat()).removesuffix("FileFormat").lower()
@@ -196,6 +230,16 @@ class ClassicOperator(Operator):
                 changes = {0: projections, 1: longer(plan.output())}
             plan = catalyst.with_arguments(plan, changes)
         return self._wrap(plan)
+
+    def as_child(self, rows: DataFrame, carried: Sequence[str]) -> DataFrame | None:
+        child, *others = self._inputs
+        if others or self._class in _GENERATING:
+            return None
+        if not child.outputSet().subsetOf(self._core.outputSet()):
+            return None
+        plan, catalyst = plan_of(rows), self._catalyst
+        ids = [plan.output().apply(rows.columns.index(name)) for name in carried]
+        return catalyst.frame(catalyst.projected(plan, [*items(child.output()), *ids]))
 
     def _keys(self, branch: int) -> list[Any]:
         if self._class == "Aggregate":
@@ -271,15 +315,18 @@ class ClassicOperator(Operator):
 
     def udf_calls(self) -> list[UdfCall]:
         catalyst = self._catalyst
+        if self._class.startswith("FlatMapGroupsIn"):
+            call = self._call(self._core.functionExpr(), items(self._core.groupingAttributes()))
+            return [replace(call, by_key=True)]
         if len(self._inputs) != 1 or self.kind is Kind.OPAQUE:
             return []
         udfs = catalyst.search(
             self._core.expressions(), "PYTHON_UDF", lambda each: kind_of(each) == "PythonUDF"
         )
-        return [self._call(udf) for udf in udfs if udf.name() != "spa_watch"]
+        return [self._call(udf, items(udf.children())) for udf in udfs if udf.name() != "spa_watch"]
 
-    def _call(self, udf: Any) -> UdfCall:
-        catalyst, given = self._catalyst, items(udf.children())
+    def _call(self, udf: Any, given: list[Any]) -> UdfCall:
+        catalyst = self._catalyst
         keywords = [
             each.key() if kind_of(each) == "NamedArgumentExpression" else None for each in given
         ]

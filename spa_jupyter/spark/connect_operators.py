@@ -9,7 +9,17 @@ from typing import Any
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from spa_jupyter.spark.operators import Files, Kind, Operator
+from spa_jupyter.spark.identifiers import quoted
+from spa_jupyter.spark.operators import (
+    PICKS_BY_ORDER,
+    READS_CLOCK,
+    Files,
+    Kind,
+    Link,
+    Operator,
+    new_column,
+    pinned,
+)
 
 _ROW_FOR_ROW = {
     "Project": "select",
@@ -25,15 +35,25 @@ _ROW_FOR_ROW = {
     "RepartitionByExpression": "repartition",
     "NAFill": "fillna",
     "NAReplace": "replace",
+    "NADrop": "dropna",
     "Limit": "limit",
     "Offset": "offset",
     "Sample": "sample",
 }
 _COLLECTIONS = ("LocalRelation", "ChunkedCachedLocalRelation", "CachedLocalRelation", "Range")
 _FILE_FORMATS = ("parquet", "csv", "json", "text", "orc")
-_JOINS = {1: "inner", 2: "full outer", 3: "left outer", 4: "right outer", 7: "cross"}
+_JOINS = dict(
+    enumerate(
+        ("inner", "full outer", "left outer", "right outer", "left anti", "left semi", "cross"), 1
+    )
+)
 # Columns can hide these, and only the server's analysis shows them.
-_HIDDEN = re.compile(r"(?m)^[ :+|-]*(?:Window|Generate|Aggregate) |(?:subquery|list|exists)#\d")
+_HIDDEN = re.compile(
+    r"(?m)^[ :+|-]*(?:Window|Aggregate) |(?:subquery|list|exists|session_window)#\d"
+)
+_GENERATES = re.compile(r"(?m)^[ :+|-]*Generate ")
+# As in `hash(*)`, which would take in a trace's own columns.
+_STAR_ARGUMENT = re.compile(r"[(,]\s*(?:unresolvedstar\(|(?:\w+\.)?\*\s*[,)])")
 _BY_CHANCE = re.compile(r"\b(?:randn?|uuid|shuffle|monotonically_increasing_id)\(")
 
 
@@ -43,6 +63,8 @@ def connect_operator(frame: Any) -> "ConnectOperator":
 
 class ConnectOperator(Operator):
     children: Sequence["ConnectOperator"]
+    _inputs: Sequence["ConnectOperator"]
+    """The children, and the right side of a semi-join or anti-join."""
 
     def __init__(self, plan: Any, like: Any) -> None:
         self._plan, self._like, self._class = plan, like, type(plan).__name__
@@ -51,10 +73,27 @@ class ConnectOperator(Operator):
         self.identity = id(plan)
         self._classify()
         self.children = [ConnectOperator(getattr(plan, slot), like) for slot in self._slots]
+        self._inputs, self._generates = self.children, False
         if self._class in ("Project", "WithColumns", "Filter", "Join", "Aggregate", "Sort"):
-            if self._adds(_HIDDEN) > (self._class == "Aggregate"):
-                self._stop("a window, explode, aggregate or subquery in a column")
-            self.nondeterministic = self._adds(_BY_CHANCE) > 0
+            self._look_into_columns()
+        if self.name in ("left semi join", "left anti join"):
+            self.children, right = self._inputs[:1], self._inputs[1]
+            self.links = [Link(right, self._matching, contributes="semi" in self.name)]
+
+    def _look_into_columns(self) -> None:
+        is_aggregate = self._class == "Aggregate"
+        self.nondeterministic = self._adds(_BY_CHANCE) + self._adds(READS_CLOCK) > 0
+        self.order_dependent = is_aggregate and self._adds(PICKS_BY_ORDER) > 0
+        self._generates = self._adds(_GENERATES) > 0
+        if self._adds(_HIDDEN) + (is_aggregate and self._generates) > is_aggregate:
+            self._stop("a window, aggregate or subquery in a column")
+        elif not is_aggregate and _STAR_ARGUMENT.search(str(list(vars(self._plan).values()))):
+            self._stop("a function of `*`")
+        elif self._generates:
+            self.name = "explode"
+
+    def _matching(self, kept: DataFrame, other: DataFrame) -> DataFrame:
+        return kept.join(other, self._plan.on, "left_semi")
 
     def _classify(self) -> None:
         plan, kind = self._plan, self._class
@@ -76,11 +115,13 @@ class ConnectOperator(Operator):
         elif kind == "Deduplicate":
             self.kind, self.name = Kind.GROUPING, "dropDuplicates"
             self.key_count = len(plan.column_names or self.frame.columns)
+            self.order_dependent = bool(plan.column_names)
         elif kind not in _ROW_FOR_ROW:
             self._stop({"SQL": "SQL text", "Read": "a table or view"}.get(kind, f"this {kind}"))
 
     def _stop(self, what: str) -> None:
-        self.kind, self._slots, self.children, self.source = Kind.STOP, (), [], self.name
+        self.kind, self._slots, self.source, self.name = Kind.STOP, (), self._class, self._class
+        self.children = self._inputs = []
         self.caveat = f"on Spark Connect, Spa cannot see into {what}. Use a classic session"
 
     @cached_property
@@ -89,7 +130,7 @@ class ConnectOperator(Operator):
         return text.partition("== Analyzed")[2].partition("== Optimized")[0]
 
     def _adds(self, pattern: re.Pattern[str]) -> int:
-        below = sum(len(pattern.findall(child._analyzed)) for child in self.children)
+        below = sum(len(pattern.findall(child._analyzed)) for child in self._inputs)
         return len(pattern.findall(self._analyzed)) - below
 
     def _frame_of(self, plan: Any) -> DataFrame:
@@ -103,7 +144,7 @@ class ConnectOperator(Operator):
     def _on(self, children: Sequence[Any]) -> Any:
         """The copy keeps the plan's id, by which columns such as `df.price` find it."""
         plan = copy.copy(self._plan)
-        for slot, child in zip(self._slots, children, strict=True):
+        for slot, child in zip(self._slots, children, strict=False):
             setattr(plan, slot, child._plan)
         if self._class == "Join":
             plan._child = plan.left
@@ -120,13 +161,32 @@ class ConnectOperator(Operator):
             plan._cols = [c if c in carried else next(names) for c in children[0].columns]
         else:
             plan = self._on(children)
+            if self._class in ("NAFill", "NAReplace", "NADrop"):  # or it would touch the ids too
+                plan.cols = plan.cols or list(map(quoted, self.frame.columns))
         return self._frame_of(plan)
+
+    def pinned(self, rows: DataFrame) -> DataFrame:
+        rows, plan = pinned(rows), self._plan
+        while plan is not None:  # so that `df.price` still finds the plans that it replaces
+            rows, plan = self._passing_for(plan, rows.filter(F.lit(True))), plan._child
+        return rows
+
+    def _passing_for(self, plan: Any, rows: Any) -> DataFrame:
+        own = copy.copy(rows._plan)
+        setattr(own, "_root_plan_id" if "_root_plan_id" in vars(own) else "_plan_id", plan._plan_id)
+        return self._frame_of(own)
+
+    def with_generated(self, rows: DataFrame) -> tuple[DataFrame, list[str]]:
+        if not self._generates:
+            return rows, []
+        name = new_column()
+        return rows.withColumn(name, F.xxhash64(F.to_json(F.struct("*")))), [name]
 
     def _keys(self) -> list[Any]:
         if self._class == "Aggregate":
             return list(self._plan._grouping_cols)
         names = self._plan.column_names or self.frame.columns
-        return [F.col(f"`{name.replace('`', '``')}`") for name in names]
+        return [F.col(quoted(name)) for name in names]
 
     def grouped(self, children: Sequence[DataFrame], keys: Sequence[str]) -> DataFrame:
         plan, values = self._on(children), self._keys()
@@ -141,13 +201,9 @@ class ConnectOperator(Operator):
         return child.withColumns(values) if values else child
 
     def with_leaves(self, leaves: Mapping[Operator, DataFrame]) -> DataFrame:
-        if self.children:
-            return self._frame_of(self._on([child.with_leaves(leaves) for child in self.children]))
-        plan = copy.copy(leaves[self]._plan)
-        for name, value in vars(self._plan).items():
-            if name in ("_plan_id", "_root_plan_id"):
-                setattr(plan, name, value)
-        return self._frame_of(plan)
+        if self._inputs:
+            return self._frame_of(self._on([child.with_leaves(leaves) for child in self._inputs]))
+        return self._passing_for(self._plan, leaves[self])
 
     def computes(self, dataset: Any) -> bool:
         return vars(dataset).get("_plan") is self._plan

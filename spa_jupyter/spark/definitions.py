@@ -8,6 +8,7 @@ import functools
 import json
 import os
 import sys
+import threading
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -28,6 +29,7 @@ _PASSES_ON = ("foreach", "foreachPartition")
 _CHECKPOINTED = "_spa_checkpointed"
 _CONVERTED = "_spa_converted"
 _serials = count(1)
+_converting = threading.Lock()
 
 
 @dataclass(frozen=True, eq=False)
@@ -193,12 +195,13 @@ def _note_conversion(rows: Any, java: Any, frame: FrameType) -> None:
     if not isinstance(source, RDD):
         return
     context = rows.context
-    if _CONVERTED not in vars(context):
-        setattr(context, _CONVERTED, (context._jvm.java.util.WeakHashMap(), {}))
-    alive, converted = getattr(context, _CONVERTED)
-    number = java.id()
-    alive.put(java.rdd(), number)
-    held = json.loads(get_method(alive, "values")().toString())
-    for gone in converted.keys() - set(held):
-        del converted[gone]
-    converted[number] = (source, rows)
+    with _converting:  # a WeakHashMap can loop for ever if two threads write to it
+        if _CONVERTED not in vars(context):
+            setattr(context, _CONVERTED, (context._jvm.java.util.WeakHashMap(), {}))
+        alive, converted = getattr(context, _CONVERTED)
+        number = java.id()
+        alive.put(java.rdd(), number)
+        held = json.loads(get_method(alive, "values")().toString())
+        for gone in converted.keys() - set(held):
+            del converted[gone]
+        converted[number] = (source, rows)

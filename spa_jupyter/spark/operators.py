@@ -1,5 +1,6 @@
 """One operator of a DataFrame's plan, as lineage needs it, on classic Spark or on Connect."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -13,6 +14,9 @@ from pyspark.sql import DataFrame
 from spa_jupyter.spark.session import is_connect
 
 _columns = count()
+
+PICKS_BY_ORDER = re.compile(r"\b(?:first|last|any_value|collect_list|collect_set|array_agg)\(")
+READS_CLOCK = re.compile(r"\b(?:current_timestamp|current_date|current_time|now|localtimestamp)\(")
 
 
 def is_dataset(value: object) -> bool:
@@ -29,6 +33,11 @@ def dataset_behind(receiver: object) -> Any:
 def new_column() -> str:
     """A name that no other column has."""
     return f"__spa_{next(_columns)}"
+
+
+def pinned(rows: DataFrame) -> DataFrame:
+    """Computed once and kept on the executors, so that all who read them see the same rows."""
+    return rows.localCheckpoint(eager=False)
 
 
 class Kind(Enum):
@@ -78,6 +87,8 @@ class UdfCall:
     """For each argument, its name if it is passed by name."""
     arguments: Callable[[Sequence[str], DataFrame | None], DataFrame]
     """The operator's input, or some of it, with the arguments last and under these names."""
+    by_key: bool = False
+    """If so, it takes whole groups, and the arguments stand for a group's key."""
 
 
 class Operator(ABC):
@@ -90,9 +101,13 @@ class Operator(ABC):
     """Why a trace through it is a superset, or stops."""
     nondeterministic = False
     order_dependent = False
-    """Whether two runs may keep different rows, as `limit` may."""
+    """Whether two runs may give different rows, as `limit` and `first` may."""
     key_count = 0
+    results = ""
+    """For an aggregate, its expressions as text."""
     files: Files | None = None
+    keeps_order = True
+    """For a source: whether each read gives its rows in the same order."""
     source = "collection"
     identity: Hashable = None
     """Equal for two leaves that read the same rows."""
@@ -127,6 +142,14 @@ class Operator(ABC):
     def wrapped(self, rows: DataFrame) -> DataFrame:
         """A leaf's rows under the aliases and hints that the plan gives it."""
         return rows
+
+    def as_child(self, rows: DataFrame, carried: Sequence[str]) -> DataFrame | None:
+        """Its only child's rows behind these, if each still holds the whole of its own."""
+        return None
+
+    def pinned(self, rows: DataFrame) -> DataFrame:
+        """This operator's rows, computed once, for the operators above it to read."""
+        return pinned(rows)
 
     def with_generated(self, rows: DataFrame) -> tuple[DataFrame, list[str]]:
         """Add the columns that tell apart the rows made of one row, as by `explode`."""

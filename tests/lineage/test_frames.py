@@ -1,6 +1,7 @@
 from operator import add
 
 import pytest
+from pyspark.errors import PythonException
 from pyspark.sql import functions as F
 
 import spa_jupyter as spa
@@ -77,6 +78,41 @@ def test_a_report_is_stepped_minimized_replayed_and_traced_forward(sales):
     assert spa.trace(sales, sales.v == 4, to=report).outputs() == [("b", 12)]
     with pytest.warns(spa.SpaWarning, match="nondeterministic"):
         spa.trace(sales.filter(F.rand() < 2))
+    with pytest.warns(spa.SpaWarning, match="nondeterministic"):
+        spa.trace(sales.withColumn("loaded", F.current_timestamp()))
+
+
+@pytest.mark.smoke
+def test_a_dataframe_that_is_used_twice_is_traced_forward_through_both_uses(spark):
+    sales = spark.createDataFrame(SALES, "k string, v int")
+    shares = sales.join(sales.groupBy("k").count(), "k")
+    outputs = spa.trace(sales, sales.v > 3, to=shares).where(sales.v == 4).outputs()
+    assert sorted(row.v for row in outputs) == [2, 4]
+
+
+def test_going_back_and_forth_takes_in_no_rows_of_another_branch(spark, sales):
+    trace = spa.trace(sales.union(spark.table("keys")), "v IN (1, 7)")
+    assert trace.backward().outputs() == [("a", 1)]
+
+
+def test_two_collections_with_the_same_rows_are_two_sources(spark):
+    one, other = (spark.sql("VALUES ('x', 1)") for _ in range(2))
+    assert values(spa.trace(one.union(other).union(one))) == [1, 1]
+
+
+@pytest.mark.smoke
+def test_rows_whose_origin_is_out_of_sight_do_not_pass_for_a_source(spark, sc, sales):
+    lines = sc.parallelize(['{"v": 1}', '{"v": 2}'], 1).filter(lambda line: "2" in line)
+    converted = lines.map(lambda line: (line,)).toDF("line string")
+    for hidden in (
+        spark.read.json(lines, "v int"),
+        spark.read.json(converted.toJSON(), "line string"),
+        sales.localCheckpoint(eager=False),
+    ):
+        with pytest.warns(spa.SpaWarning, match="ends the trace"):
+            spa.trace(hidden)
+    with pytest.warns(spa.SpaWarning, match=r"checkpoint\) ends the trace"):
+        spa.trace(sales, to=sales.union(sales.localCheckpoint(eager=False)))
 
 
 def test_a_program_that_crosses_between_rdds_and_dataframes(spark, sc):
@@ -94,10 +130,45 @@ def test_a_udf_that_fails_after_a_shuffle_leads_to_its_rows(sales, failing):
     assert values(run.failures[0].checkpoints[0].trace()) == [2, 4]
 
 
+def test_a_group_that_fails_leads_to_its_rows(sales, failing):
+    def checked(rows):
+        assert rows.v.sum() != 6
+        return rows
+
+    with failing() as run:
+        sales.groupBy("k").applyInPandas(checked, sales.schema).collect()
+    assert values(run.failures[0].checkpoints[0].trace()) == [2, 4]
+
+
+def test_an_expression_that_fails_after_a_shuffle_leads_to_its_rows(sales, failing):
+    totals = sales.groupBy("k").agg(F.sum("v").alias("total"))
+    for report in (
+        totals.withColumn("total", 1 / (totals.total - 6)),
+        sales.groupBy("k").agg(F.count("v") / (F.sum("v") - 6)),
+    ):
+        with failing() as run:
+            report.collect()
+        assert values(run.find_all()[0].checkpoints[0].trace()) == [2, 4]
+
+
 def test_connect_traces_what_its_plan_shows_and_stops_at_the_rest(connect):
     sales = connect.createDataFrame(SALES, "k string, v int")
     names = connect.createDataFrame([("a", 7)], "k string, w int")
     report = sales.join(names, "k").select("k", sales.v).groupBy("k").agg(F.sum("v").alias("total"))
     assert values(spa.trace(report, "total < 0")) == [-90, 1, 5, 7]
-    with pytest.warns(spa.SpaWarning, match="on Spark Connect"):
-        spa.trace(sales.select(F.expr("lag(v) OVER (ORDER BY v)")))
+    doubled = sales.select(F.explode(F.array("v", sales.v * 2)).alias("x"))
+    assert values(spa.trace(doubled, "x = 4")) == [2, 4]
+    assert values(spa.trace(sales.join(names, "k", "semi"), "v = 1")) == [1, 7]
+    assert values(spa.trace(sales.groupBy("k").count().fillna("z"), "k = 'z'")) == [3]
+    assert values(spa.trace(sales.orderBy("v").limit(2).select(sales.v), "v = 1")) == [1]
+    for hidden in (F.expr("lag(v) OVER (ORDER BY v)"), F.hash("*")):
+        with pytest.warns(spa.SpaWarning, match="on Spark Connect"):
+            spa.trace(sales.select(hidden))
+
+
+def test_on_connect_a_failing_udf_leads_to_its_rows(connect):
+    invert = F.udf(lambda total: 1 / (total - 6), "double", useArrow=False)
+    totals = connect.createDataFrame(SALES, "k string, v int").groupBy("k").sum("v")
+    with pytest.raises(PythonException), spa.debug(connect) as run:
+        totals.select(invert("sum(v)")).collect()
+    assert values(run.failures[0].checkpoints[0].trace()) == [2, 4]

@@ -12,6 +12,7 @@ import pytest
 from pyspark import RDD, cloudpickle
 
 import spa_jupyter as spa
+from spa_jupyter.api.traced_inputs import trace_to_inputs
 from spa_jupyter.lineage import minimizing, rdd_selections
 from spa_jupyter.lineage.local_lines import lines_with_offsets
 from spa_jupyter.spark.definitions import DEFINITION
@@ -46,6 +47,8 @@ def test_text_is_named_by_file_line_and_offset(sc, tmp_path):
     os.utime(tmp_path / "a.txt", (time.time() + 5,) * 2)
     with pytest.warns(spa.SpaWarning, match=r"a\.txt, changed"):
         trace.backward()
+    with pytest.warns(spa.SpaWarning, match=r"a\.txt, changed"):
+        spa.trace(sc.wholeTextFiles(str(tmp_path)))
 
 
 def test_local_files_are_read_just_as_hadoop_reads_them(sc, tmp_path):
@@ -137,6 +140,16 @@ def test_a_failure_after_a_shuffle_leads_to_its_lines(sc, failing):
     trace = run.failures[0].checkpoints[0].trace()
     assert positions(trace) == [1, 4]
     assert [record.value for record in trace.minimize()] == ["é,2", "é,4"]
+
+
+def test_the_panel_is_told_where_its_trace_is_a_superset(sc, failing):
+    totals = sc.parallelize(LINES, 1).map(parse).mapPartitions(list).reduceByKey(add)
+    with failing() as run:
+        totals.map(lambda pair: 1 / (pair[1] - 6)).collect()
+    with pytest.warns(spa.SpaWarning):
+        trace_to_inputs(run._session, run.failures[0].checkpoints[0]._captured)
+    (traced,) = run._session.keepsakes.traces
+    assert len(traced.inputs) == len(LINES) and "superset" in traced.notes[0]
 
 
 def test_executors_need_no_spa(sc, monkeypatch, tmp_path):

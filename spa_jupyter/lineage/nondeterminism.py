@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 from functools import partial
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import FunctionType, MethodType, ModuleType
 
+from spa_jupyter.executor.breakpoints import codes_in
 from spa_jupyter.executor.paths import is_library, is_spark
 
 _ALL_BY_CHANCE = ("random", "numpy.random", "secrets")
@@ -55,17 +56,10 @@ def _used_by(function: FunctionType, seen: set[int]) -> Iterator[str]:
         except ValueError:  # not yet assigned
             continue
     if not is_spark(function.__code__.co_filename):
-        names = set(_names(function.__code__))
+        names = {name for code in codes_in(function.__code__) for name in code.co_names}
         values += [function.__globals__[name] for name in names if name in function.__globals__]
         # A module that it imports for itself is among neither.
         imported = names & {*_ALL_BY_CHANCE, *_SOME_BY_CHANCE} - function.__globals__.keys()
         values += map(ModuleType, sorted(imported))
     for value in values:
         yield from _unsteady(value, names, seen)
-
-
-def _names(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _names(constant)
