@@ -1,0 +1,2 @@
+# %% never pip install --no-deps
+# It would change the environment that the tests run in.

@@ -1,0 +1,2 @@
+# %% never pip install .
+# It installs, starts a server and runs these tests. .ci/run installs, and runs `make test`.

@@ -1,0 +1,2 @@
+# %% after run.try_fix()
+assert total == 390, "the paused cell did not go on"
