@@ -26,9 +26,11 @@ from spa_jupyter.spark import marks
 from spa_jupyter.spark.calls import Call
 from spa_jupyter.spark.connect.registrations import record_registrations
 from spa_jupyter.spark.definitions import record_definitions
+from spa_jupyter.spark.history import HISTORY
 from spa_jupyter.spark.hooks import Hooks, outside_action, routed
 from spa_jupyter.spark.session import active_context, is_connect, session_behind
 from spa_jupyter.spark.signals import held
+from spa_jupyter.spark.uses import record_uses
 from spa_jupyter.stepping.breakpoints import resolve
 
 _STREAMS_UNARMED = (
@@ -242,4 +244,5 @@ def _observed(session: Session, call: Call) -> Iterator[None]:
 
 DEBUGGER = Debugger()
 record_definitions()
+record_uses(HISTORY)
 record_registrations()

@@ -14,9 +14,9 @@ from spa_jupyter.model.source import label_of
 from spa_jupyter.spark.classic_operators import ClassicOperator, classic_operator
 from spa_jupyter.spark.connect_operators import connect_operator
 from spa_jupyter.spark.definitions import Definition, definition_of, own_function
+from spa_jupyter.spark.leaves import is_collection, text_behind
 from spa_jupyter.spark.operators import Kind, Operator
 from spa_jupyter.spark.session import is_connect
-from spa_jupyter.spark.sources import is_collection, text_behind
 from spa_jupyter.spark.stages import PickledCode, previous
 
 _BY_OPERATION: dict[str, Any] = {

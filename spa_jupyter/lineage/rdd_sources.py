@@ -18,9 +18,8 @@ from spa_jupyter.lineage.nodes import Found, Source
 from spa_jupyter.lineage.rdd_selections import Partitions, RddNode, Records, Tags
 from spa_jupyter.model.failures import InputRecord
 from spa_jupyter.spark.definitions import definition_of
-from spa_jupyter.spark.leaves import files_changed_since
-from spa_jupyter.spark.sources import TextFiles, file_status, utf16_lines
 from spa_jupyter.spark.stages import PickledCode
+from spa_jupyter.spark.text_files import TextFiles, file_status, files_changed_since, utf16_lines
 
 Scan = Callable[[int, Iterable[Any]], tuple[int, Any]]
 

@@ -7,7 +7,7 @@ from spa_jupyter.lineage import shipped
 from spa_jupyter.lineage.local_lines import lines_with_offsets
 from spa_jupyter.spark.operators import Files, Operator
 from spa_jupyter.spark.session import is_connect
-from spa_jupyter.spark.sources import text_in_blocks
+from spa_jupyter.spark.text_files import text_in_blocks
 
 _TRIMMED = "".join(map(chr, range(33)))
 

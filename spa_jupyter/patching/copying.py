@@ -2,7 +2,6 @@
 
 import io
 import pickle
-import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
@@ -12,15 +11,10 @@ from typing import Any
 from pyspark import Accumulator, Broadcast, cloudpickle
 
 from spa_jupyter.patching.likeness import is_users_class
+from spa_jupyter.spark.pickling import Nowhere, by_reference, track_as
 
-# cloudpickle has no public way to ask how it will send a definition, or under which id.
-_INTERNALS: Any = sys.modules["pyspark.cloudpickle.cloudpickle"]
 _Pickler: Any = cloudpickle.CloudPickler
 _PLAIN = frozenset((str, bytes, int, float, bool, type(None), tuple, list, dict, set))
-
-
-def by_reference(definition: object) -> bool:
-    return bool(_INTERNALS._should_pickle_by_reference(definition))
 
 
 @dataclass
@@ -32,11 +26,6 @@ class Inventory:
     """Partials, and instances of the user's classes."""
     references: list[Any] = field(default_factory=list)
     """Modules, and the functions and classes that travel by name."""
-
-
-class _Nowhere:
-    def write(self, data: object) -> None:
-        return None
 
 
 def _dump(value: object, file: object, stand_in: Callable[[Any], int | None]) -> None:
@@ -69,7 +58,7 @@ def inventory_of(value: object, *, into_classes: bool = False) -> Inventory:
             listed.append(each)
         return 0 if closed else None
 
-    _dump(value, _Nowhere(), visit)
+    _dump(value, Nowhere(), visit)
     return found
 
 
@@ -117,12 +106,13 @@ def copy_of(
 def _clone(make: Callable[..., type], *arguments: Any) -> type:
     *definition, tracking_id, extra = arguments
     made = make(*definition, None, extra)
-    _INTERNALS._DYNAMIC_CLASS_TRACKER_BY_CLASS[made] = tracking_id
+    track_as(made, tracking_id)
     return made
 
 
 def _detached(accumulator: Accumulator[Any]) -> Accumulator[Any]:
     copy: Accumulator[Any] = object.__new__(Accumulator)
+    # PySpark's constructor would register it, and only a worker's copy refuses to be read.
     zero = accumulator.accum_param.zero(accumulator._value)
     vars(copy).update(vars(accumulator), _value=zero, _deserialized=True)
     return copy

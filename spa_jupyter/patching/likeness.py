@@ -82,7 +82,7 @@ class _Comparison:
             return one == other or self.same(sorted(one, key=repr), sorted(other, key=repr))
         # Pickling a broadcast would attach it to the user's next job.
         if isinstance(one, Broadcast):
-            return bool(one._path == other._path)
+            return bool(one._path == other._path)  # on the driver, it has no public id
         if isinstance(one, Accumulator):
             return bool(one.aid == other.aid)
         return self.same(_parts(one), _parts(other))
@@ -113,6 +113,7 @@ def _parts(value: Any) -> object:
     if kind.__name__ in ("member_descriptor", "getset_descriptor"):
         return value.__name__
     if kind.__name__ == "UserDefinedFunction":  # it caches handles to the JVM
+        # The public returnType would ask the JVM to parse it.
         return value.func, str(value._returnType), value.evalType
     if kind.__name__ == "cached_property":
         return value.func

@@ -54,9 +54,6 @@ class ModuleChanges:
     def edit(self, name: str, source: str) -> None:
         self._edited[name] = modules.read(modules.file_of(name)), source
 
-    def edited(self) -> dict[str, tuple[str | None, str]]:
-        return self._edited
-
     def among(self, names: Iterable[str]) -> list[ModuleChange]:
         """The changes to these modules and to those that they import."""
         waiting, seen, changes = [*names, *self._edited], set[str](), []

@@ -16,7 +16,7 @@ from spa_jupyter.model.masking import Masker
 from spa_jupyter.patching import live, modules
 from spa_jupyter.patching.baseline import FunctionState, scopes_of, users_frames
 from spa_jupyter.patching.codes import fingerprint
-from spa_jupyter.patching.copying import by_reference, copy_of, inventory_of
+from spa_jupyter.patching.copying import copy_of, inventory_of
 from spa_jupyter.patching.definitions import definitions_from, source_of
 from spa_jupyter.patching.diffs import change_of, text_of
 from spa_jupyter.patching.edits import Edit, compile_edit, edited, real_code
@@ -31,6 +31,7 @@ from spa_jupyter.patching.texts import (
     written_as,
     written_at,
 )
+from spa_jupyter.spark.pickling import by_reference
 
 
 @dataclass

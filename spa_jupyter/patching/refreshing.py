@@ -8,12 +8,13 @@ from spa_jupyter.executor.reloading import MISSING, Journal
 from spa_jupyter.model.errors import Refused
 from spa_jupyter.patching.baseline import FunctionState, Scope
 from spa_jupyter.patching.codes import Key, fingerprint, global_names, imported_names, key_of
-from spa_jupyter.patching.copying import by_reference, copy_of, inventory_of
+from spa_jupyter.patching.copying import copy_of, inventory_of
 from spa_jupyter.patching.diffs import name_of
 from spa_jupyter.patching.edits import edited
 from spa_jupyter.patching.likeness import contents, members, same
 from spa_jupyter.patching.revision import Redefinition, Revision, is_users
 from spa_jupyter.patching.texts import PIPELINE
+from spa_jupyter.spark.pickling import by_reference
 
 _STORED = (
     "A class changed. Instances that Spark has stored already, in a shuffle, a cache or "

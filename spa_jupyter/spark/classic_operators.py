@@ -25,9 +25,9 @@ from spa_jupyter.spark.operators import (
     new_column,
 )
 from spa_jupyter.spark.session import is_connect
-from spa_jupyter.spark.sources import as_typed, file_status
 from spa_jupyter.spark.stages import code_of, command_bytes
 from spa_jupyter.spark.subqueries import feeds_of
+from spa_jupyter.spark.text_files import as_typed, file_status
 
 _KEPT_WRAPPERS = ("SubqueryAlias", "ResolvedHint", "GlobalLimit")
 _WRAPPERS = (*_KEPT_WRAPPERS, "View", "CollectMetrics")

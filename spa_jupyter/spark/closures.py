@@ -14,6 +14,8 @@ from typing import Any
 
 from pyspark import cloudpickle
 
+from spa_jupyter.spark.pickling import Nowhere, by_reference
+
 _MOST_OBJECTS = 200_000
 _OF_THE_DRIVER = ("SparkContext", "SparkSession", "RDD", "DataFrame", "Column")
 _ATOMS = (str, bytes, int, float, bool, type(None), ModuleType)
@@ -52,14 +54,9 @@ def unpicklable_path(error: BaseException) -> Unpicklable | None:
     return None
 
 
-class _Nowhere:
-    def write(self, data: Any) -> None:
-        pass
-
-
 class _Witness(cloudpickle.Pickler):
     def __init__(self) -> None:
-        super().__init__(_Nowhere(), pickle.HIGHEST_PROTOCOL)  # type: ignore[no-untyped-call]
+        super().__init__(Nowhere(), pickle.HIGHEST_PROTOCOL)  # type: ignore[no-untyped-call]
         self.met: deque[Any] = deque([None], maxlen=1)
 
     def reducer_override(self, value: Any) -> Any:
@@ -149,8 +146,7 @@ def _contents(value: Any, path: str) -> Iterator[tuple[str, Any]]:
 
 
 def _travels_by_value(definition: Any) -> bool:
-    # cloudpickle has no public way to ask this.
-    return not cloudpickle.cloudpickle._should_pickle_by_reference(definition)
+    return not by_reference(definition)
 
 
 def _variables(function: FunctionType) -> Iterator[tuple[str, Any]]:

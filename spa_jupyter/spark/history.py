@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from spa_jupyter.spark.uses import Line, Origin, record_uses
+from spa_jupyter.spark.uses import Line, Origin
 
 MOST_ACTIONS = 20
 
@@ -189,4 +189,3 @@ def ancestors(origin: Origin) -> list[Origin]:
 
 
 HISTORY = History()
-record_uses(HISTORY)

@@ -5,44 +5,26 @@ from itertools import takewhile
 from typing import Any
 
 from pyspark import RDD
+from pyspark.serializers import UTF8Deserializer
 
 from spa_jupyter.executor.pipeline import take_apart
 from spa_jupyter.spark.definitions import rdd_behind
 from spa_jupyter.spark.job import Job
-from spa_jupyter.spark.sources import as_typed, narrow_chain
+from spa_jupyter.spark.sources import COLLECTION, FILE
 from spa_jupyter.spark.stages import code_of
-
-
-def files_changed_since(context: Any, patterns: str, since: float) -> list[str]:
-    """`patterns` is as Hadoop takes it: files, folders or globs, with commas between."""
-    hadoop, settings = context._jvm.org.apache.hadoop, context._jsc.hadoopConfiguration()
-    job = hadoop.mapred.JobConf(settings)
-    hadoop.mapred.FileInputFormat.setInputPaths(job, patterns)
-    changed = []
-    for path in hadoop.mapred.FileInputFormat.getInputPaths(job):
-        system = path.getFileSystem(settings)
-        matches = system.globStatus(path)
-        if not matches:
-            changed.append(as_typed(path.toString()))
-        for match in matches or ():
-            changed += [
-                as_typed(each.getPath().toString())
-                for each in system.listStatus(match.getPath())
-                if each.getModificationTime() / 1000 > since
-            ]
-    return changed
+from spa_jupyter.spark.text_files import TextFiles
 
 
 def converted_from(context: Any, java: Any) -> "tuple[RDD[Any], RDD[Any]] | None":
     """For the JVM RDD of `createDataFrame(rdd)`: that RDD, and the same as SQL's rows."""
     # Any conversion further back is that of another DataFrame, from which this one was computed.
-    own = takewhile(lambda link: link[0] == "MapPartitionsRDD", narrow_chain(java))
+    own = takewhile(lambda link: link[0] == "MapPartitionsRDD", _narrow_chain(java))
     return rdd_behind(context, [each.id() for _, each in own])
 
 
 def holds_collection(context: Any, java: Any) -> bool:
     """Whether a DataFrame's JVM RDD has the rows of a collection, and nothing computed of them."""
-    kinds = [kind for kind, _ in narrow_chain(java) if kind != "MapPartitionsRDD"]
+    kinds = [kind for kind, _ in _narrow_chain(java) if kind != "MapPartitionsRDD"]
     if kinds != ["PythonRDD", "ParallelCollectionRDD"]:
         return kinds == ["ParallelCollectionRDD"]
     job = Job(context, f"spa-lineage-{uuid.uuid4().hex}")
@@ -51,3 +33,29 @@ def holds_collection(context: Any, java: Any) -> bool:
     # One step only pickles the rows anew.
     stages = (code_of(context, job.java.function(name)) for name in job.graph.holders)
     return all(len(take_apart(stage)) == 1 for stage in stages)
+
+
+def text_behind(rdd: "RDD[Any]") -> TextFiles | None:
+    """The files, if this is what `textFile` returned."""
+    if not isinstance(rdd._jrdd_deserializer, UTF8Deserializer) or hasattr(rdd, "prev"):
+        return None
+    chain = _narrow_chain(rdd._jrdd.rdd())
+    if [kind for kind, _ in chain] != ["MapPartitionsRDD", FILE]:
+        return None
+    return TextFiles(rdd.context, chain[-1][1], rdd._jrdd_deserializer.use_unicode)
+
+
+def is_collection(rdd: "RDD[Any]") -> bool:
+    """Whether this is what `parallelize` returned for a list."""
+    return not hasattr(rdd, "prev") and rdd._jrdd.rdd().getClass().getSimpleName() == COLLECTION
+
+
+def _narrow_chain(java: Any) -> list[tuple[str, Any]]:
+    """The kind of a JVM RDD and of those behind it, for as long as each has just one parent."""
+    chain = [(java.getClass().getSimpleName(), java)]
+    while (dependencies := java.dependencies()).size() == 1:
+        if dependencies.head().getClass().getSimpleName() != "OneToOneDependency":
+            break
+        java = dependencies.head().rdd()
+        chain.append((java.getClass().getSimpleName(), java))
+    return chain

@@ -46,5 +46,5 @@ def _assign(frame: FrameType, name: str, value: object) -> None:
         frame.f_globals[name] = value
         return
     frame.f_locals[name] = value
-    if sys.version_info < (3, 13):
+    if sys.version_info < (3, 13):  # from then on, f_locals writes through (PEP 667)
         ctypes.pythonapi.PyFrame_LocalsToFast(ctypes.py_object(frame), ctypes.c_int(0))

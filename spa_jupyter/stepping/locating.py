@@ -15,6 +15,7 @@ from spa_jupyter.executor.paths import is_library, is_spa
 from spa_jupyter.model.errors import BadOption
 from spa_jupyter.model.source import label_of
 from spa_jupyter.patching.definitions import Definition, definitions_in, source_of
+from spa_jupyter.patching.likeness import contents
 
 
 @dataclass(frozen=True)
@@ -139,7 +140,7 @@ def _dotted(definition: Definition) -> str:
 def _files_of(namespace: Mapping[str, object], wrapper: object) -> Iterator[str]:
     """The user's files that the notebook refers to, latest first."""
     cells = wrapper.__closure__ or () if isinstance(wrapper, FunctionType) else ()
-    values = [*(cell.cell_contents for cell in cells), *reversed(list(namespace.values()))]
+    values = [*map(contents, cells), *reversed(list(namespace.values()))]
     for value in values:
         file = vars(value).get("__file__") if type(value) is ModuleType else None
         members = vars(value).values() if issubclass(type(value), type) else [value]

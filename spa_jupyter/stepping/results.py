@@ -1,9 +1,9 @@
 """Runs a whole window through its stage and action, leaving out what fails."""
 
 from collections.abc import Callable, Iterator
-from copy import deepcopy
 from typing import Any
 
+from spa_jupyter.executor.reruns import copied
 from spa_jupyter.stepping.flow import Flow
 from spa_jupyter.stepping.replayable import Replayable
 from spa_jupyter.stepping.threads import ReplayFailed
@@ -66,7 +66,7 @@ def _without_culprits(
 
     def attempt(given: list[object]) -> tuple[list[object], BaseException | None, int]:
         # Combiners alter both their first value and their zero value.
-        flow, unread = fresh_flow(), iter([_copied(value) for value in given])
+        flow, unread = fresh_flow(), iter([copied(value) for value in given])
         outputs = _listed(flow.through(number, unread))
         read = len(given) - sum(1 for _ in unread)
         return outputs, next(iter(flow.failures), None), read
@@ -84,10 +84,3 @@ def _without_culprits(
             raise ReplayFailed(f"{name} raises {type(error).__name__} whatever it is given.")
         # The last value read may be innocent: a combiner trips over the one that it had kept.
         del kept[next((at for at in reversed(range(read)) if fails_alone(kept[at])), read - 1)]
-
-
-def _copied(value: object) -> object:
-    try:
-        return deepcopy(value)
-    except Exception:
-        return value

@@ -152,3 +152,16 @@ def test_a_modules_function_is_patched_and_restored(tmp_path, monkeypatch):
     installed.undo()
     del sys.modules["tariffs"]
     assert (hits, module.cost.__code__) == ([3], original)
+
+
+def test_a_wrapper_may_have_a_variable_that_was_never_assigned():
+    def decorate(function, flag=False):
+        if flag:
+            extra = 1
+        return lambda n: function(n) + (extra if flag else 0)
+
+    @decorate
+    def halve(n):
+        return n / 2
+
+    assert resolve([Request("id", "halve", None)], {"halve": halve}, None).patches

@@ -16,7 +16,7 @@ from spa_jupyter.api.traced_inputs import trace_to_inputs
 from spa_jupyter.lineage import minimizing, rdd_selections
 from spa_jupyter.lineage.local_lines import lines_with_offsets
 from spa_jupyter.spark.definitions import DEFINITION
-from spa_jupyter.spark.sources import text_behind
+from spa_jupyter.spark.leaves import text_behind
 
 CASES = Path("/work/shared/cases/wrong_result")
 LINES = ["a,1", "é,2", "a,-90", "b,3", "é,4", "a,5"]
