@@ -7,7 +7,6 @@ import json
 import os
 import secrets
 import shutil
-import socket
 import subprocess
 import sys
 import time
@@ -22,6 +21,8 @@ from hatchling.builders.wheel import WheelBuilder
 from installer.destinations import SchemeDictionaryDestination
 from installer.sources import WheelFile
 from playwright.sync_api import expect, sync_playwright
+
+from benchmarks.cluster import free_port
 
 # Generous, because a cell may start Spark on a busy machine. No test passes by waiting.
 PATIENCE_SECONDS = 180
@@ -62,7 +63,7 @@ class Notebook:
         self.path = path
 
     def cell(self, number):
-        return self.page.locator(".jp-NotebookPanel:visible .jp-Cell").nth(number)
+        return self.page.locator(".jp-Notebook:visible .jp-Cell").nth(number)
 
     def source(self, number):
         return self.page.evaluate(
@@ -183,8 +184,7 @@ def running_lab(folder):
     home, root = folder / "jupyter", folder / "notebooks"
     home.mkdir()
     root.mkdir()
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = free_port()
     lab = Lab(f"http://127.0.0.1:{port}", secrets.token_hex(), root, home)
     options = [
         "--no-browser",

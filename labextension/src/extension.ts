@@ -20,6 +20,9 @@ export interface NotebookLink {
   modeChanged: () => void;
 }
 
+/** The event, on a live panel, that tells it that its kernel has ended. */
+export const KERNEL_GONE = "spa-kernel-gone";
+
 const KEY = Symbol.for("spa-extension-1");
 const page = globalThis as { [KEY]?: (panel: Element) => NotebookLink | null };
 

@@ -2,6 +2,7 @@
 import type { Render } from "@anywidget/types";
 import { render as draw } from "preact";
 import { Panel } from "./components/Panel";
+import { KERNEL_GONE } from "./extension";
 import { questionsTo } from "./questions";
 import { Reserve, type ReserveParts } from "./reserve";
 import type { PanelView } from "./view";
@@ -29,9 +30,10 @@ const render: Render<PanelView & ReserveParts> = ({ model, el }) => {
     update();
   };
 
+  let gone = false;
   const update = () => {
     // After a restart, or from saved state, no button would work; the saved copy shows instead.
-    if (el.closest(".jupyter-widgets-disconnected")) return draw(null, el);
+    if (gone || el.closest(".jupyter-widgets-disconnected")) return draw(null, el);
     const parts = PARTS.map((part) => [part, model.get(part)]);
     const view = reserve.fill(Object.fromEntries(parts));
     draw(
@@ -55,12 +57,19 @@ const render: Render<PanelView & ReserveParts> = ({ model, el }) => {
   };
 
   for (const part of PARTS) model.on(`change:${part}`, changed);
-  model.on("comm_live_update", changed);
+  const retire = () => {
+    gone = true;
+    changed();
+  };
+  // A comm never comes back to life. ipywidgets tells only of a restart; the extension, of any end.
+  model.on("comm_live_update", retire);
+  el.addEventListener(KERNEL_GONE, retire);
   update();
   return () => {
     due = false;
     for (const part of PARTS) model.off(`change:${part}`, changed);
-    model.off("comm_live_update", changed);
+    model.off("comm_live_update", retire);
+    el.removeEventListener(KERNEL_GONE, retire);
     questions.close();
     draw(null, el);
   };

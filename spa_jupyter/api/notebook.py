@@ -1,5 +1,6 @@
 """The IPython shell that runs are shown in: which cell a run belongs to, and when that ends."""
 
+import _thread
 import sys
 import threading
 import traceback
@@ -7,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
+from types import FrameType
 from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
@@ -90,7 +92,9 @@ class Notebook:
         """Cancel every job of the runs shown here. False if none was running."""
         with self._lock:
             running = [session for session in self._manners if session.running]
-        # First, so that they know why their jobs end.
+        # First, so that they know why their jobs end. A cell might catch Spark's error and go on.
+        if running and _main_thread_is_in_a_job():
+            _thread.interrupt_main()
         for panel in self._panels():
             panel.stop()
         for session in running:
@@ -167,5 +171,14 @@ def _is_called_by_jvm() -> bool:
     """As a stream's batches are, at any time, and whichever cell is running."""
     if threading.current_thread() is threading.main_thread():
         return False
-    modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(None))
-    return any(module.startswith("py4j.") for module in modules)
+    return _is_called_from("py4j.", sys._getframe())
+
+
+def _main_thread_is_in_a_job() -> bool:
+    frame = sys._current_frames()[threading.main_thread().ident or 0]
+    return _is_called_from("spa_jupyter.debugging.", frame)
+
+
+def _is_called_from(package: str, frame: FrameType) -> bool:
+    modules = (each.f_globals.get("__name__", "") for each, _ in traceback.walk_stack(frame))
+    return any(module.startswith(package) for module in modules)

@@ -24,7 +24,7 @@ class SavedCopy:
         with self._lock:
             if run != self._shown:
                 self._shown = run
-                self._slot.show(static.copy_bundle(run))
+                self._slot.show(static.copy_bundle(run, self._slot.request_id))
 
     def refresh_soon(self) -> None:
         is_waiting, self._due_at = self._due_at is not None, time.monotonic() + _SECONDS_OF_QUIET

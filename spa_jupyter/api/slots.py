@@ -13,6 +13,10 @@ class Slot:
         self._id = uuid.uuid4().hex
         self._data: Mapping[str, object] | None = None
 
+    @property
+    def request_id(self) -> str:
+        return str(self._header.get("msg_id", ""))
+
     def show(self, data: Mapping[str, object], metadata: object = None) -> None:
         if data == (self._data or {}):
             return

@@ -35,17 +35,24 @@ _ROOMY_TO_TIGHT = (_Limits(5, 8, 21, 240), _Limits(2, 4, 11, 120), _Limits(1, 2,
 
 
 def static_bundle(run: RunData) -> dict[str, object]:
-    return _run_bundle(run, is_copy=False)
+    return _run_bundle(run, None)
 
 
-def copy_bundle(run: RunData) -> dict[str, object]:
-    """For the output right after a panel. It hides that panel once its kernel is gone."""
-    return _run_bundle(run, is_copy=True)
+def copy_bundle(run: RunData, request: str) -> dict[str, object]:
+    """For the output right after a panel. It hides that panel once its kernel is gone.
+
+    `request` is the id of the message that ran the cell, by which a reloaded page finds that cell.
+    """
+    return _run_bundle(run, request)
 
 
-def _run_bundle(run: RunData, *, is_copy: bool) -> dict[str, object]:
+def _run_bundle(run: RunData, request: str | None) -> dict[str, object]:
+    is_copy = request is not None
     html = _render("copy.html" if is_copy else "run.html", run=run, marker=run_marker(run))
-    bundle: dict[str, object] = {"text/html": html, "text/plain": text.run_text(run)}
+    plain = text.run_text(run)
+    if len(encoded := plain.encode(errors="replace")) > _MOST_BYTES:
+        plain = encoded[:_MOST_BYTES].decode(errors="ignore") + "…"
+    bundle: dict[str, object] = {"text/html": html, "text/plain": plain}
     if run.groups or run.hits or run.findings or run.outcomes or run.ignored.groups:
         # A notebook holds text as a list of indented lines.
         room = _MOST_BYTES_OF_RUN - sum(
@@ -56,6 +63,7 @@ def _run_bundle(run: RunData, *, is_copy: bool) -> dict[str, object]:
         bundle[MIME_TYPE] = {
             "copy": is_copy,
             "marker": run_marker(run),
+            "request": request,
             "tone": tone,
             "view": as_text(view),
         }

@@ -1,10 +1,4 @@
-import sys
-from pathlib import Path
-
 import pytest
-
-# The benchmarks are not installed, and importlib's import mode puts no folder on the path.
-sys.path.append(str(Path(__file__).parents[2]))
 
 from benchmarks.lab import notebook_opener, running_browser, running_lab
 

@@ -184,6 +184,7 @@ def break_ignore_and_interrupt(notebook):
 
 def reopen_without_a_kernel(notebook, saved, open_notebook):
     notebook.page.evaluate("() => jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
+    expect(notebook.output(1).locator(".spa-static")).to_be_visible()
     notebook.page.reload()
     notebook.wait_for_idle()
     expect(notebook.output(1).locator(".spa-static")).to_be_visible()

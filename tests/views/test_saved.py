@@ -24,7 +24,7 @@ def test_long_replays_keep_their_ends_and_the_failure_stays_under_200_kb():
         for _ in range(600):
             stepper.step_over()
         stepper.step_out()
-    bundle = copy_bundle(failed_run(recordings=keepsakes.recordings * 5))
+    bundle = copy_bundle(failed_run(recordings=keepsakes.recordings * 5), "a request")
 
     output = nbformat.v4.new_output("display_data", bundle)
     notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(outputs=[output])])

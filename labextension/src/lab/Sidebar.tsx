@@ -76,7 +76,7 @@ function Runs({ notebook }: { notebook: NotebookPanel | null }) {
   return (
     <nav class="spa-panel" aria-label="Spa runs">
       <div class="spa-bar">
-        <span class="spa-title spa-grow">Spa runs</span>
+        <span class="spa-title">Spa runs</span>
         {notebook && (
           <Button
             icon="stop"

@@ -1,9 +1,10 @@
 import { LabIcon } from "@jupyterlab/ui-components";
 
 function icon(name: string, path: string): LabIcon {
-  const stroke = 'fill="none" stroke="#616161" stroke-width="1.3" stroke-linejoin="round"';
+  const stroke = 'stroke="#616161" stroke-width="1.3" stroke-linejoin="round"';
   const shape = `<path class="jp-icon3" ${stroke} d="${path}"/>`;
-  const svgstr = `<svg xmlns="http://www.w3.org/2000/svg" width="16" viewBox="0 0 16 16">${shape}</svg>`;
+  // JupyterLab would colour in a path that has a fill of its own, even "none".
+  const svgstr = `<svg xmlns="http://www.w3.org/2000/svg" fill="none" width="16" viewBox="0 0 16 16">${shape}</svg>`;
   return new LabIcon({ name: `spa-jupyter:${name}`, svgstr });
 }
 

@@ -2,7 +2,7 @@
 import { Notification } from "@jupyterlab/apputils";
 import type { ICodeCellModel } from "@jupyterlab/cells";
 import { NotebookActions, type NotebookPanel } from "@jupyterlab/notebook";
-import type { NotebookLink } from "../extension";
+import { KERNEL_GONE, type NotebookLink } from "../extension";
 import { kernelOf, loadMagics, stop } from "./kernel";
 
 const LOADS_SPA = /^\s*%(re)?load_ext\s+(spa_jupyter|kernel_magics)\b/m;
@@ -24,6 +24,13 @@ export function stopJobs(notebook: NotebookPanel): void {
     kernel?.status === "busy" ||
     codeCells(notebook).some((cell) => cell.executionState === "running");
   if (kernel) stop(kernel, isBusy).catch(report);
+}
+
+/** Each live panel makes way for its saved copy. Cells off the screen are not in the page. */
+export function retirePanels(notebook: NotebookPanel): void {
+  for (const { node } of notebook.content.widgets)
+    for (const panel of node.querySelectorAll(".spa-live"))
+      panel.dispatchEvent(new Event(KERNEL_GONE, { bubbles: true }));
 }
 
 /** The magics go into the notebook's text, so that Restart and Run All does the same again. */

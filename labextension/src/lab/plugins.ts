@@ -7,9 +7,10 @@ import { IRenderMimeRegistry } from "@jupyterlab/rendermime";
 import { offerNotebooks } from "../extension";
 import { spaIcon, stopIcon } from "./icons";
 import { ModeItem } from "./ModeItem";
-import { debugActiveCell, linkTo, report, stopJobs } from "./notebooks";
+import { debugActiveCell, linkTo, report, retirePanels, stopJobs } from "./notebooks";
 import { type Bundle, MIME_TYPE, noteArrival, rendererFactory, ViewerFactory } from "./renderer";
 import { Sidebar } from "./Sidebar";
+import { takeStray } from "./strays";
 
 const DEBUG_CELL = "spa:debug-cell";
 const STOP = "spa:stop";
@@ -73,10 +74,18 @@ const notebooks: JupyterFrontEndPlugin<void> = {
       const notebook = tracker.find(({ node }) => node.contains(panel));
       return notebook ? linkTo(notebook, panel, () => modeItems.get(notebook)?.refresh()) : null;
     });
-    tracker.widgetAdded.connect((_, { sessionContext }) => {
-      sessionContext.iopubMessage.connect((_, { header, content }) => {
-        if (header.msg_type !== "display_data") return;
-        noteArrival((content as { data: Record<string, Bundle> }).data[MIME_TYPE]);
+    tracker.widgetAdded.connect((_, notebook) => {
+      const { context, sessionContext } = notebook;
+      sessionContext.kernelChanged.connect(() => retirePanels(notebook));
+      sessionContext.statusChanged.connect((_, status) => {
+        if (["restarting", "autorestarting", "dead"].includes(status)) retirePanels(notebook);
+      });
+      sessionContext.iopubMessage.connect((_, message) => {
+        // Several views of one notebook hear each message.
+        if (tracker.find((view) => view.context === context) !== notebook) return;
+        if (message.header.msg_type === "display_data")
+          noteArrival((message.content as { data: Record<string, Bundle> }).data[MIME_TYPE]);
+        takeStray(notebook, message);
       });
     });
 

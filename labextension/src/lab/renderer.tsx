@@ -9,7 +9,9 @@ import { SavedRun } from "../saved/SavedRun";
 export const MIME_TYPE = "application/vnd.spa.run+json";
 
 /** What `spa_jupyter/views/static.py` puts under that type, if it is to be believed. */
-export type Bundle = Partial<Record<"copy" | "marker" | "tone" | "view", unknown>> | null;
+export type Bundle = Partial<
+  Record<"copy" | "marker" | "request" | "tone" | "view", unknown>
+> | null;
 
 /** The runs that a kernel has just shown. Their live panels are about to stand in for them. */
 const arriving = new Set<unknown>();
@@ -91,6 +93,8 @@ export class ViewerFactory extends ABCWidgetFactory<DocumentWidget> {
       context.model.contentChanged.connect(draw, content);
     });
     content.disposed.connect(() => render(null, content.node));
-    return new DocumentWidget({ content, context });
+    const viewer = new DocumentWidget({ content, context });
+    viewer.toolbar.hide();
+    return viewer;
   }
 }

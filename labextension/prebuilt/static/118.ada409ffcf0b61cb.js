@@ -1114,6 +1114,9 @@ button.spa-line-number[data-conditional=true]::before {
   margin: 0;
   border: 0;
 }
+.spa-sidebar .spa-bar > .spa-title {
+  margin-right: auto;
+}
 .spa-sidebar .spa-run {
   display: flex;
   gap: 8px;
