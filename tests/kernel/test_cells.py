@@ -108,6 +108,12 @@ def test_find_all_option_counts_before_the_cell_ends(kernel):
     assert "2 of 10 records failed (20%)" in cell.texts[0]
 
 
+def test_record_timeout_option_names_the_record_that_hangs(kernel):
+    hangs = "dirty.map(lambda text: time.sleep(60 * (text == 'x'))).count()"
+    (shown,) = kernel.run(f"%%spadebug --record-timeout 1\n{hangs}").texts
+    assert shown.startswith("RecordTimeout") and "on record 'x'" in shown
+
+
 @pytest.mark.parametrize("opening", ["%%spadebug\n", "with spa.debug(): "])
 def test_post_mortem_opens_in_the_executors_frames(kernel, opening):
     kernel.run(f"{opening}dirty.filter(lambda text: text != 'y').map(parse).count()")
@@ -138,10 +144,21 @@ def test_secrets_reach_no_output(kernel):
     assert "hunter2222" not in cell.saved
 
 
+def test_loading_imports_neither_pandas_nor_the_analyses(bare_kernel):
+    bare_kernel.run(
+        "%load_ext spa_jupyter\n"
+        "import sys, threading\n"
+        "[each.join() for each in threading.enumerate() if each.name == 'spa-warm']"
+    )
+    loaded = set(bare_kernel.run("print(*sys.modules)").printed.split())
+    assert "spa_jupyter.api.live_panel" in loaded
+    analyses = {f"spa_jupyter.{name}" for name in ("lineage", "slowness", "checks")}
+    assert loaded & {"pandas", *analyses} == set()
+
+
 def test_without_spark_or_java_one_line_says_what_to_do(bare_kernel):
     kernel = bare_kernel
-    kernel.run("%load_ext kernel_magics")
-    assert kernel.value("import os, sys, time; time.sleep(1); 'pandas' in sys.modules") == "False"
+    kernel.run("%load_ext kernel_magics\nimport os")
     (line,) = kernel.run("%%spadebug\nprint('ran')").printed.splitlines()
     assert "There is no Spark session" in line
     assert "--ignore PCT" in kernel.value("get_ipython().object_inspect_text('%%spadebug')")
