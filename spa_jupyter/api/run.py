@@ -155,3 +155,11 @@ def run_of(session: Session) -> Run:
     run: Run = session.handle or Run(session)
     session.handle = run
     return run
+
+
+def data_of(run: Run) -> RunData:
+    return run._data()
+
+
+def saved_of(run: Run, live: bool) -> SavedRun:
+    return run._saved(live)

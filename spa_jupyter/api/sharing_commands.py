@@ -33,7 +33,7 @@ def reply(
 
 def _share(session: Session, arguments: Mapping[str, Any]) -> Arguments:
     from spa_jupyter.api import saving
-    from spa_jupyter.api.run import run_of
+    from spa_jupyter.api.run import run_of, saved_of
 
     if not (name := arguments["name"].strip()):
         raise BadOption("Give the file a name.")
@@ -43,7 +43,7 @@ def _share(session: Session, arguments: Mapping[str, Any]) -> Arguments:
         raise Refused(f"{path} exists already. Choose another name.")
     saving.check_saving(path, live)
     # `Run.save` would give the cautions as warnings, in whichever cell ran last.
-    cautions = saving.write(run_of(session)._saved(live), path)
+    cautions = saving.write(saved_of(run_of(session), live), path)
     return {"path": str(path), "cautions": cautions}
 
 

@@ -20,14 +20,13 @@ from rich.text import Text
 
 from spa_jupyter.model.errors import NoSpark
 from spa_jupyter.model.spa_file import THIS_PYTHON
-from spa_jupyter.spark.session import require_java
+from spa_jupyter.spark.session import OLDEST_JAVA, require_java
 from spa_jupyter.views.phrases import printable
 from spa_jupyter.views.terminal import print_text
 
 _EXTENSION = "spa-jupyter"
 # Each of these installs its own files under the name pyspark.
 _PROVIDERS = ("pyspark", "pyspark-client", "databricks-connect")
-_OLDEST_JAVA = 8 if pyspark.__version__.startswith("3.") else 17
 _SECONDS = 20
 
 
@@ -71,10 +70,10 @@ def _java() -> _Check:
     found = re.search(r'version "((?:1\.)?(\d+)[^"]*)"', _output(java, "-version"))
     if not found:
         return _Check(_Verdict.problem, f"{java} does not run. Install Java 17 or 21.")
-    if int(found[2]) < _OLDEST_JAVA:
+    if int(found[2]) < OLDEST_JAVA:
         return _Check(
             _Verdict.problem,
-            f"{java} is Java {found[2]}, and PySpark {pyspark.__version__} needs {_OLDEST_JAVA} "
+            f"{java} is Java {found[2]}, and PySpark {pyspark.__version__} needs {OLDEST_JAVA} "
             "or later. Point JAVA_HOME at a newer one.",
         )
     return _Check(_Verdict.ok, f"{found[1]}, {java}")

@@ -19,7 +19,7 @@ from spa_jupyter.api.blocks import OpenRun, checked_options
 from spa_jupyter.api.flags import Flags, add_flags, read_flags
 from spa_jupyter.api.gathering import gather
 from spa_jupyter.api.presenter import Manner
-from spa_jupyter.api.run import run_of
+from spa_jupyter.api.run import run_of, saved_of
 from spa_jupyter.api.sharing import configure
 from spa_jupyter.debugging.debugger import DEBUGGER
 from spa_jupyter.debugging.session import Options, Session
@@ -187,7 +187,7 @@ class _Aftermath:
         if target:
             with _told("save the run"):
                 saving.check_saving(target, bool(self._live))  # the script may have configured Spa
-                cautions = saving.write(replace(run._saved(live=False), live=self._live), target)
+                cautions = saving.write(replace(saved_of(run, False), live=self._live), target)
                 print(f"\nSaved {target}", *cautions, sep="\n", file=sys.stderr)
 
 

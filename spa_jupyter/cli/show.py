@@ -4,6 +4,7 @@ import argparse
 import sys
 from typing import Any
 
+from spa_jupyter.api.run import data_of
 from spa_jupyter.api.sharing import load
 from spa_jupyter.views.terminal import print_report
 
@@ -15,4 +16,4 @@ def add_to(commands: Any) -> None:
 
 
 def _show(options: argparse.Namespace) -> None:
-    print_report(load(options.file)._data(), sys.stdout)
+    print_report(data_of(load(options.file)), sys.stdout)

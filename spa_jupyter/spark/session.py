@@ -7,9 +7,12 @@ from typing import Any
 from urllib.parse import urlparse
 from urllib.request import url2pathname
 
+import pyspark
 from pyspark import SparkContext
 
 from spa_jupyter.model.errors import BadOption, NoSpark
+
+OLDEST_JAVA = 8 if pyspark.__version__.startswith("3.") else 17
 
 
 def require_java() -> None:

@@ -6,8 +6,8 @@ import jinja2
 
 from spa_jupyter.views import phrases, tables
 from spa_jupyter.views.diffs import diff_lines
+from spa_jupyter.views.distinctions import distinctions
 from spa_jupyter.views.highlighting import excerpt
-from spa_jupyter.views.lookalikes import distinctions
 from spa_jupyter.views.windows import member_table, window_table
 
 

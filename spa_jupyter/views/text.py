@@ -11,8 +11,8 @@ from spa_jupyter.model.stepping import StepperData
 from spa_jupyter.model.values import Value
 from spa_jupyter.views import phrases
 from spa_jupyter.views.diffs import diff_lines
+from spa_jupyter.views.distinctions import distinctions
 from spa_jupyter.views.highlighting import excerpt
-from spa_jupyter.views.lookalikes import distinctions
 from spa_jupyter.views.phrases import clip, counted, one_line
 from spa_jupyter.views.windows import window_table
 

@@ -20,8 +20,8 @@ from spa_jupyter.model.masking import MASK
 from spa_jupyter.model.runs import Activity, RunData, TracedInputs
 from spa_jupyter.model.values import Preview, Value
 from spa_jupyter.views import phrases
+from spa_jupyter.views.distinctions import distinctions
 from spa_jupyter.views.highlighting import Line, highlight
-from spa_jupyter.views.lookalikes import distinctions
 from spa_jupyter.views.loss_bars import loss_bars
 from spa_jupyter.views.phrases import clip, one_line, printable
 from spa_jupyter.views.tables import brief
