@@ -1,17 +1,16 @@
-"""Finding the rows of an error inside the JVM, against one good run of the same query."""
+"""`run.find_all()` after an error inside the JVM, against one good run of the same query."""
 
-import time
 from collections.abc import Callable, Iterator
-from functools import partial
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from pyspark.errors import PySparkException
 from pyspark.sql import functions as F
 
+import spa_jupyter as spa
 from benchmarks import jobs
-from benchmarks.measuring import Result, compare
-from spa_jupyter.spark.rows import offending_rows
+from benchmarks.measuring import Result, Stopwatch, compare
 
 _ROWS = 3_000_000
 
@@ -23,11 +22,10 @@ def measure(folder: Path, rounds: int, wanted: Callable[[str], bool]) -> Iterato
     spark = jobs.start_spark()
     spark.conf.set("spark.sql.ansi.enabled", "true")
     good, bad = _orders(spark, folder / "good", "1"), _orders(spark, folder / "bad", "n/a")
-    try:
+    with suppress(PySparkException), spa.debug(spark) as run:
         _totals(bad).collect()
-    except PySparkException as error:
-        search = partial(_search, bad, error)
-        yield compare(name, 1.0, _timed(lambda: _totals(good).collect()), _timed(search), rounds)
+    good_run = Stopwatch()(lambda: len(_totals(good).collect()))
+    yield compare(name, 1.0, good_run, Stopwatch()(lambda: _find_all(run)), rounds)
     spark.stop()
 
 
@@ -42,16 +40,7 @@ def _totals(orders: Any) -> Any:
     return orders.groupBy("shop").agg(F.sum(F.col("amount").cast("int")), F.max("id"))
 
 
-def _search(orders: Any, error: BaseException) -> None:
-    counts = [group.count for group in offending_rows(_totals(orders), error)]
-    if counts != [_ROWS // 1_000_000]:
+def _find_all(run: spa.Run) -> None:
+    counts = [(group.count, group.exact) for group in run.find_all()]
+    if counts != [(_ROWS // 1_000_000, True)]:
         raise AssertionError(f"found {counts} rows")
-
-
-def _timed(job: Callable[[], object]) -> Callable[[], float]:
-    def run() -> float:
-        started = time.perf_counter()
-        job()
-        return time.perf_counter() - started
-
-    return run

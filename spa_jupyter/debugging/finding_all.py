@@ -1,7 +1,8 @@
 """Scans a failed action's input, to count its failures and to name records that it could not."""
 
 import threading
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -25,7 +26,14 @@ from spa_jupyter.model.failures import GroupKind
 from spa_jupyter.model.faults import contained
 from spa_jupyter.spark import rows
 from spa_jupyter.spark.calls import Kind
+from spa_jupyter.spark.job import Job
 from spa_jupyter.spark.session import require_running
+
+_SECONDS_BETWEEN_CANCELS = 0.1
+_NO_DATASET = (
+    "Spa cannot see the input of this {action} call, so it cannot search it. Run its query alone, "
+    "as a DataFrame."
+)
 
 
 def find_all(session: Session, side_effects: bool) -> None:
@@ -51,17 +59,33 @@ def isolate(session: Session, stopped: Stopped) -> Captured | None:
         return None  # its task has looked already
     only = (suspects[0], partition) if suspects and partition is not None else None
     search = _Search(session, stopped, "Isolating the record", only)
-    alarm = threading.Timer(BY_ITSELF, job.cancel)
-    alarm.start()
-    try:
-        session.changed()
-        with suppress(Refused, KeyboardInterrupt):
-            search.run()
-    finally:
-        alarm.cancel()
+    session.changed()
+    with suppress(Refused, KeyboardInterrupt), _cancelled_after(BY_ITSELF, job):
+        search.run()
     members = [member for group in search.found for member in group.members if member.record]
     alike = (each for each in members if each.wire["error_type"] == cause.wire["error_type"])
     return next(alike, members[0] if members else None)
+
+
+@contextmanager
+def _cancelled_after(seconds: float, job: Job) -> Iterator[None]:
+    """Again and again, since the time may run out between two of a search's Spark jobs."""
+    done = threading.Event()
+
+    def insist() -> None:
+        wait = seconds
+        while not done.wait(wait):
+            with suppress(Exception):  # as when Spark has stopped
+                job.cancel()
+            wait = _SECONDS_BETWEEN_CANCELS
+
+    alarm = threading.Thread(target=insist, name="spa-alarm", daemon=True)
+    alarm.start()
+    try:
+        yield
+    finally:
+        done.set()
+        alarm.join()  # or its last cancel could end a later search
 
 
 class _Search:
@@ -74,10 +98,15 @@ class _Search:
 
     def run(self) -> None:
         stopped, cause = self._stopped, self._stopped.cause
-        if not stopped.trail.job.roots:  # it failed before Spark was given anything
-            return
-        require_running(stopped.trail.job.context)
-        stopped.trail.job.narrow_to_query()
+        job = stopped.trail.job
+        if not (job.roots or stopped.hides_record or (cause and cause.wire["site"])):
+            return  # it failed before Spark was given anything
+        require_running(job.context)
+        if not job.roots and stopped.call.name == "read.json":
+            rows.stand_in_for_json(job, stopped.call)
+        if not job.roots:
+            raise Refused(_NO_DATASET.format(action=stopped.call.name))
+        job.narrow_to_query()
         if cause and is_rows_fault(cause.wire) and self._dataframe is not None:
             self._in_jvm(stopped.error)
         else:

@@ -14,7 +14,9 @@ from spa_jupyter.model.errors import Refused
 from spa_jupyter.spark import rows
 
 _STYLES = {kind.name: kind.style for kind in EVAL_TYPES.values()}
-_GIVEN_ONE_ROW = (Style.ROW, Style.COLUMNS, Style.ROW_UDTF, Style.BATCH_UDTF)
+_FOREACH = "foreach_func"
+_UDTFS = (Style.ROW_UDTF, Style.BATCH_UDTF)
+_GIVEN_ONE_ROW = (Style.ROW, Style.COLUMNS, *_UDTFS)
 
 
 def fetch_whole_rows(trail: Trail, groups: Iterable[Group]) -> None:
@@ -32,11 +34,24 @@ def fetch_whole_rows(trail: Trail, groups: Iterable[Group]) -> None:
     for (function, name), members in by_udf.items() if dataframe is not None else ():
         calls = [tuple(each.live(each.record).values()) for each in members if each.record]
         is_udf = trail.job.original_bytes(function).__eq__
+        found: list[Row | None] = [None] * len(members)
         with suppress(Refused):
             found = rows.whole_rows(dataframe, is_udf, name, calls)
-            for member, row in zip(members, found, strict=True):
-                if row is not None:
-                    _give(member, row)
+        for member, arguments, row in zip(members, calls, found, strict=True):
+            given = _row_among(arguments, member)
+            if given is not None and (row is None or tuple(row) == (given,)):
+                row = given
+            if row is not None:
+                _give(member, row)
+
+
+def _row_among(arguments: tuple[object, ...], member: Captured) -> Row | None:
+    """A UDTF's `TABLE` argument is the whole row, as is that of `foreach` on Spark Connect."""
+    site = member.wire["site"]
+    if site and (_STYLES[site["transformation"]] in _UDTFS or site["function_name"] == _FOREACH):
+        given = [each for each in arguments if isinstance(each, Row)]
+        return given[0] if len(given) == 1 else None
+    return None
 
 
 def _give(member: Captured, row: Row) -> None:

@@ -121,3 +121,41 @@ def test_a_row_that_a_later_filter_may_spare_is_not_blamed_as_certain(connect, t
     with pytest.raises(Exception, match="CAST_INVALID_INPUT"), spa.debug(connect) as run:
         query.filter("twice < 5").collect()
     assert [group.exact for group in run.failures] == [False]
+
+
+def test_a_lateral_join_is_armed(connect, texts):
+    @F.udtf(returnType="n int")
+    class Parts:
+        def eval(self, text):
+            yield (int(text),)
+
+    with pytest.raises(PythonException), spa.debug(connect) as run:
+        texts.lateralJoin(Parts(F.col("text").outer())).collect()
+    assert run.failures[0].checkpoints[0].record == {"text": "x"}
+
+
+def test_foreach_ignores_a_row_and_sees_each_once(connect, texts, tmp_path):
+    log = tmp_path / "calls"
+
+    def send(row):
+        with log.open("a") as file:
+            file.write(str(row.id))
+        int(row.text)
+
+    with spa.debug(connect, mode="ignore") as run:
+        texts.foreach(send)
+    assert (run.ignored.count, log.read_text()) == (2, "1234")
+
+
+def test_the_row_that_foreach_failed_on_is_whole(connect, texts):
+    with pytest.raises(PythonException), spa.debug(connect) as run:
+        texts.foreach(lambda row: int(row.text))
+    [group] = run.find_all(side_effects=True)
+    assert [each.row for each in group.checkpoints] == [Row(id=2, text="x"), Row(id=4, text="y")]
+
+
+def test_find_all_says_that_it_cannot_search_a_sql_command(connect, tmp_path):
+    with pytest.raises(Exception, match="DIVIDE_BY_ZERO"), spa.debug(connect) as run:
+        connect.sql(f"INSERT OVERWRITE DIRECTORY '{tmp_path}' USING csv SELECT 1/id FROM range(3)")
+    with pytest.raises(spa.SpaError, match="Run its query alone"):
+        run.find_all()

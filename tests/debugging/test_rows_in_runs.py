@@ -1,18 +1,22 @@
 """What a run makes of errors inside the JVM, and of a UDF's whole rows."""
 
+import time
+
 import pytest
 from pyspark.sql import Row
 from pyspark.sql import functions as F
 
 import spa_jupyter as spa
+from spa_jupyter.debugging import finding_all
+from spa_jupyter.spark import rows
 
 
 @pytest.fixture
 def rooms(spark):
     before = spark.conf.get("spark.sql.ansi.enabled")
     spark.conf.set("spark.sql.ansi.enabled", True)
-    rows = [("hall", "2"), ("attic", "-"), ("study", "1"), ("cellar", "")]
-    yield spark.createDataFrame(rows, "room string, beds string")
+    beds = [("hall", "2"), ("attic", "-"), ("study", "1"), ("cellar", "")]
+    yield spark.createDataFrame(beds, "room string, beds string")
     spark.conf.set("spark.sql.ansi.enabled", before)
 
 
@@ -50,8 +54,8 @@ def test_find_all_fetches_the_columns_that_a_udf_was_not_given(rooms, failing):
     with failing() as run:
         rooms.select(F.udf(lambda beds: int(beds), "int")("beds")).collect()
     assert run.failures[0].checkpoints[0].row is None
-    rows = [each.row for each in run.find_all()[0].checkpoints]
-    assert rows == [Row(room="attic", beds="-"), Row(room="cellar", beds="")]
+    found = [each.row for each in run.find_all()[0].checkpoints]
+    assert found == [Row(room="attic", beds="-"), Row(room="cellar", beds="")]
 
 
 def test_a_column_that_does_not_exist_is_no_failure_of_a_row(spark, rooms, failing):
@@ -65,3 +69,49 @@ def test_a_count_blames_no_column_that_it_leaves_out(rooms, failing):
         unused = rooms.repartition(2).withColumn("unused", F.col("room").cast("int"))
         unused.filter(F.col("beds").cast("int") > 0).count()
     assert sorted(each.row.room for each in run.failures[0].checkpoints) == ["attic", "cellar"]
+
+
+@pytest.mark.parametrize("kind", ["spark", "connect"])
+def test_json_that_fails_as_its_schema_is_inferred_is_located(kind, request, tmp_path):
+    session = request.getfixturevalue(kind)
+    (tmp_path / "trees.json").write_text('{"n": 1}\n{"n": "tall"}\n{"n": 3\n{"n": /**/ 4}\n')
+    with pytest.raises(Exception, match=r"(?i)malformed"), spa.debug(session) as run:
+        session.read.json(str(tmp_path), mode="FAILFAST", allowComments=True).collect()
+    assert run.failures[0].checkpoints[0].record == '{"n": 3'
+    [group] = run.find_all()
+    assert (group.count, group.exact, group.checkpoints[0].locate().line) == (1, True, 3)
+
+
+def test_an_insert_into_a_directory_is_searched(spark, rooms, failing, tmp_path):
+    with failing() as run:
+        spark.sql(f"INSERT OVERWRITE DIRECTORY '{tmp_path}' USING csv SELECT 1/id FROM range(3)")
+    assert [each.row for each in run.find_all()[0].checkpoints] == [Row(id=0)]
+
+
+@pytest.mark.parametrize("kind", ["spark", "connect"])
+def test_a_table_argument_is_the_whole_row(kind, request):
+    session = request.getfixturevalue(kind)
+
+    @F.udtf(returnType="n long")
+    class Inverse:
+        def eval(self, row):
+            yield (1 // row.id,)
+
+    session.udtf.register("inverse", Inverse)
+    with pytest.raises(Exception, match="ZeroDivisionError"), spa.debug(session) as run:
+        session.sql("SELECT * FROM inverse(TABLE(SELECT id, 7 AS m FROM range(3)))").collect()
+    assert [each.row.asDict() for each in run.find_all()[0].checkpoints] == [{"id": 0, "m": 7}]
+
+
+def test_a_search_that_nobody_asked_for_ends_though_time_ran_out_before_its_job(
+    spark, rooms, failing, monkeypatch
+):
+    monkeypatch.setattr(finding_all, "BY_ITSELF", 0)
+    monkeypatch.setattr(rows, "offending_rows", after_a_second(rows.offending_rows))
+    with failing() as run:
+        spark.range(0, 10**10, 1, 1).filter("1 / id < 0").collect()
+    assert [each.record for each in run.failures[0].checkpoints] == [spa.NO_RECORD]
+
+
+def after_a_second(function):
+    return lambda *arguments: time.sleep(1) or function(*arguments)

@@ -109,6 +109,92 @@ def test_only_rows_that_spark_evaluates_are_named(session, name):
     assert [(group.count, group.exact) for group in groups] == [(len(guilty), True)]
 
 
+def ratio():
+    return F.col("id") / F.col("divisor")
+
+
+def culprit():
+    return (1 / (F.col("id") - 8)).alias("b")
+
+
+def nonzero():
+    return F.col("divisor") != 0
+
+
+# Each has a column `a` that would fail on row 5, had Spark computed it there.
+SPARING_QUERIES = {
+    "overwritten": lambda df: df.withColumn("a", 1 / (F.col("id") - 8)),
+    "dropped": lambda df: df.drop("a").select("*", culprit()),
+    "selected, then not": lambda df: df.select("a", "id").select(culprit()),
+    "guard": lambda df: df.select(F.when(nonzero(), F.col("a")), culprit()),
+    "guard two steps on": lambda df: (
+        df.withColumn("c", F.col("a") + 1)
+        .withColumn("ok", nonzero())
+        .select(F.when(F.col("ok"), F.col("c")), culprit())
+    ),
+    "null operand": lambda df: df.select(F.when(nonzero(), 1) + F.col("a"), culprit()),
+    "guard in a filter": lambda df: df.filter(F.when(nonzero(), F.col("a")) >= 0).select(
+        "a", culprit()
+    ),
+    "guard over a union": lambda df: df.union(df.filter("id < 0")).select(
+        F.when(nonzero(), F.col("a")), culprit()
+    ),
+    "count of all": lambda df: df.agg(F.count("*"), F.max(culprit())),
+}
+DOUBTFUL_QUERIES = {
+    "guard in text": lambda df: df.select(F.expr("if(divisor = 0, 0, a)"), culprit()),
+    "guard by a udf": lambda df: df.select(
+        F.when(F.udf(lambda n: n != 0, "boolean")("divisor"), F.col("a")), culprit()
+    ),
+    "renamed": lambda df: df.withColumnRenamed("a", "z").select(culprit()),
+    "subquery": lambda df: df.sparkSession.sql(
+        "SELECT if(d = 0, 0, a), 1 / (id - 8) FROM (SELECT id, divisor d, 1 / divisor a FROM items)"
+    ),
+}
+
+
+@pytest.mark.parametrize("name", SPARING_QUERIES)
+def test_a_column_that_a_later_step_spares_is_innocent(session, name):
+    groups = search(SPARING_QUERIES[name](session.table("items").withColumn("a", ratio())))
+    assert (ids(groups), [group.exact for group in groups]) == ([8], [True])
+
+
+@pytest.mark.parametrize("name", DOUBTFUL_QUERIES)
+def test_a_row_that_may_be_spared_is_not_exact_and_hides_no_other(session, name):
+    groups = search(DOUBTFUL_QUERIES[name](session.table("items").withColumn("a", ratio())))
+    assert ids(group for group in groups if group.exact) == [8]
+
+
+@pytest.mark.parametrize(
+    "later",
+    [
+        lambda df: df.select(F.when(F.col("id") > 2, F.col("a"))),
+        lambda df: df.select(F.when(nonzero(), F.col("a")), "a"),
+        lambda df: df.repartition(2).select(F.when(nonzero(), F.col("a"))),
+        lambda df: df.withColumn("a", F.col("a") * 2),
+    ],
+    ids=["weak guard", "used twice", "after a shuffle", "overwritten from itself"],
+)
+def test_a_column_that_a_later_step_does_not_spare_is_blamed(session, later):
+    groups = search(later(session.table("items").withColumn("a", ratio())))
+    assert (ids(groups), [group.exact for group in groups]) == ([5], [True])
+
+
+def test_a_row_is_named_though_a_column_that_is_not_used_fails_on_it_too(session):
+    query = session.table("items").withColumn("a", ratio()).withColumn("a", 1 / F.col("divisor"))
+    assert ids(search(query)) == [5]
+
+
+def test_a_lateral_alias_is_followed(session):
+    twice = (F.col("divisor") * 2).alias("twice")
+    assert ids(search(session.table("items").select(twice, F.col("id") / F.col("twice")))) == [5]
+
+
+def test_sql_text_over_a_dataframe_argument_is_searched(connect):
+    items = connect.sql(ITEMS)
+    assert ids(search(connect.sql("SELECT id / divisor FROM {items}", items=items))) == [5]
+
+
 @pytest.mark.parametrize("name", SQL_QUERIES)
 def test_rows_are_named_in_sql_text(session, name):
     text, guilty = SQL_QUERIES[name]

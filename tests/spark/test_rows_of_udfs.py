@@ -45,6 +45,24 @@ def test_a_udf_in_sql_text_is_found(shops):
     assert ids(shops.sparkSession.sql("SELECT district(id + 1) FROM range(5)"), [(3,)]) == [2]
 
 
+def others(shops):
+    return shops.sparkSession.range(8).selectExpr("id AS key", "id * 10 AS rate")
+
+
+def test_an_outer_joins_condition_spares_no_row_of_the_side_that_it_keeps(shops):
+    left, right = shops.withColumn("d", F.udf(district)("code")), others(shops)
+    query = left.join(right, (left.id == right.key) & (left.id > 4), "left")
+    assert ids(query, [(2,), (7,)]) == [2, 7]
+
+
+def test_a_udf_over_both_sides_of_a_joins_condition_gets_the_pair(shops):
+    right = others(shops)
+    matches = F.udf(district, "boolean")(shops.code, right.rate)
+    query = shops.join(right, (shops.id == right.key) & matches)
+    (row,) = whole_rows(query, None, "district", [(None, 30)])
+    assert row.asDict() == {"id": 3, "code": None, "key": 3, "rate": 30}
+
+
 def test_an_argument_that_varies_names_no_row(shops):
     assert ids(shops.select(F.udf(district)(F.rand() > 2)), [(False,)]) == [None]
 

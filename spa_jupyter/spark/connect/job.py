@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from pyspark import cloudpickle
+from pyspark.errors import PySparkException
 
 from spa_jupyter.executor.wire import Orders
 from spa_jupyter.model.faults import contained
@@ -14,6 +15,7 @@ from spa_jupyter.spark.calls import Submission
 from spa_jupyter.spark.connect.client import part
 from spa_jupyter.spark.connect.plans import LIMITS, Function, Tree, decompress, id_of
 from spa_jupyter.spark.connect.registrations import register_unrecorded
+from spa_jupyter.spark.errors import unlogged
 from spa_jupyter.spark.graph import Graph
 from spa_jupyter.spark.hooks import route_requests
 from spa_jupyter.spark.job import Job
@@ -156,8 +158,12 @@ class RemoteJob(Job):
 
     def _is_cached(self, relation: Any) -> bool:
         # A DataFrame's `storageLevel`, for a plan that has no DataFrame.
-        level = self._client._analyze(method="get_storage_level", relation=relation).storage_level
-        return bool(level.useMemory or level.useDisk)
+        try:
+            with unlogged():
+                answer = self._client._analyze(method="get_storage_level", relation=relation)
+        except PySparkException:  # it does not stand alone, as the right side of a lateral join
+            return False
+        return bool(answer.storage_level.useMemory or answer.storage_level.useDisk)
 
     def _code_of(self, function: Function, current: bool = True) -> bytes:
         own = bytes(function.python.command)

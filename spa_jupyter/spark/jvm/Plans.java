@@ -25,11 +25,19 @@ public class Plans {
     try {
       Object parser = Reflect.call(Reflect.call(session, "sessionState"), "sqlParser");
       Object command = Reflect.call(parser, "parsePlan", sql);
-      if (!command.getClass().getSimpleName().matches("InsertInto.*|(Create|Replace)TableAsSelect")) return null;
-      return datasetFor(session, Reflect.call(command, "query"));
+      String kind = command.getClass().getSimpleName();
+      if (!kind.matches("InsertInto.*|(Create|Replace)TableAsSelect")) return null;
+      return datasetFor(session, Reflect.call(command, kind.equals("InsertIntoDir") ? "child" : "query"));
     } catch (Exception anotherStatement) {
       return null;
     }
+  }
+
+  /** What a DataFrameReader would read as JSON, had it been given this schema. It runs no job. */
+  public Object jsonWithSchema(Object reader, Object paths, String schema) throws Exception {
+    Object copy = Reflect.call(Reflect.field(reader, "sparkSession"), "read");
+    Reflect.call(copy, "options", Reflect.field(reader, "extraOptions"));
+    return Reflect.call(Reflect.call(copy, "schema", schema), "json", paths);
   }
 
   /**

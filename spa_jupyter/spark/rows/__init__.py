@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from importlib import import_module
 from typing import Any
 
@@ -10,13 +11,24 @@ from pyspark.errors import PySparkException
 from pyspark.sql import Row
 
 from spa_jupyter.model.errors import Refused
+from spa_jupyter.spark.calls import Call
 from spa_jupyter.spark.errors import is_cancellation, unlogged
+from spa_jupyter.spark.hooks import routed
+from spa_jupyter.spark.job import Job
 from spa_jupyter.spark.rows.faults import MALFORMED, describe, grouped
 from spa_jupyter.spark.rows.found import JvmFault, Offender, Offenders
-from spa_jupyter.spark.rows.malformed import malformed_records
+from spa_jupyter.spark.rows.malformed import NO_SCHEMA, malformed_records
 from spa_jupyter.spark.session import is_connect
 
-__all__ = ["JvmFault", "Offender", "Offenders", "describe", "offending_rows", "whole_rows"]
+__all__ = [
+    "JvmFault",
+    "Offender",
+    "Offenders",
+    "describe",
+    "offending_rows",
+    "stand_in_for_json",
+    "whole_rows",
+]
 
 _OF_PYTHON = ("PickleException", "PythonException")
 _SHARING = "spark.sql.subexpressionElimination.enabled"
@@ -41,6 +53,15 @@ def offending_rows(dataframe: Any, error: BaseException, limit: int = 100) -> li
     if not failures:
         raise Refused(f"No row fails with {fault.error_class} in the steps that Spa can test.")
     return grouped(failures, fault, limit)
+
+
+def stand_in_for_json(job: Job, call: Call) -> None:
+    """Gives a classic `read.json`, which failed as it inferred its schema, a dataset to search."""
+    with routed(lambda submission: submission):  # nothing is sent
+        reading = call.perform(None)
+    paths, schema = reading.arguments[0], f"{NO_SCHEMA.names[0]} string"
+    dataset = job.plans.jsonWithSchema(reading.target, paths, schema)
+    job.add(replace(reading, target=dataset, arguments=()))
 
 
 def whole_rows(

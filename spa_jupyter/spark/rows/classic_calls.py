@@ -3,17 +3,24 @@
 from collections.abc import Callable
 from typing import Any
 
-from spa_jupyter.spark.rows.catalyst import SUBQUERIES, Catalyst, Node
+from spa_jupyter.spark.rows.classic_nodes import SUBQUERIES, Builder, Node
 from spa_jupyter.spark.rows.classic_plans import tidied
 from spa_jupyter.spark.rows.matching import Call
 
 _PYTHON = frozenset({"PythonUDF", "PythonUDTF"})
 _BARRIERS = ("LocalLimit", "Offset", "Window", "Sample")
+# For each side of a join, whether Spark may move the join's own conditions beneath it.
+_FILTERED_SIDES = {
+    "LeftOuter": (False, True),
+    "LeftAnti": (False, True),
+    "RightOuter": (True, False),
+    "FullOuter": (False, False),
+}
 
 
 def calls_of(dataframe: Any, is_udf: Callable[[bytes], bool] | None, name: str) -> list[Call]:
     finder = _Finder(is_udf, name)
-    finder.visit(tidied(Catalyst(dataframe).root()), [])
+    finder.visit(tidied(Builder(dataframe).root()), [])
     return finder.calls
 
 
@@ -27,7 +34,7 @@ class _Finder:
 
     def visit(self, node: Node, later: list[Node]) -> Node:
         """The plan with null for the UDF's results. `later` holds the conditions above it."""
-        build = node.catalyst
+        build = node.build
         if node.kind == "InMemoryRelation":
             before = len(self.calls)
             cached = self.visit(tidied(node.part("cacheBuilder").part("logicalPlan")), [])
@@ -37,9 +44,11 @@ class _Finder:
             return build.plan("Project", [build.redefined(*pair) for pair in pairs], cached)
         conditions = [] if node.kind not in ("Filter", "Join") else node.parts("expressions")
         conditions = [each for whole in conditions for each in whole.conjuncts()]
-        later = [*(each for each in conditions if not self._calls_in(each)), *later]
+        own = [each for each in conditions if not self._calls_in(each)]
+        below = [[*own, *later] if is_filtered else later for is_filtered in _filtered(node)]
         children = [
-            self.visit(each, [] if node.kind in _BARRIERS else later) for each in node.children
+            self.visit(child, [] if node.kind in _BARRIERS else applied)
+            for child, applied in zip(node.children, below, strict=True)
         ]
         expressions = node.parts("expressions")
         calls = [call for each in expressions for call in self._calls_in(each)]
@@ -51,7 +60,7 @@ class _Finder:
                 self.visit(tidied(query), [])
         columns = [self._without_udf(each) for each in expressions if node.kind == "Project"]
         for call in calls if children else ():
-            self._note(call, children, later)
+            self._note(call, children, [*below, [*own, *later]])
         if node.kind == "Project":
             return build.plan("Project", columns, children[0])
         if node.kind == "Filter":
@@ -77,7 +86,7 @@ class _Finder:
 
     def _accepts(self, call: Node, is_udf: Callable[[bytes], bool]) -> bool:
         # A registered UDF has the name that SQL knows it by, so only its command identifies it.
-        command, build = call.java.func().command(), call.catalyst
+        command, build = call.java.func().command(), call.build
         return is_udf(
             bytes(
                 command if isinstance(command, (bytes, bytearray)) else build.trees.bytes(command)
@@ -88,7 +97,7 @@ class _Finder:
         return not (self._calls_in(expression) or expression.references & self._unknown)
 
     def _without_udf(self, column: Node) -> Node:
-        build = column.catalyst
+        build = column.build
         if column.kind != "Alias":
             return column
         if not self._is_known(column):
@@ -99,14 +108,15 @@ class _Finder:
             build.redefined(column, build.caught(column.unaliased)) if column.can_fail else column
         )
 
-    def _note(self, call: Node, children: list[Node], later: list[Node]) -> None:
-        build = call.catalyst
+    def _note(self, call: Node, children: list[Node], conditions: list[list[Node]]) -> None:
+        """`conditions` holds those that apply to each child, and last those for them joined."""
+        build = call.build
         arguments = [each.replaced(_bare) for each in call.children]
         if not all(each.java.deterministic() and self._is_known(each) for each in arguments):
             return
         used = set().union(*(each.references for each in arguments))
-        sides = [child for child in children if used <= child.columns.keys()]
-        rows = sides[0] if sides else build.inner_join(*children)
+        side = next((n for n, child in enumerate(children) if used <= child.columns.keys()), -1)
+        rows, later = children[side] if side >= 0 else build.inner_join(*children), conditions[side]
         if any(
             each.kinds
             & {"AggregateExpression", "WindowExpression", "FunctionTableSubqueryArgumentExpression"}
@@ -126,6 +136,11 @@ class _Finder:
         frame = build.frame(build.dataset(build.plan("Project", [*rows.output, *named], rows)))
         is_unsure = self._lost_filter or len(applied) < len(known)
         self.calls.append(Call(frame, len(named), call.java.evalType(), is_unsure))
+
+
+def _filtered(node: Node) -> tuple[bool, ...]:
+    join_type = node.java.joinType().toString() if node.kind == "Join" else ""
+    return _FILTERED_SIDES.get(join_type, (True,) * len(node.children))
 
 
 def _bare(part: Node) -> Node | None:

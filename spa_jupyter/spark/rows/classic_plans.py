@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from spa_jupyter.spark.rows.catalyst import SUBQUERIES, Catalyst, Node
+from spa_jupyter.spark.catalyst import kind_of
+from spa_jupyter.spark.rows.classic_nodes import SUBQUERIES, Builder, Node
 from spa_jupyter.spark.rows.malformed import Reading
 
 _PUSHING = ("optimizer.PushDownPredicates", "optimizer.EliminateOuterJoin")
@@ -25,7 +26,7 @@ _READER_FILTERS = frozenset(
 
 def tidied(plan: Node) -> Node:
     """Without the aliases, views and CTEs that stand between a filter and its data."""
-    build = plan.catalyst
+    build = plan.build
     bare = build.rewritten(plan, "analysis.EliminateSubqueryAliases", "analysis.EliminateView")
     return build.inlined(bare)
 
@@ -33,13 +34,13 @@ def tidied(plan: Node) -> Node:
 def pushed_down(plan: Node) -> Node:
     if not any(node.kind in ("Filter", "Join") for node in plan.walk()):
         return plan
-    build = plan.catalyst
+    build = plan.build
     return _settled(build.rewritten(_settled(plan), "optimizer.InferFiltersFromConstraints"))
 
 
 def _settled(plan: Node) -> Node:
     for _ in range(_MOST_ROUNDS):
-        before, plan = plan, plan.catalyst.rewritten(plan, *_PUSHING)
+        before, plan = plan, plan.build.rewritten(plan, *_PUSHING)
         if plan.java.fastEquals(before.java):
             break
     return plan
@@ -104,7 +105,7 @@ def _is_applied_by_reader(condition: Node, source: Node) -> bool:
 
 
 def strict_readings(dataframe: Any) -> list[Reading]:
-    return list(_readings_of(Catalyst(dataframe).root()))
+    return list(_readings_of(Builder(dataframe).root()))
 
 
 def _readings_of(plan: Node) -> Iterator[Reading]:
@@ -113,7 +114,7 @@ def _readings_of(plan: Node) -> Iterator[Reading]:
 
 
 def _readings(node: Node, needed: set[int] | None, conditions: list[Node]) -> Iterator[Reading]:
-    build = node.catalyst
+    build = node.build
     if node.kind == "InMemoryRelation":
         yield from _readings_of(node.part("cacheBuilder").part("logicalPlan"))
     for query in node.parts("subqueries"):
@@ -135,14 +136,14 @@ def _readings(node: Node, needed: set[int] | None, conditions: list[Node]) -> It
 def _unqualified(part: Node) -> Node | None:
     if part.kind != "AttributeReference":
         return None
-    return Node(part.java.withQualifier(part.catalyst.sequence([])), part.catalyst)
+    return Node(part.java.withQualifier(part.build.sequence([])), part.build)
 
 
 def _files_of(node: Node) -> Any:
     if node.kind != "LogicalRelation":
         return None
     relation = node.java.relation()
-    return relation if relation.getClass().getSimpleName() == "HadoopFsRelation" else None
+    return relation if kind_of(relation) == "HadoopFsRelation" else None
 
 
 def _format(files: Any) -> str:

@@ -8,7 +8,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from spa_jupyter.spark.rows.catalyst import SUBQUERIES, Catalyst, Node
+from spa_jupyter.spark.rows.classic_guards import Later, later_than, use_of
+from spa_jupyter.spark.rows.classic_nodes import APART, SUBQUERIES, Builder, Node
 from spa_jupyter.spark.rows.classic_plans import (
     in_running_order,
     is_computed_at_once,
@@ -18,23 +19,19 @@ from spa_jupyter.spark.rows.classic_plans import (
 )
 from spa_jupyter.spark.rows.faults import read
 from spa_jupyter.spark.rows.found import (
+    MAY_BE_GUARDED,
+    MAY_BE_INNOCENT,
     MAY_BE_SPARED,
     MAY_DIFFER,
     MOST_ROWS,
     TOO_MANY,
     Failure,
     JvmFault,
+    Unclear,
     row_of,
 )
 from spa_jupyter.spark.rows.pipeline import HIDDEN, Pipeline, collected
 
-_VARYING = frozenset({"Rand", "Randn", "Uuid", "MonotonicallyIncreasingID", "SparkPartitionID"})
-# These are computed apart from the expression that holds them, or cannot be on the driver.
-_APART = (
-    SUBQUERIES
-    | _VARYING
-    | {"PythonUDF", "InputFileName", "CurrentDate", "CurrentTimestamp", "Now", "LocalTimestamp"}
-)
 _NOT_VALUES = frozenset(
     """AggregateExpression Generator NamedArgumentExpression OuterReference PythonUDF SortOrder
     SpecifiedWindowFrame WindowExpression WindowSpecDefinition""".split()  # noqa: SIM905
@@ -48,7 +45,7 @@ class _Stop(Exception):
 
 class Search:
     def __init__(self, dataframe: Any, fault: JvmFault, limit: int) -> None:
-        self._build = Catalyst(dataframe)
+        self._build = Builder(dataframe)
         self._fault = fault
         self._limit = limit
         self._found: list[Failure] = []
@@ -66,7 +63,7 @@ class Search:
 
     def _whole(self, plan: Node, needed: set[int] | None, doubt: str | None) -> Node | None:
         try:
-            return self._run(self._visit(plan, needed, doubt))
+            return self._run(self._visit(plan, needed, doubt, []))
         except _Stop:
             return None
 
@@ -74,12 +71,18 @@ class Search:
         failures = pipeline.failures(self._limit)
         # Rows that may never be evaluated, and would fail in another way, are not the cause.
         seen = self._fault.error_class
-        if any(f.doubt != MAY_BE_SPARED or read(f.text or "", seen)[0] == seen for f in failures):
+        if any(
+            f.doubt not in MAY_BE_INNOCENT or read(f.text or "", seen)[0] == seen for f in failures
+        ):
             self._found += failures
-            raise _Stop
+            # A guarded column is null in the plan by now, and the cause may lie above it.
+            if any(failure.doubt != MAY_BE_GUARDED for failure in failures):
+                raise _Stop
         return pipeline.plan
 
-    def _visit(self, node: Node, needed: set[int] | None, doubt: str | None) -> Pipeline:
+    def _visit(
+        self, node: Node, needed: set[int] | None, doubt: str | None, later: list[Later]
+    ) -> Pipeline:
         """`needed` holds the columns that the query uses; with None, Spark computes them all."""
         if (
             node.kind == "InMemoryRelation"
@@ -92,19 +95,20 @@ class Search:
             below_doubt = doubt
         inputs = []
         for child, used in zip(node.children, needed_below(node, needed), strict=True):
+            after = later_than(child, node, needed, later)
             try:
-                inputs.append(self._visit(child, used, below_doubt))
+                inputs.append(self._visit(child, used, below_doubt, after))
             except _Stop:
                 continue
         if len(inputs) < len(node.children):
             self._run_each(inputs)
             raise _Stop
         if node.kind == "Project":
-            return self._project(inputs[0], node.parts("projectList"), needed, doubt)
+            return self._project(inputs[0], node.parts("projectList"), needed, doubt, later)
         if node.kind == "Filter":
             return self._filter(inputs[0], in_running_order(node), doubt)
         if node.kind == "Aggregate":
-            return self._aggregate(inputs[0], node, needed, doubt)
+            return self._aggregate(inputs[0], node, needed, doubt, later)
         if node.kind == "Join":
             return self._join(inputs, node, doubt)
         if len(inputs) == 1:
@@ -137,9 +141,9 @@ class Search:
         """The expression over new columns that hold its UDFs' and subqueries' results."""
 
         def lift(part: Node) -> Node | None:
-            if not part.kinds & _APART:
+            if not part.kinds & APART:
                 return part
-            if part.kind not in _APART:
+            if part.kind not in APART:
                 return None
             for query in [part, *part.children]:
                 if query.kind in SUBQUERIES - {"InSubquery"}:
@@ -154,18 +158,28 @@ class Search:
         return expression.replaced(lift)
 
     def _project(
-        self, pipeline: Pipeline, columns: list[Node], needed: set[int] | None, doubt: str | None
+        self,
+        pipeline: Pipeline,
+        columns: list[Node],
+        needed: set[int] | None,
+        doubt: str | None,
+        later: list[Later],
     ) -> Pipeline:
         build, kept = self._build, []
         for column in columns:
             if column.kind == "Alias" and column.can_fail:
                 value, is_used = column.unaliased, needed is None or column.id in needed
-                if "OuterReference" in value.kinds or (not is_used and value.kinds & _APART):
+                if "OuterReference" in value.kinds or (not is_used and value.kinds & APART):
                     value = build.null_like(value)
                 elif is_used:
-                    own_doubt = _doubt(value, doubt)
+                    own_doubt, use = _doubt(value, doubt), None
                     value = self._lifted(pipeline, value, doubt)
-                    pipeline.test([value], own_doubt)
+                    values = {each.id: each.unaliased for each in columns} | {column.id: value}
+                    try:
+                        use = use_of(column.id, values, later) if value.can_fail else None
+                    except Unclear:
+                        own_doubt = own_doubt or MAY_BE_GUARDED
+                    pipeline.test([value], own_doubt, use)
                 column = build.redefined(column, build.caught(value))
             kept.append(column)
         pipeline.project(kept)
@@ -208,7 +222,12 @@ class Search:
         return Pipeline(join.with_children(plans))
 
     def _aggregate(
-        self, pipeline: Pipeline, node: Node, needed: set[int] | None, doubt: str | None
+        self,
+        pipeline: Pipeline,
+        node: Node,
+        needed: set[int] | None,
+        doubt: str | None,
+        later: list[Later],
     ) -> Pipeline:
         """Splits it in three: its arguments, the aggregate functions, and what is made of them."""
         build = self._build
@@ -243,7 +262,7 @@ class Search:
             for call in calls:
                 self._overflowing(call.unaliased, keys, named_keys, child, doubt)
         groups = Pipeline(build.plan("Aggregate", keys, [*named_keys, *calls], child))
-        return self._project(groups, results, None, doubt)
+        return self._project(groups, results, None, doubt, later)
 
     def _arguments(self, call: Node) -> list[Node]:
         build = self._build

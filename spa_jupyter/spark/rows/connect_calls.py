@@ -52,7 +52,8 @@ def calls_of(dataframe: Any, is_udf: Callable[[bytes], bool] | None, name: str) 
             or any(map(holds_udf, nested(relation, proto.Relation)))
         )
 
-    spark, found = dataframe.sparkSession, []
+    spark = dataframe.sparkSession
+    found: list[Call] = []
     for step in steps_of(dataframe):
         inputs = list(nested(step.relation, proto.Relation))
         calls = [call for each in step.expressions for call in calls_in(each)]
@@ -75,7 +76,10 @@ def calls_of(dataframe: Any, is_udf: Callable[[bytes], bool] | None, name: str) 
             ]
             if any(_varies(each) or any(calls_in(each)) for each in values):
                 continue
-            for rows in (frame(each, spark) for each in inputs):
+            before = len(found)
+            for rows in _inputs(step, inputs, spark, lambda each: not any(calls_in(each))):
+                if len(found) > before and kind(step.relation) == "join":
+                    break
                 for condition in conditions:
                     rows = rows.filter(caught(column(detached(condition))))
                 rows = rows.select(
@@ -85,6 +89,17 @@ def calls_of(dataframe: Any, is_udf: Callable[[bytes], bool] | None, name: str) 
                     if rows.columns:
                         found.append(Call(rows, len(values), eval_type, step.may_be_spared))
     return found
+
+
+def _inputs(
+    step: Step, relations: list[Any], spark: Any, is_known: Callable[[Any], bool]
+) -> Iterator[Any]:
+    """Each input alone. For a join's condition, then also the pairs that meet the rest of it."""
+    sides = [frame(each, spark) for each in relations]
+    yield from sides
+    if kind(step.relation) == "join":
+        rest = [column(each) for each in conjuncts(step.body.join_condition) if is_known(each)]
+        yield sides[0].join(sides[1], rest) if rest else sides[0].crossJoin(sides[1])
 
 
 def _varies(expression: Any) -> bool:

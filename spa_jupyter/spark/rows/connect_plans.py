@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
+from pyspark.errors import PySparkException
 from pyspark.sql.connect import proto
 from pyspark.sql.connect.column import Column
 from pyspark.sql.connect.dataframe import DataFrame
@@ -12,8 +13,10 @@ from pyspark.sql.connect.expressions import Expression
 from pyspark.sql.connect.plan import LogicalPlan
 
 from spa_jupyter.spark.rows import sql_text
-from spa_jupyter.spark.rows.malformed import Reading
+from spa_jupyter.spark.rows.faults import MALFORMED, describe
+from spa_jupyter.spark.rows.malformed import NO_SCHEMA, Reading
 
+UDF = "common_inline_user_defined_function"
 _KEEPING = ("repartition", "repartition_by_expression", "sort", "hint", "subquery_alias", "drop")
 _NAMES = {"unresolved_attribute", "unresolved_star"}
 _COMPARISONS = frozenset("== != < <= > >= <=> and or not ! in isnull isnotnull".split())  # noqa: SIM905
@@ -76,12 +79,25 @@ def walk(expression: Any) -> Iterator[Any]:
 def names_in(expressions: list[Any]) -> set[str]:
     """Holds "*" if any column may be meant."""
     names = set()
-    for part in (part for expression in expressions for part in walk(expression)):
+    parts = [part for expression in expressions for part in walk(expression)]
+    counts = [part for part in parts if part.unresolved_function.function_name == "count"]
+    counted = [each for count in counts for each in nested(count)]
+    for part in parts:
         text = part.unresolved_attribute.unparsed_identifier or part.expression_string.expression
         names |= sql_text.names_in(text) | {text.lower()} - {""}
-        if kind(part) in ("unresolved_star", "unresolved_regex") or re.search(r"\*\s*\)?$", text):
+        is_star = kind(part) in ("unresolved_star", "unresolved_regex") and part not in counted
+        if is_star or re.search(r"(?i)(?<!count\()\*\s*\)?$", text):
             names.add("*")
     return names
+
+
+def bare_name(expression: Any) -> str | None:
+    """The column's name, if the expression is no more than that."""
+    text = expression.unresolved_attribute.unparsed_identifier
+    match = re.fullmatch(r"`([^`]+)`|([^`.]+)", text) or re.fullmatch(
+        r"`([^`]+)`|([A-Za-z_]\w*)", expression.expression_string.expression
+    )
+    return match and (match[1] or match[2]).lower()
 
 
 def conjuncts(condition: Any) -> list[Any]:
@@ -97,8 +113,8 @@ def unaliased(expression: Any) -> tuple[Any, str | None]:
         return expression.alias.expr, expression.alias.name[0].lower()
     if text := expression.expression_string.expression:
         value, name = sql_text.without_alias(text)
-        return from_text(value), name and name.lower()
-    return expression, None
+        return from_text(value), name.lower() if name else bare_name(expression)
+    return expression, bare_name(expression)
 
 
 @dataclass(frozen=True)
@@ -109,6 +125,9 @@ class Step:
     filters: tuple[Any, ...] = ()
     """Later conditions that Spark moves beneath this step."""
     may_be_spared: bool = False
+    ended: frozenset[str] = frozenset()
+    """The names that a later step drops or defines anew, and that "*" does not stand for."""
+    later: tuple["Step", ...] = ()
 
     @property
     def body(self) -> Any:
@@ -120,30 +139,41 @@ class Step:
             return [proto.Expression(alias=alias) for alias in self.body.aliases]
         return list(nested(self.relation))
 
+    @property
+    def named(self) -> list[tuple[Any, str | None]]:
+        return [unaliased(each) for each in self.expressions]
+
     def uses(self, name: str | None) -> bool:
-        return name is None or bool({"*", name} & self.needed)
+        return (
+            name is None or name in self.needed or ("*" in self.needed and name not in self.ended)
+        )
+
+    def passes(self, name: str) -> bool:
+        """Whether an input column goes on to be used, though the step does not name it."""
+        if kind(self.relation) == "project":
+            return self.uses(name) and "*" in names_in(self.expressions)
+        defines = kind(self.relation) == "with_columns" and any(name == n for _, n in self.named)
+        return self.uses(name) and not defines
 
 
 def steps_of(dataframe: Any) -> Iterator[Step]:
-    """From the leaves up."""
-    return _steps(Step(dataframe._plan.plan(dataframe.sparkSession.client)))
+    """From the leaves up. They are parts of one copy of the plan."""
+    root = proto.Relation()
+    root.CopyFrom(dataframe._plan.plan(dataframe.sparkSession.client))
+    return _steps(Step(root))
 
 
 def _steps(step: Step) -> Iterator[Step]:
     name, expressions = kind(step.relation), step.expressions
-    if name == "sql":
-        blocks = list(sql_text.blocks(step.body.query))
-        for number, (prefix, clauses) in enumerate(blocks):
-            later = [word for _, outer in blocks[number + 1 :] for word in outer]
-            spared = "LIMIT" in clauses or bool({"WHERE", "LIMIT"} & set(later) or step.filters)
-            yield from _block(step, prefix, clauses, step.may_be_spared or spared)
+    if name == "sql" or (name == "with_relations" and kind(step.body.root) == "sql"):
+        yield from _steps_in_text(step)
         return
     if _is_computed_at_once(step.relation):
         step = Step(step.relation)
     below = Step(None, may_be_spared=step.may_be_spared or name in ("limit", "join", "sample"))
     if name in ("project", "with_columns", "aggregate"):
-        named = [unaliased(each) for each in expressions]
-        defined = {alias for _, alias in named if alias}
+        named = step.named
+        defined = {alias for value, alias in named if alias and alias != bare_name(value)}
         moved = tuple(each for each in step.filters if not names_in([each]) & defined)
         # Spark moves the other filters too, once it has put each name's value in its place.
         tested = names_in([each for each in step.filters if each not in moved])
@@ -152,35 +182,59 @@ def _steps(step: Step) -> Iterator[Step]:
             others = {kind(value) for value, alias in named if alias not in tested}
             step = replace(step, may_be_spared=step.may_be_spared or bool(others - _NAMES))
         step = replace(step, filters=() if name == "aggregate" else moved)
-        used = names_in([value for value, alias in named if step.uses(alias)])
+        keys = list(step.body.grouping_expressions) if name == "aggregate" else []
+        used = names_in([*keys, *(value for value, alias in named if step.uses(alias))])
+        ended: frozenset[str] = frozenset()
         if name == "with_columns":
+            ended = ended if "*" in used else step.ended | defined
             used |= step.needed - defined
-        below = replace(below, needed=frozenset(used), filters=step.filters)
+        below = replace(below, needed=frozenset(used), filters=step.filters, ended=ended)
     elif name == "filter" or name in _KEEPING:
         own = conjuncts(step.body.condition) if name == "filter" else []
         filters = () if name == "subquery_alias" else (*own, *step.filters)
-        needed = step.needed | names_in(expressions)
-        below = replace(below, needed=needed, filters=filters)
+        needed, ended = step.needed | names_in(expressions), step.ended
+        if name == "drop":
+            dropped = {*map(str.lower, step.body.column_names), *map(bare_name, expressions)}
+            needed, ended = step.needed, ended.union(filter(None, dropped))
+        below = replace(below, needed=needed, filters=filters, ended=ended)
     if step.filters and not below.filters:
         below = replace(below, may_be_spared=True)
     for child in nested(step.relation, proto.Relation):
-        yield from _steps(replace(below, relation=child))
+        yield from _steps(replace(below, relation=child, later=(step, *step.later)))
     yield step
 
 
-def _block(step: Step, prefix: str, clauses: dict[str, str], spared: bool) -> Iterator[Step]:
-    source = proto.Relation(sql=step.body)
+def _steps_in_text(step: Step) -> Iterator[Step]:
+    """The DataFrames that SQL text was given, then each of its SELECTs."""
+    views = list(step.body.references) if kind(step.relation) == "with_relations" else []
+    for view in views:
+        yield from _steps(Step(view, may_be_spared=True))
+    sql = step.body.root.sql if views else step.body
+    blocks = list(sql_text.blocks(sql.query))
+    selects = [_select(sql, views, prefix, clauses) for prefix, clauses in blocks]
+    for number, (_, clauses) in enumerate(blocks):
+        outer = [each for _, each in blocks[number + 1 :]]
+        words = {word for each in outer for word in each}
+        joins = any("join" in sql_text.names_in(each["FROM"]) for each in outer)
+        spared = "LIMIT" in clauses or bool({"WHERE", "LIMIT"} & words or joins or step.filters)
+        spared |= step.may_be_spared
+        if "WHERE" in clauses:
+            yield Step(selects[number].project.input, may_be_spared=spared)
+        later = (*map(Step, selects[number + 1 :]), step, *step.later)
+        yield Step(selects[number], may_be_spared=spared, later=later)
+
+
+def _select(sql: Any, views: list[Any], prefix: str, clauses: dict[str, str]) -> Any:
+    source = proto.Relation(sql=sql)
     source.sql.query = f"{prefix} SELECT * FROM {clauses['FROM']}"
+    if views:
+        source = proto.Relation(with_relations=proto.WithRelations(root=source, references=views))
     if "WHERE" in clauses:
         source = proto.Relation(
             filter=proto.Filter(input=source, condition=from_text(clauses["WHERE"]))
         )
-        yield Step(source, may_be_spared=spared)
     items = sql_text.split(re.sub(r"^\s*(DISTINCT|ALL)\b", "", clauses["SELECT"], flags=re.I))
-    yield Step(
-        proto.Relation(project=proto.Project(input=source, expressions=map(from_text, items))),
-        may_be_spared=spared,
-    )
+    return proto.Relation(project=proto.Project(input=source, expressions=map(from_text, items)))
 
 
 def _is_computed_at_once(relation: Any) -> bool:
@@ -189,9 +243,7 @@ def _is_computed_at_once(relation: Any) -> bool:
         return "local_relation" in kind(relation)
     step = Step(relation)
     parts = [kind(part) for each in step.expressions for part in walk(each)]
-    return "common_inline_user_defined_function" not in parts and _is_computed_at_once(
-        step.body.input
-    )
+    return UDF not in parts and _is_computed_at_once(step.body.input)
 
 
 def strict_readings(dataframe: Any) -> list[Reading]:
@@ -200,12 +252,22 @@ def strict_readings(dataframe: Any) -> list[Reading]:
         source = step.relation.read.data_source
         options = {name.lower(): value for name, value in source.options.items()}
         if options.get("mode", "").upper() == "FAILFAST":
-            schema = frame(step.relation, dataframe.sparkSession).schema
+            schema = _schema_of(frame(step.relation, dataframe.sparkSession))
             used = [name for name in schema.names if step.uses(name.lower())]
             filters = [column(detached(each)) for each in step.filters if _is_comparison(each)]
+            filters = [] if schema is NO_SCHEMA else filters
             paths = list(source.paths) or [options["path"]]
             readings.append(Reading(source.format.lower(), paths, options, schema, used, filters))
     return readings
+
+
+def _schema_of(reading: Any) -> Any:
+    try:
+        return reading.schema
+    except PySparkException as error:
+        if describe(error).error_class != MALFORMED:
+            raise
+        return NO_SCHEMA
 
 
 def detached(expression: Any) -> Any:

@@ -3,13 +3,16 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from pyspark.errors import AnalysisException, PySparkException
 from pyspark.sql.connect import functions as F
 
+from spa_jupyter.spark.errors import is_cancellation
 from spa_jupyter.spark.rows import sql_text
+from spa_jupyter.spark.rows.connect_guards import use_of
 from spa_jupyter.spark.rows.connect_plans import (
+    UDF,
     Step,
     column,
     conjuncts,
@@ -17,6 +20,7 @@ from spa_jupyter.spark.rows.connect_plans import (
     frame,
     from_text,
     kind,
+    names_in,
     nested,
     steps_of,
     unaliased,
@@ -24,11 +28,14 @@ from spa_jupyter.spark.rows.connect_plans import (
 )
 from spa_jupyter.spark.rows.faults import describe
 from spa_jupyter.spark.rows.found import (
+    MAY_BE_GUARDED,
+    MAY_BE_INNOCENT,
     MAY_BE_SPARED,
     MOST_ROWS,
     TOO_MANY,
     Failure,
     JvmFault,
+    Unclear,
     row_of,
 )
 
@@ -38,10 +45,16 @@ _OVER_ROWS = re.compile(
     r"|mode|(approx_)?percentile\w*|approx_count_distinct|std\w*|var(iance|_\w+)|corr|lag|lead"
     r"|(pos)?explode(_outer)?|inline"
 )
-_UDF = "common_inline_user_defined_function"
 # Each row's own message takes a request.
 _EXPLAINED = 10
 _UNEXPLAINED = "These rows fail in more than one way, and only the first were told apart."
+
+
+class _Test(NamedTuple):
+    value: Any
+    use: Any = None
+    """The later expression that holds the value, and may spare a row."""
+    doubt: str | None = None
 
 
 class Search:
@@ -51,20 +64,49 @@ class Search:
         self._fault = fault
 
     def failures(self) -> list[Failure]:
+        """Rows that may be spared do not end the search, since the cause may lie above them."""
+        found: list[Failure] = []
         for step in steps_of(self._dataframe):
-            doubt = MAY_BE_SPARED if step.may_be_spared else None
-            for rows, values, are_conditions in self._trials(step):
-                # A probe that does not resolve, such as a key on the other side, tests nothing.
-                with suppress(AnalysisException):
-                    if found := self._tested(rows, values, are_conditions, doubt):
-                        return found
-            if kind(step.relation) == "aggregate":
-                with suppress(AnalysisException):
-                    if found := self._groups(step, doubt):
-                        return found
+            try:
+                found += self._failures_in(step)
+            except PySparkException as error:
+                if is_cancellation(error) or not found:
+                    raise
+                break  # the probe failed on those rows
+            if any(failure.doubt not in MAY_BE_INNOCENT for failure in found):
+                break
+            self._make_safe(step, every_column=bool(found))
+        return found
+
+    def _failures_in(self, step: Step) -> list[Failure]:
+        doubt = MAY_BE_SPARED if step.may_be_spared else None
+        for rows, tests, are_conditions in self._trials(step):
+            # A probe that does not resolve, such as a key on the other side, tests nothing.
+            with suppress(AnalysisException):
+                if found := self._tested(rows, tests, are_conditions, doubt):
+                    return found
+        if kind(step.relation) == "aggregate":
+            with suppress(AnalysisException):
+                return self._groups(step, doubt)
         return []
 
-    def _trials(self, step: Step) -> Iterator[tuple[Any, list[Any], bool]]:
+    def _make_safe(self, step: Step, every_column: bool) -> None:
+        """Later probes select whole rows, and so compute columns that the query does not."""
+        if kind(step.relation) == "with_columns":
+            aliases = list(step.body.aliases)
+        elif kind(step.relation) == "project":
+            aliases = [each.alias for each in step.expressions if kind(each) == "alias"]
+        else:
+            return
+        for alias in aliases:
+            value, name = alias.expr, alias.name[0].lower()
+            is_apart = _changes_rows(value) or any(kind(p) in (UDF, "window") for p in walk(value))
+            if is_apart or len(alias.name) > 1 or not _can_fail(value):
+                continue
+            if every_column or _may_skip(step, name):
+                value.CopyFrom(caught(column(value)).to_plan(self._spark.client))
+
+    def _trials(self, step: Step) -> Iterator[tuple[Any, list[_Test], bool]]:
         if kind(step.relation) == "join" and step.body.HasField("join_condition"):
             left, right = frame(step.body.left, self._spark), frame(step.body.right, self._spark)
             conditions = conjuncts(step.body.join_condition)
@@ -74,38 +116,41 @@ class Search:
                 if each.unresolved_function.function_name in ("==", "<=>")
             ]
             for operand in (operand for key in keys for operand in nested(key)):
-                yield from ((side, [operand], False) for side in (left, right))
-            rest = [each for each in conditions if each not in keys]
+                yield from ((side, [_Test(operand)], False) for side in (left, right))
+            rest = [_Test(each) for each in conditions if each not in keys]
             yield left.join(right, [column(key) for key in keys] or F.lit(True)), rest, True
         elif hasattr(step.body, "input"):
             rows = frame(step.body.input, self._spark)
             is_filter = kind(step.relation) == "filter"
             for condition in () if is_filter else step.filters:
                 rows = rows.filter(caught(column(detached(condition))))
-            values = [value for value, name in map(unaliased, step.expressions) if step.uses(name)]
-            yield rows, [each for value in values for each in _arguments(value)], False
+            rows = _with_lateral_aliases(rows, step)
+            used = [(value, name) for value, name in step.named if step.uses(name)]
+            yield rows, [_Test(each) for value, _ in used for each in _arguments(value)], False
             if is_filter:
-                yield rows, conjuncts(step.body.condition), True
+                yield rows, [_Test(each) for each in conjuncts(step.body.condition)], True
             elif kind(step.relation) != "aggregate":
-                values = [v.sort_order.child if kind(v) == "sort_order" else v for v in values]
-                yield rows, [value for value in values if not _changes_rows(value)], False
+                used = [(v.sort_order.child if kind(v) == "sort_order" else v, n) for v, n in used]
+                tests = [_test(rows, step, *each) for each in used if not _changes_rows(each[0])]
+                yield rows, tests, False
 
     def _tested(
-        self, rows: Any, values: list[Any], are_conditions: bool, doubt: str | None
+        self, rows: Any, tests: list[_Test], are_conditions: bool, doubt: str | None
     ) -> list[Failure]:
-        if not any(map(_can_fail, values)):
+        if not any(_can_fail(test.value) for test in tests):
             return []
         fate = F.when(F.lit(False), -1)
-        for number, value in enumerate(values):
+        for number, (value, use, _) in enumerate(tests):
             if _can_fail(value):
-                fate = fate.when(fails(column(value)), number)
+                failed = fails(column(value))
+                fate = fate.when(failed if use is None else failed & fails(column(use)), number)
             if are_conditions:
                 fate = fate.when(~column(value).eqNullSafe(True), -1)
         probe = rows.select("*", fate.alias("_spa_fate")).filter("_spa_fate >= 0")
         found = probe.limit(MOST_ROWS + 1).collect()
         doubt = TOO_MANY if len(found) > MOST_ROWS else doubt
         failures = []
-        for number, value in enumerate(values):
+        for number, (value, _, own_doubt) in enumerate(tests):
             own = [
                 row_of(row.__fields__[:-1], list(row[:-1]))
                 for row in found[:MOST_ROWS]
@@ -120,12 +165,13 @@ class Search:
                     text = f"[{min(classes)}] The expression fails on this row."
                 unsure = _UNEXPLAINED if not fault and len(classes) > 1 else None
                 function = value.unresolved_function.function_name or None
-                failures.append(Failure(row, text, _shown(value), function, doubt or unsure))
+                unsure = doubt or own_doubt or unsure
+                failures.append(Failure(row, text, _shown(value), function, unsure))
         return failures
 
     def _alone(self, row: Any, schema: Any, value: Any) -> JvmFault | None:
         """Spark evaluates an expression over one local row without a job."""
-        if any(kind(part) in (_UDF, "window") for part in walk(value)):
+        if any(kind(part) in (UDF, "window") for part in walk(value)):
             return None
         try:
             self._spark.createDataFrame([row], schema).select(column(detached(value))).collect()
@@ -157,6 +203,36 @@ class Search:
         return failures
 
 
+def _test(rows: Any, step: Step, value: Any, name: str | None) -> _Test:
+    if name is None or not _can_fail(value):
+        return _Test(value)
+    with suppress(Unclear, AnalysisException):
+        use = use_of(name, step)
+        if use is None or (not _changes_rows(use) and rows.select(column(use)).columns):
+            return _Test(value, use)
+    return _Test(value, doubt=MAY_BE_GUARDED)
+
+
+def _may_skip(step: Step, name: str) -> bool:
+    """Whether the query may leave a column uncomputed for some rows."""
+    try:
+        return not step.uses(name) or use_of(name, step) is not None
+    except Unclear:
+        return True
+
+
+def _with_lateral_aliases(rows: Any, step: Step) -> Any:
+    """An item of a select may name an earlier one, if the input has no column of that name."""
+    named = step.named if kind(step.relation) == "project" else []
+    for place, (value, name) in enumerate(named):
+        if name not in names_in([each for each, _ in named[place + 1 :]]) or _changes_rows(value):
+            continue
+        with suppress(AnalysisException):
+            if name not in map(str.lower, rows.columns):
+                rows = rows.withColumn(name, caught(column(value)))
+    return rows
+
+
 def fails(value: Any) -> Any:
     # try_to_binary catches whatever its argument raises, which no other try_ function promises.
     return F.try_to_binary(F.size(F.array(value)).cast("string"), F.lit("utf-8")).isNull()
@@ -173,7 +249,7 @@ def _name(expression: Any) -> str:
 def _arguments(value: Any) -> Iterator[Any]:
     """The parts that are computed for every row, whatever guards the whole."""
     for part in walk(value):
-        if kind(part) == _UDF or _OVER_ROWS.fullmatch(_name(part)):
+        if kind(part) == UDF or _OVER_ROWS.fullmatch(_name(part)):
             yield from (each for each in nested(part) if not _changes_rows(each))
         elif kind(part) == "window":
             yield from part.window.partition_spec
@@ -203,7 +279,7 @@ def _can_fail(value: Any) -> bool:
         "unresolved_attribute",
         "unresolved_star",
         "unresolved_regex",
-        _UDF,
+        UDF,
     )
 
 

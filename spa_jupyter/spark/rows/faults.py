@@ -55,7 +55,7 @@ def describe(error: BaseException) -> JvmFault:
     expression = function = where = None
     if sql := _SQL_CONTEXT.search(text):
         expression = _underlined(sql[1])
-        function = function_in(expression)
+        function = _function_in(expression)
     elif call := _CALL_SITE.search(text):
         expression = function = _OPERATORS.get(call[1], call[1])
         file, _, line = call[2].strip().rpartition(":")
@@ -75,7 +75,7 @@ def read(text: str, otherwise: str) -> tuple[str, str]:
     return error_class, _END.split(text[match.end() :])[0].strip()
 
 
-def function_in(sql: str) -> str | None:
+def _function_in(sql: str) -> str | None:
     call = re.fullmatch(r"(\w+)\(.*\)", sql, re.DOTALL)
     return call[1] if call else None
 

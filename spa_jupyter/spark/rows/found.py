@@ -50,10 +50,16 @@ class Failure:
     doubt: str | None = None
 
 
+class Unclear(Exception):
+    """A later step may or may not evaluate a column, and no probe can tell."""
+
+
 # A failing row costs an exception in the JVM, so a search stops after this many.
 MOST_ROWS = 10_000
 TOO_MANY = f"The search stopped after {MOST_ROWS:,} rows."
 MAY_BE_SPARED = "A later filter, join or limit may keep Spark from evaluating some of these rows."
+MAY_BE_GUARDED = "A later step may keep Spark from computing this column for some of these rows."
+MAY_BE_INNOCENT = (MAY_BE_SPARED, MAY_BE_GUARDED)
 MAY_DIFFER = "The query is not deterministic, so another run may fail on other rows."
 
 

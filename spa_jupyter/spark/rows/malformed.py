@@ -9,10 +9,13 @@ from urllib.parse import unquote
 from pyspark.sql import functions as F
 from pyspark.sql.types import StringType, StructField, StructType
 
+from spa_jupyter.spark.identifiers import quoted
 from spa_jupyter.spark.rows.faults import MALFORMED, hint
 from spa_jupyter.spark.rows.found import MOST_ROWS, TOO_MANY, Offender, Offenders
 
 _TEXT = "_spa_malformed"
+NO_SCHEMA = StructType([StructField("_spa_any", StringType())])
+"""For JSON whose schema could not be inferred: every record that parses fits it."""
 _LISTING_OPTIONS = ("recursivefilelookup", "pathglobfilter", "linesep")
 
 
@@ -34,11 +37,12 @@ def malformed_records(spark: Any, reading: Reading, limit: int) -> Offenders | N
         return None
     first = sorted(records[:MOST_ROWS], key=lambda record: record[0])[:limit]
     lines = _lines(spark, reading, first)
+    fault = "is malformed" if reading.schema == NO_SCHEMA else "does not fit the schema"
+    message = f"This {reading.format.upper()} record {fault}."
     rows = []
     for file, text in first:
         numbers = lines[file, _first_line(text)]
         line = numbers.pop(0) if numbers else None
-        message = f"This {reading.format.upper()} record does not fit the schema."
         rows.append(
             Offender(
                 text, message, unquote(file).removeprefix("file://").removeprefix("file:"), line
@@ -66,7 +70,7 @@ def _refused(spark: Any, reading: Reading) -> list[tuple[str, str]]:
         # A field that cannot be parsed is null here, and the strict reader fails on it.
         records = records.filter(F.coalesce(holds, F.lit(True)))
     # The columns are selected so that they are parsed.
-    columns = [F.col("`" + name.replace("`", "``") + "`") for name in used]
+    columns = [F.col(quoted(name)) for name in used]
     found = records.filter(F.col(_TEXT).isNotNull()).select("_metadata.file_path", _TEXT, *columns)
     return [(row[0], row[1]) for row in found.limit(MOST_ROWS + 1).collect()]
 

@@ -10,7 +10,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
-from spa_jupyter.spark.rows.catalyst import Node
+from spa_jupyter.spark.rows.classic_nodes import Node
 from spa_jupyter.spark.rows.found import MOST_ROWS, TOO_MANY, Failure, row_of
 
 HIDDEN = "_spa_"
@@ -33,15 +33,19 @@ class Pipeline:
     _fate: Node | None = None
     _sites: list[_Site] = field(default_factory=list)
 
-    def test(self, expressions: list[Node], doubt: str | None) -> None:
-        build = self.plan.catalyst
+    def test(self, expressions: list[Node], doubt: str | None, use: Node | None = None) -> None:
+        """`use` is a later expression that holds them, and may spare a row."""
+        build = self.plan.build
         for expression in expressions:
             if expression.can_fail:
-                self._decide(build.fails(expression), len(self._sites))
+                fails = build.fails(expression)
+                if use:
+                    fails = build.expression("And", fails, build.fails(use))
+                self._decide(fails, len(self._sites))
                 self._sites.append(_Site(expression, self.plan.columns, doubt))
 
     def project(self, columns: list[Node]) -> None:
-        build = self.plan.catalyst
+        build = self.plan.build
         self.plan = build.plan("Project", columns, self.plan)
         if self._probe:
             known = self._probe.columns
@@ -50,7 +54,7 @@ class Pipeline:
             )
 
     def filter(self, condition: Node, doubt: str | None) -> None:
-        build = self.plan.catalyst
+        build = self.plan.build
         self.test([condition], doubt)
         if condition.can_fail:
             condition = build.caught(condition)
@@ -65,7 +69,7 @@ class Pipeline:
         self._probe, self._fate, self._sites = None, None, []
         if not (probe and fate):
             return []
-        build = probe.catalyst
+        build = probe.build
         wanted = {id_ for site in sites for id_ in site.columns}
         columns = [fate, *(column for column in probe.output if column.id in wanted)]
         failed = build.expression("GreaterThan", fate, build.literal(_DROPPED))
@@ -94,7 +98,7 @@ class Pipeline:
         return found
 
     def _decide(self, condition: Node, fate: int) -> None:
-        build = self.plan.catalyst
+        build = self.plan.build
         number = build.literal(fate)
         verdict = build.expression("If", condition, number, build.null_like(number))
         if self._fate:
@@ -105,13 +109,13 @@ class Pipeline:
 
     def _extend(self, columns: list[Node]) -> None:
         below = self._probe or self.plan
-        self._probe = below.catalyst.plan("Project", [*below.output, *columns], below)
+        self._probe = below.build.plan("Project", [*below.output, *columns], below)
         self._probe.output = [*below.output, *(column.attribute for column in columns)]
 
 
 def collected(plan: Node) -> tuple[Any, Any]:
     """The JVM's list of a plan's first rows, and their schema, with names that cannot clash."""
-    build = plan.catalyst
+    build = plan.build
     renamed = [build.alias(column, f"c{number}") for number, column in enumerate(plan.output)]
     each_partition = build.plan(
         "LocalLimit", build.literal(MOST_ROWS + 1), build.plan("Project", renamed, plan)

@@ -9,6 +9,13 @@ from spa_jupyter.spark.bridge import new_instance
 
 _CATALYST = "org.apache.spark.sql.catalyst."
 SUBQUERIES = frozenset({"ScalarSubquery", "Exists", "InSubquery", "ListQuery", "LateralSubquery"})
+_VARYING = frozenset({"Rand", "Randn", "Uuid", "MonotonicallyIncreasingID", "SparkPartitionID"})
+# These are computed apart from the expression that holds them, or cannot be on the driver.
+APART = (
+    SUBQUERIES
+    | _VARYING
+    | {"PythonUDF", "InputFileName", "CurrentDate", "CurrentTimestamp", "Now", "LocalTimestamp"}
+)
 # Anything else is taken to be able to fail, which costs only time.
 _INFALLIBLE = frozenset(
     """Alias And AttributeReference CaseWhen Coalesce Concat ConcatWs Contains CreateArray
@@ -21,9 +28,9 @@ _INFALLIBLE = frozenset(
 class Node:
     """A plan or an expression. Each fact is fetched from the JVM once."""
 
-    def __init__(self, java: Any, catalyst: "Catalyst") -> None:
+    def __init__(self, java: Any, build: "Builder") -> None:
         self.java = java
-        self.catalyst = catalyst
+        self.build = build
 
     @cached_property
     def kind(self) -> str:
@@ -31,12 +38,12 @@ class Node:
 
     @cached_property
     def children(self) -> list["Node"]:
-        return self.catalyst.nodes(self.java.children())
+        return self.build.nodes(self.java.children())
 
     @cached_property
     def kinds(self) -> frozenset[str]:
         """Those of an expression and all its parts."""
-        return frozenset(self.catalyst.trees.kinds(self.java).split())
+        return frozenset(self.build.trees.kinds(self.java).split())
 
     @property
     def can_fail(self) -> bool:
@@ -45,17 +52,15 @@ class Node:
     @cached_property
     def columns(self) -> dict[int, str]:
         """A plan's output, by id."""
-        return dict(json.loads(self.catalyst.trees.attributes(self.java.output())))
+        return dict(json.loads(self.build.trees.attributes(self.java.output())))
 
     @cached_property
     def output(self) -> list["Node"]:
-        return self.catalyst.nodes(self.java.output())
+        return self.build.nodes(self.java.output())
 
     @cached_property
     def references(self) -> set[int]:
-        return {
-            id_ for id_, _ in json.loads(self.catalyst.trees.attributes(self.java.references()))
-        }
+        return {id_ for id_, _ in json.loads(self.build.trees.attributes(self.java.references()))}
 
     @cached_property
     def id(self) -> int:
@@ -70,16 +75,16 @@ class Node:
         return self.children[0] if self.kind == "Alias" else self
 
     def part(self, name: str) -> "Node":
-        return Node(getattr(self.java, name)(), self.catalyst)
+        return Node(getattr(self.java, name)(), self.build)
 
     def parts(self, name: str) -> list["Node"]:
         """A field that holds a sequence or an option."""
-        return self.catalyst.nodes(getattr(self.java, name)())
+        return self.build.nodes(getattr(self.java, name)())
 
     def with_children(self, children: Sequence["Node"]) -> "Node":
         if list(children) == self.children:
             return self
-        return Node(self.java.withNewChildren(self.catalyst.sequence(children)), self.catalyst)
+        return Node(self.java.withNewChildren(self.build.sequence(children)), self.build)
 
     def replaced(self, replacement: Callable[["Node"], "Node | None"]) -> "Node":
         """Top down, and not within what was replaced."""
@@ -99,7 +104,7 @@ class Node:
         return [conjunct for child in self.children for conjunct in child.conjuncts()]
 
 
-class Catalyst:
+class Builder:
     """Builds nodes for one DataFrame's session."""
 
     def __init__(self, dataframe: Any) -> None:
