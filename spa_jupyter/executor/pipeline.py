@@ -69,8 +69,8 @@ def take_apart(stage: Callable[..., Any]) -> list[Step]:
     """The steps of a `PipelinedRDD`'s function, in the order that a record meets them."""
     steps = []
     while spark_name(stage) == "PipelinedRDD.__init__.<locals>.pipeline_func":
-        steps.append(_step(_free(stage, "func")))
-        stage = _free(stage, "prev_func")
+        steps.append(_step(free_variable(stage, "func")))
+        stage = free_variable(stage, "prev_func")
     steps.append(_step(stage))
     return steps[::-1]
 
@@ -104,7 +104,7 @@ def made_by_library(function: object) -> bool:
     return is_library(code.co_filename) and "<" in code.co_qualname and not wraps_users
 
 
-def _free(function: Any, name: str) -> Any:
+def free_variable(function: Any, name: str) -> Any:
     return function.__closure__[function.__code__.co_freevars.index(name)].cell_contents
 
 
@@ -139,17 +139,17 @@ def _result_iterable() -> type:
 def _recognise(closure: Callable[..., Any]) -> tuple[str, Shape, Callable[..., Any]]:
     kind = spark_name(closure)
     if kind in ("RDD.map.<locals>.func", "RDD.flatMap.<locals>.func"):
-        function = _free(closure, "f")
+        function = free_variable(closure, "f")
         if adaptor := _ADAPTORS.get(spark_name(function)):
-            return *adaptor, _free(function, "f")
+            return *adaptor, free_variable(function, "f")
         if kind == "RDD.map.<locals>.func":
             return "map", Shape.MAP, function
         return "flatMap", Shape.FLAT_MAP, function
     if kind not in ("RDD.mapPartitions.<locals>.func", "RDDBarrier.mapPartitions.<locals>.func"):
         return "mapPartitionsWithIndex", Shape.PARTITION, closure
-    inner = _free(closure, "f")
+    inner = free_variable(closure, "f")
     if spark_name(inner) == "RDD.filter.<locals>.func":
-        return "filter", Shape.FILTER, _free(inner, "f")
+        return "filter", Shape.FILTER, free_variable(inner, "f")
     if spark_name(inner) == "RDD.foreach.<locals>.processPartition":
-        return "foreach", Shape.FOREACH, _free(_free(inner, "f"), "f")
+        return "foreach", Shape.FOREACH, free_variable(free_variable(inner, "f"), "f")
     return "mapPartitions", Shape.PARTITION, inner

@@ -11,6 +11,7 @@ from .chaining import Chain, runs_of
 from .late_faults import SORTS, place_of_sort, with_checks
 from .partition_steps import can_isolate, partition_function_name
 from .pipeline import Step, function_name, take_apart, watch_of
+from .shortcuts import quicker_reader
 from .task import Task
 from .window import PickledInput
 from .wire import Orders, WireSite
@@ -50,7 +51,8 @@ def guard_stage(
             return _probe(task, output)
         return chain(output, _exhausting(raw)) if raw else output
 
-    return guarded, profiler, pickled.deserializer if pickled else deserializer, serializer
+    reader = pickled.deserializer if pickled else quicker_reader(deserializer)
+    return guarded, profiler, reader, serializer
 
 
 def _watching(task: Task, step: Step, site: WireSite) -> Step:
@@ -98,13 +100,12 @@ def _probe(task: Task, records: Iterable[Any]) -> Iterable[Any]:
     elif wanted[2] is None:
         task.fetched = (sum(1 for _ in records), [])
     else:
-        from .packing import UNLIMITED, Packer
+        from .packing import fetched_window
 
         half = task.orders.window // 2
         start = max(0, wanted[2] - half)
-        packer = Packer(task.orders.window, UNLIMITED)
         window = islice(records, start, wanted[2] + half + 1)
-        task.fetched = (start, [packer.record(record) for record in window])
+        task.fetched = fetched_window(window, start, wanted[2], task.orders.window)
     return ()
 
 

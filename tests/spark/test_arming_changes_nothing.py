@@ -58,6 +58,27 @@ def test_stop_iteration_is_an_error_and_not_the_end_of_the_data(sc):
         sc.range(5).map(lambda n: next(iter(range(n)))).count()
 
 
+def test_stop_iteration_in_a_combiner_is_the_error_that_it_is_unarmed(sc):
+    merged = sc.range(4, numSlices=1).keyBy(bool).reduceByKey(lambda a, b: next(iter(())))
+    with pytest.raises(Exception, match="StopIteration") as stock:
+        merged.count()
+    with pytest.raises(Exception, match="StopIteration") as armed, spa.debug():
+        merged.count()
+    assert ("RuntimeError" in str(armed.value)) == ("RuntimeError" in str(stock.value)) is True
+
+
+@pytest.mark.parametrize("use_unicode", [True, False])
+def test_text_is_read_as_it_is_unarmed(sc, tmp_path, use_unicode):
+    path = tmp_path / "lines.txt"
+    path.write_bytes("é漢😀\r\n\n\0\n".encode() + b"\xff\xfe\n" + b"x" * 200_000)
+    lines = sc.textFile(str(path), 2, use_unicode).map(lambda line: (type(line).__name__, line[:]))
+    lines = lines.mapValues(lambda line: line if isinstance(line, str) else bytes(line))
+    with spa.debug():
+        armed = lines.collect()
+    assert len(armed) == 5
+    assert armed == lines.collect()
+
+
 def test_code_that_catches_an_upstream_error_reads_on(sc):
     def tolerant(numbers):
         while True:
