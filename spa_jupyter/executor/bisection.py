@@ -94,6 +94,8 @@ class _Search:
             if alone is None or origin(alone) != origin(error):
                 found[position] = error
                 in_company.append(position)
+            elif ballast and not found and self._error([*ballast[:-1], position]) is None:
+                return None  # it is the input's length that fails
             elif self._first_only and not found and self._fails_after_its_elders(position):
                 return {position: alone}
             else:
@@ -132,6 +134,7 @@ class _Search:
         length = min(length, len(rest) // 2)
         return all(
             self._error(company) is None
+            and self._error([*company, other]) is None
             and all(self._error([*company, suspect]) is not None for suspect in suspects)
-            for company in (rest[:length], rest[-length:])
+            for company, other in ((rest[:length], rest[-1]), (rest[-length:], rest[0]))
         )

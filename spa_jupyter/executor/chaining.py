@@ -9,6 +9,7 @@ from .late_faults import merge_checked
 from .partition_steps import MERGED_ON_DRIVER, MERGES, can_isolate, continues, runs_users_code
 from .pipeline import Step, take_apart
 from .segment import Segment
+from .shortcuts import quicker_combiner
 from .task import Task
 from .window import Counted, PickledInput
 from .wire import WireSite
@@ -101,8 +102,10 @@ class Chain:
                     counted = Counted(records)
                     records, count = counted.records, counted.count
                     task.progress.append(count)
-            if not run.per_record:
-                records = whole.output(records, count) if whole else self._apply(run.steps, records)
+            if whole:
+                records = whole.output(records, count)
+            elif not run.per_record:
+                records = self._apply([quicker_combiner(step) for step in run.steps], records)
             if counts:
                 task.counters.append(count)
             fed = run.per_record
@@ -110,7 +113,9 @@ class Chain:
 
     def _segment(self, number: int, records: Records) -> tuple[Records, Callable[[], int]]:
         steps, sites = self._runs[number]
-        segment = Segment(self._task, steps, sites, records, None if number else self._pickled)
+        pickled = None if number else self._pickled
+        follows = any(step.from_user for run in self._runs[:number] for step in run.steps)
+        segment = Segment(self._task, steps, sites, records, pickled, follows)
         window = segment.window
         return segment.output(self._overridden(number, window.records, window.count)), window.count
 

@@ -24,6 +24,7 @@ from .task import Task
 
 _MOST_YIELDS = 1_000_000
 _SECONDS_BETWEEN_LOOKS_AT_PARENT = 0.5
+_SECONDS_BETWEEN_LOOKS_AT_CHILD = 0.05
 
 Work = Callable[[Callable[[], None]], object]
 """It is given a function to call whenever it gets to another record."""
@@ -46,6 +47,17 @@ def try_in_fork(work: Work, timeout: float | None) -> None:
     child = _Child(lambda pipe: _do(work, timeout, pipe), timeout)
     try:
         child.wait()
+    finally:
+        child.end()
+
+
+def answer_of_fork(work: Callable[[], Any], until: float, waiting: Callable[[], None]) -> Any:
+    """What the work returns, or None if it raises, kills its process or is not done in time."""
+    if not hasattr(os, "fork"):
+        return None
+    child = _Child(lambda pipe: pipe.send(work()), None)
+    try:
+        return child.answer(until, waiting)
     finally:
         child.end()
 
@@ -152,6 +164,14 @@ class _Child:
             else f"exited with {status}"
         )
         raise WorkerCrashed(f"The Python worker {how}.")
+
+    def answer(self, until: float, waiting: Callable[[], None]) -> Any:
+        with suppress(EOFError, ConnectionError):
+            while time.monotonic() < until:
+                if self._pipe.poll(_SECONDS_BETWEEN_LOOKS_AT_CHILD):
+                    return self._pipe.recv()
+                waiting()
+        return None
 
     def end(self) -> None:
         self._pipe.close()

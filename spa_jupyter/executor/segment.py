@@ -18,6 +18,10 @@ MOST_HELD_BACK = 1_000_000
 _BY_VALUE = (Shape.MAP_VALUES, Shape.FLAT_MAP_VALUES)
 
 
+def _unread(into: list[Any]) -> None:
+    raise LookupError("to read on would run user code that the job never reached")
+
+
 class Segment:
     def __init__(
         self,
@@ -26,11 +30,13 @@ class Segment:
         sites: list[WireSite],
         source: Iterable[Any],
         pickled: PickledInput | None,
+        follows_user_code: bool,
     ) -> None:
         orders = task.orders
         self._task = task
         self._steps = steps
         self._sites = sites
+        self._follows_user_code = follows_user_code
         dropping = sites[0]["function"] in orders.dropping
         self._drops = [
             dropping and (step.sees_users_records or orders.drop_in_libraries) for step in steps
@@ -62,14 +68,15 @@ class Segment:
             value = value[1] if len(value) > 1 else value
         window = self.window
         site = self._sites[position]
-        return Blame(site, window.count() - 1, (value,), window.earlier(), window.later())
+        later = _unread if self._follows_user_code else window.later()
+        return Blame(site, window.count() - 1, (value,), window.earlier(), later)
 
     def _failed(self, start: int, error: BaseException, offset: int, value: Any) -> None:
         position = start + offset
         quick_count = self._quick_counts.get(position)
         if quick_count and quick_count(error, self.window.count() - 1):
             return
-        if self._drops[position] and is_records_fault(error):
+        if self._drops[position] and is_records_fault(error) and not self._reads_its_source():
             self._task.has_user_code = True
             self._quick_counts[position] = self._task.drops.quick_count(self._sites[position])
             self._task.drops.add(
@@ -83,6 +90,14 @@ class Segment:
             return
         self._remember(error, position, value)
         reraise(error)
+
+    def _reads_its_source(self) -> bool:
+        """Then the error may be the source's, and a generator that has raised yields no more."""
+        if not self._follows_user_code:
+            return False
+        from .stand_ins import holds_iterator
+
+        return holds_iterator(self.window.current())
 
     def _remember(self, error: BaseException, position: int, value: Any) -> None:
         with self._task.contained():

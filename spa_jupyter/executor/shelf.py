@@ -26,18 +26,28 @@ class Shelf:
         try:
             pickled = pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
         except Exception:
-            pickled, self._unpicklable[len(self)] = b"", value
-        self._ends.append(self._ends[-1] + self._file.write(pickled))
+            pickled = b""
+        self._add(value, pickled)
         return value
 
+    def _add(self, value: Any, pickled: bytes) -> None:
+        if not pickled:
+            self._unpicklable[len(self)] = value
+        self._ends.append(self._ends[-1] + self._file.write(pickled))
+
     def __getitem__(self, position: int) -> Any:
-        start, end = self._ends[position], self._ends[position + 1]
-        if start == end:
+        if position in self._unpicklable:
             return self._unpicklable[position]
+        return self._loads(self._pickled(position))
+
+    def _loads(self, pickled: bytes) -> Any:
+        return pickle.loads(pickled)
+
+    def _pickled(self, position: int) -> bytes:
         if self._bytes is None:
             self.flush()
             self._bytes = mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ)
-        return pickle.loads(self._bytes[start:end])
+        return self._bytes[self._ends[position] : self._ends[position + 1]]
 
     def read(self, positions: Iterable[int]) -> Iterator[Any]:
         return map(self.__getitem__, positions)

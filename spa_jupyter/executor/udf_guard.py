@@ -6,7 +6,7 @@ import time
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pyspark import BarrierTaskContext, TaskContext, cloudpickle
 
@@ -14,11 +14,14 @@ from .blame import Blame, is_records_fault
 from .chains import linked_errors
 from .conversions import Conversion
 from .eval_types import EVAL_TYPES
-from .pipeline import function_name, made_by_library
+from .pipeline import free_variable, function_name, made_by_library
 from .reading import Reading
 from .reruns import accumulators_now
 from .task import Task
 from .wire import WireSite
+
+if TYPE_CHECKING:
+    from .bisection import Attempt, Culprits
 
 _POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
 
@@ -30,6 +33,8 @@ def is_users(function: Any) -> bool:
     file = code.co_filename.replace("\\", "/") if code else ""
     if "/pyspark/pandas/" in file:
         return True
+    if code and code.co_name == "foreach_func" and made_by_library(function):  # on Spark Connect
+        wrapped = free_variable(function, "f")
     return is_users(wrapped) if wrapped else not made_by_library(function)
 
 
@@ -174,14 +179,42 @@ class UdfGuard:
             return None
 
         def attempt(positions: list[int]) -> BaseException | None:
-            self._attempts += 1
+            self._show_progress()
             raised = attempted(run, [indexes[position] for position in positions])
             # The one row that is shown must be a cause of the error that is shown.
             return None if raised and first_only and origin(raised) != origin(error) else raised
 
-        with self._rehearsing() as until:
+        def search(attempt: "Attempt") -> "Culprits | None":
             again = attempt(list(range(len(indexes))))
             if again is None or origin(again) != origin(error):  # it is not the rows alone
                 return None
-            found = culprits(len(indexes), attempt, until, first_only)
+            return culprits(len(indexes), attempt, until, first_only)
+
+        with self._rehearsing() as until:
+            found = self._apart(search, attempt, until) if first_only else search(attempt)
         return found and {indexes[position]: cause for position, cause in found.items()}
+
+    def _apart(
+        self, search: "Callable[[Attempt], Culprits | None]", attempt: "Attempt", until: float
+    ) -> "Culprits | None":
+        """A search reaches rows that the job never did. Their crash or hang must not be the job's.
+
+        So it runs in a fork, and only the call that proved the culprit is made again here.
+        """
+        from .sandbox import answer_of_fork
+
+        def proofs() -> dict[int, list[int]]:
+            calls: dict[int, tuple[list[int], object]] = {}
+
+            def noted(positions: list[int]) -> BaseException | None:
+                raised = attempt(positions)
+                calls[id(raised)] = positions, raised
+                return raised
+
+            return {at: calls[id(cause)][0] for at, cause in (search(noted) or {}).items()}
+
+        proved = answer_of_fork(proofs, until, self._show_progress) or {}
+        return {at: cause for at, call in proved.items() if (cause := attempt(call))} or None
+
+    def _show_progress(self) -> None:
+        self._attempts += 1

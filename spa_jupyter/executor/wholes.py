@@ -3,6 +3,9 @@
 Catching in place is unsound here. A generator is dead once it raises, and a combiner trips over
 the bad value that it had kept, while it reads an innocent one. So the input is shelved, and the
 output is held back until the steps have passed on all but the culprits.
+
+A value that holds an iterator, such as a group of `itertools.groupby`, can be neither shelved nor
+held back. From there on the steps run as they would unarmed, and a failure is not ignored.
 """
 
 import time
@@ -10,6 +13,7 @@ from array import array
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from itertools import chain
 from typing import Any
 
 from .blame import Blame, is_records_fault, reraise
@@ -17,7 +21,7 @@ from .combining import culprits_among, culprits_by_key, is_keyed
 from .pipeline import Step
 from .reruns import accumulators_now
 from .sandbox import try_in_fork
-from .shelf import Shelf
+from .stand_ins import StandIns
 from .task import Task
 from .wire import WireSite
 
@@ -31,7 +35,8 @@ class Whole:
         """`fresh` gives the steps as they were before they ran: a combiner alters its zero."""
         self._task, self._first, self._site = task, first, site
         self._apply, self._fresh = apply, fresh
-        self._values, self._records = Shelf(), Shelf()
+        self._values, self._records = StandIns(), StandIns()
+        self._not_held_back: Iterator[Any] = iter(())
         self._indexes = array("q")
         self._restore_accumulators: Callable[[], None] = lambda: None
         self._read = 0
@@ -43,27 +48,31 @@ class Whole:
 
     def output(self, values: Iterable[Any], count: Callable[[], int]) -> Iterator[Any]:
         """`count` says how many records have been read."""
+        values = iter(values)
         try:
             for value in values:
                 self._values.keep(value)
+                if self._values.met_iterator:
+                    yield from self._apply(chain(self._values.emptied(), values))
+                    return
                 self._indexes.append(count() - 1)
-            outputs = self._settled()
+            yield from self._settled().emptied()
+            yield from self._not_held_back
         finally:
             self._values.close()
             self._records.close()
-        yield from outputs.emptied()
 
-    def _settled(self) -> Shelf:
+    def _settled(self) -> StandIns:
         self._restore_accumulators = accumulators_now()
-        everything, outputs = range(len(self._values)), Shelf()
-        error = self._attempt(self._apply, partial(self._values.read, everything), outputs.keep)
+        everything, outputs = range(len(self._values)), StandIns()
+        error = self._attempt(self._apply, partial(self._values.read, everything), outputs)
         if error is None:
             return outputs
         outputs.close()
         search = culprits_by_key if is_keyed(self._first) else culprits_among
         found = search(self._values, self._trial, time.monotonic() + self._task.orders.isolation)
-        kept, outputs = [at for at in everything if at not in (found or ())], Shelf()
-        if not found or self._trial(partial(self._values.read, kept), outputs.keep):
+        kept, outputs = [at for at in everything if at not in (found or ())], StandIns()
+        if not found or self._trial(partial(self._values.read, kept), outputs):
             reraise(error)
         self._task.has_user_code = True
         for position, cause in sorted(found.items()):
@@ -76,24 +85,32 @@ class Whole:
         return outputs
 
     def _trial(
-        self, values: Callable[[], Iterable[Any]], keep: Callable[[Any], object] = id
+        self, values: Callable[[], Iterable[Any]], outputs: StandIns | None = None
     ) -> BaseException | None:
         apply = self._fresh()
         self._restore_accumulators()
         with self._task.hits.muted():
-            return self._attempt(apply, values, keep)
+            return self._attempt(apply, values, outputs)
 
     def _attempt(
-        self, apply: Apply, values: Callable[[], Iterable[Any]], keep: Callable[[Any], object]
+        self, apply: Apply, values: Callable[[], Iterable[Any]], outputs: StandIns | None
     ) -> BaseException | None:
-        def run(keep: Callable[[Any], object], progressed: Callable[[], None]) -> None:
-            deque(map(keep, apply(self._counted(values(), progressed))), maxlen=0)
+        def run(outputs: StandIns | None, progressed: Callable[[], None]) -> None:
+            made = iter(apply(self._counted(values(), progressed)))
+            if outputs is None:
+                deque(made, maxlen=0)
+                return
+            for output in made:
+                outputs.keep(output)
+                if outputs.met_iterator:
+                    self._not_held_back = made
+                    return
 
         try:
             if self._task.orders.hunting and self._first.from_user:
                 self._values.flush()
-                try_in_fork(partial(run, id), self._task.orders.record_timeout)
-            run(keep, lambda: None)
+                try_in_fork(partial(run, None), self._task.orders.record_timeout)
+            run(outputs, lambda: None)
         except BaseException as error:
             if not is_records_fault(error):
                 raise

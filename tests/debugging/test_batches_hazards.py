@@ -1,5 +1,7 @@
 """Functions that make it easy to blame the wrong row, and results that Spark refuses."""
 
+import os
+import time
 from collections.abc import Iterator
 from datetime import date
 
@@ -249,3 +251,16 @@ def test_pandas_on_spark_shows_the_users_frame(rows, failing, spark):
     (checkpoint,) = run.failures[0].checkpoints
     assert (checkpoint.frames[-1].function, checkpoint.frames[-1].locals) == ("read", {"text": "x"})
     assert checkpoint.index == 2
+
+
+@pytest.mark.parametrize("later", [lambda: os._exit(1), lambda: time.sleep(600)])
+def test_a_later_crash_or_hang_does_not_hide_the_error(spark, failing, monkeypatch, later):
+    def one(number):
+        if number == 1:
+            raise ValueError("mine")
+        return later() if number == 6 else number
+
+    monkeypatch.setattr("spa_jupyter.debugging.attempts.isolate", lambda *_: None)
+    with failing() as run:
+        spark.range(0, 8, 1, 1).select(F.pandas_udf(lambda c: c.map(one), "long")("id")).collect()
+    assert [(group.error_type, group.message) for group in run.failures] == [("ValueError", "mine")]

@@ -87,3 +87,30 @@ def test_a_crash_is_tied_to_its_row_in_a_batch(spark, failing):
         batched = F.pandas_udf(lambda ns: ns.map(fragile), "long")
         spark.range(0, 5, 1, 1).select(batched("id")).collect()
     assert [each.record for each in run.find_all()[0].checkpoints] == [{"ns": 3}]
+
+
+def test_reading_neighbours_does_not_reach_a_crash_that_the_job_would_not(sc, failing):
+    numbers = sc.parallelize(range(5), 1).mapPartitions(lambda ns: map(fragile, ns))
+    with failing() as run:
+        numbers.map(lambda n: 1 / (n - 1)).count()
+    [group] = run.failures
+    assert (group.error_type, group.checkpoints[0].record) == ("ZeroDivisionError", 1)
+
+
+def test_a_skipped_crash_still_keeps_the_window_out_of_the_kernel(sc, failing):
+    with failing() as run:
+        sc.parallelize(range(5), 1).map(lambda n: 1 / (fragile(n) - 4)).collect()
+    [crash] = [group for group in run.find_all() if group.error_type == "WorkerCrashed"]
+    run.skip(crash.checkpoints[0])
+    with pytest.raises(Exception, match="ZeroDivisionError"):
+        run.resume()
+    [group] = [group for group in run.failures if group.error_type == "ZeroDivisionError"]
+    with pytest.raises(spa.SpaError, match="kernel"):
+        group.checkpoints[-1].replay()
+
+
+def test_a_foreach_that_crashes_is_not_ignored_by_calling_it_twice(sc, failing):
+    with failing() as run:
+        sc.parallelize(range(5), 1).foreach(fragile)
+    with pytest.raises(spa.SpaError, match="twice"):
+        run.resume(ignore=50)

@@ -3,6 +3,7 @@
 import csv
 import re
 import threading
+from itertools import chain, groupby, islice
 from operator import add
 
 import pytest
@@ -219,3 +220,57 @@ def test_a_local_row_against_its_schema_is_named(spark):
     [group] = run.failures
     assert (group.checkpoints[0].record, group.checkpoints[0].index) == (("two",), 1)
     assert "does not fit the schema" in str(run)
+
+
+class Box:
+    def __init__(self, number):
+        self.number = number
+
+
+class Unloadable(Exception):
+    def __init__(self, code, reason):
+        super().__init__(f"{code} {reason}")
+
+
+def chunks(numbers):
+    for first in numbers:
+        yield chain([first], islice(numbers, 1))
+
+
+def in_one_box(numbers):
+    box = Box(0)
+    for box.number in numbers:
+        yield [box]
+
+
+MISSING, DEFAULT = object(), Box(0)
+NO_COPY_WILL_DO = {
+    "groupby": lambda rdd: rdd.mapPartitions(groupby).mapValues(lambda same: len(list(same))),
+    "lazy chunks": lambda rdd: rdd.mapPartitions(chunks).map(list),
+    "lazy input": lambda rdd: rdd.mapPartitions(chunks).mapPartitions(lambda cs: map(list, cs)),
+    "reused object": lambda rdd: rdd.mapPartitions(in_one_box).map(lambda box: box[0].number),
+    "sentinels": lambda rdd: (
+        rdd.map(lambda n: (n, MISSING if n == 1 else DEFAULT))
+        .mapPartitions(lambda pairs: (pair for pair in pairs))
+        .map(lambda pair: (pair[1] is MISSING, pair[1] is DEFAULT))
+    ),
+    "unloadable": lambda rdd: rdd.map(lambda n: Unloadable(n, "gone")).mapPartitions(
+        lambda errors: map(str, errors)
+    ),
+}
+
+
+@pytest.mark.parametrize("name", NO_COPY_WILL_DO)
+def test_a_write_that_may_ignore_writes_what_it_would_unarmed(spark, sc, tmp_path, name):
+    rdd = NO_COPY_WILL_DO[name](sc.parallelize([1, 1, 2, 2, 3], 1))
+    with spa.debug(spark, mode="ignore") as run:
+        rdd.saveAsTextFile(str(tmp_path / "out"))
+    written = (tmp_path / "out" / "part-00000").read_text().splitlines()
+    assert (written, run.ignored.count) == (rdd.map(str).collect(), 0)
+
+
+def test_an_error_that_ends_a_lazy_source_is_not_ignored(sc, failing):
+    runs = sc.parallelize([*"11x223"], 1).mapPartitions(lambda texts: groupby(map(int, texts)))
+    with failing(mode="ignore") as run:
+        runs.mapValues(lambda same: len(list(same))).collect()
+    assert (run.failures[0].error_type, run.ignored.count) == ("ValueError", 0)

@@ -68,3 +68,14 @@ def test_a_record_that_leans_on_an_earlier_one_is_not_blamed():
 
 def test_nothing_is_blamed_once_time_is_up():
     assert blamed(lambda texts: list(map(int, texts)), ["1", "x"], until=0) is None
+
+
+@pytest.mark.parametrize("first_only", [False, True])
+@pytest.mark.parametrize("size", [3, 5, 11, 101])
+@pytest.mark.parametrize("fails_alone", [False, True])
+def test_no_record_is_blamed_for_an_odd_length(size, first_only, fails_alone):
+    def paired(values):
+        if len(values) % 2 and (fails_alone or len(values) > 1):
+            raise ValueError
+
+    assert blamed(paired, list(range(size)), first_only=first_only) is None
