@@ -2,16 +2,19 @@
 
 import json
 import random
+import sys
 from collections.abc import Callable
 from operator import add
 from pathlib import Path
 from typing import Any
 
-from pyspark import SparkContext
+from pyspark import SparkContext, cloudpickle
 from pyspark.sql import SparkSession
 from pyspark.sql import functions as F
 
 PARTITIONS = 4
+SIZES = (50_000, 500_000)
+FIRST_CENTRES = [(0.0, 0.0), (5.0, 5.0), (15.0, 15.0), (40.0, 40.0)]
 _WORDS = [f"word{number}" for number in range(2000)]
 
 
@@ -35,17 +38,27 @@ def word_count(sc: SparkContext, path: str) -> dict[str, int]:
     return words.map(lambda word: (word, 1)).reduceByKey(add).collectAsMap()
 
 
+def cheap_chain(sc: SparkContext, count: int) -> int:
+    numbers = sc.range(count, numSlices=PARTITIONS).map(lambda n: n + 1).filter(lambda n: n % 3)
+    return numbers.flatMap(lambda n: [n, n + 1]).map(lambda n: n * 2).sum()
+
+
+def nearest(centres: list[tuple[float, float]], point: list[float]) -> Any:
+    distances = [(point[0] - x) ** 2 + (point[1] - y) ** 2 for x, y in centres]
+    return distances.index(min(distances)), (*point, 1)
+
+
+def next_centres(points: Any, centres: list[tuple[float, float]]) -> list[tuple[float, float]]:
+    assigned = points.map(lambda point: nearest(centres, point))
+    sums = assigned.reduceByKey(lambda a, b: tuple(map(add, a, b))).collect()
+    return [(round(x / n, 6), round(y / n, 6)) for _, (x, y, n) in sorted(sums)]
+
+
 def k_means(sc: SparkContext, path: str) -> list[tuple[float, float]]:
     points = sc.textFile(path, PARTITIONS).map(lambda line: json.loads(line)["place"]).cache()
-    centres = [(0.0, 0.0), (5.0, 5.0), (15.0, 15.0), (40.0, 40.0)]
+    centres = FIRST_CENTRES
     for _ in range(3):
-
-        def nearest(point: list[float], centres: list[tuple[float, float]] = centres) -> Any:
-            distances = [(point[0] - x) ** 2 + (point[1] - y) ** 2 for x, y in centres]
-            return distances.index(min(distances)), (*point, 1)
-
-        sums = points.map(nearest).reduceByKey(lambda a, b: tuple(map(add, a, b))).collect()
-        centres = [(round(x / n, 6), round(y / n, 6)) for _, (x, y, n) in sorted(sums)]
+        centres = next_centres(points, centres)
     points.unpersist()
     return centres
 
@@ -85,8 +98,18 @@ def sum_of_udf(rows: Any, function: Callable[[Any], Any], arrow: bool) -> int:
     return total
 
 
-def start_spark() -> SparkSession:
-    settings = {"spark.ui.enabled": False, "spark.ui.showConsoleProgress": False}
-    spark = SparkSession.builder.master("local[2]").config(map=settings).getOrCreate()
+def with_locals(sc: SparkContext, job: Callable[[], Any]) -> Any:
+    """`tracebackWithLocals` is a setting for UDFs. It sets this, which any worker reads."""
+    sc.environment["SPARK_TRACEBACK_WITH_LOCALS"] = "1"
+    try:
+        return job()
+    finally:
+        del sc.environment["SPARK_TRACEBACK_WITH_LOCALS"]
+
+
+def start_spark(master: str = "local[2]", more: dict[str, Any] | None = None) -> SparkSession:
+    cloudpickle.register_pickle_by_value(sys.modules[__name__])
+    settings = {"spark.ui.enabled": False, "spark.ui.showConsoleProgress": False, **(more or {})}
+    spark = SparkSession.builder.master(master).config(map=settings).getOrCreate()
     spark.sparkContext.setLogLevel("OFF")
     return spark

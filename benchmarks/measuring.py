@@ -1,18 +1,18 @@
-"""Times two ways of doing a thing, in turns, so that a busy machine slows both alike."""
+"""Times several ways of doing a thing, in turns, so that a busy machine slows all alike."""
 
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from itertools import cycle, permutations
 
 Timed = Callable[[], float]
+Job = Callable[[], object]
 
 
 @dataclass(frozen=True)
 class Result:
     name: str
-    target: float
+    target: float | None
     ratio: float
     baseline: str
     quartiles: tuple[float, float] | None = None
@@ -23,46 +23,80 @@ class Result:
     def row(self) -> str:
         spread = "{:.2f} to {:.2f}".format(*self.quartiles) if self.quartiles else ""
         control = f"{self.control:.2f}" if self.control else ""
-        ratio = f"{self.ratio:.2f}" + (" (missed)" if round(self.ratio, 2) > self.target else "")
-        cells = (self.name, ratio, f"{self.target:.2f}", spread, control, self.baseline)
-        return f"| {' | '.join(cells)} |"
+        target = "" if self.target is None else f"{self.target:.2f}"
+        missed = self.target is not None and round(self.ratio, 2) > self.target
+        ratio = f"{self.ratio:.2f}" + " (missed)" * missed
+        return f"| {' | '.join((self.name, ratio, target, spread, control, self.baseline))} |"
 
 
-def compare(name: str, target: float, baseline: Timed, candidate: Timed, rounds: int) -> Result:
-    """The median of each round's ratio. A round also runs the baseline again, as a control."""
-    runs = (baseline, candidate, baseline)
-    for warm_up in runs:
-        warm_up()
-    seconds = []
-    for _, order in zip(range(rounds), cycle(permutations(range(3))), strict=False):
-        measured = {number: runs[number]() for number in order}
-        seconds.append([measured[number] for number in range(3)])
-    low, middle, high = statistics.quantiles([new / old for old, new, _ in seconds], n=4)
-    control = statistics.median(again / old for old, _, again in seconds)
-    typical = statistics.median(old for old, _, _ in seconds)
+def compare_all(
+    target: float | None,
+    baseline: Timed,
+    candidates: Mapping[str, Timed],
+    rounds: int,
+    with_locals: Timed | None = None,
+) -> list[Result]:
+    """The median of each round's ratio. A round also runs the baseline again, as a control.
+
+    `with_locals` is the baseline under PySpark's `tracebackWithLocals`.
+    """
+    runs = [baseline, *candidates.values(), baseline, *filter(None, [with_locals])]
+    usual, *others = _in_turns(runs, max(rounds, 2))
+    ratios = [[new / old for old, new in zip(usual, other, strict=True)] for other in others]
+    control, *rival = map(statistics.median, ratios[len(candidates) :])
+    typical = statistics.median(usual)
     shown = f"{typical:.2f} s" if typical >= 0.1 else f"{typical * 1000:.1f} ms"
-    return Result(name, target, middle, shown, (low, high), control)
+    shown += "".join(f"; {ratio:.2f} with locals" for ratio in rival)
+    quartiles = (statistics.quantiles(each, n=4, method="inclusive") for each in ratios)
+    return [
+        Result(name, target, middle, shown, (low, high), control)
+        for name, (low, middle, high) in zip(candidates, quartiles, strict=False)
+    ]
+
+
+def compare(
+    name: str,
+    target: float | None,
+    baseline: Timed,
+    candidate: Timed,
+    rounds: int,
+    with_locals: Timed | None = None,
+) -> Result:
+    return compare_all(target, baseline, {name: candidate}, rounds, with_locals)[0]
 
 
 def compare_jobs(
-    name: str,
-    target: float,
-    baseline: Callable[[], object],
-    candidate: Callable[[], object],
-    rounds: int,
+    name: str, target: float | None, baseline: Job, candidate: Job, rounds: int
 ) -> Result:
-    """As `compare`, for jobs that must give the same value."""
-    values = []
+    timed = Stopwatch()
+    return compare(name, target, timed(baseline), timed(candidate), rounds)
 
-    def timed(job: Callable[[], object]) -> Timed:
+
+class Stopwatch:
+    """Times jobs that must all give the same value."""
+
+    def __init__(self) -> None:
+        self._values: list[object] = []
+
+    def __call__(self, job: Job) -> Timed:
         def run() -> float:
             started = time.perf_counter()
-            values.append(job())
-            return time.perf_counter() - started
+            self._values.append(job())
+            seconds = time.perf_counter() - started
+            if self._values[-1] != self._values[0]:
+                raise AssertionError("the results differ")
+            return seconds
 
         return run
 
-    result = compare(name, target, timed(baseline), timed(candidate), rounds)
-    if any(value != values[0] for value in values):
-        raise AssertionError(f"{name}: the results differ")
-    return result
+
+def _in_turns(runs: list[Timed], rounds: int) -> list[list[float]]:
+    for warm_up in dict.fromkeys(runs):
+        warm_up()
+    count = len(runs)
+    seconds: list[list[float]] = [[] for _ in runs]
+    for number in range(rounds):
+        order = [(number + place) % count for place in range(count)]
+        for which in order[:: -1 if number // count % 2 else 1]:
+            seconds[which].append(runs[which]())
+    return seconds

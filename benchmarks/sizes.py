@@ -1,10 +1,11 @@
-"""What must not grow with the data: a checkpoint, and the driver's memory."""
+"""What must not grow: a checkpoint, the driver's memory and a worker's."""
 
 import resource
 import sys
 import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import nullcontext
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from spa_jupyter.executor.sealing import SEAL
 
 _CHECKPOINT = "A sealed checkpoint, when its partition grows tenfold"
 _MEMORY = "Peak driver memory, ignoring and saving 1,000,000 rejects against 100,000"
+_WORKER = "Peak worker memory, in word count and K-means"
 
 
 def measure(folder: Path, rounds: int, wanted: Callable[[str], bool]) -> Iterator[Result]:
@@ -27,6 +29,10 @@ def measure(folder: Path, rounds: int, wanted: Callable[[str], bool]) -> Iterato
     if wanted(_MEMORY):
         small, large = (_in_new_process(_peak_memory, folder, n) for n in (100_000, 1_000_000))
         yield Result(_MEMORY, 1.10, large / small, f"{small / 1e6:.0f} MB")
+    if wanted(_WORKER):
+        path = jobs.write_tweets(folder / "worker.json", jobs.SIZES[1])
+        plain, guarded = (_in_new_process(_peak_of_workers, path, arms) for arms in (False, True))
+        yield Result(_WORKER, 1.10, guarded / plain, f"{plain / 1e6:.0f} MB")
 
 
 def _in_new_process(function: Callable[..., Any], *arguments: object) -> Any:
@@ -35,7 +41,6 @@ def _in_new_process(function: Callable[..., Any], *arguments: object) -> Any:
 
 
 def _seal_sizes(folder: Path) -> list[int]:
-    cloudpickle.register_pickle_by_value(jobs)
     sc = jobs.start_spark().sparkContext
     store, sizes = sc._jsc.sc().statusStore(), []
     for stage, count in enumerate((20_000, 200_000)):
@@ -60,6 +65,21 @@ def _peak_memory(folder: Path, rejects: int) -> int:
     with (folder / "rejects.jsonl").open() as saved:
         if not sum(1 for _ in saved) == run.ignored.count == rejects:
             raise AssertionError("rejects were lost")
+    return _own_peak()
+
+
+def _peak_of_workers(path: str, arms: bool) -> int:
+    """A job's workers are reused, so a later job can ask them."""
+    cloudpickle.register_pickle_by_value(sys.modules[__name__])
+    sc = jobs.start_spark().sparkContext
+    with spa.debug() if arms else nullcontext():
+        jobs.word_count(sc, path)
+        jobs.k_means(sc, path)
+    peak: int = sc.range(8, numSlices=8).map(lambda _: _own_peak()).max()
+    return peak
+
+
+def _own_peak() -> int:
     if sys.platform == "darwin":
         return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     # On Linux, `ru_maxrss` starts at the parent's peak.

@@ -1,5 +1,4 @@
 import os
-import socket
 import sys
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,6 +12,7 @@ from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
 import spa_jupyter as spa
+from benchmarks.cluster import free_port
 from spa_jupyter.model.faults import fault_listeners
 
 os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
@@ -48,11 +48,6 @@ def spa_home(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("SPA_HOME", str(tmp_path_factory.mktemp("spa_home")))
         yield
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
 
 
 @pytest.fixture(scope="session")
