@@ -13,13 +13,13 @@ _SAMPLED_TASKS = 32
 _PYTHON = re.compile(r"Python|Pandas|InArrow")
 _COUNTED = TaskEnd._fields[TaskEnd._fields.index("input_records") : -2]
 
-WORK = (
+_WORK = (
     *("computing", "fetch_wait", "shuffle_write", "scanning", "committing", "gc", "spilling"),
     *("deserializing", "scheduler_delay", "retrying"),
 )
 """Every second of a task falls under exactly one of these."""
 SUMMED = (
-    *WORK,
+    *_WORK,
     *_COUNTED,
     *("task_time", "cpu_time", "python_time", "tasks", "failed_tasks", "input_rows"),
 )

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
+from spa_jupyter.spark.session import session_behind
+
 # `executionInfo` is public, but `count`, `show` and others set it on a DataFrame of their own.
 _DECODER = "_build_metrics"
 
@@ -28,8 +30,7 @@ _listening: list[Any] = []
 @contextmanager
 def operators_of(dataset: Any) -> Iterator[list[Operator]]:
     """Fills with those of this thread's queries. `dataset` is a DataFrame or a writer."""
-    session = vars(dataset).get("_session") or vars(dataset).get("_spark") or dataset
-    client = session.client
+    client = session_behind(dataset).client
     with _lock:
         _listening.append(client)
         vars(client)[_DECODER] = lambda metrics: _overhear(client, metrics)
