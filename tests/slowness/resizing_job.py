@@ -1,15 +1,19 @@
 """Runs one job on four slots, then one, then four, and writes an event log of each kind."""
 
+import pickle
 import sys
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
+from pyspark import SparkConf, SparkContext
 from pyspark.sql import SparkSession
 
 import spa_jupyter as spa
 
 
-def application(folder, slots, names, compress, rolling):
+@contextmanager
+def application(folder, slots, compress, rolling):
     folder.mkdir()
     settings = {
         "spark.ui.enabled": False,
@@ -19,21 +23,25 @@ def application(folder, slots, names, compress, rolling):
         "spark.eventLog.compress": compress,
         "spark.eventLog.rolling.enabled": rolling,
     }
-    spark = SparkSession.builder.master(f"local[{slots}]").config(map=settings).getOrCreate()
-    spark.sparkContext.setLogLevel("OFF")
-    naps = spark.sparkContext.parallelize([0.5] * 4, 4).map(lambda seconds: time.sleep(seconds))
+    sc = SparkContext(f"local[{slots}]", "resizing", conf=SparkConf().setAll(settings.items()))
+    sc.setLogLevel("OFF")
     with spa.debug(name="warming"):
-        spark.sparkContext.parallelize([0.2] * slots, slots).map(time.sleep).count()
-    for name in names:
-        with spa.debug(name=name):
-            naps.count()
+        sc.parallelize([0.2] * slots, slots).map(lambda seconds: time.sleep(seconds)).count()
+    with spa.debug(name="job") as run:
+        sc.parallelize([1.25] * 4, 4).map(lambda seconds: time.sleep(seconds)).count()
+    folder.with_suffix(".pickle").write_bytes(pickle.dumps(run.explain()))
     with spa.debug(name="stopping"):
-        spark.range(100).collect()
-        spark.stop()
+        yield sc
+        sc.stop()
 
 
 if __name__ == "__main__":
     logs = Path(sys.argv[1])
-    application(logs / "plain", 4, ["other", "fewer"], compress=False, rolling=False)
-    application(logs / "zstd", 1, ["fewer", "more"], compress=True, rolling=False)
-    application(logs / "rolling", 4, ["more", "other"], compress=True, rolling=True)
+    with application(logs / "plain", 4, compress=False, rolling=False) as sc:
+        spark = SparkSession(sc)
+        spark.range(100).collect()
+        spark.stop()
+    with application(logs / "zstd", 1, compress=True, rolling=False):
+        pass
+    with application(logs / "rolling", 4, compress=True, rolling=True):
+        pass

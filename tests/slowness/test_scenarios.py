@@ -1,6 +1,7 @@
 """Real jobs with one planted cause each. They sleep, so that a busy machine hides none."""
 
 import os
+import pickle
 import subprocess
 import sys
 import time
@@ -39,17 +40,26 @@ def test_fewer_and_more_executors_in_the_history_and_in_event_logs(tmp_path):
     command = [sys.executable, script, tmp_path]
     done = subprocess.run(command, env=environment, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0 and "Spa could not" not in done.stderr, done.stderr
-    assert "cores fell from 4 to 1" in first_cause(spa.explain("fewer"), "cores").evidence
-    more = first_cause(spa.explain("more"), "cores", slower=False)
-    assert "cores rose from 1 to 4" in more.evidence
+    fewer, more = (
+        pickle.loads((tmp_path / f"{kind}.pickle").read_bytes()) for kind in ("zstd", "rolling")
+    )
+    assert "cores fell from 4 to 1" in first_cause(fewer, "cores").evidence
+    assert "cores rose from 1 to 4" in first_cause(more, "cores", slower=False).evidence
+    assert spa.explain("job").causes == more.causes
     assert spa.explain("stopping")._data.run.metrics["input_rows"] == 100
 
     plain, zstd, rolling = (
         next(tmp_path.glob(f"{kind}/[!.]*")) for kind in ("plain", "zstd", "rolling")
     )
     assert zstd.suffix == ".zstd" and rolling.is_dir()
-    first_cause(spa.explain([plain, rolling, zstd]), "cores")
-    first_cause(spa.explain([zstd, rolling]), "cores", slower=False)
+    assert spa.explain([plain])._data.run.metrics["queries"] == 1
+    # A log also holds the start of its context and workers, which may outweigh the job.
+    fewer, more = (
+        next(cause for cause in spa.explain(logs).causes if cause.name == "cores")
+        for logs in ([plain, rolling, zstd], [zstd, rolling])
+    )
+    assert "cores fell from 4 to 1" in fewer.evidence
+    assert fewer.seconds == pytest.approx(-more.seconds) and fewer.seconds > 2
 
 
 def test_a_changed_query(spark):
@@ -57,7 +67,7 @@ def test_a_changed_query(spark):
         return lambda: spark.sql(f"SELECT {text} FROM range(0, 8, 1, 2)").collect()
 
     # Sleeping in the JVM stands for a costly expression.
-    costly = "id, reflect('java.lang.Thread', 'sleep', id * 0 + 600L)"
+    costly = "id, reflect('java.lang.Thread', 'sleep', id * 0 + 800L)"
     cause = first_cause(last_of(query("id, id + 1"), query(costly)), "time_per_row")
     assert "the plan has changed" in cause.evidence
     assert "collect at test_scenarios.py" in cause.evidence
@@ -68,19 +78,23 @@ def test_more_data_and_then_less(sc):
     def job(rows):
         return lambda: sc.parallelize([0.05] * rows, 2).map(nap).count()
 
-    cause = first_cause(last_of(job(4), job(80)), "input_rows")
-    assert "rows read rose from 4 to 80" in cause.evidence
-    assert "sc.parallelize" in cause.source
-    for rows in (80, 4):
-        with spa.debug(name="shrinking"):
+    def explained(rows):
+        with spa.debug(name="job") as run:
             job(rows)()
-    explanation = spa.explain("shrinking")
-    assert "fell from 80 to 4" in first_cause(explanation, "input_rows", slower=False).evidence
+        return run.explain()
+
+    with spa.debug(name="warming"):
+        job(4)()
+    explained(4)
+    cause = first_cause(explained(160), "input_rows")
+    assert "rows read rose from 4 to 160" in cause.evidence
+    assert "sc.parallelize" in cause.source
+    assert "fell from 160 to 4" in first_cause(explained(4), "input_rows", slower=False).evidence
 
 
 def test_skew_names_the_partition_and_its_heaviest_keys(sc, history_file):
     def job(keys):
-        pairs = sc.parallelize([(key, 0.1) for key in keys], 1)
+        pairs = sc.parallelize([(key, 0.15) for key in keys], 1)
         groups = pairs.groupByKey(2, lambda key: key.startswith("hot"))
         return lambda: groups.mapValues(lambda naps: nap(sum(naps))).count()
 
@@ -110,7 +124,7 @@ def test_idle_time(spark):
     def job(seconds):
         return lambda: (nap(seconds), spark.range(10).collect())
 
-    cause = first_cause(last_of(job(0), job(2)), "idle")
+    cause = first_cause(last_of(job(0), job(3)), "idle")
     assert "of it came before stage" in cause.evidence
     assert "spark.range(10)" in cause.source
 
@@ -128,11 +142,11 @@ def test_a_slower_function_is_named_with_its_line(sc):
     quick = look_up
 
     def look_up(number):
-        time.sleep(0.5)
+        time.sleep(0.8)
         return number
 
     cause = first_cause(last_of(job(quick), job(look_up)), "time_per_row")
     assert "time in map(look_up) at test_scenarios.py" in cause.evidence
     assert "its code has changed" in cause.evidence
-    assert cause.source == "time.sleep(0.5)"
+    assert cause.source == "time.sleep(0.8)"
     assert "plan" not in cause.evidence
