@@ -27,12 +27,10 @@ from spa_jupyter.model.ignoring import Loss
 from spa_jupyter.model.options import Mode
 from spa_jupyter.spark.calls import Call, Kind
 from spa_jupyter.spark.channel import Channel
-from spa_jupyter.spark.errors import full_text, is_from_jvm
 from spa_jupyter.spark.hooks import routed
 from spa_jupyter.spark.job import Job
 from spa_jupyter.spark.signals import held, interruptible
-
-_SHUT_DOWN = "cancelled because SparkContext was shut down"
+from spa_jupyter.spark.stopping import is_stopping
 
 
 class Again(Exception):
@@ -232,7 +230,10 @@ class Attempt(ABC):
         return None
 
     def _fail(self, error: BaseException) -> None:
-        if is_from_jvm(error) and _SHUT_DOWN in full_text(error):
+        is_over = False
+        with suppress(Exception):  # the steps below report a JVM that does not answer
+            is_over = is_stopping(self._job.context)
+        if is_over:
             # No record is at fault, and what the action held in Spark has gone with it.
             with suppress(Exception):
                 self._cleanup.close()

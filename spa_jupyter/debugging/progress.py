@@ -9,6 +9,7 @@ from spa_jupyter.model.faults import contained
 from spa_jupyter.spark.bridge import hushed
 from spa_jupyter.spark.errors import is_lost_connection, unlogged
 from spa_jupyter.spark.session import is_connect
+from spa_jupyter.spark.stopping import is_stopping
 
 _SECONDS_BETWEEN_LOOKS = 0.25
 
@@ -24,7 +25,8 @@ def following(session: Session, running: Running, look: Callable[[], object]) ->
                 try:
                     look()
                 except Exception as error:
-                    if not is_lost_connection(error):  # as happens at an interrupt
+                    # An interrupt can cost the connection.
+                    if not (is_lost_connection(error) or is_stopping(running.job.context)):
                         raise
                 if not done.is_set():
                     session.changed()

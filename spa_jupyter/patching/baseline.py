@@ -38,6 +38,11 @@ class FunctionState(NamedTuple):
             journal.set(function, name, value)
 
 
+def is_from_spa(value: object) -> bool:
+    """A copy of a namespace must leave these out, or each run would keep the one before alive."""
+    return str(type(value).__module__).startswith("spa_jupyter.api.")
+
+
 def _items(value: Any) -> list[Any] | None:
     """What a value holds directly, or None if that is unknown or too much to keep."""
     kind = type(value)
@@ -70,7 +75,7 @@ class Scope:
         self.was = {
             name: value
             for name, value in list(self.now.items())
-            if isinstance(name, str) and not _HISTORY.fullmatch(name)
+            if isinstance(name, str) and not _HISTORY.fullmatch(name) and not is_from_spa(value)
         }
         self.functions: dict[FunctionType, FunctionState] = {}
         self.classes: list[tuple[type, dict[str, Any]]] = []

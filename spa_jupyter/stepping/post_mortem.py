@@ -3,9 +3,11 @@
 import ast
 import sys
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from types import CodeType, FunctionType, TracebackType
 
 from spa_jupyter.model.failures import Place
+from spa_jupyter.patching.baseline import is_from_spa
 
 CapturedFrame = tuple[Place, Mapping[str, object]]
 
@@ -35,7 +37,10 @@ def offer_to_debugger(
         return
     # Some versions of IPython drop the first frame, taking it for their own.
     first = Place("<executor>", "<spark>", "", 1), {"__tracebackhide__": True}
-    traceback = build_traceback([first, *frames], global_names)
+    names = {k: v for k, v in dict(global_names or {}).items() if not is_from_spa(v)}
+    # A frame keeps its callers' frames alive, and those of this thread can hold every run.
+    with ThreadPoolExecutor(1) as aside:
+        traceback = aside.submit(build_traceback, [first, *frames], names).result()
     error = error.with_traceback(traceback)
     vars(sys).update(
         last_type=type(error), last_value=error, last_exc=error, last_traceback=traceback

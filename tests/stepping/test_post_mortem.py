@@ -1,9 +1,10 @@
 import subprocess
 import sys
 import traceback
+import weakref
 
 from spa_jupyter.model.failures import Place
-from spa_jupyter.stepping.post_mortem import build_traceback
+from spa_jupyter.stepping.post_mortem import build_traceback, offer_to_debugger
 
 SCRIPT = """
 import sys
@@ -34,3 +35,14 @@ def test_debug_magic_opens_in_the_executors_frames(tmp_path, monkeypatch):
     shown = subprocess.run(command, input=commands, capture_output=True, text=True, timeout=60)
     for text in ("'got 42'", "'got 41'", "'got 6'", "b / 0"):
         assert text in shown.stdout, shown.stderr
+
+
+def test_the_traceback_keeps_none_of_the_callers_variables_alive(monkeypatch):
+    def offer(error):
+        held = {"every earlier run"}
+        offer_to_debugger(error, [(Place("f", "job.py", "job.py", 1), {})])
+        return weakref.ref(held)
+
+    for name in ("last_type", "last_value", "last_exc", "last_traceback"):
+        monkeypatch.setattr(sys, name, None, raising=False)
+    assert offer(ValueError())() is None
