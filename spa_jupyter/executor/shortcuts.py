@@ -32,7 +32,7 @@ class _Lines(UTF8Deserializer):
 
 def quicker_reader(deserializer: Any) -> Any:
     is_text = type(deserializer) is UTF8Deserializer and deserializer.use_unicode
-    return _Lines() if is_text else deserializer
+    return _Lines() if is_text else deserializer  # type: ignore[no-untyped-call]
 
 
 def quicker_combiner(step: Step) -> Step:

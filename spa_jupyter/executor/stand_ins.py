@@ -51,6 +51,10 @@ def _is_lazy(kind: type) -> bool:
     return hasattr(kind, "__next__")
 
 
+def _is_equal_only_to_itself(kind: Any) -> bool:
+    return kind.__eq__ is object.__eq__
+
+
 def holds_iterator(value: Any) -> bool:
     pickler = _Pickler(io.BytesIO(), {})
     with suppress(Exception):
@@ -83,7 +87,7 @@ class StandIns(Shelf):
             pickled = file.getvalue()
         if any(map(_is_lazy, pickler.kinds)):
             self.met_iterator, pickled = True, b""
-        has_identity = any(kind.__eq__ is object.__eq__ for kind in pickler.kinds)
+        has_identity = any(map(_is_equal_only_to_itself, pickler.kinds))
         if has_identity and pickled and self._bytes_alive < _MOST_BYTES_ALIVE:
             self._alive[len(self)] = value
             self._bytes_alive += len(pickled)

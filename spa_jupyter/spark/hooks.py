@@ -111,7 +111,7 @@ class Hooks:
 
     def _hook_classic(self) -> None:
         for name, methods in BOUNDARIES.items():
-            owner = _pyspark_class(name)
+            owner = pyspark_class(name)
             for method, kind in methods.items():
                 self._redirect(owner, method, kind)
         for method in ("start", "toTable"):
@@ -251,7 +251,7 @@ def _hide_hooks(error: BaseException) -> None:
         hide_spa_frames(error)
 
 
-def _pyspark_class(name: str) -> Any:
+def pyspark_class(name: str) -> Any:
     if name == "DataFrame":
         try:
             from pyspark.sql.classic.dataframe import DataFrame

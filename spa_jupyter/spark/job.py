@@ -98,7 +98,7 @@ class Job:
         if self.sql or not self.reads_dataframe:
             return own if isinstance(own, DataFrame) else None
         # The public getter knows only the session of a thread that has used one.
-        session = getattr(own, "sparkSession", SparkSession._instantiatedSession)
+        session: Any = getattr(own, "sparkSession", SparkSession._instantiatedSession)
         return DataFrame(self.root, session)
 
     def original_bytes(self, function: str) -> bytes:

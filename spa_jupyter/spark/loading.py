@@ -22,7 +22,7 @@ from spa_jupyter.spark.shipping import SHIPPED_PACKAGE
 _ENCODERS = ("RDD.partitionBy.<locals>.add_shuffle_key", "RDD.saveAsTextFile.<locals>.func")
 
 
-class _Unpickler(pickle.Unpickler):
+class DriverUnpickler(pickle.Unpickler):
     def __init__(self, pickled: bytes, job: Job | None) -> None:
         super().__init__(io.BytesIO(pickled))
         self._job = job
@@ -76,7 +76,7 @@ def _detached(id: int, zero: Any, param: Any) -> Accumulator[Any]:
 
 
 def load(pickled: bytes, job: Job | None) -> Any:
-    return _Unpickler(pickled, job).load()
+    return DriverUnpickler(pickled, job).load()
 
 
 def load_command(job: Job, function: str) -> Any:
