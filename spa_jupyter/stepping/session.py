@@ -76,6 +76,9 @@ class Session:
 
     def back(self) -> None:
         self._at = max(self._at - 1, self.forgotten)
+        if self.forgotten and not self.position:
+            note = f"Only the latest {MOST_STOPS:,} stops are kept. For earlier ones, restart."
+            self.stops[0] = replace(self.stop, data=replace(self.stop.data, note=note))
 
     def forward(self, move: Move) -> None:
         if self._is_recorded(move):

@@ -261,6 +261,7 @@ def test_the_recording_is_bounded_and_still_evaluates(replay, monkeypatch):
     for move in [stepper.next_record] * 6 + [stepper.step_back] * 6:
         move()
     assert (stepper.data.forgotten, stepper.evaluate("text")) == (4, "4")
+    assert stepper.data.stop.note.startswith("Only the latest 3 stops")
 
 
 def test_action_result_leaves_out_records_that_fail(replay):

@@ -20,6 +20,7 @@ def interrupt():
     signal.raise_signal(signal.SIGINT)
 
 
+@pytest.mark.smoke
 def test_a_held_block_ends_first():
     done = []
     with pytest.raises(KeyboardInterrupt), held():
