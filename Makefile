@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint frontend bench
+.PHONY: demo test lint frontend bench notebooks
 
 demo: $(VENV)/.installed
 	$(BIN)/spa demo $(ARGS)
@@ -28,6 +28,9 @@ frontend: labextension/node_modules
 
 bench: $(VENV)/.installed-dev
 	$(BIN)/python -m benchmarks $(ARGS)
+
+notebooks: $(VENV)/.installed-dev
+	$(BIN)/python example_notebooks/refresh.py $(ARGS)
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Spa needs Python 3.11 or later. Try: make PYTHON=python3.12")'

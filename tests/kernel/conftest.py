@@ -6,12 +6,16 @@ import re
 import time
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 
+import nbformat
 import pytest
-from jupyter_client import KernelManager
+from jupyter_client import AsyncKernelManager, KernelManager
 from jupyter_client.kernelspec import KernelSpecManager
+from nbclient import NotebookClient
 
 PATIENCE_SECONDS = 120
+EXAMPLES = Path(__file__).parents[2] / "example_notebooks"
 WIDGET = "application/vnd.jupyter.widget-view+json"
 
 START_SPARK = """
@@ -146,6 +150,24 @@ def new_manager(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("IPYTHONDIR", str(tmp_path_factory.mktemp("ipython")))
         yield lambda kind=KernelManager: kind(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]))
+
+
+@pytest.fixture
+def run_example(new_manager):
+    """Gives the executed notebook, which has failed in just the cells that are tagged to."""
+
+    def run_example(name):
+        notebook = nbformat.read(EXAMPLES / f"{name}.ipynb", as_version=4)
+        client = NotebookClient(notebook, km=new_manager(AsyncKernelManager), timeout=180)
+        client.execute(cleanup_kc=True)
+        for cell in notebook.cells:
+            outputs = cell.get("outputs", ())
+            failed = any(output.output_type == "error" for output in outputs)
+            assert failed == ("raises-exception" in cell.metadata.get("tags", ())), cell.source
+            assert "Spa could not" not in str(outputs)
+        return notebook
+
+    return run_example
 
 
 @contextmanager

@@ -1,38 +1,28 @@
-"""The notebooks that retell the study run from top to bottom, and reach the right answers."""
+"""The example notebooks run from top to bottom, and reach the right answers."""
 
 import ast
 import json
-from pathlib import Path
 
 import nbformat
 import pytest
-from jupyter_client import AsyncKernelManager
-from nbclient import NotebookClient
-
-EXAMPLES = Path(__file__).parents[2] / "example_notebooks"
 
 
-def executed(name, new_manager):
+def outputs_of(notebook):
+    return [output for cell in notebook.cells for output in cell.get("outputs", ())]
+
+
+def fixed_and_resumed(notebook):
     """The value of each cell that has one, and all that the cells showed."""
-    notebook = nbformat.read(EXAMPLES / name, as_version=4)
-    cells = [cell for cell in notebook.cells if cell.cell_type == "code"]
-    assert not any(cell.outputs for cell in cells)
-    client = NotebookClient(notebook, km=new_manager(AsyncKernelManager), timeout=180)
-    client.execute(cleanup_kc=True)
-    for cell in cells:
-        failed = any(output.output_type == "error" for output in cell.outputs)
-        assert failed == ("raises-exception" in cell.metadata.get("tags", ())), cell.source
-    outputs = [output for cell in cells for output in cell.outputs]
+    outputs = outputs_of(notebook)
     shown = json.dumps(outputs, ensure_ascii=False)
-    assert "Spa could not" not in shown
     assert "0 still failing; 0 of" in shown
     assert "The code after the action did not run" not in shown
     values = (each for each in outputs if each.output_type == "execute_result")
     return [each.data["text/plain"] for each in values], shown
 
 
-def test_k_means_finds_the_likes_that_the_tweets_were_made_from(new_manager):
-    values, shown = executed("kmeans_tweets.ipynb", new_manager)
+def test_k_means_finds_the_likes_that_the_tweets_were_made_from(run_example):
+    values, shown = fixed_and_resumed(run_example("kmeans_tweets"))
     assert values[0] == "1020"
     assert "cafÃ©" in ast.literal_eval(values[2])
     assert "meant: café" in shown
@@ -43,8 +33,8 @@ def test_k_means_finds_the_likes_that_the_tweets_were_made_from(new_manager):
     }
 
 
-def test_id3_finds_the_rule_that_the_reviews_were_made_by(new_manager):
-    values, shown = executed("id3_reviews.ipynb", new_manager)
+def test_id3_finds_the_rule_that_the_reviews_were_made_by(run_example):
+    values, shown = fixed_and_resumed(run_example("id3_reviews"))
     assert values[0] == "4"
     assert isinstance(ast.literal_eval(values[2]), dict)
     assert "stars of the hits: {2}" in shown and "stars < 2 is False" in shown
@@ -53,3 +43,32 @@ def test_id3_finds_the_rule_that_the_reviews_were_made_by(new_manager):
         "tone=glowing": {"length=long": "helpful", "length=short": "unhelpful"},
         "tone=lukewarm": "unhelpful",
     }
+
+
+def test_the_tour_shows_what_it_says(run_example, tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    tour = run_example("tour")
+    outputs = json.dumps(outputs_of(tour))
+    for said in (
+        "1,700 of 10,000 records failed (17%), in 3 groups",
+        "900 x ValueError",
+        "over the limit of 5%",
+        "800 of 10000 ignored",
+        "Breakpoint hit",
+        "Watchpoint hit",
+    ):
+        assert said in outputs
+    (rejects,) = tmp_path.glob("spa-tour-*/rejects.jsonl")
+    assert len(rejects.read_text().splitlines()) == 800
+    assert len(nbformat.writes(tour)) < 1_500_000
+
+
+def test_each_planted_ride_is_named(run_example):
+    notebook = run_example("dataframes")
+    cells = [json.dumps(cell.outputs) for cell in notebook.cells if cell.cell_type == "code"]
+    _, division, row, batch, resumed, group, silent, records = cells
+    assert "try_divide" in division and "ride=940" in row
+    assert "2024-02-30" in batch and "ignored 1 of 2,000" in batch + resumed
+    assert "new dock" in group
+    assert "null" in silent and "90.0" in records
+    assert "QueryContextLogger" not in division
