@@ -1,4 +1,5 @@
 import pytest
+from playwright.sync_api import expect
 
 from benchmarks.lab import notebook_opener, running_browser, running_lab
 
@@ -21,3 +22,18 @@ def open_notebook(lab, browser):
     """Without the extension, as in any other host of widgets."""
     with notebook_opener(lab, browser, extension=False) as open_notebook:
         yield open_notebook
+
+
+@pytest.fixture
+def showing(open_notebook, request):
+    """Runs the module's SET_UP, and then its SHOW with these arguments."""
+
+    def showing(arguments, *more_cells):
+        module = request.module
+        notebook = open_notebook(module.SET_UP, module.SHOW.format(arguments), *more_cells)
+        notebook.run(0)
+        notebook.run(1)
+        expect(notebook.panel(1)).to_be_visible()
+        return notebook, notebook.panel(1)
+
+    return showing

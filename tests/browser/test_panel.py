@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import nbformat
-import pytest
 from playwright.sync_api import expect
 
 SET_UP = f"""
@@ -28,18 +27,7 @@ def answer(command, arguments):
     else:
         panel.show(failed_run(), Activity(f"{{command}} {{arguments}}", busy=command != "stop"))
 """
-
-
-@pytest.fixture
-def showing(open_notebook):
-    def showing(run, *more_cells):
-        notebook = open_notebook(SET_UP, f"show({run})", *more_cells)
-        notebook.run(0)
-        notebook.run(1)
-        expect(notebook.panel(1)).to_be_visible()
-        return notebook, notebook.panel(1)
-
-    return showing
+SHOW = "show({})"
 
 
 def test_panel_opens_on_the_failing_record_and_stands_in_for_the_static_copy(showing):

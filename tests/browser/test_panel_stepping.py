@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-import pytest
 from playwright.sync_api import expect
 
 SET_UP = f"""
@@ -24,18 +23,7 @@ def parse(tweet):
 def replay_of(checkpoint):
     return replayable(parse, lambda row: row["score"] > 90)
 """
-
-
-@pytest.fixture
-def showing(open_notebook):
-    def showing(arguments, *more_cells):
-        notebook = open_notebook(SET_UP, f"kernel = Kernel({arguments})\nkernel", *more_cells)
-        notebook.run(0)
-        notebook.run(1)
-        expect(notebook.panel(1)).to_be_visible()
-        return notebook, notebook.panel(1)
-
-    return showing
+SHOW = "kernel = Kernel({})\nkernel"
 
 
 def test_steps_forwards_and_back_and_evaluates_by_button_and_by_key(showing):
