@@ -120,7 +120,7 @@ class Trace:
             try:
                 yield
             finally:
-                pipeline.warn(self._position.noted)
+                pipeline.warn(self._position.noted, stacklevel=5)
 
     def _described(self, counting: bool) -> TraceData:
         if counting and not self._counted:
@@ -186,7 +186,7 @@ def trace_checkpoint(session: Session, captured: Captured) -> Trace:
 
 def _started(position: tracing.Position) -> Trace:
     position.pipeline.check_files()
-    position.pipeline.warn(position.noted)
+    position.pipeline.warn(position.noted, stacklevel=4)
     return Trace(position, {})
 
 

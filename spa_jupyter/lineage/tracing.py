@@ -74,11 +74,11 @@ class Pipeline:
             ]
         return [Masker().text(note) for note in notes]
 
-    def warn(self, nodes: list[Node]) -> None:
+    def warn(self, nodes: list[Node], stacklevel: int) -> None:
         for note in self.notes(nodes):
             if note not in self._warned:
                 self._warned.add(note)
-                warnings.warn(note, SpaWarning, stacklevel=5)
+                warnings.warn(note, SpaWarning, stacklevel=stacklevel)
 
     def backward(self, start: Selections) -> Selections:
         selections = dict(start)
