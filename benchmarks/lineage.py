@@ -105,21 +105,25 @@ def measure(folder: Path, rounds: int, wanted: Callable[[str], bool]) -> Iterato
         yield compare(
             name, 0.8, job(large), partial(seconds, lambda: traced(done, is_wrong)), rounds
         )
-    if wanted(name := "Lineage: minimizing 10,000 rows"):
+    if wanted(name := "Lineage: minimizing 10,000 records of an RDD"):
         work = partial(minimized, done, is_wrong)
         yield compare(name, 1.0, job(large), partial(seconds, work), rounds)
     if wanted(name := "Lineage: driver's memory at ten times the input"):
         low, high = (peak_bytes(partial(traced, each, is_wrong)) for each in (small(), done))
         yield Result(name, 1.1, high / low, f"{low / 1e6:.1f} MB")
 
-    if wanted(name := "Lineage: backward trace of a DataFrame"):
+    tracing = "Lineage: backward trace of a DataFrame"
+    minimizing = "Lineage: minimizing 10,000 rows of a DataFrame"
+    if wanted(tracing) or wanted(minimizing):
         stations, path = ROWS // TRACED, str(folder / "readings")
         spark.range(ROWS, numPartitions=jobs.PARTITIONS).selectExpr(
             "concat('G', id) gauge",
             f"concat('station', id % {stations}) station",
-            "if(id = 1, -200000, id % 19) amount",
+            f"if(id IN (1, {1 + stations * 8765}), -200000, id % 19) amount",
         ).write.parquet(path)
         query = partial(report, spark.read.parquet(path))
-        work = partial(traced, query(), "total < 0")
-        yield compare(name, 3.0, job(query), partial(seconds, work), rounds)
+        for name, target, find in ((tracing, 3.0, traced), (minimizing, 1.0, minimized)):
+            if wanted(name):
+                work = partial(find, query(), "total < -250000")
+                yield compare(name, target, job(query), partial(seconds, work), rounds)
     spark.stop()
