@@ -258,6 +258,15 @@ def test_an_error_describes_its_expression(session):
     assert fault.message.startswith("Division by zero") and "try_divide" in fault.hint
 
 
+@pytest.mark.parametrize(
+    "message", ["Disk full", "\nError from python worker:\n  No module named x"]
+)
+def test_an_error_with_no_class_keeps_its_message(message):
+    text = f"Job aborted\nCaused by: org.apache.spark.SparkException: {message}\n\tat a.B.c(B.java)"
+    fault = describe(RuntimeError(text))
+    assert (fault.error_class, fault.message) == ("SparkException", message.strip())
+
+
 def places(group):
     return [(each.file.rpartition("/")[2], each.line, each.row) for each in group.rows]
 

@@ -10,7 +10,11 @@ from spa_jupyter.spark.rows.found import Failure, JvmFault, Offender, Offenders
 
 MALFORMED = "MALFORMED_RECORD_IN_PARSING"
 _CLASS = re.compile(r"(?:^|(?:Exception|Error): |\) )\[([A-Z][A-Z0-9_.]+)\] *", re.MULTILINE)
-_JAVA_CAUSE = re.compile(r"^(?:Caused by|): [\w.]+\.(\w+(?:Exception|Error)): (.*)", re.MULTILINE)
+# The rest of the line or, if that is blank, all the lines before the stack.
+_JAVA_CAUSE = re.compile(
+    r"^(?:Caused by|): [\w.]+\.(\w+(?:Exception|Error)): +(\S.*|(?s:.*?)(?=\n\tat |\Z))",
+    re.MULTILINE,
+)
 _END = re.compile(r" SQLSTATE: \w+|\n== |\n\tat |\n\nJVM stacktrace|\nCaused by")
 _SQL_CONTEXT = re.compile(r"^== SQL.*==\n((?:.*\n *\^+\n?)+)", re.MULTILINE)
 _CALL_SITE = re.compile(r'^== DataFrame ==\n"(\w+)" was called from\s(.*)', re.MULTILINE)
@@ -69,7 +73,8 @@ def read(text: str, otherwise: str) -> tuple[str, str]:
     matches = list(_CLASS.finditer(text))
     if not matches:
         causes = _JAVA_CAUSE.findall(text)
-        return causes[-1] if causes else (otherwise, _END.split(text.strip())[0])
+        error_class, message = causes[-1] if causes else (otherwise, _END.split(text.strip())[0])
+        return error_class, message.strip()
     match = next((each for each in matches if each[1].startswith(MALFORMED)), matches[-1])
     error_class = MALFORMED if match[1].startswith(MALFORMED) else match[1]
     return error_class, _END.split(text[match.end() :])[0].strip()
