@@ -1,21 +1,10 @@
 import ast
 import re
-from pathlib import Path
-
-import nbformat
-from jupyter_client import AsyncKernelManager
-from nbclient import NotebookClient
-
-NOTEBOOK = Path(__file__).parents[2] / "example_notebooks" / "pipeline_checks.ipynb"
 
 
-def test_the_notebook_finds_the_faults_that_it_plants(new_manager):
-    notebook = nbformat.read(NOTEBOOK, as_version=4)
-    NotebookClient(notebook, km=new_manager(AsyncKernelManager), timeout=180).execute(
-        cleanup_kc=True
-    )
+def test_the_notebook_finds_the_faults_that_it_plants(run_example):
+    notebook = run_example("pipeline_checks")
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
-    assert "Spa could not" not in str(outputs)
     results = [each.data for each in outputs if each.output_type == "execute_result"]
     assert all("text/html" in each for each in results[1:])
     sampled, stages, rounded, tolerated, faulty, mended = (each["text/plain"] for each in results)

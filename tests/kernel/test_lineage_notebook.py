@@ -1,18 +1,8 @@
 import ast
-from pathlib import Path
-
-import nbformat
-from jupyter_client import AsyncKernelManager
-from nbclient import NotebookClient
-
-NOTEBOOK = Path(__file__).parents[2] / "example_notebooks" / "lineage.ipynb"
 
 
-def test_the_notebook_leads_to_the_line_that_it_planted(new_manager):
-    notebook = nbformat.read(NOTEBOOK, as_version=4)
-    NotebookClient(notebook, km=new_manager(AsyncKernelManager), timeout=180).execute(
-        cleanup_kc=True
-    )
+def test_the_notebook_leads_to_the_line_that_it_planted(run_example):
+    notebook = run_example("lineage")
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
     assert "SpaWarning" not in str(outputs)
     results = [output.data for output in outputs if output.output_type == "execute_result"]

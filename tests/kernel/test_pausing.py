@@ -175,16 +175,16 @@ def test_resume_with_no_paused_cell_updates_the_panel_and_its_copy(kernel):
     [("run.discard()", None), ("pass", "paused"), ("%reload_ext spa_jupyter", None)],
 )
 def test_giving_up_runs_finally_blocks_and_frees_spark(kernel, code, cell_id):
-    held = "sc._jsc.getPersistentRDDs().size()"
-    before = kernel.value(held)
+    kernel.run("before = set(sc._jsc.getPersistentRDDs())")
+    held = "len(set(sc._jsc.getPersistentRDDs()) - before)"
     cell = kernel.run(
         f"%%spadebug -o run\ntry:\n    {TOTAL}\nfinally:\n    log.append(dirty.count())\n"
         "log.append('went on')",
         cell_id="paused",
     )
-    assert kernel.value("log") == "[]" and kernel.value(held) != before
+    assert kernel.value("log") == "[]" and kernel.value(held) != "0"
     assert kernel.run(code, cell_id).outputs == []
-    assert (kernel.value("log"), kernel.value(held), paused_cells(kernel)) == ("[10]", before, [])
+    assert (kernel.value("log"), kernel.value(held), paused_cells(kernel)) == ("[10]", "0", [])
     assert len(cell.of_type("error")) == 1
     assert cell.texts[-1].startswith("Spa: discarded")
 

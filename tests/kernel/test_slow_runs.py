@@ -1,20 +1,9 @@
 """Slow runs in a real kernel: the example notebook, and the line under a cell."""
 
-from pathlib import Path
 
-import nbformat
-from jupyter_client import AsyncKernelManager
-from nbclient import NotebookClient
-
-NOTEBOOK = Path(__file__).parents[2] / "example_notebooks" / "slow_runs.ipynb"
-
-
-def test_the_example_explains_more_data_slower_code_and_skew(new_manager):
-    notebook = nbformat.read(NOTEBOOK, as_version=4)
-    client = NotebookClient(notebook, km=new_manager(AsyncKernelManager), timeout=180)
-    client.execute(cleanup_kc=True)
+def test_the_example_explains_more_data_slower_code_and_skew(run_example):
+    notebook = run_example("slow_runs")
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
-    assert "Spa could not" not in str(outputs)
     *views, answer = (each.data for each in outputs if each.output_type == "execute_result")
     data, code, skew = (" ".join(view["text/plain"].split("\n\n")[1].split()) for view in views)
     assert "input_rows rows read rose from 200 to 1,600" in data[:60]
