@@ -32,10 +32,12 @@ class SavedCopy:
             threading.Thread(target=self._wait, name="spa-copy", daemon=True).start()
 
     def catch_up(self) -> None:
-        """Refresh it now, if that is due."""
+        """Refresh it now, if that is due. It is called as each cell ends."""
         if self._due_at is not None:
             self._due_at = None
             self.show(self._snapshot())
+        with self._lock:
+            self._slot.repeat_if_unheard()
 
     def close(self) -> None:
         self._due_at = None

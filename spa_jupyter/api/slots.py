@@ -12,6 +12,7 @@ class Slot:
         self._shell, self._header = shell, request.get("header", {})
         self._id = uuid.uuid4().hex
         self._data: Mapping[str, object] | None = None
+        self._may_be_unheard = False
 
     @property
     def request_id(self) -> str:
@@ -22,6 +23,7 @@ class Slot:
             return
         publisher, update = self._shell.display_pub, self._data is not None
         self._data = data
+        self._may_be_unheard = update and self._is_current()
         # An update finds its output by id, and nbclient drops one addressed to an earlier cell.
         # Under %%capture the publisher has no hooks.
         addressed = not update and hasattr(publisher, "register_hook")
@@ -32,6 +34,15 @@ class Slot:
         finally:
             if addressed:
                 publisher.unregister_hook(self._address)
+
+    def repeat_if_unheard(self) -> None:
+        """A cell that is resumed from a later one speaks as itself, which nbclient ignores."""
+        if self._may_be_unheard and not self._is_current():
+            data, self._data = self._data, {}
+            self.show(data or {})
+
+    def _is_current(self) -> bool:
+        return bool(self._shell.get_parent().get("header") == self._header)
 
     def clear(self) -> None:
         """Jupyter cannot remove one output, but an empty one takes no room."""

@@ -16,6 +16,7 @@ def fixed_and_resumed(notebook):
     outputs = outputs_of(notebook)
     shown = json.dumps(outputs, ensure_ascii=False)
     assert "0 still failing; 0 of" in shown
+    assert "Applied to" in shown
     assert "The code after the action did not run" not in shown
     values = (each for each in outputs if each.output_type == "execute_result")
     return [each.data["text/plain"] for each in values], shown
