@@ -20,7 +20,8 @@ EXAMPLES = Path(__file__).resolve().parent
 def refresh(path):
     notebook = nbformat.read(path, as_version=4)
     metadata = nbformat.from_dict(notebook.metadata)
-    with tempfile.TemporaryDirectory() as temporary:
+    # The JVM outlives its kernel by a moment, and tidies the same folder.
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as temporary:
         folder = Path(temporary).resolve()
         execute(notebook, folder)
     notebook.metadata = metadata
@@ -28,7 +29,8 @@ def refresh(path):
         if cell.cell_type == "code":
             cell.outputs = [output for output in cell.outputs if is_worth_keeping(output)]
     text = nbformat.writes(notebook)
-    for local in (folder, Path(sysconfig.get_path("purelib")), EXAMPLES.parent):
+    libraries = (Path(sysconfig.get_path(name)) for name in ("purelib", "stdlib"))
+    for local in (folder, *libraries, EXAMPLES.parent):
         text = text.replace(f"{local.as_posix()}/", "")
     path.write_text(text + "\n", encoding="utf-8")
 
