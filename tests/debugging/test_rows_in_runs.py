@@ -2,6 +2,7 @@
 
 import time
 
+import pyspark
 import pytest
 from pyspark.sql import Row
 from pyspark.sql import functions as F
@@ -71,6 +72,7 @@ def test_a_count_blames_no_column_that_it_leaves_out(rooms, failing):
     assert sorted(each.row.room for each in run.failures[0].checkpoints) == ["attic", "cellar"]
 
 
+@pytest.mark.skipif(pyspark.__version__ < "4", reason="Spark 3.5 gives this error no class")
 @pytest.mark.parametrize("kind", ["spark", "connect"])
 def test_json_that_fails_as_its_schema_is_inferred_is_located(kind, request, tmp_path):
     session = request.getfixturevalue(kind)
