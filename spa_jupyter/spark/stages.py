@@ -14,12 +14,12 @@ from pyspark import RDD, Broadcast
 from spa_jupyter.executor.pipeline import DEFINITION, spark_name
 from spa_jupyter.spark.definitions import own_function
 from spa_jupyter.spark.job import Job
-from spa_jupyter.spark.loading import _Unpickler
+from spa_jupyter.spark.loading import DriverUnpickler
 
 Closure = Callable[[int, Iterable[Any]], Iterable[Any]]
 
 
-class _ForNewJobs(_Unpickler):
+class _ForNewJobs(DriverUnpickler):
     """What it loads can be sent to executors again, and leaves the user's accumulators alone."""
 
     def __init__(self, pickled: bytes, context: Any, function: Any) -> None:
