@@ -114,7 +114,7 @@ def test_a_pipeline_of_500_steps(sc, failing, deep_pickling):
 
 
 def test_a_query_of_many_steps(spark, failing, size):
-    steps = size(30, 500)
+    steps = size(30, 60)  # Spark itself overflows its stack before 500
     rows = spark.range(4, numPartitions=1)
     for _ in range(steps):
         rows = rows.selectExpr("id + 1 AS id")
