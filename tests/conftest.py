@@ -50,6 +50,18 @@ def spa_home(tmp_path_factory):
         yield
 
 
+@pytest.fixture
+def outside_data():
+    """Finds data that is not the project's to publish, or skips the test."""
+
+    def find(name):
+        if not (folder := os.getenv("SPA_TEST_DATA")):
+            pytest.skip(f"SPA_TEST_DATA names no folder that holds {name}")
+        return Path(folder, name)
+
+    return find
+
+
 @pytest.fixture(scope="session")
 def shared_spark(tmp_path_factory):
     """Each task gets two attempts, as it would get four on a cluster."""

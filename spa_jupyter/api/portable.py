@@ -20,7 +20,7 @@ from typing import Any
 import cloudpickle
 from pyspark import Accumulator, Broadcast
 
-from spa_jupyter.executor.paths import is_library, is_spa
+from spa_jupyter.executor.paths import is_users_file
 from spa_jupyter.executor.reloading import lines_of
 from spa_jupyter.model.live import SourceFile
 from spa_jupyter.model.source import label_of
@@ -49,7 +49,7 @@ class Exporter:
         return buffer.getvalue()
 
     def _portable_name(self, file: str) -> str:
-        if is_library(file) or is_spa(file):
+        if not is_users_file(file):
             roots = [root for root in sys.path if root and file.startswith(root + os.sep)]
             inside = roots and file[max(map(len, roots)) + 1 :].replace(os.sep, "/")
             return _INSTALLED + inside if inside else file

@@ -15,8 +15,8 @@ from types import FunctionType
 from typing import Any
 
 from spa_jupyter.api.portable import Importer
+from spa_jupyter.executor.journal import MISSING
 from spa_jupyter.executor.pipeline import Shape, Step
-from spa_jupyter.executor.reloading import MISSING
 from spa_jupyter.model.errors import NotLive
 from spa_jupyter.model.failures import GroupData, Place
 from spa_jupyter.model.fixing import Change, TrialData

@@ -16,7 +16,8 @@ from spa_jupyter.executor.wire import Override, Report
 from spa_jupyter.model.ignoring import Loss
 from spa_jupyter.model.options import NO_LIMIT
 from spa_jupyter.spark.calls import Call, Kind
-from spa_jupyter.spark.job import Job, Obstacle, Outputs
+from spa_jupyter.spark.job import Job, Obstacle
+from spa_jupyter.spark.outputs import Outputs
 
 PERMANENT = "a checkpoint would make their loss permanent. Use persist(), or filter them out first"
 _BAKED = "the result would keep the loss where it cannot be counted. Filter them out first"

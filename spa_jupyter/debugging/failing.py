@@ -16,6 +16,7 @@ from spa_jupyter.executor.wire import Orders, Sealed, WireCheckpoint
 from spa_jupyter.model.failures import Finding
 from spa_jupyter.model.faults import contained
 from spa_jupyter.model.privacy import shareable
+from spa_jupyter.model.quantities import counted
 from spa_jupyter.model.values import Raised
 from spa_jupyter.spark import errors
 from spa_jupyter.spark.calls import Call, Kind
@@ -62,7 +63,7 @@ class Failing:
         unread = sum(stage.failed for stage in self._running.stages) > self._errors_read
         for group in self._running.failures.ranked():
             data = group.summary()
-            tasks = f"{'at least ' * unread}{data.count} task{'' if data.count == 1 else 's'}"
+            tasks = f"{'at least ' * unread}{counted(data.count, 'task')}"
             message = f"{data.error_type}: {data.message} failed {tasks}, and a retry cured it."
             findings.append(finding_of("cured_by_retry", message, data.where, group.members))
         return findings

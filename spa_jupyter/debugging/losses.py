@@ -13,6 +13,7 @@ from spa_jupyter.model.errors import IgnoreLimitExceeded
 from spa_jupyter.model.failures import GroupKind
 from spa_jupyter.model.ignoring import Loss
 from spa_jupyter.model.options import NO_LIMIT
+from spa_jupyter.model.quantities import counted
 from spa_jupyter.spark.calls import Call
 
 
@@ -27,7 +28,7 @@ def loss_under(
         gather(causes, entry, trail, decoder, GroupKind.IGNORED)
     commonest = causes.ranked()[0].summary()
     place = f" in {commonest.where}" if commonest.where else ""
-    records = f"{commonest.count:,} record{'' if commonest.count == 1 else 's'}"
+    records = counted(commonest.count, "record")
 
     def loss(count: int, total: int, stage: str | None = None) -> Loss:
         cause = f"{commonest.error_type}{place} ({records})"

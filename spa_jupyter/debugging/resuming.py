@@ -14,7 +14,7 @@ from spa_jupyter.model.fixing import Outcome, Scope
 from spa_jupyter.model.options import Mode, checked_threshold
 from spa_jupyter.spark.calls import Kind
 from spa_jupyter.spark.hooks import routed
-from spa_jupyter.spark.job import Outputs
+from spa_jupyter.spark.outputs import Outputs
 from spa_jupyter.spark.session import is_connect, require_running
 from spa_jupyter.spark.signals import held
 

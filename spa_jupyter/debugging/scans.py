@@ -14,7 +14,8 @@ from spa_jupyter.spark.channel import Channel
 from spa_jupyter.spark.connect.job import RemoteJob
 from spa_jupyter.spark.errors import is_from_jvm
 from spa_jupyter.spark.hooks import routed
-from spa_jupyter.spark.job import Job, Outputs
+from spa_jupyter.spark.job import Job
+from spa_jupyter.spark.outputs import Outputs
 from spa_jupyter.spark.session import require_running
 from spa_jupyter.spark.signals import held, interruptible
 

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 
 from spa_jupyter.debugging.accounts import leaves_of
 from spa_jupyter.executor.wire import Report
-from spa_jupyter.spark.job import Job, Outputs
+from spa_jupyter.spark.job import Job
+from spa_jupyter.spark.outputs import Outputs
 
 _MOST_KEPT = 16
 

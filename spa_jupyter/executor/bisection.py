@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 
 from .chains import causes
-from .paths import is_library, is_spa
+from .paths import is_users_file
 
 Attempt = Callable[[list[int]], BaseException | None]
 Culprits = dict[int, BaseException]
@@ -44,7 +44,7 @@ def origin(error: BaseException) -> tuple[object, ...]:
     entry = error.__traceback__
     while entry:
         file = entry.tb_frame.f_code.co_filename
-        if not (is_spa(file) or is_library(file)):
+        if is_users_file(file):
             places.append((file, entry.tb_lineno))
         entry = entry.tb_next
     return tuple(places)

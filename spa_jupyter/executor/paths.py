@@ -36,3 +36,7 @@ def is_library(file: str) -> bool:
     # Cython gives the path within the project that was compiled.
     installed = installed or (file.endswith((".pyx", ".pxi")) and not os.path.isabs(file))
     return installed or is_spark(file) or file.startswith((_STANDARD_LIBRARY, "<frozen "))
+
+
+def is_users_file(file: str) -> bool:
+    return not (is_library(file) or is_spa(file))

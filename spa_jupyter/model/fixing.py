@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+from spa_jupyter.model.quantities import counted
 from spa_jupyter.model.values import Preview, Raised
 
 
@@ -74,7 +75,7 @@ class Outcome:
 
     @property
     def sentence(self) -> str:
-        tasks = f"{self.kept_tasks:,} finished task{'' if self.kept_tasks == 1 else 's'}"
+        tasks = counted(self.kept_tasks, "finished task")
         return " ".join([f"Resumed {self.action}, keeping {tasks}.", *self.notes])
 
 

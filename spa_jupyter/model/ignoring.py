@@ -5,6 +5,7 @@ from fractions import Fraction
 
 from spa_jupyter.model.failures import GroupData
 from spa_jupyter.model.options import NO_LIMIT
+from spa_jupyter.model.quantities import counted
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ class Loss:
     def figures(self) -> str:
         """Such as "412 of 20,000 records"."""
         noun = "record" if self.exact else "UDF call"
-        figures = f"{self.count:,} of {self.total:,} {noun}{'' if self.total == 1 else 's'}"
+        figures = f"{self.count:,} of {counted(self.total, noun)}"
         if self.count > self.total:  # a flatMap made several of each
             figures = figures.replace(" of ", " values from ")
         return f"{figures} entering {self.stage}" if self.stage else figures

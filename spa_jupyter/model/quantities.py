@@ -1,7 +1,11 @@
-"""Writes a metric's value in the unit that its name calls for."""
+"""Writes numbers with their nouns and units."""
 
 _RATIOS = {"cores": "{:.1f}", "skew": "{:.2f} times"}
 _COUNTS = ("rows", "records", "tasks", "jobs", "queries", "stages", "executors", "cores", "lost")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def quantity(metric: str, value: float) -> str:

@@ -11,8 +11,8 @@ from types import CodeType, FrameType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
 from spa_jupyter.executor.breakpoints import codes_in
-from spa_jupyter.executor.paths import is_library, is_spa
-from spa_jupyter.executor.reloading import MISSING, Journal
+from spa_jupyter.executor.journal import MISSING, Journal
+from spa_jupyter.executor.paths import is_library, is_users_file
 from spa_jupyter.patching.likeness import contents, is_users_class, members, same
 from spa_jupyter.patching.modules import users_modules
 
@@ -147,7 +147,7 @@ def users_frames() -> list[FrameType]:
     frames = []
     frame: FrameType | None = sys._getframe()
     while frame:
-        if not (is_library(frame.f_code.co_filename) or is_spa(frame.f_code.co_filename)):
+        if is_users_file(frame.f_code.co_filename):
             frames.append(frame)
         frame = frame.f_back
     return frames

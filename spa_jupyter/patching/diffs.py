@@ -4,7 +4,7 @@ import difflib
 from types import CodeType, FunctionType
 from typing import Any
 
-from spa_jupyter.executor.reloading import MISSING
+from spa_jupyter.executor.journal import MISSING
 from spa_jupyter.executor.sketches import Sketcher
 from spa_jupyter.model.fixing import Change
 from spa_jupyter.model.masking import Masker

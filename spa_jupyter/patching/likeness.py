@@ -9,8 +9,8 @@ from typing import Any
 
 from pyspark import Accumulator, Broadcast
 
+from spa_jupyter.executor.journal import MISSING
 from spa_jupyter.executor.paths import is_library
-from spa_jupyter.executor.reloading import MISSING
 from spa_jupyter.patching.codes import fingerprint
 
 _BOOKKEEPING = frozenset(

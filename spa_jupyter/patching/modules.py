@@ -11,7 +11,8 @@ from typing import Any
 
 from spa_jupyter.executor import reloading
 from spa_jupyter.executor.breakpoints import codes_in
-from spa_jupyter.executor.paths import is_library, is_spa
+from spa_jupyter.executor.journal import Journal
+from spa_jupyter.executor.paths import is_users_file
 from spa_jupyter.model.errors import Refused
 from spa_jupyter.patching.codes import fingerprint
 from spa_jupyter.patching.definitions import compile_quietly
@@ -32,9 +33,7 @@ def users_modules() -> dict[str, ModuleType]:
 
 
 def _is_users(file: object) -> bool:
-    return (
-        isinstance(file, str) and not is_library(file) and file[-3:] == ".py" and not is_spa(file)
-    )
+    return isinstance(file, str) and file.endswith(".py") and is_users_file(file)
 
 
 def file_of(name: str) -> str | None:
@@ -137,7 +136,7 @@ def imports_of(name: str, source: str) -> Iterator[str]:
         return
 
 
-def run(sources: dict[str, str]) -> reloading.Journal:
+def run(sources: dict[str, str]) -> Journal:
     for name, source in sources.items():
         compiled(source, file_of(name) or name)
     try:

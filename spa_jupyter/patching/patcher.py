@@ -8,7 +8,8 @@ from dataclasses import dataclass, replace
 from types import FrameType, ModuleType
 from typing import Any
 
-from spa_jupyter.executor.reloading import MISSING, Journal, applied_source
+from spa_jupyter.executor.journal import MISSING, Journal
+from spa_jupyter.executor.reloading import applied_source
 from spa_jupyter.model.errors import Refused
 from spa_jupyter.model.failures import Place
 from spa_jupyter.model.fixing import Change

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-from spa_jupyter.executor.reloading import MISSING, Journal
+from spa_jupyter.executor.journal import MISSING, Journal
 from spa_jupyter.model.errors import Refused
 from spa_jupyter.patching.baseline import FunctionState, Scope
 from spa_jupyter.patching.codes import Key, fingerprint, global_names, imported_names, key_of

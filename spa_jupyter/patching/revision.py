@@ -9,8 +9,8 @@ from types import CodeType, FunctionType, MethodType
 from typing import Any
 
 from spa_jupyter.executor.breakpoints import codes_in
-from spa_jupyter.executor.paths import is_library, is_spa
-from spa_jupyter.executor.reloading import MISSING
+from spa_jupyter.executor.journal import MISSING
+from spa_jupyter.executor.paths import is_users_file
 from spa_jupyter.patching.baseline import FunctionState, Scope
 from spa_jupyter.patching.codes import Key, fingerprint, global_names, key_of, nested_pairs
 from spa_jupyter.patching.edits import Edit, edited, space_of_edited
@@ -29,7 +29,7 @@ class Redefinition:
 def is_users(code: CodeType) -> bool:
     # The methods that `dataclass` writes all claim one place, so they cannot be told apart.
     generated = code.co_qualname.startswith("__create_fn__")
-    return not (generated or is_library(code.co_filename) or is_spa(code.co_filename))
+    return not generated and is_users_file(code.co_filename)
 
 
 def live_functions() -> list[FunctionType]:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from pyspark import RDD
 
-from spa_jupyter.executor.paths import is_library, is_spa
+from spa_jupyter.executor.paths import is_users_file
 from spa_jupyter.executor.profiling import Line, Timed
 from spa_jupyter.model.slowness import FunctionTime, Origin, RunTime, StageTime
 from spa_jupyter.slowness.fingerprints import Fingerprint
@@ -120,7 +120,7 @@ class ClassicMeter(Meter):
     def stage_time(self, meter: StageMeter) -> StageTime:
         operation, file, line = call_site(meter.start.name)
         # Spark knows no Python line for most of a DataFrame's stages.
-        if not line or is_library(file) or is_spa(file) or file.startswith("<unknown"):
+        if not line or not is_users_file(file) or file.startswith("<unknown"):
             action = self._actions.get(meter.action)
             operation, file, line = action.call_site if action else (operation, "", 0)
         profile = self._profiles.get(meter.start.stage, {})

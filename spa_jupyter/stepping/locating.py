@@ -11,7 +11,7 @@ from functools import partial
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-from spa_jupyter.executor.paths import is_library, is_spa
+from spa_jupyter.executor.paths import is_users_file
 from spa_jupyter.model.errors import BadOption
 from spa_jupyter.model.source import label_of
 from spa_jupyter.patching.definitions import Definition, definitions_in, source_of
@@ -77,7 +77,7 @@ def _by_text(where: str, namespace: Mapping[str, object], cell: str | None) -> l
 def _file_named(name: str) -> str:
     ending = os.sep + os.path.normpath(name)
     paths = {path for _, path in _module_files() if path == name or path.endswith(ending)}
-    paths = {path for path in paths if not (is_library(path) or is_spa(path))} or paths
+    paths = {path for path in paths if is_users_file(path)} or paths
     if len(paths) > 1:
         raise BadOption(f"{name} could be {' or '.join(sorted(paths))}. Give more of its path.")
     if not paths:
@@ -146,7 +146,7 @@ def _files_of(namespace: Mapping[str, object], wrapper: object) -> Iterator[str]
         members = vars(value).values() if issubclass(type(value), type) else [value]
         codes = (member.__code__ for member in members if type(member) is FunctionType)
         for each in (file, *(code.co_filename for code in codes)):
-            if each and not (is_library(each) or is_spa(each)):
+            if each and is_users_file(each):
                 yield each
 
 

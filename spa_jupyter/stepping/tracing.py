@@ -7,7 +7,7 @@ from collections.abc import Callable
 from types import CodeType, FrameType, MethodType
 from typing import Any
 
-from spa_jupyter.executor.paths import is_library, is_spa
+from spa_jupyter.executor.paths import is_spa, is_users_file
 from spa_jupyter.executor.pipeline import Step, function_name
 from spa_jupyter.model.stepping import StopKind
 from spa_jupyter.stepping.flow import Call, Flow, invoke
@@ -25,7 +25,7 @@ def is_users(code: CodeType) -> bool:
     file = code.co_filename
     # Dataclasses and named tuples compile their methods from strings.
     generated = file == "<string>" and (code.co_name[:2] == "__" or "_cls" in code.co_varnames)
-    return not (generated or is_library(file) or is_spa(file))
+    return not generated and is_users_file(file)
 
 
 def allow_opcode_events() -> None:

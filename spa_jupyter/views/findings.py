@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from spa_jupyter.model.failures import Finding
-from spa_jupyter.views.phrases import counted, one_line
+from spa_jupyter.model.quantities import counted
+from spa_jupyter.views.phrases import one_line
 from spa_jupyter.views.templating import template
 
 _MOST_SHOWN = 30

@@ -10,7 +10,8 @@ from spa_jupyter.model.alignment import (
     largest_missed,
     likely_range,
 )
-from spa_jupyter.views.phrases import counted, one_line
+from spa_jupyter.model.quantities import counted
+from spa_jupyter.views.phrases import one_line
 from spa_jupyter.views.templating import template
 
 _MOST_NAMES = 12

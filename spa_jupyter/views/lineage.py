@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from spa_jupyter.model.lineage import StepRecords, TraceData, TraceStep
+from spa_jupyter.model.quantities import counted
 from spa_jupyter.views import phrases
 from spa_jupyter.views.templating import template
 
@@ -37,7 +38,7 @@ def _headline(data: TraceData, found: dict[int, StepRecords]) -> str:
     place = f"at step {step.number}, {step.name}"
     if step.number not in found:
         return f"Trace {place}"
-    headline = f"Trace of {phrases.counted(found[step.number].count, 'record')} {place}"
+    headline = f"Trace of {counted(found[step.number].count, 'record')} {place}"
     return headline if data.notes else f"{headline} (exact)"
 
 
@@ -57,7 +58,7 @@ def trace_text(data: TraceData) -> str:
     lines = [_headline(data, found)]
     for step in data.steps:
         records = found.get(step.number)
-        facts = [step.where, phrases.counted(records.count, "record") if records else ""]
+        facts = [step.where, counted(records.count, "record") if records else ""]
         if step.parents and step.parents != (step.number - 1,):
             facts.insert(0, "reads " + " and ".join(map(str, step.parents)))
         title = f"{step.name}({phrases.clip(step.detail, 50)})" if step.detail else step.name

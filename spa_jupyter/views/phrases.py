@@ -11,6 +11,7 @@ from spa_jupyter.model.fixing import FixData, TrialData
 from spa_jupyter.model.ignoring import IgnoredData, Loss
 from spa_jupyter.model.masking import Masker
 from spa_jupyter.model.options import NO_LIMIT
+from spa_jupyter.model.quantities import counted
 from spa_jupyter.model.runs import RunData, Status, TracedInputs
 from spa_jupyter.model.stepping import ActionResult, StepperData, StopData, StopKind, Transformation
 from spa_jupyter.model.values import Preview, Raised
@@ -51,10 +52,6 @@ def clip(text: str, width: int) -> str:
 
 def one_line(text: str, width: int) -> str:
     return clip(text[: width + 1].replace("\n", r"\n").replace("\t", r"\t"), width)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def duration(seconds: float) -> str:

@@ -7,6 +7,7 @@ import json
 from dataclasses import replace
 
 from spa_jupyter.model.failures import Place
+from spa_jupyter.model.quantities import counted
 from spa_jupyter.model.runs import ReplayData
 from spa_jupyter.model.stepping import StepperData, StopData
 from spa_jupyter.model.values import Preview
@@ -69,7 +70,7 @@ def recording_view(replay: ReplayData, detail: Detail, most_stops: int) -> Json:
     pools, stops = _Pools(detail), data.recording
     if (left_out := len(stops) - most_stops) > 0:
         half = most_stops // 2
-        note = f"{phrases.counted(left_out, 'step')} before this one did not fit here."
+        note = f"{counted(left_out, 'step')} before this one did not fit here."
         after = replace(stops[half + left_out], note=note)
         stops = (*stops[:half], after, *stops[half + left_out + 1 :])
     entries = tuple(

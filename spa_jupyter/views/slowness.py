@@ -3,10 +3,10 @@
 import textwrap
 
 from spa_jupyter.model.masking import Masker
-from spa_jupyter.model.quantities import quantity, span
+from spa_jupyter.model.quantities import counted, quantity, span
 from spa_jupyter.model.slowness import Cause, ExplanationData
 from spa_jupyter.views import time_charts
-from spa_jupyter.views.phrases import counted, one_line, printable
+from spa_jupyter.views.phrases import one_line, printable
 from spa_jupyter.views.templating import template
 
 _WIDTH = 100

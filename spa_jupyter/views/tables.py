@@ -1,5 +1,6 @@
 """Values that are drawn as tables: pandas and Arrow frames."""
 
+from spa_jupyter.model.quantities import counted
 from spa_jupyter.model.values import Preview
 
 
@@ -20,4 +21,4 @@ def brief(value: Preview) -> str:
         return value.text
     rows = value.size or len(value.children)
     columns = ", ".join(name for name, _ in value.children[0][1].children)
-    return f"{rows:,} row{'' if rows == 1 else 's'} of {columns}"
+    return f"{counted(rows, 'row')} of {columns}"

@@ -1,8 +1,9 @@
 """The one line that stands for the runs of a cell that have no panel."""
 
+from spa_jupyter.model.quantities import counted
 from spa_jupyter.model.runs import RunData
 from spa_jupyter.views import text
-from spa_jupyter.views.phrases import counted, duration
+from spa_jupyter.views.phrases import duration
 
 
 class Tally:

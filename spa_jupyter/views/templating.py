@@ -4,6 +4,7 @@ from functools import cache
 
 import jinja2
 
+from spa_jupyter.model.quantities import counted
 from spa_jupyter.views import phrases, tables
 from spa_jupyter.views.diffs import diff_lines
 from spa_jupyter.views.distinctions import distinctions
@@ -24,7 +25,7 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(clip=phrases.clip, line=phrases.one_line, counted=phrases.counted)
+    environment.filters.update(clip=phrases.clip, line=phrases.one_line, counted=counted)
     environment.globals.update(
         enumerate=enumerate,
         phrases=phrases,

@@ -6,6 +6,7 @@ from collections.abc import Container, Iterator, Sequence
 from spa_jupyter.model.failures import CheckpointData, GroupData, GroupKind, Place
 from spa_jupyter.model.fixing import Change
 from spa_jupyter.model.ignoring import IgnoredData
+from spa_jupyter.model.quantities import counted
 from spa_jupyter.model.runs import RunData, Status
 from spa_jupyter.model.stepping import StepperData
 from spa_jupyter.model.values import Value
@@ -13,7 +14,7 @@ from spa_jupyter.views import phrases
 from spa_jupyter.views.diffs import diff_lines
 from spa_jupyter.views.distinctions import distinctions
 from spa_jupyter.views.highlighting import excerpt
-from spa_jupyter.views.phrases import clip, counted, one_line
+from spa_jupyter.views.phrases import clip, one_line
 from spa_jupyter.views.windows import window_table
 
 _WIDTH = 120

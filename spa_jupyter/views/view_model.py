@@ -17,6 +17,7 @@ from spa_jupyter.model.failures import (
     Place,
 )
 from spa_jupyter.model.masking import MASK
+from spa_jupyter.model.quantities import counted
 from spa_jupyter.model.runs import Activity, RunData, TracedInputs
 from spa_jupyter.model.values import Preview, Value
 from spa_jupyter.views import phrases
@@ -76,7 +77,7 @@ def run_view(run: RunData, activity: Activity | None, most_groups: int = _MOST_G
 def _findings(findings: tuple[Finding, ...]) -> list[Json]:
     listed = findings[:_MOST_FINDINGS]
     if more := len(findings) - len(listed):
-        rest = f"{phrases.counted(more, 'more finding')}: see run.findings."
+        rest = f"{counted(more, 'more finding')}: see run.findings."
         listed += (Finding("", rest, ""),)
     return [_finding(finding) for finding in listed]
 

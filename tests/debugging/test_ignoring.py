@@ -2,7 +2,6 @@ import csv
 import json
 from concurrent.futures import ThreadPoolExecutor
 from operator import add
-from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -10,8 +9,6 @@ from hypothesis import strategies as st
 from pyspark import TaskContext
 
 import spa_jupyter as spa
-
-MOVIES = Path(__file__).parents[3] / "shared" / "data" / "dirty" / "movies.csv"
 
 pytestmark = pytest.mark.filterwarnings("ignore:.* ignored .* of ")
 
@@ -380,8 +377,8 @@ def test_ignoring_equals_filtering_by_hand(sc, numbers, steps):
     assert figures(run) == (dropped, len(numbers))
 
 
-@pytest.mark.skipif(not MOVIES.exists(), reason="needs the movies data")
-def test_real_domestic_gross_sums_with_eighteen_lines_ignored(sc):
+def test_real_domestic_gross_sums_with_eighteen_lines_ignored(sc, outside_data):
+    movies = outside_data("data/dirty/movies.csv")
     with spa.debug(mode="ignore", threshold=2) as run:
-        total = sc.textFile(str(MOVIES)).map(lambda line: int(next(csv.reader([line]))[7])).sum()
+        total = sc.textFile(str(movies)).map(lambda line: int(next(csv.reader([line]))[7])).sum()
     assert (total, run.ignored.count) == (122_847_649_792, 18)

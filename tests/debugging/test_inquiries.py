@@ -8,8 +8,6 @@ from pyspark.sql import functions as F
 
 import spa_jupyter as spa
 
-MOVIES = Path(__file__).parents[3] / "shared" / "data" / "dirty" / "movies.csv"
-
 
 def parse(line):
     name, price = line.split(",")
@@ -187,10 +185,10 @@ def test_a_record_after_a_shuffle_has_no_line(sc, failing):
     assert run.failures[0].checkpoints[0].locate() is None
 
 
-@pytest.mark.skipif(not MOVIES.exists(), reason="needs the movies data")
-def test_splitting_real_csv_on_commas_fails_on_the_quoted_titles(sc, failing):
+def test_splitting_real_csv_on_commas_fails_on_the_quoted_titles(sc, failing, outside_data):
+    movies = outside_data("data/dirty/movies.csv")
     with failing() as run:
-        sc.textFile(str(MOVIES)).map(lambda line: int(line.split(",")[6])).sum()
+        sc.textFile(str(movies)).map(lambda line: int(line.split(",")[6])).sum()
     (group,) = run.find_all()
     assert [checkpoint.locate().line for checkpoint in group.checkpoints[::10]] == [1, 926, 1653]
     assert group.count == 21

@@ -2,12 +2,8 @@
 
 import subprocess
 import sys
-from pathlib import Path
-
-import pytest
 
 FAILS = "dirty.map(parse).sum()"
-MOVIES = Path(__file__).parents[3] / "shared" / "data" / "dirty" / "movies.csv"
 
 
 def press_and_wait(kernel, panel, command, **arguments):
@@ -131,15 +127,15 @@ def test_batches_of_a_stream_show_under_their_with_statement(kernel):
     assert len(home.texts) == 1
 
 
-@pytest.mark.skipif(not MOVIES.exists(), reason="FiveThirtyEight's movies.csv is not here")
-def test_find_all_lists_the_header_and_the_titles_with_commas(kernel):
+def test_find_all_lists_the_header_and_the_titles_with_commas(kernel, outside_data):
+    movies = outside_data("data/dirty/movies.csv")
     cell = kernel.run(
-        f"%%spadebug -o run\nsc.textFile({str(MOVIES)!r})"
+        f"%%spadebug -o run\nsc.textFile({str(movies)!r})"
         ".map(lambda line: int(line.split(',')[6])).sum()"
     )
     press_and_wait(kernel, cell.panel, "find_all", side_effects=False)
     assert cell.panel["run"]["tally"].startswith("21 of 1,795 records failed")
-    lines = MOVIES.read_text().splitlines()
+    lines = movies.read_text().splitlines()
     bad = [line for line in lines if not line.split(",")[6].isdecimal()]
     found = "sorted(each.record for each in run.failures[0].checkpoints)"
     assert kernel.value(f"{found} == {sorted(bad)!r}") == "True"

@@ -18,7 +18,6 @@ from spa_jupyter.lineage.local_lines import lines_with_offsets
 from spa_jupyter.spark.definitions import DEFINITION
 from spa_jupyter.spark.leaves import text_behind
 
-CASES = Path("/work/shared/cases/wrong_result")
 LINES = ["a,1", "é,2", "a,-90", "b,3", "é,4", "a,5"]
 
 
@@ -177,7 +176,6 @@ def test_minimizing_finds_records_that_are_wrong_only_together():
     assert len(minimizing.smallest(100, lambda chosen: len(chosen) > 40)) == 41
 
 
-@pytest.mark.skipif(not CASES.exists(), reason="the shared cases are absent")
 @pytest.mark.parametrize(
     ("name", "action", "is_wrong", "is_culprit"),
     [
@@ -186,9 +184,10 @@ def test_minimizing_finds_records_that_are_wrong_only_together():
     ],
 )
 def test_silent_cases_lead_to_their_planted_lines(
-    spark, monkeypatch, name, action, is_wrong, is_culprit
+    spark, monkeypatch, name, action, is_wrong, is_culprit, outside_data
 ):
-    spec = importlib.util.spec_from_file_location(name, CASES / f"{name}.py")
+    cases = outside_data("cases/wrong_result")
+    spec = importlib.util.spec_from_file_location(name, cases / f"{name}.py")
     case = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(case)
     datasets, stock = [], getattr(RDD, action)

@@ -2,7 +2,6 @@ import gzip
 import json
 import tracemalloc
 import warnings
-from pathlib import Path
 
 import pytest
 import zstandard
@@ -12,7 +11,6 @@ from spa_jupyter.cli import main
 from spa_jupyter.slowness import clock
 from spa_jupyter.slowness.event_logs import read_event_log
 
-REAL_LOGS = Path("/work/shared/data/eventlogs")
 CODECS = {"plain": bytes, "gzip": gzip.compress, "zstd": zstandard.compress}
 
 
@@ -141,11 +139,11 @@ def test_the_command_prints_the_causes_and_warns_once(made_up_log, capsys):
     assert "not a Spark event log" in capsys.readouterr().err
 
 
-@pytest.mark.skipif(not REAL_LOGS.is_dir(), reason="the real logs are not here")
-def test_real_logs_from_spark_2_to_3_5_load():
+def test_real_logs_from_spark_2_to_3_5_load(outside_data):
+    real_logs = outside_data("data/eventlogs")
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", spa.SpaWarning)
-        found = {path.name.partition("_")[0]: spa.explain([path]) for path in REAL_LOGS.iterdir()}
+        found = {path.name.partition("_")[0]: spa.explain([path]) for path in real_logs.iterdir()}
     assert len(found) == 9
     for explanation in found.values():
         assert sum(each.seconds for each in explanation.causes) == pytest.approx(explanation.delay)

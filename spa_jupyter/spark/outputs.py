@@ -1,0 +1,51 @@
+"""What an action leaves behind in the cluster, and how to take it back."""
+
+from spa_jupyter.spark.bridge import tools_of
+from spa_jupyter.spark.job import Job, Results
+
+
+class Outputs:
+    """The cached blocks and shuffle files that appear from the first `remember` on."""
+
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self._java = tools_of(job.context).outputs(job.java)
+
+    def remember(self) -> None:
+        self._java.remember()
+
+    def outlive_action(self, functions: set[str]) -> bool:
+        """Whether anything that passed through these functions is kept for later actions."""
+        graph = self._job.graph
+        touched = self._touched(functions)
+        kept = any(
+            (vertex.cached and vertex.number in touched)
+            or any(how == "shuffle" and parent in touched for parent, how in vertex.edges)
+            for vertex in graph.vertices
+        )
+        return kept or self.in_dataframe_cache(functions)
+
+    def in_dataframe_cache(self, functions: set[str]) -> bool:
+        return not self._java.cachedPlansWith(sorted(functions)).isEmpty()
+
+    def forget(self, functions: set[str]) -> None:
+        """Remove those that passed through any of these functions."""
+        if functions and self._job.is_live:
+            self._java.forget(sorted(self._touched(functions)))
+            self._java.forgetCachedPlans(sorted(functions))
+
+    def forget_since_last_cache(self) -> None:
+        graph, chosen, waiting = self._job.graph, set(), list(self._job.roots)
+        while waiting:
+            vertex = graph.vertices[waiting.pop()]
+            if not vertex.cached and vertex.number not in chosen:
+                chosen.add(vertex.number)
+                waiting += [parent for parent, _ in vertex.edges]
+        self._java.forget(sorted(chosen))
+
+    def finished_tasks(self, results: Results | None) -> int:
+        return int(self._java.finishedTasks(results and results.kept))
+
+    def _touched(self, functions: set[str]) -> set[int]:
+        holders = self._job.graph.holding(functions)
+        return holders | self._job.graph.downstream(holders)
