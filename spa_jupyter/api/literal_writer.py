@@ -142,6 +142,11 @@ class LiteralWriter:
         self.imports.add(f"import {library}")
         if name == "DataFrame" and value.columns.is_unique:
             return f"pandas.DataFrame({self._whole(dict(value.items()), depth)})"
+        if name == "Series" and any(is_secret_name(str(n)) for n in (value.name, *value.index)):
+            cells = zip(value.tolist(), value.index, strict=True)
+            column = str(value.name) if is_secret_name(str(value.name)) else ""
+            items = ", ".join(self._write(cell, column or str(at), depth) for cell, at in cells)
+            return f"pandas.Series([{items}], dtype='object')"
         if name in ("Series", "ndarray"):
             make = "pandas.Series" if name == "Series" else "numpy.array"
             items = self._write(value.tolist(), "", depth)

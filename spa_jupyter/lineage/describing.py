@@ -1,6 +1,9 @@
 """A trace as model data, masked."""
 
 import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 from spa_jupyter.lineage.nodes import Node, Source
@@ -12,6 +15,16 @@ from spa_jupyter.stepping.previews import Previewer
 
 _RECORDS_SHOWN = 8
 _MOST_COUNTED = 30
+
+
+@dataclass(frozen=True)
+class Counted:
+    """`StepRecords` before it is masked."""
+
+    step: int
+    count: int
+    records: Sequence[Any]
+    places: Sequence[str]
 
 
 def steps_of(position: Position) -> tuple[TraceStep, ...]:
@@ -35,23 +48,36 @@ def records_of(position: Position) -> tuple[StepRecords, ...]:
     selections = {**position.downstream, **position.upstream}
     related, half = position.related, _MOST_COUNTED // 2
     ends = {*related[:half], *related[-half:], position.node}
-    previewer = Previewer(Masker())
 
-    def counted(number: int, node: Node) -> StepRecords:
+    def counted(number: int, node: Node) -> Counted:
         if node not in selections:
-            return StepRecords(number, 0, ())
+            return Counted(number, 0, [], [])
         count, records = selections[node].summary(_RECORDS_SHOWN)
-        places: tuple[str, ...] = ()
         if count and isinstance(node, Source):
             found = [each.record for each in node.found(selections[node], _RECORDS_SHOWN)]
-            records = [each.value for each in found]
-            places = tuple(previewer.masker.text(_place(each)) for each in found)
-        shown = [_readable(record) for record in records]
-        for record in shown:  # a secret in a later record is hidden in the earlier ones too
-            previewer.preview(record)
-        return StepRecords(number, count, tuple(map(previewer.preview, shown)), places)
+            return Counted(number, count, [each.value for each in found], list(map(_place, found)))
+        return Counted(number, count, records, [])
 
-    return tuple(counted(*each) for each in enumerate(position.pipeline.nodes) if each[1] in ends)
+    nodes = enumerate(position.pipeline.nodes)
+    return masked([counted(number, node) for number, node in nodes if node in ends])
+
+
+def masked(steps: Sequence[Counted]) -> tuple[StepRecords, ...]:
+    """A secret that gets its name at a later step is hidden in the lines that it came from too."""
+    previewer = Previewer(Masker())
+    masker = previewer.masker
+    sketches = [[previewer.sketch(_readable(record)) for record in each.records] for each in steps]
+    for sketch in chain.from_iterable(sketches):
+        masker.learn(sketch)
+    return tuple(
+        StepRecords(
+            each.step,
+            each.count,
+            tuple(map(masker.preview, sketched)),
+            tuple(map(masker.text, each.places)),
+        )
+        for each, sketched in zip(steps, sketches, strict=True)
+    )
 
 
 def _readable(value: Any) -> Any:

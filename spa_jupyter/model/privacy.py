@@ -39,8 +39,8 @@ def shareable(data: _Data) -> _Data:
 
 
 def shape_of(preview: Preview) -> Preview:
-    """Types, sizes and the names of fields. A dict's keys are data, so they are numbered."""
-    is_object = preview.size is None or not _is_dict(preview)
+    """Types, sizes and the names of fields. Keys and an index are data, so they are numbered."""
+    is_object = preview.size is None or not _is_keyed(preview)
     children = tuple(
         (label if is_object and label.isidentifier() else str(number), shape_of(child))
         for number, (label, child) in enumerate(preview.children)
@@ -50,8 +50,9 @@ def shape_of(preview: Preview) -> Preview:
     return Preview(preview.type, text, children, preview.size)
 
 
-def _is_dict(preview: Preview) -> bool:
-    return preview.text.removeprefix(preview.type).startswith("{")
+def _is_keyed(preview: Preview) -> bool:
+    has_index = preview.type.endswith(("Series", "DataFrame"))
+    return has_index or preview.text.removeprefix(preview.type).startswith("{")
 
 
 class _Rewriter:

@@ -1,9 +1,11 @@
 import re
 
+import pandas
 import pytest
 from pyspark.sql import Row
 
 import spa_jupyter as spa
+from spa_jupyter.api.literal_writer import LiteralWriter
 from spa_jupyter.executor.sketches import Sketcher
 from spa_jupyter.model.masking import MASK, Masker
 from spa_jupyter.model.privacy import shape_of, shareable
@@ -101,6 +103,32 @@ def test_a_shape_keeps_field_names_and_not_keys():
     (totals, inner), (note, nothing) = shape.children
     assert (totals, inner.text, note, nothing.text) == ("totals", "<dict of 1>", "note", "None")
     assert "ann" not in repr(shape)
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        pandas.Series({"Zebulon": 1}),
+        pandas.Series({"Zebulon": 1}, name="visits"),
+        pandas.DataFrame({"visits": [1]}, index=["Zebulon"]),
+    ],
+)
+def test_a_shape_drops_a_pandas_index(value):
+    assert "Zebulon" in repr(preview(value))
+    assert "Zebulon" not in repr(shape_of(preview(value)))
+    assert ("visits" in repr(shape_of(preview(value)))) == ("visits" in repr(value))
+
+
+@pytest.mark.parametrize(
+    ("series", "cells"),
+    [
+        (pandas.Series([1234, 5678], name="pin"), [MASK, MASK]),
+        (pandas.Series({"pin": 1234, "visits": 7}), [MASK, 7]),
+    ],
+)
+def test_a_generated_test_hides_a_short_secret_in_a_series(series, cells):
+    spa.configure(mask="pin")
+    assert eval(LiteralWriter(Masker()).write(series), {"pandas": pandas}).tolist() == cells
 
 
 @pytest.mark.parametrize("bad", [{"mask": ["("]}, {"mask": [""]}, {"mask": 5}, {"data": "no"}])
