@@ -7,10 +7,12 @@ from typing import Any, TypeVar, cast
 
 from spa_jupyter.api.alignment import Alignment
 from spa_jupyter.checks import aligning, checking
+from spa_jupyter.checks.probes import as_shown
 from spa_jupyter.checks.recipe import checked_recipe
 from spa_jupyter.checks.sampling import sampler_for
 from spa_jupyter.debugging.debugger import DEBUGGER
 from spa_jupyter.model.failures import Finding
+from spa_jupyter.model.masking import Masker
 from spa_jupyter.views.findings import findings_bundle, findings_text
 
 __all__ = ["Alignment", "align", "check", "sample"]
@@ -66,8 +68,11 @@ class _Findings(list[Finding]):
         super().__init__(findings)
         self._notes = notes
 
+    def _shown(self) -> tuple[list[Finding], list[str]]:
+        return list(map(as_shown, self)), list(map(Masker().text, self._notes))
+
     def __repr__(self) -> str:
-        return findings_text(self, self._notes)
+        return findings_text(*self._shown())
 
     def _repr_mimebundle_(self, **_: object) -> dict[str, object]:
-        return findings_bundle(self, self._notes)
+        return findings_bundle(*self._shown())

@@ -8,7 +8,8 @@ from enum import Enum
 from itertools import islice
 from typing import Any
 
-from spa_jupyter.executor.sketches import Sketcher
+from spa_jupyter.executor import columns
+from spa_jupyter.executor.sketches import Sketcher, is_structured
 from spa_jupyter.model.masking import MASK, Masker, is_secret_name, is_secret_pair
 from spa_jupyter.model.values import Placeholder
 from spa_jupyter.patching.likeness import is_users_class
@@ -63,11 +64,24 @@ class LiteralWriter:
             return repr(value)
         if is_secret_name(name):
             self.masked = True
-            return repr(MASK)
+            return self._secret(value)
         if isinstance(value, Placeholder):
             return self.gap(f"{value.repr} ({value.reason})")
         written = None if depth > _DEEPEST else self._atom(value) or self._whole(value, depth + 1)
         return written or self.gap(self._masker.preview(Sketcher().sketch(value)).text)
+
+    def _secret(self, value: Any) -> str:
+        """A column stays a column, since the function calls its methods."""
+        if not columns.is_columnar(value) or columns.is_table(value):
+            return repr(MASK)
+        cells = ", ".join(
+            "None" if cell is None else repr(MASK) for cell in columns.values_of(value)
+        )
+        if columns.is_pandas(value):
+            self.imports.add("import pandas")
+            return f"pandas.Series([{cells}], dtype='object')"
+        self.imports.add("import pyarrow")
+        return f"pyarrow.array([{cells}])"
 
     def _atom(self, value: Any) -> str | None:
         kind = type(value)
@@ -140,6 +154,8 @@ class LiteralWriter:
     def _from_arrays(self, value: Any, depth: int) -> str | None:
         name, library = type(value).__name__, type(value).__module__.partition(".")[0]
         self.imports.add(f"import {library}")
+        if is_structured(value):
+            return None
         if name == "DataFrame" and value.columns.is_unique:
             return f"pandas.DataFrame({self._whole(dict(value.items()), depth)})"
         if name == "Series" and any(is_secret_name(str(n)) for n in (value.name, *value.index)):

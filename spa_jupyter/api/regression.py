@@ -13,6 +13,8 @@ from spa_jupyter.api.literal_writer import LiteralWriter
 from spa_jupyter.debugging import replays
 from spa_jupyter.debugging.captured import Captured
 from spa_jupyter.debugging.session import Session
+from spa_jupyter.executor.batch import from_item
+from spa_jupyter.executor.eval_types import EVAL_TYPES, Style
 from spa_jupyter.executor.paths import is_library, is_spark
 from spa_jupyter.executor.pipeline import Shape, Step, function_name
 from spa_jupyter.executor.sketches import Sketcher
@@ -41,14 +43,20 @@ def regression_test(session: Session, checkpoint_id: str) -> str:
     else:
         function = _users_function(step, captured)
         call = _call(writer, captured, step, function, source.keywords)
-    error = shareable(Raised(captured.wire["error_type"], captured.message))
     name = re.sub(r"\W", "", function_name(function))
-    said = error_line(error.error_type, error.message, 80)
+    said = _error_of(captured, session.decoder.masker)
     return writer.finish(
         f"test_{name}_handles_record_{source.index}_of_partition_{source.partition}",
         f"On Spark: {said}" if source.expected else "",
         call,
     )
+
+
+def _error_of(captured: Captured, masker: Masker) -> str:
+    """With the values beside it, which show what a rule that was added since makes a secret."""
+    raised = Raised(captured.wire["error_type"], masker.text(captured.message))
+    error, _, _ = shareable((raised, captured.window, captured.frames))
+    return error_line(error.error_type, error.message, 80)
 
 
 def _users_function(step: Step, captured: Captured) -> Any:
@@ -98,9 +106,21 @@ def _batch_call(writer: "_TestWriter", captured: Captured, batch: BatchForm) -> 
     called = writer.callable(function)
     if isinstance(function, type):
         called, function = f"{called}().eval", inspect.getattr_static(function, "eval")
-    by_position, by_name = batch.arguments(captured.live(captured.record))
-    named = (f"{name}={writer.data(value, name)}" for name, value in by_name.items())
-    return _run_out(f"{called}({', '.join([*map(writer.data, by_position), *named])})", function)
+    arguments = _batch_arguments(writer, batch, captured.live(captured.record))
+    return _run_out(f"{called}({', '.join(arguments)})", function)
+
+
+def _batch_arguments(writer: "_TestWriter", batch: BatchForm, record: Any) -> list[str]:
+    by_position, by_name = batch.arguments(record)
+    named = [f"{name}={writer.data(value, name)}" for name, value in by_name.items()]
+    kind = EVAL_TYPES[batch.form[0]]
+    if kind.style in (Style.TABLE, Style.GROUP, Style.COGROUP):  # tables, which name their columns
+        return [*map(writer.data, by_position), *named]
+    # The record has a name for each argument, which can mark it as secret.
+    if kind.streams and by_position:
+        parts = list(map(writer.data, from_item(next(by_position[0])), record))
+        return [f"iter([({', '.join(parts)})])" if parts[1:] else f"iter([{parts[0]}])"]
+    return [*map(writer.data, by_position, record), *named]
 
 
 def _run_out(call: str, function: Any, is_lazy: bool = False) -> str:

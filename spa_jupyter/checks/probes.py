@@ -2,16 +2,18 @@
 
 import pickle
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from pyspark import cloudpickle
 
 from spa_jupyter.checks.portable.subjects import Subject
 from spa_jupyter.checks.portable.trials import RAISED, Disagreement, disagreement, trying
-from spa_jupyter.checks.previews import shown
+from spa_jupyter.checks.previews import previews_of
 from spa_jupyter.model.failures import Finding
 from spa_jupyter.model.masking import Masker
+from spa_jupyter.model.privacy import shareable
+from spa_jupyter.model.values import Preview
 from spa_jupyter.spark.probing import in_other_pythons
 
 _FROM_OUTSIDE = "Work such a value out once, on the driver, or derive it from the record."
@@ -122,13 +124,34 @@ def finding(
     records: Sequence[Any] = (),
 ) -> Finding:
     """Each of `values` is a label, and one value or none."""
-    lines = [Masker().text(summary), *_evidence(values), advice]
-    return Finding(kind, "\n".join(lines), where, list(records))
+    previews = iter(previews_of(("", each[0]) for _, each in values if each))
+    evidence = [(label, next(previews) if each else None) for label, each in values]
+    message = "\n".join([Masker().text(summary), *_lines(evidence), advice])
+    return _WithEvidence(kind, message, where, list(records), evidence=evidence)
 
 
-def _evidence(values: Sequence[tuple[str, Sequence[Any]]]) -> Iterator[str]:
-    texts = iter(shown(("", each[0]) for _, each in values if each))
-    width = max((len(label) for label, _ in values), default=0) + 1
-    for label, each in values:
-        text = next(texts).replace("\n", " ")[:300] if each else "(nothing)"
+@dataclass(frozen=True, repr=False)
+class _WithEvidence(Finding):
+    evidence: Sequence[tuple[str, Preview | None]] = ()
+    """What the lines before the last in its message were written from."""
+
+    def __repr__(self) -> str:
+        return repr(as_shown(self))
+
+
+def as_shown(found: Finding) -> Finding:
+    """Under the privacy settings of now, which may not be those of the check."""
+    mask = Masker().text
+    if not isinstance(found, _WithEvidence):
+        return replace(found, message=mask(found.message), where=mask(found.where))
+    summary, *_, advice = found.message.rsplit("\n", len(found.evidence) + 1)
+    message = "\n".join([mask(summary), *_lines(found.evidence), advice])
+    return Finding(found.kind, message, mask(found.where), found.records)
+
+
+def _lines(evidence: Sequence[tuple[str, Preview | None]]) -> Iterator[str]:
+    previews = shareable([preview for _, preview in evidence])
+    width = max((len(label) for label, _ in evidence), default=0) + 1
+    for (label, _), preview in zip(evidence, previews, strict=True):
+        text = preview.text.replace("\n", " ")[:300] if preview else "(nothing)"
         yield f"  {label + ':':<{width}} {text}"

@@ -11,6 +11,7 @@ from decimal import Decimal
 from typing import Any
 
 from spa_jupyter.checks.digests import Digest
+from spa_jupyter.checks.key_names import secret_name_of
 from spa_jupyter.checks.portable.values import scalar
 from spa_jupyter.checks.recipe import Recipe, checked_recipe
 from spa_jupyter.checks.sampling import Drawn, Row
@@ -57,7 +58,7 @@ def save(
     if not SETTINGS.data:
         raise Refused("A sample is made of data, which spa.configure(data=False) keeps from files.")
     key = None if callable(recipe.key) else recipe.key
-    nonce = secrets.token_hex(16)
+    nonce, id_name = secrets.token_hex(16), secret_name_of(recipe.key, stages.values())
     document = {
         "format": _FORMAT,
         "version": _VERSION,
@@ -74,7 +75,7 @@ def save(
                 "columns": drawn.columns,
                 "nan_is_null": drawn.nan_is_null,
                 "rows": [
-                    _written_row(id, row, " ".join(key or ()), drawn.columns, nonce)
+                    _written_row(id, row, id_name, drawn.columns, nonce)
                     for id, rows in drawn.rows.items()
                     for row in rows
                 ],

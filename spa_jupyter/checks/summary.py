@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from spa_jupyter.checks.aligning import Aligned, Stage
+from spa_jupyter.checks.key_names import secret_name_of
 from spa_jupyter.checks.previews import shown
 from spa_jupyter.checks.sampling import Row
 from spa_jupyter.model.alignment import AlignmentData, Difference, Example, StageData
@@ -14,7 +15,7 @@ _MOST_COLUMNS = 3
 
 
 def summary(aligned: Aligned) -> AlignmentData:
-    key = "" if callable(aligned.recipe.key) else " ".join(aligned.recipe.key)
+    key = secret_name_of(aligned.recipe.key, (stage.drawn for stage in aligned.stages))
     stages: list[StageData] = []
     for stage in aligned.stages:
         reference = aligned.against or (repr(stages[-1].name) if stages else None)

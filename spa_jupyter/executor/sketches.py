@@ -4,6 +4,7 @@ A sketch is `(kind, type name, text, labelled children, size)`. The text of a co
 its brackets: the driver writes the rest from the children, once it has masked them.
 """
 
+import sys
 import time
 import types
 from collections.abc import Callable, Iterable
@@ -109,6 +110,8 @@ class Sketcher:
             return self._sequence(value, base, name, depth)
         if columns.is_columnar(value):
             return self._columnar(value, name, depth)
+        if is_structured(value):
+            return self._structured(value, name, depth)
         if part := self._cutter.iterator(value):
             start, items, position, total = part
             text = f"<{name} at item {position:,} of {total:,}>"
@@ -163,6 +166,15 @@ class Sketcher:
             rows.append((str(label)[:100], ("fields", "Row", "Row()", fields, len(named))))
         return "sequence", shown_as, name + "[]", tuple(rows), size
 
+    def _structured(self, value: Any, name: str, depth: int) -> Sketch:
+        """Field by field: its repr has the names apart from the values that they mark as secret."""
+        if value.ndim:
+            rows = self._children(enumerate(value[:_MOST_ROWS]), depth)
+            return "sequence", name, name + "[]", rows, len(value)
+        names = value.dtype.names
+        cells = ((each, _unboxed(value[each])) for each in names[:_MOST_COLUMNS])
+        return "fields", name, name + "()", self._children(cells, depth), len(names)
+
     def _children(self, items: Iterable[tuple[Any, Any]], depth: int) -> tuple[Any, ...]:
         children = []
         for label, item in items:
@@ -180,6 +192,19 @@ class Sketcher:
         if type(key) is int and key.bit_length() < 300:
             return repr(key)
         return self._patience.text(key)[0]
+
+
+def is_structured(value: Any) -> bool:
+    """Whether it is a NumPy array with named fields, or one record of such an array."""
+    numpy = sys.modules.get("numpy")
+    kinds = (getattr(numpy, "ndarray", ()), getattr(numpy, "void", ()))
+    return issubclass(type(value), kinds) and bool(value.dtype.names)
+
+
+def _unboxed(cell: Any) -> Any:
+    """Python's own text or number, which is how a secret is looked for elsewhere."""
+    is_scalar = type(cell).__module__ == "numpy" and getattr(cell, "ndim", None) == 0
+    return cell.item() if is_scalar and cell.dtype.kind in "biufSU" else cell
 
 
 def _attributes(value: object) -> list[tuple[str, Any]]:

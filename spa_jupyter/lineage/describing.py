@@ -6,11 +6,13 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
+from spa_jupyter.lineage.frame_selections import FrameNode
 from spa_jupyter.lineage.nodes import Node, Source
 from spa_jupyter.lineage.tracing import Position
 from spa_jupyter.model.failures import InputRecord
 from spa_jupyter.model.lineage import StepRecords, TraceStep
 from spa_jupyter.model.masking import Masker
+from spa_jupyter.model.privacy import SETTINGS
 from spa_jupyter.stepping.previews import Previewer
 
 _RECORDS_SHOWN = 8
@@ -33,7 +35,7 @@ def steps_of(position: Position) -> tuple[TraceStep, ...]:
         TraceStep(
             number,
             node.name,
-            mask(node.detail),
+            mask(_detail(node)),
             node.where,
             tuple(numbers[parent] for parent in node.parents),
             node.caveat,
@@ -41,6 +43,12 @@ def steps_of(position: Position) -> tuple[TraceStep, ...]:
         )
         for node, number in numbers.items()
     )
+
+
+def _detail(node: Node) -> str:
+    """A plan's expressions hold its literals, which can be data, as those of `isin(ids)` are."""
+    is_expression = isinstance(node, FrameNode) and bool(node.parents)
+    return "" if is_expression and not SETTINGS.data else node.detail
 
 
 def records_of(position: Position) -> tuple[StepRecords, ...]:

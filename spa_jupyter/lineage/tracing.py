@@ -16,6 +16,7 @@ from spa_jupyter.lineage.nodes import Found, Node, Selection, Source, leading_to
 from spa_jupyter.lineage.rdd_selections import RddNode
 from spa_jupyter.model.errors import BadOption, Refused, SpaWarning
 from spa_jupyter.model.masking import Masker
+from spa_jupyter.model.privacy import SETTINGS, WITHHELD
 from spa_jupyter.spark import errors
 from spa_jupyter.spark.hooks import routed
 
@@ -35,12 +36,16 @@ def replaying() -> Iterator[None]:
         if errors.is_misuse(error):
             reason = Masker().text(re.sub(r"`__spa_\d+`(, )?", "", reason)[:500])
             raise BadOption(f"Spark refused the trace's query. {reason}") from error
+        kind, reason = type(error).__name__, reason[:500]
         if errors.is_task_failure(error):
-            reason = ": ".join(errors.python_cause(errors.full_text(error)))
+            kind, message = errors.python_cause(errors.full_text(error))
+            reason = f"{kind}: {message}"[:500]
+        shown = Masker().text(reason) if SETTINGS.data else f"{kind}: {WITHHELD}"
+        # A traceback prints the cause, which has all that was just hidden.
         raise Refused(
             "The trace runs your condition and parts of the pipeline again, and that failed: "
-            + Masker().text(reason[:500])
-        ) from error
+            + shown
+        ) from (error if shown == reason else None)
 
 
 class Pipeline:

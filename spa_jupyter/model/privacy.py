@@ -5,6 +5,7 @@ from dataclasses import MISSING, dataclass, fields, is_dataclass, replace
 from typing import Any, TypeVar
 
 from spa_jupyter.model.failures import GroupData, GroupKind
+from spa_jupyter.model.lineage import StepRecords, TraceData, TraceStep
 from spa_jupyter.model.masking import Masker, has_added_rules
 from spa_jupyter.model.values import Preview
 
@@ -20,6 +21,12 @@ _CODE = frozenset(("source", "diff", "when", "expression"))
 _PLACES = frozenset(("file", "label", "where", "defined_at", "commonest"))
 _NAMES = frozenset(("name", "function", "transformation", "action", "stage", "missing"))
 _NOT_DATA = _IDENTIFIERS | _CODE | _PLACES | _NAMES
+# Elsewhere, fields of these names can quote data.
+_NOT_DATA_IN: dict[type, tuple[str, ...]] = {
+    TraceStep: ("detail", "note"),
+    TraceData: ("notes",),
+    StepRecords: ("places",),
+}
 
 
 @dataclass
@@ -108,7 +115,8 @@ class _Shapes(_Rewriter):
             GroupKind.WATCHPOINT,
         ):
             return replace(shaped, message=data.message)  # the condition, which is code
-        return shaped
+        kept = {field: getattr(data, field) for field in _NOT_DATA_IN.get(type(data), ())}
+        return replace(shaped, **kept) if kept else shaped
 
 
 class _MaskedAgain(_Rewriter):
