@@ -11,7 +11,7 @@ from spa_jupyter.patching.codes import global_names, key_of
 from spa_jupyter.patching.edits import edited
 from spa_jupyter.patching.likeness import members
 from spa_jupyter.patching.refreshing import Findings
-from spa_jupyter.patching.revision import Revision, is_users, live_functions
+from spa_jupyter.patching.revision import Revision, is_users
 
 
 class Switch:
@@ -39,7 +39,7 @@ def edit_methods(revision: Revision, journal: Journal) -> None:
     classes = {id(kind): kind for scope in revision.scopes for kind, _ in scope.classes}
     classes.update({id(r.new): r.new for r in revision.redefinitions if isinstance(r.new, type)})
     # The driver's other functions are edited too: a method calls them through its globals.
-    functions = [f for f in live_functions() if is_users(f.__code__)] if revision.edits else []
+    functions = [f for f in revision.functions if is_users(f.__code__)] if revision.edits else []
     spaces = {id(scope.space) for scope in revision.scopes}
     methods = [f for kind in classes.values() for f in _methods(kind)]
     for function in [*methods, *(f for f in functions if id(f.__globals__) in spaces)]:
@@ -85,7 +85,7 @@ def graft(revision: Revision, findings: Findings, journal: Journal) -> None:
             grafter.graft(each.old, each.new)
     grafter.finish()
     spaces = {id(scope.space) for scope in revision.scopes}
-    for function in live_functions() if findings.codes else ():
+    for function in revision.functions if findings.codes else ():
         if id(function.__globals__) in spaces and key_of(function.__code__) in findings.codes:
             old = FunctionState.of(function)
             new = revision.latest(old)

@@ -32,10 +32,6 @@ def is_users(code: CodeType) -> bool:
     return not generated and is_users_file(code.co_filename)
 
 
-def live_functions() -> list[FunctionType]:
-    return [each for each in gc.get_objects() if type(each) is FunctionType]
-
-
 class Revision:
     """A view of one moment. Make another after anything has run."""
 
@@ -123,7 +119,7 @@ class Revision:
                 for each in named:
                     if each.space is scope.space:
                         return each
-        spaces = {id(f.__globals__) for f in self._functions if f.__code__.co_filename == file}
+        spaces = {id(f.__globals__) for f in self.functions if f.__code__.co_filename == file}
         names, main = global_names(code), vars(sys.modules["__main__"])
 
         def likelihood(scope: Scope) -> tuple[bool, int, bool]:
@@ -136,8 +132,8 @@ class Revision:
         return max(likely, key=likelihood, default=None)
 
     @cached_property
-    def _functions(self) -> list[FunctionType]:
-        return live_functions()
+    def functions(self) -> list[FunctionType]:
+        return [each for each in gc.get_objects() if type(each) is FunctionType]
 
     def _compare(self, scope: Scope) -> None:
         now = dict(scope.now)

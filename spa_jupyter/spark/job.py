@@ -60,6 +60,7 @@ class Job:
         self.sql: tuple[Any, str] | None = None
         """The session and text of a SQL command whose query has not been looked for."""
         self._graph: Graph | None = None
+        self._pickles: dict[str, bytes] = {}
         self._entered = True
         self.turn = threading.RLock()
         """Held by whoever runs the job again."""
@@ -103,7 +104,11 @@ class Job:
 
     def original_bytes(self, function: str) -> bytes:
         """The function as PySpark pickled it."""
-        return bytes(self.java.originalBytes(function))
+        # A reply of over 8 KB from py4j waits 40 ms for TCP, and a resume asks many times.
+        digest = self.java.digest(function)
+        if digest not in self._pickles:
+            self._pickles[digest] = bytes(self.java.originalBytes(function))
+        return self._pickles[digest]
 
     def replace(self, function: str, command: Any) -> Callable[[], str]:
         """Pickle other code for a function. What is returned applies it, and gives its new id."""
@@ -220,7 +225,10 @@ class Job:
         if not (self.reads_dataframe and self.graph.holders) or self.sql:
             return []
         root = root or self.root
-        found = [Obstacle(*each) for each in self.plans.obstacles(root)]
+        listed = self.plans.obstacles(root)
+        # By index: py4j ends an iteration with a Java exception, which takes PySpark 15 ms to read.
+        pairs = (listed[n] for n in range(len(listed)))
+        found = [Obstacle(pair[0], pair[1]) for pair in pairs]
         shows = method in ("showString", "htmlString", "isEmpty")
         return [*found, Obstacle(root, False)] if shows else found
 

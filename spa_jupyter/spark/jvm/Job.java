@@ -156,6 +156,10 @@ public class Job {
     return null;
   }
 
+  public String digest(String id) throws Exception {
+    return UUID.nameUUIDFromBytes(originalBytes(id)).toString();
+  }
+
   public byte[] originalBytes(String id) throws Exception {
     Graph.Function function = (Graph.Function) graph.functions.get(function(id));
     return function.formerBytes == null ? Shell.originalBytes(function.value) : function.formerBytes;
