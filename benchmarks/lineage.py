@@ -97,7 +97,7 @@ def measure(folder: Path, rounds: int, wanted: Callable[[str], bool]) -> Iterato
     rounds = max(rounds // 4, 3)
     if wanted(name := "Lineage: an untraced job"):
         crossing = job(lambda: small().toDF("station string, total long"))
-        yield compare(name, 1.05, partial(without_definitions, crossing), crossing, 2 * rounds)
+        yield compare(name, 1.05, partial(without_definitions, crossing), crossing, 8 * rounds)
 
     done = large()
     done.collect()

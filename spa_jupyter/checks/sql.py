@@ -19,8 +19,10 @@ _CAST_ALIKE = (*_TEXTS, types.IntegralType, types.BooleanType, types.DateType, t
 
 def in_sample(key: Sequence[StructField], recipe: Recipe) -> str:
     salt = _literal(ids.encoded([recipe.salt]))
-    message = f"CAST(concat({salt}, {_encoded(map(_text, key))}) AS BINARY)"
-    digest = HASHES[recipe.hash].format(message)
+    # The salt goes inside the first part, which spares the usual key a second concat.
+    parts = [_encoded(_text(field), "''" if n else salt) for n, field in enumerate(key)]
+    message = parts[0] if len(parts) == 1 else f"concat({', '.join(parts)})"
+    digest = HASHES[recipe.hash].format(f"CAST({message} AS BINARY)")
     return f"CAST(conv(substr({digest}, 1, 8), 16, 10) AS BIGINT) % {ids.SLOTS} < {recipe.slots}"
 
 
@@ -31,10 +33,10 @@ def folds_to(key: Sequence[StructField], wanted: Iterable[ids.Fold]) -> str:
     return f"hex(concat_ws(' ', {', '.join(map(_folded, key))})) IN ({listed})"
 
 
-def _encoded(texts: Iterable[str]) -> str:
+def _encoded(text: str, start: str) -> str:
     # Not concat_ws, which leaves nulls out.
-    field = "coalesce(concat(CAST(octet_length({0}) AS STRING), ':', {0}), 'N')"
-    return ", ".join(map(field.format, texts))
+    length = f"CAST(octet_length({text}) AS STRING)"
+    return f"coalesce(concat({start}, {length}, ':', {text}), concat({start}, 'N'))"
 
 
 def _folded(field: StructField) -> str:

@@ -3,6 +3,7 @@
 import pickle
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 _PANDAS = ("Series", "DataFrame")
@@ -11,10 +12,15 @@ _TABLES = ("DataFrame", "RecordBatch", "Table")
 
 
 def _is_one_of(value: object, package: str, names: tuple[str, ...]) -> bool:
+    return _descends(type(value), package, names)  # type: ignore[arg-type]
+
+
+@lru_cache(maxsize=256)
+def _descends(kind: type, package: str, names: tuple[str, ...]) -> bool:
     # By name, since neither package may be imported for a job that does not use it.
     return any(
-        kind.__name__ in names and kind.__module__.partition(".")[0] == package
-        for kind in type(value).__mro__
+        base.__name__ in names and base.__module__.partition(".")[0] == package
+        for base in kind.__mro__
     )
 
 
