@@ -21,7 +21,7 @@ _KEYS = {"numbers": "id", "text": "concat('order-', id)"}
 
 def measure(folder: Path, rounds: int, wanted: Callable[[str], bool]) -> Iterator[Result]:
     spark = jobs.start_spark()
-    rounds = max(2, rounds // 4)  # a round has four joins of a million rows
+    rounds = (rounds + 1) // 2  # a round has four joins of a million rows
     for kind, key in _KEYS.items():
         name = f"Aligning three stages at 1%, keyed by {kind}, against full outer joins"
         if wanted(name):
