@@ -6,6 +6,7 @@ cost more than many functions do.
 
 import functools
 import pickle
+import random
 import sys
 import threading
 import time
@@ -77,9 +78,10 @@ class Profile:
             _accumulatorRegistry[self._channel] = update
 
     def _keep_looking(self) -> None:
-        before = time.monotonic()
+        # At a fixed pace, a function with the same period would always be seen on one line.
+        chance, before = random.Random(), time.monotonic()
         while True:
-            time.sleep(_SECONDS_BETWEEN_LOOKS)
+            time.sleep(_SECONDS_BETWEEN_LOOKS * chance.uniform(0.5, 1.5))
             if self._ended:
                 return
             now = time.monotonic()
