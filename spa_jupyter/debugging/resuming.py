@@ -88,6 +88,8 @@ def _keep_work(stopped: Stopped, scope: Scope) -> int:
     if scope is not Scope.FAILED and stopped.results:
         stopped.results.free()
         stopped.results = None
+    if stopped.results:
+        outputs.forget_unreported(stopped.results, stopped.reports)
     if scope is Scope.ALL:
         outputs.forget(set(job.graph.holders))
     elif scope is Scope.PERSISTED:

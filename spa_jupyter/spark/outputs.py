@@ -1,5 +1,6 @@
 """What an action leaves behind in the cluster, and how to take it back."""
 
+from spa_jupyter.executor.wire import Report
 from spa_jupyter.spark.bridge import tools_of
 from spa_jupyter.spark.job import Job, Results
 
@@ -42,6 +43,14 @@ class Outputs:
                 chosen.add(vertex.number)
                 waiting += [parent for parent, _ in vertex.edges]
         self._java.forget(sorted(chosen))
+
+    def forget_unreported(self, results: Results, reports: list[Report]) -> None:
+        """A task that ends just after the failure keeps its result, but loses its accumulators."""
+        graph, root = self._job.graph, self._job.roots[0]
+        stage = graph.functions_in({root, *graph.upstream([root], across_shuffles=False)})
+        if any(function.startswith("rdd-") for function in stage):  # no other task need report
+            reported = {each["partition"] for each in reports if stage & set(each["functions"])}
+            self._java.keepOnly(results.kept, sorted(reported))
 
     def finished_tasks(self, results: Results | None) -> int:
         return int(self._java.finishedTasks(results and results.kept))

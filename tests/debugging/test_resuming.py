@@ -212,6 +212,27 @@ def test_switching_to_ignoring_counts_the_kept_tasks_records_too(notebook):
     assert (run.ignored.count, run.ignored.total, notebook.tasks()) == (1, 80, ["r7"])
 
 
+def test_a_task_that_ends_just_after_the_failure_is_counted_once(notebook):
+    # Merging the first task's accumulator holds Spark's scheduler up while the others end.
+    notebook.run("""
+import os, time, pyspark
+DRIVER = os.getpid()
+class Slow(pyspark.AccumulatorParam):
+    def zero(self, value): return 0
+    def addInPlace(self, total, more):
+        time.sleep(2.5 * (os.getpid() == DRIVER and not total))
+        return total + more
+seen = sc.accumulator(0, Slow())
+def late(pair):
+    time.sleep(pair[0])
+    seen.add(1)
+    return int(pair[1])
+""")
+    run = notebook.fail("sc.parallelize([(0, '1'), (0.3, 'x'), (1.5, '2')], 3).map(late).sum()")
+    assert run.resume(ignore=50) == 3
+    assert (run.ignored.total, notebook.names["seen"].value) == (3, 3)
+
+
 def test_a_fix_after_the_limit_was_exceeded_gets_every_record(notebook):
     source = "lines.map(parse).keyBy(bool).reduceByKey(add).values().sum()"
     run = notebook.fail(source, mode="ignore-and-debug", threshold=1)

@@ -103,6 +103,11 @@ public class Outputs {
     return finished;
   }
 
+  public void keepOnly(Object results, List partitions) throws Exception {
+    before.put(results, new HashSet(partitions));
+    forgetBlocks(results);
+  }
+
   private void forgetBlocks(Object rdd) throws Exception {
     if (Reflect.test(rdd, "isCheckpointed")) return; // its blocks may be the only copy
     for (Object id : added(rdd, cachedBlocks(rdd)).values()) Reflect.call(blocks(), "removeBlock", id);
