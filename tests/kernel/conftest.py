@@ -17,6 +17,10 @@ from nbclient import NotebookClient
 PATIENCE_SECONDS = 120
 EXAMPLES = Path(__file__).parents[2] / "example_notebooks"
 WIDGET = "application/vnd.jupyter.widget-view+json"
+# Spark logs these as the tasks of a failed job die, so they land in whichever cell runs by then.
+STRAGGLERS = re.compile(
+    r"[\d/]{8} [\d:]{8} WARN (BlockManager:|.*(TaskKilled|Incomplete task)).*\n"
+)
 
 START_SPARK = """
 import time
@@ -44,7 +48,8 @@ class Cell:
 
     @property
     def printed(self):
-        return "".join(output["text"] for output in self.of_type("stream"))
+        text = "".join(output["text"] for output in self.of_type("stream"))
+        return STRAGGLERS.sub("", text)
 
     @property
     def value(self):

@@ -87,7 +87,9 @@ def run_snippet(kernel, snippet):
         assert raises[1] in f"{error['ename']} {error['evalue']}", f"{snippet.place}\n{told(cell)}"
     else:
         succeed(kernel, code, snippet.place)
-    values = kernel.run("print(*claimed, '', sep='\\0', end='')").printed.split("\0")[:-1]
+    # Not stderr, where Spark's log may arrive at any time.
+    streams = kernel.run("print(*claimed, '', sep='\\0', end='')").of_type("stream")
+    values = "".join(each["text"] for each in streams if each["name"] == "stdout").split("\0")[:-1]
     for (_, _, claim), value in zip(CLAIM.findall(snippet.text), values, strict=True):
         pattern = ".*".join(map(re.escape, claim.split("...")))
         assert re.fullmatch(pattern, value, re.DOTALL), f"{snippet.place} gave {value}, not {claim}"
