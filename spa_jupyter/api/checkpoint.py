@@ -35,7 +35,7 @@ class Checkpoint:
 
     @property
     def row(self) -> Any:
-        """A DataFrame's whole row, where that is known; else None."""
+        """A DataFrame's whole row or an aggregate's key, where that is known; else None."""
         row = self._captured.row
         return None if row is None else self._captured.live(row)
 

@@ -1,4 +1,7 @@
-"""Gives the checkpoints of failing UDFs their whole rows, with the columns that were not passed."""
+"""Gives the checkpoints of failing UDFs their whole rows, with the columns that were not passed.
+
+What stands for an aggregate's row is its group's key.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -21,22 +24,23 @@ _GIVEN_ONE_ROW = (Style.ROW, Style.COLUMNS, *_UDTFS)
 
 def fetch_whole_rows(trail: Trail, groups: Iterable[Group]) -> None:
     """Runs one job for each failing UDF. A row that cannot be found stays None."""
-    by_udf: dict[tuple[str, str], list[Captured]] = defaultdict(list)
+    by_udf: dict[tuple[str, str, bool], list[Captured]] = defaultdict(list)
     for member in (member for group in groups for member in group.members):
         site, record = member.wire["site"], member.record
         if site is None or record is None or record.missing:
             continue
         if (style := _STYLES.get(site["transformation"])) is Style.TABLE:
             _give(member, Row(**member.live(record)))
-        elif style in _GIVEN_ONE_ROW:
-            by_udf[site["function"], site["function_name"]].append(member)
+        elif style in (*_GIVEN_ONE_ROW, Style.AGGREGATE):
+            by_udf[site["function"], site["function_name"], style is Style.AGGREGATE].append(member)
     dataframe = trail.job.dataframe(trail.receiver)
-    for (function, name), members in by_udf.items() if dataframe is not None else ():
+    for (function, name, of_groups), members in by_udf.items() if dataframe is not None else ():
         calls = [tuple(each.live(each.record).values()) for each in members if each.record]
         is_udf = trail.job.original_bytes(function).__eq__
         found: list[Row | None] = [None] * len(members)
         with suppress(Refused):
-            found = rows.whole_rows(dataframe, is_udf, name, calls)
+            find = rows.group_keys if of_groups else rows.whole_rows
+            found = find(dataframe, is_udf, name, calls)
         for member, arguments, row in zip(members, calls, found, strict=True):
             given = _row_among(arguments, member)
             if given is not None and (row is None or tuple(row) == (given,)):

@@ -92,7 +92,7 @@ class CheckpointData:
     """Whether a fetch would bring more of the window."""
     replayable: bool = False
     row: Value | None = None
-    """A DataFrame's whole row, once Find all has fetched it."""
+    """A DataFrame's whole row or an aggregate's key, once Find all has fetched it."""
     traceable: bool = False
 
     @property

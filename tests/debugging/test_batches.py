@@ -244,6 +244,14 @@ def test_a_failed_action_names_the_row_at_once(sales, failing, kind, record, win
     assert (group.error_type, group.count, group.exact) == ("ValueError", 1, True)
 
 
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if "aggregate" in kind])
+def test_find_all_gives_an_aggregate_its_key(sales, failing, kind):
+    with failing() as run:
+        KINDS[kind][0](sales).collect()
+    (checkpoint,) = run.find_all()[0].checkpoints
+    assert checkpoint.row.asDict() == {"shop": 1}
+
+
 def test_a_group_has_its_key_though_the_function_takes_none(sales, failing):
     with failing() as run:
         KINDS["group"][0](sales).collect()

@@ -4,12 +4,14 @@ import io
 import pickle
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
 import pytest
 from pyspark import cloudpickle
 from pyspark.sql import functions as F
 from pyspark.sql.types import LongType
 
-from spa_jupyter.spark.rows import matching, whole_rows
+from spa_jupyter.spark.rows import group_keys, matching, whole_rows
 
 
 @pytest.fixture(params=["spark", "connect"])
@@ -65,6 +67,45 @@ def test_a_udf_over_both_sides_of_a_joins_condition_gets_the_pair(shops):
 
 def test_an_argument_that_varies_names_no_row(shops):
     assert ids(shops.select(F.udf(district)(F.rand() > 2)), [(False,)]) == [None]
+
+
+def total(*columns: pd.Series) -> int:
+    raise AssertionError("the failing aggregate must not run")
+
+
+def keys(groups, arguments, records, then=lambda query: query):
+    query = then(groups.agg(F.pandas_udf(total, "long")(*arguments).alias("n"), F.lit(1)))
+    return [key and key.asDict() for key in group_keys(query, None, "total", records)]
+
+
+@pytest.mark.smoke
+def test_an_aggregates_group_is_known_by_its_rows_in_any_order(shops):
+    groups = shops.withColumn("town", F.expr("id DIV 3")).groupBy("town")
+    records = [
+        (pd.Series([5, np.nan, 4]), pd.Series([5, 3, 4])),
+        (pa.array([7, None]), pa.array([7, 6])),
+        (pd.Series([np.nan, 4, 5]), pd.Series([5, 3, 4])),
+    ]
+    assert keys(groups, ["code", "id"], records) == [{"town": 1}, {"town": 2}, None]
+
+
+def test_equal_groups_get_distinct_keys_and_none_that_a_filter_spares(shops):
+    groups, null = shops.groupBy("id"), (pd.Series([np.nan]),)
+    assert sorted(key["id"] for key in keys(groups, ["code"], [null] * 3)) == [0, 3, 6]
+    found = keys(groups, ["code"], [null], lambda query: query.filter("id > 4"))
+    # A Connect client cannot tell that Spark moves the filter beneath the aggregate.
+    assert found == [None if "connect" in type(shops).__module__ else {"id": 6}]
+
+
+def test_a_rollups_subtotal_has_null_in_its_key(shops):
+    groups = shops.withColumn("town", F.expr("id DIV 3")).rollup("town", "code")
+    assert keys(groups, ["id"], [(pd.Series([6, 7]),)]) == [{"town": 2, "code": None}]
+
+
+def test_a_computed_key_is_named_and_a_grand_total_has_none(shops):
+    (key,) = keys(shops.groupBy(F.col("id") % 4), ["id"], [(pd.Series([1, 5]),)])
+    assert list(key.values()) == [1]
+    assert keys(shops.groupBy(), ["id"], [(pd.Series(range(8)),)]) == [None]
 
 
 def test_matching_needs_no_spa_on_executors():

@@ -25,6 +25,7 @@ __all__ = [
     "Offender",
     "Offenders",
     "describe",
+    "group_keys",
     "offending_rows",
     "stand_in_for_json",
     "whole_rows",
@@ -71,14 +72,41 @@ def whole_rows(
     records: list[tuple[Any, ...]],
 ) -> list[Row | None]:
     """For each tuple of arguments that a UDF failed on, the whole row that it came from."""
-    from spa_jupyter.spark.rows.matching import matching_rows
+    return _matching(dataframe, is_udf, name, records, of_groups=False)
+
+
+def group_keys(
+    dataframe: Any,
+    is_udf: Callable[[bytes], bool] | None,
+    name: str,
+    records: list[tuple[Any, ...]],
+) -> list[Row | None]:
+    """For each tuple of columns that an aggregate failed on, the key, which Spark withholds."""
+    groups = [(list(zip(*map(_values, columns), strict=True)),) for columns in records]
+    return _matching(dataframe, is_udf, name, groups, of_groups=True)
+
+
+def _values(column: Any) -> list[Any]:
+    if hasattr(column, "to_pylist"):
+        return list(column.to_pylist())
+    return list(column.to_dict("records") if column.ndim == 2 else column)
+
+
+def _matching(
+    dataframe: Any,
+    is_udf: Callable[[bytes], bool] | None,
+    name: str,
+    records: list[tuple[Any, ...]],
+    *,
+    of_groups: bool,
+) -> list[Row | None]:
+    from spa_jupyter.spark.rows.matching import is_aggregate, matching_rows
 
     if not records:
         return []
     with _probing(dataframe.sparkSession):
-        return matching_rows(
-            _back_end(dataframe, "calls").calls_of(dataframe, is_udf, name), records
-        )
+        calls = _back_end(dataframe, "calls").calls_of(dataframe, is_udf, name)
+        return matching_rows([c for c in calls if is_aggregate(c.eval_type) == of_groups], records)
 
 
 def _back_end(dataframe: Any, part: str) -> Any:

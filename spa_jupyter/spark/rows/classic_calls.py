@@ -5,9 +5,10 @@ from typing import Any
 
 from spa_jupyter.spark.rows.classic_nodes import SUBQUERIES, Builder, Node
 from spa_jupyter.spark.rows.classic_plans import tidied
-from spa_jupyter.spark.rows.matching import Call
+from spa_jupyter.spark.rows.matching import Call, gathered
 
-_PYTHON = frozenset({"PythonUDF", "PythonUDTF"})
+_PYTHON = frozenset({"PythonUDF", "PythonUDAF", "PythonUDTF"})
+_GROUPING_ID = "spark_grouping_id"
 _BARRIERS = ("LocalLimit", "Offset", "Window", "Sample")
 # For each side of a join, whether Spark may move the join's own conditions beneath it.
 _FILTERED_SIDES = {
@@ -60,7 +61,10 @@ class _Finder:
                 self.visit(tidied(query), [])
         columns = [self._without_udf(each) for each in expressions if node.kind == "Project"]
         for call in calls if children else ():
-            self._note(call, children, [*below, [*own, *later]])
+            if call.kind != "PythonUDAF":
+                self._note(call, children, [*below, [*own, *later]])
+            elif node.kind == "Aggregate":
+                self._note_groups(call, node.parts("groupingExpressions"), children[0], later)
         if node.kind == "Project":
             return build.plan("Project", columns, children[0])
         if node.kind == "Filter":
@@ -112,7 +116,7 @@ class _Finder:
         """`conditions` holds those that apply to each child, and last those for them joined."""
         build = call.build
         arguments = [each.replaced(_bare) for each in call.children]
-        if not all(each.java.deterministic() and self._is_known(each) for each in arguments):
+        if not all(map(self._repeats, arguments)):
             return
         used = set().union(*(each.references for each in arguments))
         side = next((n for n, child in enumerate(children) if used <= child.columns.keys()), -1)
@@ -123,6 +127,28 @@ class _Finder:
             for each in arguments
         ):
             return
+        rows, is_unsure = self._reaching(rows, later)
+        frame = _frame(rows, rows.output, arguments)
+        self.calls.append(Call(frame, len(arguments), call.java.evalType(), is_unsure))
+
+    def _note_groups(self, call: Node, keys: list[Node], rows: Node, later: list[Node]) -> None:
+        arguments = [each.replaced(_bare) for each in call.children]
+        if not (keys and all(map(self._repeats, [*keys, *arguments]))):
+            return
+        names = [k.java.name() if k.kind == "AttributeReference" else k.java.sql() for k in keys]
+        rows, is_unsure = self._reaching(rows, later)
+        flat = _frame(rows, [], [*keys, *arguments])
+        by, values = flat.columns[: len(keys)], flat.columns[len(keys) :]
+        groups = flat.groupBy(*by).agg(gathered([flat[each] for each in values]))
+        frame = groups.toDF(*names, groups.columns[-1]).drop(_GROUPING_ID)
+        self.calls.append(Call(frame, 1, call.java.evalType(), is_unsure))
+
+    def _repeats(self, expression: Node) -> bool:
+        return bool(expression.java.deterministic()) and self._is_known(expression)
+
+    def _reaching(self, rows: Node, later: list[Node]) -> tuple[Node, bool]:
+        """The rows that later conditions let through, and whether others may spare some."""
+        build = rows.build
         known = [each for each in later if self._is_known(each)]
         applied = [
             each
@@ -132,10 +158,13 @@ class _Finder:
             and each.java.deterministic()
         ]
         rows = build.filtered(rows, [build.caught(each) for each in applied])
-        named = [build.alias(each, f"_spa_{place}") for place, each in enumerate(arguments)]
-        frame = build.frame(build.dataset(build.plan("Project", [*rows.output, *named], rows)))
-        is_unsure = self._lost_filter or len(applied) < len(known)
-        self.calls.append(Call(frame, len(named), call.java.evalType(), is_unsure))
+        return rows, self._lost_filter or len(applied) < len(known)
+
+
+def _frame(rows: Node, kept: list[Node], computed: list[Node]) -> Any:
+    build = rows.build
+    named = [build.alias(each, f"_spa_{place}") for place, each in enumerate(computed)]
+    return build.frame(build.dataset(build.plan("Project", [*kept, *named], rows)))
 
 
 def _filtered(node: Node) -> tuple[bool, ...]:

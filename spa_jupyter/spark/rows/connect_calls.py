@@ -21,7 +21,7 @@ from spa_jupyter.spark.rows.connect_plans import (
     walk,
 )
 from spa_jupyter.spark.rows.connect_search import caught
-from spa_jupyter.spark.rows.matching import Call
+from spa_jupyter.spark.rows.matching import Call, gathered, is_aggregate
 
 _VARYING = frozenset({"rand", "randn", "random", "uuid", "shuffle", "monotonically_increasing_id"})
 
@@ -76,6 +76,9 @@ def calls_of(dataframe: Any, is_udf: Callable[[bytes], bool] | None, name: str) 
             ]
             if any(_varies(each) or any(calls_in(each)) for each in values):
                 continue
+            if is_aggregate(eval_type):
+                found += _groups(step, values, eval_type, spark)
+                continue
             before = len(found)
             for rows in _inputs(step, inputs, spark, lambda each: not any(calls_in(each))):
                 if len(found) > before and kind(step.relation) == "join":
@@ -89,6 +92,18 @@ def calls_of(dataframe: Any, is_udf: Callable[[bytes], bool] | None, name: str) 
                     if rows.columns:
                         found.append(Call(rows, len(values), eval_type, step.may_be_spared))
     return found
+
+
+def _groups(step: Step, values: list[Any], eval_type: int, spark: Any) -> list[Call]:
+    keys = step.body.grouping_expressions if kind(step.relation) == "aggregate" else []
+    if not keys or any(map(_varies, keys)):
+        return []
+    relation = proto.Relation(aggregate=step.body)
+    del relation.aggregate.aggregate_expressions[:]
+    arguments = gathered([column(each) for each in values])
+    relation.aggregate.aggregate_expressions.append(arguments.to_plan(spark.client))
+    is_filtered = any(kind(later.relation) == "filter" for later in step.later)
+    return [Call(frame(relation, spark), 1, eval_type, step.may_be_spared or is_filtered)]
 
 
 def _inputs(

@@ -9,19 +9,33 @@ from typing import Any
 from pyspark.sql import Row, Window
 from pyspark.sql import functions as F
 
+from spa_jupyter.executor.eval_types import EVAL_TYPES, Style
 from spa_jupyter.spark.rows.found import row_of
 
-_PANDAS_EVAL_TYPES = (200, 204)
+_PANDAS_EVAL_TYPES = (200, 202, 204, 217)
 
 
 @dataclass(frozen=True)
 class Call:
-    """One place where the UDF is called. `rows` holds the input's columns, then the arguments."""
+    """One place where the UDF is called. `rows` holds the input's columns, then the arguments.
+
+    For an aggregate it holds each group's key, then the one column that `gathered` makes.
+    """
 
     rows: Any
     arguments: int
     eval_type: int
     may_be_spared: bool
+
+
+def is_aggregate(eval_type: int) -> bool:
+    return eval_type in EVAL_TYPES and EVAL_TYPES[eval_type].style is Style.AGGREGATE
+
+
+def gathered(arguments: list[Any]) -> Any:
+    """A group's arguments, as an array of rows."""
+    fields = (each.alias(f"_spa_{place}") for place, each in enumerate(arguments))
+    return F.collect_list(F.struct(*fields)).alias("_spa_group")
 
 
 def matching_rows(calls: list[Call], records: list[tuple[Any, ...]]) -> list[Row | None]:
@@ -58,7 +72,8 @@ def _candidates(
     width = len(rows.columns) - call.arguments
     types = [field.dataType for field in rows.schema.fields[width:]]
     zone = rows.sparkSession.conf.get("spark.sql.session.timeZone")
-    key_of = _keys(types, call.eval_type in _PANDAS_EVAL_TYPES, zone)
+    of_group = is_aggregate(call.eval_type)
+    key_of = _keys(types, call.eval_type in _PANDAS_EVAL_TYPES, zone, any_order=of_group)
     keys = [key_of(record) for record in records]
     table = {key: place for place, key in enumerate(keys) if key is not None}
     slots.append([table.get(key, -1) for key in keys])
@@ -67,6 +82,8 @@ def _candidates(
         if kind.typeName() in ("string", "integer", "long"):
             values = {key[place] for key in table} - {None}
             rows = rows.filter(F.col(name).isNull() | F.col(name).isin(*values))
+    if of_group:
+        rows = rows.filter(F.size(rows.columns[-1]).isin(*{len(each) for (each,) in records}))
     slot = F.udf(lambda *values: table.get(key_of(values)), "int", useArrow=False)
     wanted = Counter(slots[-1])
     return rows.select(
@@ -78,7 +95,9 @@ def _candidates(
     ).filter(F.col("slot").isNotNull())
 
 
-def _keys(types: list[Any], nan_is_null: bool, zone: str) -> Callable[[Any], Any]:
+def _keys(
+    types: list[Any], nan_is_null: bool, zone: str, any_order: bool = False
+) -> Callable[[Any], Any]:
     # Closures are pickled by value, so executors need no Spa to run them.
     def plain(value: Any, kind: Any) -> Any:
         name = kind.typeName()
@@ -106,7 +125,8 @@ def _keys(types: list[Any], nan_is_null: bool, zone: str) -> Callable[[Any], Any
 
     def key_of(values: Any) -> Any:
         try:
-            return tuple(plain(value, kind) for value, kind in zip(values, types, strict=True))
+            key = tuple(plain(value, kind) for value, kind in zip(values, types, strict=True))
+            return (frozenset(Counter(key[0]).items()),) if any_order else key
         except (TypeError, ValueError, AttributeError, KeyError):
             return None  # the arguments of another call of the same UDF
 
