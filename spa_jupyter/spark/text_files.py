@@ -14,6 +14,7 @@ from pyspark import RDD
 from spa_jupyter.spark.bridge import tools_of
 
 _BYTES_AT_ONCE = 1 << 22
+_BYTES_SNIFFED = 1 << 16
 _LINE_SETTINGS = (
     "textinputformat.record.delimiter",
     "mapreduce.input.linerecordreader.line.maxlength",
@@ -64,17 +65,26 @@ def utf16_lines(context: Any, file: str, offsets: Iterable[int]) -> dict[int, in
     read = context._jvm.org.apache.commons.io.IOUtils.toByteArray
     size, lines = system.getFileStatus(path).getLen(), {}
     with closing(system.open(path)) as stream:
-        mark = bytes(read(stream, min(size, 2)))
-        if mark not in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
+        if (encoding := _utf16_order(bytes(read(stream, min(size, _BYTES_SNIFFED))))) is None:
             return {}
-        decode = codecs.getincrementaldecoder("utf-16")("replace").decode
-        line, at = 1 + decode(mark).count("\n"), len(mark)
+        stream.seek(0)
+        decode = codecs.getincrementaldecoder(encoding)("replace").decode
+        line, at = 1, 0
         for offset in sorted(offsets):
             while (wanted := min(min(offset + offset % 2, size) - at, _BYTES_AT_ONCE)) > 0:
                 line += decode(read(stream, wanted)).count("\n")
                 at += wanted
             lines[offset] = line
     return lines
+
+
+def _utf16_order(start: bytes) -> str | None:
+    """By its byte-order mark or, where it has none, by its CRLFs."""
+    marks = {"utf-16-le": codecs.BOM_UTF16_LE, "utf-16-be": codecs.BOM_UTF16_BE}
+    if marked := [name for name, mark in marks.items() if start.startswith(mark)]:
+        return marked[0]
+    # Read in the wrong order, a CRLF is no longer one.
+    return next((name for name in marks if "\r\n" in start.decode(name, "replace")), None)
 
 
 def as_typed(path: str) -> str:

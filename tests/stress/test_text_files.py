@@ -81,8 +81,9 @@ def test_csv_reader_with_an_encoding(spark, failing, tmp_path, encoding, options
     ("encoding", "hint"),
     [("utf-16-le", "file is UTF-16"), ("utf-16-be", "file is UTF-16"), ("cp1252", "not UTF-8")],
 )
-def test_text_file_in_another_encoding_says_so(sc, failing, tmp_path, encoding, hint):
-    (tmp_path / "prices.csv").write_bytes(f"\ufeff{WINDOWS}".encode(encoding, "ignore"))
+@pytest.mark.parametrize("mark", ["\ufeff", ""], ids=["marked", "unmarked"])
+def test_text_file_in_another_encoding_says_so(sc, failing, tmp_path, encoding, hint, mark):
+    (tmp_path / "prices.csv").write_bytes(f"{mark}{WINDOWS}".encode(encoding, "ignore"))
     lines = sc.textFile(str(tmp_path), 1)
     with failing() as run:
         lines.map(price).sum()
