@@ -102,7 +102,7 @@ class _Search:
         if not (job.roots or stopped.hides_record or (cause and cause.wire["site"])):
             return  # it failed before Spark was given anything
         require_running(job.context)
-        if not job.roots and stopped.call.name == "read.json":
+        if not job.roots and stopped.call.name in ("read.json", "read.load"):
             rows.stand_in_for_json(job, stopped.call)
         if not job.roots:
             raise Refused(_NO_DATASET.format(action=stopped.call.name))

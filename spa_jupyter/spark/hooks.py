@@ -191,7 +191,7 @@ class Hooks:
                 if _here.in_action:
                     if _here.route and submits(member.name):
                         return submit(member, arguments)
-                elif lone := lone_action(member.name, arguments):
+                elif lone := lone_action(member.name, arguments) or _loading(member):
                     return self._run(*lone, None, lambda _: submit(member, arguments))
                 return stock(member, *arguments)
             except BaseException as error:
@@ -227,6 +227,12 @@ class Hooks:
             stock(thread)
 
         return start
+
+
+def _loading(member: JavaMember) -> tuple[str, Kind] | None:
+    """A reader's `load` may infer a schema. Only its caller tells it from a model's."""
+    is_readers = member.name == "load" and sys._getframe(2).f_globals is vars(readwriter)
+    return ("read.load", Kind.READ) if is_readers else None
 
 
 def _code_calling(target: Callable[..., Any]) -> CodeType:

@@ -74,14 +74,36 @@ def test_a_count_blames_no_column_that_it_leaves_out(rooms, failing):
 
 @pytest.mark.skipif(pyspark.__version__ < "4", reason="Spark 3.5 gives this error no class")
 @pytest.mark.parametrize("kind", ["spark", "connect"])
-def test_json_that_fails_as_its_schema_is_inferred_is_located(kind, request, tmp_path):
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda reader, path: reader.json(path),
+        lambda reader, path: reader.format("json").load(path),
+        lambda reader, path: reader.load([path], "JSON"),
+        lambda reader, path: reader.format("json").option("path", path).load(),
+    ],
+    ids=["json", "load", "load a list", "load by option"],
+)
+def test_json_that_fails_as_its_schema_is_inferred_is_located(kind, read, request, tmp_path):
     session = request.getfixturevalue(kind)
     (tmp_path / "trees.json").write_text('{"n": 1}\n{"n": "tall"}\n{"n": 3\n{"n": /**/ 4}\n')
     with pytest.raises(Exception, match=r"(?i)malformed"), spa.debug(session) as run:
-        session.read.json(str(tmp_path), mode="FAILFAST", allowComments=True).collect()
+        read(session.read.options(mode="FAILFAST", allowComments=True), str(tmp_path)).collect()
     assert run.failures[0].checkpoints[0].record == '{"n": 3'
     [group] = run.find_all()
     assert (group.count, group.exact, group.checkpoints[0].locate().line) == (1, True, 3)
+
+
+def test_loading_other_files_gives_sparks_own_result_or_error(spark, tmp_path):
+    spark.range(3).write.parquet(str(tmp_path / "good"))
+    (tmp_path / "bad.parquet").write_text("no footer")
+    with spa.debug() as run:
+        assert spark.read.load(str(tmp_path / "good")).count() == 3
+        with pytest.raises(Exception, match="PATH_NOT_FOUND"):
+            spark.read.load(str(tmp_path / "absent"))
+    assert run.failures == []
+    with pytest.raises(Exception, match=r"(?i)footer"), spa.debug():
+        spark.read.load(str(tmp_path / "bad.parquet"))
 
 
 def test_an_insert_into_a_directory_is_searched(spark, rooms, failing, tmp_path):

@@ -33,11 +33,14 @@ public class Plans {
     }
   }
 
-  /** What a DataFrameReader would read as JSON, had it been given this schema. It runs no job. */
+  /** What a DataFrameReader would read, had it been given this schema; null unless that is JSON. */
   public Object jsonWithSchema(Object reader, Object paths, String schema) throws Exception {
+    if (!"json".equalsIgnoreCase((String) Reflect.field(reader, "source"))) return null;
     Object copy = Reflect.call(Reflect.field(reader, "sparkSession"), "read");
     Reflect.call(copy, "options", Reflect.field(reader, "extraOptions"));
-    return Reflect.call(Reflect.call(copy, "schema", schema), "json", paths);
+    Reflect.call(Reflect.call(copy, "schema", schema), "format", "json");
+    if (paths == null) return Reflect.call(copy, "load");
+    return Reflect.call(copy, "load", paths);
   }
 
   /**

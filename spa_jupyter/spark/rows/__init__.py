@@ -57,12 +57,12 @@ def offending_rows(dataframe: Any, error: BaseException, limit: int = 100) -> li
 
 
 def stand_in_for_json(job: Job, call: Call) -> None:
-    """Gives a classic `read.json`, which failed as it inferred its schema, a dataset to search."""
+    """Gives a classic reader that failed as it inferred the schema of JSON a dataset to search."""
     with routed(lambda submission: submission):  # nothing is sent
         reading = call.perform(None)
-    paths, schema = reading.arguments[0], f"{NO_SCHEMA.names[0]} string"
-    dataset = job.plans.jsonWithSchema(reading.target, paths, schema)
-    job.add(replace(reading, target=dataset, arguments=()))
+    paths, schema = next(iter(reading.arguments), None), f"{NO_SCHEMA.names[0]} string"
+    if (dataset := job.plans.jsonWithSchema(reading.target, paths, schema)) is not None:
+        job.add(replace(reading, target=dataset, arguments=()))
 
 
 def whole_rows(
