@@ -13,6 +13,8 @@ export interface Fix {
   /** Whether the cell will go on, as a sentence. */
   standing: string;
   paused: boolean;
+  /** False if every failure is inside the JVM, where no record can be dropped. */
+  ignorable: boolean;
   changes: Change[];
   unlistedChanges: number;
   notes: string[];

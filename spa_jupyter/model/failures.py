@@ -99,6 +99,11 @@ class CheckpointData:
     def record(self) -> Value | None:
         return None if self.index is None else self.window[self.index - self.window_start]
 
+    @property
+    def is_alone(self) -> bool:
+        """Whether it is the row of an error inside the JVM, with no partition or neighbours."""
+        return self.partition is None and len(self.window) == 1
+
 
 class GroupKind(StrEnum):
     FAILURE = "failure"

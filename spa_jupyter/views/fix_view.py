@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from spa_jupyter.model.failures import Place
+from spa_jupyter.model.failures import GroupData, Place
 from spa_jupyter.model.fixing import Change, FixData, TrialData, Tried
 from spa_jupyter.model.runs import Activity, RunData
 from spa_jupyter.model.values import Preview
@@ -70,6 +70,7 @@ def _fix(run: RunData, fix: FixData) -> Json:
     return {
         "standing": phrases.fix_standing(run.action, fix),
         "paused": fix.paused,
+        "ignorable": not (run.groups and all(map(_is_jvms, run.groups))),
         "changes": _changes(fix.changes),
         "unlistedChanges": max(0, len(fix.changes) - _MOST_CHANGES),
         "notes": [clip(note, 1000) for note in fix.notes],
@@ -83,6 +84,10 @@ def _fix(run: RunData, fix: FixData) -> Json:
             for id, preview in overridden.items()
         ],
     }
+
+
+def _is_jvms(group: GroupData) -> bool:
+    return bool(group.expression) or any(member.is_alone for member in group.members)
 
 
 def _changes(changes: tuple[Change, ...]) -> list[Json]:

@@ -71,6 +71,13 @@ def holds_only_record(group: GroupData, member: CheckpointData) -> bool:
     return group.kind is GroupKind.IGNORED and bare and len(member.window) <= 1
 
 
+def row_name(group: GroupData, member: CheckpointData) -> str | None:
+    """What to call the member's row. None if there is none, or it is shown as the record."""
+    if member.row is None or member.row == member.record:
+        return None
+    return "key" if group.transformation == "agg" else "row"
+
+
 def group_count(group: GroupData) -> str:
     if group.kind is GroupKind.IGNORED:
         # An inexact count is one of calls, which is no lower bound on the records.

@@ -167,7 +167,7 @@ def _member_table(group: GroupData) -> Json:
 
 
 def member_view(group: GroupData, member: CheckpointData) -> Json:
-    table = window_table(member)
+    table, row_name = window_table(member), phrases.row_name(group, member)
     return {
         "id": member.id,
         "group": group.id,
@@ -191,9 +191,9 @@ def member_view(group: GroupData, member: CheckpointData) -> Json:
         "location": member.location and phrases.location(member.location),
         "incomplete": member.incomplete,
         "replayable": member.replayable,
-        "alone": member.partition is None and len(member.window) == 1,
+        "alone": member.is_alone,
         "traceable": member.traceable,
-        "row": member.row and _value("row", member.row),
+        "row": _value(row_name, member.row) if member.row and row_name else None,
         "remark": phrases.PLAIN_IGNORE if phrases.holds_only_record(group, member) else None,
     }
 

@@ -39,6 +39,17 @@ with spa.debug():
     sc.range(5, numSlices=1).mapPartitions(large).map(share).collect()"""
 SLOW_FIX = "def share(pair):\n    time.sleep(60)"
 QUICK_FIX = "def share(pair):\n    return pair[0]"
+ROOMS = """import pandas
+from pyspark.sql import SparkSession, functions as F
+spark = SparkSession(sc)
+spark.conf.set("spark.sql.ansi.enabled", True)
+rooms = spark.createDataFrame([("hall", "2"), ("attic", "-")], "room string, beds string")
+
+@F.pandas_udf("long")
+def total(beds: pandas.Series) -> int:
+    return sum(map(int, beds))"""
+CAST = "%%spadebug\nrooms.selectExpr('room', 'int(beds)').collect()"
+AGGREGATE = "%%spadebug\nrooms.groupBy('room').agg(total('beds')).collect()"
 
 
 def test_failures_are_found_stepped_through_fixed_resumed_and_saved(open_notebook):
@@ -48,6 +59,7 @@ def test_failures_are_found_stepped_through_fixed_resumed_and_saved(open_noteboo
     edit_try_and_resume_a_paused_cell(notebook)
     fetch_stop_and_resume_a_block(notebook)
     break_ignore_and_interrupt(notebook)
+    name_a_row_and_a_key(notebook)
     reopen_without_a_kernel(notebook, saved, open_notebook)
 
 
@@ -180,6 +192,24 @@ def break_ignore_and_interrupt(notebook):
     expect(notebook.panel(2)).to_have_count(0)
     notebook.wait_for_idle()
     assert "Spa could not" not in json.dumps(notebook.save())
+
+
+def name_a_row_and_a_key(notebook):
+    notebook.replace_cells(2, ROOMS, CAST, AGGREGATE)
+    notebook.run(2)
+    panel = notebook.panel(3)
+    notebook.run(3)
+    expect(panel).to_contain_text("attic")
+    expect(button(panel, "Resume")).to_be_visible()
+    expect(panel.get_by_role("tree", name="Row")).to_have_count(0)
+    expect(panel.get_by_role("textbox", name="Percent to ignore")).to_have_count(0)
+    expect(button(panel, "Skip")).to_have_count(0)
+
+    panel.get_by_role("combobox", name="When a record fails").select_option("debug")
+    panel = notebook.panel(4)
+    notebook.run(4)
+    button(panel, "Find all").click()
+    expect(panel.get_by_role("tree", name="Key")).to_contain_text("attic")
 
 
 def reopen_without_a_kernel(notebook, saved, open_notebook):

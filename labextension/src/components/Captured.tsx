@@ -6,9 +6,13 @@ import { Remark } from "./Remark";
 import { Section } from "./Section";
 import { ValueTree } from "./ValueTree";
 
+const ROW = { title: "Row", note: "all of its columns" };
+const KEY = { title: "Key", note: "of the group that was aggregated" };
+
 /** A checkpoint as the executor saw it: its error and its frames. */
 export function Captured({ group, member }: { group: GroupView; member: MemberView }) {
   const hit = group.kind === "breakpoint";
+  const row = member.row?.name === "key" ? KEY : ROW;
   return (
     <>
       {!hit && <ErrorMessage errorType={group.errorType} message={member.message} />}
@@ -43,8 +47,8 @@ export function Captured({ group, member }: { group: GroupView; member: MemberVi
         </Section>
       )}
       {member.row && (
-        <Section title="Row" note="all of its columns">
-          <ValueTree label="Row" values={[member.row]} expanded />
+        <Section {...row}>
+          <ValueTree label={row.title} values={[member.row]} expanded />
         </Section>
       )}
       {member.chain.map((error, position) => (

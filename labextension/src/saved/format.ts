@@ -125,6 +125,7 @@ const tried = object({
 const fix = object({
   standing: text,
   paused: flag,
+  ignorable: optional(flag, true),
   changes,
   unlistedChanges: count,
   notes: list(text),

@@ -35,7 +35,8 @@ interface Props {
 export function Fixing({ fix, work, stages, member, editing, children }: Props) {
   const kernel = useContext(KernelContext);
   const [scope, setScope] = useState<Scope>("failed");
-  const [ignoring, setIgnoring] = useState(false);
+  const [ticked, setIgnoring] = useState(false);
+  const ignoring = ticked && fix.ignorable;
   const [typed, setTyped] = useState("1");
   const [discarding, setDiscarding] = useState(false);
   const ignore = ignoring ? percentage(typed) : null;
@@ -111,24 +112,26 @@ export function Fixing({ fix, work, stages, member, editing, children }: Props) 
               </option>
             ))}
           </select>
-          <span class="spa-ignoring">
-            <label>
-              <input type="checkbox" checked={ignoring} onChange={() => setIgnoring(!ignoring)} />
-              ignoring up to
-            </label>
-            <input
-              class="spa-field"
-              inputMode="decimal"
-              aria-label="Percent to ignore"
-              aria-invalid={invalid}
-              value={typed}
-              onInput={(event) => {
-                setTyped(event.currentTarget.value);
-                setIgnoring(true);
-              }}
-            />
-            %
-          </span>
+          {fix.ignorable && (
+            <span class="spa-ignoring">
+              <label>
+                <input type="checkbox" checked={ignoring} onChange={() => setIgnoring(!ignoring)} />
+                ignoring up to
+              </label>
+              <input
+                class="spa-field"
+                inputMode="decimal"
+                aria-label="Percent to ignore"
+                aria-invalid={invalid}
+                value={typed}
+                onInput={(event) => {
+                  setTyped(event.currentTarget.value);
+                  setIgnoring(true);
+                }}
+              />
+              %
+            </span>
+          )}
           {invalid && (
             <span class="spa-bad" role="alert">
               Give a number from 0 to 100.

@@ -35,7 +35,7 @@ export function OverrideControls({ member }: { member: MemberView }) {
   const typing = typed !== null;
   useLayoutEffect(() => field.current?.focus(), [typing]);
   const record = member.window.find(({ failing }) => failing);
-  if (!kernel || !record) return null;
+  if (!kernel || !record || member.alone) return null;
   const checkpoint = member.id;
   const substitute = () => kernel.send("substitute", { checkpoint, literal: typed ?? "" });
   const onKeyDown = (event: KeyboardEvent) => {
