@@ -10,6 +10,7 @@ from py4j.protocol import Py4JJavaError
 from pyspark.errors import PySparkException
 from pyspark.sql import Row
 
+from spa_jupyter.executor.columns import values_of
 from spa_jupyter.model.errors import Refused
 from spa_jupyter.spark.calls import Call
 from spa_jupyter.spark.errors import is_cancellation, unlogged
@@ -82,14 +83,8 @@ def group_keys(
     records: list[tuple[Any, ...]],
 ) -> list[Row | None]:
     """For each tuple of columns that an aggregate failed on, the key, which Spark withholds."""
-    groups = [(list(zip(*map(_values, columns), strict=True)),) for columns in records]
+    groups = [(list(zip(*map(values_of, columns), strict=True)),) for columns in records]
     return _matching(dataframe, is_udf, name, groups, of_groups=True)
-
-
-def _values(column: Any) -> list[Any]:
-    if hasattr(column, "to_pylist"):
-        return list(column.to_pylist())
-    return list(column.to_dict("records") if column.ndim == 2 else column)
 
 
 def _matching(

@@ -12,7 +12,11 @@ from pyspark.sql import functions as F
 from spa_jupyter.executor.eval_types import EVAL_TYPES, Style
 from spa_jupyter.spark.rows.found import row_of
 
-_PANDAS_EVAL_TYPES = (200, 202, 204, 217)
+_PANDAS_EVAL_TYPES = frozenset(
+    number
+    for number, kind in EVAL_TYPES.items()
+    if kind.style in (Style.COLUMNS, Style.AGGREGATE) and not kind.arrow
+)
 
 
 @dataclass(frozen=True)
