@@ -4,8 +4,10 @@ from playwright.sync_api import expect
 from benchmarks.lab import notebook_opener, running_browser, running_lab
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def lab(tmp_path_factory):
+    # Not for the session: Jupyter keeps dialling a port of each kernel that it ended. When Spark
+    # gets that port for a result, it serves the first caller alone, and `collect` is refused.
     with running_lab(tmp_path_factory.mktemp("lab")) as lab:
         yield lab
 
