@@ -165,6 +165,12 @@ def test_a_row_that_may_be_spared_is_not_exact_and_hides_no_other(session, name)
     assert ids(group for group in groups if group.exact) == [8]
 
 
+def test_a_row_that_dropna_spares_is_never_named_as_certain(session):
+    items = session.table("items").withColumn("kept", F.nullif("id", F.lit(3)))
+    (group,) = search(items.withColumn("n", number()).dropna(subset=["kept"]))
+    assert (ids([group]), group.exact) in [([7], True), ([3, 7], False)]
+
+
 @pytest.mark.parametrize(
     "later",
     [

@@ -8,6 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 from pyspark import cloudpickle
+from pyspark.sql import Window
 from pyspark.sql import functions as F
 from pyspark.sql.types import LongType
 
@@ -18,6 +19,10 @@ from spa_jupyter.spark.rows import group_keys, matching, whole_rows
 def shops(request):
     text = "SELECT id, IF(id % 3 = 0, NULL, id) AS code FROM range(0, 8, 1, 2)"
     return request.getfixturevalue(request.param).sql(text)
+
+
+def is_remote(frame):
+    return "connect" in type(frame).__module__
 
 
 def district(*values):
@@ -40,6 +45,24 @@ def test_values_from_pandas_and_nested_values_match(shops):
     query = shops.filter(udf("code", F.array("id"), F.create_map(F.lit("k"), "id")) > 0)
     records = [(np.nan, np.array([3]), {"k": 3}), (np.float64(4), np.array([4]), [("k", 4)])]
     assert ids(query, records) == [3, 4]
+
+
+def test_a_call_that_spark_leaves_out_names_no_row(shops):
+    udf = F.udf(district)
+    query = shops.select(udf("id").alias("unused"), udf(F.col("id") - 1).alias("d")).select("d")
+    assert ids(query, [(4,)]) == [5]
+
+
+def test_an_unused_column_that_spark_still_computes_names_its_row(shops):
+    exploded = shops.withColumn("d", F.explode(F.udf(district, "array<int>")("id")))
+    assert ids(exploded.select("code"), [(4,)]) == [4]
+    named = shops.select(F.udf(district)("id").alias("d"), F.upper("d").alias("e"))
+    assert ids(named.select("e"), [(4,)]) == [4]
+
+
+def test_a_row_that_dropna_may_spare_is_not_named(shops):
+    query = shops.withColumn("d", F.udf(district)(F.col("id") % 7)).dropna(subset=["code"])
+    assert ids(query, [(0,)]) == [None if is_remote(shops) else 7]
 
 
 def test_a_udf_in_sql_text_is_found(shops):
@@ -94,7 +117,36 @@ def test_equal_groups_get_distinct_keys_and_none_that_a_filter_spares(shops):
     assert sorted(key["id"] for key in keys(groups, ["code"], [null] * 3)) == [0, 3, 6]
     found = keys(groups, ["code"], [null], lambda query: query.filter("id > 4"))
     # A Connect client cannot tell that Spark moves the filter beneath the aggregate.
-    assert found == [None if "connect" in type(shops).__module__ else {"id": 6}]
+    assert found == [None if is_remote(shops) else {"id": 6}]
+
+
+def test_a_filter_on_a_windows_key_spares_groups(shops):
+    def last(query):
+        rank = F.rank().over(Window.partitionBy("id").orderBy("n"))
+        return query.withColumn("rank", rank).filter("id > 4")
+
+    found = keys(shops.groupBy("id"), ["code"], [(pd.Series([np.nan]),)], last)
+    assert found == [None if is_remote(shops) else {"id": 6}]
+
+
+def test_groups_that_differ_only_in_order_are_not_told_apart(shops):
+    # The values are 0, 1 in the first of these groups, and 1, 0 in the second.
+    groups = shops.filter("id < 4").groupBy(F.expr("id DIV 2").alias("pair"))
+    value, rising, falling = F.expr("int(id IN (1, 2))"), pd.Series([0, 1]), pd.Series([1, 0])
+    assert keys(groups, [value], [(falling,)]) == [None]
+    assert keys(groups, [value], [(falling,), (rising,)]) == [None, None]
+
+
+def test_an_aggregate_that_spark_leaves_out_names_no_key(shops):
+    udf = F.pandas_udf(total, "long")
+    both = shops.groupBy("id").agg(udf("id").alias("unused"), udf(F.col("id") - 1).alias("n"))
+    (key,) = group_keys(both.select("n"), None, "total", [(pd.Series([4]),)])
+    assert key.id == 5
+
+
+def test_only_groups_of_a_wanted_size_are_gathered(shops):
+    kept = matching.in_small_groups(shops, [F.col("id") < 3], 3)
+    assert (kept.columns, sorted(row.id for row in kept.collect())) == (["id", "code"], [0, 1, 2])
 
 
 def test_a_rollups_subtotal_has_null_in_its_key(shops):
@@ -105,6 +157,8 @@ def test_a_rollups_subtotal_has_null_in_its_key(shops):
 def test_a_computed_key_is_named_and_a_grand_total_has_none(shops):
     (key,) = keys(shops.groupBy(F.col("id") % 4), ["id"], [(pd.Series([1, 5]),)])
     assert list(key.values()) == [1]
+    aliased = shops.groupBy((F.col("id") % 4).alias("ssn"))
+    assert keys(aliased, ["id"], [(pd.Series([1, 5]),)]) == [{"ssn": 1}]
     assert keys(shops.groupBy(), ["id"], [(pd.Series(range(8)),)]) == [None]
 
 

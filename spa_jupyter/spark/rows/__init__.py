@@ -73,7 +73,7 @@ def whole_rows(
     records: list[tuple[Any, ...]],
 ) -> list[Row | None]:
     """For each tuple of arguments that a UDF failed on, the whole row that it came from."""
-    return _matching(dataframe, is_udf, name, records, of_groups=False)
+    return _matching(dataframe, is_udf, name, records, largest_group=0)
 
 
 def group_keys(
@@ -83,8 +83,13 @@ def group_keys(
     records: list[tuple[Any, ...]],
 ) -> list[Row | None]:
     """For each tuple of columns that an aggregate failed on, the key, which Spark withholds."""
-    groups = [(list(zip(*map(values_of, columns), strict=True)),) for columns in records]
-    return _matching(dataframe, is_udf, name, groups, of_groups=True)
+    from spa_jupyter.spark.rows.matching import MOST_GATHERED
+
+    groups = [list(zip(*map(values_of, columns), strict=True)) for columns in records]
+    small = [(group,) for group in groups if 0 < len(group) <= MOST_GATHERED]
+    largest = max((len(group) for (group,) in small), default=0)
+    keys = iter(_matching(dataframe, is_udf, name, small, largest_group=largest))
+    return [next(keys) if 0 < len(group) <= MOST_GATHERED else None for group in groups]
 
 
 def _matching(
@@ -93,14 +98,16 @@ def _matching(
     name: str,
     records: list[tuple[Any, ...]],
     *,
-    of_groups: bool,
+    largest_group: int,
 ) -> list[Row | None]:
+    """`largest_group` is 0 if the records are rows."""
     from spa_jupyter.spark.rows.matching import is_aggregate, matching_rows
 
     if not records:
         return []
     with _probing(dataframe.sparkSession):
-        calls = _back_end(dataframe, "calls").calls_of(dataframe, is_udf, name)
+        calls = _back_end(dataframe, "calls").calls_of(dataframe, is_udf, name, largest_group)
+        of_groups = largest_group > 0
         return matching_rows([c for c in calls if is_aggregate(c.eval_type) == of_groups], records)
 
 

@@ -4,12 +4,12 @@ from collections.abc import Callable
 from typing import Any
 
 from spa_jupyter.spark.rows.classic_nodes import SUBQUERIES, Builder, Node
-from spa_jupyter.spark.rows.classic_plans import tidied
-from spa_jupyter.spark.rows.matching import Call, gathered
+from spa_jupyter.spark.rows.classic_plans import needed_below, tidied
+from spa_jupyter.spark.rows.matching import Call, gathered, in_small_groups
 
 _PYTHON = frozenset({"PythonUDF", "PythonUDAF", "PythonUDTF"})
 _GROUPING_ID = "spark_grouping_id"
-_BARRIERS = ("LocalLimit", "Offset", "Window", "Sample")
+_BARRIERS = ("LocalLimit", "Offset", "Sample")
 # For each side of a join, whether Spark may move the join's own conditions beneath it.
 _FILTERED_SIDES = {
     "LeftOuter": (False, True),
@@ -19,22 +19,30 @@ _FILTERED_SIDES = {
 }
 
 
-def calls_of(dataframe: Any, is_udf: Callable[[bytes], bool] | None, name: str) -> list[Call]:
-    finder = _Finder(is_udf, name)
-    finder.visit(tidied(Builder(dataframe).root()), [])
+def calls_of(
+    dataframe: Any, is_udf: Callable[[bytes], bool] | None, name: str, largest_group: int
+) -> list[Call]:
+    finder, plan = _Finder(is_udf, name, largest_group), tidied(Builder(dataframe).root())
+    finder.visit(plan, [], set(plan.columns))
     return finder.calls
 
 
 class _Finder:
-    def __init__(self, is_udf: Callable[[bytes], bool] | None, name: str) -> None:
+    def __init__(
+        self, is_udf: Callable[[bytes], bool] | None, name: str, largest_group: int
+    ) -> None:
         self._is_udf = is_udf
         self._name = name
+        self._largest_group = largest_group
         self._unknown: set[int] = set()
         self._lost_filter = False
         self.calls: list[Call] = []
 
-    def visit(self, node: Node, later: list[Node]) -> Node:
-        """The plan with null for the UDF's results. `later` holds the conditions above it."""
+    def visit(self, node: Node, later: list[Node], needed: set[int] | None = None) -> Node:
+        """The plan with null for the UDF's results.
+
+        `later` holds the conditions above it, and `needed` the columns of it that the query uses.
+        """
         build = node.build
         if node.kind == "InMemoryRelation":
             before = len(self.calls)
@@ -48,11 +56,19 @@ class _Finder:
         own = [each for each in conditions if not self._calls_in(each)]
         below = [[*own, *later] if is_filtered else later for is_filtered in _filtered(node)]
         children = [
-            self.visit(child, [] if node.kind in _BARRIERS else applied)
-            for child, applied in zip(node.children, below, strict=True)
+            self.visit(child, _passing(node, applied), used)
+            for child, applied, used in zip(
+                node.children, below, needed_below(node, needed), strict=True
+            )
         ]
         expressions = node.parts("expressions")
         calls = [call for each in expressions for call in self._calls_in(each)]
+        pruned = [
+            call
+            for each in (expressions if calls and node.kind in ("Project", "Aggregate") else ())
+            if needed is not None and each.kind == "Alias" and each.id not in needed
+            for call in self._calls_in(each)
+        ]
         for query in node.parts("subqueries"):
             if node.kind == "LateralJoin":
                 inside = [each for step in query.walk() for each in step.parts("expressions")]
@@ -61,10 +77,12 @@ class _Finder:
                 self.visit(tidied(query), [])
         columns = [self._without_udf(each) for each in expressions if node.kind == "Project"]
         for call in calls if children else ():
+            if call in pruned:
+                continue
             if call.kind != "PythonUDAF":
                 self._note(call, children, [*below, [*own, *later]])
             elif node.kind == "Aggregate":
-                self._note_groups(call, node.parts("groupingExpressions"), children[0], later)
+                self._note_groups(call, node, children[0], later)
         if node.kind == "Project":
             return build.plan("Project", columns, children[0])
         if node.kind == "Filter":
@@ -131,14 +149,16 @@ class _Finder:
         frame = _frame(rows, rows.output, arguments)
         self.calls.append(Call(frame, len(arguments), call.java.evalType(), is_unsure))
 
-    def _note_groups(self, call: Node, keys: list[Node], rows: Node, later: list[Node]) -> None:
+    def _note_groups(self, call: Node, aggregate: Node, rows: Node, later: list[Node]) -> None:
+        keys = aggregate.parts("groupingExpressions")
         arguments = [each.replaced(_bare) for each in call.children]
         if not (keys and all(map(self._repeats, [*keys, *arguments]))):
             return
-        names = [k.java.name() if k.kind == "AttributeReference" else k.java.sql() for k in keys]
+        names = [_name_of(key, aggregate) for key in keys]
         rows, is_unsure = self._reaching(rows, later)
         flat = _frame(rows, [], [*keys, *arguments])
         by, values = flat.columns[: len(keys)], flat.columns[len(keys) :]
+        flat = in_small_groups(flat, by, self._largest_group)
         groups = flat.groupBy(*by).agg(gathered([flat[each] for each in values]))
         frame = groups.toDF(*names, groups.columns[-1]).drop(_GROUPING_ID)
         self.calls.append(Call(frame, 1, call.java.evalType(), is_unsure))
@@ -165,6 +185,23 @@ def _frame(rows: Node, kept: list[Node], computed: list[Node]) -> Any:
     build = rows.build
     named = [build.alias(each, f"_spa_{place}") for place, each in enumerate(computed)]
     return build.frame(build.dataset(build.plan("Project", [*kept, *named], rows)))
+
+
+def _name_of(key: Node, aggregate: Node) -> str:
+    """That of its column in the result, which is what a mask names. Spark unaliases the keys."""
+    for column in aggregate.parts("aggregateExpressions"):
+        if column.unaliased.java.semanticEquals(key.java):
+            return str(column.java.name())
+    return str(key.java.name() if key.kind == "AttributeReference" else key.java.sql())
+
+
+def _passing(node: Node, conditions: list[Node]) -> list[Node]:
+    """Those that Spark may move beneath the step."""
+    if node.kind != "Window":
+        return [] if node.kind in _BARRIERS else conditions
+    keys = {each.id for each in node.parts("partitionSpec") if each.kind == "AttributeReference"}
+    # A column that is defined later may stand for a key.
+    return [each for each in conditions if each.references & node.columns.keys() <= keys]
 
 
 def _filtered(node: Node) -> tuple[bool, ...]:

@@ -1,5 +1,6 @@
 """Finds where a Connect plan calls a UDF, and the rows that reach it."""
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
@@ -16,17 +17,28 @@ from spa_jupyter.spark.rows.connect_plans import (
     frame,
     from_text,
     kind,
+    names_in,
     nested,
     steps_of,
+    unaliased,
     walk,
 )
 from spa_jupyter.spark.rows.connect_search import caught
-from spa_jupyter.spark.rows.matching import Call, gathered, is_aggregate
+from spa_jupyter.spark.rows.matching import (
+    MOST_GATHERED,
+    Call,
+    gathered,
+    in_small_groups,
+    is_aggregate,
+)
 
+_GENERATOR = re.compile(r"((pos)?explode|inline)(_outer)?|stack|json_tuple")
 _VARYING = frozenset({"rand", "randn", "random", "uuid", "shuffle", "monotonically_increasing_id"})
 
 
-def calls_of(dataframe: Any, is_udf: Callable[[bytes], bool] | None, name: str) -> list[Call]:
+def calls_of(
+    dataframe: Any, is_udf: Callable[[bytes], bool] | None, name: str, largest_group: int
+) -> list[Call]:
     def called(call: Any, python: Any) -> bool:
         return bool(python.command) and (
             is_udf(python.command) if is_udf else call.function_name == name
@@ -56,7 +68,7 @@ def calls_of(dataframe: Any, is_udf: Callable[[bytes], bool] | None, name: str) 
     found: list[Call] = []
     for step in steps_of(dataframe):
         inputs = list(nested(step.relation, proto.Relation))
-        calls = [call for each in step.expressions for call in calls_in(each)]
+        calls = [call for each in _computed(step) for call in calls_in(each)]
         if kind(step.relation) == "lateral_join":
             right = inputs.pop()
             table = (
@@ -77,7 +89,7 @@ def calls_of(dataframe: Any, is_udf: Callable[[bytes], bool] | None, name: str) 
             if any(_varies(each) or any(calls_in(each)) for each in values):
                 continue
             if is_aggregate(eval_type):
-                found += _groups(step, values, eval_type, spark)
+                found += _groups(step, values, eval_type, spark, largest_group)
                 continue
             before = len(found)
             for rows in _inputs(step, inputs, spark, lambda each: not any(calls_in(each))):
@@ -94,11 +106,41 @@ def calls_of(dataframe: Any, is_udf: Callable[[bytes], bool] | None, name: str) 
     return found
 
 
-def _groups(step: Step, values: list[Any], eval_type: int, spark: Any) -> list[Call]:
+def _computed(step: Step) -> list[Any]:
+    """Its expressions, less the columns that no later step uses."""
+    if kind(step.relation) not in ("project", "with_columns", "aggregate"):
+        return step.expressions
+    keys = list(step.body.grouping_expressions) if kind(step.relation) == "aggregate" else []
+    computed: list[Any] = []
+    names: set[str] = set()
+    for each in reversed(step.expressions):  # an item may name an earlier one
+        name = unaliased(each)[1]
+        if each in keys or step.uses(name) or name in names or _generates(each):
+            computed.append(each)
+            names |= names_in([each])
+    return computed[::-1]
+
+
+def _generates(expression: Any) -> bool:
+    """Such a call multiplies rows, so Spark makes it even if its column is not used."""
+    for part in walk(expression):
+        words = [word for word, _, _ in sql_text.bracketed(part.expression_string.expression)]
+        if any(map(_GENERATOR.fullmatch, [part.unresolved_function.function_name, *words])):
+            return True
+    return False
+
+
+def _groups(step: Step, values: list[Any], eval_type: int, spark: Any, largest: int) -> list[Call]:
     keys = step.body.grouping_expressions if kind(step.relation) == "aggregate" else []
     if not keys or any(map(_varies, keys)):
         return []
     relation = proto.Relation(aggregate=step.body)
+    rows = frame(step.body.input, spark)
+    if step.body.group_type == proto.Aggregate.GROUP_TYPE_GROUPBY:
+        small = in_small_groups(rows, [column(unaliased(key)[0]) for key in keys], largest)
+        relation.aggregate.input.CopyFrom(small._plan.plan(spark.client))
+    elif rows.limit(MOST_GATHERED + 1).count() > MOST_GATHERED:  # a rollup's total holds them all
+        return []
     del relation.aggregate.aggregate_expressions[:]
     arguments = gathered([column(each) for each in values])
     relation.aggregate.aggregate_expressions.append(arguments.to_plan(spark.client))

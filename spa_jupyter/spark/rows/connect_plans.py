@@ -18,6 +18,7 @@ from spa_jupyter.spark.rows.malformed import NO_SCHEMA, Reading
 
 UDF = "common_inline_user_defined_function"
 _KEEPING = ("repartition", "repartition_by_expression", "sort", "hint", "subquery_alias", "drop")
+_SPARING = ("limit", "join", "sample", "drop_na")
 _NAMES = {"unresolved_attribute", "unresolved_star"}
 _COMPARISONS = frozenset("== != < <= > >= <=> and or not ! in isnull isnotnull".split())  # noqa: SIM905
 
@@ -170,7 +171,7 @@ def _steps(step: Step) -> Iterator[Step]:
         return
     if _is_computed_at_once(step.relation):
         step = Step(step.relation)
-    below = Step(None, may_be_spared=step.may_be_spared or name in ("limit", "join", "sample"))
+    below = Step(None, may_be_spared=step.may_be_spared or name in _SPARING)
     if name in ("project", "with_columns", "aggregate"):
         named = step.named
         defined = {alias for value, alias in named if alias and alias != bare_name(value)}

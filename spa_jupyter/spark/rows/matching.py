@@ -17,6 +17,8 @@ _PANDAS_EVAL_TYPES = frozenset(
     for number, kind in EVAL_TYPES.items()
     if kind.style in (Style.COLUMNS, Style.AGGREGATE) and not kind.arrow
 )
+# The JVM holds a group whole while it is compared.
+MOST_GATHERED = 100_000
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,12 @@ class Call:
 
 def is_aggregate(eval_type: int) -> bool:
     return eval_type in EVAL_TYPES and EVAL_TYPES[eval_type].style is Style.AGGREGATE
+
+
+def in_small_groups(rows: Any, keys: list[Any], largest: int) -> Any:
+    """The rows of groups up to that size. A window spills to disk, where `gathered` cannot."""
+    sized = rows.withColumn("_spa_size", F.count(F.lit(1)).over(Window.partitionBy(*keys)))
+    return sized.filter(F.col("_spa_size") <= largest).drop("_spa_size")
 
 
 def gathered(arguments: list[Any]) -> Any:
@@ -59,13 +67,23 @@ def matching_rows(calls: list[Call], records: list[tuple[Any, ...]]) -> list[Row
             row_of(names, list(found[f"row{found['call']}"]))
         )
     for (number, slot), pool in pools.items():
-        if calls[number].may_be_spared and len(pool) > slots[number].count(slot):
+        failed = [each for each, own in zip(records, slots[number], strict=True) if own == slot]
+        if not _are_to_blame(calls[number], len(pool), failed):
             pool.clear()
     rows: list[Row | None] = []
     for place in range(len(records)):
         matches = (pools[number, own[place]] for number, own in enumerate(slots))
         rows.append(next((pool.pop(0) for pool in matches if pool), None))
     return rows
+
+
+def _are_to_blame(call: Call, matches: int, failed: list[tuple[Any, ...]]) -> bool:
+    """Whether any of the rows that match these equal records can stand for any of them."""
+    all_failed = matches <= len(failed)
+    if is_aggregate(call.eval_type) and len(set(map(repr, failed[0][0]))) > 1:
+        # Groups match in any order, and the function may fail in only one.
+        return all_failed and len(set(map(repr, failed))) == 1
+    return all_failed or not call.may_be_spared
 
 
 def _candidates(
