@@ -23,7 +23,6 @@ from spa_jupyter.executor.eval_types import ARGUMENT_RECORDS
 from spa_jupyter.executor.wire import Orders
 from spa_jupyter.model.errors import Refused
 from spa_jupyter.model.failures import GroupKind
-from spa_jupyter.model.faults import contained
 from spa_jupyter.spark import rows
 from spa_jupyter.spark.calls import Kind
 from spa_jupyter.spark.job import Job
@@ -142,16 +141,11 @@ class _Search:
             stop = failed
         self._enter(scan, inbox, stop.failure if stop else None)
         if self._only is None and any(map(_is_udfs, self.found)):
-            with contained("fetch the whole rows"), suppress(Refused):
-                self._fetch_whole_rows(scan)
+            members = [member for group in self.found for member in group.members]
+            fetch_whole_rows(session, scan, self._name, members)
         if stop and stop.failure and is_rows_fault(stop.failure.wire):
             with suppress(Refused):
                 self._in_jvm(stop.error)
-
-    def _fetch_whole_rows(self, scan: Trail) -> None:
-        with inquiry(self._session, scan, self._name, lambda _: None, checkpoints=0) as orders:
-            scan.job.arm(orders)
-            fetch_whole_rows(scan, self.found)
 
     def _drain(self, scan: Trail, orders: Orders) -> None:
         if self._only is None:

@@ -6,6 +6,7 @@ from spa_jupyter.debugging.captured import Captured, Trail
 from spa_jupyter.debugging.inquiring import inquiry
 from spa_jupyter.debugging.scans import drain
 from spa_jupyter.debugging.session import Session
+from spa_jupyter.debugging.whole_rows import fetch_whole_rows, is_aggregates
 from spa_jupyter.executor.packing import TOO_LARGE, UNSEEN
 from spa_jupyter.executor.wire import Packed, Report, WireSite
 from spa_jupyter.model.errors import Refused
@@ -29,6 +30,8 @@ def fetch(session: Session, checkpoint: Captured) -> None:
         if _agrees(checkpoint, start, window):
             with session.lock:
                 checkpoint.fill(start, window)
+            if is_aggregates(checkpoint):  # its key is found by its values, which were missing
+                fetch_whole_rows(session, checkpoint.trail, "Fetch", [checkpoint])
             session.changed()
             return
     raise Refused(

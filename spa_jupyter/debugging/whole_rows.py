@@ -10,10 +10,12 @@ from contextlib import suppress
 from pyspark.sql import Row
 
 from spa_jupyter.debugging.captured import Captured, Trail
-from spa_jupyter.debugging.groups import Group
+from spa_jupyter.debugging.inquiring import inquiry
+from spa_jupyter.debugging.session import Session
 from spa_jupyter.executor.eval_types import EVAL_TYPES, Style
 from spa_jupyter.executor.packing import WholePacker
 from spa_jupyter.model.errors import Refused
+from spa_jupyter.model.faults import contained
 from spa_jupyter.spark import rows
 
 _STYLES = {kind.name: kind.style for kind in EVAL_TYPES.values()}
@@ -22,10 +24,25 @@ _UDTFS = (Style.ROW_UDTF, Style.BATCH_UDTF)
 _GIVEN_ONE_ROW = (Style.ROW, Style.COLUMNS, *_UDTFS)
 
 
-def fetch_whole_rows(trail: Trail, groups: Iterable[Group]) -> None:
+def fetch_whole_rows(session: Session, trail: Trail, name: str, wanted: Iterable[Captured]) -> None:
     """Runs one job for each failing UDF. A row that cannot be found stays None."""
+    with (
+        contained("fetch the whole rows"),
+        suppress(Refused),
+        inquiry(session, trail, name, lambda _: None, checkpoints=0) as orders,
+    ):
+        trail.job.arm(orders)
+        _match(trail, wanted)
+
+
+def is_aggregates(checkpoint: Captured) -> bool:
+    site = checkpoint.wire["site"]
+    return site is not None and _STYLES.get(site["transformation"]) is Style.AGGREGATE
+
+
+def _match(trail: Trail, wanted: Iterable[Captured]) -> None:
     by_udf: dict[tuple[str, str, bool], list[Captured]] = defaultdict(list)
-    for member in (member for group in groups for member in group.members):
+    for member in wanted:
         site, record = member.wire["site"], member.record
         if site is None or record is None or record.missing:
             continue

@@ -252,6 +252,19 @@ def test_find_all_gives_an_aggregate_its_key(sales, failing, kind):
     assert checkpoint.row.asDict() == {"shop": 1}
 
 
+def test_fetch_gives_the_key_of_an_aggregates_group_that_was_too_large(spark, failing):
+    @F.pandas_udf("long")
+    def checked(codes: pd.Series) -> int:
+        return 1 // int(len(codes) < 3000)
+
+    codes = spark.range(4000).selectExpr("id < 10 AS first", "sha2(string(id), 256) AS code")
+    with failing() as run:
+        codes.groupBy("first").agg(checked("code")).collect()
+    (checkpoint,) = run.failures[0].checkpoints
+    assert isinstance(checkpoint.record, spa.Placeholder)
+    assert checkpoint.fetch().row.asDict() == {"first": False}
+
+
 def test_a_group_has_its_key_though_the_function_takes_none(sales, failing):
     with failing() as run:
         KINDS["group"][0](sales).collect()
