@@ -23,6 +23,7 @@ from spa_jupyter.spark.calls import Call, Kind
 from spa_jupyter.spark.job import Job
 
 Hinter = Callable[[WireCheckpoint], str | None]
+_MOST_FRAMES = 10
 
 
 class Failing:
@@ -99,7 +100,8 @@ class Failing:
         """Again, if a search has since named the record."""
         session = self._session
         session.raised = error, cause
-        self.brief = _brief(cause, session.failures.by_signature[cause.wire["signature"]], call)
+        group = session.failures.by_signature[cause.wire["signature"]]
+        self.brief = _brief(cause, group, error, call)
 
     def _add(self, wire: WireCheckpoint | None) -> Captured | None:
         if wire is None:
@@ -120,7 +122,7 @@ def note_failure_outside_actions(session: Session, error: Exception) -> None:
             session.failures.add_failure(cause).advice = hint_for(wire, False, None)
 
 
-def _brief(cause: Captured, group: Group, call: Call) -> str:
+def _brief(cause: Captured, group: Group, error: BaseException, call: Call) -> str:
     """The few lines that stand in a notebook for Spark's two hundred."""
     data = group.summary()
     raised, record = shareable((Raised(data.error_type, cause.message), cause.record))
@@ -131,6 +133,9 @@ def _brief(cause: Captured, group: Group, call: Call) -> str:
         lines.append(f"  in {_clipped(data.expression, 200)}")
     if data.where:
         lines.append(f"  in {data.where}")
+    elif errors.is_from_jvm(error):  # code that Spa does not arm, such as a data source's
+        innermost = errors.python_frames(error)[::-1][:_MOST_FRAMES]
+        lines += [f"  in {function}, {where(file, line)}" for file, line, function in innermost]
     return "\n".join([*lines, f"  under {call.name}, {where(call.file, call.line)}"])
 
 

@@ -10,12 +10,14 @@ from pyspark.errors import AnalysisException
 from pyspark.errors.exceptions.captured import CapturedException
 
 from spa_jupyter.executor.chains import linked_errors
+from spa_jupyter.executor.paths import is_users_file
 from spa_jupyter.executor.sealing import SEAL
 
 _TEXT_ATTRIBUTES = ("_desc", "_stackTrace", "desc", "stackTrace", "_message", "_stacktrace")
 _SEALED = re.compile(r"[ |\n]*" + SEAL.pattern)
 _CANCELLED = re.compile(r"SPARK_JOB_CANCELLED|OPERATION_CANCELED|Job \d+ cancelled")
 _RAISED = re.compile(r"^ +.*\n(?:\w+\.)*(\w+)(?:: (.*))?$", re.MULTILINE)
+_FRAME = re.compile(r'^[ |]*File "(.+)", line (\d+), in (.+)$', re.MULTILINE)
 
 
 def is_from_jvm(error: BaseException) -> bool:
@@ -45,6 +47,13 @@ def python_cause(text: str) -> tuple[str, str]:
     """The type and message that end a worker's traceback."""
     found: list[tuple[str, str]] = _RAISED.findall(text.partition("\n\tat ")[0])
     return found[-1] if found else ("PythonException", "")
+
+
+def python_frames(error: BaseException) -> list[tuple[str, int, str]]:
+    """The file, line and function of the user's frames in a worker's traceback, outermost first."""
+    found = _FRAME.findall(full_text(error).partition("\n\tat ")[0])
+    frames = [(file, int(line), name) for file, line, name in found if is_users_file(file)]
+    return list(dict.fromkeys(frames))  # the text may hold the traceback twice
 
 
 def is_cancellation(error: BaseException) -> bool:

@@ -5,12 +5,13 @@ import sys
 import threading
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from types import CodeType, FrameType, FunctionType
 from typing import Any, Protocol
 
 import pyspark
 from py4j.java_gateway import JavaMember, JavaObject
+from py4j.protocol import Py4JError
 from pyspark import traceback_utils
 from pyspark.sql import readwriter
 from pyspark.sql.pandas import conversion
@@ -230,9 +231,12 @@ class Hooks:
 
 
 def _loading(member: JavaMember) -> tuple[str, Kind] | None:
-    """A reader's `load` may infer a schema. Only its caller tells it from a model's."""
-    is_readers = member.name == "load" and sys._getframe(2).f_globals is vars(readwriter)
-    return ("read.load", Kind.READ) if is_readers else None
+    """A reader's `load` may infer the schema of JSON. Only its caller tells it from a model's."""
+    if member.name == "load" and sys._getframe(2).f_globals is vars(readwriter):
+        with suppress(Py4JError):  # Spark 3.5 keeps the format private
+            if member.container.source().lower() == "json":
+                return "read.load", Kind.READ
+    return None
 
 
 def _code_calling(target: Callable[..., Any]) -> CodeType:

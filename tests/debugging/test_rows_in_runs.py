@@ -106,6 +106,34 @@ def test_loading_other_files_gives_sparks_own_result_or_error(spark, tmp_path):
         spark.read.load(str(tmp_path / "bad.parquet"))
 
 
+@pytest.mark.skipif(pyspark.__version__ < "4", reason="Spark 3.5 has no Python data sources")
+def test_a_python_data_source_keeps_its_frames(spark):
+    from pyspark.sql.datasource import DataSource, DataSourceReader
+
+    def setting(options, name):
+        return options[name]
+
+    class Feed(DataSource, DataSourceReader):
+        def schema(self):
+            return setting(self.options, "columns")
+
+        def reader(self, schema):
+            return self
+
+        def read(self, partition):
+            yield (setting(self.options, "first"),)
+
+    spark.dataSource.register(Feed)
+    with pytest.raises(Exception, match="in setting") as caught, spa.debug() as run:
+        spark.read.format("Feed").load()
+    assert run.failures == [] and not hasattr(caught.value, "_render_traceback_")
+    with pytest.raises(Exception, match="KeyError") as caught, spa.debug():
+        spark.read.format("Feed").load(columns="name string").collect()
+    _, *places = caught.value._render_traceback_()
+    functions = [each.partition(",")[0].strip() for each in places]
+    assert functions == ["in setting", "in read", "under collect"]
+
+
 def test_an_insert_into_a_directory_is_searched(spark, rooms, failing, tmp_path):
     with failing() as run:
         spark.sql(f"INSERT OVERWRITE DIRECTORY '{tmp_path}' USING csv SELECT 1/id FROM range(3)")
