@@ -65,14 +65,17 @@ def utf16_lines(context: Any, file: str, offsets: Iterable[int]) -> dict[int, in
     read = context._jvm.org.apache.commons.io.IOUtils.toByteArray
     size, lines = system.getFileStatus(path).getLen(), {}
     with closing(system.open(path)) as stream:
-        if (encoding := _utf16_order(bytes(read(stream, min(size, _BYTES_SNIFFED))))) is None:
+        start = bytes(read(stream, min(size, _BYTES_SNIFFED)))
+        if (encoding := _utf16_order(start)) is None:
             return {}
+        text = start.decode(encoding, "replace")
+        ending = "\r" if "\r" in text and "\n" not in text else "\n"
         stream.seek(0)
         decode = codecs.getincrementaldecoder(encoding)("replace").decode
         line, at = 1, 0
         for offset in sorted(offsets):
             while (wanted := min(min(offset + offset % 2, size) - at, _BYTES_AT_ONCE)) > 0:
-                line += decode(read(stream, wanted)).count("\n")
+                line += decode(read(stream, wanted)).count(ending)
                 at += wanted
             lines[offset] = line
     return lines

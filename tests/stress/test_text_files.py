@@ -90,3 +90,10 @@ def test_text_file_in_another_encoding_says_so(sc, failing, tmp_path, encoding, 
     assert hint in run.failures[0].hint
     assert run.failures[0].checkpoints[0].locate().line == 3
     assert [each.line for each in spa.trace(lines, lambda line: "/" in line).inputs()] == [3]
+
+
+def test_utf16_lines_that_end_in_cr(sc, failing, tmp_path):
+    (tmp_path / "prices.csv").write_bytes(ROWS.replace("\n", "\r").encode("utf-16"))
+    with failing() as run:
+        sc.textFile(str(tmp_path), 1).map(price).sum()
+    assert run.failures[0].checkpoints[0].locate().line == 3
