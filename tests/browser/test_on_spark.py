@@ -204,6 +204,7 @@ def name_a_row_and_a_key(notebook):
     expect(panel.get_by_role("tree", name="Row")).to_have_count(0)
     expect(panel.get_by_role("textbox", name="Percent to ignore")).to_have_count(0)
     expect(button(panel, "Skip")).to_have_count(0)
+    expect(panel).to_contain_text("no frame to edit")
 
     panel.get_by_role("combobox", name="When a record fails").select_option("debug")
     panel = notebook.panel(4)

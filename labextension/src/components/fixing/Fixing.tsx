@@ -64,8 +64,9 @@ export function Fixing({ fix, work, stages, member, editing, children }: Props) 
       {children}
       {kernel && fix.changes.length === 0 && !editing && (
         <div class="spa-empty">
-          No code has changed since the failure. Press Edit on a frame, redefine it in another cell,
-          or save its module.
+          {fix.ignorable
+            ? "No code has changed since the failure. Press Edit on a frame, redefine it in another cell, or save its module."
+            : "No code has changed since the failure. Spark raised it, so it has no frame to edit: change the query and run its cell again."}
         </div>
       )}
       <Diffs changes={fix.changes} />
