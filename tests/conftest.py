@@ -32,6 +32,11 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    """Those that scan the whole heap go first, while it is small."""
+    items.sort(key=lambda item: item.path.parent.name not in ("patching", "stepping"))
+
+
 @pytest.fixture(autouse=True)
 def faults():
     """A fault that Spa contained fails the test, unless the test takes it out of this list."""

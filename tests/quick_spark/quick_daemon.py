@@ -1,7 +1,8 @@
 """PySpark's own daemon, importing from the installed package and not from Spark's zip of it.
 
 The zip holds no bytecode, so each new worker would compile PySpark again, and a failed task ends
-its worker. tests/cluster runs the daemon as it comes.
+its worker. For the same reason it imports pandas and Arrow before it forks.
+tests/cluster runs the daemon as it comes.
 """
 
 import sys
@@ -11,6 +12,8 @@ sys.path[:] = [
 ]
 sys.path_importer_cache.clear()
 
+import pandas  # noqa: E402, F401
+import pyarrow  # noqa: E402, F401
 import pyspark.daemon  # noqa: E402
 import pyspark.worker  # noqa: E402
 
