@@ -13,16 +13,13 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import LongType
 
 from spa_jupyter.spark.rows import group_keys, matching, whole_rows
+from spa_jupyter.spark.session import is_connect
 
 
 @pytest.fixture(params=["spark", "connect"])
 def shops(request):
     text = "SELECT id, IF(id % 3 = 0, NULL, id) AS code FROM range(0, 8, 1, 2)"
     return request.getfixturevalue(request.param).sql(text)
-
-
-def is_remote(frame):
-    return "connect" in type(frame).__module__
 
 
 def district(*values):
@@ -62,7 +59,7 @@ def test_an_unused_column_that_spark_still_computes_names_its_row(shops):
 
 def test_a_row_that_dropna_may_spare_is_not_named(shops):
     query = shops.withColumn("d", F.udf(district)(F.col("id") % 7)).dropna(subset=["code"])
-    assert ids(query, [(0,)]) == [None if is_remote(shops) else 7]
+    assert ids(query, [(0,)]) == [None if is_connect(shops) else 7]
 
 
 def test_a_udf_in_sql_text_is_found(shops):
@@ -117,7 +114,7 @@ def test_equal_groups_get_distinct_keys_and_none_that_a_filter_spares(shops):
     assert sorted(key["id"] for key in keys(groups, ["code"], [null] * 3)) == [0, 3, 6]
     found = keys(groups, ["code"], [null], lambda query: query.filter("id > 4"))
     # A Connect client cannot tell that Spark moves the filter beneath the aggregate.
-    assert found == [None if is_remote(shops) else {"id": 6}]
+    assert found == [None if is_connect(shops) else {"id": 6}]
 
 
 def test_a_filter_on_a_windows_key_spares_groups(shops):
@@ -126,7 +123,7 @@ def test_a_filter_on_a_windows_key_spares_groups(shops):
         return query.withColumn("rank", rank).filter("id > 4")
 
     found = keys(shops.groupBy("id"), ["code"], [(pd.Series([np.nan]),)], last)
-    assert found == [None if is_remote(shops) else {"id": 6}]
+    assert found == [None if is_connect(shops) else {"id": 6}]
 
 
 def test_groups_that_differ_only_in_order_are_not_told_apart(shops):

@@ -123,11 +123,7 @@ def _computed(step: Step) -> list[Any]:
 
 def _generates(expression: Any) -> bool:
     """Such a call multiplies rows, so Spark makes it even if its column is not used."""
-    for part in walk(expression):
-        words = [word for word, _, _ in sql_text.bracketed(part.expression_string.expression)]
-        if any(map(_GENERATOR.fullmatch, [part.unresolved_function.function_name, *words])):
-            return True
-    return False
+    return any(map(_GENERATOR.fullmatch, _functions_in(expression)))
 
 
 def _groups(step: Step, values: list[Any], eval_type: int, spark: Any, largest: int) -> list[Call]:
@@ -160,11 +156,14 @@ def _inputs(
 
 
 def _varies(expression: Any) -> bool:
+    if _VARYING.intersection(_functions_in(expression)):
+        return True
+    udfs = (part.common_inline_user_defined_function for part in walk(expression))
+    return any(udf.function_name and not udf.deterministic for udf in udfs)
+
+
+def _functions_in(expression: Any) -> Iterator[str]:
+    """The names that it calls, through the Column API or in SQL text."""
     for part in walk(expression):
-        udf = part.common_inline_user_defined_function
-        words = [word for word, _, _ in sql_text.bracketed(part.expression_string.expression)]
-        if _VARYING & {part.unresolved_function.function_name, *words}:
-            return True
-        if udf.function_name and not udf.deterministic:
-            return True
-    return False
+        yield part.unresolved_function.function_name
+        yield from (word for word, _, _ in sql_text.bracketed(part.expression_string.expression))
