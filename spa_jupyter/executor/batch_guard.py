@@ -137,6 +137,8 @@ class CallGuard(BatchesGuard):
         return self._filled(batch, [index for index in kept if index not in found], None)
 
     def _filled(self, batch: Batch, kept: list[int], parts: Sequence[Any] | None) -> Any:
+        if len(kept) < len(batch.indexes):
+            self.left_out.update(set(batch.indexes).difference(kept))
         if parts is None and not kept:
             return self._conversion.nulls(len(batch.indexes))
         result = self._checked(parts or batch.parts(kept))

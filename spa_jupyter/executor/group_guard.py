@@ -156,6 +156,7 @@ class GroupGuard(UdfGuard):
             raise
 
     def _nothing(self) -> Any:
+        self.left_out.add(self._read - 1)
         if self._yields:
             return iter(())
         return self._conversion.no_rows() if self._sides else None

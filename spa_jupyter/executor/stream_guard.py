@@ -190,7 +190,9 @@ class StreamGuard(BatchesGuard):
         for output in outputs:
             if own := list(islice(kept, len(output))):
                 span, done = range(done, own[-1] + 1), own[-1] + 1
+                self.left_out.update(set(span).difference(own))
                 whole = len(span) == len(own)
                 yield output if whole else columns.with_nulls(output, sources_of(span, own))
         if done < self._read:
+            self.left_out.update(range(done, self._read))
             yield self._conversion.nulls(self._read - done)

@@ -102,6 +102,11 @@ class UdfGuard:
         self._drops = id in orders.dropping and (self._from_user or orders.drop_in_libraries)
         self._half = orders.window // 2
         self._read = 0
+        self.left_out: set[int] = set()
+        """The rows, or for groups the calls, that were dropped or skipped, counted from 0.
+
+        A position is in here before the null that stands for its result is returned or yielded.
+        """
         self._sites: dict[bytes, WireSite] = {}
         # The other tasks of a barrier stage would wait for calls that only this one makes.
         is_barrier = isinstance(TaskContext.get(), BarrierTaskContext)

@@ -2,9 +2,10 @@
 
 import pickle
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import count
 from typing import Any
 
 from .blame import Blame, is_records_fault, reraise
@@ -87,7 +88,7 @@ class RowGuard(UdfGuard):
         super().__init__(task, id, function, return_type)
         self._called = by_position(function, self._keywords)
         if self._overrides:
-            self._called = partial(self._revised, self._called, Revisions(self._overrides))
+            self._called = partial(self._revised, self._called, Revisions(self._overrides), count())
         self._recent: deque[Any] = deque(maxlen=self._half + 1)
         self._typed: set[int] = set()
         self._mutable = False
@@ -123,6 +124,7 @@ class RowGuard(UdfGuard):
             except BaseException as error:
                 if not self._quick_count(error, calls - 1):
                     self._failed(error, calls - 1, row, partial(self._before, row))
+                self.left_out.add(calls - 1)
                 return None
 
         def with_keywords(*args: Any, **kwargs: Any) -> Any:
@@ -154,9 +156,11 @@ class RowGuard(UdfGuard):
                 at = len(results)
                 if not self._quick_count(error, self._read + at):
                     self._failed(error, self._read + at, rows[at], partial(self._around, at))
+                self.left_out.add(self._read + at)
                 append(None)
         for at, refusal in self._refusals(results).items() if self._drops else ():
             self._failed(refusal, self._read + at, rows[at], partial(self._around, at))
+            self.left_out.add(self._read + at)
             results[at] = None
         self._read += len(rows)
         self._recent.extend(last)
@@ -169,10 +173,15 @@ class RowGuard(UdfGuard):
             return self._blame(self._read + at, names["rows"][at], partial(self._around, at))
         return self._blame(names["calls"] - 1, names["row"], partial(self._before, names["row"]))
 
-    def _revised(self, function: Callable[..., Any], revisions: Revisions, *row: Any) -> Any:
+    def _revised(
+        self, function: Callable[..., Any], revisions: Revisions, indexes: Iterator[int], *row: Any
+    ) -> Any:
+        index = next(indexes)
         self._describe(row)
-        record = revisions.of(self._record(row))
-        return None if record is None else function(*record.values())
+        if (record := revisions.of(self._record(row))) is None:
+            self.left_out.add(index)
+            return None
+        return function(*record.values())
 
     def _inspected(self, result: Any, index: int, row: Row) -> Any:
         """A result that its type does not vouch for. Raises if it is to be dropped."""
