@@ -109,7 +109,7 @@ class Action(Attempt):
         self._tell_of_nulls(self._dropping.inbox.reports)
         if self._job.retries_tasks:
             with contained("look for errors that a retry cured"):
-                self._failing.look(settled=True)
+                self._failing.look()
                 with self._session.lock:
                     self._session.findings += self._failing.cured()
         if self._dropping.limits:
@@ -125,7 +125,7 @@ class Action(Attempt):
 
     def _settle(self) -> None:
         # Not contained: a result that lacks records must not pass uncounted.
-        if self._failing.any_task_failed:
+        if self._job.may_lack_reports():
             self._dropping.recount(self._trail)
         self._require_every_report()
         account, losses = self._dropping.judge(self._trail, self._session.decoder)

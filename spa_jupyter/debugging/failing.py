@@ -34,14 +34,10 @@ class Failing:
         self.brief = ""
         self._looking = threading.Lock()
 
-    @property
-    def any_task_failed(self) -> bool:
-        return bool(self._errors_read)
-
-    def look(self, *, settled: bool = False) -> None:
+    def look(self) -> None:
         """Read the job's progress, and the errors of tasks that have failed since the last look."""
         with self._looking:
-            self._running.stages, texts = self._running.job.status(settled=settled)
+            self._running.stages, texts = self._running.job.status()
             self._errors_read += len(texts)
             for text in texts:
                 self._unseal(text)
@@ -53,14 +49,14 @@ class Failing:
         text = errors.full_text(error)
         causes = self._unseal(text)
         with contained("read the other tasks' failures"):
-            self.look(settled=True)
+            self.look()
         if causes:
             return causes[0]
-        return self._add(unsealed_failure(error, self.trail, self.any_task_failed))
+        return self._add(unsealed_failure(error, self.trail, bool(self._errors_read)))
 
     def cured(self) -> list[Finding]:
         findings = []
-        # Spark keeps only so many tasks, and only so many of their errors are read.
+        # Only so many of a stage's errors are kept.
         unread = sum(stage.failed for stage in self._running.stages) > self._errors_read
         for group in self._running.failures.ranked():
             data = group.summary()

@@ -25,7 +25,7 @@ def inquiry(
     running = Running(name, trail.job)
 
     def look() -> None:
-        running.stages = trail.job.status(settled=False)[0]
+        running.stages = trail.job.status()[0]
 
     with trail.job.turn, held(), following(session, running, look):
         try:

@@ -17,8 +17,9 @@ from spa_jupyter.spark.shipping import ship
 
 _SOURCES = Path(__file__).parent / "jvm"
 _IMPORT = re.compile(r"^import .*\n", re.MULTILINE)
-_CORE = ("Reflect", "Shell", "Graph", "Status", "Job", "Bridge")
+_CORE = ("Reflect", "Shell", "Graph", "Events", "Status", "Job", "Bridge")
 _TOOLS = ("Plans", "Marks", "Inputs", "Outputs", "Tools")
+_ACTION_PROPERTY = "mdc.spa"
 
 
 class Bridge(NamedTuple):
@@ -60,7 +61,7 @@ def new_instance(context: Any, name: str, needs: tuple[str, ...] = ()) -> Any:
 
 @contextmanager
 def hushed(context: Any) -> Iterator[None]:
-    """Keep the JVM's account of a failure, and its progress bar, out of the console."""
+    """Keep the JVM's account of an armed job's failure, and its progress bar, off the console."""
     with _lock:
         hush, java_context = _hush(context._gateway), context._jsc.sc()
     hush.begin(java_context)
@@ -68,6 +69,18 @@ def hushed(context: Any) -> Iterator[None]:
         yield
     finally:
         hush.end(java_context)
+
+
+@contextmanager
+def own_jobs_hushed(context: Any) -> Iterator[None]:
+    """As `hushed`, for the jobs that Spa starts on this thread without arming them."""
+    outer = context.getLocalProperty(_ACTION_PROPERTY)
+    context.setLocalProperty(_ACTION_PROPERTY, "spa")
+    try:
+        with hushed(context):
+            yield
+    finally:
+        context.setLocalProperty(_ACTION_PROPERTY, outer)
 
 
 @cache
@@ -87,7 +100,7 @@ def _extra(gateway: Any, names: tuple[str, ...]) -> Any:
 
 @cache
 def _hush(gateway: Any) -> Any:
-    return _compiled(("Hush",), gateway).loadClass("Hush").newInstance()
+    return _compiled(("Hush",), gateway, _core(gateway)).loadClass("Hush").newInstance()
 
 
 def _compiled(names: tuple[str, ...], gateway: Any, parent: Any = None) -> Any:

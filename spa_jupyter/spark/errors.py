@@ -1,6 +1,7 @@
 """Reads the errors that Spark raises on the driver, and takes seals and secrets out of them."""
 
 import re
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -63,10 +64,15 @@ def is_cancellation(error: BaseException) -> bool:
 @contextmanager
 def unlogged() -> Iterator[None]:
     """PySpark prints each error that has a query context, with its stack, even if it is caught."""
+    thread = threading.get_ident()
+
+    def is_of_another_thread(record: object) -> bool:
+        return threading.get_ident() != thread
+
     with ExitStack() as stack:
         for log in _error_logs():
-            stack.callback(log.removeFilter, quiet := lambda record: False)
-            log.addFilter(quiet)
+            stack.callback(log.removeFilter, is_of_another_thread)
+            log.addFilter(is_of_another_thread)
         yield
 
 

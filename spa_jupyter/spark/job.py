@@ -166,12 +166,16 @@ class Job:
         # The scheduler acts a moment later, and until then the console bar counts the job as live.
         time.sleep(0.05)
 
-    def status(self, *, settled: bool) -> tuple[tuple[StageProgress, ...], list[str]]:
+    def status(self) -> tuple[tuple[StageProgress, ...], list[str]]:
         """The stages, and the errors of tasks that have failed since the last call."""
-        stages, errors = json.loads(self.java.readStatus(settled))
+        stages, errors = json.loads(self.java.readStatus())
         return tuple(
             StageProgress(id, _stage_name(name), *rest) for id, name, *rest in stages
         ), errors
+
+    def may_lack_reports(self) -> bool:
+        """Whether some attempt at a task failed, or may have been killed for a speculative twin."""
+        return bool(self.java.anyTaskUnfinished())
 
     def wait_for_tasks(self) -> None:
         """After a failure, the other tasks take a moment to die, and may still fill a cache."""

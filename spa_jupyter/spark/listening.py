@@ -18,7 +18,7 @@ class Listener:
         self._java.enter(action)
 
     def leave(self, *, stays: bool) -> list[Event]:
-        """The events since the last were taken. Others may be on their way.
+        """The events since the last were taken.
 
         If this thread `stays`, its later jobs are still heard, as those of no action.
         """

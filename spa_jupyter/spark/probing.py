@@ -8,7 +8,7 @@ from typing import Any
 
 from pyspark import RDD, accumulators
 
-from spa_jupyter.spark.bridge import hushed, new_instance
+from spa_jupyter.spark.bridge import new_instance, own_jobs_hushed
 from spa_jupyter.spark.definitions import definition_of, own_function
 
 _SEED = "PYTHONHASHSEED"
@@ -54,7 +54,7 @@ def leaving_no_trace(context: Any) -> Iterator[Caches]:
     values = [deepcopy(each._value) for each in registry]
     caches = Caches(context)
     try:
-        with hushed(context):
+        with own_jobs_hushed(context):
             yield caches
     finally:
         for each, value in zip(registry, values, strict=True):

@@ -68,3 +68,40 @@ def test_only_what_was_sealed_with_the_key_is_unpickled():
     altered = sealed[:30] + ("A" if sealed[30] != "A" else "B") + sealed[31:]
     text = "\n".join([seal("foreign", os.urandom(32)), altered, sealed[:-9], sealed])
     assert unseal_all(text, key) == ["mine"]
+
+
+BESIDE = """
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pyspark.sql import SparkSession
+from spa_jupyter.spark.bridge import own_jobs_hushed
+from spa_jupyter.spark.errors import unlogged
+
+spark = SparkSession.builder.master("local[2]").config(map={
+    "spark.ui.enabled": False,
+    "spark.sql.ansi.enabled": True,
+}).getOrCreate()
+spark.sparkContext.setLogLevel("WARN")
+
+def fail(word):
+    with suppress(Exception):
+        spark.range(1, numPartitions=1).selectExpr(f"int(concat('{word}', id))").collect()
+
+with ThreadPoolExecutor(1) as other:
+    other.submit(fail, "before").result()
+    with own_jobs_hushed(spark.sparkContext), unlogged():
+        fail("hushed")
+        other.submit(fail, "beside").result()
+fail("after")
+spark.stop()
+"""
+
+
+def test_the_failures_of_other_jobs_stay_in_the_log(tmp_path):
+    (tmp_path / "job.py").write_text(BESIDE)
+    command = [sys.executable, "job.py"]
+    job = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+    assert job.returncode == 0, job.stderr[-2000:]
+    assert "hushed0" not in job.stderr
+    before, beside, after = (job.stderr.count(f"'{w}0'") for w in ("before", "beside", "after"))
+    assert before == beside == after > 1

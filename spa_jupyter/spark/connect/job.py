@@ -141,7 +141,7 @@ class RemoteJob(Job):
     def cancel(self) -> None:
         self.context.interruptTag(self.action)
 
-    def status(self, *, settled: bool) -> tuple[tuple[StageProgress, ...], list[str]]:
+    def status(self) -> tuple[tuple[StageProgress, ...], list[str]]:
         """A client is not told of the tasks that fail."""
         return self._stages, []
 

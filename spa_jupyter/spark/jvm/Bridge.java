@@ -5,10 +5,12 @@ import java.util.*;
 public class Bridge {
   private final Shell.Opener opener = new Shell.Opener();
   private Object context;
+  private Status.Registry statuses;
 
   /** Tries a shell once, so that a Spark on which it does not work is found before any job. */
   public void prepare(Object context, byte[] opcodes, Object broadcast) throws Exception {
     this.context = context;
+    statuses = new Status.Registry(context);
     opener.opcodes = opcodes;
     opener.broadcast = broadcast;
     Object function = Shell.function(new byte[] {1}, null);
@@ -23,7 +25,7 @@ public class Bridge {
   }
 
   public Job job(String action) throws Exception {
-    Job job = new Job(context, action, opener);
+    Job job = new Job(context, action, opener, statuses.follow(context, action));
     job.enter();
     return job;
   }

@@ -16,11 +16,11 @@ public class Job {
   private Object latestRoot;
   private String outerAction;
 
-  public Job(Object context, String action, Shell.Opener opener) throws Exception {
+  public Job(Object context, String action, Shell.Opener opener, Status status) throws Exception {
     this.opener = opener;
     this.context = context;
     this.action = action;
-    this.status = new Status(context, action);
+    this.status = status;
   }
 
   /** Marks the jobs that this thread starts from now on. A tag leaves the user's job group alone. */
@@ -37,8 +37,12 @@ public class Job {
     return status.anyJobStarted();
   }
 
-  public String readStatus(boolean settled) throws Exception {
-    return status.read(settled);
+  public String readStatus() throws Exception {
+    return status.read();
+  }
+
+  public boolean anyTaskUnfinished() {
+    return status.anyTaskUnfinished();
   }
 
   public int runningTasks() throws Exception {

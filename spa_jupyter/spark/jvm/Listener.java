@@ -1,5 +1,4 @@
 import java.util.*;
-import java.util.concurrent.atomic.AtomicLong;
 import org.apache.spark.executor.*;
 import org.apache.spark.scheduler.*;
 import org.apache.spark.sql.execution.SparkPlanInfo;
@@ -9,13 +8,12 @@ import org.apache.spark.storage.RDDInfo;
 /**
  * Keeps the events of one run's jobs, in the form that `events.py` declares.
  *
- * Spark's status store has the same figures, but forgets old jobs, and all once the context stops.
+ * Spark's status store has the same figures, but may miss some, and forgets old jobs.
  */
 public class Listener extends SparkListener {
   private static final String PROPERTY = "spa.timed";
   private static final int NO_ACTION = -1;
   private static final int KEPT_QUERIES = 3;
-  private static final long MOST_MILLIS_TO_WAIT = 2000L;
 
   private final String run = UUID.randomUUID().toString();
   private final List events = new ArrayList();
@@ -27,12 +25,12 @@ public class Listener extends SparkListener {
   /** By duration. */
   private final TreeMap longestQueries = new TreeMap();
   private Object context;
-  private Object bus;
+  private Events bus;
 
   public void attach(Object context) throws Exception {
     this.context = context;
-    bus = Reflect.call(context, "listenerBus");
-    Reflect.call(bus, "addToStatusQueue", this);
+    bus = Events.of(context);
+    bus.subscribe(this);
     for (Object each : Reflect.items(Reflect.call(Reflect.call(context, "statusStore"), "executorList", Boolean.TRUE))) {
       add(new Object[] {"ExecutorChange", Reflect.call(each, "id"), 0, Reflect.call(each, "totalCores")});
     }
@@ -56,14 +54,7 @@ public class Listener extends SparkListener {
   /** Returns the last events. */
   public String detach() throws Exception {
     unmark();
-    for (Object queue : (List) Reflect.field(bus, "queues")) {
-      if (!Reflect.call(queue, "name").equals("appStatus")) continue;
-      // Spark's own wait sleeps 10 ms at a time, and waits for the event log as well.
-      AtomicLong waiting = (AtomicLong) Reflect.field(queue, "eventCount");
-      long end = System.currentTimeMillis() + MOST_MILLIS_TO_WAIT;
-      while (waiting.get() > 0 && System.currentTimeMillis() < end) Thread.sleep(1L);
-    }
-    Reflect.call(bus, "removeListener", this);
+    bus.unsubscribe(this);
     return take();
   }
 
@@ -86,7 +77,7 @@ public class Listener extends SparkListener {
     return Double.valueOf(millis / 1e3);
   }
 
-  public void onJobStart(SparkListenerJobStart job) {
+  public synchronized void onJobStart(SparkListenerJobStart job) {
     String mark = job.properties() == null ? "" : job.properties().getProperty(PROPERTY, "");
     // A stream's thread inherits the mark of the one that started it.
     if (!mark.startsWith(run) || job.properties().getProperty("sql.streaming.queryId") != null) return;
@@ -94,7 +85,7 @@ public class Listener extends SparkListener {
     Integer action = Integer.valueOf(parts[1]);
     String query = job.properties().getProperty("spark.sql.execution.id");
     SparkListenerSQLExecutionStart start = (SparkListenerSQLExecutionStart) started.get(query);
-    List ids = items(job.stageIds());
+    List ids = Events.items(job.stageIds());
     jobs.add(Integer.valueOf(job.jobId()));
     stages.addAll(ids);
     Object planned = null;
@@ -108,17 +99,17 @@ public class Listener extends SparkListener {
     }
   }
 
-  public void onJobEnd(SparkListenerJobEnd job) {
+  public synchronized void onJobEnd(SparkListenerJobEnd job) {
     if (jobs.remove(Integer.valueOf(job.jobId()))) add(new Object[] {"JobEnd", job.jobId(), seconds(job.time())});
     if (jobs.isEmpty()) stages.clear();
   }
 
-  public void onStageSubmitted(SparkListenerStageSubmitted event) {
+  public synchronized void onStageSubmitted(SparkListenerStageSubmitted event) {
     StageInfo stage = event.stageInfo();
     if (!stages.contains(Integer.valueOf(stage.stageId()))) return;
     List operations = new ArrayList();
     List rdds = new ArrayList();
-    for (Object each : items(stage.rddInfos())) {
+    for (Object each : Events.items(stage.rddInfos())) {
       RDDInfo rdd = (RDDInfo) each;
       rdds.add(Integer.valueOf(rdd.id()));
       if (rdd.name().equals("PythonRDD")) {
@@ -131,12 +122,12 @@ public class Listener extends SparkListener {
     add(new Object[] {"StageStart", stage.stageId(), stage.attemptNumber(), at, stage.name(), operations, rdds});
   }
 
-  public void onStageCompleted(SparkListenerStageCompleted event) {
+  public synchronized void onStageCompleted(SparkListenerStageCompleted event) {
     StageInfo stage = event.stageInfo();
     if (stages.contains(Integer.valueOf(stage.stageId()))) add(new Object[] {"StageEnd", stage.stageId(), stage.attemptNumber()});
   }
 
-  public void onTaskEnd(SparkListenerTaskEnd event) {
+  public synchronized void onTaskEnd(SparkListenerTaskEnd event) {
     if (!stages.contains(Integer.valueOf(event.stageId()))) return;
     TaskInfo task = event.taskInfo();
     List row = new ArrayList(Arrays.asList(new Object[] {
@@ -148,7 +139,7 @@ public class Listener extends SparkListener {
 
   private static Object[] figures(TaskInfo task, TaskMetrics all) {
     long scanning = 0L, committing = 0L, rows = 0L;
-    for (Object each : items(task.accumulables())) {
+    for (Object each : Events.items(task.accumulables())) {
       AccumulableInfo metric = (AccumulableInfo) each;
       if (metric.name().isEmpty() || metric.update().isEmpty() || !(metric.update().get() instanceof Long)) continue;
       long value = ((Long) metric.update().get()).longValue();
@@ -170,15 +161,15 @@ public class Listener extends SparkListener {
       all.memoryBytesSpilled(), all.diskBytesSpilled(), all.resultSize(), all.peakExecutionMemory(), rows};
   }
 
-  public void onExecutorAdded(SparkListenerExecutorAdded event) {
+  public synchronized void onExecutorAdded(SparkListenerExecutorAdded event) {
     add(new Object[] {"ExecutorChange", event.executorId(), seconds(event.time()), event.executorInfo().totalCores()});
   }
 
-  public void onExecutorRemoved(SparkListenerExecutorRemoved event) {
+  public synchronized void onExecutorRemoved(SparkListenerExecutorRemoved event) {
     add(new Object[] {"ExecutorChange", event.executorId(), seconds(event.time()), 0});
   }
 
-  public void onOtherEvent(SparkListenerEvent event) {
+  public synchronized void onOtherEvent(SparkListenerEvent event) {
     if (event instanceof SparkListenerSQLExecutionStart) {
       SparkListenerSQLExecutionStart start = (SparkListenerSQLExecutionStart) event;
       started.put(String.valueOf(start.executionId()), start);
@@ -187,7 +178,7 @@ public class Listener extends SparkListener {
     }
   }
 
-  private synchronized void ended(SparkListenerSQLExecutionEnd end) {
+  private void ended(SparkListenerSQLExecutionEnd end) {
     String query = String.valueOf(end.executionId());
     started.remove(query);
     if (!ownQueries.remove(query) || end.qe() == null) return;
@@ -196,15 +187,8 @@ public class Listener extends SparkListener {
   }
 
   private static void addOperators(SparkPlanInfo plan, List operators) {
-    List children = items(plan.children());
+    List children = Events.items(plan.children());
     operators.add(new Object[] {plan.nodeName(), children.isEmpty() ? "" : plan.simpleString()});
     for (Object child : children) addOperators((SparkPlanInfo) child, operators);
-  }
-
-  private static List items(Object collection) {
-    List items = new ArrayList();
-    scala.collection.Iterator rest = ((scala.collection.Iterable) collection).iterator();
-    while (rest.hasNext()) items.add(rest.next());
-    return items;
   }
 }

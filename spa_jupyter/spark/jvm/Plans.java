@@ -91,14 +91,10 @@ public class Plans {
       return true;
     }
     // Without this a held plan keeps all its shuffle partitions, and a write makes more files.
-    Object conf = Reflect.call(Reflect.call(dataset, "sparkSession"), "conf");
-    Object before = Reflect.call(conf, "get", ADAPTIVE_CACHE);
-    Reflect.call(conf, "set", ADAPTIVE_CACHE, "true");
-    try {
-      Reflect.call(dataset, "persist", StorageLevel.DISK_ONLY());
-    } finally {
-      Reflect.call(conf, "set", ADAPTIVE_CACHE, before);
-    }
+    // It is set in a copy of the session, which shares the user's caches.
+    Object copy = Reflect.call(Reflect.call(dataset, "sparkSession"), "cloneSession");
+    Reflect.call(Reflect.call(copy, "conf"), "set", ADAPTIVE_CACHE, "true");
+    Reflect.call(datasetFor(copy, Graph.planOf(dataset)), "persist", StorageLevel.DISK_ONLY());
     return true;
   }
 

@@ -1,0 +1,62 @@
+import java.util.*;
+import java.util.concurrent.CopyOnWriteArrayList;
+import org.apache.spark.SparkConf;
+import org.apache.spark.SparkContext;
+import org.apache.spark.scheduler.*;
+
+/**
+ * Gives Spa's listeners each of the scheduler's events on the thread that posts it.
+ *
+ * Spark's own queues drop events when they are full, and its status store forgets old tasks, stages
+ * and jobs. No count may depend on either. A listener here must be quick, and safe between threads.
+ */
+public class Events extends AsyncEventQueue {
+  private final List subscribers = new CopyOnWriteArrayList();
+  /** Set once a listener has failed, and so missed an event. */
+  public volatile Throwable fault;
+
+  private Events(SparkConf conf, LiveListenerBus bus) {
+    super("spa", conf, new LiveListenerBusMetrics(conf), bus);
+    addListener(new org.apache.spark.SparkFirehoseListener()); // the bus removes a queue that has none
+  }
+
+  public static synchronized Events of(Object context) throws Exception {
+    LiveListenerBus bus = ((SparkContext) context).listenerBus();
+    List queues = (List) Reflect.field(bus, "queues");
+    for (Object queue : queues) if (queue instanceof Events) return (Events) queue;
+    Events events = new Events(((SparkContext) context).conf(), bus);
+    queues.add(events);
+    return events;
+  }
+
+  public void subscribe(SparkListener listener) {
+    ((CopyOnWriteArrayList) subscribers).addIfAbsent(listener);
+  }
+
+  public void unsubscribe(SparkListener listener) {
+    subscribers.remove(listener);
+  }
+
+  public void post(SparkListenerEvent event) {
+    for (Object listener : subscribers) {
+      try {
+        doPostEvent((SparkListenerInterface) listener, event);
+      } catch (Throwable error) { // it would stop the scheduler
+        fault = error;
+      }
+    }
+  }
+
+  /** As `Reflect.items`, but quicker, and a listener's methods may declare no exception. */
+  public static List items(Object collection) {
+    List items = new ArrayList();
+    scala.collection.Iterator rest = ((scala.collection.Iterable) collection).iterator();
+    while (rest.hasNext()) items.add(rest.next());
+    return items;
+  }
+
+  /** It has no thread. */
+  public void stop() {
+    subscribers.clear();
+  }
+}

@@ -1,0 +1,44 @@
+import subprocess
+import sys
+
+JOB = """
+from pyspark import TaskContext
+from pyspark.sql import SparkSession
+import spa_jupyter as spa
+
+spark = SparkSession.builder.master("local[1,2]").config(map={
+    "spark.ui.enabled": False,
+    "spark.ui.retainedTasks": 1,
+    "spark.ui.retainedStages": 1,
+    "spark.ui.retainedJobs": 1,
+    "spark.scheduler.listenerbus.eventqueue.capacity": 1,
+}).getOrCreate()
+spark.sparkContext.setLogLevel("OFF")
+
+def flaky(numbers):
+    numbers, task = list(numbers), TaskContext.get()
+    if task.partitionId() == 0 and task.attemptNumber() == 0:
+        raise ConnectionError  # the cache is filled by now, so the retry reads no bad record
+    return numbers
+
+numbers = spark.sparkContext.parallelize(["x"] * 9 + ["1"] * 31, 4).map(int).cache()
+try:
+    with spa.debug(spark, mode="ignore", threshold=1) as run:
+        numbers.mapPartitions(flaky).repartition(2).repartition(2).count()
+except spa.IgnoreLimitExceeded as error:
+    print(error)
+
+with spa.debug(spark, name="many tasks") as run:
+    spark.range(50, numPartitions=50).collect()
+print(run.explain()._data.run.metrics["tasks"], "tasks")
+spark.stop()
+"""
+
+
+def test_counts_hold_when_spark_forgets_tasks_and_drops_events(tmp_path):
+    (tmp_path / "job.py").write_text(JOB)
+    command = [sys.executable, "job.py"]
+    job = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+    assert job.returncode == 0, job.stderr[-2000:]
+    assert "9 of 40" in job.stdout
+    assert float(job.stdout.splitlines()[-1].split()[0]) == 50
