@@ -62,7 +62,8 @@ class LiteralWriter:
     def _write(self, value: Any, name: str, depth: int) -> str:
         if value is None or type(value) is bool:
             return repr(value)
-        if is_secret_name(name):
+        is_column = columns.is_columnar(value) and not columns.is_table(value)
+        if name and is_secret_name(name, columns.values_of(value) if is_column else value):
             self.masked = True
             return self._secret(value)
         if isinstance(value, Placeholder):
@@ -97,7 +98,7 @@ class LiteralWriter:
         elif kind not in (str, bytes, bytearray, int, float, complex, range):
             return None
         text = value if kind is str else repr(value)
-        hidden = self._masker.text(text)
+        hidden = self._masker.string(text)
         self.masked |= hidden != text
         return repr(hidden) if kind is str or hidden != text else text
 
@@ -113,7 +114,7 @@ class LiteralWriter:
         if kind is dict:
             return "{" + ", ".join(f"{one(k)}: {one(v, k)}" for k, v in value.items()) + "}"
         if kind in (list, tuple):
-            label = value[0] if len(value) == 2 and is_secret_pair(value[0]) else ""
+            label = value[0] if len(value) == 2 and is_secret_pair(*value) else ""
             items = ", ".join(one(item, label if at else "") for at, item in enumerate(value))
             return f"[{items}]" if kind is list else f"({items}{',' * (len(value) == 1)})"
         if kind in (set, frozenset):

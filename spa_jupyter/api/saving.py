@@ -31,7 +31,7 @@ def write(saved: SavedRun, path: object) -> list[str]:
     """Returns what the user must be warned of."""
     saved = replace(saved, run=shareable(saved.run))
     text, cautions = (saved_page(saved_view(saved.run)), []) if _is_page(path) else _fitted(saved)
-    with replacing(path) as file:
+    with replacing(path, private=saved.live is not None) as file:
         file.write(text)
     if saved.live:
         cautions.append(

@@ -17,7 +17,7 @@ from spa_jupyter.checks.recipe import Recipe, checked_recipe
 from spa_jupyter.checks.sampling import Drawn, Row
 from spa_jupyter.model.errors import BadOption, Refused
 from spa_jupyter.model.files import checked_path, replacing
-from spa_jupyter.model.masking import Masker, is_secret_name
+from spa_jupyter.model.masking import Masker, is_secret_name, is_secret_pair
 from spa_jupyter.model.privacy import SETTINGS
 
 _FORMAT = "spa-sample"
@@ -83,7 +83,7 @@ def save(
             for name, drawn in stages.items()
         ],
     }
-    with replacing(path) as file:
+    with replacing(path, private=True) as file:
         file.write(json.dumps(document) + "\n")
 
 
@@ -105,13 +105,12 @@ def _written_row(id: Any, row: Row, key: str, columns: tuple[str, ...], nonce: s
 def _holds_secret(name: str, value: Any) -> bool:
     if value is None or isinstance(value, bool):
         return False
-    if is_secret_name(name):
+    if is_secret_name(name, value):
         return True
     if isinstance(value, dict):
         return any(_holds_secret(str(k), v) or _holds_secret("", k) for k, v in value.items())
     if isinstance(value, (list, tuple)):
-        is_pair = len(value) == 2 and isinstance(value[0], str)
-        named = is_pair and _holds_secret(value[0], value[1])
+        named = len(value) == 2 and is_secret_pair(*value)
         return named or any(_holds_secret("", item) for item in value)
     text = str(value)
     return Masker().text(text) != text

@@ -20,7 +20,7 @@ _NONCE, _TAG = 16, 32
 
 def seal(payload: object, key: bytes) -> str:
     nonce = os.urandom(_NONCE)
-    body = nonce + _cipher(zlib.compress(pickle.dumps(payload)), key, nonce)
+    body = nonce + cipher(zlib.compress(pickle.dumps(payload)), key, nonce)
     return f"{OPENING}{base64.b64encode(body + _tag(body, key)).decode()}]"
 
 
@@ -35,7 +35,7 @@ def unseal_all(text: str, key: bytes) -> list[Any]:
         body, tag = sealed[:-_TAG], sealed[-_TAG:]
         if hmac.compare_digest(tag, _tag(body, key)):
             payloads.append(
-                pickle.loads(zlib.decompress(_cipher(body[_NONCE:], key, body[:_NONCE])))
+                pickle.loads(zlib.decompress(cipher(body[_NONCE:], key, body[:_NONCE])))
             )
     return payloads
 
@@ -44,6 +44,7 @@ def _tag(body: bytes, key: bytes) -> bytes:
     return hmac.digest(hmac.digest(key, b"mac", "sha256"), body, "sha256")
 
 
-def _cipher(data: bytes, key: bytes, nonce: bytes) -> bytes:
+def cipher(data: bytes, key: bytes, nonce: bytes) -> bytes:
+    """Encrypts, and decrypts. A key must never meet the same nonce with other data."""
     stream = hashlib.shake_256(hmac.digest(key, b"cipher", "sha256") + nonce).digest(len(data))
     return (int.from_bytes(data) ^ int.from_bytes(stream)).to_bytes(len(data))

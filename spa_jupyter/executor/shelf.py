@@ -1,11 +1,11 @@
 """Holds a partition's records so that they can be read again, unchanged, without filling memory."""
 
-import mmap
 import pickle
-import tempfile
 from array import array
 from collections.abc import Iterable, Iterator
 from typing import Any, TypeVar
+
+from .spool import Spool
 
 T = TypeVar("T")
 
@@ -14,10 +14,9 @@ class Shelf:
     """All is kept before any is read. Reading moves no file position, so a fork can read too."""
 
     def __init__(self) -> None:
-        self._file = tempfile.TemporaryFile()  # noqa: SIM115 - `close` ends it
+        self._spool = Spool()
         self._ends = array("q", [0])
         self._unpicklable: dict[int, Any] = {}
-        self._bytes: mmap.mmap | None = None
 
     def __len__(self) -> int:
         return len(self._ends) - 1
@@ -33,7 +32,7 @@ class Shelf:
     def _add(self, value: Any, pickled: bytes) -> None:
         if not pickled:
             self._unpicklable[len(self)] = value
-        self._ends.append(self._ends[-1] + self._file.write(pickled))
+        self._ends.append(self._spool.append(pickled))
 
     def __getitem__(self, position: int) -> Any:
         if position in self._unpicklable:
@@ -44,10 +43,7 @@ class Shelf:
         return pickle.loads(pickled)
 
     def _pickled(self, position: int) -> bytes:
-        if self._bytes is None:
-            self.flush()
-            self._bytes = mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ)
-        return self._bytes[self._ends[position] : self._ends[position + 1]]
+        return self._spool.read(self._ends[position], self._ends[position + 1])
 
     def read(self, positions: Iterable[int]) -> Iterator[Any]:
         return map(self.__getitem__, positions)
@@ -59,9 +55,7 @@ class Shelf:
             self.close()
 
     def flush(self) -> None:
-        self._file.flush()
+        self._spool.flush()
 
     def close(self) -> None:
-        if self._bytes:
-            self._bytes.close()
-        self._file.close()
+        self._spool.close()

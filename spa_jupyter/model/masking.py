@@ -1,19 +1,33 @@
-"""Hides secrets in everything that is displayed or saved.
+"""Hides secrets in text and in values.
 
-A secret is recognised by its name (a variable, key, attribute or `name=value` inside text) or as
-the credentials of a URL. Once seen under such a name, the same text is hidden wherever else it
-appears, such as in an error message. `spa.configure` adds names and patterns to the built-in ones.
+A secret is recognised by its name, its shape or its column. Once seen, the same text is hidden
+wherever else it appears, such as in an error message.
 """
 
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
-from functools import lru_cache
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
-from spa_jupyter.model.errors import BadOption
+from spa_jupyter.model.known_secrets import SHORTEST_DISTINCT, KnownSecrets
 from spa_jupyter.model.literals import shown_string
+from spa_jupyter.model.secret_columns import DELIMITERS, Header, fields_of, header_in, header_of
+from spa_jupyter.model.secret_names import (
+    ADDED,
+    also_mask,
+    can_name_a_pair,
+    hides,
+    is_count_of,
+    is_secret_name,
+    is_secret_pair,
+    is_word_or_number,
+    secrecy_of,
+)
+from spa_jupyter.model.secret_patterns import PEM_BEGIN, PEM_END, Span, leaves_of, secret_spans
 from spa_jupyter.model.values import Preview
+
+__all__ = ["MASK", "Masker", "Sketch", "also_mask", "is_secret_name", "is_secret_pair"]
 
 MASK = "•••"
 
@@ -21,180 +35,227 @@ Sketch = tuple[str, str, str, tuple[tuple[str, Any], ...], int | None]
 """Kind, type name, text, labelled children and size, as `executor.sketches` makes them."""
 
 _SUMMARY_LENGTH = 400
-# Shorter values occur in ordinary text by chance, so they are hidden only under their own name.
-_SHORTEST_TRACKED_SECRET = 6
-
-_SECRET_NAME = re.compile(
-    r"passw(or)?d|passphrase|secret(?!ar)|credential|authori[sz]ation"
-    r"|(api|access|private|account|signing|encryption|license|ssh)_?key(?!word)"
-    r"|(?<![a-z])(pwd|auth|bearer|cookies?|jwt|dsn|sig|(db|user|smtp)_?pass)(?![a-z])"
-    r"|token(?![a-z])|session_?id|connection_?string"
-)
-_WORD_BREAK = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|[-. ]")
-_URL_CREDENTIALS = re.compile(
-    r"(?<=://)[^\s/'\"]+(?=@)|(?<=://)[^\s/:'\"]*:(?!\d+/)[^\s@'\"]+(?=@)"
-)
-_NAME_AND_SIGN = re.compile(
-    r"""(?<![\w.-])([\w.-]{2,80})(?:\\?["']\]?)?\s*(?::\s*str\s*=|==?|:)\s*"""
-)
-_NAME_IN_PAIR = re.compile(r"""\(["']([\w.-]{2,80})["'],\s*""")
-_QUOTED = re.compile(r"""[bfr]{0,2}(\\?["'])\1?\1?((?:(?!\1)(?:\\.|.))*)""")
-_UNQUOTED = re.compile(r"""((?i:bearer|basic|token) +)?[^\s,;&)}\]'"]+""")
-_BEARER = re.compile(r"(?<=\bBearer )[\w.~+/=-]{8,}")
-_GIVES_NOTHING_AWAY = ("None", "True", "False")
-_NAME_OR_GLOB = re.compile(r"(?!\d)[\w*]+")
-
-
-@dataclass
-class _Added:
-    names: tuple[re.Pattern[str], ...] = ()
-    patterns: tuple[re.Pattern[str], ...] = ()
-
-
-_added = _Added()
-
-
-def also_mask(rules: Iterable[object]) -> None:
-    """Use these names and patterns as well as the built-in ones, in place of any added before."""
-    names, patterns = [], []
-    for rule in rules:
-        if isinstance(rule, str) and _NAME_OR_GLOB.fullmatch(rule):
-            words = re.escape(_in_snake_case(rule)).replace(r"\*", ".*")
-            names.append(re.compile(rf"(?<![^\W_]){words}(?![^\W\d_])"))
-        else:
-            patterns.append(_pattern(rule))
-    _added.names, _added.patterns = tuple(names), tuple(patterns)
-    is_secret_name.cache_clear()
-
-
-def _pattern(rule: object) -> re.Pattern[str]:
-    if isinstance(rule, re.Pattern) and isinstance(rule.pattern, str):
-        return rule
-    if not isinstance(rule, str) or not rule:
-        raise BadOption(
-            f'To mask, give a name such as "ssn" or a regular expression, not {rule!r}.'
-        )
-    try:
-        return re.compile(rule)
-    except re.error as error:
-        raise BadOption(f"{rule!r} is neither a name nor a regular expression: {error}.") from None
+_MOST_HEADERS = 50
+_COLLECTIONS = ("sequence", "mapping", "fields")
+_SCHEME = re.compile(r"^(?i:bearer|basic|token) +")
+_BASE64 = re.compile(r"[A-Za-z0-9+/=]+")
 
 
 def has_added_rules() -> bool:
-    return bool(_added.names or _added.patterns)
+    return bool(ADDED.names or ADDED.patterns)
 
 
-def _in_snake_case(name: str) -> str:
-    return _WORD_BREAK.sub("_", name).lower()
+def _bare(sketch: Sketch) -> str:
+    kind, _, text, _, _ = sketch
+    is_bytes = kind == "atom" and text.startswith(("b'", 'b"'))
+    return text.removesuffix("…")[2:-1] if is_bytes else text
 
 
-@lru_cache(maxsize=4096)
-def is_secret_name(name: str) -> bool:
-    words, bare = _in_snake_case(name), name.strip("'\"")
-    return any(each.search(words) for each in (_SECRET_NAME, *_added.names)) or bool(
-        bare and any(each.fullmatch(bare) for each in _added.patterns)
+def _texts(sketch: Sketch) -> Iterator[str]:
+    if sketch[0] not in _COLLECTIONS:
+        yield _bare(sketch)
+    for _, child in sketch[3]:
+        yield from _texts(child)
+
+
+def _is_secret(name: str, sketch: Sketch) -> bool:
+    # That a password is None is often the very bug, and gives nothing away.
+    secrecy = secrecy_of(name)
+    return (
+        bool(secrecy) and sketch[1] not in ("NoneType", "bool") and hides(secrecy, _texts(sketch))
     )
 
 
-def _secret_spans(text: str, *, quoted_only: bool) -> list[tuple[int, int]]:
-    spans = [match.span() for match in _URL_CREDENTIALS.finditer(text)] if "://" in text else []
-    if "Bearer " in text:
-        spans += [match.span() for match in _BEARER.finditer(text)]
-    for pattern in (_NAME_AND_SIGN, _NAME_IN_PAIR):
-        for name in pattern.finditer(text):
-            if not is_secret_name(name[1]):
-                continue
-            if quoted := _QUOTED.match(text, name.end()):
-                spans.append(quoted.span(2))
-            elif not quoted_only and (bare := _UNQUOTED.match(text, name.end())):
-                spans += [] if bare[0] in _GIVES_NOTHING_AWAY else [bare.span()]
-    return spans
+def _follows_its_name(first: Sketch, second: Sketch) -> bool:
+    kind, _, name, _, _ = first
+    if kind != "str" or not secrecy_of(name) or not can_name_a_pair(name):
+        return False
+    return not (second[0] == "atom" and is_count_of(name, second[2])) and _is_secret(name, second)
 
 
-def is_secret_pair(first: object) -> bool:
-    """Whether a pair that starts so is one such as `("Authorization", "...")`."""
-    return isinstance(first, str) and len(first) < 40 and " " not in first and is_secret_name(first)
-
-
-def _secret_children(sketch: Sketch) -> list[bool]:
+def _strings(sketch: Sketch) -> list[str]:
+    """Those of a sequence that holds nothing else."""
     kind, _, _, children, _ = sketch
-    if kind == "sequence" and len(children) == 2:
-        first_kind, _, first, _, _ = children[0][1]
-        return [False, first_kind == "str" and is_secret_pair(first)]
-    return [kind != "sequence" and is_secret_name(label) for label, _ in children]
+    are_strings = kind == "sequence" and all(child[0] == "str" for _, child in children)
+    return [child[2] for _, child in children] if are_strings else []
 
 
 class Masker:
     """Masks text and values, and remembers the secrets that it has been shown."""
 
     def __init__(self) -> None:
-        self._secrets: set[str] = set()
+        self._known = KnownSecrets()
+        self._headers: dict[Header, None] = {}
+        self._secret_headers: tuple[object, list[Header]] = None, []
+
+    @property
+    def version(self) -> tuple[int, ...]:
+        """It changes whenever more might be hidden."""
+        return ADDED.version, len(self._known), len(self._headers)
+
+    def with_same_columns(self) -> "Masker":
+        """One that knows the headers that this one does, and none of its secrets."""
+        other = Masker()
+        other._headers = dict(self._headers)
+        return other
 
     def learn(self, sketch: Sketch, name: str = "") -> None:
         """Remember the secrets in a value, so that they are hidden in other values too."""
-        self._learn(sketch, is_secret_name(name))
+        self._learn(sketch, _is_secret(name, sketch), within=False)
 
-    def _learn(self, sketch: Sketch, secret: bool) -> None:
-        kind, _, text, children, _ = sketch
-        if secret and kind in ("str", "atom"):
-            bare = text[2:-1] if kind == "atom" and text.startswith(("b'", 'b"')) else text
-            self._remember(bare)
-            self._remember(bare.removeprefix("Bearer ").removeprefix("Basic "))
-        elif kind == "str":
-            for start, end in _secret_spans(text, quoted_only=False):
-                self._remember(text[start:end])
-        for (_, child), named in zip(children, _secret_children(sketch), strict=True):
-            self._learn(child, secret or named)
+    def _learn(self, sketch: Sketch, named: bool, *, within: bool) -> None:
+        kind, type_name, _, children, _ = sketch
+        if kind not in _COLLECTIONS and type_name not in ("NoneType", "bool"):
+            text = _bare(sketch)
+            if kind != "object" and (named or (within and _is_distinct(text))):
+                self.learn_secret(text)
+            self._learn_text(text, ragged=False)
+        if kind == "sequence" and children and children[0][0] == "0":
+            self.learn_table(children[0][1], [child for _, child in children[1:2]])
+        for (_, child), secret in zip(children, self._secret_children(sketch), strict=True):
+            self._learn(child, secret, within=within or named)
 
-    def _remember(self, secret: str) -> None:
-        if len(secret) >= _SHORTEST_TRACKED_SECRET:
-            self._secrets.update((secret, repr(secret)[1:-1]))
+    def _learn_text(self, text: str, *, ragged: bool) -> None:
+        for start, end in secret_spans(text):
+            value = text[start:end]
+            if value[:1] not in ("[", "{", "(", "<") or text[start - 1] in "\"'":
+                self.learn_secret(value)
+            for part in filter(_is_distinct, leaves_of(re.sub("[&;]|</?\\w+>", " ", value))):
+                self.learn_secret(part)
+        for start, end in self._column_spans(text, ragged):
+            self.learn_secret(text[start:end])
+
+    def learn_secret(self, secret: str) -> None:
+        if MASK[0] not in secret:
+            self._known.add(_SCHEME.sub("", secret))
+
+    def learn_header(self, header: Header | None) -> None:
+        """From now on, hide the secret columns of the lines that fit it."""
+        if header and (len(self._headers) < _MOST_HEADERS or header.has_secrets):
+            self._headers[header] = None
+
+    def learn_table(self, first: Sketch, rest: Sequence[Sketch]) -> None:
+        """Take the first record for a header, if it could be that of those that follow."""
+        if first[0] == "str" and (header := header_in(first[2])):
+            fits = any(header.delimiter in each[2] for each in rest if each[0] == "str")
+        elif header := header_of(_strings(first)):
+            # Pairs are settings, more often than rows.
+            fits = len(header.names) > 2 and any(each[4] == first[4] for each in rest)
+        if header and fits and header.has_secrets:
+            self.learn_header(header)
+
+    def learn_lines(self, records: Iterable[Sketch]) -> None:
+        """Learn from neighbouring records, of which those that are text may be a file's lines."""
+        lines = [_bare(each) for each in records if each[1] in ("str", "bytes")]
+        for line in lines if self._known else ():
+            self._learn_column_of_secret(line)
+        for line in lines if self._headers else ():
+            self._learn_text(line, ragged=True)
+        for marker, order in ((PEM_BEGIN, lines), (PEM_END, lines[::-1])):
+            is_key = False
+            for line in order:
+                if is_key and _BASE64.fullmatch(line.strip()):
+                    self.learn_secret(line.strip())
+                elif "-----" in line:
+                    is_key = bool(marker.search(line))
+
+    def _learn_column_of_secret(self, line: str) -> None:
+        """Where one line's field is known to be a secret, that of the lines like it is one too."""
+        for delimiter in (each for each in DELIMITERS if each in line):
+            fields = [line[start:end] for start, end in fields_of(line, delimiter)]
+            known = [text in self._known and fields.count(text) == 1 for text in fields]
+            is_explained = any(self._column_spans(line, ragged=True)) or secret_spans(line)
+            if len(fields) > 1 and any(known) and not is_explained:
+                names = tuple("secret" if each else "" for each in known)
+                self.learn_header(Header(names, delimiter))
+
+    def _headers_with_secrets(self) -> list[Header]:
+        version = ADDED.version, len(self._headers)
+        if self._secret_headers[0] != version:
+            self._secret_headers = version, [h for h in list(self._headers) if h.has_secrets]
+        return self._secret_headers[1]
+
+    def _column_spans(self, text: str, ragged: bool) -> Iterator[Span]:
+        headers, lines = self._headers_with_secrets(), text.split("\n")
+        if lines[1:] and (own := header_in(lines[0])) and own.has_secrets:
+            headers, ragged = [own], True
+        position = 0
+        for line in lines if headers else ():
+            found = [span for header in headers for span in header.spans(line, ragged=False)]
+            if ragged and not found:
+                found = [span for header in headers for span in header.spans(line, ragged=True)]
+            yield from ((position + start, position + end) for start, end in found)
+            position += len(line) + 1
+
+    def _secret_children(self, sketch: Sketch) -> list[bool]:
+        kind, _, _, children, size = sketch
+        if not children:
+            return []
+        if kind != "sequence":
+            # As in {"name": "DB_PASSWORD", "value": ...}.
+            names = [
+                each for label, each in children if label.strip("'").lower() in ("name", "key")
+            ]
+            return [
+                _is_secret(label, child)
+                or (
+                    label.strip("'").lower() == "value"
+                    and any(_follows_its_name(name, child) for name in names)
+                )
+                for label, child in children
+            ]
+        items = [child for _, child in children]
+        secret = [False] + [
+            (len(items) == 2 or first[2].startswith("-")) and _follows_its_name(first, second)
+            for first, second in pairwise(items)
+        ]
+        for header in self._headers_with_secrets():
+            if size == len(items) == len(header.names) > 2 and _strings(sketch):
+                secret = [
+                    was or header.names_secret(n, items[n][2]) for n, was in enumerate(secret)
+                ]
+        return secret
 
     def text(self, text: str) -> str:
-        return self._hide(text, is_code=False)
+        """Mask a message, or other free text."""
+        return _hidden(text, [*secret_spans(text), *self._known.spans(text, short=True)])
+
+    def string(self, text: str) -> str:
+        """Mask a string that is a value, and so may be a line with columns."""
+        spans = [*secret_spans(text), *self._known.spans(text, short=True)]
+        return _hidden(text, [*spans, *self._column_spans(text, ragged=False)])
+
+    def name(self, text: str) -> str:
+        """Mask a name or a path, in which a short secret would occur only by chance."""
+        return _hidden(text, [*secret_spans(text), *self._known.spans(text, short=False)])
 
     def source(self, code: str) -> str:
         """Mask code and keep every column in place, so that highlights still fit."""
-        return self._hide(code, is_code=True)
-
-    def _hide(self, text: str, *, is_code: bool) -> str:
-        spans = _secret_spans(text, quoted_only=is_code)
-        spans += [match.span() for each in _added.patterns for match in each.finditer(text)]
-        for secret in self._secrets:
-            start = text.find(secret)
-            while start >= 0:
-                spans.append((start, start + len(secret)))
-                start = text.find(secret, start + len(secret))
-        pieces, position = [], 0
-        for start, end in sorted(spans):
-            if end <= max(start, position):
-                continue
-            if is_code:
-                start = max(start, position)
-                pieces += [text[position:start], re.sub(r".", MASK[0], text[start:end])]
-            elif start >= position:
-                pieces += [text[position:start], MASK]
-            position = end
-        return "".join(pieces) + text[position:]
+        known = (
+            (start, end)
+            for start, end in self._known.spans(code, short=True)
+            if end - start >= SHORTEST_DISTINCT or code[start - 1 : start] in ("'", '"')
+        )
+        return _hidden(code, [*secret_spans(code, is_code=True), *known], keep_columns=True)
 
     def preview(self, sketch: Sketch, name: str = "") -> Preview:
-        return self._preview(sketch, is_secret_name(name))
+        shown = self._preview(sketch, _is_secret(name, sketch))
+        return replace(shown, masker=self, masked_at=self.version)
 
     def _preview(self, sketch: Sketch, secret: bool) -> Preview:
         kind, type_name, text, children, size = sketch
-        # That a password is None is often the very bug, and gives nothing away.
-        if secret and type_name not in ("NoneType", "bool"):
+        if secret:
             return Preview(type_name, MASK)
         shown = tuple(
-            (self.text(label), self._preview(child, named))
-            for (label, child), named in zip(children, _secret_children(sketch), strict=True)
+            (label if kind == "sequence" else self.name(label), self._preview(child, named))
+            for (label, child), named in zip(children, self._secret_children(sketch), strict=True)
         )
         if kind == "str":
-            text = repr(self.text(text)) + ("…" if size and size > len(text) else "")
-        elif kind in ("sequence", "mapping", "fields"):
+            text = repr(self.string(text)) + ("…" if size and size > len(text) else "")
+        elif kind in _COLLECTIONS:
             text = _summary(kind, text, shown, size or 0)
         elif any(
-            child.text == MASK and _is_untracked(raw)
+            child.text == MASK != raw[2] and len(raw[2]) < SHORTEST_DISTINCT
             for (_, child), (_, raw) in zip(shown, children, strict=True)
         ):
             text = f"<{type_name}>"  # its repr may hold a secret too short to search for
@@ -227,8 +288,23 @@ def _sketch_of(preview: Preview) -> Sketch:
     return "fields" if brackets == f"{name}()" else "sequence", name, brackets, children, size
 
 
-def _is_untracked(sketch: Sketch) -> bool:
-    return len(sketch[2]) < _SHORTEST_TRACKED_SECRET
+def _is_distinct(text: str) -> bool:
+    """Whether it would not be met by chance, as the user and port beside a password would."""
+    return len(text) >= SHORTEST_DISTINCT or (len(text) > 3 and not is_word_or_number(text))
+
+
+def _hidden(text: str, spans: list[Span], *, keep_columns: bool = False) -> str:
+    pieces, position = [], 0
+    for start, end in sorted(spans):
+        if end <= max(start, position):
+            continue
+        if keep_columns:
+            start = max(start, position)
+            pieces += [text[position:start], re.sub(r".", MASK[0], text[start:end])]
+        elif start > position or not pieces:
+            pieces += [text[position:start], MASK]
+        position = end
+    return "".join(pieces) + text[position:]
 
 
 def _summary(kind: str, brackets: str, children: tuple[tuple[str, Preview], ...], size: int) -> str:

@@ -39,6 +39,10 @@ class Preview:
     children: tuple[tuple[str, "Preview"], ...] = ()
     size: int | None = None
     """`len()` of a collection or string. More than `len(children)` means that it was cut."""
+    masker: object = field(default=None, repr=False, compare=False)
+    """The `Masker` that made it, which may learn more secrets before it is shown."""
+    masked_at: tuple[int, ...] = field(default=(), repr=False, compare=False)
+    """That masker's version then."""
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import platformdirs
 
 from spa_jupyter.model.errors import SpaError
+from spa_jupyter.model.files import make_private
 from spa_jupyter.model.json_form import from_json, to_json
 from spa_jupyter.model.slowness import RunTime
 
@@ -139,6 +140,9 @@ class History:
         try:
             if writing:
                 self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            # SQLite gives the journals that it makes the database's own permissions.
+            for suffix in ("", "-journal", "-wal", "-shm"):
+                make_private(Path(f"{self.path}{suffix}"), create=writing and not suffix)
             with closing(sqlite3.connect(self.path, wait, isolation_level=None)) as database:
                 # One damaged row must not hide the others.
                 database.text_factory = partial(str, encoding="utf-8", errors="replace")

@@ -1,0 +1,287 @@
+"""Finds the secrets in a text: by their shape, or by the name or syntax that stands before them.
+
+Records can be megabytes long, so each pattern starts with a fixed text or at a word's start, and
+reads a bounded way ahead unless what it reads is then passed over.
+"""
+
+import re
+from collections.abc import Iterator
+
+from spa_jupyter.model.secret_names import ADDED, Secrecy, hides, is_count_of, secrecy_of
+
+Span = tuple[int, int]
+
+# The prefixes that providers publish. Shorter ones than they issue match too, as texts get cut.
+_KEYS = (
+    r"A(?<![A-Za-z0-9]A)(?:KIA|SIA|BIA|CCA|3T[A-Z0-9])"
+    r"(?:[A-Z0-9]{16}(?![A-Z0-9])|(?=[A-Z]{0,15}\d)[A-Z0-9]{12,})",  # AWS
+    r"AIza[\w-]{20,}",  # Google
+    r"ya29\.[\w.-]{20,}",
+    r"GOCSPX-[\w-]{16,}",
+    r"1//0[\w-]{40,}",
+    r"gh[pousr]_[A-Za-z0-9]{20,}",  # GitHub
+    r"github_pat_\w{20,}",
+    r"gl(?:pat|dt|ft|soat|rt|cbt|imt|ptt|agent|oas)-[\w.-]{16,}",  # GitLab
+    r"sk_(?<![A-Za-z]sk_)(?:live|test|prod)_[A-Za-z0-9]{10,}",  # Stripe
+    r"rk_(?<![A-Za-z]rk_)(?:live|test|prod)_[A-Za-z0-9]{10,}",
+    r"whsec_[A-Za-z0-9+/=]{20,}",
+    r"x(?:ox[abeoprs]|app)-[A-Za-z0-9-]{10,}",  # Slack
+    r"sk-(?<![A-Za-z]sk-)(?=[\w-]{0,60}?[A-Za-z0-9]{16}|ant-|proj-)[\w-]{20,}",  # OpenAI, Anthropic
+    r"hf_(?<!\whf_)[A-Za-z0-9]{30,}",  # Hugging Face
+    r"gsk_[A-Za-z0-9]{40,}",  # Groq
+    r"dapi[0-9a-f]{32}(?:-\d)?",  # Databricks
+    r"do[por]_v1_[0-9a-f]{40,}",  # DigitalOcean
+    r"npm_[A-Za-z0-9]{30,}",
+    r"pypi-AgE[\w-]{30,}",
+    r"dckr_pat_[\w-]{20,}",  # Docker
+    r"SG\.[\w-]{16,32}\.[\w-]{16,}",  # SendGrid
+    r"SK(?<!\wSK)[0-9a-f]{32}\b",  # Twilio
+    r"shp(?:at|ca|pa|ss)_[0-9a-fA-F]{32}",  # Shopify
+    r"sq0(?:csp|atp)-[\w-]{22,}",  # Square
+    r"hv[sbr]\.[\w-]{24,}",  # Vault
+    r"ATATT3[\w=-]{30,}",  # Atlassian
+    r"AKCp[A-Za-z0-9]{60,}",  # Artifactory
+    r"AGE-SECRET-KEY-1[A-Z0-9]{20,}",
+    r"eyJ(?<![\w-]eyJ)[\w=-]{8,}+\.[\w=-]{2,}+(?:\.[\w=+/-]*+){0,3}",  # a JWT
+)
+_PASSWORD = r"""("[^"\n]{1,256}"|'[^'\n]{1,256}'|[^\s'"]{1,256})"""
+_ARGUMENTS = r"\b[^\n|;]{0,300}?\s"
+# In each, the group is the secret.
+_IN_CONTEXT = (
+    r"""://[^\s/:'"]{0,256}:(?!\d+[/?])([^\s'"/]{1,512}|[^\s@'"]{1,256})@""",
+    r"""://((?=[^\s/:'"@]{0,64}[A-Z0-9])[^\s/:'"@]{12,512})@(?!\w+\.(?:dfs|blob)\.)""",
+    r"""oracle:\w{1,8}:[^\s/@]{1,128}/("[^"\n]{1,256}"|[^\s'"]{1,256})@""",
+    r"""/(?<=\w/)([^\s/@'"]{1,128})@(?://|\(|[\w.-]{1,128}:\d+[/:])""",  # ann/pw@host:1521/db
+    r""":(?<=\w:)([^\s:@'"]{1,128})@tcp\(""",
+    r"""sqlplus\s(?:-\w+\s)?[^\s/]{1,128}/([^\s@'"]{1,256})""",
+    r"""=(?:(?<=[?&]key=)|(?<=&amp;key=)|(?<=[?&-][Ss]ignature=))([^\s&#'"<>{]+)""",
+    r"hooks\.slack\.com/\w+/([\w/]{16,})",
+    r"discord(?:app)?\.com/api/webhooks/\d+/([\w-]{16,})",
+    r":(?<=\d{8}:)(AA[\w-]{30,})",  # Telegram
+    r"Bearer ([\w.~+/=-]{8,})",
+    r"""-(?<![\w-]-)(?:u|-user|-proxy-user)[ =]?['"]?[^\s:'"]{1,128}:(?!//)([^\s'"]{1,256})""",
+    rf"mysql(?:dump|admin)?{_ARGUMENTS}-p{_PASSWORD}",
+    *(
+        rf"{program}{_ARGUMENTS}-{flag} ?{_PASSWORD}"
+        for program, flag in (
+            ("sshpass", "p"),
+            ("docker login", "p"),
+            ("az login", "p"),
+            ("beeline", "p"),
+            ("mongo(?:sh|dump|export)?", "p"),
+            ("sqlcmd", "P"),
+            ("redis-cli", "a"),
+        )
+    ),
+    rf"IDENTIFIED BY {_PASSWORD}",
+    r"identified by ('[^'\n]{1,256}')",
+)
+_SHAPES = [re.compile(each, re.ASCII) for each in (*_KEYS, *_IN_CONTEXT)]
+# Most texts are short, and one search costs them less than fifty.
+_ANY_SHAPE = re.compile("|".join((*_KEYS, *_IN_CONTEXT)), re.ASCII)
+_SHORT_TEXT = 200
+PEM_BEGIN = re.compile(r"-----BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----")
+PEM_END = re.compile(r"-----END [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----")
+_PEM_BODY = re.compile(r"(?:[\w\s+/=:,\\]|-(?!-))*+")
+
+_CLUES = re.compile(r"pass|p[s]?w|secret|cred|auth|key|token|bearer|cookie|jwt|dsn|sig|sess|conn")
+_NAME = re.compile(r"(?<![\w.-])[\w.-]{2,200}+(?![\w.-])")
+_REST_OF_NAME = re.compile(r"[\w.-]{0,200}")
+_CLOSING_QUOTE = r"""(?:\\*["']|&quot;)"""
+_AS_VALUE = re.compile(
+    rf"""{_CLOSING_QUOTE}?(?:</\w+>)?[\s,]{{0,80}}(?:<|\\*["'])?[Vv]alue{_CLOSING_QUOTE}?"""
+    r"\s{0,9}[>:=]\s{0,9}"
+)
+_SIGN = re.compile(
+    rf"(?:{_CLOSING_QUOTE}\]?)?[ \t]{{0,80}}(?::\s?str\s?=|=>|:=|==?|:|%3[Dd])[ \t]{{0,80}}"
+    r"(?:\r?\n\s{0,80}(?=[\[{\"]))?"
+)
+_COMMA = re.compile(r"""\\*["'],\s{0,80}""")
+_SPACE = re.compile(r" {1,80}(?!-)")
+_TAG_END = re.compile(r"(?:\s[^<>]{0,300})?(?<!/)>")
+_OPENING_QUOTE = re.compile(r"""[bfr]{0,2}(\\*+)("{3}|'{3}|["'])""")
+_IN_QUOTES = {
+    quote: re.compile(rf"(?:[^\\{quote}\n]|\\.|{quote}{quote}(?=\w))*+") for quote in "\"'"
+}
+_SCHEME = re.compile(r"(?i:bearer|basic|token|digest|negotiate) +")
+# A password can hold any punctuation, so only a space or the next setting ends it.
+_BARE = re.compile(r"""(?:[^\s,;&]|[,;&](?![\w.-]{2,40}=|\\*["'][\w.-]{1,40}\\*["']:))*+""")
+_TO_SPACE = re.compile(r"\S*")
+_LINE = re.compile(r"[^\r\n]*")
+_STRING = r""""(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+'"""
+_PARTS = re.compile(rf"""\\+"(?:[^"\\\n]|\\++[^"])*+\\++"|{_STRING}|[\[\]{{}}()]""")
+_LEAVES = re.compile(r"""[^\s,:=\[\]{}()"'\\<>]++(?!\\*["']?\s?[:=])""")
+_LITERALS = re.compile(rf"(\w\[)?({_STRING})(\s?:)?")
+_FURTHEST_IN_DOUBT = 1000
+_GIVES_NOTHING_AWAY = ("None", "True", "False", "null", "true", "false", "")
+
+
+def secret_spans(text: str, *, is_code: bool = False) -> list[Span]:
+    """In code, only a quoted value follows a name: any other is an expression."""
+    spans = [*_shaped(text), *_private_keys(text), *_named(text, is_code)]
+    return spans + [match.span() for each in ADDED.patterns for match in each.finditer(text)]
+
+
+def leaves_of(text: str) -> list[str]:
+    """The values in a list or object, without its keys."""
+    return _LEAVES.findall(text)
+
+
+def _shaped(text: str) -> Iterator[Span]:
+    if len(text) < _SHORT_TEXT and not _ANY_SHAPE.search(text):
+        return
+    for shape in _SHAPES:
+        for match in shape.finditer(text):
+            start, end = match.span(shape.groups)
+            yield (start + 1, end - 1) if text[start] in "\"'" else (start, end)
+
+
+def _private_keys(text: str) -> Iterator[Span]:
+    if "PRIVATE KEY" not in text:
+        return
+    position = 0
+    for end in (*PEM_END.finditer(text), None):
+        stop = end.start() if end else len(text)
+        begin = PEM_BEGIN.search(text, position, stop)
+        if begin and end:
+            yield begin.end(), stop
+        elif begin:  # cut short
+            yield begin.end(), _end_of(_PEM_BODY, text, begin.end())
+        elif end:
+            yield stop - _end_of(_PEM_BODY, text[position:stop][::-1], 0), stop
+        position = end.end() if end else stop
+
+
+def _end_of(pattern: re.Pattern[str], text: str, start: int) -> int:
+    match = pattern.match(text, start)
+    return match.end() if match else start
+
+
+def _names(text: str) -> Iterator[Span]:
+    lower = text.lower()
+    if ADDED.names or ADDED.patterns or len(lower) != len(text):
+        yield from (match.span() for match in _NAME.finditer(text))
+        return
+    end = 0
+    while clue := _CLUES.search(lower, end):
+        before = text[max(end, clue.start() - 200) : clue.start()]
+        start = clue.start() - _end_of(_REST_OF_NAME, before[::-1], 0)
+        end = _end_of(_REST_OF_NAME, text, clue.end())
+        yield start, end
+
+
+def _named(text: str, is_code: bool) -> Iterator[Span]:
+    position = 0
+    for start, end in _names(text):
+        if start < position or not (secrecy := secrecy_of(text[start:end])):
+            continue
+        furthest = (
+            len(text) if secrecy >= Secrecy.NOT_COUNTS else min(len(text), end + _FURTHEST_IN_DOUBT)
+        )
+        if (span := _value_after(text, start, end, furthest, is_code)) is None:
+            continue
+        value = text[span[0] : span[1]]
+        is_nested = value[:1] in ("[", "{", "(", "<") and text[span[0] - 1] not in "\"'"
+        if not hides(secrecy, (leaves_of(value) if is_nested else None) or [value]):
+            position = span[1] if secrecy >= Secrecy.NOT_COUNTS else position
+            continue
+        if span[1] == furthest:
+            span = _value_after(text, start, end, len(text), is_code) or span
+        position = span[1]
+        if is_code and is_nested and value[0] != "<":
+            literals = (m for m in _LITERALS.finditer(text, *span) if not (m[1] or m[3]))
+            yield from ((each.start() + 1, each.end() - 1) for each in literals)
+        else:
+            yield span
+
+
+def _value_after(text: str, start: int, end: int, furthest: int, is_code: bool) -> Span | None:
+    """Where the value of the name at `text[start:end]` stands, if that is a value's name."""
+    name, before = text[start:end], text[max(0, start - 40) : start]
+    is_flag, may_be_bare = name[0] == "-", not is_code
+    if (opened := re.search(r"<(\w+:)?$", before)) and (tag := _TAG_END.match(text, end)):
+        closing = text.find(f"</{opened[1] or ''}{name}", tag.end(), furthest)
+        if closing >= 0:
+            return tag.end(), closing
+        if not _AS_VALUE.match(text, end):  # cut short, or a placeholder in a sentence
+            return None if text[tag.end() : tag.end() + 1].isspace() else (tag.end(), furthest)
+    if joint := _AS_VALUE.match(text, end):
+        if joint[0].rstrip().endswith(">"):
+            closing = text.find("</", joint.end(), furthest)
+            return joint.end(), closing if closing >= 0 else furthest
+    elif joint := _SIGN.match(text, end):
+        # Within a string of the code, such as a URL, what follows is no expression.
+        may_be_bare |= joint[0] == "=" and (is_flag or before.endswith(("?", "&", ";")))
+    elif joint := _COMMA.match(text, end):
+        if not (is_flag or re.search(r"""[(\[]\\*["']$""", before)):
+            return None
+        span = _value_at(text, joint.end(), furthest, may_be_bare)
+        if span is None or is_flag:
+            return span
+        if before.rstrip("\\\"'").endswith("[") and not re.match(
+            r"""\\*["']?\s*\]""", text[span[1] : span[1] + 20]
+        ):
+            return None  # a list of names
+        is_bare = span[0] == joint.end()
+        return None if is_bare and is_count_of(name, text[span[0] : span[1]]) else span
+    elif joint := _SPACE.match(text, end):
+        # Or as in SQL: OPTIONS (password 'x').
+        may_be_bare = is_flag
+        if not is_flag and (
+            secrecy_of(name) < Secrecy.ALL or not _OPENING_QUOTE.match(text, joint.end())
+        ):
+            return None
+    else:
+        return None
+    at = joint.end()
+    starts_line = not before.rpartition("\n")[2].strip() and joint[0].strip() in (":", "=")
+    if may_be_bare and starts_line and joint[0].endswith(" ") and not _opens(text, at):
+        value = _LINE.match(text, at, furthest)  # as in YAML, a header or a settings file
+        if value and not re.search(r"[\s,]\w+(: |=)", value[0][:_FURTHEST_IN_DOUBT]):
+            return None if value[0].strip() in _GIVES_NOTHING_AWAY else value.span()
+    if is_code and may_be_bare and text[at : at + 1] in ("{", "$", "%"):
+        return None
+    is_spaced = (
+        before.endswith(" ") and not before.endswith(("; ", ", ")) and joint[0] in ("=", " ")
+    )
+    return _value_at(text, at, furthest, may_be_bare, is_spaced)
+
+
+def _opens(text: str, at: int) -> bool:
+    return text[at : at + 1] in ("[", "{", "(") or bool(_OPENING_QUOTE.match(text, at))
+
+
+def _value_at(
+    text: str, at: int, furthest: int, may_be_bare: bool, is_spaced: bool = False
+) -> Span | None:
+    """`is_spaced` says that spaces part the settings here, so that no punctuation does."""
+    if opening := _OPENING_QUOTE.match(text, at):
+        if opening[1] or len(opening[2]) > 1:
+            return opening.end(), _closing_quote(text, opening, furthest)
+        inside = _IN_QUOTES[opening[2]].match(text, opening.end(), furthest)
+        return inside.span() if inside else None
+    start = at
+    if text[at : at + 1] in ("[", "{", "("):
+        depth = 0
+        for part in _PARTS.finditer(text, at, furthest):
+            depth += (part[0] in "[{(") - (part[0] in "]})")
+            if not depth:
+                break
+        at = furthest if depth else part.end()
+        if depth or not may_be_bare or not re.match(r"[^\s,;&)}\]\\\"']", text[at : at + 1]):
+            return start, at
+    if not may_be_bare:
+        return None
+    bare = (_TO_SPACE if is_spaced else _BARE).match(text, _end_of(_SCHEME, text, at), furthest)
+    value = text[start : bare.end() if bare else at]
+    if start + len(value) != furthest or furthest == len(text):
+        value = value.rstrip("\\\"')]},;")
+    return None if value in _GIVES_NOTHING_AWAY else (start, start + len(value))
+
+
+def _closing_quote(text: str, opening: re.Match[str], furthest: int) -> int:
+    """Of a triple quote, or of one that is escaped, as in JSON within JSON."""
+    quote, at = opening[1] + opening[2], opening.end()
+    while (at := text.find(quote, at, furthest)) >= 0 and text[at - 1] == "\\":
+        at += len(quote)
+    return at if at >= 0 else furthest
