@@ -11,6 +11,8 @@ from pyspark.serializers import CPickleSerializer
 from .task import Task
 from .wire import ACTION_PROPERTY, Orders
 
+ROW_FILTER = "row-filter"
+"""Stands for the action in the header of a function whose plan drops rows."""
 _RDD_FUNCTION = 0
 _JOB_TAGS = "spark.job.tags"
 
@@ -25,16 +27,24 @@ def open_shell(original: bytes, *armings: bytes) -> Any:
     action = context.getLocalProperty(ACTION_PROPERTY) if context else None
     # A Connect client can set no property, but its tags become part of the job's.
     tags = (context.getLocalProperty(_JOB_TAGS) or "") if context and not action else ""
+    armed = mark = None
     for header, orders in zip(armings[::2], armings[1::2], strict=True):
-        armed, function, source = header.decode().split(" ")
-        if armed == action or f"_Tag_{armed}" in tags:
-            return _opened(original, Orders(*pickle.loads(orders)), function, source)
-    return _load(original)
-
-
-def _opened(original: bytes, orders: Orders, function: str, source: str) -> Any:
+        owner, *words = header.decode().split(" ")
+        if owner == ROW_FILTER:
+            mark = words
+        elif owner == action or f"_Tag_{owner}" in tags:
+            armed = armed or (Orders(*pickle.loads(orders)), *words)
     # The task comes first, so that a module missing here is captured like any failure.
-    task = Task.current(orders) if orders.guarding else None
+    task = Task.current(armed[0]) if armed and armed[0].guarding else None
+    load = partial(_opened, original, task, *armed) if armed else partial(_load, original)
+    if mark is None:
+        return load()
+    from .row_filter import opened
+
+    return opened(mark[0], mark[1], task, load)
+
+
+def _opened(original: bytes, task: Task | None, orders: Orders, function: str, source: str) -> Any:
     if orders.modules:
         from .reloading import apply
 

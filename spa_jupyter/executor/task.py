@@ -20,11 +20,15 @@ from .wire import Orders, Packed, Report, WireGroup
 from .worker import Worker
 
 if TYPE_CHECKING:
+    from .chunks import Chunks
     from .drops import Drops
     from .hits import Hits
     from .profiling import Profile
 
 _LONGEST_SEAL = 64_000
+_EARLY_PARTITIONS = 16
+_REJECT_BYTES_EARLY = 16_000_000
+_REJECT_BYTES_LATER = 1_000_000
 
 
 class Task:
@@ -45,6 +49,15 @@ class Task:
         """A checksum of the last arguments that a UDF was given."""
         self.fetched: tuple[int, list[Packed]] | None = None
         self.nulled: list[WireGroup] = []
+        self.step = ""
+        """The step of a plan that drops the rows which this worker's UDFs leave out, if any."""
+        self.opens_filtered_call = False
+        """Whether the function that is being opened is one of that step's."""
+        self.left_out: list[set[int]] = []
+        """Of each UDF's guard."""
+        self.chain: list[set[int]] = []
+        """Those of the functions that feed the one that is opened next."""
+        self.rejected_rows: Chunks | None = None
         # User code downstream may catch an error and raise it again after others have passed.
         self.blames: deque[tuple[BaseException, Blame]] = deque(maxlen=8)
         self.late_blames: list[Callable[[BaseException], Blame | None]] = []
@@ -76,6 +89,15 @@ class Task:
 
                 task.cleanup.callback(Watchdog(orders.record_timeout, task._position).stop)
         return task
+
+    @property
+    def room_for_rejects(self) -> int:
+        """In bytes. They count against `spark.driver.maxResultSize`, so most tasks get little."""
+        from .packing import UNLIMITED
+
+        if self.orders.rejects == UNLIMITED:
+            return UNLIMITED**2
+        return _REJECT_BYTES_EARLY if self.partition < _EARLY_PARTITIONS else _REJECT_BYTES_LATER
 
     def _position(self) -> list[int]:
         return [count() for count in (*self.counters, *self.progress)]

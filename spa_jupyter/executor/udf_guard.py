@@ -115,6 +115,7 @@ class UdfGuard:
         if not task.functions:
             task.last_row = self._checksum
         task.functions.append(id)
+        task.left_out.append(self.left_out)
         task.has_user_code = task.has_user_code or self._from_user
         task.counters.append(lambda: self._read)
         task.progress.append(lambda: self._attempts)

@@ -27,9 +27,12 @@ public class Graph {
     public Object value;
     /** What it was when the action ran, if it has been replaced since. */
     public byte[] formerBytes;
+    public boolean givesNull;
   }
 
   public static final String SCOPE = "\nspa-scope:";
+  /** The bytes and the id of Spa's own function in a `RowFilter`, which is armed and not described. */
+  public static final String REJECTS = "rejects";
   private static final Set DATA_FIELDS = new HashSet(Arrays.asList(new String[] {
     "data", "rows", "hset", "partitions_", "filePartitions", "inputPartitions", "metrics", "tags",
     "_tags", "origin", "value"}));
@@ -107,12 +110,17 @@ public class Graph {
       if (seen.containsKey(value)) continue;
       seen.put(value, null);
       if (value instanceof SimplePythonFunction) {
-        vertex.functions.add(functionOf(value, vertex));
+        if (!functionOf(value, vertex).id.equals(REJECTS)) vertex.functions.add(functionOf(value, vertex));
       } else if (value instanceof RDD || PLAN.isInstance(value)) {
         vertex.edges.add(new Object[] {vertexOf(value), null});
       } else {
         if (value.getClass().getSimpleName().matches("PythonUD(F|AF|TF)")) {
           Function function = functionOf(Reflect.call(value, "func"), vertex);
+          if (function.id.equals(REJECTS)) {
+            pushContents(value, pending);
+            continue;
+          }
+          function.givesNull |= givesNull(value);
           int use = Reflect.number(Reflect.call(value, "resultId"), "id");
           if (use >= 0) vertex.uses.add(function.id + " " + use); // canonical copies have no id
           vertex.columns.add(new Object[] {function.id, columnsOf(value)});
@@ -122,6 +130,22 @@ public class Graph {
         pushContents(value, pending);
       }
     }
+  }
+
+  /** Whether this is a call that has one result for each row or group, and so cannot leave one out. */
+  public static boolean givesNull(Object expression) throws Exception {
+    String kind = expression.getClass().getSimpleName();
+    return kind.equals("PythonUDAF") || (kind.equals("PythonUDF") && Reflect.call(expression, "evalType").toString().matches("100|101|200|204|250|251"));
+  }
+
+  /** The ids of the functions that have such a call outside any `RowFilter`. */
+  public Set givingNull() throws Exception {
+    Set ids = new HashSet();
+    for (Object each : functions.values()) {
+      Function function = (Function) each;
+      if (function.givesNull && !Shell.isMarked(function.value)) ids.add(function.id);
+    }
+    return ids;
   }
 
   /** For each argument of a UDF, the name of the column that it is, or "". */
@@ -185,7 +209,7 @@ public class Graph {
     } else {
       // By content: Spark treats equal UDFs as one, and may run either.
       byte[] bytes = Shell.originalBytes(value);
-      function.id = udfId(bytes);
+      function.id = Arrays.equals(bytes, REJECTS.getBytes("UTF-8")) ? REJECTS : udfId(bytes);
     }
     functions.put(value, function);
     return function;
@@ -241,7 +265,7 @@ public class Graph {
   }
 
   /** Equal for two readings of the same data. */
-  private static Object leafHash(Object plan) throws Exception {
+  public static Object leafHash(Object plan) throws Exception {
     // Hashing local rows would read them all.
     boolean local = plan.getClass().getSimpleName().startsWith("Local");
     try {

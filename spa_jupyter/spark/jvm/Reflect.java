@@ -98,10 +98,18 @@ public class Reflect {
 
   /** The value of the field whose name ends so: Scala prefixes some names with their class. */
   public static Object field(Object target, String name) throws Exception {
+    return fieldNamed(target, name).get(target);
+  }
+
+  public static void set(Object target, String name, Object value) throws Exception {
+    fieldNamed(target, name).set(target, value);
+  }
+
+  private static Field fieldNamed(Object target, String name) throws Exception {
     Field[] fields = fields(target.getClass());
     for (int i = 0; i < fields.length; i++) {
       String declared = fields[i].getName();
-      if (declared.equals(name) || declared.endsWith("$$" + name)) return fields[i].get(target);
+      if (declared.equals(name) || declared.endsWith("$$" + name)) return fields[i];
     }
     throw new NoSuchFieldException(target.getClass().getName() + "." + name);
   }

@@ -38,6 +38,9 @@ public class Shell {
     }
   }
 
+  /** Stands where an action's id would, in the header of a function that a rewritten plan calls. */
+  private static final String MARK = "row-filter";
+
   Object command;
   private Object broadcasts;
   private Opener opener;
@@ -79,6 +82,15 @@ public class Shell {
     shell.armings.put(action, new byte[][] {header.getBytes("UTF-8"), orders});
   }
 
+  /** A shell that stays for good, and tells the worker of the function's part in a `RowFilter`. */
+  public static void mark(Object function, String part, Opener opener) throws Exception {
+    arm(function, MARK, MARK + " " + part, new byte[0], opener);
+  }
+
+  public static synchronized boolean isMarked(Object function) throws Exception {
+    return of(function) != null && of(function).armings.containsKey(MARK);
+  }
+
   private void standIn(Object function, Field field) throws Exception {
     StandIn standIn = new StandIn();
     standIn.shell = this;
@@ -98,11 +110,17 @@ public class Shell {
 
   /** Gives a function other code, for good. */
   public static synchronized void replace(Object function, byte[] bytes, List moreBroadcasts) throws Exception {
-    if (of(function) != null) throw new IllegalStateException("another action is running this function");
+    Shell shell = of(function);
+    if (shell != null && shell.armings.size() > (isMarked(function) ? 1 : 0)) {
+      throw new IllegalStateException("another action is running this function");
+    }
+    byte[][] mark = shell == null ? null : (byte[][]) shell.armings.get(MARK);
+    release(function, MARK);
     List broadcasts = new ArrayList((List) field("broadcastVars").get(function));
     broadcasts.addAll(moreBroadcasts);
     field("broadcastVars").set(function, broadcasts);
     field("command").set(function, field("command").get(function(bytes, null)));
+    if (mark != null) arm(function, MARK, new String(mark[0], "UTF-8"), mark[1], shell.opener);
   }
 
   Object broadcastsForTask() {
