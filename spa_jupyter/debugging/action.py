@@ -28,7 +28,7 @@ class Action(Attempt):
         session, call, setting, resumed = plan[:4]
         super().__init__(plan, Job(setting.context, new_tag()))
         threshold = session.options.threshold if session.options.mode.ignores else None
-        self._dropping = Dropping(call, self._job, threshold, setting.scopes, setting.taints)
+        self._dropping = Dropping(call, self._job, threshold, True, setting.scopes, setting.taints)
         self._cleanup.push(self._dropping.held)
         self._cleanup.callback(self._free_results)
         self._has_python = False
@@ -43,7 +43,7 @@ class Action(Attempt):
     def _perform(self) -> Any:
         receiver = self._call.receiver
         with contained("arm the action"):
-            receiver = self._dropping.receiver()
+            receiver = self._dropping.receiver(bool(self._session.overrides()))
         try:
             with routed(self._submit):
                 value = self._call.perform(receiver)
@@ -65,21 +65,22 @@ class Action(Attempt):
             self._free_results()
         with contained("arm the action"):
             if self._job.add(submission):
-                self._arm(submission.method)
+                submission = self._arm(submission)
             if keeps and self._armed and self._has_python:
                 self._results = self._results or self._job.keep_results()
             if self._armed and self._has_python and self._call.kind is Kind.WRITE:
                 self._destination = destination_of(self._job, submission)
-        if self._dropping.limits and self._has_python:
+        if self._has_python:
+            self._dropping.require_safe(self._session.overrides() if self._is_resume else [])
             blocked = bool(self._destination and self._destination.blocked)
             self._dropping.before_sending(self._trail, self._session.decoder, not blocked)
         return submission.send(*([self._results.kept] if self._results else submission.arguments))
 
-    def _arm(self, method: str) -> None:
+    def _arm(self, submission: Submission) -> Submission:
         session, dropping = self._session, self._dropping
-        self._method = method
+        self._method = submission.method
         try:
-            dropping.plan(method, self._may_repeat, session.overrides())
+            submission = dropping.plan(submission, self._may_repeat, session.overrides())
         except BaseException:
             dropping.limits = []
             raise
@@ -87,7 +88,7 @@ class Action(Attempt):
             if not (dropping.limits or dropping.refusal or dropping.tries_strictly):
                 if self._setting.modules:
                     self._job.arm(self._plain_orders()._replace(guarding=False))
-                return
+                return submission
             self._armed = True
             self._setting.on_armed()
             self._follow()
@@ -98,6 +99,7 @@ class Action(Attempt):
             dropping.functions, draining=draining, profile_channel=session.profile_channel
         )
         self._has_python = bool(self._job.arm(orders))
+        return submission
 
     def _receive(self, report: Report) -> None:
         super()._receive(report)

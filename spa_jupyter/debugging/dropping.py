@@ -13,13 +13,23 @@ from spa_jupyter.debugging.losses import loss_under, raise_if_over
 from spa_jupyter.debugging.scans import drain
 from spa_jupyter.debugging.taints import Taint, Taints
 from spa_jupyter.executor.wire import Override, Report
+from spa_jupyter.model.errors import Refused
 from spa_jupyter.model.ignoring import Loss
 from spa_jupyter.model.options import NO_LIMIT
-from spa_jupyter.spark.calls import Call, Kind
+from spa_jupyter.spark.calls import Call, Kind, Submission, writes_before_it_ends
 from spa_jupyter.spark.job import Job, Obstacle
 from spa_jupyter.spark.outputs import Outputs
+from spa_jupyter.spark.row_filters import unfiltered, with_row_filters
 
 PERMANENT = "a checkpoint would make their loss permanent. Use persist(), or filter them out first"
+UNCHECKED_COMMAND = (
+    "Spa cannot count this SQL command's failing rows before it changes the table, so it was not "
+    "run. Write its query as a DataFrame, or run it in debug mode."
+)
+UNSKIPPABLE = (
+    "Spa cannot take a row out at the place where this UDF is called, so it cannot skip one. "
+    "Substitute the record, filter the row out, or run again with keep_rows to get a null for it."
+)
 _BAKED = "the result would keep the loss where it cannot be counted. Filter them out first"
 _UNCHECKED = "this SQL command would commit before they were counted. Use a DataFrame's write"
 _UNREPORTED = "Spark stops Python under a limit before it can report them. Use a DataFrame action"
@@ -28,11 +38,18 @@ _PHYSICAL_LIMITS = ("LocalLimitExec", "CollectLimitExec", "GlobalLimitExec")
 
 class Dropping:
     def __init__(
-        self, call: Call, job: Job, threshold: float | None, scopes: Scopes, taints: Taints
+        self,
+        call: Call,
+        job: Job,
+        threshold: float | None,
+        keep_rows: bool,
+        scopes: Scopes,
+        taints: Taints,
     ) -> None:
         """`threshold` is None if the run itself ignores nothing."""
         self._call, self._job, self._threshold = call, job, threshold
-        self._scopes, self._taints = scopes, taints
+        self._keep_rows, self._scopes, self._taints = keep_rows, scopes, taints
+        self._computes_first = False
         self.inbox = Inbox()
         self.limits: list[Limit] = []
         self.refusal: str | None = None
@@ -52,6 +69,12 @@ class Dropping:
         return frozenset(function for limit in self.limits for function in limit.functions)
 
     @property
+    def nulling(self) -> frozenset[str]:
+        """The UDFs that may leave a null in the place of a value."""
+        keeping = (each for limit in self.limits if limit.keep_rows for each in limit.functions)
+        return frozenset(keeping) | (self._overridden if self._keep_rows else frozenset())
+
+    @property
     def draining(self) -> frozenset[str]:
         """The RDD functions that are fed, in their stage, by a worker that must get to report."""
         graph = self._job.graph
@@ -63,30 +86,39 @@ class Dropping:
         limited = any(limit.threshold < NO_LIMIT for limit in self.limits)
         return limited and self._call.kind is Kind.WRITE
 
-    def receiver(self) -> Any:
+    def receiver(self, has_overrides: bool) -> Any:
         """What to perform the action on."""
         receiver = self._call.receiver
-        if self._job.add_dataframe(receiver) and self._wanted():
+        if self._job.add_dataframe(receiver) and (has_overrides or self._wanted()):
             return self._job.throwaway(receiver)
         return receiver
 
-    def plan(self, method: str, may_try_strictly: bool, overrides: list[Override]) -> None:
-        """Decide for the submission that the job has just taken in."""
-        job = self._job
-        if self._wanted():
+    def plan(
+        self, submission: Submission, may_try_strictly: bool, overrides: list[Override]
+    ) -> Submission:
+        """Decide for the submission that the job has just taken in. Returns the one to send."""
+        job, method = self._job, submission.method
+        if overrides or self._wanted():
             job.narrow_to_query()
         self.limits = self._wanted()
+        self._overridden = _functions_at(job, overrides)
+        self._computes_first = self._checks_before_writing and not job.sql
+        filtered = (self.functions | self._overridden) - self.nulling
         if self.limits:
             self.refusal = self._reason_to_refuse()
-            obstacles = job.obstacles(method)
-            self.tries_strictly = bool(obstacles) and may_try_strictly and not self.refusal
+            self.tries_strictly = (
+                may_try_strictly and not self.refusal and bool(job.obstacles(method))
+            )
             if self.refusal or self.tries_strictly:
                 self.limits = []
-            else:
-                self._spare_the_unreportable()
-                self._obstacles += obstacles
-                self._reads_part |= method == "runJob" or not all(each.first for each in obstacles)
-        self._overridden = _functions_at(job, overrides)
+                # A DataFrame's RDD runs later, and its plan cannot be changed then.
+                filtered = filtered if self._call.name == "rdd" else self._overridden - self.nulling
+        if filtered or self._computes_first:
+            submission = job.on_root(with_row_filters(job, submission, filtered))
+        if self.limits:
+            self._spare_the_unreportable()
+            self._obstacles += (obstacles := job.obstacles(method))
+            self._reads_part |= method == "runJob" or not all(each.first for each in obstacles)
         lossy, claim = self.functions | self._overridden, frozenset[str]()
         if lossy:
             self._outputs = self._outputs or Outputs(job)
@@ -98,10 +130,22 @@ class Dropping:
             # A cache is filled by whole partitions, so its workers finish and report.
             self.held.enter_context(job.holding(each.dataset for each in self._obstacles))
             self._outputs.remember()
+        return submission
+
+    def require_safe(self, skipped: list[Override]) -> None:
+        """Before anything runs. `skipped` are the records that the action is known to meet."""
+        job = self._job
+        if job.sql and writes_before_it_ends(job.sql[1]):
+            unsafe = [e for e in self._wanted() if e.threshold < NO_LIMIT or not e.keep_rows]
+            if unsafe and job.sql_may_call_python():
+                raise Refused(UNCHECKED_COMMAND)
+        places = {each.place for each in skipped if each.replacement is None}
+        if unfiltered(job, places - self.nulling):
+            raise Refused(UNSKIPPABLE)
 
     def before_sending(self, trail: Trail, decoder: Decoder, may_write: bool) -> None:
         self._job.compute_first(self._obstacles)
-        if may_write and self._checks_before_writing:
+        if may_write and self._computes_first:
             self._count_before_writing(trail, decoder)
 
     def _count_before_writing(self, trail: Trail, decoder: Decoder) -> None:
@@ -179,7 +223,9 @@ class Dropping:
         job = self._job
         if self._threshold is None and not self._scopes:
             return []
-        return self._scopes.limits(job.context, job.graph, job.roots, self._threshold)
+        return self._scopes.limits(
+            job.context, job.graph, job.roots, self._threshold, self._keep_rows
+        )
 
     def _reason_to_refuse(self) -> str | None:
         job, graph = self._job, self._job.graph

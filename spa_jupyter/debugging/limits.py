@@ -16,6 +16,8 @@ class Limit:
     scope: int
     threshold: float
     functions: frozenset[str]
+    keep_rows: bool
+    """Whether a row on which a UDF fails stays, with a null."""
 
 
 class Scopes:
@@ -23,21 +25,29 @@ class Scopes:
 
     def __init__(self) -> None:
         self._thresholds: dict[int, float] = {}
+        self._keeping_rows: set[int] = set()
         self._marks: WeakKeyDictionary[Any, dict[int, int]] = WeakKeyDictionary()
 
     def __bool__(self) -> bool:
         return bool(self._thresholds)
 
-    def new(self, threshold: float) -> int:
+    def new(self, threshold: float, keep_rows: bool = True) -> int:
         scope = len(self._thresholds) + 1
         self._thresholds[scope] = threshold
+        if keep_rows:
+            self._keeping_rows.add(scope)
         return scope
 
     def mark(self, context: Any, rdds: list[int], scope: int) -> None:
         self._marks.setdefault(context, {}).update(dict.fromkeys(rdds, scope))
 
     def limits(
-        self, context: Any, graph: Graph, roots: list[int], run_threshold: float | None
+        self,
+        context: Any,
+        graph: Graph,
+        roots: list[int],
+        run_threshold: float | None,
+        keep_rows: bool,
     ) -> list[Limit]:
         """`run_threshold` is None if the run itself ignores nothing."""
         thresholds = {**self._thresholds, RUN: -1.0 if run_threshold is None else run_threshold}
@@ -45,8 +55,9 @@ class Scopes:
         for function, scopes in self._reaching(context, graph, roots).items():
             # One computation can serve both a guarded and an unguarded reader: the strictest wins.
             functions[min(scopes, key=thresholds.__getitem__)].add(function)
+        keeping = self._keeping_rows | ({RUN} if keep_rows else set())
         return [
-            Limit(scope, thresholds[scope], frozenset(found))
+            Limit(scope, thresholds[scope], frozenset(found), scope in keeping)
             for scope, found in functions.items()
             if thresholds[scope] >= 0
         ]

@@ -6,13 +6,14 @@ from typing import Any, cast
 
 from spa_jupyter.debugging.accounts import Account
 from spa_jupyter.debugging.attempts import Again, Attempt, Plan, new_tag
+from spa_jupyter.debugging.dropping import UNCHECKED_COMMAND
 from spa_jupyter.debugging.inbox import Inbox
 from spa_jupyter.debugging.limits import RUN, Limit
 from spa_jupyter.debugging.losses import loss_under, raise_if_over
 from spa_jupyter.debugging.scans import drain, scanning
 from spa_jupyter.debugging.stops import Stopped
 from spa_jupyter.executor.wire import Report
-from spa_jupyter.model.errors import IgnoreLimitExceeded
+from spa_jupyter.model.errors import IgnoreLimitExceeded, Refused
 from spa_jupyter.model.faults import contained
 from spa_jupyter.model.options import NO_LIMIT
 from spa_jupyter.spark import errors
@@ -30,6 +31,7 @@ class RemoteAction(Attempt):
         self._remote = RemoteJob(plan.setting.context, new_tag(), resumed)
         super().__init__(plan, self._remote)
         self._inbox = Inbox()
+        self._keep_rows = True
         self._limit: Limit | None = None
         self._refusal: str | None = None
         self._tries_strictly = self._counted_first = False
@@ -52,6 +54,10 @@ class RemoteAction(Attempt):
         with contained("arm the action"):
             if job.add(submission):
                 self._arm()
+        options = self._session.options
+        is_unsafe = options.mode.ignores and (options.threshold < NO_LIMIT or not self._keep_rows)
+        if is_unsafe and job.tree and job.may_spoil_table():
+            raise Refused(UNCHECKED_COMMAND)
         if self._limit and self._must_count_first:
             self._count_first()
         return job.send(submission)
@@ -68,7 +74,10 @@ class RemoteAction(Attempt):
         # Counting a partial read costs a pass over all the input, so it first runs as it is.
         self._tries_strictly = bool(functions) and job.has_limit and self._may_repeat
         if functions and not self._tries_strictly:
-            self._limit = Limit(RUN, options.threshold, functions)
+            self._limit = Limit(RUN, options.threshold, functions, self._keep_rows)
+        overridden = {each.place for each in self._session.overrides()} & job.graph.holders.keys()
+        leaving_out = frozenset(overridden).union(self._limit.functions if self._limit else ())
+        job.filtered = frozenset() if self._keep_rows else leaving_out
         if not (self._is_resume or (self._limit and self._care.isolating)):
             job.spare_caches()
         changes = {"isolation": 0.0} if self._call.kind is Kind.FOREACH else {}

@@ -102,6 +102,12 @@ _SQL_COMMAND = re.compile(
     r"\b(insert|create|replace\s+table|cache|merge|update|delete|execute|begin|call|set)\b",
     re.IGNORECASE,
 )
+_WRITES_BEFORE_IT_ENDS = re.compile(r"\b(overwrite|replace\s+table|execute|begin)\b", re.IGNORECASE)
+
+
+def writes_before_it_ends(sql: str) -> bool:
+    """Whether a SQL command that fails may have removed old rows, or run some of its statements."""
+    return bool(_WRITES_BEFORE_IT_ENDS.search(sql))
 
 
 def may_stop_early(method: str) -> bool:

@@ -8,6 +8,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -19,7 +20,7 @@ from pyspark.sql import DataFrame, SparkSession
 from spa_jupyter.executor.wire import Orders
 from spa_jupyter.model.runs import StageProgress
 from spa_jupyter.model.source import label_of
-from spa_jupyter.spark.bridge import bridge_of, tools_of
+from spa_jupyter.spark.bridge import bridge_of, new_instance, tools_of
 from spa_jupyter.spark.calls import Submission
 from spa_jupyter.spark.graph import Graph
 
@@ -59,6 +60,8 @@ class Job:
         self.roots: list[int] = []
         self.sql: tuple[Any, str] | None = None
         """The session and text of a SQL command whose query has not been looked for."""
+        self._command: Any = None
+        """Its analyzed plan, once the query has been found."""
         self._graph: Graph | None = None
         self._pickles: dict[str, bytes] = {}
         self._entered = True
@@ -130,8 +133,32 @@ class Job:
 
     def narrow_to_query(self) -> None:
         """Make a SQL command's query the root, in place of all that the command could name."""
-        if self.sql and (query := self.plans.queryOf(*self.sql)) is not None:
-            self.roots, self.sql, self._graph = [self.java.add(query)], None, None
+        if self.sql and (command := self._commands.analyzed(*self.sql)) is not None:
+            self.roots, self._command = [], command
+            self.add_root(self._commands.queryOf(self.sql[0], command))
+            self.sql = None
+
+    def on_root(self, submission: Submission) -> Submission:
+        """A SQL command then writes the very plan that was checked, and not a new one."""
+        if submission.method != "sql" or self._command is None:
+            return submission
+        return replace(submission, send=lambda *_: self._commands.run(self._command, self.root))
+
+    def sql_may_call_python(self) -> bool:
+        """For a command whose query cannot be seen."""
+        assert self.sql is not None
+        session, text = self.sql
+        names = set(self._commands.namesWithPython(session))
+        words = set(re.findall(r"\w+", text.lower()))
+        return bool(names if "execute" in words else names & words)
+
+    @cached_property
+    def _commands(self) -> Any:
+        return new_instance(self.context, "Commands", ("Plans", "Marks"))
+
+    def add_root(self, dataset: Any) -> None:
+        self._graph = None
+        self.roots.append(self.java.add(dataset))
 
     def arm(self, orders: Orders) -> int:
         count: int = self.java.arm(pickle.dumps(tuple(orders)))
@@ -212,8 +239,7 @@ class Job:
 
     def add_dataframe(self, receiver: Any) -> bool:
         if isinstance(receiver, DataFrame):
-            self._graph = None
-            self.roots.append(self.java.add(receiver._jdf))
+            self.add_root(receiver._jdf)
         return isinstance(receiver, DataFrame)
 
     def throwaway(self, dataframe: Any) -> Any:

@@ -13,6 +13,7 @@ from spa_jupyter.executor.paths import SHIPPED_PREFIX
 from spa_jupyter.executor.wire import WATCH, Watch
 from spa_jupyter.model.errors import BadOption, Refused
 from spa_jupyter.spark.bridge import tools_of
+from spa_jupyter.spark.row_filters import filtered
 from spa_jupyter.spark.session import is_connect
 
 _KEPT = "__spa_watch"
@@ -56,7 +57,7 @@ def _keeping_all(watch: Watch) -> Callable[[Any], bool]:
     return watchpoint
 
 
-def scoped(dataset: Any, scope: int) -> tuple[Any, list[int]]:
+def scoped(dataset: Any, scope: int, keep_rows: bool = True) -> tuple[Any, list[int]]:
     """An equal dataset, and the ids of the RDDs from which the scope reaches upstream."""
     if isinstance(dataset, RDD):
         last = dataset.mapPartitions(iter, preservesPartitioning=True)
@@ -65,9 +66,10 @@ def scoped(dataset: Any, scope: int) -> tuple[Any, list[int]]:
         marked.partitioner = last.partitioner
         return marked, [marked.id()]
     marks = dataset._sc._jvm.java.util.ArrayList()
-    return _like(dataset, tools_of(dataset._sc).marks().scoped(dataset._jdf, scope, marks)), list(
-        marks
-    )
+    java = tools_of(dataset._sc).marks().scoped(dataset._jdf, scope, marks)
+    # Now, so that it has the same rows whichever of its columns an action reads.
+    dropping = None if keep_rows else filtered(dataset._sc, java, None)
+    return _like(dataset, java if dropping is None else dropping), list(marks)
 
 
 def _like(dataset: Any, java: JavaObject) -> Any:

@@ -54,10 +54,10 @@ def _opener() -> _Call:
     return _Call(eval, _START, {**names, "modules": modules})
 
 
-def shell_around(original: bytes, header: str, orders: bytes) -> bytes:
+def shell_around(original: bytes, armings: dict[str, bytes]) -> bytes:
     """A command that carries the opener itself, where there are no broadcasts."""
-    call = _Call(operator.call, _opener(), original, header.encode(), orders)
-    return pickle.dumps(call)
+    parts = (part for header, orders in armings.items() for part in (header.encode(), orders))
+    return pickle.dumps(_Call(operator.call, _opener(), original, *parts))
 
 
 def ship(context: Any) -> tuple[bytes, Any]:

@@ -236,3 +236,29 @@ def test_many_rejected_rows_are_saved(spark, check_udf, tmp_path):
     run.ignored.save(tmp_path / "rejects.jsonl")
     saved = [json.loads(line) for line in (tmp_path / "rejects.jsonl").read_text().splitlines()]
     assert [line["record"]["n"] for line in saved] == [n for n in range(30_000) if n % 100 < 7]
+
+
+@pytest.fixture
+def totals(spark, checked, check_udf):
+    """A table with three rows."""
+    checked.createOrReplaceTempView("checked")
+    spark.udf.register("check", check_udf)
+    spark.range(3).toDF("n").write.saveAsTable("totals")
+    yield lambda: spark.catalog.refreshTable("totals") or spark.table("totals").count()
+    spark.sql("DROP TABLE totals")
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "WITH c AS (SELECT check(id) AS n FROM range(200)) INSERT OVERWRITE totals SELECT n FROM c",
+        "INSERT OVERWRITE totals WITH c AS (SELECT n FROM checked) SELECT n FROM c",
+        "FROM checked INSERT OVERWRITE totals SELECT n",
+        "FROM checked INSERT OVERWRITE totals SELECT n INSERT INTO totals SELECT id",
+        "EXECUTE IMMEDIATE 'INSERT OVERWRITE totals SELECT n FROM checked'",
+    ],
+)
+def test_an_overwrite_over_the_limit_keeps_the_old_rows(spark, totals, command):
+    with pytest.raises(spa.SpaError), spa.debug(mode="ignore", threshold=1):
+        spark.sql(command)
+    assert totals() == 3

@@ -1,6 +1,7 @@
 """One action on Spark Connect. Its functions get their shells in the request, on its way out."""
 
 import pickle
+import re
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from typing import Any
@@ -8,18 +9,22 @@ from typing import Any
 from pyspark import cloudpickle
 from pyspark.errors import PySparkException
 
+from spa_jupyter.executor.shell import ROW_FILTER
 from spa_jupyter.executor.wire import Orders
 from spa_jupyter.model.faults import contained
 from spa_jupyter.model.runs import StageProgress
-from spa_jupyter.spark.calls import Submission
+from spa_jupyter.spark.calls import Submission, writes_before_it_ends
 from spa_jupyter.spark.connect.client import part
 from spa_jupyter.spark.connect.plans import LIMITS, Function, Tree, decompress, id_of
 from spa_jupyter.spark.connect.registrations import register_unrecorded
+from spa_jupyter.spark.connect.row_filters import add_row_filters
 from spa_jupyter.spark.errors import unlogged
 from spa_jupyter.spark.graph import Graph
 from spa_jupyter.spark.hooks import route_requests
 from spa_jupyter.spark.job import Job
 from spa_jupyter.spark.shipping import shell_around
+
+_PYTHON_IN_PLAN = re.compile(r"\)#\d+|EvalPython|InPandas|InArrow")
 
 
 class RemoteJob(Job):
@@ -35,6 +40,8 @@ class RemoteJob(Job):
         self._replaced: dict[str, bytes] = dict(resumed._replaced) if resumed else {}
         self._orders: Orders | None = None
         self._spared: set[str] = set()
+        self.filtered: frozenset[str] = frozenset()
+        """The UDFs whose failing rows are to be dropped."""
         self._stages: tuple[StageProgress, ...] = ()
         self._sent = False
 
@@ -129,6 +136,27 @@ class RemoteJob(Job):
 
         return apply
 
+    def may_spoil_table(self) -> bool:
+        """Whether it is a SQL command that calls Python, and writes before it ends."""
+        assert self.tree is not None
+        command = self.tree.plan.command.sql_command
+        source = (
+            command.input.with_relations.root
+            if command.input.HasField("with_relations")
+            else command.input
+        )
+        text = source.sql.query or command.sql
+        if not writes_before_it_ends(text):
+            return False
+        if self.tree.functions or re.match(r"\s*(begin|execute)\b", text, re.IGNORECASE):
+            return bool(self.tree.functions)
+        try:  # a temporary view may hold a UDF
+            with unlogged():
+                plan = self.context.sql(f"EXPLAIN EXTENDED {text}").first()[0]
+        except PySparkException:
+            return False
+        return bool(_PYTHON_IN_PLAN.search(plan))
+
     def narrow_to_query(self) -> None:
         """A client cannot look into SQL text."""
 
@@ -175,6 +203,7 @@ class RemoteJob(Job):
         armed = type(request)()
         armed.CopyFrom(request)
         decompress(armed.plan)
+        add_row_filters(Tree(armed.plan, self._client), self._client, self.filtered - self._spared)
         orders, registered = pickle.dumps(tuple(self._orders)), set()
         for function in Tree(armed.plan, self._client).functions:
             if function.id in self._spared or (function.registration and function.id in registered):
@@ -184,8 +213,10 @@ class RemoteJob(Job):
                 stock = type(function.registration)()
                 stock.CopyFrom(function.registration)
                 afterwards.callback(register_unrecorded, self._client, stock)
-            header = f"{self.action} {function.id} "
-            function.python.command = shell_around(self._code_of(function), header, orders)
+            armings = {f"{self.action} {function.id} ": orders}
+            if function.mark:
+                armings[f"{ROW_FILTER} {function.mark}"] = b""
+            function.python.command = shell_around(self._code_of(function), armings)
             if function.registration:
                 register_unrecorded(self._client, function.registration)
         return armed

@@ -15,6 +15,10 @@ _INLINE = {
 }
 _SHOWS = ("show_string", "html_string")
 LIMITS = ("limit", *_SHOWS)
+MARK = "spa:"
+"""Begins the name of a function in a row filter. Its part in the filter follows."""
+REJECTS = b"rejects"
+"""The command of Spa's own function there."""
 
 
 class Function(NamedTuple):
@@ -24,6 +28,7 @@ class Function(NamedTuple):
     columns: list[str]
     registration: Any = None
     """For a function that SQL text names, a copy of the command that registers it."""
+    mark: str | None = None
 
     @property
     def is_table(self) -> bool:
@@ -82,7 +87,7 @@ class Tree:
             "CallFunction",
         ):
             node.functions.extend(self._named_in(message))
-        for child in _children(message):
+        for child in children_of(message):
             if child.DESCRIPTOR.name == "Relation":
                 self.nodes.append(self._visit(child, Node(child, [], [])))
                 node.inputs.append(len(self.nodes) - 1)
@@ -119,10 +124,12 @@ def id_of(command: bytes) -> str:
 def _function(inline: Any) -> Function:
     python = getattr(inline, _INLINE[inline.DESCRIPTOR.name])
     columns = [each.unresolved_attribute.unparsed_identifier for each in inline.arguments]
-    return Function(id_of(python.command), python, columns)
+    name = inline.function_name
+    mark = name.removeprefix(MARK) if name.startswith(MARK) else None
+    return Function(id_of(python.command), python, columns, mark=mark)
 
 
-def _children(message: Any) -> Iterator[Any]:
+def children_of(message: Any) -> Iterator[Any]:
     for field, value in message.ListFields():
         if field.message_type is not None:
             several = value.values() if field.message_type.GetOptions().map_entry else value

@@ -3,7 +3,7 @@ import java.util.*;
 
 /** What Python calls: py4j can reach an object of these classes, but not the classes by name. */
 public class Bridge {
-  private final Shell.Opener opener = new Shell.Opener();
+  public final Shell.Opener opener = new Shell.Opener();
   private Object context;
   private Status.Registry statuses;
 

@@ -61,14 +61,18 @@ public class Job {
   /** SQL text can name any registered function or temporary view. */
   public int addCatalog(Object session) throws Exception {
     this.session = session;
+    return graph.add(catalogsOf(session)).number;
+  }
+
+  /** Each is a Scala map from names. */
+  public static Object[] catalogsOf(Object session) throws Exception {
     Object state = Reflect.call(session, "sessionState");
-    Object catalog = Reflect.call(state, "catalog");
     Object globalViews = Reflect.call(Reflect.call(session, "sharedState"), "globalTempViewManager");
-    return graph.add(new Object[] {
+    return new Object[] {
       Reflect.field(Reflect.call(state, "functionRegistry"), "functionBuilders"),
       Reflect.field(Reflect.call(state, "tableFunctionRegistry"), "functionBuilders"),
-      Reflect.field(catalog, "tempViews"),
-      Reflect.field(globalViews, "viewDefinitions")}).number;
+      Reflect.field(Reflect.call(state, "catalog"), "tempViews"),
+      Reflect.field(globalViews, "viewDefinitions")};
   }
 
   public Object latestRoot() {
@@ -96,7 +100,7 @@ public class Job {
     List functions = new ArrayList(graph.functions.values());
     if (hasUdf()) {
       // A cache that this plan matches holds equal functions of its own.
-      Set ids = new HashSet();
+      Set ids = new HashSet(Collections.singleton(Graph.REJECTS));
       for (Object function : functions) ids.add(((Graph.Function) function).id);
       Graph caches = new Graph();
       caches.add(cachedPlans().toArray());

@@ -20,19 +20,6 @@ public class Plans {
     return withPlan(dataset, Graph.planOf(dataset));
   }
 
-  /** The query of `INSERT ... SELECT` or `CREATE TABLE ... AS`, or null. */
-  public Object queryOf(Object session, String sql) {
-    try {
-      Object parser = Reflect.call(Reflect.call(session, "sessionState"), "sqlParser");
-      Object command = Reflect.call(parser, "parsePlan", sql);
-      String kind = command.getClass().getSimpleName();
-      if (!kind.matches("InsertInto.*|(Create|Replace)TableAsSelect")) return null;
-      return datasetFor(session, Reflect.call(command, kind.equals("InsertIntoDir") ? "child" : "query"));
-    } catch (Exception anotherStatement) {
-      return null;
-    }
-  }
-
   /** What a DataFrameReader would read, had it been given this schema; null unless that is JSON. */
   public Object jsonWithSchema(Object reader, Object paths, String schema) throws Exception {
     if (!"json".equalsIgnoreCase((String) Reflect.field(reader, "source"))) return null;

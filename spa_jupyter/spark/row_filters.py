@@ -1,0 +1,50 @@
+"""Gives a DataFrame's action a plan that can drop the rows on which a UDF fails."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+from py4j.java_gateway import JavaObject
+
+from spa_jupyter.spark.bridge import bridge_of, new_instance
+from spa_jupyter.spark.calls import Submission
+from spa_jupyter.spark.job import Job
+
+_NEEDS = ("Trees", "Plans", "Marks", "Catalyst", "ColumnUse", "RowFilter", "UdfRows")
+
+
+def with_row_filters(job: Job, submission: Submission, functions: frozenset[str]) -> Submission:
+    """The same call on an equivalent plan, which becomes the job's root."""
+    udfs = sorted(each for each in functions if each.startswith("udf-"))
+    if not (udfs and job.reads_dataframe) or job.sql:
+        return submission
+    reads_columns = submission.method not in ("count", "isEmpty")
+
+    def rewritten(holder: Any) -> Any:
+        is_java = isinstance(holder, JavaObject)
+        found = filtered(job.context, holder, udfs, reads_columns) if is_java else None
+        if found is not None:
+            job.add_root(found)
+        return holder if found is None else found
+
+    if submission.method == "sql":
+        rewritten(job.root)
+        return submission
+    target, arguments = rewritten(submission.target), tuple(map(rewritten, submission.arguments))
+    send = submission.send if target is submission.target else getattr(target, submission.method)
+    return replace(submission, target=target, arguments=arguments, send=send)
+
+
+def filtered(context: Any, holder: Any, udfs: list[str] | None, reads_columns: bool = True) -> Any:
+    """A Dataset or writer like this one, or None if it has no call to move. None is every UDF."""
+    return _rewriter(context).rewritten(holder, udfs, reads_columns, bridge_of(context).java)
+
+
+def unfiltered(job: Job, functions: Iterable[str]) -> bool:
+    """Whether one of these is a UDF that no step of the job's plan can drop a row for."""
+    udfs = sorted(each for each in functions if each.startswith("udf-"))
+    return bool(udfs) and not _rewriter(job.context).unmoved(job.java, udfs).isEmpty()
+
+
+def _rewriter(context: Any) -> Any:
+    return new_instance(context, "DropRows", _NEEDS)
