@@ -25,6 +25,9 @@ class Entry:
     key: Key
     partition: int
     count: int
+    """In rows."""
+    records: int
+    """Fewer, if groups were dropped."""
     groups: dict[str, WireGroup]
     rejects: list[bytes]
 
@@ -167,7 +170,9 @@ class Account:
         if len(groups) == len(tally["groups"]):
             return tally
         self.exact &= len({function_of(group) for group in groups.values()}) <= 1
-        return {**tally, "groups": groups, "count": sum(g["count"] for g in groups.values())}
+        count = sum(group["count"] for group in groups.values())
+        records = sum(group["records"] for group in groups.values())
+        return {**tally, "groups": groups, "count": count, "records": records}
 
     def _reads_users_records(self, functions: Functions) -> bool:
         """False for the Python that Spark runs to make a DataFrame, such as `createDataFrame`'s."""
@@ -188,7 +193,9 @@ def leaves_of(graph: Graph, functions: Iterable[str]) -> frozenset[object]:
 
 def _entry(tally: Tally, partition: int, suffix: Key) -> Entry:
     key = (tally["place"], partition, *suffix)
-    return Entry(key, partition, tally["count"], tally["groups"], tally["rejects"])
+    return Entry(
+        key, partition, tally["count"], tally["records"], tally["groups"], tally["rejects"]
+    )
 
 
 def _merged(readings: Iterable[dict[Key, int]]) -> dict[Key, int]:

@@ -44,6 +44,8 @@ class Ledger:
         self.groups = Groups()
         self.losses: list[Loss] = []
         self.counts: dict[Key, int] = {}
+        self.records: dict[Key, int] = {}
+        """How many rejects those rows make. A group is one."""
         self.trails: dict[Key, Trail] = {}
         """The first action that dropped the most under each key."""
         self._decoder = decoder
@@ -78,6 +80,7 @@ class Ledger:
         new = [e for e in account.entries.values() if e.count > self.counts.get(e.key, 0)]
         for entry in sorted(new, key=lambda entry: entry.partition):
             self.counts[entry.key], self.trails[entry.key] = entry.count, trail
+            self.records[entry.key] = entry.records
             self._keep(entry, trail)
         for group in self.groups.by_signature.values():
             group.exact = self._exact

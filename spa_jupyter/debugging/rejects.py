@@ -7,6 +7,7 @@ import pickle
 import tempfile
 import warnings
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from typing import IO, Any
 
 from spa_jupyter.debugging.accounts import Account, Entry
@@ -45,9 +46,9 @@ def save(session: Session, path: str | os.PathLike[str]) -> None:
             "saved. Their partitions and indexes say where they are."
         )
         warnings.warn(message, SpaWarning, stacklevel=3)
-    if written != session.ledger.count:
+    if written != (ignored_records := sum(session.ledger.records.values())):
         message = (
-            f"Saved {written:,} records, where {session.ledger.count:,} had been ignored. "
+            f"Saved {written:,} records, where {ignored_records:,} had been ignored. "
             "The input has changed, or the job is not deterministic."
         )
         warnings.warn(message, SpaWarning, stacklevel=3)
@@ -61,7 +62,8 @@ def described(session: Session, records: Iterable[Ignored]) -> Iterator[dict[str
 def _all_ignored(session: Session) -> Iterator[Ignored]:
     ledger = session.ledger
     kept = ledger.kept
-    if len(kept) == ledger.count and not any(each.reject[3][2] == TOO_LARGE for each in kept):
+    has_all = len(kept) == sum(ledger.records.values())
+    if has_all and not any(each.reject[3][2] == TOO_LARGE for each in kept):
         yield from kept
         return
     trails = list(dict.fromkeys(ledger.trails.values()))
@@ -95,7 +97,7 @@ def _scanned(session: Session, trail: Trail, done: set[Key]) -> Iterator[Ignored
         for entry in sorted(entries, key=lambda entry: entry.partition):
             # A `take` read less than this scan. A UDF's keys differ if Spark split it otherwise.
             is_udf = str(entry.key[0]).startswith("udf-")
-            count = session.ledger.counts.get(entry.key, entry.count if is_udf else 0)
+            count = session.ledger.records.get(entry.key, entry.records if is_udf else 0)
             if entry.key not in done:
                 done.add(entry.key)
                 groups = gather(Groups(), entry, trail, session.decoder, GroupKind.IGNORED)
@@ -109,7 +111,7 @@ def _chunks(spool: IO[bytes], entry: Entry) -> Iterator[Entry]:
     start, count = pickle.loads(entry.rejects[0])
     spool.seek(start)
     for _ in range(count):
-        yield Entry(entry.key, entry.partition, entry.count, entry.groups, [pickle.load(spool)])
+        yield replace(entry, rejects=[pickle.load(spool)])
 
 
 def _line(session: Session, ignored: Ignored, places: dict[str, str]) -> dict[str, object]:

@@ -7,6 +7,7 @@ from typing import Any
 from . import columns
 from .batch import Batch
 from .blame import Blame
+from .conversions import require_length
 from .overrides import Revisions
 from .reruns import accumulators_now
 from .udf_guard import UdfGuard, argument_names, by_position
@@ -144,6 +145,7 @@ class CallGuard(BatchesGuard):
         result = self._checked(parts or batch.parts(kept))
         if len(kept) == len(batch.indexes):
             return result
+        require_length(len(result), len(kept))  # also where it feeds another UDF
         return columns.with_nulls(result, sources_of(batch.indexes, kept))
 
     def _checked(self, parts: Sequence[Any]) -> Any:

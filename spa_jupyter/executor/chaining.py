@@ -5,6 +5,7 @@ from functools import partial, reduce
 from itertools import groupby
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from .group_sizes import GroupSizes
 from .late_faults import merge_checked
 from .partition_steps import MERGED_ON_DRIVER, MERGES, can_isolate, continues, runs_users_code
 from .pipeline import Step, take_apart
@@ -83,6 +84,8 @@ class Chain:
         for number, run in enumerate(runs):
             first, whole = run.steps[0], wholes[number]
             counts = not reached_user_code and not (merges and number == 0)
+            if (run.per_record or whole) and not reached_user_code:
+                records = self._counting_rows_of_groups(number, records)
             if run.per_record:
                 feeds = wholes[number + 1] if number + 1 < len(runs) else None
                 records, count = self._segment(number, feeds.noting(records) if feeds else records)
@@ -109,7 +112,16 @@ class Chain:
             if counts:
                 task.counters.append(count)
             fed = run.per_record
+        if merges and not reached_user_code:  # groups on their way into a cache
+            records = self._counting_rows_of_groups(0, records)
         return records
+
+    def _counting_rows_of_groups(self, number: int, records: Records) -> Records:
+        if self._runs[number].sites[0]["function"] not in self._task.orders.dropping:
+            return records
+        sizes = GroupSizes(records)
+        self._task.counters.append(lambda: sizes.rows)
+        return sizes.records
 
     def _segment(self, number: int, records: Records) -> tuple[Records, Callable[[], int]]:
         steps, sites = self._runs[number]

@@ -125,6 +125,11 @@ def with_nulls(part: Any, sources: list[int | None]) -> Any:
     if is_table(part):
         filled = [with_nulls(column, sources) for _, column in part.items()]
         return pandas.concat(filled, axis=1).set_axis(part.columns, axis=1)
+    if getattr(getattr(part.dtype, "pyarrow_dtype", None), "num_fields", 0):
+        import pyarrow
+
+        # Spark converts nested values one by one, and knows None for null but not `pandas.NA`.
+        part = pandas.Series(pyarrow.array(part).to_pylist(), dtype=object)
     cells, places = part.values, [-1 if source is None else source for source in sources]
     if part.dtype == object:
         cells = cells.take(places)

@@ -3,15 +3,25 @@
 PySpark's own functions do the work wherever they can be reached, so the errors are Spark's.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
 from functools import cached_property
 from typing import Any
 
+from pyspark.errors import PySparkRuntimeError
 from pyspark.sql.types import BinaryType, StringType, StructField, StructType
 
 from .chains import causes
 from .eval_types import EvalType, Style
 from .reading import Reading
+
+
+def require_length(values: int, rows: int) -> None:
+    """Spa's own check. Once nulls fill the gaps, Spark's would pass values in the wrong rows."""
+    if values != rows:
+        raise PySparkRuntimeError(
+            f"[RESULT_ROWS_MISMATCH] The function must give one value for each row, and gave "
+            f"{values:,} for {rows:,}."
+        )
 
 
 class Conversion:
@@ -28,12 +38,13 @@ class Conversion:
         try:
             self._convert(result, rows)
         except Exception as error:
-            if not self._works:
-                return
-            # Frames deep in pyarrow would pass for the place of the fault.
-            for link in causes(error):
-                link.__traceback__ = None
-            raise
+            if self._works:
+                # Frames deep in pyarrow would pass for the place of the fault.
+                for link in causes(error):
+                    link.__traceback__ = None
+                raise
+        if rows is not None and isinstance(result, Sized):
+            require_length(len(result), rows)
 
     def nulls(self, rows: int) -> Any:
         """A column of them or, for a struct, a table."""

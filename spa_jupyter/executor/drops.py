@@ -62,6 +62,7 @@ class Drops:
         self._checkpoints_left = _MOST_CHECKPOINTS
         # Several UDFs in one worker see the same rows, and a row counts once.
         self._rows: set[int] | None = None if task.source else set()
+        self._latest_group = range(0)
 
     def add(
         self,
@@ -71,15 +72,19 @@ class Drops:
         record: Callable[[], Any],
         blame: Callable[[], Blame],
         waiting: list[Any] | None = None,
+        rows: range | None = None,
     ) -> None:
-        """Count one failure, and keep of it what the driver still has room for."""
+        """Count one failure, and keep of it what the driver still has room for.
+
+        If the record is a group, `rows` are the positions of the rows in it.
+        """
         key = _route(error)
         tally, group, last_index = self._meet(key, error, site)
-        group["count"] += 1
-        new_row = self._rows is None or index not in self._rows
-        if self._rows is not None:
-            self._rows.add(index)
-        tally["count"] += new_row
+        rows = rows or range(index, index + 1)
+        new_rows = self._newly_dropped(rows)
+        group["count"] += len(rows)
+        tally["count"] += new_rows
+        tally["records"] += bool(new_rows)
         if last_index[0] != index:
             last_index[0] = index
             group["records"] += 1
@@ -87,7 +92,7 @@ class Drops:
                 self._add_checkpoint(group, error, blame, waiting)
             if self._orders.wanted == (site["function"], 0, index):
                 self._fetch(blame())
-        if self._rejects_left and new_row:
+        if self._rejects_left and new_rows:
             self._rejects_left -= 1
             with self._task.contained():
                 root = error if error.__cause__ is None else causes(error)[-1]
@@ -114,6 +119,7 @@ class Drops:
                 last_index[0] = index
                 group["records"] += 1
             tally["count"] += 1
+            tally["records"] += 1
             if rows is not None:
                 rows.add(index)
             return True
@@ -132,6 +138,18 @@ class Drops:
             self._flush(tally)
         return list(self._tallies.values())
 
+    def _newly_dropped(self, rows: range) -> int:
+        if self._rows is None:
+            return len(rows)
+        # All the functions have a group, or a window's partition, before any has the next.
+        if rows.start in self._latest_group:
+            return 0
+        new = len(rows) - len(self._rows.intersection(rows))
+        self._rows.add(rows.start)
+        if len(rows) > 1:
+            self._latest_group = rows
+        return new
+
     def _flush(self, tally: Tally) -> None:
         if pending := self._rejects.pop(tally["place"], None):
             tally["rejects"].append(zlib.compress(pickle.dumps(pending), 1))
@@ -146,7 +164,9 @@ class Drops:
         # Holding the code keeps the ids in `key` from being used again.
         self._code += [call.frame.f_code for link in causes(error) for call in calls_of(link)]
         place = site["place"] if self._rows is None else "+".join(self._task.functions)
-        tally = self._tallies.setdefault(place, Tally(place=place, count=0, groups={}, rejects=[]))
+        tally = self._tallies.setdefault(
+            place, Tally(place=place, count=0, records=0, groups={}, rejects=[])
+        )
         signature = error_signature(error, site)
         if signature not in tally["groups"]:
             # With locals, from which the driver learns the secrets that messages may quote.

@@ -69,6 +69,10 @@ class GroupGuard(UdfGuard):
         self._earlier: deque[Callable[[], Record]] = deque(maxlen=min(self._half, _MOST_NEIGHBOURS))
         self._result: list[Any] = []
         self._deep = False
+        self._is_per_row = self._kind.style is Style.WINDOW and self._reading.has_bounded_frame
+        self._first_row = self._rows = 0
+        """Where the latest group starts among the task's rows, and how many have been read."""
+        self._task.counters.append(lambda: self._rows)
 
     def guarded(self) -> Callable[..., Any]:
         # Spark gives the key to whatever has a parameter for it.
@@ -89,12 +93,15 @@ class GroupGuard(UdfGuard):
                     return call_with_group(self._function, self._kind, self._keywords, revised)
             result = self._call(key, *given) if self._gives_key else self._call(*given)
             if self._drops:
-                return self._checked(result)
+                result = self._checked(result)
+                self._group_rows()
+                return result
         except BaseException as error:
             if not (self._drops and is_records_fault(error)):
                 self._accuse(error, self._blame)
                 raise
-            self._task.drops.add(error, self._site(), self._read - 1, self._record, self._blame)
+            site, rows = self._site(), self._group_rows()
+            self._task.drops.add(error, site, self._read - 1, self._record, self._blame, rows=rows)
             return self._nothing()
         if self._yields and isinstance(result, Iterator):
             return self._followed(result)
@@ -112,7 +119,11 @@ class GroupGuard(UdfGuard):
             self._earlier.clear()
         self._read += 1
         self._key, self._pieces, self._result = key, [], []
+        self._first_row = self._rows
         if not self._kind.streams:
+            sides = parts if self._sides else parts[:1]
+            # An aggregate of no rows still gives one.
+            self._rows += 1 if self._is_per_row else max(1, sum(map(len, sides)))
             self._keep(parts)
             return parts
         items = map(self._noted, parts[0])
@@ -121,7 +132,13 @@ class GroupGuard(UdfGuard):
         self._unread = items
         return (items,)
 
+    def _group_rows(self) -> range:
+        """Reads what the function left of the group, so that it is counted."""
+        deque(self._unread, maxlen=0)
+        return range(self._first_row, self._rows)
+
     def _noted(self, item: Any) -> Any:
+        self._rows += len(from_item(item)[0])
         if sum(len(piece[0]) for piece in self._pieces) <= _MOST_ROWS_COPIED:
             self._keep(from_item(item))
         return item

@@ -106,7 +106,8 @@ class PickledResults:
         if orders.dropping:  # it is costly, and otherwise Spark is about to try it
             cloudpickle.dumps(value)
         # Only a scan may go by a guess, since a wrong one changes no result there.
-        if package in _NEVER_KNOWN_TO_JVM or (orders.scanning and _needs_arguments(value)):
+        is_unknown = package in _NEVER_KNOWN_TO_JVM and not _is_constant(value)
+        if is_unknown or (orders.scanning and _needs_arguments(value)):
             raise PickleException(f"The JVM cannot unpickle a {package}.{kind.__qualname__}.")
 
     def _note(self, slip: Slip, make_blame: Callable[[], Blame]) -> None:
@@ -145,6 +146,14 @@ def _becomes_null(value: Any, declared: str) -> bool:
     if declared == "map":  # any object arrives as a map of its attributes
         return type(value).__module__ in _KNOWN_TO_JVM
     return declared in _ACCEPTED and declared != "string"
+
+
+def _is_constant(value: Any) -> bool:
+    """Such as `pandas.NA`. Its pickle holds only a name, which the JVM reads and makes null."""
+    with suppress(Exception):
+        reduced = value.__reduce_ex__(pickle.HIGHEST_PROTOCOL)
+        return isinstance(reduced, str) or reduced[1:] == ((),)
+    return False
 
 
 def _needs_arguments(value: Any) -> bool:

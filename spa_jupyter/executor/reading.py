@@ -32,6 +32,13 @@ class Reading:
         return next((space[name] for space in spaces if name in space), None)
 
     @property
+    def has_bounded_frame(self) -> bool:
+        """Whether a window's function is called for each row, and not once for its partition."""
+        conf = self.get("runner_conf") or {}
+        kinds = conf.get("window_bound_types") or conf.get("pandas_window_bound_types")
+        return bool(kinds) and kinds.split(",")[self.get("udf_index")].strip().lower() == "bounded"
+
+    @property
     def keywords(self) -> tuple[str, ...]:
         """The arguments that are passed by name. They come last."""
         info = self.get("udf_info") or self.get("udtf_info")

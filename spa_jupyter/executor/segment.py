@@ -7,6 +7,7 @@ from typing import Any
 
 from .blame import Blame, is_records_fault, reraise
 from .fusing import FLAT, fuse, restartable
+from .group_sizes import rows_in
 from .pipeline import Shape, Step
 from .task import Task
 from .window import PickledInput, Window
@@ -78,7 +79,8 @@ class Segment:
             return
         if self._drops[position] and is_records_fault(error) and not self._reads_its_source():
             self._task.has_user_code = True
-            self._quick_counts[position] = self._task.drops.quick_count(self._sites[position])
+            if (rows := self._rows_lost(position, value)) is None:
+                self._quick_counts[position] = self._task.drops.quick_count(self._sites[position])
             self._task.drops.add(
                 error,
                 self._sites[position],
@@ -86,10 +88,16 @@ class Segment:
                 self.window.current,
                 lambda: self.blame(position, value),
                 self.waiting,
+                range(rows or 0),
             )
             return
         self._remember(error, position, value)
         reraise(error)
+
+    def _rows_lost(self, position: int, value: Any) -> int | None:
+        """If the value is a group, or all that has been made of one."""
+        is_part = any(step.shape in FLAT for step in self._steps[:position])
+        return rows_in(value if is_part else self.window.current())
 
     def _reads_its_source(self) -> bool:
         """Then the error may be the source's, and a generator that has raised yields no more."""

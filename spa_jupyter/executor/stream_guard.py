@@ -15,6 +15,7 @@ from . import columns
 from .batch import Batch, as_item, from_item
 from .batch_guard import BatchesGuard, Culprits, sources_of
 from .blame import Blame, is_records_fault
+from .conversions import require_length
 from .eval_types import Style
 from .reruns import accumulators_now
 from .shelf import Shelf
@@ -108,8 +109,8 @@ class StreamGuard(BatchesGuard):
             self._conversion.check(output)
             made += len(output) if self._is_scalar else 0
             keep(output)
-        if self._is_scalar and made != rows:
-            self._conversion.check(range(made), rows)
+        if self._is_scalar:
+            require_length(made, rows)
 
     def _selectively(self, items: Iterable[Any]) -> Iterator[Any]:
         items = iter(items)

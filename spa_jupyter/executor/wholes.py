@@ -18,6 +18,7 @@ from typing import Any
 
 from .blame import Blame, is_records_fault, reraise
 from .combining import culprits_among, culprits_by_key, is_keyed
+from .group_sizes import rows_in
 from .pipeline import Step
 from .reruns import accumulators_now
 from .sandbox import try_in_fork
@@ -81,7 +82,9 @@ class Whole:
                 partial(self._records.__getitem__, index),
                 partial(self._blame, position),
             )
-            self._task.drops.add(cause, self._site, index, record, blame)
+            is_part = self._indexes[max(0, position - 1) : position + 2].count(index) > 1
+            rows = rows_in(self._values[position]) or (None if is_part else rows_in(record()))
+            self._task.drops.add(cause, self._site, index, record, blame, rows=range(rows or 0))
         return outputs
 
     def _trial(

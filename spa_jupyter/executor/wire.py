@@ -133,7 +133,7 @@ class WireCheckpoint(TypedDict):
 class WireGroup(TypedDict):
     count: int
     records: int
-    """Fewer than `count` if several values that came from one record failed."""
+    """Fewer than `count` if a record is a group, or several values that came from one failed."""
     outline: WireCheckpoint
     checkpoints: list[WireCheckpoint]
 
@@ -147,6 +147,9 @@ class Tally(TypedDict):
 
     place: str
     count: int
+    """In rows, so a group counts as all that it holds."""
+    records: int
+    """How many rejects there are, whether or not they are sent. A group is one."""
     groups: dict[str, WireGroup]
     rejects: list[bytes]
     """Compressed pickles of lists of `Reject`, so that the driver never holds many at once."""

@@ -214,7 +214,9 @@ def test_the_culprit_is_named_left_out_and_replayed(sales, kind):
     with spa.debug(mode="ignore-and-debug") as run:
         values = [row.n for row in job(sales).collect()]
     assert values == expected if expected is NUMBERS else in_order(values) == in_order(expected)
-    assert run.ignored.count == 1
+    is_group = transformation == "agg" or "applyIn" in transformation
+    counts = (5, 15) if "cogroup" in kind else (4, 12) if is_group else (1, 12)
+    assert (run.ignored.count, run.ignored.total) == counts
     (group,) = run.failures
     (checkpoint,) = group.checkpoints
     assert "x" in repr(checkpoint.record).replace("text", "").replace("index", "")

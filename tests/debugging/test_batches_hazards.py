@@ -7,6 +7,7 @@ from datetime import date
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyspark
 import pytest
 from pyspark.sql import functions as F
@@ -160,6 +161,48 @@ def test_a_result_that_spark_refused_is_tied_to_its_row(rows, failing, kind):
         REFUSED[kind](rows).collect()
     assert run.failures[0].checkpoints[0].index == 2
     assert [(group.count, group.exact) for group in run.find_all()] == [(2, True)]
+
+
+@pytest.mark.smoke
+@pytest.mark.parametrize("copies", [0, 2])
+def test_an_iterator_that_yields_too_few_or_too_many_values_shifts_none(rows, copies):
+    def tenfold(batches: Iterator[pd.Series]) -> Iterator[pd.Series]:
+        for ids in batches:
+            yield ids.repeat([copies if id == 5 else 1 for id in ids]) * 10
+
+    pairs, ignored = ignoring(rows.select("id", F.pandas_udf(tenfold, "long")("id")))
+    assert [pair for pair in pairs if pair[1] is not None] == [
+        (id, id * 10) for id in range(12) if id != 5
+    ]
+    assert ignored.count == 1
+
+
+def with_pandas_na(text):
+    return {"n": pd.NA if int(text) == 3 else 1, "unit": "kg"}
+
+
+def with_arrow_dtypes(texts: pd.Series) -> pd.DataFrame:
+    numbers = [None if n == 3 else n for n in texts.map(int)]
+    struct, array = pa.struct([("n", pa.int64())]), pa.list_(pa.string())
+    return pd.DataFrame(
+        {
+            "weight": pd.Series([{"n": n} for n in numbers], dtype=pd.ArrowDtype(struct)),
+            "tags": pd.Series([["a", None]] * len(numbers), dtype=pd.ArrowDtype(array)),
+        }
+    )
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: F.udf(with_pandas_na, "n long, unit string", useArrow=False),
+        lambda: F.pandas_udf(with_arrow_dtypes, "weight struct<n: long>, tags array<string>"),
+    ],
+)
+def test_a_struct_with_a_missing_value_is_as_in_plain_spark(rows, make):
+    plain = dict(rows.where("text != 'x'").select("id", make()("text")).collect())
+    pairs, ignored = ignoring(rows.select("id", make()("text")))
+    assert ({id: value for id, value in pairs if id in plain}, ignored.count) == (plain, 2)
 
 
 def test_a_pickled_result_that_cannot_become_a_date_is_ignored(rows):
