@@ -181,6 +181,7 @@ class FixingCommands:
     def _resume(self, scope: object, ignore: object) -> Activity | None:
         session = self._session
         before, paused = session.stopped, session.pause is not None
+        fixes.mark_seen(session)  # the panel shows them above its button
         try:
             value, outcome = resuming.resume(session, scope, ignore)
         except Exception as error:

@@ -71,7 +71,9 @@ class Run:
 
     def changes(self) -> list[Change]:
         """The changes of code that a resume would apply, each with `name` and `diff`."""
-        return list(fixes.changes(self._session))
+        changes = fixes.changes(self._session)
+        fixes.mark_seen(self._session)
+        return list(changes)
 
     def edit(self, frame: Frame, source: str) -> None:
         """Replace that frame's function or lambda, from the resume on. No file is written."""
@@ -91,12 +93,13 @@ class Run:
         """Use `record` in this one's place on resume. For a UDF, it is a dict of arguments."""
         fixes.override(self._session, self._own(checkpoint), record)
 
-    def resume(self, scope: str = "failed", ignore: float | None = None) -> Any:
+    def resume(self, scope: str | None = None, ignore: float | None = None) -> Any:
         """Finish the latest failed action with the current code, and return its value.
 
-        `scope` is what runs again: the "failed" and unstarted partitions, all since the last
-        "persisted" dataset, or "all". With `ignore`, failing records are dropped from now on, up
-        to that percentage.
+        It keeps the work that no changed code produced, so the value is a fresh run's. A `scope`
+        says instead what runs again: only the "failed" and unstarted partitions, all since the
+        last "persisted" dataset, or "all". With `ignore`, failing records are dropped from now on,
+        up to that percentage.
         """
         value, outcome = resuming.resume(self._session, scope, ignore)
         print(outcome.sentence)

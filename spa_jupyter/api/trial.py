@@ -21,7 +21,7 @@ class Trial:
 
     @property
     def changed(self) -> list[Any]:
-        """Good records that now give another result, or fail. Finished tasks hold the old ones."""
+        """Good records that now give another result, or fail."""
         return [tried.value for tried in self._data.changed]
 
     def __repr__(self) -> str:

@@ -1,6 +1,7 @@
 """One armed attempt at an action of the user's. No fault in here may stop it or hide its error."""
 
 import os
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, suppress
@@ -9,6 +10,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from spa_jupyter.debugging.accounts import Account
+from spa_jupyter.debugging.accumulators import Accumulators
 from spa_jupyter.debugging.captured import Captured, Trail
 from spa_jupyter.debugging.failing import Failing
 from spa_jupyter.debugging.finding_all import isolate
@@ -98,6 +100,11 @@ class Attempt(ABC):
         self._armed = plan.setting.in_block
         self._ran_a_job = self._stopped_here = False
         self._cause: Captured | None = None
+        self._performed = False
+        self._started = time.monotonic()
+        self._accumulators = plan.resumed.accumulators if plan.resumed else None
+        if self._armed and not self._accumulators:
+            self._accumulators = Accumulators()
 
     @property
     def _trail(self) -> Trail:
@@ -125,6 +132,7 @@ class Attempt(ABC):
         try:
             with interruptible(self._job.cancel):
                 value = self._perform()
+                self._performed = True
                 if self._call.kind is not Kind.ITERATE:
                     self._finish()
             if self._call.kind is Kind.ITERATE:
@@ -135,6 +143,8 @@ class Attempt(ABC):
             self._fail(error)
             raise
         self._close()
+        if self._ran_a_job:
+            self._session.finished[self._call.name, self._call.file, self._call.line] += 1
         return value
 
     def _iterate(self, records: Iterator[Any]) -> Generator[Any, None, None]:
@@ -249,6 +259,8 @@ class Attempt(ABC):
                 with contained("keep the action for a resume"):
                     stopped = self._stopped(replacement or error)
                     stopped.cause, stopped.care = self._cause, self._care
+                    stopped.accumulators = self._accumulators
+                    stopped.take_stock(self._started, committed=self._performed)
                     self._session.stop_at(stopped)
                     if stopped.results:
                         self._setting.kept.add(self._session, stopped.results, self._job.context)

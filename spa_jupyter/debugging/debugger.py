@@ -22,6 +22,7 @@ from spa_jupyter.debugging.taints import Taints
 from spa_jupyter.model.faults import contained
 from spa_jupyter.model.options import FailureMode, GutterBreakpoint
 from spa_jupyter.model.source import label_of
+from spa_jupyter.patching.imports import record_imports
 from spa_jupyter.spark import marks
 from spa_jupyter.spark.calls import Call
 from spa_jupyter.spark.connect.registrations import record_registrations
@@ -246,3 +247,4 @@ DEBUGGER = Debugger()
 record_definitions()
 record_uses(HISTORY)
 record_registrations()
+record_imports()

@@ -1,5 +1,6 @@
 """Prepares a stopped action for its resume: changes of code, their trial, and records to skip."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cache
 from itertools import chain, zip_longest
@@ -7,7 +8,7 @@ from typing import Any
 
 from pyspark import cloudpickle
 
-from spa_jupyter.debugging import replays
+from spa_jupyter.debugging import replays, stale_work
 from spa_jupyter.debugging.captured import Captured
 from spa_jupyter.debugging.inquiries import fetch
 from spa_jupyter.debugging.session import Session
@@ -17,7 +18,8 @@ from spa_jupyter.executor.sketches import Sketcher
 from spa_jupyter.executor.wire import Override, WireSite
 from spa_jupyter.model.errors import BadOption, Refused
 from spa_jupyter.model.failures import Place
-from spa_jupyter.model.fixing import Change, TrialData
+from spa_jupyter.model.faults import contained
+from spa_jupyter.model.fixing import Change, OldWork, TrialData
 from spa_jupyter.model.values import NO_RECORD
 from spa_jupyter.spark.loading import load_steps
 from spa_jupyter.stepping.trials import try_fix as run_trial
@@ -42,6 +44,12 @@ def changes(session: Session) -> tuple[Change, ...]:
         stopped.changes, stopped.notes, stopped.trial = found, notes, None
         session.changed()
     return found
+
+
+def mark_seen(session: Session) -> None:
+    """The user has been shown the changes, as they were last looked for."""
+    if stopped := session.stopped:
+        stopped.seen.update(stopped.changes)
 
 
 def source_for_edit(session: Session, place: Place) -> str:
@@ -73,14 +81,27 @@ def try_fix(session: Session) -> TrialData:
         except Refused as refusal:
             notes.append(f"{member.wire['error_type']} was not tried. {refusal}")
     trial = run_trial(windows)
-    stopped.trial = replace(trial, notes=(*dict.fromkeys(notes), *trial.notes))
+    reach, old_work = session.patcher(stopped.trail.job).reach(), OldWork()
+    if reach.variables:
+        notes.append(new_values_note(reach.variables))
+        mark_seen(session)
+    with contained("count the old code's finished tasks"):
+        if stopped.trail.job.is_live:
+            old_work = stale_work.old_work(stopped, stale_work.old_code(stopped, reach))
+    stopped.trial = replace(trial, notes=(*dict.fromkeys(notes), *trial.notes), old_work=old_work)
     session.changed()
     return stopped.trial
 
 
+def new_values_note(variables: Iterable[str]) -> str:
+    names = list(dict.fromkeys(variables))
+    return f"It used the new value{'s' if len(names) > 1 else ''} of {', '.join(names)}."
+
+
 def override(session: Session, checkpoint: Captured, replacement: Any = NO_RECORD) -> None:
     """Skip the checkpoint's record on resume or, given a replacement, use that in its place."""
-    job = stopped_action(session).trail.job
+    stopped = stopped_action(session)
+    job = stopped.trail.job
     site = checkpoint.wire["site"]
     if site is None or checkpoint.record is None or site["transformation"] == "watch":
         raise Refused("This checkpoint names no record that entered a function.")
@@ -104,6 +125,9 @@ def override(session: Session, checkpoint: Captured, replacement: Any = NO_RECOR
             Override(site["place"], partition, index, record, pickled),
             preview,
         )
+        is_hit = checkpoint.wire["error_type"] in ("Breakpoint", "Watchpoint")
+        if checkpoint.trail.job is job and not is_hit:
+            stopped.failing_records.add(checkpoint.id)
     session.changed()
 
 

@@ -4,6 +4,7 @@ import threading
 import time
 import uuid
 import warnings
+from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
@@ -74,6 +75,8 @@ class Session:
         self.findings: list[Finding] = []
         self.running: list[Running] = []
         self.actions = 0
+        self.finished: Counter[tuple[str, str, int]] = Counter()
+        """How often each action has succeeded, by its name, file and line."""
         self.profile_channel = 0
         """Set while the run is timed. Tasks then report where their time went."""
         self.rows_read: dict[tuple[int, int], int] = {}

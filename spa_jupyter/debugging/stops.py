@@ -4,17 +4,23 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+from spa_jupyter.debugging.accumulators import Accumulators
 from spa_jupyter.debugging.captured import Captured, Trail
 from spa_jupyter.debugging.isolation import Care
 from spa_jupyter.debugging.kept_results import KeptResults
 from spa_jupyter.debugging.limits import Scopes
 from spa_jupyter.debugging.taints import Taints
 from spa_jupyter.executor.wire import Report
+from spa_jupyter.model.faults import contained
 from spa_jupyter.model.fixing import Change, TrialData
 from spa_jupyter.model.options import GutterBreakpoint
 from spa_jupyter.spark.calls import Call
+from spa_jupyter.spark.connect.input_files import RemoteInputFiles
+from spa_jupyter.spark.connect.job import RemoteJob
+from spa_jupyter.spark.input_files import ClassicInputFiles, InputFiles
 from spa_jupyter.spark.job import Results
 from spa_jupyter.spark.properties import ThreadProperties
+from spa_jupyter.spark.registered_udfs import registered_types
 from spa_jupyter.spark.writes import Destination
 
 
@@ -54,8 +60,33 @@ class Stopped:
     trial: TrialData | None = None
     applied: tuple[Change, ...] = ()
     """By earlier resumes of the same action, which failed again."""
-    mixes_results: bool = False
-    """Whether one of those changed good records' results, and kept tasks of the code before it."""
+    old_code: frozenset[str] = frozenset()
+    """The functions in which one of those kept the work of the code before it."""
+    seen: set[Change] = field(default_factory=set)
+    """The changes that the user has been shown."""
+    unconfirmed: tuple[Change, ...] = ()
+    """Unseen values that an earlier resume took for the fix, and that cured nothing."""
+    new_values: tuple[str, ...] = ()
+    """The variables whose new values earlier resumes applied."""
+    failing_records: set[str] = field(default_factory=set)
+    """The skipped or substituted checkpoints that no finished task can have got past."""
+    accumulators: Accumulators | None = None
+    inputs: InputFiles | None = None
+    registered_types: dict[str, str] = field(default_factory=dict)
+
+    def take_stock(self, started: float, committed: bool) -> None:
+        """Note how things stand at the failure, to tell on resume what has changed since."""
+        job = self.trail.job
+        with contained("tell what the write has committed"):
+            if self.destination:
+                self.destination.stopped(committed)
+        with contained("note the action's input files"):
+            if isinstance(job, RemoteJob):
+                self.inputs = RemoteInputFiles(job, started)
+            else:
+                self.inputs, self.registered_types = ClassicInputFiles(job), registered_types(job)
+        if self.accumulators:
+            self.accumulators.stopped()
 
     @property
     def hides_record(self) -> bool:

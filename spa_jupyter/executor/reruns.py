@@ -8,10 +8,13 @@ from typing import Any
 from pyspark.accumulators import Accumulator, _accumulatorRegistry
 
 
+def users_accumulators() -> "list[Accumulator[Any]]":
+    return [each for each in list(_accumulatorRegistry.values()) if isinstance(each, Accumulator)]
+
+
 def accumulators_now() -> Callable[[], None]:
     """A function that takes back what is added to the user's accumulators from now on."""
-    own = [each for each in list(_accumulatorRegistry.values()) if isinstance(each, Accumulator)]
-    saved = [(each, copied(each._value)) for each in own]
+    saved = [(each, copied(each._value)) for each in users_accumulators()]
 
     def restore() -> None:
         for accumulator, value in saved:

@@ -3,11 +3,13 @@
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from spa_jupyter.model.quantities import counted
+from spa_jupyter.model.quantities import counted, span
 from spa_jupyter.model.values import Preview, Raised
 
 
 class Scope(StrEnum):
+    """What a resume runs again. With none, it is all that changed code or input has a part in."""
+
     FAILED = "failed"
     """The failed and unstarted partitions."""
     PERSISTED = "persisted"
@@ -38,6 +40,24 @@ class Tried:
 
 
 @dataclass(frozen=True)
+class OldWork:
+    """What Spark holds of a failed action that code which has changed since had a part in."""
+
+    tasks: int = 0
+    cached_partitions: int = 0
+    seconds: float = 0.0
+    """About how long it would take to compute again."""
+
+    def __bool__(self) -> bool:
+        return bool(self.tasks or self.cached_partitions)
+
+    @property
+    def phrase(self) -> str:
+        parts = ((self.tasks, "finished task"), (self.cached_partitions, "cached partition"))
+        return " and ".join(counted(count, noun) for count, noun in parts if count)
+
+
+@dataclass(frozen=True)
 class TrialData:
     cured: tuple[Tried, ...] = ()
     still_failing: tuple[Tried, ...] = ()
@@ -46,6 +66,22 @@ class TrialData:
     unchanged: int = 0
     notes: tuple[str, ...] = ()
     """What could not be tried, and why."""
+    old_work: OldWork = OldWork()
+
+    @property
+    def offer(self) -> str | None:
+        """What is to be said for and against keeping the old code's work."""
+        if not self.old_work:
+            return None
+        again = f"A resume runs the old code's {self.old_work.phrase} again."
+        if self.changed:
+            return f"{again} Keeping that work would mix old and new results."
+        good = counted(self.unchanged, "good record")
+        found = f"{good} {'was' if self.unchanged == 1 else 'were'} found unchanged"
+        found = (
+            f"{found}, and no others were tried" if self.unchanged else "no good record was tried"
+        )
+        return f"{again} Keeping that work saves about {span(self.old_work.seconds)}: {found}."
 
     @property
     def sentence(self) -> str:
@@ -54,10 +90,9 @@ class TrialData:
             f"{len(self.cured):,} cured, {len(self.still_failing):,} still failing; "
             f"{len(self.changed):,} of {good:,} good records changed."
         ]
-        if self.changed:
+        if self.offer:
             parts.append(
-                "Finished partitions hold the old code's results: to have none of those, "
-                'resume with scope "all".'
+                self.offer if self.changed else f'{self.offer} To keep it, give scope="failed".'
             )
         return " ".join([*parts, *self.notes])
 
@@ -67,7 +102,7 @@ class Outcome:
     """How a resume ended, if the action finished."""
 
     action: str
-    scope: Scope
+    scope: Scope | None
     kept_tasks: int
     changes: tuple[Change, ...] = ()
     notes: tuple[str, ...] = ()

@@ -15,6 +15,7 @@ from spa_jupyter.executor.journal import MISSING, Journal
 from spa_jupyter.executor.paths import is_library, is_users_file
 from spa_jupyter.patching.likeness import contents, is_users_class, members, same
 from spa_jupyter.patching.modules import users_modules
+from spa_jupyter.patching.signatures import signatures_in
 
 _HISTORY = re.compile(r"_+|_i+|_i?\d+|_[iod]h|In|Out|__\w+__|@.*")
 _ATOMS = frozenset((str, bytes, int, float, bool, type(None), ModuleType))
@@ -77,6 +78,7 @@ class Scope:
             for name, value in list(self.now.items())
             if isinstance(name, str) and not _HISTORY.fullmatch(name) and not is_from_spa(value)
         }
+        self.udfs = signatures_in(self.was)
         self.functions: dict[FunctionType, FunctionState] = {}
         self.classes: list[tuple[type, dict[str, Any]]] = []
         self._held = {

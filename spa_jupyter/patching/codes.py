@@ -31,6 +31,12 @@ def fingerprint(code: CodeType) -> Key:
     return code.co_code, code.co_exceptiontable, arguments, names, constants, flags
 
 
+def outline(code: CodeType) -> Key:
+    """Equal for code that does the same, but for what the functions inside it do."""
+    blank = (None if isinstance(each, CodeType) else each for each in code.co_consts)
+    return fingerprint(code.replace(co_consts=tuple(blank)))
+
+
 def _constant(value: object) -> object:
     if isinstance(value, CodeType):
         return fingerprint(value)

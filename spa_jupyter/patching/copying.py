@@ -26,6 +26,7 @@ class Inventory:
     """Partials, and instances of the user's classes."""
     references: list[Any] = field(default_factory=list)
     """Modules, and the functions and classes that travel by name."""
+    accumulators: list[Any] = field(default_factory=list)
 
 
 def _dump(value: object, file: object, stand_in: Callable[[Any], int | None]) -> None:
@@ -51,6 +52,8 @@ def inventory_of(value: object, *, into_classes: bool = False) -> Inventory:
                 listed, closed = found.classes, not into_classes
             elif isinstance(each, FunctionType):
                 listed = found.functions
+        elif isinstance(each, Accumulator):
+            listed = found.accumulators
         elif type(each) is partial or is_users_class(type(each)):
             listed = found.objects
         if is_new:

@@ -55,8 +55,17 @@ class ModuleChanges:
         self._edited[name] = modules.read(modules.file_of(name)), source
 
     def among(self, names: Iterable[str]) -> list[ModuleChange]:
-        """The changes to these modules and to those that they import."""
-        waiting, seen, changes = [*names, *self._edited], set[str](), []
+        """The edits, and the changes to these modules and to those that they import."""
+        return self.reached_from([*names, *self._edited])
+
+    def reloaded(self) -> list[str]:
+        """Since the baseline. The executors get these whether or not a job names them."""
+        return [
+            name for name, was in self._applied.items() if applied_source(name) not in (was, None)
+        ]
+
+    def reached_from(self, names: Iterable[str]) -> list[ModuleChange]:
+        waiting, seen, changes = list(names), set[str](), []
         while waiting:
             if (name := waiting.pop()) in seen or not name:
                 continue

@@ -2,6 +2,7 @@
 
 import ast
 import importlib.util
+import os
 import sys
 import tokenize
 from collections.abc import Iterable, Iterator
@@ -16,7 +17,8 @@ from spa_jupyter.executor.paths import is_users_file
 from spa_jupyter.model.errors import Refused
 from spa_jupyter.patching.codes import fingerprint
 from spa_jupyter.patching.definitions import compile_quietly
-from spa_jupyter.spark.session import as_added
+from spa_jupyter.patching.imports import first_imported
+from spa_jupyter.spark.session import as_added, copy_for_executors, spark_started
 
 _ON_DISK = "_spa_on_disk"
 """On a spec: what the file held when the module was last known to be up to date with it."""
@@ -52,8 +54,12 @@ def file_of(name: str) -> str | None:
 
 
 def read(file: str | None) -> str | None:
+    return _text_of(as_added(file or ""))
+
+
+def _text_of(file: str) -> str | None:
     try:
-        with tokenize.open(as_added(file or "")) as opened:
+        with tokenize.open(file) as opened:
             return opened.read()
     except (OSError, SyntaxError, UnicodeError):
         return None
@@ -153,13 +159,27 @@ def reload(modules: Iterable[ModuleType | str]) -> dict[str, str]:
     sources = dict(map(_named_source, modules))
     if not sources:
         for name, module in users_modules().items():
-            if (source := read(module.__file__)) is not None and is_stale(module, source):
+            if (source := read(module.__file__)) is not None and (
+                is_stale(module, source) or _is_ahead_of_executors(module, source)
+            ):
                 sources[name] = source
     if pending := {n: text for n, text in sources.items() if reloading.applied_source(n) != text}:
         run(pending)
     for name, source in sources.items():
         mark_current(name, source)
     return sources
+
+
+def _is_ahead_of_executors(module: ModuleType, source: str) -> bool:
+    """Whether `importlib.reload` may have brought the driver alone up to date."""
+    if hasattr(module.__spec__, _ON_DISK):
+        return False
+    file = as_added(module.__file__ or "")
+    copy = copy_for_executors(file)
+    if copy and _text_of(copy) != source:
+        return True
+    since = first_imported(module.__name__) or spark_started()
+    return since is not None and os.path.getmtime(file) > since
 
 
 def _named_source(module: object) -> tuple[str, str]:

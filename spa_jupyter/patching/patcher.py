@@ -4,8 +4,8 @@ import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from dataclasses import dataclass, replace
-from types import FrameType, ModuleType
+from dataclasses import dataclass, field, replace
+from types import CodeType, FrameType, ModuleType
 from typing import Any
 
 from spa_jupyter.executor.journal import MISSING, Journal
@@ -16,14 +16,15 @@ from spa_jupyter.model.fixing import Change
 from spa_jupyter.model.masking import Masker
 from spa_jupyter.patching import live, modules
 from spa_jupyter.patching.baseline import FunctionState, scopes_of, users_frames
-from spa_jupyter.patching.codes import fingerprint
+from spa_jupyter.patching.codes import fingerprint, global_names
 from spa_jupyter.patching.copying import copy_of, inventory_of
 from spa_jupyter.patching.definitions import definitions_from, source_of
 from spa_jupyter.patching.diffs import change_of, text_of
 from spa_jupyter.patching.edits import Edit, compile_edit, edited, real_code
 from spa_jupyter.patching.module_changes import ModuleChange, ModuleChanges
 from spa_jupyter.patching.refreshing import Findings, Refresher, check
-from spa_jupyter.patching.revision import Revision
+from spa_jupyter.patching.revision import Revision, is_users
+from spa_jupyter.patching.signatures import identity_of, retyped, signatures_in
 from spa_jupyter.patching.texts import (
     PIPELINE,
     Written,
@@ -32,6 +33,7 @@ from spa_jupyter.patching.texts import (
     written_as,
     written_at,
 )
+from spa_jupyter.patching.variables import assigned_beside, variables_among
 from spa_jupyter.spark.pickling import by_reference
 
 
@@ -42,6 +44,24 @@ class _Survey:
     commands: dict[str, object]
     """Those that differ, with the current code."""
     journals: list[Journal]
+    modules: dict[str, set[str]] = field(default_factory=dict)
+    """Those that each command uses."""
+
+
+@dataclass(frozen=True)
+class Reach:
+    """How far the changes go in a job."""
+
+    functions: frozenset[str]
+    """The ids of those that have changed, or use something that has."""
+    modules: frozenset[str]
+    classes: frozenset[str]
+    variables: tuple[str, ...]
+    """Those that hold data, and have a new value."""
+    set_beside_code: frozenset[str]
+    """Of those, the ones that a cell assigned while it also changed a function of the job."""
+    redefined_around: tuple[str, ...]
+    """Changed functions that made the job's own. What else they would now do cannot be applied."""
 
 
 class Patcher:
@@ -87,6 +107,59 @@ class Patcher:
         redefined = [f"{', '.join(rebound)}: defined again since the failure. {PIPELINE}"]
         notes = [*(redefined if rebound else ()), *findings.notes, *findings.refusals]
         return [self._masker.text(note) for note in dict.fromkeys(notes)]
+
+    def reach(self) -> Reach:
+        """No module is run."""
+        with self._paused(), self._surveyed([]) as survey:
+            findings, changes = survey.findings, self._modules
+            functions, used = set(survey.commands), set[str]()
+            changed = {
+                each.name for each in changes.among([*findings.modules, *changes.reloaded()])
+            }
+            for id, names in survey.modules.items() if changed else ():
+                if reached := changes.reached_from(names):
+                    functions.add(id)
+                    used.update(each.name for each in reached)
+            if changed - used:  # records or a broadcast may bring it to any function
+                functions.update(survey.modules)
+            edited = {name for edit in self._edits for name in edit.bindings}
+            variables = tuple(
+                name
+                for name in variables_among(findings.changes, self._scopes)
+                if name not in edited
+            )
+        codes = (getattr(new, "__code__", new) for _, new in findings.changes.values())
+        beside = assigned_beside(code for code in codes if isinstance(code, CodeType))
+        return Reach(
+            frozenset(functions),
+            frozenset(changed),
+            frozenset(findings.classes),
+            variables,
+            frozenset(name for name in variables if beside(name, findings.changes[name][1])),
+            tuple(findings.redefined_around),
+        )
+
+    def affects(self, value: object) -> bool:
+        """Whether a function that is not among the job's commands has changed, or what it uses."""
+        with self._paused(), self._revised([]) as (revision, _):
+            refresher = Refresher(revision, Findings(), detach=True)
+            copy = refresher.refresh(copy_of(value))
+            if refresher.differs or self._modules.reached_from(refresher.modules):
+                return True
+            # A live function reads today's globals, so its copy differs in none.
+            for function in inventory_of(copy, into_classes=True).functions:
+                code = function.__code__
+                home = is_users(code) and revision.home_of(code, function.__globals__)
+                if home and any(revision.has_changed(home, name) for name in global_names(code)):
+                    return True
+            return False
+
+    def accumulators(self) -> dict[str, set[int]]:
+        """The ids of those that each command holds."""
+        return {
+            id: {each.aid for each in inventory_of(command, into_classes=True).accumulators}
+            for id, command in self._load_commands().items()
+        }
 
     def source_for_edit(self, place: Place) -> str:
         with self._paused():
@@ -247,12 +320,26 @@ class Patcher:
                 for each in named
                 if _is_gone(each)
             ]
+            survey.findings.refusals += map(retyped, self._retyped(commands))
             for id, command in commands.items():
                 refresher = Refresher(revision, survey.findings, detach=False)
                 refreshed = refresher.refresh(command)
+                survey.modules[id] = refresher.modules
                 if refresher.differs:
                     survey.commands[id] = refreshed
             yield survey
+
+    def _retyped(self, commands: Mapping[str, Any]) -> list[str]:
+        """The job's UDFs that now have another return type, or are of another kind."""
+        used = {
+            identity_of(each[0] if isinstance(each, tuple) else each) for each in commands.values()
+        }
+        names = []
+        for scope in self._scopes:
+            if known := {name: old for name, old in scope.udfs.items() if old.function in used}:
+                now = signatures_in(scope.now)
+                names += [name for name, old in known.items() if now.get(name, old)[1:] != old[1:]]
+        return names
 
     def _findings(self) -> Findings:
         with self._surveyed([]) as survey:

@@ -33,6 +33,10 @@ class Findings:
     redefinitions: list[Redefinition] = field(default_factory=list)
     notes: dict[str, None] = field(default_factory=dict)
     refusals: list[str] = field(default_factory=list)
+    classes: set[str] = field(default_factory=set)
+    """The names of those whose stored instances no longer do what new ones would."""
+    redefined_around: dict[str, None] = field(default_factory=dict)
+    """Functions that made one of the job's, and would now make it, or use it, differently."""
 
 
 class Refresher:
@@ -41,6 +45,9 @@ class Refresher:
     def __init__(self, revision: Revision, findings: Findings, detach: bool) -> None:
         self._revision, self._findings, self._detach = revision, findings, detach
         self.differs = False
+        self.modules: set[str] = set()
+        """Those that the value uses."""
+        self._remade: set[int] = set()
         self._replacing: dict[int, object] = {}
         self._done: dict[int, object] = {}
         self._bound: set[tuple[int, str]] = set()
@@ -58,6 +65,7 @@ class Refresher:
             self._survey(value)
         except Exception as error:
             self._refuse("The current code", error)
+        self._findings.modules |= self.modules
         return value
 
     def _note(self, name: str, old: object, new: object) -> None:
@@ -97,9 +105,6 @@ class Refresher:
             old, new = each.old, each.new
             if hasattr(old, "returnType") and hasattr(new, "returnType"):
                 old, new = old.func, new.func
-                retyped = str(each.old.returnType) != str(each.new.returnType)
-                if retyped and same(copy, old):
-                    self._findings.notes[f"{each.name} has a new return type. {PIPELINE}"] = None
             if isinstance(old, type):
                 matches = copy is old and isinstance(new, type)
             elif type(old) is FunctionType:
@@ -111,7 +116,10 @@ class Refresher:
             self._findings.redefinitions.append(each)
             if isinstance(old, type):
                 self._findings.notes[_STORED] = None
-            if not self._revision.is_paired(each.old):
+                self._findings.classes.add(old.__name__)
+            if self._revision.is_paired(each.old):
+                self._remade.update(map(id, inventory_of(copy).functions))
+            else:
                 self._replacing[id(copy)] = self._copy(each.name, new)
                 self._note(each.name, old if old is not new else copy, new)
             return
@@ -142,6 +150,9 @@ class Refresher:
         new = self._revision.latest(old)
         if key_of(old.code) in self._revision.unclear:
             self._stays(old.code)
+        outer = self._revision.redefined_around.get(key_of(old.code))
+        if outer and id(function) not in self._remade:
+            self._findings.redefined_around[name_of(outer)] = None
         if frame := self._revision.frame_of(old.code):
             self._cells(function, frame)
         if fingerprint(new.code) != fingerprint(old.code) or not same(old[1:], new[1:]):
@@ -152,6 +163,7 @@ class Refresher:
     def _stays(self, code: CodeType) -> None:
         note = f"The code around {name_of(code)} changed too much to update it. {PIPELINE}"
         self._findings.notes[note] = None
+        self._findings.redefined_around[f"the code around {name_of(code)}"] = None
 
     def _recoded(
         self, function: FunctionType, old: FunctionState, new: FunctionState
@@ -216,12 +228,13 @@ class Refresher:
         """Classes are shared with the notebook, so they are looked at and never written to."""
         found, revision = inventory_of(value, into_classes=True), self._revision
         private = {id(function) for function in inventory_of(value).functions}
-        self._findings.modules.update(_origin(each)[0] for each in found.references)
+        differed, self.differs = self.differs, False
+        self.modules.update(_origin(each)[0] for each in found.references)
         for function in found.functions:
             if not is_users(code := function.__code__):
                 continue
-            self._findings.modules.update(imported_names(code))
-            self._findings.modules.add(function.__globals__.get("__name__") or "")
+            self.modules.update(imported_names(code))
+            self.modules.add(function.__globals__.get("__name__") or "")
             if id(function) in private:
                 continue
             self._findings.codes.add(key_of(code))
@@ -239,6 +252,9 @@ class Refresher:
                     for name, new in (dict.fromkeys(before, MISSING) | members(kind)).items():
                         if not same(old := before.get(name, MISSING), new):
                             self._note(f"{kind.__name__}.{name}", old, new)
+        if self.differs:
+            self._findings.classes.update(kind.__name__ for kind in found.classes)
+        self.differs |= differed
 
 
 def _free(code: CodeType) -> list[str]:

@@ -12,7 +12,7 @@ from spa_jupyter.executor.breakpoints import codes_in
 from spa_jupyter.executor.journal import MISSING
 from spa_jupyter.executor.paths import is_users_file
 from spa_jupyter.patching.baseline import FunctionState, Scope
-from spa_jupyter.patching.codes import Key, fingerprint, global_names, key_of, nested_pairs
+from spa_jupyter.patching.codes import Key, fingerprint, global_names, key_of, nested_pairs, outline
 from spa_jupyter.patching.edits import Edit, edited, space_of_edited
 from spa_jupyter.patching.likeness import contents, is_users_class, members, same
 
@@ -40,6 +40,8 @@ class Revision:
         self.redefinitions: list[Redefinition] = []
         self.unclear: set[Key] = set()
         """Nested code whose outer function changed, and that has no evident new version."""
+        self.redefined_around: dict[Key, CodeType] = {}
+        """For nested code, an outer function whose own statements have changed."""
         self.twins: dict[Key, CodeType] = {}
         """The baseline's code, for code that was defined again with no change."""
         self.before_edits: dict[FunctionType, CodeType] = {}
@@ -61,6 +63,10 @@ class Revision:
             self.unclear.add(key_of(old))
         elif fingerprint(old) != fingerprint(new):
             self._codes[key_of(old)] = new
+            if outline(old) != outline(new):
+                self.redefined_around.update(
+                    {key_of(each): old for each in list(codes_in(old))[1:]}
+                )
         else:
             self.twins[key_of(new)] = old
 

@@ -61,6 +61,21 @@ def rdd_behind(context: Any, java_ids: list[int]) -> "tuple[RDD[Any], RDD[Any]] 
     return next((converted[number] for number in java_ids if number in converted), None)
 
 
+def functions_behind_checkpoints(dataset: Any) -> list[Callable[..., Any]]:
+    """Those that made an RDD's checkpoints. The JVM forgets them once it has written one."""
+    functions: list[Callable[..., Any]] = []
+    seen, waiting = set(), [(dataset, False)]
+    while waiting:
+        rdd, behind = waiting.pop()
+        if isinstance(rdd, RDD) and (id(rdd), behind) not in seen:
+            seen.add((id(rdd), behind))
+            behind = behind or (_CHECKPOINTED in vars(rdd) and rdd.isCheckpointed())
+            if definition := definition_of(rdd):
+                functions += definition.closures if behind else ()
+                waiting += [(parent, behind) for parent in definition.parents]
+    return functions
+
+
 def record_definitions() -> None:
     pipelined = sys.modules[RDD.__module__].PipelinedRDD
     if hasattr(pipelined.__init__, DEFINITION):

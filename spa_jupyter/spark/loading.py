@@ -3,6 +3,7 @@
 import io
 import pickle
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -15,11 +16,15 @@ from spa_jupyter import executor
 from spa_jupyter.executor.paths import is_library
 from spa_jupyter.executor.pipeline import Shape, Step, take_apart
 from spa_jupyter.model.errors import Refused
+from spa_jupyter.spark.bridge import tools_of
 from spa_jupyter.spark.job import Job
 from spa_jupyter.spark.shipping import SHIPPED_PACKAGE
 
 # What follows these is bytes for the JVM, not records.
 _ENCODERS = ("RDD.partitionBy.<locals>.add_shuffle_key", "RDD.saveAsTextFile.<locals>.func")
+_decrypting = threading.Lock()
+# PySpark has moved it from one module to another.
+local_connect_and_auth = sys.modules[Broadcast.__module__].local_connect_and_auth
 
 
 class DriverUnpickler(pickle.Unpickler):
@@ -51,17 +56,36 @@ class DriverUnpickler(pickle.Unpickler):
         return made if any(made is each for each in self._existing) else fill(made, state)
 
     def _broadcast(self, id: int) -> Broadcast[Any]:
-        path = self._job and self._job.java.broadcastPath(id)
-        if not path:
+        file = self._job and tools_of(self._job.context).inputs().broadcast(self._job.java, id)
+        if not (self._job and file):
             raise Refused(f"Broadcast {id} is no longer on the driver. Run the job again.")
-        return _Reopened(id, path)
+        return _Reopened(self._job.context, file, id)
 
 
-class _Reopened(Broadcast[Any]):
-    """A private copy of a broadcast's value, which pickles as that broadcast again."""
+class BroadcastCopy(Broadcast[Any]):
+    """A private copy of a broadcast's value. `file` is the JVM's `PythonBroadcast`."""
 
-    def __init__(self, id: int, path: str) -> None:
-        super().__init__(path=path)
+    def __init__(self, context: Any, file: Any) -> None:
+        super().__init__(path=file.path())
+        self._encrypted = file if context._encryption_enabled else None
+
+    @property
+    def value(self) -> Any:
+        if self._encrypted and not hasattr(self, "_value"):
+            with _decrypting:  # the JVM keeps one such server for each broadcast
+                stream, connection = local_connect_and_auth(
+                    *self._encrypted.setupDecryptionServer()
+                )
+                with connection, stream:
+                    self._value = self.load(stream)
+        return super().value
+
+
+class _Reopened(BroadcastCopy):
+    """It pickles as the original again."""
+
+    def __init__(self, context: Any, file: Any, id: int) -> None:
+        super().__init__(context, file)
         self._id = id
 
     def __reduce__(self) -> Any:

@@ -1,6 +1,10 @@
 """What an action leaves behind in the cluster, and how to take it back."""
 
+import json
+from collections.abc import Iterable
+
 from spa_jupyter.executor.wire import Report
+from spa_jupyter.model.fixing import OldWork
 from spa_jupyter.spark.bridge import tools_of
 from spa_jupyter.spark.job import Job, Results
 
@@ -35,6 +39,18 @@ class Outputs:
             self._java.forget(sorted(self._touched(functions)))
             self._java.forgetCachedPlans(sorted(functions))
 
+    def forget_after(self, sources: set[int]) -> None:
+        """Remove those that were computed from these vertices."""
+        if sources:
+            self._java.forget(sorted(sources | self._job.graph.downstream(sources)))
+            self._java.forgetCachedPlansOver(sorted(sources))
+
+    def forget_unfinished_barrier_stages(self) -> None:
+        self._java.forgetUnfinishedBarrierStages()
+
+    def ends_in_barrier(self) -> bool:
+        return not self._job.reads_dataframe and bool(self._job.root.isBarrier())
+
     def forget_since_last_cache(self) -> None:
         graph, chosen, waiting = self._job.graph, set(), list(self._job.roots)
         while waiting:
@@ -54,6 +70,25 @@ class Outputs:
 
     def finished_tasks(self, results: Results | None) -> int:
         return int(self._java.finishedTasks(results and results.kept))
+
+    def finished_results(self, results: Results) -> int:
+        return int(self._java.blocksOf(results.kept))
+
+    def work_through(self, functions: set[str], results: Results | None) -> OldWork:
+        kept = None if results is None or self.ends_in_barrier() else results.kept
+        found = self._java.workThrough(sorted(self._touched(functions)), sorted(functions), kept)
+        return OldWork(*json.loads(found))
+
+    def parallelized_with(self, names: Iterable[str], by_value: bool = False) -> set[int]:
+        """The sources whose records may name these modules or, `by_value`, hold these classes."""
+        job, marker = self._job, "_make_skeleton_" if by_value else ""
+        inputs = tools_of(job.context).inputs()
+        return {
+            vertex.number
+            for vertex in job.graph.vertices
+            if vertex.kind == "ParallelCollectionRDD"
+            and inputs.pickles(job.java.value(vertex.number), sorted(names), marker)
+        }
 
     def _touched(self, functions: set[str]) -> set[int]:
         holders = self._job.graph.holding(functions)

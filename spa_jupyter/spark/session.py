@@ -76,3 +76,18 @@ def as_added(file: str) -> str:
             if address.scheme == "file" and os.path.basename(path) == os.path.basename(file):
                 return path
     return file
+
+
+def copy_for_executors(file: str) -> str | None:
+    """`addPyFile`'s copy of one of the user's files, if Spark knows that it came from there."""
+    if context := active_context():
+        for address in map(urlparse, context.listFiles):
+            if address.scheme == "file" and url2pathname(address.path) == file:
+                return str(pyspark.SparkFiles.get(os.path.basename(file)))
+    return None
+
+
+def spark_started() -> float | None:
+    """No executor has imported anything before this time."""
+    context = active_context()
+    return context.startTime / 1000 if context else None

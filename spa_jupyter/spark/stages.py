@@ -14,7 +14,7 @@ from pyspark import RDD, Broadcast
 from spa_jupyter.executor.pipeline import DEFINITION, spark_name
 from spa_jupyter.spark.definitions import own_function
 from spa_jupyter.spark.job import Job
-from spa_jupyter.spark.loading import DriverUnpickler
+from spa_jupyter.spark.loading import BroadcastCopy, DriverUnpickler
 
 Closure = Callable[[int, Iterable[Any]], Iterable[Any]]
 
@@ -33,7 +33,7 @@ class _ForNewJobs(DriverUnpickler):
 
     def _broadcast(self, id: int) -> Broadcast[Any]:
         java = next(each for each in self._function.broadcastVars() if each.id() == id)
-        broadcast: Broadcast[Any] = Broadcast(path=java.value().path())
+        broadcast: Broadcast[Any] = BroadcastCopy(self._context, java.value())
         # With these two, pickling it attaches it to the new job.
         broadcast._jbroadcast = java
         broadcast._pickle_registry = self._context._pickled_broadcast_vars

@@ -100,6 +100,7 @@ def _changes(changes: tuple[Change, ...]) -> list[Json]:
 def _trial(trial: TrialData) -> Json:
     return {
         "sentence": phrases.trial_count(trial),
+        "offer": trial.offer,
         "notes": [clip(note, 1000) for note in trial.notes],
         "cured": _tried(trial.cured),
         "stillFailing": _tried(trial.still_failing),

@@ -86,10 +86,11 @@ def test_only_the_failed_task_of_a_result_stage_runs_again(notebook, capsys, act
     (change,) = run.changes()
     assert change.name == "parse"
     assert '+    return int(text.replace(",", ""))' in change.diff
-    assert finish(run.resume()) == TOTAL
+    assert finish(run.resume("failed")) == TOTAL
     assert notebook.tasks() == ["r7"]
     said = capsys.readouterr().out
     assert "keeping 7 finished tasks" in said
+    assert "the old code's results from 7 finished tasks" in said
     assert "did not run" in said
 
 
@@ -104,6 +105,7 @@ SHUFFLED = """
     ("scope", "tasks"),
     [
         ("failed", {"m": 1, "r": 2}),
+        (None, {"m": 8, "r": 2}),
         ("persisted", {"m": 8, "r": 2}),
         ("all", {"c": 8, "m": 8, "r": 2}),
     ],
@@ -142,8 +144,8 @@ def test_a_trial_warns_if_a_good_records_result_changes(notebook):
     notebook.run("def parse(text): return len(text)")
     trial = run.try_fix()
     assert (trial.cured, trial.changed) == (["1,000"], ["77", "78"])
-    assert 'scope "all"' in repr(trial)
-    assert run.resume("all") == sum(map(len, notebook.names["texts"]))
+    assert "would mix old and new results" in repr(trial)
+    assert run.resume() == sum(map(len, notebook.names["texts"]))
 
 
 def test_a_fix_may_bring_a_new_helper_constant_and_broadcast(notebook):
@@ -175,10 +177,10 @@ def test_a_resume_may_stop_at_the_next_bug(notebook):
     )
     notebook.run(FIX)
     with pytest.raises(Exception, match="ZeroDivisionError"):
-        run.resume()
+        run.resume("failed")
     assert [group.error_type for group in run.failures] == ["ZeroDivisionError"]
     run.edit(first(run).frames[-1], "lambda n: n // 1000")
-    assert run.resume() == 1
+    assert run.resume("failed") == 1
     assert set(notebook.tasks()) == {"r7"}
     with pytest.raises(spa.SpaError, match="no failed action"):
         run.resume()
@@ -316,7 +318,7 @@ def test_a_fix_that_cannot_be_pickled_is_refused_and_changes_nothing(notebook):
     with pytest.raises(spa.SpaError, match="pickle"):
         run.resume()
     notebook.run(FIX)
-    assert (run.resume(), notebook.tasks()) == (TOTAL, ["r7"])
+    assert (run.resume("failed"), notebook.tasks()) == (TOTAL, ["r7"])
 
 
 def test_a_resume_runs_in_the_failed_actions_job_group(notebook, sc):
@@ -380,7 +382,7 @@ STEPS = [
     before=st.lists(st.sampled_from(STEPS), max_size=2),
     after=st.lists(st.sampled_from(STEPS), max_size=2),
     action=st.sampled_from(["sum()", "count()", "top(3)", "countByValue()"]),
-    scope=st.sampled_from(["failed", "persisted", "all"]),
+    scope=st.sampled_from([None, "failed", "persisted", "all"]),
 )
 def test_resuming_equals_running_the_fixed_job_from_scratch(notebook, before, after, action, scope):
     job = f"value = sc.range(12, numSlices=3){''.join(before)}.map(check){''.join(after)}.{action}"

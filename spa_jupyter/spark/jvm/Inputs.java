@@ -2,6 +2,7 @@ import java.util.*;
 import org.apache.hadoop.mapred.FileSplit;
 import org.apache.spark.api.python.PythonRDD;
 import org.apache.spark.api.python.WritableToJavaConverter;
+import org.apache.spark.broadcast.Broadcast;
 
 /** Follows a partition back to what it was read from, and reads single partitions again. */
 public class Inputs {
@@ -46,11 +47,64 @@ public class Inputs {
     Object conf = new org.apache.spark.util.SerializableConfiguration(
         (org.apache.hadoop.conf.Configuration) Reflect.call(context, "hadoopConfiguration"));
     Object shared = Reflect.call(context, "broadcast", conf, Reflect.call(Reflect.module("scala.reflect.ClassTag"), "AnyRef"));
-    Object converter = new WritableToJavaConverter((org.apache.spark.broadcast.Broadcast) shared);
+    Object converter = new WritableToJavaConverter((Broadcast) shared);
     String python = "org.apache.spark.api.python.";
     Object pairs = Reflect.call(Reflect.module(python + "PythonHadoopUtil"), "convertRDD", rdd, converter, converter);
     Object pickled = Reflect.call(Reflect.module(python + "SerDeUtil"), "pairRDDToPython", pairs, Integer.valueOf(1000));
     return Reflect.call(pickled, "toJavaRDD");
+  }
+
+  /** Whether a batch of the records given to `parallelize` holds `marker`, and one of the names. */
+  public boolean pickles(Object rdd, List names, String marker) throws Exception {
+    for (Object batch : Reflect.items(Reflect.field(rdd, "data"))) {
+      if (!(batch instanceof byte[])) return false;
+      String text = new String((byte[]) batch, "UTF-8");
+      for (Object name : names) if (text.contains((String) name) && text.contains(marker)) return true;
+    }
+    return false;
+  }
+
+  /** JSON: for each UDF of the job that has a registered one's name, the type and kind of that. */
+  public String registeredTypes(Object action) throws Exception {
+    Job job = (Job) action;
+    Map types = new HashMap();
+    if (job.session == null) return "{}";
+    Object registry = Reflect.call(Reflect.call(job.session, "sessionState"), "functionRegistry");
+    Set called = new HashSet();
+    for (Object each : job.graph.vertices) {
+      Object plan = ((Graph.Vertex) each).value;
+      if (((Graph.Vertex) each).uses.isEmpty() || plan instanceof org.apache.spark.rdd.RDD) continue;
+      for (Object expression : Reflect.items(Reflect.call(plan, "expressions"))) addUdfNames(expression, called);
+    }
+    for (Object entry : Reflect.items(Reflect.field(registry, "functionBuilders"))) {
+      Object builder = ((scala.Tuple2) ((scala.Tuple2) entry)._2())._2();
+      String name = (String) Reflect.call(((scala.Tuple2) entry)._1(), "funcName");
+      if (!called.contains(name.toLowerCase(Locale.ROOT))) continue;
+      java.lang.reflect.Field[] captured = Reflect.fields(builder.getClass());
+      for (int i = 0; i < captured.length; i++) {
+        Object udf = captured[i].get(builder);
+        if (udf == null || !udf.getClass().getSimpleName().equals("UserDefinedPythonFunction")) continue;
+        types.put(name, Reflect.call(Reflect.call(udf, "dataType"), "catalogString") + " " + Reflect.call(udf, "pythonEvalType"));
+      }
+    }
+    return Reflect.json(types);
+  }
+
+  private static void addUdfNames(Object expression, Set names) throws Exception {
+    if (expression.getClass().getSimpleName().matches("PythonUDA?F")) {
+      names.add(((String) Reflect.call(expression, "name")).toLowerCase(Locale.ROOT));
+    }
+    for (Object child : Reflect.items(Reflect.call(expression, "children"))) addUdfNames(child, names);
+  }
+
+  /** The `PythonBroadcast` of this id, if one of the job's functions reads it, or null. */
+  public Object broadcast(Object job, long id) throws Exception {
+    for (Object function : ((Job) job).graph.functions.keySet()) {
+      for (Object each : (List) Reflect.call(function, "broadcastVars")) {
+        if (((Broadcast) each).id() == id) return ((Broadcast) each).value();
+      }
+    }
+    return null;
   }
 
   /** Runs a PythonRDD's function, on these partitions or all, without filling that RDD's cache. */

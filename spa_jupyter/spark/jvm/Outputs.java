@@ -5,6 +5,8 @@ import org.apache.spark.storage.RDDBlockId;
 
 /** Takes back cached blocks and shuffle files that an action added, and none that it found. */
 public class Outputs {
+  private static final int MOST_STAGES_TIMED = 1000;
+
   private final Map before = new IdentityHashMap();
   private final Job job;
   private final Object context;
@@ -86,12 +88,18 @@ public class Outputs {
     for (Object each : job.graph.vertices) {
       Graph.Vertex vertex = (Graph.Vertex) each;
       if (vertex.value instanceof RDD && chosen.contains(Integer.valueOf(vertex.number))) forgetBlocks(vertex.value);
-      for (Object edge : vertex.edges) {
-        Object dependency = ((Object[]) edge)[1];
-        boolean fromChosen = chosen.contains(Integer.valueOf(((Graph.Vertex) ((Object[]) edge)[0]).number));
-        if (fromChosen && dependency instanceof org.apache.spark.ShuffleDependency) forgetMapOutputs(dependency);
-      }
+      for (Object shuffle : shufflesFrom(vertex, chosen)) forgetMapOutputs(shuffle);
     }
+  }
+
+  private static List shufflesFrom(Graph.Vertex reader, Set chosen) {
+    List shuffles = new ArrayList();
+    for (Object edge : reader.edges) {
+      Object dependency = ((Object[]) edge)[1];
+      boolean fromChosen = chosen.contains(Integer.valueOf(((Graph.Vertex) ((Object[]) edge)[0]).number));
+      if (fromChosen && dependency instanceof org.apache.spark.ShuffleDependency) shuffles.add(dependency);
+    }
+    return shuffles;
   }
 
   /** How many tasks' outputs are at hand: those of the shuffles, and those in `results` if any. */
@@ -101,6 +109,101 @@ public class Outputs {
       for (Object shuffle : shufflesOf((Graph.Vertex) vertex)) finished += mapOutputs(shuffle).size();
     }
     return finished;
+  }
+
+  /**
+   * JSON: how many finished tasks and cached partitions passed through these vertices or functions,
+   * and about how many seconds it would take to compute them again.
+   */
+  public String workThrough(List numbers, List functionIds, Object results) throws Exception {
+    Set chosen = new HashSet(numbers);
+    Map tasks = new HashMap();
+    Map cached = new HashMap();
+    if (results != null) tasks.put(results, Integer.valueOf(cachedBlocks(results).size()));
+    for (Object each : job.graph.vertices) {
+      Graph.Vertex vertex = (Graph.Vertex) each;
+      if (vertex.value instanceof RDD && chosen.contains(Integer.valueOf(vertex.number))) {
+        cached.put(vertex.value, Integer.valueOf(cachedBlocks(vertex.value).size()));
+      }
+      for (Object shuffle : shufflesFrom(vertex, chosen)) {
+        tasks.put(Reflect.call(shuffle, "rdd"), Integer.valueOf(mapOutputs(shuffle).size()));
+      }
+    }
+    for (Object plan : cachedPlansWith(functionIds)) {
+      Object buffers = Reflect.field(builderOf(plan), "_cachedColumnBuffers");
+      if (buffers != null) cached.put(buffers, Integer.valueOf(cachedBlocks(buffers).size()));
+    }
+    Map all = new HashMap(cached);
+    all.putAll(tasks);
+    return Reflect.json(new Object[] {sum(tasks), sum(cached), Double.valueOf(secondsFor(all))});
+  }
+
+  private static Integer sum(Map counts) {
+    int sum = 0;
+    for (Object count : counts.values()) sum += ((Integer) count).intValue();
+    return Integer.valueOf(sum);
+  }
+
+  /** Each RDD's partitions are taken to cost what a task of the slowest stage that made any did. */
+  private double secondsFor(Map partitionsByRdd) throws Exception {
+    List stages = latestStages();
+    Map secondsByStage = new IdentityHashMap();
+    int cores = Reflect.number(context, "defaultParallelism");
+    for (Object rdd : partitionsByRdd.keySet()) {
+      Object slowest = null;
+      for (Object stage : stages) {
+        boolean madeIt = Reflect.items(Reflect.call(stage, "rddIds")).contains(Reflect.call(rdd, "id"));
+        if (madeIt && (slowest == null || secondsPerTask(stage) > secondsPerTask(slowest))) slowest = stage;
+      }
+      if (slowest == null) continue;
+      int partitions = ((Integer) partitionsByRdd.get(rdd)).intValue();
+      double seconds = secondsPerTask(slowest) * partitions / Math.min(cores, Reflect.number(slowest, "numTasks"));
+      Double known = (Double) secondsByStage.get(slowest);
+      secondsByStage.put(slowest, Double.valueOf(known == null ? seconds : Math.max(seconds, known.doubleValue())));
+    }
+    double total = 0;
+    for (Object seconds : secondsByStage.values()) total += ((Double) seconds).doubleValue();
+    return total;
+  }
+
+  private List latestStages() throws Exception {
+    Object store = Reflect.call(context, "statusStore");
+    int end = ((Number) Reflect.field(Reflect.call(context, "dagScheduler"), "nextStageId")).intValue();
+    List stages = new ArrayList();
+    for (int id = Math.max(0, end - MOST_STAGES_TIMED); id < end; id++) {
+      try {
+        Object stage = Reflect.call(store, "lastStageAttempt", Integer.valueOf(id));
+        if (Reflect.number(stage, "numCompleteTasks") > 0) stages.add(stage);
+      } catch (NoSuchElementException notKept) {
+        continue;
+      }
+    }
+    return stages;
+  }
+
+  private static double secondsPerTask(Object stage) throws Exception {
+    int tasks = Reflect.number(stage, "numCompleteTasks") + Reflect.number(stage, "numFailedTasks");
+    return ((Number) Reflect.call(stage, "executorRunTime")).longValue() / 1000.0 / tasks;
+  }
+
+  public int blocksOf(Object rdd) throws Exception {
+    return cachedBlocks(rdd).size();
+  }
+
+  /** A barrier stage's tasks wait for each other, so none may be spared by what an earlier try left. */
+  public void forgetUnfinishedBarrierStages() throws Exception {
+    for (Object each : job.graph.vertices) {
+      Object rdd = ((Graph.Vertex) each).value;
+      if (!(rdd instanceof RDD)) continue;
+      if (isUnfinishedBarrier(rdd, cachedBlocks(rdd))) forgetBlocks(rdd);
+      for (Object shuffle : shufflesOf((Graph.Vertex) each)) {
+        if (isUnfinishedBarrier(Reflect.call(shuffle, "rdd"), mapOutputs(shuffle))) forgetMapOutputs(shuffle);
+      }
+    }
+  }
+
+  private static boolean isUnfinishedBarrier(Object rdd, Map finished) throws Exception {
+    return !finished.isEmpty() && Reflect.test(rdd, "isBarrier") && finished.size() < Reflect.number(rdd, "getNumPartitions");
   }
 
   public void keepOnly(Object results, List partitions) throws Exception {
@@ -138,6 +241,21 @@ public class Outputs {
       if (holds) found.add(cached);
     }
     return found;
+  }
+
+  /** Empties the DataFrame caches that were computed from any of these RDDs. */
+  public void forgetCachedPlansOver(List numbers) throws Exception {
+    List plans = new ArrayList();
+    for (Object cached : job.cachedPlans()) {
+      Graph plan = new Graph();
+      plan.add(Reflect.call(cached, "plan"));
+      boolean reads = false;
+      for (Object vertex : plan.vertices) {
+        for (Object number : numbers) reads |= ((Graph.Vertex) vertex).value == job.value(((Integer) number).intValue());
+      }
+      if (reads) plans.add(Reflect.call(cached, "plan"));
+    }
+    for (Object plan : plans) replan(plan);
   }
 
   /** A cache whose shuffle failed would answer every later action with that same error. */

@@ -14,7 +14,7 @@ def _blanked(text: str) -> str:
     )
 
 
-def _top_level(text: str) -> str:
+def top_level(text: str) -> str:
     """The same length, with all that is quoted or in brackets blanked out."""
     depth, kept = 0, []
     for character in _blanked(text):
@@ -25,25 +25,25 @@ def _top_level(text: str) -> str:
 
 
 def split(text: str, separator: str = ",") -> list[str]:
-    cuts = [(0, 0), *(m.span() for m in re.finditer(separator, _top_level(text), re.I))]
+    cuts = [(0, 0), *(m.span() for m in re.finditer(separator, top_level(text), re.I))]
     ends = [start for start, _ in cuts[1:]] + [len(text)]
     parts = [text[start:end].strip() for (_, start), end in zip(cuts, ends, strict=True)]
     return [part + "\n" if "--" in part else part for part in parts if part]
 
 
 def conjuncts(text: str) -> list[str]:
-    if re.search(r"\b(OR|CASE)\b", _top_level(text), re.I):
+    if re.search(r"\b(OR|CASE)\b", top_level(text), re.I):
         return [text]
     parts: list[str] = []
     is_open = False
     for part in split(text, r"\bAND\b"):
         parts += [f"{parts.pop()} AND {part}" if is_open else part]
-        is_open = not is_open and bool(re.search(r"\bBETWEEN\b", _top_level(part), re.I))
+        is_open = not is_open and bool(re.search(r"\bBETWEEN\b", top_level(part), re.I))
     return parts
 
 
 def without_alias(item: str) -> tuple[str, str | None]:
-    alias = re.search(r"(?:\s+AS\s+|(?<=[\w)\]])\s+)(\w+)\s*$", _top_level(item), re.I)
+    alias = re.search(r"(?:\s+AS\s+|(?<=[\w)\]])\s+)(\w+)\s*$", top_level(item), re.I)
     before = (
         re.search(r"\b(AND|OR|IS|NOT|DIV|LIKE|RLIKE|OVER)$", item[: alias.start()], re.I)
         if alias
@@ -57,6 +57,15 @@ def without_alias(item: str) -> tuple[str, str | None]:
 def names_in(text: str) -> set[str]:
     unquoted = _QUOTED.sub(lambda match: match[0] if match[0][0] == "`" else " ", text)
     return {(a or b).lower() for a, b in re.findall(r"`([^`]*)`|([A-Za-z_]\w*)", unquoted)}
+
+
+def dotted_names(text: str) -> set[str]:
+    """Those that may be tables: each that follows FROM, JOIN, USING, TABLE or a comma."""
+    found = re.finditer(
+        r"(?:\b(?:FROM|JOIN|USING|TABLE)\s+|,\s*)(\w+(?:\.\w+)*)", _blanked(text), re.I
+    )
+    names = {text[match.start(1) : match.end(1)] for match in found}
+    return {name for name in names if name[0] not in "'\"0123456789"}
 
 
 def bracketed(text: str) -> Iterator[tuple[str, int, int]]:
@@ -73,10 +82,10 @@ def bracketed(text: str) -> Iterator[tuple[str, int, int]]:
 
 def blocks(query: str) -> Iterator[tuple[str, dict[str, str]]]:
     """Each SELECT, innermost first: the WITH that it may use, and its clauses by first word."""
-    main = re.search(r"\bSELECT\b", _top_level(query), re.I)
+    main = re.search(r"\bSELECT\b", top_level(query), re.I)
     prefix = query[: main.start()] if main and re.match(r"\s*WITH\b", _blanked(query), re.I) else ""
     for text in [*(query[start:end] for _, start, end in bracketed(query)), query.rstrip("; \n")]:
-        marks = list(_CLAUSE.finditer(_top_level(text)))
+        marks = list(_CLAUSE.finditer(top_level(text)))
         selects: list[dict[str, str]] = []
         for mark, end in zip(
             marks, [*(each.start() for each in marks[1:]), len(text)], strict=False

@@ -1,0 +1,69 @@
+"""Has a Connect server list a failed action's input files again, if they have changed."""
+
+import time
+from contextlib import suppress
+from typing import Any
+
+from pyspark.errors import AnalysisException, PySparkException
+
+from spa_jupyter.spark.connect.job import RemoteJob
+from spa_jupyter.spark.errors import unlogged
+from spa_jupyter.spark.rows.sql_text import dotted_names
+
+
+class RemoteInputFiles:
+    def __init__(self, job: RemoteJob, started: float) -> None:
+        """`started` is when the action did, by the monotonic clock."""
+        self._job, self._session, self._started = job, job.context, started
+
+    def changed(self) -> dict[int, str]:
+        """A client is not told what the server listed, so it goes by the files' times."""
+        return {
+            number: file
+            for number, relation in self._reads()
+            if (file := self._newer(self._places_of(relation)))
+        }
+
+    def list_again(self, changed: dict[int, str]) -> None:
+        catalog = self._session.catalog
+        for number, relation in self._reads():
+            # The server keeps analysed plans, each with its list of files, by their messages.
+            relation.common.source_info = self._job.action
+            if number in changed:
+                for path in relation.read.data_source.paths:
+                    catalog.refreshByPath(path)
+                for table in self._tables_in(relation):
+                    catalog.refreshTable(table)
+
+    def _reads(self) -> list[tuple[int, Any]]:
+        tree = self._job.tree
+        nodes = enumerate(tree.nodes if tree else ())
+        return [(number, node.relation) for number, node in nodes if node.kind in ("read", "sql")]
+
+    def _tables_in(self, relation: Any) -> list[str]:
+        if table := relation.read.named_table.unparsed_identifier:
+            return [table]
+        tables = []
+        for name in sorted(dotted_names(relation.sql.query)):
+            with suppress(AnalysisException), unlogged():
+                tables += [name] if self._session.catalog.tableExists(name) else []
+        return tables
+
+    def _places_of(self, relation: Any) -> list[str]:
+        places = list(relation.read.data_source.paths)
+        for table in self._tables_in(relation):
+            places += self._session.table(table).inputFiles()
+        return places
+
+    def _newer(self, places: list[str]) -> str | None:
+        if not places:
+            return None
+        seconds = time.monotonic() - self._started
+        reader = self._session.read.format("binaryFile").option("recursiveFileLookup", True)
+        try:
+            with unlogged():
+                since = f"unix_millis(now()) - unix_millis(modificationTime) < {seconds * 1000:.0f}"
+                newer = reader.load(places).where(since).select("path").first()
+        except PySparkException:  # one has gone
+            return places[0]
+        return str(newer[0]) if newer else None

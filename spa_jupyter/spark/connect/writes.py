@@ -1,0 +1,96 @@
+"""Where a write goes on Spark Connect, whose client can ask only through queries."""
+
+from typing import Any
+
+from pyspark.errors import AnalysisException
+
+from spa_jupyter.spark.commits import FILE_FORMATS, Mode, Write, format_of, why_unsafe
+from spa_jupyter.spark.connect.job import RemoteJob
+from spa_jupyter.spark.errors import unlogged
+from spa_jupyter.spark.writes import Destination
+
+
+class RemoteDestination(Destination):
+    def __init__(self, job: RemoteJob) -> None:
+        super().__init__()
+        assert job.tree is not None
+        self._session, self._command = job.context, job.tree.plan.command
+        self._catalog = _Catalog(job.context)
+        self._write = _write_of(self._command)
+        self._created: str | None = None
+
+    def _why_unsafe(self) -> str | None:
+        write = self._write
+        if write is None:
+            return "this command is not known to commit all or nothing"
+        # In these modes no task runs if the folder exists, so it was the failed write that made it.
+        is_new = write.mode in (Mode.CREATE, Mode.IGNORE) and not write.table
+        if is_new and write.path and format_of(write, self._catalog) in FILE_FORMATS:
+            self._created = write.path
+            return None
+        return why_unsafe(write, self._catalog)
+
+    def _stranger(self) -> str | None:
+        if not self._created:
+            return None
+        reader = self._session.read.format("binaryFile").option("recursiveFileLookup", True)
+        try:
+            with unlogged():
+                return next(iter(reader.load(self._created).inputFiles()), None)
+        except AnalysisException as error:
+            if "PATH_NOT_FOUND" in str(error):
+                return None
+            raise
+
+    def _clear(self) -> None:
+        """A client cannot delete the empty folder, so the resumed write adds to it."""
+        if self._created:
+            operation = self._command.write_operation
+            operation.mode = operation.SAVE_MODE_APPEND
+
+
+class _Catalog:
+    def __init__(self, session: Any) -> None:
+        self._session = session
+
+    def setting(self, name: str) -> str | None:
+        # Unlike `conf.get`, this looks in the server's Hadoop settings too.
+        value: str = self._session.sql(f"SET `{name}`").collect()[0][1]
+        return None if value == "<undefined>" else value
+
+    def describe(self, table: str) -> list[tuple[str, str]] | None:
+        if not self._session.catalog.tableExists(table):
+            return None
+        rows = self._session.sql(f"DESCRIBE TABLE EXTENDED {table}").collect()
+        return [(row[0], row[1]) for row in rows]
+
+
+def _write_of(command: Any) -> Write | None:
+    kind = command.WhichOneof("command_type")
+    given = getattr(command, kind) if kind else None
+    if given is None:
+        return None
+    if kind == "sql_command":
+        return Write(sql=given.sql or _sql_in(given.input))
+    if kind not in ("write_operation", "write_operation_v2"):
+        return None
+    options = {name.lower(): value for name, value in given.options.items()}
+    if kind == "write_operation_v2":
+        creates = given.mode in (
+            given.MODE_CREATE,
+            given.MODE_REPLACE,
+            given.MODE_CREATE_OR_REPLACE,
+        )
+        mode = Mode.CREATE if creates else Mode.APPEND
+        return Write(mode, given.provider, given.table_name, options.get("path"), options)
+    mode, table = Mode.named(given.SaveMode.Name(given.mode)), given.table
+    if table.save_method == table.TABLE_SAVE_METHOD_INSERT_INTO and mode is not Mode.OVERWRITE:
+        mode = Mode.APPEND
+    path = given.path or options.get("path")
+    return Write(mode, given.source, table.table_name or None, path, options)
+
+
+def _sql_in(relation: Any) -> str:
+    if relation.HasField("with_relations"):
+        relation = relation.with_relations.root
+    return str(relation.sql.query)

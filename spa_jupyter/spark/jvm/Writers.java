@@ -1,0 +1,45 @@
+import java.util.*;
+import org.apache.spark.sql.Row;
+
+/** Reads where a DataFrame's writer writes, and what the session knows of that place. */
+public class Writers {
+  /** JSON: the format, mode, options and table, as far as this kind of writer has them. */
+  public String describe(Object writer) throws Exception {
+    Map found = new HashMap();
+    java.lang.reflect.Field[] fields = Reflect.fields(writer.getClass());
+    for (int i = 0; i < fields.length; i++) {
+      String name = fields[i].getName().replaceAll(".*\\$\\$", "");
+      Object value = fields[i].get(writer);
+      if (value instanceof scala.Option) value = Reflect.test(value, "isEmpty") ? null : Reflect.call(value, "get");
+      if (value == null) continue;
+      if (value instanceof org.apache.spark.sql.SaveMode) found.put("mode", value.toString());
+      if (name.equals("source") || name.equals("provider")) found.put("format", value);
+      if (name.equals("tableName")) found.put("table", Reflect.items(value));
+      if (name.equals("extraOptions") || name.equals("options")) found.put("options", optionsIn(value));
+    }
+    return Reflect.json(found);
+  }
+
+  private static Map optionsIn(Object pairs) throws Exception {
+    Map options = new HashMap();
+    for (Object pair : Reflect.items(pairs)) {
+      options.put(((String) ((scala.Tuple2) pair)._1()).toLowerCase(Locale.ROOT), ((scala.Tuple2) pair)._2());
+    }
+    return options;
+  }
+
+  public Object setting(Object session, String name) throws Exception {
+    return Reflect.call(Reflect.call(Reflect.call(session, "sessionState"), "newHadoopConf"), "get", name);
+  }
+
+  /** JSON: the rows of DESCRIBE TABLE EXTENDED, or null if there is no such table. */
+  public String describeTable(Object session, String table) throws Exception {
+    if (!((Boolean) Reflect.call(Reflect.call(session, "catalog"), "tableExists", table)).booleanValue()) return "null";
+    List rows = new ArrayList();
+    Object described = Reflect.call(session, "sql", "DESCRIBE TABLE EXTENDED " + table);
+    for (Object row : (List) Reflect.call(described, "collectAsList")) {
+      rows.add(new Object[] {((Row) row).get(0), ((Row) row).get(1)});
+    }
+    return Reflect.json(rows);
+  }
+}
