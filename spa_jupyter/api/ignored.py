@@ -12,7 +12,7 @@ from spa_jupyter.views import static, text
 if TYPE_CHECKING:
     import pandas
 
-_COLUMNS = ["record", "error_type", "message", "where", "partition", "index"]
+_COLUMNS = ["record", "row", "error_type", "message", "where", "partition", "index"]
 
 
 class Ignored:
@@ -44,11 +44,15 @@ class Ignored:
 
         with self._session.lock:
             rows = list(rejects.described(self._session, self._session.ledger.kept))
-        return pandas.DataFrame(rows, columns=_COLUMNS)
+        has_rows = any("row" in each for each in rows)
+        return pandas.DataFrame(rows, columns=[c for c in _COLUMNS if c != "row" or has_rows])
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write every one to a file on the driver, as JSON Lines. Over 1,000, this runs a job."""
-        rejects.save(self._session, path)
+    def save(self, path: str | os.PathLike[str], side_effects: bool = False) -> None:
+        """Write every one to a file on the driver, as JSON Lines.
+
+        If the run had no room for them all, this needs `side_effects` to run the input again.
+        """
+        rejects.save(self._session, path, side_effects)
 
     def __repr__(self) -> str:
         return text.ignored_text(shareable(self._data()))

@@ -30,6 +30,8 @@ class Entry:
     """Fewer, if groups were dropped."""
     groups: dict[str, WireGroup]
     rejects: list[bytes]
+    rows: list[bytes] | None
+    """The whole rows behind the rejects, if a step of the plan dropped them."""
 
     def count_in(self, functions: frozenset[str]) -> int:
         counts = [g["count"] for g in self.groups.values() if function_of(g) in functions]
@@ -49,14 +51,20 @@ class Account:
         self._reads: dict[Functions, dict[Key, int]] = defaultdict(dict)
         self._with_user_code: set[str] = set()
         udfs: dict[Functions, list[Report]] = defaultdict(list)
+        steps: dict[tuple[str, Functions], list[Report]] = defaultdict(list)
+        self._rows = {(r["step"], r["attempt"]): r["rows"] for r in reports if r["rows"]}
         for report in reports:
             if report["has_user_code"]:
                 self._with_user_code.update(report["functions"])
             if report["source"]:
                 self._file(report, (report["source"], report["partition"]), ())
+            elif report["functions"] and report["step"]:
+                steps[report["step"], report["functions"]].append(report)
             elif report["functions"]:
                 udfs[report["functions"]].append(report)
         self._file_udfs(udfs)
+        for (step, functions), found in steps.items():
+            self._file_step(step.partition("/")[0], self._evaluations(functions, found, once=True))
         self._counted = [each for each in self._reads if self._reads_users_records(each)]
 
     def inputs(self, within: set[str] | None = None) -> dict[Key, int]:
@@ -116,13 +124,23 @@ class Account:
     def _file(self, report: Report, reading: Key, suffix: Key) -> None:
         reads = self._reads[report["functions"]]
         reads[reading] = max(report["read"], reads.get(reading, 0))
+        rows = self._rows.get((report["step"], report["attempt"]), []) if report["step"] else None
         for tally in report["tallies"]:
-            self._enter(_entry(tally, report["partition"], suffix))
+            self._enter(_entry(tally, report["partition"], suffix, rows))
 
     def _enter(self, entry: Entry) -> None:
         known = self.entries.get(entry.key)
         if known is None or entry.count > known.count:
             self.entries[entry.key] = entry
+
+    def _file_step(self, data: str, reports: list[Report]) -> None:
+        """Such a step is evaluated once for each row, however often its functions are applied."""
+        repeats: Counter[int] = Counter()
+        for report in reports:
+            partition = report["partition"]
+            suffix = (data, report["read"], report["fingerprint"])
+            self._file(report, (data, partition, repeats[partition]), suffix)
+            repeats[partition] += 1
 
     def _file_udfs(self, udfs: dict[Functions, list[Report]]) -> None:
         """Spark may evaluate a UDF once for a filter, and again for the rows that pass it."""
@@ -145,11 +163,13 @@ class Account:
     def _applied_only_in(self, functions: Functions, function: str) -> bool:
         return self._graph.applications[function] <= functions.count(function)
 
-    def _evaluations(self, functions: Functions, reports: list[Report]) -> list[Report]:
+    def _evaluations(
+        self, functions: Functions, reports: list[Report], once: bool = False
+    ) -> list[Report]:
         by_partition: dict[int, list[Report]] = defaultdict(list)
         for report in reports:
             by_partition[report["partition"]].append(report)
-        once = all(self._applied_only_in(functions, function) for function in functions)
+        once = once or all(self._applied_only_in(functions, function) for function in functions)
         later = self._graph.downstream(self._graph.holding(functions), across_shuffles=False)
         once = once and not any(self._graph.vertices[n].kind in _MERGING for n in later)
         chosen = []
@@ -191,10 +211,10 @@ def leaves_of(graph: Graph, functions: Iterable[str]) -> frozenset[object]:
     return frozenset((vertex.leaf, vertex.rdd) for vertex in vertices if not vertex.edges)
 
 
-def _entry(tally: Tally, partition: int, suffix: Key) -> Entry:
+def _entry(tally: Tally, partition: int, suffix: Key, rows: list[bytes] | None) -> Entry:
     key = (tally["place"], partition, *suffix)
     return Entry(
-        key, partition, tally["count"], tally["records"], tally["groups"], tally["rejects"]
+        key, partition, tally["count"], tally["records"], tally["groups"], tally["rejects"], rows
     )
 
 

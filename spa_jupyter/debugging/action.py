@@ -28,7 +28,7 @@ class Action(Attempt):
         session, call, setting, resumed = plan[:4]
         super().__init__(plan, Job(setting.context, new_tag()))
         threshold = session.options.threshold if session.options.mode.ignores else None
-        self._dropping = Dropping(call, self._job, threshold, True, setting.scopes, setting.taints)
+        self._dropping = Dropping(call, self._job, threshold, False, setting.scopes, setting.taints)
         self._cleanup.push(self._dropping.held)
         self._cleanup.callback(self._free_results)
         self._has_python = False
@@ -96,7 +96,10 @@ class Action(Attempt):
         if dropping.limits and not self._restore_accumulators:
             self._restore_accumulators = accumulators_now()
         orders = self._give_orders(
-            dropping.functions, draining=draining, profile_channel=session.profile_channel
+            dropping.functions,
+            nulling=dropping.nulling,
+            draining=draining,
+            profile_channel=session.profile_channel,
         )
         self._has_python = bool(self._job.arm(orders))
         return submission

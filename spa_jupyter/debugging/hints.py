@@ -116,4 +116,9 @@ def _why_not_ignored(wire: WireCheckpoint, refusal: str | None) -> str:
         return "this fault is not the record's"
     if not (site["from_user"] or site["transformation"] in (PICKLING, *SORTS)):
         return "it failed in a function that Spark or a library supplied"
+    if "form" in site:
+        return (
+            "this function is outside ignore_exceptions, or Spa cannot take a row out of the plan "
+            "where it is called. Filter the row out, or ask for a null with keep_rows"
+        )
     return "this function is outside ignore_exceptions, or its call had already passed output on"

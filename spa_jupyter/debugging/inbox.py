@@ -3,10 +3,14 @@
 import threading
 from collections import defaultdict
 
-from spa_jupyter.executor.wire import Report, Tally, WireCheckpoint
+from spa_jupyter.executor.chunks import items_in
+from spa_jupyter.executor.wire import SHOWN_REJECTS, Report, Tally, WireCheckpoint
 from spa_jupyter.model.faults import report_fault
 
-KEPT_REJECTS = 1000
+KEPT_REJECTS = 100_000
+"""From each task."""
+KEPT_BYTES = 32_000_000
+"""Of a run's rejects, compressed. The first that are shown are kept in any case."""
 KEPT_CHECKPOINTS = 100
 
 
@@ -15,6 +19,7 @@ class Inbox:
         self._lock = threading.Lock()
         self._reports: list[Report] = []
         self._outlines: dict[tuple[str, str], WireCheckpoint] = {}
+        self._room = KEPT_BYTES
         self._kept: dict[tuple[str, str], dict[int, int]] = defaultdict(dict)
 
     @property
@@ -27,12 +32,14 @@ class Inbox:
         with self._lock:
             for tally in report["tallies"]:
                 self._trim(tally, report["partition"])
+            report["rows"] = self._fitting(
+                report["rows"], report["step"], report["partition"], None
+            )
             self._reports.append({**report, "hits": None, "faults": []})
 
     def _trim(self, tally: Tally, partition: int) -> None:
         place = tally["place"]
-        if not self._among_first(KEPT_REJECTS, (place, ""), partition, tally["count"]):
-            tally["rejects"] = []
+        tally["rejects"] = self._fitting(tally["rejects"], place, partition, tally["records"])
         for signature, group in tally["groups"].items():
             site = group["outline"]["site"]
             named = (site["function"] if site else place) + place, signature
@@ -40,6 +47,18 @@ class Inbox:
             held = len(group["checkpoints"])
             if not self._among_first(KEPT_CHECKPOINTS, (place, signature), partition, held):
                 group["checkpoints"] = []
+
+    def _fitting(
+        self, chunks: list[bytes], place: str, partition: int, count: int | None
+    ) -> list[bytes]:
+        if not chunks:
+            return chunks
+        count = sum(1 for _ in items_in(chunks[:1])) if count is None else count
+        is_shown = self._among_first(SHOWN_REJECTS, (place, ""), partition, count)
+        if (size := sum(map(len, chunks))) <= self._room:
+            self._room -= size
+            return chunks
+        return chunks[:1] if is_shown else []
 
     def _among_first(self, most: int, what: tuple[str, str], partition: int, count: int) -> bool:
         kept = self._kept[what]

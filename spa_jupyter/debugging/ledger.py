@@ -1,10 +1,11 @@
 """All that a run has ignored, over all its actions."""
 
+import heapq
 import pickle
-import zlib
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import groupby, islice
 from operator import itemgetter
 from typing import Any
 
@@ -12,10 +13,13 @@ from spa_jupyter.debugging.accounts import Account, Entry
 from spa_jupyter.debugging.captured import Captured, Trail
 from spa_jupyter.debugging.decoding import Decoder
 from spa_jupyter.debugging.groups import Group, Groups, Key
-from spa_jupyter.debugging.inbox import KEPT_REJECTS
-from spa_jupyter.executor.wire import Reject, WireCheckpoint
+from spa_jupyter.debugging.inbox import KEPT_BYTES
+from spa_jupyter.executor.chunks import items_in
+from spa_jupyter.executor.packing import TOO_LARGE
+from spa_jupyter.executor.wire import SHOWN_REJECTS, Reject, WireCheckpoint
 from spa_jupyter.model.failures import GroupKind
 from spa_jupyter.model.ignoring import IgnoredData, Loss
+from spa_jupyter.model.values import Preview, Value
 
 _SAMPLES_PER_GROUP = 20
 
@@ -27,6 +31,12 @@ class Ignored:
     partition: int
     reject: Reject
     outline: Captured
+    row: bytes | None = None
+    """The pickle of the whole row, if a UDF's was dropped. Empty if there was no room for it."""
+
+    @property
+    def is_whole(self) -> bool:
+        return self.reject[3][2] != TOO_LARGE and self.row != b""
 
     @property
     def where(self) -> str:
@@ -36,6 +46,10 @@ class Ignored:
         packed = pickled, sketch, missing = self.reject[3]
         if pickled is not None and sketch is None and not missing:
             return pickle.loads(pickled)  # built-in data
+        # With no preview, which would teach the run's masker the secrets of every reject.
+        _, kind, _, _, _ = sketch or ("", "", "", (), None)
+        if pickled is not None and not missing:
+            return self.outline.live(Value(Preview(kind, f"<{kind}>"), pickled, None))
         return self.outline.live(self.outline.decoder.values([("", packed)])[0])
 
 
@@ -51,6 +65,8 @@ class Ledger:
         self._decoder = decoder
         self._inputs: dict[Key, int] = {}
         self._kept: dict[Key, list[Ignored]] = {}
+        self._entries: dict[Key, tuple[Entry, dict[str, Group]]] = {}
+        self._room = KEPT_BYTES
         self._exact = True
 
     @property
@@ -70,7 +86,18 @@ class Ledger:
             for key, found in self._kept.items()
             for ignored in found
         ]
-        return [ignored for _, ignored in sorted(ranked, key=itemgetter(0))[:KEPT_REJECTS]]
+        return [ignored for _, ignored in sorted(ranked, key=itemgetter(0))[:SHOWN_REJECTS]]
+
+    def everything(self) -> Iterator[Ignored]:
+        """All that there was room for, in the same order."""
+        actions = {trail: n for n, trail in enumerate(dict.fromkeys(self.trails.values()))}
+
+        def place(key: Key) -> tuple[int, Any]:
+            return actions[self.trails[key]], key[1]
+
+        for _, keys in groupby(sorted(self._entries, key=place), place):
+            found = (ignored_in(*self._entries[key]) for key in keys)
+            yield from heapq.merge(*found, key=lambda ignored: ignored.reject[0])
 
     def enter(self, account: Account, trail: Trail, losses: list[Loss]) -> None:
         self.losses += losses
@@ -91,14 +118,17 @@ class Ledger:
 
     def _keep(self, entry: Entry, trail: Trail) -> None:
         found = gather(self.groups, entry, trail, self._decoder, GroupKind.IGNORED)
+        if (size := sum(map(len, (*entry.rejects, *(entry.rows or ()))))) <= self._room:
+            self._room -= size
+            self._entries[entry.key] = entry, found
         earlier = (
             kept
             for key, kept in self._kept.items()
             if key[1] != entry.partition or self.trails[key] is not trail
         )
-        if sum(map(len, earlier)) >= KEPT_REJECTS:
+        if sum(map(len, earlier)) >= SHOWN_REJECTS:
             return
-        self._kept[entry.key] = kept = list(ignored_in(entry, found))
+        self._kept[entry.key] = kept = list(islice(ignored_in(entry, found), SHOWN_REJECTS))
         if trail.orders.checkpoints:
             return
         samples: Counter[str] = Counter()
@@ -125,10 +155,11 @@ def gather(
 
 
 def ignored_in(entry: Entry, groups: dict[str, Group]) -> Iterator[Ignored]:
-    for chunk in entry.rejects:
-        for reject in pickle.loads(zlib.decompress(chunk)):
-            if reject[1] in entry.groups:
-                yield Ignored(entry.partition, reject, groups[reject[1]].outline)
+    rows = dict(items_in(entry.rows or ()))
+    for reject in items_in(entry.rejects):
+        if reject[1] in entry.groups:
+            row = None if entry.rows is None else rows.get(reject[0], b"")
+            yield Ignored(entry.partition, reject, groups[reject[1]].outline, row)
 
 
 def _sample(ignored: Ignored, trail: Trail) -> Captured:

@@ -1,16 +1,14 @@
 """Writes every ignored record, with its error and place, as JSON Lines."""
 
 import json
-import math
 import os
 import pickle
-import tempfile
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import closing
 from dataclasses import replace
-from typing import IO, Any
 
-from spa_jupyter.debugging.accounts import Account, Entry
+from spa_jupyter.debugging.accounts import Account
 from spa_jupyter.debugging.captured import Trail
 from spa_jupyter.debugging.groups import Groups, Key
 from spa_jupyter.debugging.inbox import tell_faults
@@ -18,25 +16,24 @@ from spa_jupyter.debugging.inquiring import inquiry
 from spa_jupyter.debugging.ledger import Ignored, gather, ignored_in
 from spa_jupyter.debugging.scans import drain
 from spa_jupyter.debugging.session import Session
-from spa_jupyter.executor.packing import TOO_LARGE, TOO_LARGE_TO_FETCH, UNLIMITED
-from spa_jupyter.executor.sketches import Sketcher
+from spa_jupyter.executor.packing import TOO_LARGE_TO_FETCH, UNLIMITED
+from spa_jupyter.executor.shelf import Shelf
+from spa_jupyter.executor.sketches import Sketch, Sketcher
 from spa_jupyter.executor.wire import Report
 from spa_jupyter.model.errors import Refused, SpaWarning
 from spa_jupyter.model.failures import GroupKind
 from spa_jupyter.model.files import replacing
-from spa_jupyter.model.masking import MASK, Masker, is_secret_name, is_secret_pair
+from spa_jupyter.model.json_values import as_json
 from spa_jupyter.model.privacy import SETTINGS, WITHHELD, shape_of
 from spa_jupyter.model.values import Placeholder
-from spa_jupyter.spark.calls import Kind
 
 FORMAT = 1
-_DEEPEST = 50
 
 
-def save(session: Session, path: str | os.PathLike[str]) -> None:
+def save(session: Session, path: str | os.PathLike[str], side_effects: bool) -> None:
     written, cut, places = 0, 0, dict[str, str]()
     with replacing(path) as file:
-        for ignored in _all_ignored(session):
+        for ignored in _all_ignored(session, side_effects):
             file.write(json.dumps(_line(session, ignored, places)) + "\n")
             written += 1
             cut += ignored.reject[3][2] == TOO_LARGE_TO_FETCH
@@ -59,37 +56,40 @@ def described(session: Session, records: Iterable[Ignored]) -> Iterator[dict[str
     return (_line(session, ignored, places) for ignored in records)
 
 
-def _all_ignored(session: Session) -> Iterator[Ignored]:
+def _all_ignored(session: Session, side_effects: bool) -> Iterator[Ignored]:
     ledger = session.ledger
-    kept = ledger.kept
-    has_all = len(kept) == sum(ledger.records.values())
-    if has_all and not any(each.reject[3][2] == TOO_LARGE for each in kept):
-        yield from kept
-        return
-    trails = list(dict.fromkeys(ledger.trails.values()))
-    if any(trail.kind is Kind.FOREACH for trail in trails):
+    whole, count = sum(each.is_whole for each in ledger.everything()), sum(ledger.records.values())
+    if whole >= count:
+        return ledger.everything()
+    if not side_effects:
         raise Refused(
-            f"Only {len(kept):,} are at hand, and fetching the rest would run the foreach "
-            "function again. Use ignored.to_pandas() for those."
+            f"The run had room for {whole:,} of its {count:,} rejects. Saving them all would run "
+            "your code on the input again. If that is safe, pass side_effects=True."
         )
     done: set[Key] = set()
-    for trail in trails:
-        yield from _scanned(session, trail, done)
+    trails = list(dict.fromkeys(ledger.trails.values()))
+    return (each for trail in trails for each in _scanned(session, trail, done))
 
 
 def _scanned(session: Session, trail: Trail, done: set[Key]) -> Iterator[Ignored]:
     """Runs the action's input again. The records wait on disk, to keep the driver's memory flat."""
     reports: list[Report] = []
-    with tempfile.TemporaryFile() as spool:
+    with closing(Shelf()) as spool:
+
+        def spooled(chunks: list[bytes]) -> list[bytes]:
+            """Each chunk gives way to its number in the spool."""
+            for chunk in chunks:
+                spool.keep(chunk)
+            return [b"%d" % number for number in range(len(spool) - len(chunks), len(spool))]
 
         def receive(report: Report) -> None:
             tell_faults(report["faults"])
             for tally in report["tallies"]:
-                start = spool.tell()
-                for chunk in tally["rejects"]:
-                    pickle.dump(chunk, spool)
-                tally["rejects"] = [pickle.dumps((start, len(tally["rejects"])))]
-            reports.append(report)
+                tally["rejects"] = spooled(tally["rejects"])
+            reports.append({**report, "rows": spooled(report["rows"])})
+
+        def read(numbers: list[bytes]) -> list[bytes]:
+            return [spool[int(number)] for number in numbers]
 
         with inquiry(session, trail, "Saving", receive, rejects=UNLIMITED, checkpoints=0) as orders:
             drain(trail, orders)
@@ -101,17 +101,9 @@ def _scanned(session: Session, trail: Trail, done: set[Key]) -> Iterator[Ignored
             if entry.key not in done:
                 done.add(entry.key)
                 groups = gather(Groups(), entry, trail, session.decoder, GroupKind.IGNORED)
-                found = (
-                    each for chunk in _chunks(spool, entry) for each in ignored_in(chunk, groups)
-                )
+                rows = entry.rows and read(entry.rows)
+                found = ignored_in(replace(entry, rejects=read(entry.rejects), rows=rows), groups)
                 yield from (each for each, _ in zip(found, range(count), strict=False))
-
-
-def _chunks(spool: IO[bytes], entry: Entry) -> Iterator[Entry]:
-    start, count = pickle.loads(entry.rejects[0])
-    spool.seek(start)
-    for _ in range(count):
-        yield replace(entry, rejects=[pickle.load(spool)])
 
 
 def _line(session: Session, ignored: Ignored, places: dict[str, str]) -> dict[str, object]:
@@ -119,59 +111,29 @@ def _line(session: Session, ignored: Ignored, places: dict[str, str]) -> dict[st
     if signature not in places:
         places[signature] = ignored.where
     # Its own masker: one that learned every record's secrets would grow without bound.
-    masker, value = Masker(), ignored.live()
-    ignored.outline.teach(
-        masker,
-        ("str", "str", value, (), None) if type(value) is str else session.decoder.sketch(packed),
-    )
-
-    def hide(text: str) -> str:
-        return session.decoder.masker.text(masker.text(text))
-
-    record = value.repr if isinstance(value, Placeholder) else _as_json(value, masker, hide, ())
-    if not SETTINGS.data:
-        record, message = shape_of(masker.preview(session.decoder.sketch(packed))).text, WITHHELD
+    known = session.decoder.masker
+    masker, values = known.with_same_columns(), {"record": ignored.live()}
+    if ignored.row:
+        values["row"] = pickle.loads(ignored.row)
+    sketches = {name: _sketch(value) for name, value in values.items()}
+    if isinstance(values["record"], Placeholder):
+        sketches["record"] = session.decoder.sketch(packed)
+    ignored.outline.teach(masker, sketches["record"])
+    masker.learn(sketches.get("row", sketches["record"]))
+    if SETTINGS.data:
+        shown = {name: as_json(value, masker, known) for name, value in values.items()}
+    else:
+        shown = {name: shape_of(masker.preview(each)).text for name, each in sketches.items()}
     return {
         "format": FORMAT,
-        "record": record,
+        **shown,
         "error_type": ignored.outline.wire["error_type"],
-        "message": hide(message),
+        "message": known.text(masker.text(message)) if SETTINGS.data else WITHHELD,
         "where": places[signature],
         "partition": ignored.partition,
         "index": index,
     }
 
 
-def _as_json(
-    value: Any, masker: Masker, hide: Callable[[str], str], around: tuple[int, ...]
-) -> Any:
-    """JSON's own types as they are, and anything else as its masked repr.
-
-    `around` holds the ids of the collections that the value is in.
-    """
-    if (
-        value is None
-        or type(value) in (bool, int)
-        or (type(value) is float and math.isfinite(value))
-    ):
-        return value if hide(str(value)) == str(value) else MASK
-    if isinstance(value, str):
-        return hide(value)
-    if id(value) in around:
-        return f"<{type(value).__name__}: contains itself>"
-    around += (id(value),)
-    fields = getattr(value, "__fields__", None) or getattr(value, "_fields", None)
-    if isinstance(value, tuple) and fields:
-        value = dict(zip(fields, value, strict=False))
-    if len(around) <= _DEEPEST and isinstance(value, dict):
-        return {
-            hide(str(key)): MASK
-            if is_secret_name(str(key)) and item is not None
-            else _as_json(item, masker, hide, around)
-            for key, item in value.items()
-        }
-    if len(around) <= _DEEPEST and isinstance(value, (list, tuple)):
-        if len(value) == 2 and is_secret_pair(value[0]):
-            return [hide(value[0]), MASK]
-        return [_as_json(item, masker, hide, around) for item in value]
-    return hide(masker.preview(Sketcher().sketch(value)).text)
+def _sketch(value: object) -> Sketch:
+    return ("str", "str", value, (), None) if type(value) is str else Sketcher().sketch(value)

@@ -31,7 +31,7 @@ class RemoteAction(Attempt):
         self._remote = RemoteJob(plan.setting.context, new_tag(), resumed)
         super().__init__(plan, self._remote)
         self._inbox = Inbox()
-        self._keep_rows = True
+        self._keep_rows = False
         self._limit: Limit | None = None
         self._refusal: str | None = None
         self._tries_strictly = self._counted_first = False
@@ -80,7 +80,8 @@ class RemoteAction(Attempt):
         job.filtered = frozenset() if self._keep_rows else leaving_out
         if not (self._is_resume or (self._limit and self._care.isolating)):
             job.spare_caches()
-        changes = {"isolation": 0.0} if self._call.kind is Kind.FOREACH else {}
+        changes: dict[str, Any] = {"isolation": 0.0} if self._call.kind is Kind.FOREACH else {}
+        changes["nulling"] = leaving_out - job.filtered
         job.arm(self._give_orders(self._limit.functions if self._limit else frozenset(), **changes))
 
     @property

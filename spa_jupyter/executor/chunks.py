@@ -1,4 +1,4 @@
-"""What a task keeps of the records that it drops, compressed and within a budget."""
+"""What a task keeps of the records that it drops, compressed."""
 
 import pickle
 import zlib
@@ -11,20 +11,12 @@ _ITEMS_PER_CHUNK = 1000
 class Chunks:
     """Compressed pickles of lists, so that the driver never holds many items at once."""
 
-    def __init__(self, most_items: int, most_bytes: int) -> None:
-        self._items_left, self._bytes_left = most_items, most_bytes
+    def __init__(self) -> None:
         self._pending: list[Any] = []
         self._done: list[bytes] = []
 
-    @property
-    def has_room(self) -> bool:
-        return self._items_left > 0 and self._bytes_left > 0
-
-    def add(self, item: Any, size: int = 0) -> None:
-        self._items_left -= 1
-        self._bytes_left -= size
-        if self._bytes_left >= 0:
-            self._pending.append(item)
+    def add(self, item: Any) -> None:
+        self._pending.append(item)
         if len(self._pending) == _ITEMS_PER_CHUNK:
             self.finished()
 

@@ -1,7 +1,5 @@
 """Counts, groups and samples the records that a task drops."""
 
-import pickle
-import zlib
 from collections import defaultdict
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -9,17 +7,16 @@ from typing import TYPE_CHECKING, Any
 from .blame import Blame
 from .capture import Capture, error_signature
 from .chains import calls_of, causes
-from .packing import UNLIMITED, Packer, WholePacker, fetched_window
+from .chunks import Chunks
+from .packing import TOO_LARGE, UNLIMITED, RejectPacker, WholePacker, fetched_window
 from .sketches import Patience
-from .wire import Reject, Tally, WireCheckpoint, WireGroup, WireSite
+from .wire import SHOWN_REJECTS, Reject, Tally, WireCheckpoint, WireGroup, WireSite
 
 if TYPE_CHECKING:
     from .task import Task
 
 _MOST_CHECKPOINTS = 500
 """For each task, beyond the first of each group."""
-_BUDGET_FOR_REJECTS = 4_000_000
-_REJECTS_PER_CHUNK = 1000
 _MOST_ROUTES = 10_000
 """Code that is compiled for each record, as by `eval`, fails by a new route each time."""
 
@@ -50,14 +47,14 @@ class Drops:
         self._packer = (
             WholePacker(task.orders.window, patience=self._patience)
             if task.orders.rejects == UNLIMITED
-            else Packer(task.orders.window, _BUDGET_FOR_REJECTS, patience=self._patience)
+            else RejectPacker(task.orders.window, task.room_for_rejects, self._patience)
         )
         self._tallies: dict[str, Tally] = {}
         self._known: dict[tuple[int, Route], _Counters] = {}
         self._only_counted: dict[int, dict[Route, _Counters]] = defaultdict(dict)
         self._last_index: dict[tuple[str, str], list[int]] = {}
         self._code: list[Any] = []
-        self._rejects: dict[str, list[Reject]] = defaultdict(list)
+        self._rejects: dict[str, Chunks] = defaultdict(Chunks)
         self._rejects_left = task.orders.rejects
         self._checkpoints_left = _MOST_CHECKPOINTS
         # Several UDFs in one worker see the same rows, and a row counts once.
@@ -97,10 +94,12 @@ class Drops:
             with self._task.contained():
                 root = error if error.__cause__ is None else causes(error)[-1]
                 signature, message = group["outline"]["signature"], self._packer.text(root)
-                pending = self._rejects[tally["place"]]
-                pending.append((index, signature, message, self._packer.record(record())))
-                if len(pending) == _REJECTS_PER_CHUNK:
-                    self._flush(tally)
+                reject: Reject = index, signature, message, self._packer.record(record())
+                self._rejects[tally["place"]].add(reject)
+                # Beyond those that are shown, a placeholder is of no use.
+                is_shown = self._orders.rejects - self._rejects_left < SHOWN_REJECTS
+                if reject[3][2] == TOO_LARGE and not is_shown:
+                    self._rejects_left = 0
         full = len(group["checkpoints"]) >= self._orders.checkpoints or self._checkpoints_left <= 0
         if full and not (self._rejects_left or self._orders.wanted):
             self._only_counted[id(site)][key] = tally, group, last_index
@@ -134,8 +133,8 @@ class Drops:
         return hash(frozenset(self._rows or ()))
 
     def tallies(self) -> list[Tally]:
-        for tally in self._tallies.values():
-            self._flush(tally)
+        for place, tally in self._tallies.items():
+            tally["rejects"] = self._rejects[place].finished()
         return list(self._tallies.values())
 
     def _newly_dropped(self, rows: range) -> int:
@@ -149,10 +148,6 @@ class Drops:
         if len(rows) > 1:
             self._latest_group = rows
         return new
-
-    def _flush(self, tally: Tally) -> None:
-        if pending := self._rejects.pop(tally["place"], None):
-            tally["rejects"].append(zlib.compress(pickle.dumps(pending), 1))
 
     def _meet(self, key: Route, error: BaseException, site: WireSite) -> _Counters:
         if known := self._known.get((id(site), key)):

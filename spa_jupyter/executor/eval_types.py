@@ -30,6 +30,11 @@ class EvalType(NamedTuple):
     streams: bool = False
     """Whether its batches come in an iterator."""
 
+    @property
+    def gives_null(self) -> bool:
+        """Whether it has one result for each row or group, and so cannot leave one out."""
+        return self.style in (Style.ROW, Style.COLUMNS, Style.AGGREGATE, Style.WINDOW)
+
 
 EVAL_TYPES = {
     100: EvalType("udf", Style.ROW),

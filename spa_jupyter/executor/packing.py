@@ -12,7 +12,7 @@ from pyspark import cloudpickle
 from .cutting import NO_PIVOT, Cutter
 from .deadline import Overdue
 from .sketches import Patience, Sketch, Sketcher
-from .wire import NOT_KEPT, Packed
+from .wire import NOT_KEPT, SHOWN_REJECTS, Packed
 
 BUDGET = 40_000
 """Compressed bytes of values in one checkpoint. With base64 and the rest, that is under 64 KB."""
@@ -145,8 +145,7 @@ class Packer:
             return None, False, "cannot be pickled"
 
     def _brief(self, value: object) -> Packed:
-        name = type(value).__name__
-        sketch: Sketch = ("atom", name, f"<{name}>", (), None)
+        sketch = _named(value)
         if self._left_for_briefs > 0:
             sketch = _shortened(self._sketcher.sketch(value, most_nodes=6))
             self._left_for_briefs -= _cost(pickle.dumps(sketch))
@@ -169,6 +168,29 @@ class WholePacker(Packer):
         return pickled, sketch, TOO_LARGE_TO_FETCH if missing == TOO_LARGE else missing
 
 
+class RejectPacker(Packer):
+    """For a task's dropped records, which can be many, and each as large as the whole budget."""
+
+    def __init__(self, window: int, budget: int, patience: Patience) -> None:
+        super().__init__(window, budget, patience=patience)
+        self._packed = 0
+
+    def record(self, value: object) -> Packed:
+        self._packed += 1
+        limit = max(self._left, _LARGEST_RECORD)
+        if type(value) is str and len(value) * 4 < self._left:
+            pickled, is_plain = pickle.dumps(value), True
+        elif self._packed <= SHOWN_REJECTS:
+            return self._pack(value, value, limit)
+        else:  # the rest are only written to a file, which needs no sketch
+            found, is_plain, _ = self._pickle(value, limit)
+            if found is None or len(found) > self._left:
+                return self._pack(value, value, limit)
+            pickled = found
+        self._left -= len(pickled)
+        return pickled, None if is_plain else _named(value), None
+
+
 def fetched_window(
     records: Iterable[object], start: int, index: int, window: int
 ) -> tuple[int, list[Packed]]:
@@ -178,6 +200,11 @@ def fetched_window(
         WholePacker(window, _LARGEST_FETCHED if at == index else share).record(record)
         for at, record in enumerate(records, start)
     ]
+
+
+def _named(value: object) -> Sketch:
+    name = type(value).__name__
+    return "atom", name, f"<{name}>", (), None
 
 
 def _clipped(message: str) -> str:

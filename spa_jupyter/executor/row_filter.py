@@ -44,16 +44,20 @@ def opened(part: str, step: str, task: Task | None, load: Callable[[], Any]) -> 
 
 def _keeping_rejects(task: Task | None) -> tuple[Callable[[int, Any], bool], BooleanType]:
     """The command of the second function."""
+    rows, most, room = Chunks(), 0, 0
     if task:
-        task.rejected_rows = Chunks(task.orders.rejects, task.room_for_rejects)
-    rows = task and task.rejected_rows
+        task.rejected_rows, most, room = rows, task.orders.rejects, task.room_for_rejects
 
     def is_good(ticket: int, row: Any) -> bool:
+        nonlocal most, room
         if ticket == GOOD:
             return True
-        assert rows is not None and ticket > GOOD
-        if rows.has_room:
-            rows.add((ticket, pickled := pickle.dumps(row)), len(pickled))
+        assert ticket > GOOD
+        if most > 0 and room > 0:
+            pickled = pickle.dumps(row)
+            most, room = most - 1, room - len(pickled)
+            if room >= 0:
+                rows.add((ticket, pickled))
         return False
 
     return is_good, BooleanType()

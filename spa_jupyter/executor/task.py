@@ -99,6 +99,10 @@ class Task:
             return UNLIMITED**2
         return _REJECT_BYTES_EARLY if self.partition < _EARLY_PARTITIONS else _REJECT_BYTES_LATER
 
+    def may_give_null(self, function: str) -> bool:
+        """Only where no later code can take the null for data, or the user has asked for it."""
+        return self.opens_filtered_call or self.orders.scanning or function in self.orders.nulling
+
     def _position(self) -> list[int]:
         return [count() for count in (*self.counters, *self.progress)]
 
@@ -184,6 +188,9 @@ class Task:
         report = Report(
             functions=tuple(self.functions),
             source=self.source,
+            step=self.step,
+            attempt=self._context.taskAttemptId(),
+            rows=self.rejected_rows.finished() if self.rejected_rows else [],
             stage=self._context.stageId(),
             partition=self.partition,
             read=max((count() for count in self.counters), default=0),

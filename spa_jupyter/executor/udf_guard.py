@@ -100,6 +100,9 @@ class UdfGuard:
         self._overrides = orders.overrides_at({id})
         self._from_user = is_users(function)
         self._drops = id in orders.dropping and (self._from_user or orders.drop_in_libraries)
+        if self._kind.gives_null and not task.may_give_null(id):
+            self._drops = False
+            self._overrides = [each for each in self._overrides if each.replacement is not None]
         self._half = orders.window // 2
         self._read = 0
         self.left_out: set[int] = set()

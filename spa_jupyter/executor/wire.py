@@ -33,6 +33,8 @@ class Orders(NamedTuple):
     window: int
     dropping: frozenset[str] = frozenset()
     """Ids of the functions in which a failing record is dropped."""
+    nulling: frozenset[str] = frozenset()
+    """The UDFs that may leave a null for such a record. Others need a plan that drops its row."""
     drop_in_libraries: bool = False
     checkpoints: int = 0
     """How many dropped records get a checkpoint, for each group and task."""
@@ -138,6 +140,9 @@ class WireGroup(TypedDict):
     checkpoints: list[WireCheckpoint]
 
 
+SHOWN_REJECTS = 1000
+"""How many of a run's rejects are at hand as objects. The others wait compressed, for a file."""
+
 Reject = tuple[int, str, str, Packed]
 """Index, signature, message and record."""
 
@@ -169,6 +174,11 @@ class Report(TypedDict):
     functions: tuple[str, ...]
     source: str
     """The id of the RDD that was read; empty for UDFs."""
+    step: str
+    """For UDFs whose plan drops rows, the data beneath that step, a slash and its number."""
+    attempt: int
+    rows: list[bytes]
+    """Chunks of the rows that the step dropped, each with the index of its reject."""
     stage: int
     partition: int
     read: int

@@ -27,7 +27,11 @@ _INPUTS = {
     "join": ("left", "right"),
 }
 _SCALAR = (Style.ROW, Style.COLUMNS)
-_ALIAS = re.compile(r"(?:[\[ ](?:\w+#(\d+))L?)? AS ([^#]+)#(\d+)")
+_ALIAS = re.compile(r" AS ([^#]+)#(\d+)")
+_INFALLIBLE = re.compile(
+    r"\b(concat|concat_ws|upper|lower|trim|substring|length|if|coalesce|isnull|isnotnull)\("
+    r"|cast\((?=\w+#\w+ as string\))"
+)
 _UNREADABLE = re.compile(r'"(udt|interval|interval (year|month)[a-z ]*)"')
 _numbers = count()
 
@@ -73,11 +77,7 @@ class _Rewrite:
             for number, identity in enumerate(identities)
             if is_cut or f"{_PREFIX}call_{number}_" in optimized
         }
-        computed: dict[str, str] = {}
-        for source, name, id in reversed(_ALIAS.findall(analyzed)):
-            if not source or source in computed:
-                computed[id] = name
-        self._unread = {name for name in computed.values() if f"{name}#" not in optimized}
+        self._unread = {name for name in _fallible_in(analyzed) if f"{name}#" not in optimized}
         return True
 
     def _visit(self, relation: Any) -> None:
@@ -216,7 +216,7 @@ class _Rewrite:
 
     def _is_call(self, expression: Any) -> bool:
         kind = EVAL_TYPES.get(_python(expression).eval_type)
-        gives_null = kind is not None and kind.style in (*_SCALAR, Style.AGGREGATE)
+        gives_null = kind is not None and kind.gives_null
         return gives_null and id_of(_python(expression).command) in self._functions
 
     def _schema_of(self, relation: Any) -> Any:
@@ -227,6 +227,21 @@ class _Rewrite:
 
     def _analyze(self, relation: Any, **request: str) -> Any:
         return self._client._analyze(plan=part("proto", "Plan")(root=relation), **request)
+
+
+def _fallible_in(plan: str) -> set[str]:
+    """The names of the columns of an analyzed plan's text that may raise an error if computed."""
+    found: dict[str, str] = {}
+    for alias in reversed(list(_ALIAS.finditer(plan))):
+        start, depth = alias.start(), 0
+        while start and plan[start - 1] != "\n" and (depth or plan[start - 1] not in ",["):
+            start -= 1
+            depth += (plan[start] in ")]") - (plan[start] in "([")
+        expression = _INFALLIBLE.sub("(", plan[start : alias.start()])
+        reads = set(re.findall(r"#(\d+)", expression))
+        if re.search(r"\w[(\[]|\s[-+*/%]\s|\bdiv\b|subquery", expression) or reads & found.keys():
+            found[alias[2]] = alias[1]
+    return set(found.values())
 
 
 def _udf(expression: Any) -> Any:

@@ -1,0 +1,98 @@
+"""A user's value as JSON: whole, and with its secrets masked."""
+
+import dataclasses
+import math
+from types import SimpleNamespace
+from typing import Any
+
+from spa_jupyter.model.masking import MASK, Masker, is_secret_name, is_secret_pair
+from spa_jupyter.model.values import Placeholder
+
+_DEEPEST = 50
+
+
+def as_json(value: Any, *maskers: Masker) -> Any:
+    """JSON's own types as they are, rows and tables as objects and lists, and the rest as text."""
+    return _Writer(maskers).json(value, ())
+
+
+class _Writer:
+    def __init__(self, maskers: tuple[Masker, ...]) -> None:
+        self._maskers = maskers
+
+    def json(self, value: Any, around: tuple[int, ...]) -> Any:
+        """`around` holds the ids of the collections that the value is in."""
+        if value is None or type(value) is bool:
+            return value
+        if type(value) is int or (type(value) is float and math.isfinite(value)):
+            return value if self._hidden(str(value)) == str(value) else MASK
+        if isinstance(value, str):
+            return self._hidden(value)
+        if isinstance(value, Placeholder):
+            return value.repr
+        if id(value) in around or len(around) > _DEEPEST:
+            why = "contains itself" if id(value) in around else "nested too deeply"
+            return f"<{type(value).__name__}: {why}>"
+        around += (id(value),)
+        if (items := _in_python(value)) is not value:
+            return self.json(items, around)
+        names = getattr(value, "__fields__", None) or getattr(value, "_fields", None)
+        if isinstance(value, tuple) and names:
+            return self._fields(zip(names, value, strict=False), around)
+        if isinstance(value, dict):
+            return self._fields(value.items(), around)
+        if isinstance(value, (list, tuple)):
+            if len(value) == 2 and is_secret_pair(*value):
+                return [self._hidden(value[0]), MASK]
+            return [self.json(item, around) for item in value]
+        if (attributes := _attributes(value)) is not None:
+            fields = self._fields(attributes.items(), around).items()
+            return f"{type(value).__name__}({', '.join(f'{k}={v!r}' for k, v in fields)})"
+        try:
+            return self._hidden(repr(value))
+        except Exception:
+            return f"<{type(value).__name__}: its repr is broken>"
+
+    def _fields(self, items: Any, around: tuple[int, ...]) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        for key, item in items:
+            name = self._hidden(str(key))
+            while name in found:  # as after a join, or with the keys 1 and "1"
+                name += "'"
+            found[name] = MASK if is_secret_name(str(key), item) else self.json(item, around)
+        return found
+
+    def _hidden(self, text: str) -> str:
+        for masker in self._maskers:
+            text = masker.string(text)
+        return text
+
+
+def _in_python(value: Any) -> Any:
+    """The reprs of NumPy, pandas and Arrow leave out the middle of a long value."""
+    package = type(value).__module__.partition(".")[0]
+    if package == "pandas" and type(value).__name__ == "DataFrame":
+        return [dict(zip(value.columns, row, strict=True)) for row in value.itertuples(False, None)]
+    if package == "pyarrow" and hasattr(value, "to_pylist"):
+        return value.to_pylist()
+    if package in ("numpy", "pandas") and getattr(value, "ndim", 0) and hasattr(value, "tolist"):
+        names = getattr(value.dtype, "names", None)
+        rows = value.tolist()
+        return (
+            [dict(zip(names, row, strict=True)) for row in rows]
+            if names and value.ndim == 1
+            else rows
+        )
+    if type(value).__name__ == "ResultIterable":
+        return list(value)
+    return value
+
+
+def _attributes(value: Any) -> dict[str, Any] | None:
+    """Of an object that is no more than those. Its own repr may show none, or a secret one."""
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return {field.name: getattr(value, field.name, None) for field in dataclasses.fields(value)}
+    has_no_repr = type(value).__repr__ is object.__repr__
+    if isinstance(value, SimpleNamespace) or (has_no_repr and getattr(value, "__dict__", None)):
+        return dict(vars(value))
+    return None
