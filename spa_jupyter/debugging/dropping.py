@@ -101,7 +101,7 @@ class Dropping:
         if overrides or self._wanted():
             job.narrow_to_query()
         self.limits = self._wanted()
-        self._overridden = _functions_at(job, overrides)
+        self._overridden = functions_at(job, overrides)
         self._computes_first = self._checks_before_writing and not job.sql
         filtered = (self.functions | self._overridden) - self.nulling
         if self.limits:
@@ -254,7 +254,7 @@ class Dropping:
         return own + [report for key, report in carried.items() if key[:2] not in seen]
 
 
-def _functions_at(job: Job, overrides: list[Override]) -> frozenset[str]:
+def functions_at(job: Job, overrides: list[Override]) -> frozenset[str]:
     """The functions in which these records may be skipped."""
     if not overrides:
         return frozenset()

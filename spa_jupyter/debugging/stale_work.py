@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from spa_jupyter.debugging.dropping import _functions_at as functions_at
+from spa_jupyter.debugging.dropping import functions_at
 from spa_jupyter.debugging.session import Session
 from spa_jupyter.debugging.stops import Stopped
 from spa_jupyter.executor.pipeline import Shape

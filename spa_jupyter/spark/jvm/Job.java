@@ -1,5 +1,4 @@
 import java.util.*;
-import org.apache.spark.broadcast.Broadcast;
 import org.apache.spark.rdd.RDD;
 
 /** One armed action. Doing its work here takes a few py4j calls in place of hundreds. */
@@ -171,15 +170,5 @@ public class Job {
   public byte[] originalBytes(String id) throws Exception {
     Graph.Function function = (Graph.Function) graph.functions.get(function(id));
     return function.formerBytes == null ? Shell.originalBytes(function.value) : function.formerBytes;
-  }
-
-  /** The driver's file that holds a Python broadcast which one of the functions reads, or null. */
-  public String broadcastPath(long id) throws Exception {
-    for (Object function : graph.functions.keySet()) {
-      for (Object each : (List) Reflect.call(function, "broadcastVars")) {
-        if (((Broadcast) each).id() == id) return (String) Reflect.call(((Broadcast) each).value(), "path");
-      }
-    }
-    return null;
   }
 }

@@ -89,35 +89,6 @@ public class Plans {
     Reflect.call(dataset, "unpersist", Boolean.FALSE);
   }
 
-  /** JSON: a DataFrameWriter's format, mode and options. Null for anything else. */
-  public String describeWriter(Object writer) throws Exception {
-    if (!writer.getClass().getSimpleName().equals("DataFrameWriter")) return null;
-    Object mode = null;
-    java.lang.reflect.Field[] fields = Reflect.fields(writer.getClass());
-    for (int i = 0; i < fields.length; i++) {
-      if (fields[i].getType().getSimpleName().equals("SaveMode")) mode = fields[i].get(writer);
-    }
-    Map options = new HashMap();
-    for (Object pair : Reflect.items(Reflect.field(writer, "extraOptions"))) {
-      String name = ((String) ((scala.Tuple2) pair)._1()).toLowerCase();
-      if (name.equals("path") || name.startsWith("mapreduce.")) options.put(name, ((scala.Tuple2) pair)._2());
-    }
-    Object source = Reflect.field(writer, "source");
-    return Reflect.json(new Object[] {source == null ? "" : source, mode.toString(), options});
-  }
-
-  public boolean isJdbc(Object dataset, String table) {
-    try {
-      return Graph.planOf(Reflect.call(Reflect.call(dataset, "sparkSession"), "table", table)).toString().contains("JDBC");
-    } catch (Exception missing) {
-      return false;
-    }
-  }
-
-  public Object hadoopSetting(Object session, String name) throws Exception {
-    return Reflect.call(Reflect.call(Reflect.call(session, "sessionState"), "newHadoopConf"), "get", name);
-  }
-
   /** Computes every record, and with `allColumns` every column, and keeps none. */
   public void drain(Object dataset, boolean allColumns) throws Exception {
     if (dataset instanceof RDD) dataset = Reflect.withoutCheckpoints(Reflect.view(dataset));
