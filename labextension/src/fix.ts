@@ -29,6 +29,8 @@ export interface Change {
 
 export interface Trial {
   sentence: string;
+  /** For and against keeping the old code's finished work. Null if there is none. */
+  offer: string | null;
   notes: string[];
   cured: TriedList;
   stillFailing: TriedList;
@@ -59,4 +61,5 @@ export interface Work {
   result: ValueNode | null;
 }
 
+/** What runs again. With none, it is all that changed code produced. */
 export type Scope = "failed" | "persisted" | "all";

@@ -34,7 +34,7 @@ export interface Commands {
   skip: { checkpoint: string };
   substitute: { checkpoint: string; literal: string };
   restore: { checkpoint: string };
-  resume: { scope: Scope; ignore: number | null };
+  resume: { scope: Scope | null; ignore: number | null };
   stop_resuming: Nothing;
   discard: Nothing;
 }

@@ -52,7 +52,7 @@ _INSERTS = re.compile(
     r"(?<![\w.])INSERT\s+(?:WITH\s+SCHEMA\s+EVOLUTION\s+)?(INTO|OVERWRITE)\b", re.I
 )
 _INSERT_TARGET = re.compile(
-    rf"\s*(?:(?:LOCAL\s+)?(?P<folder>DIRECTORY)\b|(?:TABLE\s+)?{_NAME})", re.I
+    rf"\s*(?:(?:LOCAL\s+)?(?P<folder>DIRECTORY)\b|(?:TABLE\s+)?+{_NAME})", re.I
 )
 _CHANGES_ROWS = re.compile(
     rf"\s*(?:MERGE\s+(?:WITH\s+SCHEMA\s+EVOLUTION\s+)?INTO|UPDATE|DELETE\s+FROM)\s+{_NAME}", re.I
@@ -108,6 +108,7 @@ def format_of(write: Write, catalog: Catalog) -> str:
 
 def why_unsafe(write: Write, catalog: Catalog) -> str | None:
     """Why making this failed write again may not give what one clean run would. None if it will."""
+    is_sql = write.sql is not None
     if write.sql is not None:
         if _WRITES_NOTHING.match(top_level(write.sql)):
             return None
@@ -120,6 +121,8 @@ def why_unsafe(write: Write, catalog: Catalog) -> str | None:
         if (stored := _as_stored(write, described)) is None:
             return f"{write.table} is not a table that is known to commit all or nothing"
         write = stored
+    elif write.table and is_sql and write.mode in (Mode.APPEND, Mode.OVERWRITE):
+        return f"Spa cannot find the table {write.table}"
     format = format_of(write, catalog)
     if format in (*FILE_FORMATS, "hive"):
         return _committer_risk(write, catalog)

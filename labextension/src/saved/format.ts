@@ -132,6 +132,7 @@ const fix = object({
   trial: orNull(
     object({
       sentence: text,
+      offer: optional(orNull(text), null),
       notes: list(text),
       cured: tried,
       stillFailing: tried,

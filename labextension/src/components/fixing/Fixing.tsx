@@ -15,7 +15,7 @@ import { OverrideControls, Overrides } from "./Overrides";
 import { TrialReport } from "./TrialReport";
 
 const SCOPES: Record<Scope, string> = {
-  failed: "failed and unstarted partitions",
+  failed: "only failed and unstarted partitions",
   persisted: "from the last persisted dataset",
   all: "the whole action",
 };
@@ -34,7 +34,7 @@ interface Props {
 /** From an edit to the resume, in the order in which the user goes. */
 export function Fixing({ fix, work, stages, member, editing, children }: Props) {
   const kernel = useContext(KernelContext);
-  const [scope, setScope] = useState<Scope>("failed");
+  const [scope, setScope] = useState<Scope | null>(null);
   const [ticked, setIgnoring] = useState(false);
   const ignoring = ticked && fix.ignorable;
   const [typed, setTyped] = useState("1");
@@ -42,9 +42,10 @@ export function Fixing({ fix, work, stages, member, editing, children }: Props) 
   const ignore = ignoring ? percentage(typed) : null;
   const invalid = ignoring && ignore === null;
   const waiting = kernel?.busy || kernel?.running;
-  const resume = (scope: Scope) => {
+  const resume = (scope: Scope | null) => {
     if (invalid || editing) return;
-    setScope(scope);
+    // A choice holds for one resume: the next fix has had no trial.
+    setScope(null);
     kernel?.send("resume", { scope, ignore });
   };
   const discard = () => {
@@ -79,7 +80,7 @@ export function Fixing({ fix, work, stages, member, editing, children }: Props) 
           {note}
         </Remark>
       ))}
-      {fix.trial && !editing && <TrialReport trial={fix.trial} onRerun={() => resume("all")} />}
+      {fix.trial && !editing && <TrialReport trial={fix.trial} onKeep={() => resume("failed")} />}
       <Overrides overrides={fix.overrides} />
       {member && !overridden && <OverrideControls key={member.id} member={member} />}
       {kernel && (
@@ -104,9 +105,10 @@ export function Fixing({ fix, work, stages, member, editing, children }: Props) 
           <select
             class="spa-field"
             aria-label="What runs again"
-            value={scope}
-            onChange={(event) => setScope(event.currentTarget.value as Scope)}
+            value={scope ?? ""}
+            onChange={(event) => setScope((event.currentTarget.value as Scope) || null)}
           >
+            <option value="">all that the changes affect</option>
             {Object.entries(SCOPES).map(([value, text]) => (
               <option key={value} value={value}>
                 {text}

@@ -5,7 +5,7 @@ import { Button } from "../Button";
 import { Icon } from "../Icon";
 import { Remark } from "../Remark";
 
-export function TrialReport({ trial, onRerun }: { trial: Trial; onRerun: () => void }) {
+export function TrialReport({ trial, onKeep }: { trial: Trial; onKeep: () => void }) {
   const kernel = useContext(KernelContext);
   const { cured, stillFailing, changed } = trial;
   const clean = cured.count > 0 && stillFailing.count + changed.count === 0;
@@ -14,15 +14,17 @@ export function TrialReport({ trial, onRerun }: { trial: Trial; onRerun: () => v
       <div class="spa-bar">
         <Icon name={clean ? "done" : "warning"} />
         <span class="spa-tally">{trial.sentence}</span>
-        {changed.count > 0 && (
-          <div class="spa-consent">
-            <span class="spa-grow">
-              Finished partitions hold the old code's results. A resume that keeps them mixes old
-              and new.
-            </span>
-            {kernel && (
-              <Button icon="restart" disabled={kernel.busy || kernel.running} onClick={onRerun}>
-                Rerun all
+        {trial.offer && (
+          <div class={changed.count > 0 ? "spa-consent" : "spa-offer"}>
+            <span class="spa-grow">{trial.offer}</span>
+            {kernel && changed.count === 0 && (
+              <Button
+                icon="play"
+                title="Run only the failed and unstarted partitions; the others keep the old code's results"
+                disabled={kernel.busy || kernel.running}
+                onClick={onKeep}
+              >
+                Keep it and resume
               </Button>
             )}
           </div>

@@ -969,6 +969,15 @@ button.spa-line-number[data-conditional=true]::before {
   height: auto;
   font: var(--spa-code);
 }
+.spa-offer {
+  display: flex;
+  flex: 1 0 100%;
+  gap: 8px;
+  align-items: center;
+  box-sizing: border-box;
+  padding: 4px 8px;
+  background: var(--spa-shade);
+}
 .spa-tried {
   margin: 0 12px 4px;
 }
