@@ -310,3 +310,39 @@ def test_lines_are_counted_across_the_splits_of_a_file(session, tmp_path):
     finally:
         session.conf.unset("spark.sql.files.maxPartitionBytes")
     assert places(group) == [("a.json", 251, '{"n": ')]
+
+
+def wide(session, columns=30):
+    """Row 3 fails in the first column, rows 4 and 5 in the last."""
+    texts = [f"if(id = 3, 'x', string(id + {n})) AS c{n}" for n in range(columns - 1)]
+    last = f"if(id IN (4, 5), 'y', '1') AS c{columns - 1}"
+    rows = session.range(0, 10, 1, 2).selectExpr("id", *texts, last)
+    return rows.selectExpr("id", *(f"cast(c{n} AS int) AS n{n}" for n in range(columns)))
+
+
+def test_a_wide_step_names_the_first_column_that_fails_in_each_row(session):
+    groups = search(wide(session))
+    assert [(ids([group]), group.exact) for group in groups] == [([4, 5], True), ([3], True)]
+    assert "c29" in groups[0].expression and "c0" in groups[1].expression
+    assert len(groups[0].rows[0].row) == 31
+
+
+def test_wide_aggregates_and_guards_are_searched(spark):
+    rows = wide(spark)
+    numbers = rows.columns[1:]
+    assert ids(search(rows.groupBy("id").agg(*map(F.max, numbers)))) == [3, 4, 5]
+    assert ids(search(rows.select(*(F.when(F.col("id") > 4, F.col(n)) for n in numbers)))) == [5]
+
+
+@pytest.mark.parametrize(
+    "value",
+    ["int(text) * int(text)", "nullif(int(text), 1)", "int(text) BETWEEN 1 AND 2"],
+)
+def test_a_repeated_subexpression_stays_inside_the_probe(session, value):
+    before = sorted(session.sql("SET").collect())
+
+    def check():
+        assert sorted(session.sql("SET").collect()) == before
+
+    query = session.sql(ITEMS).selectExpr("id", f"{value} AS a", f"{value} AS b")
+    assert ids(search(query, check_time=check)) == [3, 7]

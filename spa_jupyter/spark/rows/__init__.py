@@ -33,25 +33,31 @@ __all__ = [
 ]
 
 _OF_PYTHON = ("PickleException", "PythonException")
-_SHARING = "spark.sql.subexpressionElimination.enabled"
 
 
-def offending_rows(dataframe: Any, error: BaseException, limit: int = 100) -> list[Offenders]:
+def offending_rows(
+    dataframe: Any,
+    error: BaseException,
+    limit: int = 100,
+    check_time: Callable[[], None] = lambda: None,
+) -> list[Offenders]:
     """The rows on which the DataFrame fails inside the JVM, largest group first.
 
     Empty if Python code is at fault. Raises `Refused` if the rows cannot be found.
+    `check_time` is called between the steps of the search, and raises to end it.
     """
     fault = describe(error)
     if any(name in f"{type(error)} {fault.error_class} {fault.message}" for name in _OF_PYTHON):
         return []
     spark = dataframe.sparkSession
-    with _probing(spark):
+    with _probing():
         if fault.error_class == MALFORMED:
             readings = _back_end(dataframe, "plans").strict_readings(dataframe)
             found = [malformed_records(spark, reading, limit) for reading in readings]
             if any(found):
                 return sorted(filter(None, found), key=lambda group: -group.count)
-        failures = _back_end(dataframe, "search").Search(dataframe, fault, limit).failures()
+        search = _back_end(dataframe, "search").Search(dataframe, fault, limit, check_time)
+        failures = search.failures()
     if not failures:
         raise Refused(f"No row fails with {fault.error_class} in the steps that Spa can test.")
     return grouped(failures, fault, limit)
@@ -105,7 +111,7 @@ def _matching(
 
     if not records:
         return []
-    with _probing(dataframe.sparkSession):
+    with _probing():
         calls = _back_end(dataframe, "calls").calls_of(dataframe, is_udf, name, largest_group)
         of_groups = largest_group > 0
         return matching_rows([c for c in calls if is_aggregate(c.eval_type) == of_groups], records)
@@ -117,10 +123,7 @@ def _back_end(dataframe: Any, part: str) -> Any:
 
 
 @contextmanager
-def _probing(spark: Any) -> Iterator[None]:
-    """Spark would lift a repeated subexpression out of a probe's `try`. No result depends on it."""
-    before = spark.conf.get(_SHARING, None)
-    spark.conf.set(_SHARING, "false")
+def _probing() -> Iterator[None]:
     try:
         with unlogged():
             yield
@@ -130,8 +133,3 @@ def _probing(spark: Any) -> Iterator[None]:
             raise
         reason = f"{fault.error_class}: {fault.message}".splitlines()[0][:200]
         raise Refused(f"Spa could not search this query for rows ({reason}).") from error
-    finally:
-        if before is None:
-            spark.conf.unset(_SHARING)
-        else:
-            spark.conf.set(_SHARING, before)

@@ -3,8 +3,10 @@
 Spark puts a column that is used once in the place where it is used, so a guard there spares it.
 """
 
+from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 from spa_jupyter.spark.rows.classic_nodes import APART, Node
 from spa_jupyter.spark.rows.found import Unclear
@@ -19,6 +21,15 @@ class Later:
 
     values: dict[int, Node]
     drops_rows: bool = False
+
+    @cached_property
+    def users(self) -> dict[int, list[tuple[int, Node]]]:
+        """The values that read each input column."""
+        users = defaultdict(list)
+        for id_, value in self.values.items():
+            for reference in value.references:
+                users[reference].append((id_, value))
+        return users
 
 
 def later_than(child: Node, node: Node, needed: set[int] | None, later: list[Later]) -> list[Later]:
@@ -37,14 +48,14 @@ def later_than(child: Node, node: Node, needed: set[int] | None, later: list[Lat
     return []
 
 
-def use_of(id_: int, values: dict[int, Node], later: list[Later]) -> Node | None:
+def use_of(id_: int, values: Mapping[int, Node], later: list[Later]) -> Node | None:
     """The expression that one of a step's `values` ends up in, over the step's input.
 
     None if it is computed for every row. Raises `Unclear` if that cannot be tested.
     """
     uses, levels = [], [values]
     for step in later:
-        users = [pair for pair in step.values.items() if id_ in pair[1].references]
+        users = step.users.get(id_, [])
         if len(users) != 1 or not _takes_on_need(users[0][1], id_):
             break
         if step.drops_rows:
@@ -58,10 +69,10 @@ def use_of(id_: int, values: dict[int, Node], later: list[Later]) -> Node | None
     return _inlined(*uses[-1]) if uses else None
 
 
-def _inlined(value: Node, levels: list[dict[int, Node]]) -> Node:
+def _inlined(value: Node, levels: list[Mapping[int, Node]]) -> Node:
     inlinings = 0
     for level in levels:
-        definitions = [(id_, level[id_]) for id_ in value.references & level.keys()]
+        definitions = [(id_, level[id_]) for id_ in value.references if id_ in level]
         if any(each.kind != "AttributeReference" or each.id != id_ for id_, each in definitions):
             inlinings += 1
             value = value.replaced(partial(_definition, level))
@@ -79,5 +90,5 @@ def _takes_on_need(value: Node, id_: int) -> bool:
     return sum(map(is_it, parts)) == 1 and not any(map(is_it, arguments))
 
 
-def _definition(level: dict[int, Node], part: Node) -> Node | None:
+def _definition(level: Mapping[int, Node], part: Node) -> Node | None:
     return level.get(part.id, part) if part.kind == "AttributeReference" else None

@@ -5,7 +5,10 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
+from py4j.java_gateway import JavaObject
+
 from spa_jupyter.spark.bridge import new_instance
+from spa_jupyter.spark.rows.found import UNFOLDABLE_NULL
 
 _CATALYST = "org.apache.spark.sql.catalyst."
 SUBQUERIES = frozenset({"ScalarSubquery", "Exists", "InSubquery", "ListQuery", "LateralSubquery"})
@@ -28,9 +31,20 @@ _INFALLIBLE = frozenset(
 class Node:
     """A plan or an expression. Each fact is fetched from the JVM once."""
 
-    def __init__(self, java: Any, build: "Builder") -> None:
-        self.java = java
+    def __init__(self, java: Any, build: "Builder", **facts: Any) -> None:
+        """Without `java`, the facts hold its `number`."""
         self.build = build
+        self._parts: dict[str, list[Node]] = {}
+        vars(self).update(facts if java is None else {"java": java})
+
+    @cached_property
+    def java(self) -> Any:
+        return self.build.fetch(self.number)
+
+    @cached_property
+    def number(self) -> int:
+        """By which `Trees.java` knows it."""
+        return int(self.build.trees.hold(self.java))
 
     @cached_property
     def kind(self) -> str:
@@ -48,6 +62,10 @@ class Node:
     @property
     def can_fail(self) -> bool:
         return not self.kinds <= _INFALLIBLE
+
+    @cached_property
+    def is_deterministic(self) -> bool:
+        return bool(self.java.deterministic())
 
     @cached_property
     def columns(self) -> dict[int, str]:
@@ -75,16 +93,18 @@ class Node:
         return self.children[0] if self.kind == "Alias" else self
 
     def part(self, name: str) -> "Node":
-        return Node(getattr(self.java, name)(), self.build)
+        return self.build.later(self, name)
 
     def parts(self, name: str) -> list["Node"]:
         """A field that holds a sequence or an option."""
-        return self.build.nodes(getattr(self.java, name)())
+        if name not in self._parts:
+            self._parts[name] = self.build.nodes(getattr(self.java, name)())
+        return self._parts[name]
 
     def with_children(self, children: Sequence["Node"]) -> "Node":
         if list(children) == self.children:
             return self
-        return Node(self.java.withNewChildren(self.build.sequence(children)), self.build)
+        return self.build.later(self, "withNewChildren", list(children))
 
     def replaced(self, replacement: Callable[["Node"], "Node | None"]) -> "Node":
         """Top down, and not within what was replaced."""
@@ -105,16 +125,20 @@ class Node:
 
 
 class Builder:
-    """Builds nodes for one DataFrame's session."""
+    """Builds nodes for one DataFrame's session.
+
+    A call into the JVM for each node would take a minute on a wide plan. So whole expressions are
+    read at once, and the commands that build nodes wait until one of them is needed.
+    """
 
     def __init__(self, dataframe: Any) -> None:
         self._dataframe = dataframe
         self.spark = dataframe.sparkSession
-        self._gateway = self.spark.sparkContext._gateway
         self.trees = new_instance(self.spark.sparkContext, "Trees")
         self.session = dataframe._jdf.sparkSession()
         self._datasets = self.trees.module(dataframe._jdf.getClass().getName())
-        self._object = self._gateway.jvm.java.lang.Object
+        self._commands: list[list[Any]] = []
+        self._made = 0
 
     def root(self) -> Node:
         """The analyzed plan with its caches in place, since no filter or pruning crosses one."""
@@ -124,7 +148,7 @@ class Builder:
     def inlined(self, plan: Node) -> Node:
         if not any(node.kind == "WithCTE" for node in plan.walk()):
             return plan
-        return Node(self._make("optimizer.InlineCTE", True).apply(plan.java), self)
+        return self.later(self._make("optimizer.InlineCTE", True), "apply", plan)
 
     def rewritten(self, plan: Node, *rules: str) -> Node:
         java = plan.java
@@ -139,33 +163,58 @@ class Builder:
         return type(self._dataframe)(dataset, self.spark)
 
     def nodes(self, collection: Any) -> list[Node]:
-        return [Node(item, self) for item in self.trees.items(collection).toArray()]
+        numbers, described = json.loads(self.trees.read(collection))
+        nodes: dict[int, Node] = {}
+        for facts in described:  # innermost first
+            if "children" in facts:
+                children = facts["children"] = [nodes[number] for number in facts["children"]]
+                own = frozenset(facts["kinds"].split())
+                facts["kinds"] = own.union(*(child.kinds for child in children))
+                facts["references"] = set(facts["references"])
+            nodes[facts["number"]] = Node(None, self, **facts)
+        return [nodes[number] for number in numbers]
+
+    def later(self, target: Any, name: str, *arguments: Any) -> Node:
+        """What a method will return. With no target it is one of `Trees`, or a class's name."""
+        self._commands.append([_encoded(target, self), name, *_encoded(list(arguments), self)])
+        self._made += 1
+        return Node(None, self, number=-self._made)
+
+    def fetch(self, number: int) -> Any:
+        commands, self._commands = self._commands, []
+        if commands:
+            self.trees.run(json.dumps(commands))
+        return self.trees.numbered(number)
 
     def sequence(self, items: Sequence[Any]) -> Any:
-        return self.trees.sequence(self._array(items))
+        return self.later(list(items), "toList").java
 
     def expression(self, kind: str, *arguments: Any) -> Node:
-        return Node(self._make("expressions." + kind, *arguments), self)
+        return self._make("expressions." + kind, *arguments)
 
     def plan(self, kind: str, *arguments: Any) -> Node:
-        return Node(self._make("plans.logical." + kind, *arguments), self)
+        return self._make("plans.logical." + kind, *arguments)
 
     def literal(self, value: object) -> Node:
-        return Node(self.trees.module(_CATALYST + "expressions.Literal").apply(value), self)
+        return self.later(self._module(_CATALYST + "expressions.Literal"), "apply", value)
 
     def null_like(self, expression: Node) -> Node:
-        return self.expression("Literal", None, expression.java.dataType())
+        return self.expression("Literal", None, expression.part("dataType"))
 
-    def alias(self, child: Node, name: str) -> Node:
-        return Node(self.trees.alias(child.java, name, None), self)
+    def alias(self, child: Node, name: str | Node) -> Node:
+        return self.later(None, "alias", child, name, None)
 
     def redefined(self, named: Node, child: Node) -> Node:
         """A column with the same name and id, and another value."""
-        return Node(self.trees.alias(child.java, named.java.name(), named.java), self)
+        column = self.later(None, "alias", child, named.part("name"), named)
+        column.kind, column.id = "Alias", named.id
+        return column
 
     def caught(self, expression: Node) -> Node:
         """Null where the expression fails."""
-        return self.expression("TryEval", self.trees.plain(expression.java))
+        null = self.expression("Cast", self._unfoldable_null, expression.part("dataType"))
+        attempt = self.expression("TryEval", self.later(None, "plain", expression))
+        return self.expression("Coalesce", [null, attempt])
 
     def fails(self, expression: Node) -> Node:
         # The array tells a failure from a null.
@@ -177,24 +226,45 @@ class Builder:
             plan = self.plan("Filter", condition, plan)
         return plan
 
+    def kept_where(self, plan: Node, condition: Node) -> Node:
+        """As a filter, but Spark neither copies it downwards nor infers from the columns below.
+
+        On a wide plan, that takes it many times as long as the query.
+        """
+        once = self.expression("CreateArray", [self.literal(0)], False)
+        rows = self.expression(
+            "Explode", self.expression("If", condition, once, self.null_like(once))
+        )
+        output = [self.alias(self.literal(0), "kept").attribute]
+        return self.plan("Generate", rows, [], False, self._module("scala.None"), output, plan)
+
     def inner_join(self, left: Node, right: Node) -> Node:
         """With no condition: Spark moves the filters above it into one."""
         inner = self.trees.module(_CATALYST + "plans.Inner")
         no_hint = self.trees.module(_CATALYST + "plans.logical.JoinHint").NONE()
-        return self.plan("Join", left, right, inner, self.trees.module("scala.None"), no_hint)
+        return self.plan("Join", left, right, inner, self._module("scala.None"), no_hint)
 
     def called(self, function: str, argument: Node) -> Node:
         """An unresolved call, since aggregates' constructors differ between versions."""
         template = self.session.sessionState().sqlParser().parseExpression(f"{function}(x)")
         return Node(template, self).with_children([argument])
 
-    def _make(self, name: str, *arguments: Any) -> Any:
-        return self.trees.make(_CATALYST + name, self._array(arguments))
+    @cached_property
+    def _unfoldable_null(self) -> Node:
+        parsed = self.session.sessionState().sqlParser().parsePlan(f"SELECT {UNFOLDABLE_NULL}")
+        analyzed = self.dataset(Node(parsed, self)).queryExecution().analyzed()
+        return self.nodes(analyzed.projectList())[0].unaliased
 
-    def _array(self, items: Sequence[Any]) -> Any:
-        array = self._gateway.new_array(self._object, len(items))
-        for position, item in enumerate(items):
-            if isinstance(item, list):
-                item = self.sequence(item)
-            array[position] = item.java if isinstance(item, Node) else item
-        return array
+    def _module(self, name: str) -> Node:
+        return self.later(None, "module", name)
+
+    def _make(self, name: str, *arguments: Any) -> Node:
+        return self.later(None, _CATALYST + name, *arguments)
+
+
+def _encoded(value: Any, build: Builder) -> Any:
+    if isinstance(value, JavaObject):
+        value = Node(value, build)
+    if isinstance(value, list):
+        return [_encoded(item, build) for item in value]
+    return {"number": value.number} if isinstance(value, Node) else value

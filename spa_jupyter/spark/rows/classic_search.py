@@ -4,8 +4,10 @@ Spark's own rules first move the filters to where they run, and no column is pru
 stay whole. Nothing is searched above a step with failing rows: what it would be given is unknown.
 """
 
+from collections import ChainMap
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import groupby
 from typing import Any
 
 from spa_jupyter.spark.rows.classic_guards import Later, later_than, use_of
@@ -30,7 +32,7 @@ from spa_jupyter.spark.rows.found import (
     Unclear,
     row_of,
 )
-from spa_jupyter.spark.rows.pipeline import HIDDEN, Pipeline, collected
+from spa_jupyter.spark.rows.pipeline import HIDDEN, MOST_TESTED_APART, Pipeline, collected
 
 _NOT_VALUES = frozenset(
     """AggregateExpression Generator NamedArgumentExpression OuterReference PythonUDF SortOrder
@@ -44,7 +46,10 @@ class _Stop(Exception):
 
 
 class Search:
-    def __init__(self, dataframe: Any, fault: JvmFault, limit: int) -> None:
+    def __init__(
+        self, dataframe: Any, fault: JvmFault, limit: int, check_time: Callable[[], None]
+    ) -> None:
+        self._check_time = check_time
         self._build = Builder(dataframe)
         self._fault = fault
         self._limit = limit
@@ -68,6 +73,11 @@ class Search:
             return None
 
     def _run(self, pipeline: Pipeline) -> Node:
+        self._finds_failures(pipeline)
+        return pipeline.plan
+
+    def _finds_failures(self, pipeline: Pipeline) -> bool:
+        self._check_time()
         failures = pipeline.failures(self._limit)
         # Rows that may never be evaluated, and would fail in another way, are not the cause.
         seen = self._fault.error_class
@@ -78,12 +88,13 @@ class Search:
             # A guarded column is null in the plan by now, and the cause may lie above it.
             if any(failure.doubt != MAY_BE_GUARDED for failure in failures):
                 raise _Stop
-        return pipeline.plan
+        return bool(failures)
 
     def _visit(
         self, node: Node, needed: set[int] | None, doubt: str | None, later: list[Later]
     ) -> Pipeline:
         """`needed` holds the columns that the query uses; with None, Spark computes them all."""
+        self._check_time()
         if (
             node.kind == "InMemoryRelation"
             and not node.java.cacheBuilder().isCachedColumnBuffersLoaded()
@@ -112,8 +123,8 @@ class Search:
         if node.kind == "Join":
             return self._join(inputs, node, doubt)
         if len(inputs) == 1:
-            for expression in node.parts("expressions"):
-                self._test(inputs[0], _values_in(expression), doubt)
+            values = [value for each in node.parts("expressions") for value in _values_in(each)]
+            self._test(inputs[0], values, doubt)
         return Pipeline(node.with_children(self._run_each(inputs)))
 
     def _run_each(self, pipelines: list[Pipeline]) -> list[Node]:
@@ -134,8 +145,8 @@ class Search:
             raise _Stop
 
     def _test(self, pipeline: Pipeline, expressions: list[Node], doubt: str | None) -> None:
-        for expression in expressions:
-            pipeline.test([self._lifted(pipeline, expression, doubt)], _doubt(expression, doubt))
+        for own_doubt, alike in groupby(expressions, lambda each: _doubt(each, doubt)):
+            pipeline.test([self._lifted(pipeline, each, doubt) for each in alike], own_doubt)
 
     def _lifted(self, pipeline: Pipeline, expression: Node, doubt: str | None) -> Node:
         """The expression over new columns that hold its UDFs' and subqueries' results."""
@@ -166,17 +177,19 @@ class Search:
         later: list[Later],
     ) -> Pipeline:
         build, kept = self._build, []
+        values = {each.id: each.unaliased for each in columns}
+        passed = self._passed_together(pipeline, columns, needed, doubt, later)
         for column in columns:
-            if column.kind == "Alias" and column.can_fail:
+            if column.kind == "Alias" and column.can_fail and column.id not in passed:
                 value, is_used = column.unaliased, needed is None or column.id in needed
                 if "OuterReference" in value.kinds or (not is_used and value.kinds & APART):
                     value = build.null_like(value)
                 elif is_used:
                     own_doubt, use = _doubt(value, doubt), None
                     value = self._lifted(pipeline, value, doubt)
-                    values = {each.id: each.unaliased for each in columns} | {column.id: value}
+                    own = ChainMap({column.id: value}, values)
                     try:
-                        use = use_of(column.id, values, later) if value.can_fail else None
+                        use = use_of(column.id, own, later) if value.can_fail else None
                     except Unclear:
                         own_doubt = own_doubt or MAY_BE_GUARDED
                     pipeline.test([value], own_doubt, use)
@@ -184,6 +197,31 @@ class Search:
             kept.append(column)
         pipeline.project(kept)
         return pipeline
+
+    def _passed_together(
+        self,
+        pipeline: Pipeline,
+        columns: list[Node],
+        needed: set[int] | None,
+        doubt: str | None,
+        later: list[Later],
+    ) -> set[int]:
+        """The columns of a wide step that fail on no row, and so need no `try` around each."""
+        values = {each.id: each.unaliased for each in columns}
+        plain = {
+            id_: value
+            for id_, value in values.items()
+            if value.can_fail
+            and value.is_deterministic
+            and not value.kinds & {*APART, "OuterReference"}
+            and (needed is None or id_ in needed)
+        }
+        if len(plain) > MOST_TESTED_APART:
+            plain = {id_: each for id_, each in plain.items() if _is_unguarded(id_, values, later)}
+        if len(plain) <= MOST_TESTED_APART:
+            return set()
+        pipeline.test(list(plain.values()), doubt)
+        return set() if self._finds_failures(pipeline) else set(plain)
 
     def _filter(self, pipeline: Pipeline, conditions: list[Node], doubt: str | None) -> Pipeline:
         output = pipeline.plan.output
@@ -237,15 +275,15 @@ class Search:
             for key in keys
         ]
         calls: list[Node] = []
+        aggregates: list[Node] = []
 
         def computed(part: Node) -> Node | None:
             if part.kind == "AggregateExpression":
-                calls.append(build.alias(part, part.java.sql()))
+                aggregates.append(part)
+                calls.append(build.alias(part, part.part("sql")))
                 return calls[-1].attribute
             pairs = zip(keys, named_keys, strict=True)
-            return next(
-                (n.attribute for key, n in pairs if key.java.semanticEquals(part.java)), None
-            )
+            return next((n.attribute for key, n in pairs if _is_same(key, part)), None)
 
         results = []
         for column in node.parts("aggregateExpressions"):
@@ -255,12 +293,11 @@ class Search:
             is_key = column.kind != "Alias"
             results.append(column if is_key else build.redefined(column, value.replaced(computed)))
         self._test(pipeline, keys, doubt)
-        for call in calls:
-            self._test(pipeline, self._arguments(call.unaliased), doubt)
+        self._test(pipeline, [each for call in aggregates for each in self._arguments(call)], doubt)
         child = self._run(pipeline)
         if "OVERFLOW" in self._fault.error_class or "OUT_OF_RANGE" in self._fault.error_class:
-            for call in calls:
-                self._overflowing(call.unaliased, keys, named_keys, child, doubt)
+            for call in aggregates:
+                self._overflowing(call, keys, named_keys, child, doubt)
         groups = Pipeline(build.plan("Aggregate", keys, [*named_keys, *calls], child))
         return self._project(groups, results, None, doubt, later)
 
@@ -279,6 +316,7 @@ class Search:
         build, function = self._build, call.children[0]
         if function.kind not in _TRY_AGGREGATES:
             return
+        self._check_time()
         value = self._arguments(call)[-1]
         total = build.alias(build.called(_TRY_AGGREGATES[function.kind], value), "total")
         count = build.alias(build.called("count", value), "rows")
@@ -313,8 +351,19 @@ def _values_in(expression: Node) -> list[Node]:
     return [expression] if expression.children or expression.kind in SUBQUERIES else []
 
 
+def _is_unguarded(id_: int, values: dict[int, Node], later: list[Later]) -> bool:
+    try:
+        return use_of(id_, values, later) is None
+    except Unclear:
+        return False
+
+
+def _is_same(one: Node, other: Node) -> bool:
+    return one.references == other.references and bool(one.java.semanticEquals(other.java))
+
+
 def _doubt(expression: Node, doubt: str | None) -> str | None:
-    return doubt if not expression.can_fail or expression.java.deterministic() else MAY_DIFFER
+    return doubt if not expression.can_fail or expression.is_deterministic else MAY_DIFFER
 
 
 def _outermost(plan: Node, wanted: Callable[[Node], bool]) -> list[Node]:

@@ -1,7 +1,7 @@
 """Searches a Connect plan, from the leaves up, for the rows on which an expression fails."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -33,6 +33,7 @@ from spa_jupyter.spark.rows.found import (
     MAY_BE_SPARED,
     MOST_ROWS,
     TOO_MANY,
+    UNFOLDABLE_NULL,
     Failure,
     JvmFault,
     Unclear,
@@ -58,7 +59,10 @@ class _Test(NamedTuple):
 
 
 class Search:
-    def __init__(self, dataframe: Any, fault: JvmFault, limit: int) -> None:
+    def __init__(
+        self, dataframe: Any, fault: JvmFault, limit: int, check_time: Callable[[], None]
+    ) -> None:
+        self._check_time = check_time
         self._dataframe = dataframe
         self._spark = dataframe.sparkSession
         self._fault = fault
@@ -137,6 +141,7 @@ class Search:
     def _tested(
         self, rows: Any, tests: list[_Test], are_conditions: bool, doubt: str | None
     ) -> list[Failure]:
+        self._check_time()
         if not any(_can_fail(test.value) for test in tests):
             return []
         fate = F.when(F.lit(False), -1)
@@ -171,6 +176,7 @@ class Search:
 
     def _alone(self, row: Any, schema: Any, value: Any) -> JvmFault | None:
         """Spark evaluates an expression over one local row without a job."""
+        self._check_time()
         if any(kind(part) in (UDF, "window") for part in walk(value)):
             return None
         try:
@@ -235,7 +241,8 @@ def _with_lateral_aliases(rows: Any, step: Step) -> Any:
 
 def fails(value: Any) -> Any:
     # try_to_binary catches whatever its argument raises, which no other try_ function promises.
-    return F.try_to_binary(F.size(F.array(value)).cast("string"), F.lit("utf-8")).isNull()
+    attempt = F.try_to_binary(F.size(F.array(value)).cast("string"), F.lit("utf-8"))
+    return F.coalesce(F.expr(UNFOLDABLE_NULL), attempt).isNull()
 
 
 def caught(value: Any) -> Any:

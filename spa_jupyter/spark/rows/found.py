@@ -54,6 +54,11 @@ class Unclear(Exception):
     """A later step may or may not evaluate a column, and no probe can tell."""
 
 
+# Spark lifts a repeated subexpression out of a `try`, but not out of `coalesce`'s later arguments.
+# So every `try` follows this null, which the optimizer cannot tell from a value. Spark interprets
+# `zip_with`, and so does not compile a whole stage of tries into one huge method.
+UNFOLDABLE_NULL = "get(zip_with(array(0), array(0), (_spa_a, _spa_b) -> NULL), 0)"
+
 # A failing row costs an exception in the JVM, so a search stops after this many.
 MOST_ROWS = 10_000
 TOO_MANY = f"The search stopped after {MOST_ROWS:,} rows."
