@@ -10,12 +10,13 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from inspect import CO_VARARGS
 from itertools import count
 from types import FrameType
 from typing import Any
+from weakref import WeakValueDictionary
 
 from py4j.java_gateway import get_method
 from pyspark import RDD
@@ -28,7 +29,11 @@ _RDD_API = ("rdd.py", "context.py", "join.py")
 _PASSES_ON = ("foreach", "foreachPartition")
 _CHECKPOINTED = "_spa_checkpointed"
 _CONVERTED = "_spa_converted"
+_HELD = "_spa_conversions"
+_CONVERTING = "_create_dataframe"
 _serials = count(1)
+_latest = threading.local()
+"""Holds a conversion until its DataFrame is made."""
 _converting = threading.Lock()
 
 
@@ -55,10 +60,57 @@ def definition_of(rdd: "RDD[Any]") -> Definition | None:
     return vars(rdd).get(DEFINITION)
 
 
+@dataclass(eq=False)
+class Conversion:
+    """The RDD that `createDataFrame` was given, and that RDD as SQL's rows.
+
+    The DataFrames that come from it hold it, so that its closures go when they do.
+    """
+
+    source: "RDD[Any]"
+    rows: "RDD[Any]"
+
+
+class _Conversions:
+    """Those of one context."""
+
+    def __init__(self, context: Any) -> None:
+        self.by_java_id: WeakValueDictionary[int, Conversion] = WeakValueDictionary()
+        self.in_jvm = context._jvm.java.util.WeakHashMap()
+        """The ids of the JVM's RDDs, for as long as the JVM holds them."""
+        self.handed_over: set[Conversion] = set()
+
+
 def rdd_behind(context: Any, java_ids: list[int]) -> "tuple[RDD[Any], RDD[Any]] | None":
     """Among a DataFrame's JVM RDDs: the RDD that it was made from, and that RDD as SQL's rows."""
-    _, converted = vars(context).get(_CONVERTED, (None, {}))
-    return next((converted[number] for number in java_ids if number in converted), None)
+    known = vars(context).get(_CONVERTED)
+    found = next(filter(None, map(known.by_java_id.get, java_ids)), None) if known else None
+    return (found.source, found.rows) if found else None
+
+
+def inherit_conversions(dataframe: Any, parents: Iterable[Any], maker: FrameType) -> None:
+    """`maker` is the frame that called the DataFrame's constructor."""
+    held = frozenset().union(*(vars(each).get(_HELD, ()) for each in parents if each is not None))
+    if maker.f_code.co_name == _CONVERTING and (new := vars(_latest).pop("conversion", None)):
+        held |= {new}
+    if held:
+        setattr(dataframe, _HELD, held)
+
+
+def hold_while_jvm_does(dataframe: Any) -> None:
+    """Through a view or a subquery, a DataFrame has descendants that Python cannot see."""
+    for conversion in vars(dataframe).get(_HELD, ()):
+        with _converting:
+            vars(conversion.rows.context)[_CONVERTED].handed_over.add(conversion)
+
+
+def release_forgotten(context: Any) -> None:
+    """Those that were handed over, and that the JVM has since collected."""
+    known = vars(context).get(_CONVERTED)
+    if known and known.handed_over:
+        with _converting:
+            alive = json.loads(get_method(known.in_jvm, "values")().toString())
+            known.handed_over &= set(map(known.by_java_id.get, alive))
 
 
 def functions_behind_checkpoints(dataset: Any) -> list[Callable[..., Any]]:
@@ -205,18 +257,15 @@ def _cut(rdd: Any) -> None:
 
 
 def _note_conversion(rows: Any, java: Any, frame: FrameType) -> None:
-    """Hold the RDD for as long as the JVM holds a plan that reads it."""
-    source = frame.f_locals.get("data") if frame.f_code.co_name == "_create_dataframe" else None
+    source = frame.f_locals.get("data") if frame.f_code.co_name == _CONVERTING else None
     if not isinstance(source, RDD):
         return
     context = rows.context
+    release_forgotten(context)
+    _latest.conversion = Conversion(source, rows)
     with _converting:  # a WeakHashMap can loop for ever if two threads write to it
         if _CONVERTED not in vars(context):
-            setattr(context, _CONVERTED, (context._jvm.java.util.WeakHashMap(), {}))
-        alive, converted = getattr(context, _CONVERTED)
-        number = java.id()
-        alive.put(java.rdd(), number)
-        held = json.loads(get_method(alive, "values")().toString())
-        for gone in converted.keys() - set(held):
-            del converted[gone]
-        converted[number] = (source, rows)
+            setattr(context, _CONVERTED, _Conversions(context))
+        known, number = getattr(context, _CONVERTED), java.id()
+        known.in_jvm.put(java.rdd(), number)
+        known.by_java_id[number] = _latest.conversion

@@ -25,18 +25,31 @@ from spa_jupyter.executor.pipeline import spark_name
 from spa_jupyter.model.faults import contained
 from spa_jupyter.spark import hooks
 from spa_jupyter.spark.calls import BOUNDARIES, submits
-from spa_jupyter.spark.definitions import definition_of
-from spa_jupyter.spark.session import is_connect
+from spa_jupyter.spark.definitions import (
+    definition_of,
+    hold_while_jvm_does,
+    inherit_conversions,
+    release_forgotten,
+)
+from spa_jupyter.spark.session import active_context, is_connect
 
 _ORIGIN = "_spa_origin"
 _SEEN = "_spa_use"
 _CHECKPOINTS = ("checkpoint", "localCheckpoint")
+_OUT_OF_SIGHT = (
+    "createTempView",
+    "createOrReplaceTempView",
+    "createGlobalTempView",
+    "createOrReplaceGlobalTempView",
+    "asTable",
+    "scalar",
+    "exists",
+    "isin",
+)
+"""A DataFrame that comes of these is given no parent."""
 _HANDOVERS = frozenset(
     [
-        "createTempView",
-        "createOrReplaceTempView",
-        "createGlobalTempView",
-        "createOrReplaceGlobalTempView",
+        *_OUT_OF_SIGHT,
         "javaToPython",
         "pythonToJava",
         "toJavaArray",
@@ -50,10 +63,6 @@ _HANDOVERS = frozenset(
         "pivot",
         "htmlString",
         "toJSON",
-        "asTable",
-        "scalar",
-        "exists",
-        "isin",
         "checkpoint",
         "localCheckpoint",
     ]
@@ -194,6 +203,7 @@ def _note_dataframes() -> None:
             parents = tuple(_origins_in(call)) if call and operation not in _CHECKPOINTS else ()
             origin = Origin(weakref.ref(dataframe), operation, at, parents, java=dataframe._jdf)
             setattr(dataframe, _ORIGIN, origin)
+            inherit_conversions(dataframe, (each.dataset() for each in parents), sys._getframe(1))
 
     classic.__init__ = noting
 
@@ -221,6 +231,8 @@ def _note_call(
     elif name in _ACTIONS and not (_here.in_run or _is_grouping(call) or _SEEN in entry.f_locals):
         entry.f_locals[_SEEN] = True  # one action may call the JVM many times
         listener.acted(origin, name, at)
+        if context := active_context():
+            release_forgotten(context)
 
 
 def _note_handover(listener: Listener, method: str, frame: FrameType) -> None:
@@ -229,6 +241,8 @@ def _note_handover(listener: Listener, method: str, frame: FrameType) -> None:
             for origin in _origins_in(each):
                 origin.checkpointed |= method in _CHECKPOINTS and origin.java is None
                 listener.handed_over(origin)
+                if method in _OUT_OF_SIGHT and (dataset := origin.dataset()) is not None:
+                    hold_while_jvm_does(dataset)
 
 
 def _is_grouping(call: FrameType) -> bool:
@@ -274,6 +288,8 @@ def _origins_in(call: FrameType) -> Iterator[Origin]:
     if code.co_flags & CO_VARARGS:  # as in the decorator of `functions.broadcast`
         rest = names.get(code.co_varnames[code.co_argcount + code.co_kwonlyargcount])
         given += rest[:2] if isinstance(rest, tuple) else ()
+    if type(first := next(iter(given), None)).__name__ == "PandasCogroupedOps":
+        given += [first._gd1, first._gd2]
     return filter(None, map(origin_of, given))
 
 

@@ -4,6 +4,7 @@ from operator import add
 
 import pytest
 
+import spa_jupyter as spa
 from spa_jupyter.spark.definitions import definition_of
 
 
@@ -39,3 +40,30 @@ def test_a_loop_that_checkpoints_lets_go_of_its_past(sc):
         rdd.localCheckpoint()
     gc.collect()
     assert first() is None
+
+
+class Model:
+    weight = 2
+
+
+def test_a_dataframe_holds_the_closures_of_its_rdd_only_while_it_lives(spark, sc):
+    def build():
+        model = Model()
+        pairs = sc.parallelize(range(4), 1).map(lambda n: (n, n * model.weight))
+        return weakref.ref(model), pairs.toDF("k int, n int").filter("n > 0").groupBy("k").count()
+
+    model, counts = build()
+    gc.collect()
+    assert [each.value for each in spa.trace(counts, "k = 3").inputs()] == [3]
+    del counts
+    gc.collect()
+    assert model() is None
+
+
+def test_a_trace_reaches_an_rdd_through_a_view_of_a_deleted_dataframe(spark, sc):
+    sc.parallelize(range(4), 1).map(lambda n: (n * 2,)).toDF("n int").createTempView("doubled")
+    gc.collect()
+    try:
+        assert [each.value for each in spa.trace(spark.table("doubled"), "n = 6").inputs()] == [3]
+    finally:
+        spark.catalog.dropTempView("doubled")
