@@ -4,16 +4,17 @@ import math
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
 from spa_jupyter.checks import saved
 from spa_jupyter.checks.comparing import Comparison, compare
 from spa_jupyter.checks.lookalikes import Lookalike, Side, lookalikes
+from spa_jupyter.checks.portable.ids import SLOTS
 from spa_jupyter.checks.recipe import Recipe, checked_recipe
 from spa_jupyter.checks.sampling import Drawn, Sampler, sampler_for
-from spa_jupyter.model.errors import BadOption
+from spa_jupyter.model.errors import BadOption, Refused
 
 
 @dataclass(frozen=True, repr=False)
@@ -33,17 +34,45 @@ class Aligned:
     against: str | None
     """What the stages were compared with, unless it was each other."""
 
+    @property
+    def unseen(self) -> str | None:
+        """A stage before any divergence that lines up only because the sample holds no id."""
+        for stage in () if self.recipe.takes_all else self.stages:
+            if stage.comparison.diverges:
+                break
+            is_compared = stage.reference is not None or len(self.stages) == 1
+            if is_compared and not stage.drawn.rows:
+                return stage.name
+        return None
+
 
 def align(
     stages: Any, key: Any, percent: Any, salt: Any, hash: Any, tolerance: Any, against: Any
 ) -> Aligned:
-    """Where `percent`, `salt` or `hash` is None, it is the saved sample's or else the default."""
+    """Where `percent`, `salt` or `hash` is None, it is the saved sample's or else the default.
+
+    The default percent is widened until the sample holds an id.
+    """
     if not isinstance(tolerance, Real) or not 0 <= float(tolerance) < math.inf:
         raise BadOption(f"The tolerance is a number from 0 up, not {tolerance!r}.")
     file = saved.load(against) if isinstance(against, (str, os.PathLike)) else None
     usual = (file.percent, file.salt, file.hash) if file else (1, "", "md5")
     given = zip((percent, salt, hash), usual, strict=True)
     recipe = checked_recipe(key, *(other if value is None else value for value, other in given))
+    while (aligned := _aligned(stages, recipe, float(tolerance), against, file)).unseen:
+        if file or percent is not None:
+            way = "Save the sample again with" if file else "Leave `percent` out, or give"
+            raise Refused(
+                f"The {recipe.percent:g}% sample holds no id of stage {aligned.unseen!r}, so "
+                f"nothing could be compared. {way} a higher percent, such as 100."
+            )
+        recipe = replace(recipe, slots=min(recipe.slots * 10, SLOTS))
+    return aligned
+
+
+def _aligned(
+    stages: Any, recipe: Recipe, tolerance: float, against: Any, file: saved.Saved | None
+) -> Aligned:
     samplers, others, title = _samplers(stages, recipe), {}, None
     if file:
         _require_same_sample(recipe, file)
@@ -62,7 +91,7 @@ def align(
         elif others:
             before = _side(name, others[name], recipe)
         if before:
-            comparison = compare(before.drawn, after.drawn, float(tolerance))
+            comparison = compare(before.drawn, after.drawn, tolerance)
             twins = lookalikes(comparison, before, after)
             aligned.append(Stage(name, after.drawn, before.drawn, comparison, twins))
         else:

@@ -129,7 +129,7 @@ def test_finding_nothing_says_what_could_have_been_missed():
     assert alignment.first_divergence is None
     assert 0.99**alignment.could_miss > 0.05 >= 0.99 ** (alignment.could_miss + 1)
     assert "A fault in up to 298 ids" in repr(alignment)
-    assert "holds no id" in repr(spa.align({"a": orders(3), "b": orders(2)}, "id"))
+    assert "holds no id" in repr(spa.align({"a": orders(0), "b": orders(0)}, "id"))
 
 
 def test_the_funnel_is_static_and_keeps_text_as_text_and_secrets_hidden():
@@ -213,3 +213,16 @@ def test_a_path_that_leads_nowhere_is_named(tmp_path):
         spa.align({"a": orders(1)}, "id", against=tmp_path / "none")
     with pytest.raises(spa.SpaError, match="Cannot write"):
         spa.align({"a": orders(1)}, "id").save(tmp_path / "none" / "s")
+
+
+def test_a_sample_that_holds_no_id_is_widened_or_refused(tmp_path):
+    raw = orders(5)
+    stages = {"raw": raw, "cleaned": raw.assign(price=-1)}
+    assert spa.sample(raw, "id").empty
+    assert spa.align(stages, "id").first_divergence == "cleaned"
+    assert spa.align({"raw": raw[:0], "cleaned": raw[:0]}, "id").first_divergence is None
+    with pytest.raises(spa.SpaError, match="1% sample holds no id of stage 'cleaned'"):
+        spa.align(stages, "id", percent=1)
+    spa.align({"cleaned": raw}, "id").save(tmp_path / "s")
+    later = spa.align({"cleaned": stages["cleaned"]}, "id", against=tmp_path / "s")
+    assert later.first_divergence == "cleaned"
