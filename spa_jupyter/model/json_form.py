@@ -5,15 +5,16 @@ that has its default: a reader fills that in, and passes over the names that it 
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import MISSING, Field, fields, is_dataclass
+from dataclasses import MISSING, fields, is_dataclass
 from enum import Enum
-from functools import cache
+from functools import cache, partial
 from types import NoneType, UnionType
 from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
 
 _Data = TypeVar("_Data")
+_Reader = Callable[[Any], Any]
 _LARGEST_NUMBER = 2**63
 
 
@@ -43,40 +44,32 @@ def to_json(data: Any) -> Any:
 
 def from_json(kind: type[_Data], json: object) -> _Data:
     """Raises `Misfit`."""
-    data: _Data = _read(kind, json)
+    data: _Data = _reader(kind)(json)
     return data
 
 
-def _read(kind: Any, json: Any) -> Any:
-    origin, arguments = _parts(kind)
-    if kind is str:
-        text = _checked(json, str)
-        return text if text.isascii() else text.encode(errors="backslashreplace").decode()
-    if kind in (bool, NoneType):
-        return _checked(json, kind)
-    if kind in (int, float):
-        number = _checked(json, int, kind)
-        if abs(number) >= _LARGEST_NUMBER or math.isnan(number):
-            raise Misfit("is out of range")
-        return kind(number)
-    if origin in (UnionType, Union):
-        return _either(arguments, json)
-    if origin in (Mapping, dict):
-        pairs = _checked(json, dict).items()
-        return {_read(str, key): _within(key, arguments[1], item) for key, item in pairs}
-    if origin in (tuple, list, frozenset):
-        return origin(_items(origin, arguments, _checked(json, list)))
-    if is_dataclass(kind):
-        return _instance(kind, _checked(json, dict))
-    for choice in arguments if origin is Literal else kind:
-        if json == getattr(choice, "value", choice):
-            return choice
-    raise Misfit("is none of the known choices")
-
-
 @cache
-def _parts(kind: Any) -> tuple[Any, tuple[Any, ...]]:
-    return get_origin(kind), get_args(kind)
+def _reader(kind: Any) -> _Reader:
+    """The type is taken apart once, since a large file has millions of values."""
+    origin, arguments = get_origin(kind), get_args(kind)
+    if kind is str:
+        return _text
+    if kind in (bool, NoneType):
+        return lambda json: _checked(json, kind)
+    if kind in (int, float):
+        return partial(_number, kind)
+    if origin in (UnionType, Union):
+        readers = [_reader(each) for each in arguments if each is not NoneType]
+        return partial(_either, NoneType in arguments, readers[:-1], readers[-1])
+    if origin in (Mapping, dict):
+        return partial(_mapping, _reader(arguments[1]))
+    if origin is tuple and arguments[-1] is not ...:
+        return partial(_fixed_items, list(map(_reader, arguments)))
+    if origin in (tuple, list, frozenset):
+        return partial(_items, origin, _reader(arguments[0]))
+    if is_dataclass(kind):
+        return partial(_instance, kind)
+    return partial(_choice, arguments if origin is Literal else tuple(kind))
 
 
 def _checked(json: Any, *kinds: type) -> Any:
@@ -85,45 +78,78 @@ def _checked(json: Any, *kinds: type) -> Any:
     return json
 
 
-def _within(name: object, kind: Any, json: object) -> Any:
+def _text(json: Any) -> str:
+    text: str = json if type(json) is str else _checked(json, str)
+    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
+
+
+def _number(kind: type, json: Any) -> Any:
+    number = _checked(json, int, kind)
+    if abs(number) >= _LARGEST_NUMBER or math.isnan(number):
+        raise Misfit("is out of range")
+    return kind(number)
+
+
+def _choice(choices: tuple[Any, ...], json: object) -> Any:
+    for choice in choices:
+        if json == getattr(choice, "value", choice):
+            return choice
+    raise Misfit("is none of the known choices")
+
+
+def _within(name: object, read: _Reader, json: object) -> Any:
     try:
-        return _read(kind, json)
+        return read(json)
     except Misfit as misfit:
         misfit.path.insert(0, ascii(name).strip("'")[:40])
         raise
 
 
-def _either(kinds: tuple[Any, ...], json: object) -> Any:
-    if json is None and NoneType in kinds:
+def _either(may_be_none: bool, others: list[_Reader], last: _Reader, json: object) -> Any:
+    if json is None and may_be_none:
         return None
-    *others, last = (kind for kind in kinds if kind is not NoneType)
-    for kind in others:
+    for read in others:
         with suppress(Misfit):
-            return _read(kind, json)
-    return _read(last, json)
+            return read(json)
+    return last(json)
 
 
-def _items(origin: type, kinds: tuple[Any, ...], json: list[Any]) -> list[Any]:
-    if origin is not tuple or kinds[-1] is ...:
-        kinds = kinds[:1] * len(json)
-    if len(kinds) != len(json):
-        raise Misfit(f"should have {len(kinds)} items")
-    return [_within(at, *pair) for at, pair in enumerate(zip(kinds, json, strict=True))]
+def _mapping(read: _Reader, json: object) -> dict[str, Any]:
+    return {_text(key): _within(key, read, item) for key, item in _checked(json, dict).items()}
 
 
-def _instance(kind: Any, json: dict[str, Any]) -> Any:
+def _items(origin: type, read: _Reader, json: object) -> Any:
+    return origin([_within(at, read, item) for at, item in enumerate(_checked(json, list))])
+
+
+def _fixed_items(readers: list[_Reader], json: Any) -> tuple[Any, ...]:
+    if len(readers) != len(_checked(json, list)):
+        raise Misfit(f"should have {len(readers)} items")
+    return tuple(_within(at, *pair) for at, pair in enumerate(zip(readers, json, strict=True)))
+
+
+def _instance(kind: Any, json: Any) -> Any:
+    _checked(json, dict)
     values = {}
-    for each, hint in _hinted(kind):
-        if each.repr and each.name in json:
-            values[each.name] = _within(each.name, hint, json[each.name])
-        elif each.default is MISSING and each.default_factory is MISSING:
-            if each.repr:
-                raise Misfit(f"lacks {each.name}")
-            values[each.name] = None
+    for name, read, is_required in _fields(kind):
+        if read and name in json:
+            values[name] = _within(name, read, json[name])
+        elif is_required:
+            if read:
+                raise Misfit(f"lacks {name}")
+            values[name] = None
     return kind(**values)
 
 
 @cache
-def _hinted(kind: Any) -> list[tuple[Field[Any], Any]]:
+def _fields(kind: Any) -> list[tuple[str, _Reader | None, bool]]:
+    """Each one's name, its reader unless it is never written, and whether it lacks a default."""
     hints = get_type_hints(kind)
-    return [(each, hints[each.name]) for each in fields(kind)]
+    return [
+        (
+            each.name,
+            _reader(hints[each.name]) if each.repr else None,
+            each.default is MISSING and each.default_factory is MISSING,
+        )
+        for each in fields(kind)
+    ]

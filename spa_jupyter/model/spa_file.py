@@ -1,6 +1,7 @@
 """The `.spa` file, which docs/formats.md describes. Reading one runs nothing that it holds."""
 
 import base64
+import gc
 import json
 import os
 import sys
@@ -64,6 +65,19 @@ def file_text(saved: SavedRun, view: object) -> str:
     return text
 
 
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """Python would search the millions of new objects for cycles again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_uncollected()
 def read(path: object) -> SavedRun:
     whole = _parsed(path, _contents(path))
     if not isinstance(whole, dict) or whole.get("format") != FORMAT:

@@ -25,6 +25,8 @@ _KINDS = (
     (Token.Name.Decorator, "meta"),
 )
 _LONGEST_LINE = 2000
+_MOST_COLOURED = 100_000
+"""Characters. The lexer takes seconds for each megabyte, and a file can hold any source."""
 
 
 @dataclass(frozen=True)
@@ -60,16 +62,18 @@ def marked_lines(place: Place) -> tuple[Line, ...]:
 def _lines(place: Place, wanted: range, width: int) -> tuple[Line, ...]:
     if not place.source:
         return ()
-    kinds = _kind_per_character(place.source)
-    lines, end = [], 0
-    for number, text in enumerate(place.source.split("\n"), place.source_line):
+    kinds = _kind_per_character(place.source) if len(place.source) <= _MOST_COLOURED else None
+    texts = place.source.split("\n")
+    skipped, stop = (max(0, each - place.source_line) for each in (wanted.start, wanted.stop))
+    lines, end = [], sum(map(len, texts[:skipped])) + skipped
+    for number, text in enumerate(texts[skipped:stop], place.source_line + skipped):
         start, end = end, end + len(text) + 1
-        if number not in wanted:
-            continue
         marked = _marked_columns(place, number, text)
         first = max(0, marked.start - width // 4) if marked.stop > width else 0
         columns = range(first, min(len(text), first + width))
-        characters = [(text[at], kinds[start + at], at in marked) for at in columns]
+        characters = [
+            (text[at], kinds[start + at] if kinds else "", at in marked) for at in columns
+        ]
         pieces = [
             Piece(printable("".join(character for character, _, _ in run)), kind, is_marked)
             for (kind, is_marked), run in groupby(characters, lambda character: character[1:])

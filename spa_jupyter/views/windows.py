@@ -29,11 +29,12 @@ class WindowTable:
 
 def window_table(member: CheckpointData, most_rows: int | None = None) -> WindowTable:
     """The window, or the `most_rows` records of it that are nearest to the failing one."""
-    records = list(enumerate(member.window, member.window_start))
+    first, window = 0, member.window
     if most_rows is not None and member.index is not None:
         centred = member.index - member.window_start - most_rows // 2
-        first = max(0, min(centred, len(records) - most_rows))
-        records = records[first : first + most_rows]
+        first = max(0, min(centred, len(window) - most_rows))
+        window = window[first : first + most_rows]
+    records = list(enumerate(window, member.window_start + first))
     return _table(records, member.index)
 
 
