@@ -10,7 +10,6 @@ from spa_jupyter.debugging.debugger import DEBUGGER
 from spa_jupyter.debugging.decoding import where
 from spa_jupyter.model.errors import BadOption
 from spa_jupyter.model.masking import Masker
-from spa_jupyter.model.privacy import shareable
 from spa_jupyter.stepping.breakpoints import Request, resolve
 from spa_jupyter.views import text
 
@@ -46,7 +45,7 @@ def waiting(cells: Iterable[PausableCell]) -> Iterator[str]:
 
 def last_run() -> Iterator[str]:
     if DEBUGGER.last:
-        headline = text.headline(shareable(DEBUGGER.last.snapshot()))
+        headline = text.headline(DEBUGGER.last.snapshot())
         yield f"Last run: {headline.removeprefix('Spa: ')}"
 
 

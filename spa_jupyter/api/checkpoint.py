@@ -10,7 +10,6 @@ from spa_jupyter.debugging.captured import Captured
 from spa_jupyter.debugging.groups import Group
 from spa_jupyter.debugging.session import Session
 from spa_jupyter.model.failures import CheckpointData, GroupData, InputRecord
-from spa_jupyter.model.privacy import shareable
 from spa_jupyter.model.values import NO_RECORD
 from spa_jupyter.views import phrases, static, text
 
@@ -94,13 +93,13 @@ class Checkpoint:
         return trace_checkpoint(session, self._captured)
 
     def __repr__(self) -> str:
-        return str(phrases.checkpoint_headline(*shareable(self._data())))
+        return str(phrases.checkpoint_headline(*self._data()))
 
     def __str__(self) -> str:
-        return text.checkpoint_text(*shareable(self._data()))
+        return text.checkpoint_text(*self._data())
 
     def _repr_mimebundle_(self, **_: object) -> dict[str, object]:
-        return static.checkpoint_bundle(*shareable(self._data()))
+        return static.checkpoint_bundle(*self._data())
 
     def _data(self) -> tuple[GroupData, CheckpointData]:
         with self._session.lock:
@@ -147,10 +146,10 @@ class FailureGroup:
         return str(self).partition("\n")[0]
 
     def __str__(self) -> str:
-        return text.group_text(shareable(self._data()))
+        return text.group_text(self._data())
 
     def _repr_mimebundle_(self, **_: object) -> dict[str, object]:
-        return static.group_bundle(shareable(self._data()))
+        return static.group_bundle(self._data())
 
     def _data(self) -> GroupData:
         with self._session.lock:

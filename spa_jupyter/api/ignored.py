@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 from spa_jupyter.debugging import rejects
 from spa_jupyter.debugging.session import Session
 from spa_jupyter.model.ignoring import IgnoredData
-from spa_jupyter.model.privacy import shareable
 from spa_jupyter.views import static, text
 
 if TYPE_CHECKING:
@@ -55,10 +54,10 @@ class Ignored:
         rejects.save(self._session, path, side_effects)
 
     def __repr__(self) -> str:
-        return text.ignored_text(shareable(self._data()))
+        return text.ignored_text(self._data())
 
     def _repr_mimebundle_(self, **_: object) -> dict[str, object]:
-        return static.ignored_bundle(shareable(self._data()))
+        return static.ignored_bundle(self._data())
 
     def _data(self) -> IgnoredData:
         with self._session.lock:

@@ -16,7 +16,7 @@ from spa_jupyter.lineage.nodes import Found
 from spa_jupyter.model.errors import BadOption, Refused, SpaWarning
 from spa_jupyter.model.failures import InputRecord
 from spa_jupyter.model.lineage import StepRecords, TraceData, TraceStep
-from spa_jupyter.model.privacy import shareable
+from spa_jupyter.model.masking import Masker
 from spa_jupyter.spark.operators import dataset_behind, is_dataset
 from spa_jupyter.spark.session import is_connect, require_running
 from spa_jupyter.views.lineage import trace_bundle, trace_text
@@ -30,8 +30,8 @@ class Trace:
     Its values are the real ones. Only what it displays is masked.
     """
 
-    def __init__(self, position: tracing.Position, seen: dict[int, Found]) -> None:
-        self._position, self._seen = position, seen
+    def __init__(self, position: tracing.Position, seen: dict[int, Found], masker: Masker) -> None:
+        self._position, self._seen, self._masker = position, seen, masker
         self._data = position.selection.data()
         self._counted: tuple[StepRecords, ...] = ()
 
@@ -59,17 +59,17 @@ class Trace:
         """The trace `n` steps earlier, or at the source. `branch` picks a side at each fork."""
         with self._replaying():
             position = self._position.backward(_whole("n", n), _whole("branch", branch))
-            return Trace(position, self._seen)
+            return Trace(position, self._seen, self._masker)
 
     def forward(self, n: int = 1) -> "Trace":
         """The trace `n` steps later, or at the last step."""
         with self._replaying():
-            return Trace(self._position.forward(_whole("n", n)), self._seen)
+            return Trace(self._position.forward(_whole("n", n)), self._seen, self._masker)
 
     def where(self, condition: Any) -> "Trace":
         """The trace narrowed at this step: by a predicate, or by SQL text or a Column."""
         with self._replaying():
-            return Trace(self._position.where(condition), self._seen)
+            return Trace(self._position.where(condition), self._seen, self._masker)
 
     def inputs(self, limit: int | None = _DEFAULT_LIMIT) -> list[InputRecord]:
         """The records behind these, from every source. With a limit of None, all of them."""
@@ -125,8 +125,8 @@ class Trace:
     def _described(self, counting: bool) -> TraceData:
         if counting and not self._counted:
             with self._replaying():
-                self._counted = describing.records_of(self._position)
-        return shareable(TraceData(tuple(self.steps), tuple(self.notes), self._counted))
+                self._counted = describing.records_of(self._position, self._masker)
+        return TraceData(tuple(self.steps), tuple(self.notes), self._counted)
 
     def __repr__(self) -> str:
         # Variable inspectors call this, so it runs no job.
@@ -158,8 +158,8 @@ def trace(dataset: Any, where: Any = None, to: Any = None) -> Trace:
         where = (lambda _: True) if isinstance(dataset, RDD) else "true"
     with tracing.replaying():
         if to is None:
-            return _started(tracing.from_outputs(dataset, where))
-        return _started(tracing.from_inputs(dataset, where, to))
+            return _started(tracing.from_outputs(dataset, where), Masker())
+        return _started(tracing.from_inputs(dataset, where, to), Masker())
 
 
 def trace_checkpoint(session: Session, captured: Captured) -> Trace:
@@ -176,18 +176,18 @@ def trace_checkpoint(session: Session, captured: Captured) -> Trace:
     _require_live(dataset)
     if captured.lacks_records:
         inquiries.fetch(session, captured)
-    record = captured.record and captured.live(captured.record)
+    record, masker = captured.record and captured.live(captured.record), session.decoder.masker
     with tracing.replaying():
         if site is None:
-            return _started(failures.from_row(dataset, record))
+            return _started(failures.from_row(dataset, record), masker)
         place = (wire["partition"] or 0, index)
-        return _started(failures.from_failure(dataset, trail.job, site, record, place))
+        return _started(failures.from_failure(dataset, trail.job, site, record, place), masker)
 
 
-def _started(position: tracing.Position) -> Trace:
+def _started(position: tracing.Position, masker: Masker) -> Trace:
     position.pipeline.check_files()
     position.pipeline.warn(position.noted, stacklevel=4)
-    return Trace(position, {})
+    return Trace(position, {}, masker)
 
 
 def _require_live(dataset: Any) -> None:

@@ -13,7 +13,7 @@ from spa_jupyter.api.run import Run
 from spa_jupyter.model import spa_file
 from spa_jupyter.model.errors import BadOption, SpaWarning
 from spa_jupyter.model.masking import also_mask
-from spa_jupyter.model.privacy import SETTINGS
+from spa_jupyter.model.privacy import SETTINGS, mark_as_saved
 from spa_jupyter.views import text
 
 
@@ -26,6 +26,7 @@ def load(path: str | os.PathLike[str], trust: bool = False) -> Run:
     if not isinstance(trust, bool):
         raise BadOption(f"trust is True or False, not {trust!r}.")
     saved = spa_file.read(path)
+    mark_as_saved(saved.run)
     with spa_file.refusing_damage(path):
         text.run_text(saved.run)
     return LoadedRun(_restored(saved, path, trust, sys._getframe(1).f_globals))

@@ -5,7 +5,6 @@ from typing import Any, Self
 from spa_jupyter.api.frame import Frame, frame_at
 from spa_jupyter.debugging.keepsakes import Recorder
 from spa_jupyter.model.errors import Refused
-from spa_jupyter.model.privacy import shareable
 from spa_jupyter.stepping import stepper as engine
 from spa_jupyter.stepping.replayable import Replayable
 from spa_jupyter.views.static import stepper_bundle
@@ -112,12 +111,12 @@ class Stepper:
 
     def __repr__(self) -> str:
         try:
-            return stepper_text(shareable(self._engine.data))
+            return stepper_text(self._engine.data)
         except Refused:
             return _CLOSED
 
     def _repr_mimebundle_(self, **_options: object) -> dict[str, object]:
         try:
-            return stepper_bundle(shareable(self._engine.data))
+            return stepper_bundle(self._engine.data)
         except Refused:
             return {"text/plain": _CLOSED}

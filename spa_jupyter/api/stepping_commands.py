@@ -11,7 +11,6 @@ from spa_jupyter.debugging.keepsakes import Recorder
 from spa_jupyter.model.errors import Refused, SpaError
 from spa_jupyter.model.faults import contained
 from spa_jupyter.model.masking import Masker
-from spa_jupyter.model.privacy import shareable
 from spa_jupyter.model.runs import Activity, ReplayData
 from spa_jupyter.stepping.replayable import Replayable
 from spa_jupyter.stepping.stepper import Stepper
@@ -159,12 +158,7 @@ class SteppingCommands:
 
     def _show(self, replay: ReplayData | None) -> None:
         self._shown = replay
-        self._panel.show_replay(_shareable(replay))
-
-
-def _shareable(replay: ReplayData | None) -> ReplayData | None:
-    """A notebook can save a widget's state. Spa's own account of a command is not data."""
-    return replay and replace(shareable(replace(replay, activity=None)), activity=replay.activity)
+        self._panel.show_replay(replay)
 
 
 def _busy_with(command: str, replay: ReplayData) -> ReplayData:

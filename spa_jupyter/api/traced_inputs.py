@@ -19,6 +19,7 @@ def trace_to_inputs(session: Session, checkpoint: Captured) -> None:
     sketches = [Sketcher().sketch(record.value) for record in records[:_MOST_INPUTS]]
     for sketch in sketches:
         masker.learn(sketch)
+    masker.learn_lines(sketches)
     inputs = tuple(
         TracedInput(masker.text(phrases.location(record)), masker.preview(sketch))
         for record, sketch in zip(records, sketches, strict=False)

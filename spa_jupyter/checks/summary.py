@@ -9,6 +9,8 @@ from spa_jupyter.checks.key_names import secret_name_of
 from spa_jupyter.checks.previews import shown
 from spa_jupyter.checks.sampling import Row
 from spa_jupyter.model.alignment import AlignmentData, Difference, Example, StageData
+from spa_jupyter.model.code_words import is_in_code
+from spa_jupyter.model.privacy import SETTINGS, WITHHELD
 
 _MOST_EXAMPLES = 5
 _MOST_COLUMNS = 3
@@ -36,7 +38,7 @@ def _stage(stage: Stage, key: str, reference: str | None) -> StageData:
         if len(then) != len(now):
             yield Example(label, _rows(then, old), _rows(now, new))
         for number, (name, _) in enumerate(changes):
-            yield Example(label, texts[2 * number], texts[2 * number + 1], name)
+            yield Example(label, texts[2 * number], texts[2 * number + 1], _column(name))
 
     differences = [
         Difference(kind, len(ids), tuple(e for id in ids[:_MOST_EXAMPLES] for e in examples(id)))
@@ -53,10 +55,14 @@ def _stage(stage: Stage, key: str, reference: str | None) -> StageData:
         len(after.rows),
         reference,
         tuple(differences),
-        tuple(comparison.columns.items()),
+        tuple((_column(name), ids) for name, ids in comparison.columns.items()),
         tuple(lookalikes),
-        tuple(sorted(set(before.columns) ^ set(after.columns))),
+        tuple(map(_column, sorted(set(before.columns) ^ set(after.columns)))),
     )
+
+
+def _column(name: str) -> str:
+    return name if SETTINGS.data or is_in_code(name) else WITHHELD
 
 
 def _rows(rows: list[Row], first: str) -> str:

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, Literal, cast
 
 from spa_jupyter.debugging.decoding import Decoder
+from spa_jupyter.debugging.secret_sources import may_hold_lines
 from spa_jupyter.executor.blame import DEADLY
 from spa_jupyter.executor.eval_types import ARGUMENT_RECORDS
 from spa_jupyter.executor.packing import TOO_LARGE
@@ -59,16 +60,32 @@ class Captured:
     @cached_property
     def frames(self) -> tuple[FrameData, ...]:
         # First, so that a secret in the record is known where a local holds it under another name.
-        for packed in self.wire["window"]:
-            self.teach(self.decoder.masker, self.decoder.sketch(packed))
-        return self._frames(self.wire["frames"])
+        records = self._taught_window()
+        frames = self._frames(self.wire["frames"])
+        # Last, as a local may have shown which field of a line is the secret.
+        self.decoder.masker.learn_lines(records)
+        return frames
+
+    def _taught_window(self) -> list[Sketch]:
+        records = [self.decoder.sketch(packed) for packed in self.wire["window"]]
+        if records and self.wire["window_start"] == 0:
+            self.decoder.masker.learn_table(records[0], records[1:3])
+        for record in records:
+            self.teach(self.decoder.masker, record)
+        return records
 
     def teach(self, masker: Masker, record: Sketch) -> None:
         """Show it a record's secrets. A UDF's argument is one if its column's name says so."""
+        if may_hold_lines(record) or any(n[:2] == "_c" for ns in self._columns for n in ns):
+            site, partition = self.wire["site"], self.wire["partition"]
+            task = (site["function"], partition) if site and partition is not None else None
+            for header in self.decoder.headers.of(self.trail.job, self.trail.receiver, task):
+                masker.learn_header(header)
         masker.learn(record)
+        masker.learn_lines([record])
         for columns in self._columns:
             for column, (_, value) in zip(columns, record[3], strict=False):
-                masker.learn(value, column)
+                masker.learn_column(value, column)
 
     @cached_property
     def _columns(self) -> list[list[str]]:
@@ -142,6 +159,7 @@ class Captured:
         old, new = wire["window"][index - wire["window_start"]], window[index - start]
         wire["arguments"] = [new if each == old else each for each in wire["arguments"]]
         wire["window"], wire["window_start"], wire["window_is_whole"] = window, start, True
+        self.decoder.masker.learn_lines(self._taught_window())
         vars(self).pop("window", None)
         vars(self).pop("arguments", None)
         self._data = None

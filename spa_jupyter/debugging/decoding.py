@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from spa_jupyter.debugging.secret_sources import Headers, learn_from_code
 from spa_jupyter.executor.cutting import Cutter
 from spa_jupyter.executor.sketches import Sketch, Sketcher
 from spa_jupyter.executor.wire import Packed, WireFrame
@@ -21,6 +22,7 @@ class Decoder:
 
     def __init__(self, window: int) -> None:
         self.masker = Masker()
+        self.headers = Headers()
         self._window = window
         self._places: dict[tuple[Any, ...], Place] = {}
 
@@ -43,6 +45,8 @@ class Decoder:
 
     def frames(self, wire: Sequence[tuple[Any, ...]]) -> tuple[FrameData, ...]:
         frames = [WireFrame(*each) for each in wire]
+        for frame in frames:
+            self.place(frame)  # first, for the secrets that its code names
         values = iter(self.values(item for frame in frames for item in frame.locals.items()))
         return tuple(
             FrameData(self.place(frame), {name: next(values) for name in frame.locals})
@@ -57,6 +61,8 @@ class Decoder:
             self._places[key] = place_of(
                 function, file, first_line, positions, library, self.masker
             )
+            if not library:
+                learn_from_code(self.masker, self._places[key])
         return self._places[key]
 
 

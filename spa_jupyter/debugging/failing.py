@@ -10,6 +10,7 @@ from spa_jupyter.debugging.groups import Group, finding_of
 from spa_jupyter.debugging.hints import hint_for
 from spa_jupyter.debugging.inbox import tell_faults
 from spa_jupyter.debugging.jvm_failures import unsealed_failure
+from spa_jupyter.debugging.secret_sources import learn_from_error
 from spa_jupyter.debugging.session import Running, Session
 from spa_jupyter.executor.sealing import unseal_all
 from spa_jupyter.executor.wire import Orders, Sealed, WireCheckpoint
@@ -52,7 +53,12 @@ class Failing:
             self.look()
         if causes:
             return causes[0]
-        return self._add(unsealed_failure(error, self.trail, bool(self._errors_read)))
+        wire = unsealed_failure(error, self.trail, bool(self._errors_read))
+        if wire and wire.get("in_jvm"):
+            decoder, trail = self._session.decoder, self.trail
+            with contained("look for secrets in the error"):
+                learn_from_error(decoder.masker, decoder.headers, error, trail.job, trail.receiver)
+        return self._add(wire)
 
     def cured(self) -> list[Finding]:
         findings = []

@@ -2,9 +2,14 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
+
+from py4j.protocol import Py4JError
+from pyspark import RDD
+from pyspark.errors import PySparkException
 
 from spa_jupyter.lineage.frame_selections import FrameNode
 from spa_jupyter.lineage.nodes import Node, Source
@@ -13,6 +18,9 @@ from spa_jupyter.model.failures import InputRecord
 from spa_jupyter.model.lineage import StepRecords, TraceStep
 from spa_jupyter.model.masking import Masker
 from spa_jupyter.model.privacy import SETTINGS
+from spa_jupyter.model.secret_columns import header_in
+from spa_jupyter.spark.input_headers import first_line
+from spa_jupyter.spark.session import is_connect
 from spa_jupyter.stepping.previews import Previewer
 
 _RECORDS_SHOWN = 8
@@ -51,11 +59,13 @@ def _detail(node: Node) -> str:
     return "" if is_expression and not SETTINGS.data else node.detail
 
 
-def records_of(position: Position) -> tuple[StepRecords, ...]:
+def records_of(position: Position, masker: Masker) -> tuple[StepRecords, ...]:
     """This runs a job or two for each step. Of a long pipeline, it counts the two ends."""
     selections = {**position.downstream, **position.upstream}
     related, half = position.related, _MOST_COUNTED // 2
     ends = {*related[:half], *related[-half:], position.node}
+
+    context = _context_of(position.selection.data())
 
     def counted(number: int, node: Node) -> Counted:
         if node not in selections:
@@ -63,20 +73,31 @@ def records_of(position: Position) -> tuple[StepRecords, ...]:
         count, records = selections[node].summary(_RECORDS_SHOWN)
         if count and isinstance(node, Source):
             found = [each.record for each in node.found(selections[node], _RECORDS_SHOWN)]
+            for file in {each.file for each in found if each.file and each.line}:
+                with suppress(Py4JError, PySparkException):  # it may be gone by now
+                    masker.learn_header(header_in(first_line(context, file)))
             return Counted(number, count, [each.value for each in found], list(map(_place, found)))
         return Counted(number, count, records, [])
 
     nodes = enumerate(position.pipeline.nodes)
-    return masked([counted(number, node) for number, node in nodes if node in ends])
+    return masked([counted(number, node) for number, node in nodes if node in ends], masker)
 
 
-def masked(steps: Sequence[Counted]) -> tuple[StepRecords, ...]:
+def _context_of(dataset: Any) -> Any:
+    if isinstance(dataset, RDD):
+        return dataset.context
+    return dataset.sparkSession if is_connect(dataset) else dataset.sparkSession.sparkContext
+
+
+def masked(steps: Sequence[Counted], masker: Masker | None = None) -> tuple[StepRecords, ...]:
     """A secret that gets its name at a later step is hidden in the lines that it came from too."""
-    previewer = Previewer(Masker())
+    previewer = Previewer(masker or Masker())
     masker = previewer.masker
     sketches = [[previewer.sketch(_readable(record)) for record in each.records] for each in steps]
     for sketch in chain.from_iterable(sketches):
         masker.learn(sketch)
+    for sketched in sketches:
+        masker.learn_lines(sketched)
     return tuple(
         StepRecords(
             each.step,

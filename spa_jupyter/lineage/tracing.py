@@ -14,6 +14,7 @@ from spa_jupyter.lineage.building import graph_of
 from spa_jupyter.lineage.frame_selections import FrameNode, Rows
 from spa_jupyter.lineage.nodes import Found, Node, Selection, Source, leading_to
 from spa_jupyter.lineage.rdd_selections import RddNode
+from spa_jupyter.model.code_words import quoting_only_code
 from spa_jupyter.model.errors import BadOption, Refused, SpaWarning
 from spa_jupyter.model.masking import Masker
 from spa_jupyter.model.privacy import SETTINGS, WITHHELD
@@ -34,8 +35,10 @@ def replaying() -> Iterator[None]:
             raise
         reason = str(getattr(error, "java_exception", error)).strip().partition("\n")[0]
         if errors.is_misuse(error):
-            reason = Masker().text(re.sub(r"`__spa_\d+`(, )?", "", reason)[:500])
-            raise BadOption(f"Spark refused the trace's query. {reason}") from error
+            reason = re.sub(r"`__spa_\d+`(, )?", "", reason)[:500]
+            shown = Masker().text(reason if SETTINGS.data else quoting_only_code(reason))
+            cause = error if shown == reason and SETTINGS.data else None
+            raise BadOption(f"Spark refused the trace's query. {shown}") from cause
         kind, reason = type(error).__name__, reason[:500]
         if errors.is_task_failure(error):
             kind, message = errors.python_cause(errors.full_text(error))

@@ -1,7 +1,16 @@
 """Errors and warnings of Spa's own."""
 
 
-class SpaError(Exception):
+class _Masked(Exception):
+    """No message of Spa's holds a secret that can be told by its name or shape."""
+
+    def __init__(self, *args: object) -> None:
+        from spa_jupyter.model.masking import Masker  # which raises these errors
+
+        super().__init__(*(Masker().text(a) if isinstance(a, str) else a for a in args))
+
+
+class SpaError(_Masked):
     """Base of every error that Spa raises."""
 
     def _render_traceback_(self) -> list[str]:
@@ -29,7 +38,7 @@ class IgnoreLimitExceeded(SpaError):
     """More records failed than the threshold allows. The action's output was not committed."""
 
 
-class SpaWarning(UserWarning):
+class SpaWarning(_Masked, UserWarning):
     """Something that the user should know, and that stops nothing."""
 
 

@@ -20,15 +20,16 @@ _QUOTES = ("'", '"')
 
 
 class KnownSecrets:
-    """The time that a search takes does not depend on how many there are."""
+    """A search takes no longer for there being many."""
 
     def __init__(self) -> None:
         self._whole: set[str] = set()
         self._pieces: set[str] = set()
         self._has_short = False
+        self._phrases: set[str] = set()
 
     def __len__(self) -> int:
-        return len(self._whole)
+        return len(self._whole) + len(self._phrases)
 
     def __contains__(self, text: str) -> bool:
         return text in self._whole
@@ -41,6 +42,17 @@ class KnownSecrets:
             self._whole.add(form)
             self._pieces.update(_pieces(form))
             self._has_short |= len(form) < SHORTEST_DISTINCT
+
+    def add_phrase(self, phrase: str) -> None:
+        """One of a few texts that are hidden only whole, as much in them is no secret."""
+        self._phrases.add(phrase)
+
+    def phrases(self, text: str) -> Iterator[Span]:
+        for phrase in list(self._phrases):
+            yield from (match.span() for match in re.finditer(re.escape(phrase), text))
+            # A long message is cut.
+            if len(phrase) > _SHORTEST_PART and (at := text.rfind(phrase[:_SHORTEST_PART])) >= 0:
+                yield from [(at, len(text))] if phrase.startswith(text[at:]) else []
 
     def spans(self, text: str, *, short: bool) -> Iterator[Span]:
         if self._pieces:

@@ -36,6 +36,8 @@ Sketch = tuple[str, str, str, tuple[tuple[str, Any], ...], int | None]
 
 _SUMMARY_LENGTH = 400
 _MOST_HEADERS = 50
+_MOST_UNNAMED = 5000
+_BOXED = re.compile(r"np\.\w+\('?(.*?)'?\)")
 _COLLECTIONS = ("sequence", "mapping", "fields")
 _SCHEME = re.compile(r"^(?i:bearer|basic|token) +")
 _BASE64 = re.compile(r"[A-Za-z0-9+/=]+")
@@ -86,6 +88,7 @@ class Masker:
     def __init__(self) -> None:
         self._known = KnownSecrets()
         self._headers: dict[Header, None] = {}
+        self._columns: set[tuple[str, Sketch]] = set()
         self._secret_headers: tuple[object, list[Header]] = None, []
 
     @property
@@ -93,11 +96,9 @@ class Masker:
         """It changes whenever more might be hidden."""
         return ADDED.version, len(self._known), len(self._headers)
 
-    def with_same_columns(self) -> "Masker":
-        """One that knows the headers that this one does, and none of its secrets."""
-        other = Masker()
-        other._headers = dict(self._headers)
-        return other
+    @property
+    def knows_secrets(self) -> bool:
+        return bool(self._known or self._headers_with_secrets())
 
     def learn(self, sketch: Sketch, name: str = "") -> None:
         """Remember the secrets in a value, so that they are hidden in other values too."""
@@ -128,6 +129,23 @@ class Masker:
     def learn_secret(self, secret: str) -> None:
         if MASK[0] not in secret:
             self._known.add(_SCHEME.sub("", secret))
+
+    def learn_phrase(self, phrase: str) -> None:
+        """Hide this in messages, as it holds a secret somewhere. Its parts stay elsewhere."""
+        self._known.add_phrase(phrase)
+
+    def learn_column(self, sketch: Sketch, name: str) -> None:
+        """As `learn`, under a name that no preview will keep, and that a later rule may match."""
+        secret = _is_secret(name, sketch) or self._is_in_secret_place(name, sketch)
+        self._learn(sketch, secret, within=False)
+        if len(self._columns) < _MOST_UNNAMED:
+            self._columns.add((name, sketch))
+
+    def learn_columns_of(self, other: "Masker") -> None:
+        """Under the rules of now."""
+        self._headers.update(other._headers)
+        for name, sketch in list(other._columns):
+            self.learn(sketch, name)
 
     def learn_header(self, header: Header | None) -> None:
         """From now on, hide the secret columns of the lines that fit it."""
@@ -187,6 +205,13 @@ class Masker:
             yield from ((position + start, position + end) for start, end in found)
             position += len(line) + 1
 
+    def _is_in_secret_place(self, label: str, sketch: Sketch) -> bool:
+        """Spark calls the columns `_c0` and so on, where it was not told that there is a header."""
+        if not (label.startswith("_c") and label[2:].isdecimal()) or sketch[1] == "NoneType":
+            return False
+        column, headers = int(label[2:]), self._headers_with_secrets()
+        return any(column < len(h.names) and h.names_secret(column, sketch[2]) for h in headers)
+
     def _secret_children(self, sketch: Sketch) -> list[bool]:
         kind, _, _, children, size = sketch
         if not children:
@@ -198,6 +223,7 @@ class Masker:
             ]
             return [
                 _is_secret(label, child)
+                or self._is_in_secret_place(label, child)
                 or (
                     label.strip("'").lower() == "value"
                     and any(_follows_its_name(name, child) for name in names)
@@ -218,7 +244,8 @@ class Masker:
 
     def text(self, text: str) -> str:
         """Mask a message, or other free text."""
-        return _hidden(text, [*secret_spans(text), *self._known.spans(text, short=True)])
+        spans = [*secret_spans(text), *self._known.spans(text, short=True)]
+        return _hidden(text, [*spans, *self._known.phrases(text)])
 
     def string(self, text: str) -> str:
         """Mask a string that is a value, and so may be a line with columns."""
@@ -242,7 +269,20 @@ class Masker:
         shown = self._preview(sketch, _is_secret(name, sketch))
         return replace(shown, masker=self, masked_at=self.version)
 
+    def _without_known_items(self, sketch: Sketch) -> Sketch:
+        """A group's key has values and no names. However short, each may be a secret column's."""
+        kind, type_name, text, children, size = sketch
+        items = tuple(
+            (label, ("atom", item[1], MASK, (), None))
+            if _BOXED.sub(r"\1", item[2]) in self._known and item[0] not in _COLLECTIONS
+            else (label, item)
+            for label, item in children
+        )
+        return kind, type_name, text, items, size
+
     def _preview(self, sketch: Sketch, secret: bool) -> Preview:
+        if sketch[1] == "tuple" and self._known:
+            sketch = self._without_known_items(sketch)
         kind, type_name, text, children, size = sketch
         if secret:
             return Preview(type_name, MASK)
@@ -268,7 +308,7 @@ class Masker:
         self.learn(_sketch_of(preview), name)
 
     def again(self, preview: Preview, name: str = "") -> Preview:
-        """Mask a preview that was made under fewer rules."""
+        """Mask a preview that was made under fewer rules, or before more secrets were known."""
         return self.preview(_sketch_of(preview), name)
 
 

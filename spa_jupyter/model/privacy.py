@@ -1,17 +1,30 @@
-"""Applies the privacy settings to model data on its way to a notebook, a page or a file."""
+"""The gate that model data passes on its way to a notebook, a terminal, a page or a file."""
 
-from collections.abc import Iterator, Mapping
+import inspect
+import threading
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import MISSING, dataclass, fields, is_dataclass, replace
-from typing import Any, TypeVar
+from functools import cache, wraps
+from operator import is_
+from typing import Any, ParamSpec, TypeVar
 
+from spa_jupyter.model.code_words import is_in_code, only_code
 from spa_jupyter.model.failures import GroupData, GroupKind
 from spa_jupyter.model.lineage import StepRecords, TraceData, TraceStep
 from spa_jupyter.model.masking import Masker, has_added_rules
+from spa_jupyter.model.runs import RunData
+from spa_jupyter.model.secret_names import ADDED
 from spa_jupyter.model.values import Preview
 
 WITHHELD = "(withheld)"
 
 _Data = TypeVar("_Data")
+_In = ParamSpec("_In")
+_Out = TypeVar("_Out")
+
+# What the gate notes on frozen data.
+_MASKERS, _PASSED = "_maskers", "_passed"
+_thread = threading.local()
 
 # These lists name what may stay, so that a field added later is private until it is listed.
 _IDENTIFIERS = frozenset(
@@ -38,18 +51,68 @@ class Settings:
 SETTINGS = Settings()
 
 
+def gated(*, shaped: Collection[str] = ()) -> Callable[[Callable[_In, _Out]], Callable[_In, _Out]]:
+    """Makes a function a view: each of its arguments reaches it through `shareable`.
+
+    Those named in `shaped` are only masked, since they hold no data or were made without it.
+    """
+
+    def decorate(view: Callable[_In, _Out]) -> Callable[_In, _Out]:
+        signature = inspect.signature(view)
+
+        @wraps(view)
+        def through_gate(*args: _In.args, **keywords: _In.kwargs) -> _Out:
+            if getattr(_thread, "is_in_view", False):
+                return view(*args, **keywords)
+            call = signature.bind(*args, **keywords)
+            # Together, so that what one of them gives away is hidden in the others.
+            values = _masked(tuple(call.arguments.values()))
+            for name, value in zip(tuple(call.arguments), values, strict=True):
+                call.arguments[name] = value if name in shaped else _shaped(value)
+            _thread.is_in_view = True
+            try:
+                return view(*call.args, **call.kwargs)
+            finally:
+                _thread.is_in_view = False
+
+        vars(through_gate)["is_gated"] = True
+        return through_gate
+
+    return decorate
+
+
 def shareable(data: _Data) -> _Data:
-    """A run, or any part of one, as it may be kept. By default that is the same object."""
-    if has_added_rules():
-        data = _MaskedAgain(data).of(data)
+    """A run, or any part of one, as it may be kept. A part with nothing to hide is not copied."""
+    return _shaped(_masked(data))
+
+
+def _masked(data: _Data) -> _Data:
+    masked: _Data = _MaskedAgain(data).of(data)
+    return masked
+
+
+def _shaped(data: _Data) -> _Data:
     return data if SETTINGS.data else _Shapes().of(data)
 
 
+def mark_as_saved(run: RunData) -> None:
+    """It passed the gate on its way into a file, and a large one would take long to pass again."""
+    for part in (*run.groups, *run.hits, *run.recordings, *run.traces, run.ignored):
+        vars(part).update({_MASKERS: frozenset(), _PASSED: (frozenset([0]), None)})
+
+
 def shape_of(preview: Preview) -> Preview:
-    """Types, sizes and the names of fields. Keys and an index are data, so they are numbered."""
-    is_object = preview.size is None or not _is_keyed(preview)
+    """Types, sizes and the names of fields. Keys and an index are data, so they are numbered.
+
+    So is a row's field that the user's code does not name, since it may come from a pivot.
+    """
+    is_row = preview.size is not None and not _is_keyed(preview)
+
+    def is_kept(label: str) -> bool:
+        return label.isidentifier() and (is_in_code(label) if is_row else preview.size is None)
+
     children = tuple(
-        (label if is_object and label.isidentifier() else str(number), shape_of(child))
+        (label if is_kept(label) else str(number), shape_of(child))
         for number, (label, child) in enumerate(preview.children)
     )
     size = "" if preview.size is None else f" of {preview.size:,}"
@@ -63,7 +126,7 @@ def _is_keyed(preview: Preview) -> bool:
 
 
 class _Rewriter:
-    """Rebuilds model data with other text and previews, and without the real values."""
+    """Rebuilds model data with other text and previews."""
 
     def __init__(self) -> None:
         self._done: dict[tuple[int, str], Any] = {}
@@ -80,14 +143,31 @@ class _Rewriter:
         if isinstance(data, Preview):
             return self.preview(data, name)
         if isinstance(data, Mapping):
-            return {key: self.of(item, field, str(key)) for key, item in data.items()}
+            items = {key: self.of(item, field, str(key)) for key, item in data.items()}
+            return data if all(map(is_, items.values(), data.values())) else items
         if type(data) in (tuple, list, frozenset):
-            return type(data)(self.of(item, field, name) for item in data)
-        if not is_dataclass(data):
+            parts = [self.of(item, field, name) for item in data]
+            return data if all(map(is_, parts, data)) else type(data)(parts)
+        if not _shown_fields(data.__class__):
             return data
         if (key := (id(data), name)) not in self._done:
             self._done[key] = self.instance(data, name)
         return self._done[key]
+
+    def instance(self, data: Any, name: str) -> Any:
+        raise NotImplementedError
+
+
+class _Shapes(_Rewriter):
+    """It leaves out the real values too."""
+
+    def preview(self, preview: Preview, name: str) -> Preview:
+        return shape_of(preview)
+
+    def text(self, text: str, field: str) -> str:
+        if field == "expression":
+            return only_code(text)
+        return text if field in _NOT_DATA or not text else WITHHELD
 
     def instance(self, data: Any, name: str) -> Any:
         changes = {}
@@ -98,18 +178,7 @@ class _Rewriter:
                 changes[each.name] = each.default_factory()
             else:
                 changes[each.name] = None if each.default is MISSING else each.default
-        return replace(data, **changes)
-
-
-class _Shapes(_Rewriter):
-    def preview(self, preview: Preview, name: str) -> Preview:
-        return shape_of(preview)
-
-    def text(self, text: str, field: str) -> str:
-        return text if field in _NOT_DATA or not text else WITHHELD
-
-    def instance(self, data: Any, name: str) -> Any:
-        shaped = super().instance(data, name)
+        shaped = replace(data, **changes)
         if isinstance(data, GroupData) and data.kind in (
             GroupKind.BREAKPOINT,
             GroupKind.WATCHPOINT,
@@ -120,21 +189,83 @@ class _Shapes(_Rewriter):
 
 
 class _MaskedAgain(_Rewriter):
-    """Previews are masked when they are made, and a rule may have been added since."""
+    """Values are masked as they arrive. Since then, a rule may have been added or a secret seen.
+
+    A panel is drawn many times a second, so each part keeps its result until either happens.
+    """
 
     def __init__(self, data: object) -> None:
         super().__init__()
-        self._masker = Masker()
-        for name, preview in _previews(data, ""):
-            self._masker.learn_shown(preview, name)
+        origins = _maskers_in(data)
+        self._maskers = [each for each in origins if each.knows_secrets]
+        self._state: frozenset[object] | None = frozenset(
+            [_rules(), *((each, each.version) for each in self._maskers)]
+        )
+        late = Masker()
+        if has_added_rules():
+            for origin in origins:
+                late.learn_columns_of(origin)
+            for name, preview in _previews(data, ""):
+                late.learn_shown(preview, name)
+        if late.knows_secrets:
+            self._state = None
+        if late.knows_secrets or not self._maskers:
+            self._maskers.append(late)
 
     def preview(self, preview: Preview, name: str) -> Preview:
-        return self._masker.again(preview, name)
+        origin = preview.masker
+        is_current = isinstance(origin, Masker) and preview.masked_at == origin.version
+        shown = preview
+        for masker in self._maskers:
+            if not is_current or (masker is not origin and masker.knows_secrets):
+                shown = masker.again(shown, name)
+        return preview if shown == preview else replace(shown, masker=origin, masked_at=())
 
     def text(self, text: str, field: str) -> str:
         if field in _IDENTIFIERS:
             return text
-        return self._masker.source(text) if field in _CODE else self._masker.text(text)
+        shown = text
+        for masker in self._maskers:
+            if field in _CODE:
+                shown = masker.source(shown)
+            else:
+                shown = masker.name(shown) if field in _NOT_DATA else masker.text(shown)
+        return text if shown == text else shown
+
+    def instance(self, data: Any, name: str) -> Any:
+        state, result = vars(data).get(_PASSED, (None, None))
+        if state is None or self._state is None or not state >= self._state:
+            changes = {
+                each: new
+                for each in _shown_fields(data.__class__)
+                if (new := self.of(old := getattr(data, each), each, name)) is not old
+            }
+            result = replace(data, **changes) if changes else None
+            vars(data)[_PASSED] = self._state, result
+        return data if result is None else result
+
+
+def _rules() -> int:
+    return ADDED.version if has_added_rules() else 0
+
+
+@cache
+def _shown_fields(kind: type) -> tuple[str, ...]:
+    return tuple(each.name for each in fields(kind) if each.repr) if is_dataclass(kind) else ()
+
+
+def _maskers_in(data: Any) -> frozenset[Masker]:
+    """Those that made its previews, and so know the secrets of its run."""
+    if isinstance(data, Preview):
+        return frozenset([data.masker] if isinstance(data.masker, Masker) else ())
+    if names := _shown_fields(data.__class__):
+        if _MASKERS not in vars(data):
+            vars(data)[_MASKERS] = _maskers_in([getattr(data, name) for name in names])
+        known: frozenset[Masker] = vars(data)[_MASKERS]
+        return known
+    if type(data) in (tuple, list):
+        return frozenset().union(*map(_maskers_in, data))
+    return _maskers_in(list(data.values())) if isinstance(data, Mapping) else frozenset()
 
 
 def _previews(data: Any, name: str) -> Iterator[tuple[str, Preview]]:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from spa_jupyter.model.failures import Finding
+from spa_jupyter.model.privacy import gated
 from spa_jupyter.model.quantities import counted
 from spa_jupyter.views.phrases import one_line
 from spa_jupyter.views.templating import template
@@ -10,6 +11,7 @@ from spa_jupyter.views.templating import template
 _MOST_SHOWN = 30
 
 
+@gated(shaped=["findings", "notes"])
 def findings_bundle(findings: Sequence[Finding], notes: Sequence[str]) -> dict[str, object]:
     html = template("findings.html").render(
         headline=_headline(findings),
@@ -20,6 +22,7 @@ def findings_bundle(findings: Sequence[Finding], notes: Sequence[str]) -> dict[s
     return {"text/html": html, "text/plain": findings_text(findings, notes)}
 
 
+@gated(shaped=["findings", "notes"])
 def findings_text(findings: Sequence[Finding], notes: Sequence[str]) -> str:
     sections = [_headline(findings)]
     for finding in findings[:_MOST_SHOWN]:

@@ -10,6 +10,7 @@ from spa_jupyter.model.alignment import (
     largest_missed,
     likely_range,
 )
+from spa_jupyter.model.privacy import gated
 from spa_jupyter.model.quantities import counted
 from spa_jupyter.views.phrases import one_line
 from spa_jupyter.views.templating import template
@@ -38,6 +39,7 @@ class _Detail(NamedTuple):
     remarks: list[str]
 
 
+@gated(shaped=["data"])
 def funnel_bundle(data: AlignmentData) -> dict[str, object]:
     html = template("funnel.html").render(
         headline=_headline(data),
@@ -49,6 +51,7 @@ def funnel_bundle(data: AlignmentData) -> dict[str, object]:
     return {"text/html": html, "text/plain": funnel_text(data)}
 
 
+@gated(shaped=["data"])
 def funnel_text(data: AlignmentData) -> str:
     rows = _rows(data)
     names = [one_line(row.stage.name, 30) for row in rows]

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from spa_jupyter.model.lineage import StepRecords, TraceData, TraceStep
+from spa_jupyter.model.privacy import gated
 from spa_jupyter.model.quantities import counted
 from spa_jupyter.views import phrases
 from spa_jupyter.views.templating import template
@@ -42,6 +43,7 @@ def _headline(data: TraceData, found: dict[int, StepRecords]) -> str:
     return headline if data.notes else f"{headline} (exact)"
 
 
+@gated()
 def trace_bundle(data: TraceData) -> dict[str, object]:
     found = {each.step: each for each in data.found}
     html = template("trace.html").render(
@@ -53,6 +55,7 @@ def trace_bundle(data: TraceData) -> dict[str, object]:
     return {"text/html": html, "text/plain": trace_text(data)}
 
 
+@gated()
 def trace_text(data: TraceData) -> str:
     found = {each.step: each for each in data.found}
     lines = [_headline(data, found)]

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
+from dataclasses import replace
 from pathlib import Path
 
 import anywidget
@@ -10,6 +11,7 @@ import traitlets
 
 from spa_jupyter.model.failures import CheckpointData, GroupData
 from spa_jupyter.model.faults import contained
+from spa_jupyter.model.privacy import gated, shareable
 from spa_jupyter.model.runs import Activity, ReplayData, RunData
 from spa_jupyter.views import view_model
 from spa_jupyter.views.fix_view import FixWork, fix_parts
@@ -50,6 +52,7 @@ class Panel(anywidget.AnyWidget):
     outcomes = traitlets.Any().tag(sync=True)
     work = traitlets.Any().tag(sync=True)
 
+    @gated()
     def __init__(
         self,
         run: RunData,
@@ -67,6 +70,7 @@ class Panel(anywidget.AnyWidget):
         super().__init__(**self._state(run, None, _NO_WORK))
         self.on_msg(self._receive)
 
+    @gated(shaped=["activity", "work"])
     def show(
         self, run: RunData, activity: Activity | None = None, work: FixWork = _NO_WORK
     ) -> None:
@@ -75,8 +79,11 @@ class Panel(anywidget.AnyWidget):
             self._data = run
             self._publish(self._state(run, activity, work))
 
+    @gated(shaped=["replay"])
     def show_replay(self, replay: ReplayData | None) -> None:
         """Draw a newer state of the replay, or with None remove it. Any thread may call this."""
+        if replay:  # Spa's own account of a command is not data
+            replay = replace(shareable(replace(replay, activity=None)), activity=replay.activity)
         with self._drawing:
             if replay and self._group and self._member and self._member.id == replay.checkpoint:
                 # Groups that arrive later must not take away the one being stepped through.

@@ -11,6 +11,7 @@ from spa_jupyter.model.fixing import FixData, TrialData
 from spa_jupyter.model.ignoring import IgnoredData, Loss
 from spa_jupyter.model.masking import Masker
 from spa_jupyter.model.options import NO_LIMIT
+from spa_jupyter.model.privacy import gated
 from spa_jupyter.model.quantities import counted
 from spa_jupyter.model.runs import RunData, Status, TracedInputs
 from spa_jupyter.model.stepping import ActionResult, StepperData, StopData, StopKind, Transformation
@@ -178,6 +179,7 @@ def error_line(error_type: str, message: str, width: int) -> str:
     return one_line(error_type, 80) + (f": {one_line(first_line, width)}" if first_line else "")
 
 
+@gated()
 def checkpoint_headline(group: GroupData, member: CheckpointData | None) -> Headline:
     return _on_record(group, member, "", "on record")
 

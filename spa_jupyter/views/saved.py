@@ -13,6 +13,7 @@ from itertools import zip_longest
 from pathlib import Path
 
 from spa_jupyter.model.failures import CheckpointData, GroupData
+from spa_jupyter.model.privacy import gated
 from spa_jupyter.model.runs import ReplayData, RunData, TracedInputs
 from spa_jupyter.views import phrases, view_model
 from spa_jupyter.views.fix_view import FixWork, fix_parts
@@ -32,6 +33,7 @@ _MOST_STOPS = (2000, 1000, 500, 250, 120, 60, 20)
 _SHARE_OF_LATER_MEMBERS = 0.4
 
 
+@gated()
 def saved_view(run: RunData, budget: int | None = None) -> Json:
     """`budget` is in bytes, as `size_of` counts them. By default it suits a file of its own."""
     return _Packer(run, budget or _FILE_BUDGET).view()

@@ -3,6 +3,7 @@
 import textwrap
 
 from spa_jupyter.model.masking import Masker
+from spa_jupyter.model.privacy import gated
 from spa_jupyter.model.quantities import counted, quantity, span
 from spa_jupyter.model.slowness import Cause, ExplanationData
 from spa_jupyter.views import time_charts
@@ -16,6 +17,7 @@ _LEAST_OF_BASELINE = 0.01
 _LEAST_OF_LARGEST = 0.03
 
 
+@gated(shaped=["data"])
 def alarm(data: ExplanationData, *, named: bool) -> str:
     cause = max(data.causes, key=lambda cause: cause.seconds)
     call = f"spa.explain({one_line(data.run.name, 80)!r})" if named else "spa.last_run().explain()"
@@ -41,6 +43,7 @@ def headline(data: ExplanationData) -> str:
     return f"{took} {verdicts[data.anomalous]}".strip()
 
 
+@gated(shaped=["data"])
 def text(data: ExplanationData) -> str:
     lines = [*_wrapped(headline(data), 0), ""]
     for cause in _summed_up(data):
@@ -54,6 +57,7 @@ def text(data: ExplanationData) -> str:
     return _shown("\n".join(lines))
 
 
+@gated(shaped=["data"])
 def html(data: ExplanationData) -> str:
     causes = _summed_up(data)
     return template("slowness.html").render(

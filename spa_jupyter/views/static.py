@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from spa_jupyter.model.failures import CheckpointData, GroupData
 from spa_jupyter.model.ignoring import IgnoredData
+from spa_jupyter.model.privacy import gated
 from spa_jupyter.model.runs import RunData
 from spa_jupyter.model.stepping import StepperData
 from spa_jupyter.views import phrases, text
@@ -34,10 +35,12 @@ _MOST_BYTES_OF_VIEW, _FEWEST_BYTES_OF_VIEW = 100_000, 20_000
 _ROOMY_TO_TIGHT = (_Limits(5, 8, 21, 240), _Limits(2, 4, 11, 120), _Limits(1, 2, 5, 60))
 
 
+@gated()
 def static_bundle(run: RunData) -> dict[str, object]:
     return _run_bundle(run, None)
 
 
+@gated(shaped=["request"])
 def copy_bundle(run: RunData, request: str) -> dict[str, object]:
     """For the output right after a panel. It hides that panel once its kernel is gone.
 
@@ -70,24 +73,29 @@ def _run_bundle(run: RunData, request: str | None) -> dict[str, object]:
     return bundle
 
 
+@gated(shaped=["line"])
 def line_bundle(line: str) -> dict[str, object]:
     return {"text/html": _render("line.html", line=line), "text/plain": line}
 
 
+@gated()
 def group_bundle(group: GroupData) -> dict[str, object]:
     return {"text/html": _render("group.html", group=group), "text/plain": text.group_text(group)}
 
 
+@gated()
 def checkpoint_bundle(group: GroupData, member: CheckpointData) -> dict[str, object]:
     html = _render("checkpoint.html", group=group, member=member)
     return {"text/html": html, "text/plain": text.checkpoint_text(group, member)}
 
 
+@gated()
 def ignored_bundle(ignored: IgnoredData) -> dict[str, object]:
     html = _render("ignored.html", ignored=ignored)
     return {"text/html": html, "text/plain": text.ignored_text(ignored)}
 
 
+@gated()
 def stepper_bundle(data: StepperData) -> dict[str, object]:
     return {"text/html": _render("stepper.html", data=data), "text/plain": text.stepper_text(data)}
 

@@ -1,5 +1,6 @@
 """The one line that stands for the runs of a cell that have no panel."""
 
+from spa_jupyter.model.privacy import gated
 from spa_jupyter.model.quantities import counted
 from spa_jupyter.model.runs import RunData
 from spa_jupyter.views import text
@@ -12,6 +13,7 @@ class Tally:
         self._seconds = 0.0
         self._latest = ""
 
+    @gated()
     def add(self, run: RunData) -> None:
         self._runs += 1
         self._actions += run.actions

@@ -5,6 +5,7 @@ from typing import TextIO
 from rich.console import Console
 from rich.text import Text
 
+from spa_jupyter.model.privacy import gated
 from spa_jupyter.model.runs import RunData
 from spa_jupyter.views import phrases, text
 
@@ -24,6 +25,7 @@ _STYLES = (
 )
 
 
+@gated()
 def print_report(run: RunData, stream: TextIO) -> None:
     """A terminal has nothing to click, so the largest groups are each shown in full."""
     later = [] if phrases.is_resolved(run) else run.groups[1:_MOST_DETAILED]

@@ -6,6 +6,7 @@ from collections.abc import Container, Iterator, Sequence
 from spa_jupyter.model.failures import CheckpointData, GroupData, GroupKind, Place
 from spa_jupyter.model.fixing import Change
 from spa_jupyter.model.ignoring import IgnoredData
+from spa_jupyter.model.privacy import gated
 from spa_jupyter.model.quantities import counted
 from spa_jupyter.model.runs import RunData, Status
 from spa_jupyter.model.stepping import StepperData
@@ -24,6 +25,7 @@ _MOST_RECORDS = 21
 _MOST_DIFF_LINES = 60
 
 
+@gated()
 def headline(run: RunData) -> str:
     """One sentence: what failed, where, and on which record."""
     sentence = str(phrases.run_headline(run))
@@ -32,6 +34,7 @@ def headline(run: RunData) -> str:
     return sentence
 
 
+@gated()
 def run_text(run: RunData) -> str:
     """The headline, every group in a line, and the first checkpoint in full."""
     sections = [headline(run)]
@@ -58,16 +61,19 @@ def run_text(run: RunData) -> str:
     return "\n\n".join(sections)
 
 
+@gated()
 def group_text(group: GroupData) -> str:
     return "\n\n".join([_group_line(group), *_details(group)])
 
 
+@gated()
 def ignored_text(ignored: IgnoredData) -> str:
     """How many records were dropped, what each action dropped, and why."""
     count = phrases.capitalised(phrases.ignored_count(ignored))
     return "\n\n".join(filter(None, [count, _losses_and_causes(ignored)]))
 
 
+@gated()
 def stepper_text(data: StepperData) -> str:
     """Where a replay stands. A star marks the locals that the step changed."""
     stop = data.stop
@@ -90,6 +96,7 @@ def stepper_text(data: StepperData) -> str:
     return "\n".join(lines)
 
 
+@gated()
 def checkpoint_text(group: GroupData, member: CheckpointData) -> str:
     sentence = str(phrases.checkpoint_headline(group, member))
     return "\n\n".join([sentence, *_checkpoint_sections(group, member)])

@@ -102,9 +102,19 @@ def test_the_error_in_a_generated_test_follows_a_later_rule():
     assert regression._error_of(captured, Masker()) == f"ValueError: no bed for {MASK}"
 
 
+def first_digits(record):
+    return record[COLUMN][:3]
+
+
 @pytest.mark.parametrize(
     "key",
-    [lambda r: r["ssn"], lambda r: r["ssn"][:3], lambda r: r[COLUMN], itemgetter("ssn")],
+    [
+        lambda r: r["ssn"],
+        lambda r: first_digits(r),
+        lambda r: r["ssn"][:3],
+        lambda r: r[COLUMN],
+        itemgetter("ssn"),
+    ],
 )
 def test_ids_from_a_function_are_masked_by_the_field_that_it_reads(key, tmp_path):
     def drawn(ssn):
