@@ -100,6 +100,12 @@ class Masker:
     def knows_secrets(self) -> bool:
         return bool(self._known or self._headers_with_secrets())
 
+    def with_same_columns(self) -> "Masker":
+        """One that knows the headers that this one does, and none of its secrets."""
+        other = Masker()
+        other._headers = dict(self._headers)
+        return other
+
     def learn(self, sketch: Sketch, name: str = "") -> None:
         """Remember the secrets in a value, so that they are hidden in other values too."""
         self._learn(sketch, _is_secret(name, sketch), within=False)
