@@ -17,7 +17,6 @@ from spa_jupyter.api.warming import warm_up
 from spa_jupyter.debugging.replays import offer_post_mortem
 from spa_jupyter.debugging.session import Session
 from spa_jupyter.model.faults import contained
-from spa_jupyter.model.privacy import shareable
 from spa_jupyter.views import static, text
 
 if TYPE_CHECKING:
@@ -56,7 +55,7 @@ class Notebook:
         if self._is_kernel:
             Presenter(session, self._cell(), self._manners.get(session, Manner())).open()
         else:
-            print(text.run_text(shareable(session.snapshot())))
+            print(text.run_text(session.snapshot()))
 
     def running_cell(self) -> CellOutput | None:
         """None in a terminal."""

@@ -15,7 +15,6 @@ from spa_jupyter.debugging.session import Session
 from spa_jupyter.model.errors import SpaError
 from spa_jupyter.model.failures import Finding
 from spa_jupyter.model.options import FailureMode
-from spa_jupyter.model.privacy import shareable
 from spa_jupyter.model.runs import RunData, Status
 from spa_jupyter.views import static, text
 from spa_jupyter.views.tally import Tally
@@ -179,7 +178,7 @@ class Presenter:
         # A loop of blocks that run nothing would send updates faster than a browser takes them.
         repeats = bool(cell.tally) and not session.actions
         if self._has_opened or (_deserves_a_line(session, self._manner) and not repeats):
-            cell.tally.add(shareable(_shown(session.snapshot(), self._manner)))
+            cell.tally.add(_shown(session.snapshot(), self._manner))
         if self._has_opened:
             self.close()
         cell.draw_line()
@@ -218,7 +217,7 @@ class TextPresenter:
             session.stop()
         finally:
             session.listeners.remove(self._changed)
-        run = shareable(_shown(session.snapshot(), self._manner))
+        run = _shown(session.snapshot(), self._manner)
         printed, self._has_printed = self._has_printed, True
         if printed and not session.stopped:
             # The cell has gone on, or been discarded, and its failure is no longer news.

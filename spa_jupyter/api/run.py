@@ -15,7 +15,6 @@ from spa_jupyter.model.errors import BadOption, SpaWarning
 from spa_jupyter.model.failures import Finding, Place
 from spa_jupyter.model.fixing import Change
 from spa_jupyter.model.options import Mode
-from spa_jupyter.model.privacy import shareable
 from spa_jupyter.model.runs import RunData
 from spa_jupyter.model.spa_file import SavedRun, packed
 from spa_jupyter.views import static, text
@@ -147,10 +146,10 @@ class Run:
         return checkpoint._captured
 
     def __repr__(self) -> str:
-        return text.run_text(shareable(self._data()))
+        return text.run_text(self._data())
 
     def _repr_mimebundle_(self, **_: object) -> dict[str, object]:
-        return static.static_bundle(shareable(self._data()))
+        return static.static_bundle(self._data())
 
 
 def run_of(session: Session) -> Run:

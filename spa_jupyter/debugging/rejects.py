@@ -32,7 +32,7 @@ FORMAT = 1
 
 def save(session: Session, path: str | os.PathLike[str], side_effects: bool) -> None:
     written, cut, places = 0, 0, dict[str, str]()
-    with replacing(path) as file:
+    with replacing(path, private=True) as file:
         for ignored in _all_ignored(session, side_effects):
             file.write(json.dumps(_line(session, ignored, places)) + "\n")
             written += 1

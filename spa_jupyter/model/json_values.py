@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
@@ -11,14 +12,17 @@ from spa_jupyter.model.values import Placeholder
 _DEEPEST = 50
 
 
-def as_json(value: Any, *maskers: Masker) -> Any:
-    """JSON's own types as they are, rows and tables as objects and lists, and the rest as text."""
-    return _Writer(maskers).json(value, ())
+def as_json(value: Any, own: Masker, of_run: Masker) -> Any:
+    """JSON's own types as they are, rows and tables as objects and lists, and the rest as text.
+
+    Of the run's secrets only long ones count: a short one of another record is here by chance.
+    """
+    return _Writer(lambda text: of_run.name(own.string(text))).json(value, ())
 
 
 class _Writer:
-    def __init__(self, maskers: tuple[Masker, ...]) -> None:
-        self._maskers = maskers
+    def __init__(self, hidden: Callable[[str], str]) -> None:
+        self._hidden = hidden
 
     def json(self, value: Any, around: tuple[int, ...]) -> Any:
         """`around` holds the ids of the collections that the value is in."""
@@ -42,9 +46,10 @@ class _Writer:
         if isinstance(value, dict):
             return self._fields(value.items(), around)
         if isinstance(value, (list, tuple)):
-            if len(value) == 2 and is_secret_pair(*value):
-                return [self._hidden(value[0]), MASK]
-            return [self.json(item, around) for item in value]
+            return [
+                MASK if _follows_its_name(value, at) else self.json(item, around)
+                for at, item in enumerate(value)
+            ]
         if (attributes := _attributes(value)) is not None:
             fields = self._fields(attributes.items(), around).items()
             return f"{type(value).__name__}({', '.join(f'{k}={v!r}' for k, v in fields)})"
@@ -55,17 +60,25 @@ class _Writer:
 
     def _fields(self, items: Any, around: tuple[int, ...]) -> dict[str, Any]:
         found: dict[str, Any] = {}
+        items = list(items)
+        # As in {"name": "DB_PASSWORD", "value": ...}.
+        labels = [item for key, item in items if str(key).lower() in ("name", "key")]
         for key, item in items:
             name = self._hidden(str(key))
             while name in found:  # as after a join, or with the keys 1 and "1"
                 name += "'"
-            found[name] = MASK if is_secret_name(str(key), item) else self.json(item, around)
+            is_secret = is_secret_name(str(key), item) or (
+                str(key).lower() == "value" and any(is_secret_pair(each, item) for each in labels)
+            )
+            found[name] = MASK if is_secret else self.json(item, around)
         return found
 
-    def _hidden(self, text: str) -> str:
-        for masker in self._maskers:
-            text = masker.string(text)
-        return text
+
+def _follows_its_name(items: list[Any] | tuple[Any, ...], at: int) -> bool:
+    """In a pair, or among a command's arguments."""
+    if not at or not isinstance(first := items[at - 1], str):
+        return False
+    return (len(items) == 2 or first.startswith("-")) and is_secret_pair(first, items[at])
 
 
 def _in_python(value: Any) -> Any:
@@ -78,6 +91,12 @@ def _in_python(value: Any) -> Any:
     if package in ("numpy", "pandas") and getattr(value, "ndim", 0) and hasattr(value, "tolist"):
         names = getattr(value.dtype, "names", None)
         rows = value.tolist()
+        if package == "pandas" and hasattr(value, "index"):  # a Series, whose names would be lost
+            column = str(value.name)
+            rows = [
+                MASK if is_secret_name(column, cell) or is_secret_name(str(label), cell) else cell
+                for label, cell in zip(value.index, rows, strict=True)
+            ]
         return (
             [dict(zip(names, row, strict=True)) for row in rows]
             if names and value.ndim == 1

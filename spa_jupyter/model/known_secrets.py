@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 from urllib.parse import quote, quote_plus, unquote
 
-from spa_jupyter.model.secret_names import is_word_or_number
+from spa_jupyter.model.secret_names import changes_of_kind, is_word_or_number
 from spa_jupyter.model.secret_patterns import Span
 
 SHORTEST_DISTINCT = 6
@@ -14,7 +14,6 @@ SHORTEST_DISTINCT = 6
 # A part of a secret may be an ordinary value too, as a user's name is of a poor password.
 _SHORTEST_RANDOM_PART, _SHORTEST_PART = 8, 16
 _LONGEST = 20_000
-_CHANGE_OF_KIND = re.compile(r"[a-z](?=[A-Z\d])|[A-Z](?=\d)|\d(?=[A-Za-z])")
 _WORD_START = re.compile(r"(?<![^\W_])\S|(?<=\\[nrt])\S")
 _QUOTES = ("'", '"')
 
@@ -71,7 +70,7 @@ class KnownSecrets:
     def _gives_away(self, part: str) -> bool:
         if len(part) >= _SHORTEST_PART:
             return True
-        if len(part) >= _SHORTEST_RANDOM_PART and len(_CHANGE_OF_KIND.findall(part)) > 2:
+        if len(part) >= _SHORTEST_RANDOM_PART and changes_of_kind(part) > 2:
             return True
         return any(
             part[start:end] in self._whole

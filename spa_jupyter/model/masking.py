@@ -315,7 +315,21 @@ class Masker:
 
     def again(self, preview: Preview, name: str = "") -> Preview:
         """Mask a preview that was made under fewer rules, or before more secrets were known."""
+        rules, _, headers = self.version
+        if preview.masked_at[::2] == (rules, headers) and preview.masker is self:
+            texts = list(_shown_texts(preview))
+            is_short_secret = any(_BOXED.sub(r"\1", text) in self._known for text in texts)
+            if not (is_short_secret or any(self._known.spans("\n".join(texts), short=True))):
+                return preview
         return self.preview(_sketch_of(preview), name)
+
+
+def _shown_texts(preview: Preview) -> Iterator[str]:
+    if not preview.children or preview.size is None:  # a collection's is made of its children's
+        yield preview.text
+    for label, child in preview.children:
+        yield from [] if label.isdecimal() else [label]
+        yield from _shown_texts(child)
 
 
 def _sketch_of(preview: Preview) -> Sketch:

@@ -76,7 +76,8 @@ def header_in(line: str) -> Header | None:
 def header_of(fields: Sequence[str], delimiter: str = ",") -> Header | None:
     names = tuple(field.strip() for field in fields)
     are_names = all(len(name) < 100 and _COLUMN_NAME.fullmatch(name) for name in names)
-    return Header(names, delimiter) if are_names and len(names) > 1 else None
+    is_prose = any(field[:1] == " " for field in fields) and any(" " in name for name in names)
+    return Header(names, delimiter) if are_names and not is_prose and len(names) > 1 else None
 
 
 def headers_in_code(code: str) -> Iterator[Header]:

@@ -17,6 +17,7 @@ _UNKNOWN: Final = object()
 _DEEPEST, _MOST_ITEMS = 8, 1000
 # A word count's pair, ("secret", 1500), is far commoner than a password of five digits in one.
 _LARGEST_COUNT = 99_999
+_LONGEST_WORD = 20
 
 
 class Secrecy(IntEnum):
@@ -39,11 +40,13 @@ def _one_of(words: str) -> str:
 
 
 _ISSUER = _one_of(
-    "api app access refresh auth oauth bearer private secret account signing encryption decryption "
-    "license ssh gpg pgp rsa aes hmac tls ssl shared subscription consumer master admin csrf xsrf "
-    "sas vault aws azure gcp google openai anthropic gemini github gh gitlab slack stripe twilio "
-    "sendgrid mailgun datadog databricks snowflake hf huggingface npm pypi fernet"
+    "api access refresh auth oauth bearer private priv secret signing encryption decryption ssh "
+    "gpg pgp rsa aes hmac tls ssl csrf xsrf sas vault aws azure gcp google openai anthropic gemini "
+    "github gh gitlab slack stripe twilio sendgrid mailgun datadog databricks snowflake hf "
+    "huggingface npm pypi fernet"
 )
+# In a warehouse, these are the keys of tables too.
+_ISSUER_OR_TABLE = _one_of("app account shared subscription consumer master admin")
 _OF_DATA = _one_of(
     "primary foreign unique composite surrogate natural business sort partition group grouping "
     "join cache row record map dict lookup index hash range shard bucket object s3 file message "
@@ -59,14 +62,14 @@ _RULES = [
     (re.compile(pattern), secrecy)
     for pattern, secrecy in (
         (rf"(^|_){_OF_DATA}_keys?$", Secrecy.NONE),
-        (r"(^|_)pass(ed|es|age|enger|ive|ing)s?$", Secrecy.NONE),
+        (r"^secret$", Secrecy.NOT_COUNTS),
         (
-            rf"(pass|secret|credential|token|auth|cookie|key).*_{_ABOUT}$"
+            rf"(pass(?!enger|port|age)|secret|credential|token|auth|cookie|key).*_{_ABOUT}$"
             r"|^(n|num|max|min|total|avg|is|has)_.*(pass|secret|credential|token|cookie|keys)",
             Secrecy.RANDOM,
         ),
         (
-            r"pass_?(w(or)?d|phrase|code)|secret(?!ar|ion)|credential|authori[sz]ation"
+            r"pass_?(w(or)?d|wort|phrase|code|key)|secret(?!ar|ion)|credential|authori[sz]ation"
             rf"|(api|access|private)_?key(?!word)|(^|_){_ISSUER}_?(keys?|token)(_|$)"
             r"|(^|_)(pwd|pswd|creds)(_|$)|[a-z]pwd$|conn(ection)?_?str",
             Secrecy.ALL,
@@ -77,15 +80,17 @@ _RULES = [
             Secrecy.NONE,
         ),
         (rf"pass{_END}|(^|_)(pw|auth|bearer|cookies?|jwt|dsn){_END}", Secrecy.NOT_COUNTS),
-        (rf"(token|(^|_)sig|session_?id){_END}", Secrecy.NOT_WORDS),
+        (rf"(token|(^|_)sig|session_?id|licen[sc]e_?key){_END}", Secrecy.NOT_WORDS),
+        (rf"(^|_){_ISSUER_OR_TABLE}_?keys?(_|$)", Secrecy.RANDOM_OR_HEX),
         (rf"_keys?{_END}|(^|_)(tokens?|pass|auth|cookies?|jwt|bearer)(_|$)", Secrecy.RANDOM),
     )
 ]
 _WORD_BREAK = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|[-. ]")
 _NAME_OR_GLOB = re.compile(r"(?!\d)[\w*]+")
-_COUNT = re.compile(r"-?(\d{1,3}|\d*\.\d+(e-?\d+)?)|None|True|False|null|true|false|")
+_COUNT = re.compile(r"-?(\d{1,3}|\d*\.\d+(e-?\d+)?)|(?i:none|null|true|false|yes|no|pass|fail)|")
 _NUMBER = re.compile(r"-?\d{1,11}")
 _WORD = re.compile(r"\W{0,3}([^\W\d_]{1,14}(['-][^\W\d_]{1,4})?)?\W{0,3}")
+_CHANGE_OF_KIND = re.compile(r"[a-z](?=[A-Z\d])|[A-Z](?=\d)|\d(?=[A-Za-z])")
 _LONG_RUN = re.compile(r"[A-Za-z0-9]{20}")
 _MIXED = re.compile(r"(?!/|\w+://)(?=\S*[a-z])(?=\S*[A-Z])(?=\S*\d)\S{8,}")
 
@@ -155,14 +160,35 @@ def _is_added(name: str) -> bool:
 
 def hides(secrecy: Secrecy, texts: Iterable[str]) -> bool:
     """Whether a value that is made of these texts is a secret, under a name of this secrecy."""
-    if secrecy in (Secrecy.NONE, Secrecy.ALL):
-        return bool(secrecy)
-    if secrecy is Secrecy.NOT_COUNTS:
-        return not all(map(_COUNT.fullmatch, texts))
-    if secrecy is Secrecy.NOT_WORDS:
-        return not all(map(is_word_or_number, texts))
-    takes_hex = secrecy is Secrecy.RANDOM_OR_HEX
-    return any(_MIXED.fullmatch(text) or (takes_hex and _LONG_RUN.search(text)) for text in texts)
+    match secrecy:
+        case Secrecy.RANDOM:
+            return any(map(looks_random, texts))
+        case Secrecy.RANDOM_OR_HEX:
+            return any(_MIXED.fullmatch(text) or _LONG_RUN.search(text) for text in texts)
+        case Secrecy.NOT_WORDS:
+            return any(map(_is_no_word, texts))
+        case Secrecy.NOT_COUNTS:
+            return not all(map(_COUNT.fullmatch, texts))
+    return secrecy is Secrecy.ALL
+
+
+def changes_of_kind(text: str) -> int:
+    """Between small letters, capitals and digits. Random text has one in every second place."""
+    return len(_CHANGE_OF_KIND.findall(text[:200]))
+
+
+def looks_random(text: str) -> bool:
+    return bool(_MIXED.fullmatch(text)) and (len(text) > 13 or changes_of_kind(text) > 3)
+
+
+def _is_no_word(text: str) -> bool:
+    """Of a language, that is. "U.S.", "iPhone" and "2nd" are tokens of a text."""
+    if is_word_or_number(text):
+        return False
+    if text.isalpha() and text[1:].islower():
+        return len(text) > _LONGEST_WORD
+    has_digit = len(text) > 5 and any(map(str.isdigit, text))
+    return has_digit or len(text) > 11 or changes_of_kind(text) > 1
 
 
 def is_word_or_number(text: str) -> bool:

@@ -5,9 +5,18 @@ reads a bounded way ahead unless what it reads is then passed over.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import cache, lru_cache
 
-from spa_jupyter.model.secret_names import ADDED, Secrecy, hides, is_count_of, secrecy_of
+from spa_jupyter.model.secret_names import (
+    ADDED,
+    Secrecy,
+    changes_of_kind,
+    hides,
+    is_count_of,
+    looks_random,
+    secrecy_of,
+)
 
 Span = tuple[int, int]
 
@@ -54,10 +63,12 @@ _IN_CONTEXT = (
     r"""/(?<=\w/)([^\s/@'"]{1,128})@(?://|\(|[\w.-]{1,128}:\d+[/:])""",  # ann/pw@host:1521/db
     r""":(?<=\w:)([^\s:@'"]{1,128})@tcp\(""",
     r"""sqlplus\s(?:-\w+\s)?[^\s/]{1,128}/([^\s@'"]{1,256})""",
-    r"""=(?:(?<=[?&]key=)|(?<=&amp;key=)|(?<=[?&-][Ss]ignature=))([^\s&#'"<>{]+)""",
+    r"""=(?:(?<=[?&][Kk]ey=)|(?<=&amp;key=)|(?<=[?&-][Ss]ignature=))([^\s&#'"<>{]+)""",
     r"hooks\.slack\.com/\w+/([\w/]{16,})",
     r"discord(?:app)?\.com/api/webhooks/\d+/([\w-]{16,})",
     r":(?<=\d{8}:)(AA[\w-]{30,})",  # Telegram
+    r":5432:[\w*]{1,64}:[\w*]{1,64}:([^\s'\"]{1,256})",  # .pgpass
+    r"Cookie: ([\w.-]{1,100}=[^\r\n'\"]*)",
     r"Bearer ([\w.~+/=-]{8,})",
     r"""-(?<![\w-]-)(?:u|-user|-proxy-user)[ =]?['"]?[^\s:'"]{1,128}:(?!//)([^\s'"]{1,256})""",
     rf"mysql(?:dump|admin)?{_ARGUMENTS}-p{_PASSWORD}",
@@ -76,9 +87,15 @@ _IN_CONTEXT = (
     rf"IDENTIFIED BY {_PASSWORD}",
     r"identified by ('[^'\n]{1,256}')",
 )
-_SHAPES = [re.compile(each, re.ASCII) for each in (*_KEYS, *_IN_CONTEXT)]
-# Most texts are short, and one search costs them less than fifty.
-_ANY_SHAPE = re.compile("|".join((*_KEYS, *_IN_CONTEXT)), re.ASCII)
+# As above, if the secret also looks random.
+_IF_RANDOM = (
+    r" -[pP] ?([^\s'\"/]{8,256})(?![^\s'\"])",
+    r"=(?:(?<=[?&]code=)|(?<=[?&]app[Ii]d=))([^\s&#'\"<>]{8,512})",
+    r"(?:Basic|bearer) ([\w.~+/=-]{8,})",
+)
+# An AWS secret key has no prefix, only its length.
+_FORTY = re.compile(r"(?<![\w/+.-])[A-Za-z0-9/+]{40}(?![\w/+=-])", re.ASCII)
+_CHANGES_IN_FORTY = 10
 _SHORT_TEXT = 200
 PEM_BEGIN = re.compile(r"-----BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----")
 PEM_END = re.compile(r"-----END [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----")
@@ -97,7 +114,9 @@ _SIGN = re.compile(
     r"(?:\r?\n\s{0,80}(?=[\[{\"]))?"
 )
 _COMMA = re.compile(r"""\\*["'],\s{0,80}""")
-_SPACE = re.compile(r" {1,80}(?!-)")
+_SPACE = re.compile(r"[ \t]{1,80}(?:is )?(?!-)")
+_BLOCK = re.compile(r":[ |>+-]{0,9}\r?\n")
+_ATTRIBUTES = re.compile(r"\s([^<>]{1,2000})/>")
 _TAG_END = re.compile(r"(?:\s[^<>]{0,300})?(?<!/)>")
 _OPENING_QUOTE = re.compile(r"""[bfr]{0,2}(\\*+)("{3}|'{3}|["'])""")
 _IN_QUOTES = {
@@ -116,10 +135,18 @@ _FURTHEST_IN_DOUBT = 1000
 _GIVES_NOTHING_AWAY = ("None", "True", "False", "null", "true", "false", "")
 
 
-def secret_spans(text: str, *, is_code: bool = False) -> list[Span]:
+def secret_spans(text: str, *, is_code: bool = False) -> Sequence[Span]:
     """In code, only a quoted value follows a name: any other is an expression."""
-    spans = [*_shaped(text), *_private_keys(text), *_named(text, is_code)]
-    return spans + [match.span() for each in ADDED.patterns for match in each.finditer(text)]
+    return (_recent_spans if len(text) < _SHORT_TEXT else _spans)(text, is_code, ADDED.version)
+
+
+def _spans(text: str, is_code: bool, _rules: int) -> Sequence[Span]:
+    added = (match.span() for each in ADDED.patterns for match in each.finditer(text))
+    return (*_shaped(text), *_private_keys(text), *_named(text, is_code), *added)
+
+
+# Each text is looked at to learn from it and again to mask it, and labels repeat.
+_recent_spans = lru_cache(maxsize=4096)(_spans)
 
 
 def leaves_of(text: str) -> list[str]:
@@ -127,13 +154,24 @@ def leaves_of(text: str) -> list[str]:
     return _LEAVES.findall(text)
 
 
+@cache
+def _compiled(*patterns: str) -> re.Pattern[str]:
+    return re.compile("|".join(patterns), re.ASCII)
+
+
 def _shaped(text: str) -> Iterator[Span]:
-    if len(text) < _SHORT_TEXT and not _ANY_SHAPE.search(text):
+    for match in _FORTY.finditer(text):
+        if looks_random(match[0].lstrip("/")) and changes_of_kind(match[0]) >= _CHANGES_IN_FORTY:
+            yield match.span()
+    patterns = (*_KEYS, *_IN_CONTEXT, *_IF_RANDOM)
+    # Most texts are short, and one search costs them less than fifty.
+    if len(text) < _SHORT_TEXT and not _compiled(*patterns).search(text):
         return
-    for shape in _SHAPES:
+    for shape in map(_compiled, patterns):
         for match in shape.finditer(text):
             start, end = match.span(shape.groups)
-            yield (start + 1, end - 1) if text[start] in "\"'" else (start, end)
+            if shape.pattern not in _IF_RANDOM or looks_random(match[1]):
+                yield (start + 1, end - 1) if text[start] in "\"'" else (start, end)
 
 
 def _private_keys(text: str) -> Iterator[Span]:
@@ -173,7 +211,12 @@ def _names(text: str) -> Iterator[Span]:
 def _named(text: str, is_code: bool) -> Iterator[Span]:
     position = 0
     for start, end in _names(text):
-        if start < position or not (secrecy := secrecy_of(text[start:end])):
+        if start < position:
+            continue
+        if text[start - 1 : start] == " " and text[end : end + 1] in ("'", '"'):
+            words = re.search(r"""(?<=["'])(\w+ ){1,2}$""", text[max(0, start - 40) : start])
+            start -= len(words[0]) if words else 0  # as in "api keys"
+        if not (secrecy := secrecy_of(text[start:end])):
             continue
         furthest = (
             len(text) if secrecy >= Secrecy.NOT_COUNTS else min(len(text), end + _FURTHEST_IN_DOUBT)
@@ -182,6 +225,7 @@ def _named(text: str, is_code: bool) -> Iterator[Span]:
             continue
         value = text[span[0] : span[1]]
         is_nested = value[:1] in ("[", "{", "(", "<") and text[span[0] - 1] not in "\"'"
+        is_nested |= not is_code and "\n" in text[end : span[1]]
         if not hides(secrecy, (leaves_of(value) if is_nested else None) or [value]):
             position = span[1] if secrecy >= Secrecy.NOT_COUNTS else position
             continue
@@ -205,6 +249,17 @@ def _value_after(text: str, start: int, end: int, furthest: int, is_code: bool) 
             return tag.end(), closing
         if not _AS_VALUE.match(text, end):  # cut short, or a placeholder in a sentence
             return None if text[tag.end() : tag.end() + 1].isspace() else (tag.end(), furthest)
+    if opened and not _AS_VALUE.match(text, end) and (tag := _ATTRIBUTES.match(text, end)):
+        return tag.span(1)
+    if re.search(r"""\b(name|key|id)=["']$""", before) and text[end + 1 : end + 2] == ">":
+        closing = text.find("</", end, furthest)  # <entry key="password">
+        return end + 2, closing if closing >= 0 else furthest
+    indent = before.rpartition("\n")[2]
+    if may_be_bare and not indent.strip() and (block := _BLOCK.match(text, end)):
+        # In YAML, the lines that are indented further, or are the items of a list.
+        deeper = re.compile(rf"(?:{indent}[ \t-][^\n]*+(?:\n|\Z))++")
+        if lines := deeper.match(text, block.end(), furthest):
+            return lines.end() - len(lines[0].lstrip()), lines.start() + len(lines[0].rstrip())
     if joint := _AS_VALUE.match(text, end):
         if joint[0].rstrip().endswith(">"):
             closing = text.find("</", joint.end(), furthest)
@@ -226,6 +281,9 @@ def _value_after(text: str, start: int, end: int, furthest: int, is_code: bool) 
         return None if is_bare and is_count_of(name, text[span[0] : span[1]]) else span
     elif joint := _SPACE.match(text, end):
         # Or as in SQL: OPTIONS (password 'x').
+        word = _compiled(r"[^\s'\"]{0,512}").match(text, joint.end())
+        if word and may_be_bare and not is_flag and looks_random(word[0].rstrip(",.;)")):
+            return word.span() if secrecy_of(name) >= Secrecy.NOT_WORDS else None
         may_be_bare = is_flag
         if not is_flag and (
             secrecy_of(name) < Secrecy.ALL or not _OPENING_QUOTE.match(text, joint.end())
@@ -234,7 +292,7 @@ def _value_after(text: str, start: int, end: int, furthest: int, is_code: bool) 
     else:
         return None
     at = joint.end()
-    starts_line = not before.rpartition("\n")[2].strip() and joint[0].strip() in (":", "=")
+    starts_line = not indent.strip() and joint[0].strip() in (":", "=")
     if may_be_bare and starts_line and joint[0].endswith(" ") and not _opens(text, at):
         value = _LINE.match(text, at, furthest)  # as in YAML, a header or a settings file
         if value and not re.search(r"[\s,]\w+(: |=)", value[0][:_FURTHEST_IN_DOUBT]):

@@ -69,6 +69,15 @@ _TEXTS = (
     "https://files.invalid/a?X-Amz-Signature=SECRET",
     "Authorization: Basic SECRET",
     "sent Bearer SECRET",
+    "Cookie: theme=dark; sid=SECRET",
+    "NAME:\n  user: ann\n  value: SECRET\nport: 1",
+    "NAME: |\n  SECRET",
+    '{"api keys": ["SECRET"]}',
+    '<entry key="NAME">SECRET</entry>',
+    "machine db.invalid login ann password SECRET",
+    "db.invalid:5432:orders:ann:SECRET",
+    "loader -p SECRET",
+    '<credentials user="ann" value="SECRET"/>',
 )
 
 
@@ -95,6 +104,7 @@ def texts(chance):
         ("sk" + "-proj-", 48),
         ("sk" + "-", 48),
         ("h" + "f_", 34),
+        ("", 40),
         ("https://hooks." + "slack.com/services/T01/B02/", 24),
         (".".join(map(_encoded, ('{"alg":"HS256"}', '{"sub":"ann"}'))) + ".", 43),
     ):

@@ -4,9 +4,11 @@ import json
 import random
 from urllib.parse import quote
 
+import pandas
 import pytest
 
 from spa_jupyter.executor.sketches import Sketcher
+from spa_jupyter.model.json_values import as_json
 from spa_jupyter.model.masking import MASK, Masker, is_secret_name, is_secret_pair
 from spa_jupyter.model.secret_columns import header_in, headers_in_code
 from tests.model import planting
@@ -69,6 +71,10 @@ ORDINARY = {
     "password_changed_at": "2024-01-01T10:00:00Z",
     "secret_name": "orders-db",
     "session_id": 48213,
+    "account_key": 1001,
+    "product_key": "SKU-12ab34",
+    "next_token": "U.S.",
+    "passenger_name": "Ann1Bxxx2Cy",
 }
 
 
@@ -96,6 +102,8 @@ def test_a_words_count_is_shown(word):
         "task-scheduler-event-loop-thread ASIAPACIFICREGION disk_test_0123456789ab",
         "['password', 'age', 'name']",
         "name,password,age",
+        "The secret of it, he said\nis patience, and luck",
+        "/data/Warehouse2024/Orders/Daily/Part0001 0cc175b9c0f1b6a831c399e269772661a831c399",
         "mkdir -p folder; sort -u file; password=None",
     ],
 )
@@ -156,3 +164,11 @@ def test_a_private_key_is_hidden_when_each_line_is_a_record():
     lines, masker = [planting.pem_line("BEGIN"), WORD, planting.pem_line("END"), "next"], Masker()
     masker.learn_lines(map(sketch, lines))
     assert [masker.string(line) for line in lines[1::2]] == [MASK, "next"]
+
+
+def test_json_hides_secrets_far_into_a_value_and_no_other_records_short_ones():
+    planted = [each for each in planting.values(random.Random(0)) if type(each[0]) is not str]
+    named = [(value, secret) for value, secret in planted if repr(value).count(secret) == 1]
+    for value, secret in [*named[:5], (pandas.Series({"password": WORD}), WORD)]:
+        assert secret not in json.dumps(as_json(value, Masker(), Masker())), value
+    assert as_json([1234, "plum"], Masker(), knowing([1234, ("pwd", "plum")])) == [1234, "plum"]
