@@ -9,9 +9,10 @@ from spa_jupyter.executor.pipeline import Shape
 from spa_jupyter.executor.wire import Override
 from spa_jupyter.model.fixing import OldWork, Scope
 from spa_jupyter.patching.patcher import Patcher, Reach
+from spa_jupyter.spark.converted import dataframes_behind
 from spa_jupyter.spark.definitions import functions_behind_checkpoints
 from spa_jupyter.spark.job import Job
-from spa_jupyter.spark.loading import load_steps
+from spa_jupyter.spark.loading import load_command, load_steps
 from spa_jupyter.spark.outputs import Outputs
 from spa_jupyter.spark.session import is_connect
 
@@ -70,14 +71,12 @@ def doubt(stopped: Stopped, patcher: Patcher, reach: Reach, stale: Stale) -> str
         return None
     if reach.classes and Outputs(job).parallelized_with(reach.classes, by_value=True):
         return "the records given to parallelize carry the old version of a class"
-    if not (stale.code or stale.files or _reads_checkpoint(job)):
-        return None
-    if _reads_checkpoint(job) and any(
-        map(patcher.affects, functions_behind_checkpoints(stopped.call.receiver))
-    ):
+    if _has_stale_checkpoint(stopped, patcher, stale):
         return "a checkpoint holds what the old code made, and cannot be computed again"
     if _has_stale_indexes(job, patcher, stale):
         return "zipWithIndex has counted the records as they were before the change"
+    if not job.reads_dataframe and _has_stale_broadcast(stopped, patcher):
+        return "the old code ran for a join or a subquery when a DataFrame was turned into an RDD"
     return None
 
 
@@ -139,8 +138,30 @@ def _remove_outputs(stopped: Stopped, stale: Stale, scope: Scope | None) -> None
         outputs.forget_since_last_cache()
 
 
-def _reads_checkpoint(job: Job) -> bool:
-    return any(vertex.kind.endswith("CheckpointRDD") for vertex in job.graph.vertices)
+def _has_stale_checkpoint(stopped: Stopped, patcher: Patcher, stale: Stale) -> bool:
+    graph = stopped.trail.job.graph
+    files = {each.number for each in graph.vertices if each.kind.endswith("CheckpointRDD")}
+    saved = [each for each in graph.vertices if any(parent in files for parent, _ in each.edges)]
+    if any(stale.code.intersection(vertex.functions) for vertex in saved):
+        return True
+    return bool(saved) and patcher.affects(functions_behind_checkpoints(stopped.call.receiver))
+
+
+def _has_stale_broadcast(stopped: Stopped, patcher: Patcher) -> bool:
+    """`DataFrame.rdd` computes its broadcasts and subqueries once, and its RDD holds the rows."""
+    job = stopped.trail.job
+    for dataframe in dataframes_behind(stopped.call.receiver):
+        plan = Job(job.context, f"{job.action}-plan")
+        plan.leave()
+        plan.add_dataframe(dataframe)
+        graph = plan.graph
+        joins = [vertex.number for vertex in graph.vertices if vertex.kind == "Join"]
+        held = graph.functions_in(graph.upstream(joins)) | (
+            graph.holders.keys() - job.graph.holders.keys()
+        )
+        if held and patcher.affects([load_command(plan, function) for function in held]):
+            return True
+    return False
 
 
 def _has_stale_indexes(job: Job, patcher: Patcher, stale: Stale) -> bool:

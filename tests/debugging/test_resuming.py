@@ -392,3 +392,230 @@ def test_resuming_equals_running_the_fixed_job_from_scratch(notebook, before, af
     resumed = run.resume(scope)
     notebook.run(job)
     assert resumed == notebook.names["value"]
+
+
+HUNDREDFOLD = "def parse(text): return 100 * int(text.replace(',', ''))"
+
+
+@pytest.mark.smoke
+def test_with_no_scope_only_the_work_of_unchanged_code_is_kept(notebook, capsys):
+    run = notebook.fail("""
+        pairs = lines.mapPartitions(note('m')).keyBy(len).partitionBy(2)
+        cached = pairs.mapPartitions(note('r')).values().map(parse).cache()
+        cached.sum()
+    """)
+    notebook.run(HUNDREDFOLD)
+    assert run.resume() == 100 * TOTAL
+    assert notebook.tasks() == ["r0", "r1"]
+    assert "keeping 8 finished tasks" in capsys.readouterr().out
+    notebook.names["cached"].unpersist()
+
+
+def test_a_trial_offers_the_old_codes_tasks_and_a_later_default_drops_them(notebook):
+    run = notebook.fail("lines.map(parse).map(lambda n: n + 0 // (n < 999)).sum()", window=4)
+    notebook.run(FIX)
+    assert "runs the old code's 7 finished tasks again" in repr(run.try_fix())
+    assert "2 good records were found unchanged" in repr(run.try_fix())
+    notebook.run(HUNDREDFOLD.replace("100", "-1").replace("','", "'x'"))
+    with pytest.raises(Exception, match="ValueError"):
+        run.resume("failed")
+    run.skip(first(run))
+    assert run.resume() == 1000 - TOTAL
+
+
+def test_a_changed_module_makes_its_functions_work_stale(notebook, module):
+    run = notebook.fail("lines.map(lambda text: pricing.parse(text)).sum()")
+    module.write_text(HUNDREDFOLD)
+    assert run.resume() == 100 * TOTAL
+
+
+def test_tasks_that_run_again_add_to_an_accumulator_once(notebook):
+    run = notebook.fail("""
+        seen = sc.accumulator(5)
+        counted = lines.map(lambda text: seen.add(1) or text).repartition(4)
+        counted.map(lambda text: seen.add(1) or parse(text)).sum()
+    """)
+    notebook.run(FIX)
+    assert (run.resume(), notebook.names["seen"].value) == (TOTAL, 165)
+
+
+def test_finished_tasks_of_a_foreach_repeat_only_when_asked(notebook):
+    run = notebook.fail("lines.mapPartitions(note('r')).foreach(parse)")
+    notebook.run(FIX)
+    with pytest.raises(spa.SpaError, match="repeat their side effects"):
+        run.resume()
+    run.resume("failed")
+    assert notebook.tasks() == ["r7"]
+
+
+@pytest.mark.parametrize(
+    ("job", "fix", "reason"),
+    [
+        (
+            "def keep(text): return len(text) > 1\n"
+            "lines.filter(keep).zipWithIndex().keys().map(parse).sum()",
+            "def keep(text): return True",
+            "zipWithIndex",
+        ),
+        (
+            "def clean(text): return text\n"
+            "saved = lines.map(clean); saved.checkpoint(); saved.count()\n"
+            "saved.map(lambda text: parse(clean(text))).sum()",
+            "def clean(text): return text + '0'",
+            "checkpoint",
+        ),
+        (
+            "def rate(n): return n\n"
+            "rates = spark.range(2).select('id', F.udf(rate, 'long')('id'))\n"
+            "spark.range(2).join(F.broadcast(rates), 'id').rdd.map(lambda row: parse('1,0')).sum()",
+            "def rate(n): return 2 * n",
+            "turned into an RDD",
+        ),
+        (
+            "def job(k=1):\n    return lines.map(lambda text: k * parse(text)).sum()\njob()",
+            "def job(k=1):\n    k = 2\n    return lines.map(lambda text: k * parse(text)).sum()",
+            "job has changed",
+        ),
+        (
+            "class Price(str):\n    def cents(self): return int(self)\n"
+            "sc.parallelize(map(Price, texts)).map(lambda price: Price.cents(price)).sum()",
+            "class Price(str):\n    def cents(self): return 1",
+            "old version of a class",
+        ),
+    ],
+)
+def test_what_cannot_equal_a_fresh_run_is_refused(notebook, job, fix, reason):
+    run = notebook.fail(job)
+    notebook.run(fix)
+    notebook.run(FIX)
+    with pytest.raises(spa.SpaError, match=reason):
+        run.resume()
+
+
+def test_a_change_after_zip_with_index_and_a_checkpoint_is_resumed(notebook):
+    run = notebook.fail("""
+        saved = lines.map(str.strip); saved.checkpoint(); saved.count()
+        saved.filter(bool).zipWithIndex().map(lambda pair: parse(pair[0]) + pair[1]).sum()
+    """)
+    notebook.run(FIX)
+    assert run.resume() == TOTAL + sum(range(80))
+
+
+def test_a_variable_that_was_used_again_is_not_applied_unseen(notebook, capsys):
+    run = notebook.fail("k = 1; lines.map(lambda text: k * parse(text)).sum()")
+    notebook.run("for k in range(4): pass")
+    notebook.run(FIX)
+    with pytest.raises(spa.SpaError, match=r"(?s)reads k, .*-k = 1\n\+k = 3"):
+        run.resume()
+    assert run.resume() == 3 * TOTAL
+    assert "the new value of k" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    "cell", ["MARK = ','", "MARK = ','\ndef parse(t): return +int(t.replace(MARK, ''))"]
+)
+def test_a_variable_that_is_plainly_the_fix_is_applied(notebook, cell):
+    notebook.run("MARK = ';'\ndef parse(text): return int(text.replace(MARK, ''))")
+    run = notebook.fail("lines.map(parse).sum()")
+    notebook.run(cell)
+    assert run.resume() == TOTAL
+
+
+def test_the_outcome_tells_of_earlier_rounds(notebook, capsys):
+    run = notebook.fail(
+        "for text in ['1', '2', '1,000']: sc.parallelize([text], 1).map(parse).sum()"
+    )
+    notebook.run(FIX)
+    run.resume()
+    assert "2 earlier rounds of sum ran the old code" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("scope", [None, "all"])
+def test_a_cached_udf_column_is_filled_again(notebook, scope):
+    run = notebook.fail(DATAFRAME + "numbers.cache().collect()")
+    notebook.run(HUNDREDFOLD)
+    assert sum(row.n for row in run.resume(scope)) == 100 * TOTAL
+    assert notebook.names["numbers"].groupBy().sum().first()[0] == 100 * TOTAL
+
+
+@pytest.mark.parametrize(
+    ("define", "query"),
+    [
+        ("amount = F.udf(parse, '{}')", "rows.select(amount('t'))"),
+        ("udfs = dict(amount=F.udf(parse, '{}'))", "rows.select(udfs['amount']('t'))"),
+        ("spark.udf.register('amount', parse, '{}')", "rows.selectExpr('amount(t)')"),
+    ],
+)
+def test_a_new_return_type_is_refused(notebook, define, query):
+    run = notebook.fail(f"{DATAFRAME}{define.format('int')}\n{query}.collect()")
+    notebook.run(f"def parse(text): return 2.5\n{define.format('double')}")
+    with pytest.raises(spa.SpaError, match=r"amount.* has a new return type"):
+        run.resume("all")
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        "sc.textFile(OUT, 2).union(sc.emptyRDD()).map(parse).cache().repartition(2).collect()",
+        "spark.read.text(OUT).cache().select(F.udf(parse, 'long')('value')).collect()",
+    ],
+)
+def test_a_mended_file_is_read_whole_and_afresh(notebook, capsys, read):
+    file = Path(notebook.names["OUT"])
+    file.write_text("".join(f"{n}\n" for n in range(20)) + "x\n21\n")
+    run = notebook.fail(read)
+    numbers = [*range(100, 120), 7_000_000, 21]
+    file.write_text("".join(f"{n}\n" for n in numbers))
+    values = [each if isinstance(each, int) else each[0] for each in run.resume("failed")]
+    assert sorted(values) == sorted(numbers)
+    assert "out had changed" in capsys.readouterr().out
+
+
+def test_a_mended_file_that_a_plan_is_tied_to_is_refused(notebook):
+    file = Path(notebook.names["OUT"])
+    file.write_text("x\n2\n")
+    run = notebook.fail("spark.read.text(OUT).rdd.map(lambda row: parse(row[0])).sum()")
+    file.write_text("1000\n2\n")
+    with pytest.raises(spa.SpaError, match="out has changed"):
+        run.resume()
+
+
+def test_an_undone_substitution_leaves_the_tasks_that_had_it(notebook):
+    notebook.run("lines = sc.parallelize(['1,000', '2', '3', '4', '5', '6', '7', 'x'], 8)")
+    run = notebook.fail("lines.mapPartitions(note('r')).map(parse).collect()")
+    checkpoint = first(run)
+    run.substitute(checkpoint, "-1")
+    with pytest.raises(Exception, match="ValueError"):
+        run.resume()
+    run.substitute(checkpoint, "1")
+    run.skip(first(run))
+    assert run.resume("failed") == [1, 2, 3, 4, 5, 6, 7]
+
+
+def test_all_of_a_barrier_stage_runs_again(notebook, sc):
+    run = notebook.fail("""
+        from pyspark import BarrierTaskContext
+        def together(texts):
+            BarrierTaskContext.get().barrier()
+            for text in texts:
+                time.sleep(len(text) // 4)
+                yield parse(text)
+        sc.parallelize(["1", "1,000"], 2).barrier().mapPartitions(together).collect()
+    """)
+    notebook.run(FIX)
+    assert run.resume("failed") == [1, 1000]
+
+
+def test_a_bare_reload_follows_importlibs(notebook, sc, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    path = tmp_path / f"rates_{next(_cells)}.py"
+    path.write_text("def price(n): return n")
+    rates = importlib.import_module(path.stem)
+    sc.addPyFile(str(path))
+    prices = sc.parallelize([1, 2], 2).map(rates.price)
+    assert (prices.sum(), path.stem in spa.reload()) == (3, False)
+    path.write_text("def price(n): return 100 * n")
+    importlib.reload(rates)
+    assert path.stem in spa.reload()
+    assert sc.parallelize([1, 2], 2).map(rates.price).sum() == 300
+    assert path.stem not in spa.reload()
