@@ -5,13 +5,15 @@ from dataclasses import replace
 from typing import Any
 
 from spa_jupyter.debugging.attempts import Again, Attempt, Plan, new_tag
+from spa_jupyter.debugging.decoding import where
 from spa_jupyter.debugging.dropping import PERMANENT, Dropping
 from spa_jupyter.debugging.losses import limit_error, raise_if_over
-from spa_jupyter.debugging.scans import scan_for_unreported_hits
+from spa_jupyter.debugging.scans import ReachesOutside, scan_for_unreported_hits
 from spa_jupyter.debugging.stops import Stopped
 from spa_jupyter.executor.reruns import accumulators_now
 from spa_jupyter.executor.wire import Report
 from spa_jupyter.model.errors import IgnoreLimitExceeded, Refused
+from spa_jupyter.model.failures import Finding
 from spa_jupyter.model.faults import contained
 from spa_jupyter.model.runs import Status
 from spa_jupyter.spark import errors
@@ -115,6 +117,7 @@ class Action(Attempt):
         if self._job.retries_tasks:
             with contained("look for errors that a retry cured"):
                 self._failing.look()
+                self._forget_failures_that_retries_dropped()
                 with self._session.lock:
                     self._session.findings += self._failing.cured()
         if self._dropping.limits:
@@ -124,9 +127,34 @@ class Action(Attempt):
                 self._dropping.keep_track(self._session.id)
             with contained("gather the hits of a partial read"):
                 if self._setting.in_block:
-                    scan_for_unreported_hits(
-                        self._trail, self._method, self._setting.taints, self._receive_hits
-                    )
+                    self._gather_unreported_hits()
+
+    def _forget_failures_that_retries_dropped(self) -> None:
+        """A task's retry isolates what its first attempt could not, and that is no cure."""
+        tallies = (tally for report in self._dropping.inbox.reports for tally in report["tallies"])
+        dropped = {g["outline"]["error_type"] for each in tallies for g in each["groups"].values()}
+        failures = self._running.failures.by_signature
+        with self._session.lock:
+            for signature, group in list(failures.items()):
+                if "suspects" in group.outline.wire and group.outline.wire["error_type"] in dropped:
+                    del failures[signature]
+
+    def _gather_unreported_hits(self) -> None:
+        session = self._session
+        try:
+            scan_for_unreported_hits(
+                self._trail, self._method, self._setting.taints, self._receive_hits
+            )
+        except ReachesOutside as stopped:
+            message = (
+                f"Hits may be missing, as {self._call.name} reads only part of its input. "
+                f"{stopped} To see them, use an action that reads everything, such as collect."
+            )
+            at = where(self._call.file, self._call.line)
+            with session.lock:
+                session.findings.append(
+                    Finding("breakpoint", session.decoder.masker.text(message), at)
+                )
 
     def _settle(self) -> None:
         # Not contained: a result that lacks records must not pass uncounted.
@@ -190,14 +218,14 @@ class Action(Attempt):
         if errors.is_from_jvm(error) and (errors.is_task_failure(error) or errors.is_crash(error)):
             remembered = self._job.renew(self._call.receiver) and not self._ran_a_job
             if self._may_repeat and (remembered or self._dropping.tries_strictly):
-                self._ran_a_job = False
-                return Again(self._care)
+                ran, self._ran_a_job = not remembered, False
+                return Again(self._care, ran_code=ran)
         return None
 
     def _stop_at(self, error: Exception) -> Exception | None:
         dropping = self._dropping
         if again := self._capture(error, bool(dropping.limits), dropping.refusal):
-            if self._restore_accumulators:  # all its tasks will run again
+            if self._restore_accumulators:  # all its tasks will run again, if any do
                 self._job.wait_for_tasks()
                 self._restore_accumulators()
             return again

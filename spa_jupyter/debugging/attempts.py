@@ -14,14 +14,20 @@ from spa_jupyter.debugging.accumulators import Accumulators
 from spa_jupyter.debugging.captured import Captured, Trail
 from spa_jupyter.debugging.failing import Failing
 from spa_jupyter.debugging.finding_all import isolate
-from spa_jupyter.debugging.hints import hint_for
+from spa_jupyter.debugging.hints import hint_for, too_many_runs
 from spa_jupyter.debugging.hits import HITS_PER_TASK
 from spa_jupyter.debugging.inbox import KEPT_CHECKPOINTS, KEPT_REJECTS
-from spa_jupyter.debugging.isolation import DOUBLES_EFFECTS, Care, isolation_seconds
+from spa_jupyter.debugging.isolation import (
+    DOUBLES_EFFECTS,
+    MOST_UNCONFINED_RUNS,
+    Care,
+    isolation_seconds,
+)
 from spa_jupyter.debugging.nulls import silent_nulls
 from spa_jupyter.debugging.progress import following
 from spa_jupyter.debugging.session import Running, Session
 from spa_jupyter.debugging.stops import Setting, Stopped
+from spa_jupyter.executor.blame import ReachedOutside
 from spa_jupyter.executor.wire import Orders, Report
 from spa_jupyter.model.errors import Refused
 from spa_jupyter.model.faults import contained
@@ -38,8 +44,8 @@ from spa_jupyter.spark.stopping import is_stopping
 class Again(Exception):
     """This attempt says nothing of the user's job, and must be made again."""
 
-    def __init__(self, care: Care) -> None:
-        self.care = care
+    def __init__(self, care: Care, *, ran_code: bool = True, failure: str = "") -> None:
+        self.care, self.ran_code, self.failure = care, ran_code, failure
 
 
 class Plan(NamedTuple):
@@ -49,6 +55,10 @@ class Plan(NamedTuple):
     resumed: Stopped | None
     care: Care
     first: bool
+    runs: int = 0
+    """How many earlier attempts ran the user's code."""
+    failure: str = ""
+    """What the last of them failed with, if that is known."""
 
 
 def run_attempts(
@@ -75,7 +85,8 @@ def run_attempts(
                     return attempt.run()
             return call.perform(call.receiver)
         except Again as again:
-            plan = plan._replace(care=again.care, first=False)
+            runs = plan.runs + again.ran_code
+            plan = plan._replace(care=again.care, first=False, runs=runs, failure=again.failure)
 
 
 def new_tag() -> str:
@@ -87,6 +98,7 @@ class Attempt(ABC):
         self._session, self._call, self._setting = session, call, _ = plan[:3]
         self._care, self._job = plan.care, job
         self._may_repeat = plan.first and call.kind is Kind.READ
+        self._runs, self._earlier_failure = plan.runs, plan.failure
         self._is_resume = plan.resumed is not None
         job.is_deadly = plan.care.hunting or bool(plan.resumed and plan.resumed.trail.job.is_deadly)
         self._cleanup = ExitStack()
@@ -184,6 +196,7 @@ class Attempt(ABC):
             debugs = self._setting.in_block and session.options.mode is not Mode.IGNORE
             orders = self._care.applied_to(orders)._replace(
                 dropping=dropping,
+                confined=self._runs >= MOST_UNCONFINED_RUNS,
                 rejects=KEPT_REJECTS,
                 checkpoints=KEPT_CHECKPOINTS if debugs else 0,
             )
@@ -219,7 +232,7 @@ class Attempt(ABC):
             if not ((loss.over and raising) or session.listeners):
                 session.tell(loss.sentence, self._call.file, self._call.line)
 
-    def _capture(self, error: Exception, dropped: bool, refusal: str | None) -> Again | None:
+    def _capture(self, error: Exception, dropped: bool, refusal: str | None) -> Exception | None:
         """`dropped` says whether this attempt was dropping records."""
         session = self._session
         self._cause = cause = self._failing.cause_of(error)
@@ -227,11 +240,15 @@ class Attempt(ABC):
         self._stopped_here = self._is_resume or cause is not None
         if cause is None:
             return None
+        if cause.wire["error_type"] == ReachedOutside.__name__:
+            self._stopped_here = False
+            reason = session.decoder.masker.text(cause.wire["outside"])
+            return Refused(f"{self._earlier_failure}\n{too_many_runs(reason)}".strip())
         before, self._care = self._care, self._care.after(cause, error)
         if dropped and self._call.kind is Kind.READ and self._care != before:
             self._stopped_here = self._ran_a_job = False
             session.isolates = True
-            return Again(self._care)
+            return Again(self._care, failure=f"{cause.wire['error_type']}: {cause.message}")
         ignoring = bool(dropped or refusal or session.options.mode.ignores)
         if self._care.hunting and self._call.kind is Kind.FOREACH:
             refusal = refusal or DOUBLES_EFFECTS
@@ -267,7 +284,7 @@ class Attempt(ABC):
         finally:
             self._close()
         if replacement:
-            raise replacement from (None if isinstance(replacement, Again) else error)
+            raise replacement from (error if self._stopped_here else None)
         if stopped and isinstance(error, Exception) and not self._was_searched:
             with contained("isolate the record"):
                 if named := isolate(self._session, stopped):
@@ -275,8 +292,10 @@ class Attempt(ABC):
 
     @property
     def _was_searched(self) -> bool:
-        in_python = self._cause is not None and "suspects" in self._cause.wire
-        return in_python and bool(self._trail.orders.dropping)
+        if self._cause is None:
+            return False
+        in_python = "suspects" in self._cause.wire
+        return "outside" in self._cause.wire or (in_python and bool(self._trail.orders.dropping))
 
     def _leave(self) -> None:
         self._ran_a_job |= self._job.leave()

@@ -1,5 +1,6 @@
 """Scans a failed action's input, to count its failures and to name records that it could not."""
 
+import math
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -9,16 +10,17 @@ from typing import Any
 from spa_jupyter.debugging.accounts import Account
 from spa_jupyter.debugging.captured import Captured, Trail
 from spa_jupyter.debugging.groups import Group, Groups, Key
-from spa_jupyter.debugging.hints import hint_for
+from spa_jupyter.debugging.hints import asking_for_consent, hint_for
 from spa_jupyter.debugging.inbox import KEPT_CHECKPOINTS, Inbox
 from spa_jupyter.debugging.inquiring import ScanFailed, inquiry
 from spa_jupyter.debugging.isolation import BY_ITSELF, Care
 from spa_jupyter.debugging.jvm_failures import group_of, is_rows_fault
 from spa_jupyter.debugging.ledger import gather
-from spa_jupyter.debugging.scans import drain
+from spa_jupyter.debugging.scans import ReachesOutside, drain
 from spa_jupyter.debugging.session import Session
 from spa_jupyter.debugging.stops import Stopped
 from spa_jupyter.debugging.whole_rows import fetch_whole_rows
+from spa_jupyter.executor.blame import CANNOT_CONFINE
 from spa_jupyter.executor.eval_types import ARGUMENT_RECORDS
 from spa_jupyter.executor.wire import Orders
 from spa_jupyter.model.errors import Refused
@@ -45,7 +47,10 @@ def find_all(session: Session, side_effects: bool) -> None:
             f"Finding all would call the {trail.action} function again, and repeat its side "
             "effects. If that is safe, pass side_effects=True."
         )
-    _Search(session, stopped, "Find all").run()
+    if side_effects and stopped.why_search_stopped == CANNOT_CONFINE:
+        # No search can be confined there, so this is also how to let a resume ignore records.
+        stopped.care = replace(stopped.care, may_repeat_effects=True)
+    _Search(session, stopped, "Find all", runs=math.inf if side_effects else 1).run()
 
 
 def isolate(session: Session, stopped: Stopped) -> Captured | None:
@@ -57,7 +62,7 @@ def isolate(session: Session, stopped: Stopped) -> Captured | None:
     if any(function.startswith("udf-") for function in suspects):
         return None  # its task has looked already
     only = (suspects[0], partition) if suspects and partition is not None else None
-    search = _Search(session, stopped, "Isolating the record", only)
+    search = _Search(session, stopped, "Isolating the record", only, runs=0)
     session.changed()
     with suppress(Refused, KeyboardInterrupt), _cancelled_after(BY_ITSELF, job):
         search.run()
@@ -89,9 +94,19 @@ def _cancelled_after(seconds: float, job: Job) -> Iterator[None]:
 
 class _Search:
     def __init__(
-        self, session: Session, stopped: Stopped, name: str, only: tuple[str, int] | None = None
+        self,
+        session: Session,
+        stopped: Stopped,
+        name: str,
+        only: tuple[str, int] | None = None,
+        *,
+        runs: float,
     ) -> None:
-        """`only` is an RDD's function and one of its partitions."""
+        """`only` is an RDD's function and one of its partitions.
+
+        `runs` is how often a record may go through the user's code with its side effects.
+        """
+        self._runs_left, self._has_consent = runs, runs == math.inf
         self._session, self._stopped, self._name, self._only = session, stopped, name, only
         self.found: list[Group] = []
 
@@ -106,11 +121,21 @@ class _Search:
         if not job.roots:
             raise Refused(_NO_DATASET.format(action=stopped.call.name))
         job.narrow_to_query()
-        if cause and is_rows_fault(cause.wire) and self._dataframe is not None:
-            self._in_jvm(stopped.error)
-        else:
-            self._in_python(replace(stopped.care, isolating=True))
+        try:
+            if cause and is_rows_fault(cause.wire) and self._dataframe is not None:
+                self._in_jvm(stopped.error)
+            else:
+                self._in_python(replace(stopped.care, isolating=True))
+        except ReachesOutside as blocked:
+            self._ask_for_consent(blocked.reason)
         self._session.changed()
+
+    def _ask_for_consent(self, reason: str) -> None:
+        session, cause = self._session, self._stopped.cause
+        with session.lock:
+            self._stopped.outside = reason
+            if group := cause and session.failures.by_signature.get(cause.wire["signature"]):
+                group.advice = asking_for_consent(group.advice, reason)
 
     @property
     def _dataframe(self) -> Any:
@@ -122,14 +147,16 @@ class _Search:
             dropping=frozenset(trail.job.graph.holders),
             drop_in_libraries=True,
             checkpoints=KEPT_CHECKPOINTS,
+            may_repeat_effects=self._has_consent,
         )
         return replace(trail, orders=orders)
 
     def _in_python(self, care: Care) -> None:
         session, scan, inbox = self._session, self._scan(care), Inbox()
-        stop = None
+        stop, confined = None, self._runs_left <= 0
+        self._runs_left -= 1
         try:
-            with inquiry(session, scan, self._name, inbox.receive) as orders:
+            with inquiry(session, scan, self._name, inbox.receive, confined=confined) as orders:
                 self._drain(scan, orders)
         except ScanFailed as failed:
             if failed.failure is None or failed.was_stopped:
@@ -142,10 +169,13 @@ class _Search:
         self._enter(scan, inbox, stop.failure if stop else None)
         if self._only is None and any(map(_is_udfs, self.found)):
             members = [member for group in self.found for member in group.members]
-            fetch_whole_rows(session, scan, self._name, members)
+            fetch_whole_rows(session, scan, self._name, members, confined=not self._has_consent)
         if stop and stop.failure and is_rows_fault(stop.failure.wire):
-            with suppress(Refused):
+            try:
                 self._in_jvm(stop.error)
+            except Refused as refused:
+                if isinstance(refused, ReachesOutside):
+                    raise
 
     def _drain(self, scan: Trail, orders: Orders) -> None:
         if self._only is None:
@@ -169,6 +199,7 @@ class _Search:
             if blocker:
                 group = session.failures.add_failure(blocker)
                 group.advice = hint_for(blocker.wire, False, None, searched=True)
+                self._stopped.outside = blocker.wire.get("outside", self._stopped.outside)
             elif whole and account.read_everything():
                 session.scanned = sum(account.inputs().values())
 
@@ -178,7 +209,9 @@ class _Search:
             return
         if scan.action == "count":  # it computes no column that it does not need
             dataframe = dataframe.groupBy().count()
-        with inquiry(session, scan, self._name, lambda _: None, checkpoints=0) as orders:
+        # Its queries each run the UDFs beneath the failing step.
+        changes = {"checkpoints": 0, "confined": not self._has_consent}
+        with inquiry(session, scan, self._name, lambda _: None, **changes) as orders:
             scan.job.arm(orders)
             offenders = rows.offending_rows(dataframe, error)
         groups = [group_of(each, scan, session.decoder) for each in offenders]

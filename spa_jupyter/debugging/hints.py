@@ -3,7 +3,7 @@
 import pickle
 import re
 
-from spa_jupyter.executor.blame import DEADLY
+from spa_jupyter.executor.blame import CANNOT_CONFINE, DEADLY
 from spa_jupyter.executor.late_faults import PICKLING, SORTS
 from spa_jupyter.executor.wire import WireCheckpoint, WireSite
 
@@ -36,6 +36,11 @@ _ENCODED = (
     "spark.read.csv(path, encoding='{name}', multiLine=True)."
 )
 _UNNAMED = "Find all looks for the record at fault."
+_CONSENT = (
+    "Spa stopped its search for the record, because {}. If the code's side effects may safely "
+    "happen many times, press Find all, or call run.find_all(side_effects=True)."
+)
+_WITHOUT_IGNORING = "Find the record and skip it, or catch the error in the function"
 _UNVERIFIED = "No record could be shown to be at fault, so none is blamed."
 
 
@@ -45,11 +50,26 @@ def hint_for(
     """`searched` says that isolation has had its turn."""
     hints = [wire.get("hint") or _BY_TYPE.get(wire["error_type"]) or _by_place(wire)]
     hints.append(_of_encoding(wire))
-    if "suspects" in wire:
+    if "outside" in wire:
+        hints.append(_CONSENT.format(wire["outside"]))
+    elif "suspects" in wire and "irreversible" not in wire:
         hints.append(_UNVERIFIED if searched else _UNNAMED)
     if ignoring:
         hints.append(f"Not ignored: {_why_not_ignored(wire, refusal)}.")
     return " ".join(hint for hint in hints if hint) or None
+
+
+def asking_for_consent(hint: str | None, reason: str) -> str:
+    """The hint, once a search has been stopped."""
+    before = (hint or "").replace(_UNNAMED, "").partition(_CONSENT.partition("{")[0])[0]
+    return f"{before.strip()} {_CONSENT.format(reason)}".strip()
+
+
+def too_many_runs(reason: str) -> str:
+    return (
+        "To ignore records here, Spa would have to run your code a third time, and it stopped "
+        f"because {reason}. Run the action in debug mode to find the records, then filter them out."
+    )
 
 
 def _of_encoding(wire: WireCheckpoint) -> str | None:
@@ -107,6 +127,13 @@ def _why_not_ignored(wire: WireCheckpoint, refusal: str | None) -> str:
     site = wire["site"]
     if refusal:
         return f"Spa does not drop records here, as {refusal}"
+    if wire.get("outside") == CANNOT_CONFINE:
+        return "that takes a search. Once you have agreed to one, resume with ignore"
+    if "outside" in wire:
+        return f"that takes a search. {_WITHOUT_IGNORING}"
+    if "irreversible" in wire:
+        reason = wire["irreversible"]
+        return f"Spa cannot put the function back as it was, since {reason}. {_WITHOUT_IGNORING}"
     if wire.get("in_jvm"):
         return "it failed inside the JVM, where Spa cannot drop a row"
     if site is None:

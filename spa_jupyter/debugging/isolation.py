@@ -13,6 +13,9 @@ WHEN_ASKED = 120.0
 BY_ITSELF = 10.0
 """Seconds for all that follows a failure unasked."""
 _IN_FAILING_TASK = 2.0
+MOST_UNCONFINED_RUNS = 2
+"""Of an action that ignores records, so that no side effect happens more often."""
+_UNTRIED = "a call that reaches outside its process cannot be tried for a crash first"
 
 DOUBLES_EFFECTS = "surviving a crash would call foreach's function twice for each record"
 
@@ -31,14 +34,23 @@ class Care:
     isolating: bool = False
     hunting: bool = False
     witness: Witness | None = None
+    may_repeat_effects: bool = False
 
     def applied_to(self, orders: Orders) -> Orders:
-        return orders._replace(isolating=self.isolating, hunting=self.hunting, witness=self.witness)
+        return orders._replace(
+            isolating=self.isolating,
+            hunting=self.hunting,
+            witness=self.witness,
+            may_repeat_effects=self.may_repeat_effects,
+        )
 
     def after(self, cause: Captured, error: BaseException) -> "Care":
-        if cause.record is not None:
+        """If a crash got past the care that was taken, this notes why in the cause."""
+        if cause.record is not None or "outside" in cause.wire or "irreversible" in cause.wire:
             return self
         if cause.wire["error_type"] == WorkerCrashed.__name__:
+            if cause.trail.orders.hunting and not cause.trail.orders.may_repeat_effects:
+                cause.wire["outside"] = _UNTRIED
             return replace(self, isolating=True, hunting=True)
         if "suspects" in cause.wire:
             return replace(self, isolating=True, witness=self.witness or witness_in(error))

@@ -7,10 +7,12 @@ from typing import Any, cast
 from spa_jupyter.debugging.accounts import Account
 from spa_jupyter.debugging.attempts import Again, Attempt, Plan, new_tag
 from spa_jupyter.debugging.dropping import UNCHECKED_COMMAND
+from spa_jupyter.debugging.hints import too_many_runs
 from spa_jupyter.debugging.inbox import Inbox
+from spa_jupyter.debugging.isolation import MOST_UNCONFINED_RUNS
 from spa_jupyter.debugging.limits import RUN, Limit
 from spa_jupyter.debugging.losses import loss_under, raise_if_over
-from spa_jupyter.debugging.scans import drain, scanning
+from spa_jupyter.debugging.scans import ReachesOutside, drain, scanning
 from spa_jupyter.debugging.stops import Stopped
 from spa_jupyter.executor.wire import Report
 from spa_jupyter.model.errors import IgnoreLimitExceeded, Refused
@@ -94,10 +96,18 @@ class RemoteAction(Attempt):
 
     def _count_first(self) -> None:
         trail = self._trail
-        with scanning(
-            trail, self._setting.taints, self._inbox.receive, rejects=trail.orders.rejects
-        ) as orders:
-            drain(trail, orders)
+        # The action itself is still to run.
+        changes = {
+            "rejects": trail.orders.rejects,
+            "confined": self._runs + 1 >= MOST_UNCONFINED_RUNS,
+        }
+        try:
+            with scanning(trail, self._setting.taints, self._inbox.receive, **changes) as orders:
+                drain(trail, orders)
+        except ReachesOutside as stopped:
+            raise Refused(
+                too_many_runs(self._session.decoder.masker.text(stopped.reason))
+            ) from None
         self._counted_first = True
         self._remote.arm(trail.orders)
         self._settle(written=False)

@@ -7,17 +7,28 @@ from typing import Any
 from spa_jupyter.debugging.captured import Trail
 from spa_jupyter.debugging.isolation import WHEN_ASKED
 from spa_jupyter.debugging.taints import Taints
+from spa_jupyter.executor.blame import ReachedOutside
+from spa_jupyter.executor.chains import linked_errors
+from spa_jupyter.executor.sealing import unseal_all
 from spa_jupyter.executor.wire import Orders, Report
 from spa_jupyter.model.errors import Refused
 from spa_jupyter.spark.calls import may_stop_early
 from spa_jupyter.spark.channel import Channel
 from spa_jupyter.spark.connect.job import RemoteJob
-from spa_jupyter.spark.errors import is_from_jvm
+from spa_jupyter.spark.errors import full_text, is_from_jvm
 from spa_jupyter.spark.hooks import routed
 from spa_jupyter.spark.job import Job
 from spa_jupyter.spark.outputs import Outputs
 from spa_jupyter.spark.session import require_running
 from spa_jupyter.spark.signals import held, interruptible
+
+
+class ReachesOutside(Refused):
+    """A confined scan was stopped before it could have a side effect."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(f"Spa would have to run your code again, and stopped because {reason}.")
+        self.reason = reason
 
 
 @contextmanager
@@ -42,13 +53,23 @@ def scanning(
         afterwards.callback(job.leave)
         try:
             with interruptible(job.cancel):
-                yield trail.orders._replace(isolation=WHEN_ASKED)._replace(
+                yield trail.orders._replace(isolation=WHEN_ASKED, confined=False)._replace(
                     **{"channel": channel.id, "scanning": True, "hits": 0, "rejects": 0, **changes}
                 )
-        except BaseException:
+        except BaseException as error:
             job.cancel()
             job.wait_for_tasks()
+            if reason := _why_stopped(error, trail.orders.key):
+                raise ReachesOutside(reason) from None
             raise
+
+
+def _why_stopped(error: BaseException, key: bytes) -> str | None:
+    for link in filter(is_from_jvm, linked_errors(error)):
+        for wire, _, _ in unseal_all(full_text(link), key):
+            if wire and wire["error_type"] == ReachedOutside.__name__:
+                return str(wire["outside"])
+    return None
 
 
 def _leave_no_outputs(job: Job, taints: Taints, afterwards: ExitStack) -> None:
@@ -65,14 +86,17 @@ def _leave_no_outputs(job: Job, taints: Taints, afterwards: ExitStack) -> None:
 def scan_for_unreported_hits(
     trail: Trail, method: str, taints: Taints, receive: Callable[[Report], None]
 ) -> None:
-    """After a partial read. It is a second pass, since reading on in the action could fail it."""
+    """After a partial read. It is a second pass, since reading on in the action could fail it.
+
+    Raises `ReachesOutside`.
+    """
     job = trail.job
     if not may_stop_early(method):
         return
     may_hit = trail.orders.breakpoints or any(vertex.may_hit for vertex in job.graph.vertices)
     if not (may_hit and job.obstacles(method)):
         return
-    changes = {"hits": trail.orders.hits, "drop_in_libraries": True}
+    changes = {"hits": trail.orders.hits, "drop_in_libraries": True, "confined": True}
     try:
         with scanning(
             trail, taints, receive, dropping=frozenset(job.graph.holders), **changes

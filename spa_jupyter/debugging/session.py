@@ -210,7 +210,8 @@ class Session:
                     bool(self.stopped and self.stopped.hides_record)
                     or any(group.outline.wire["site"] for group in groups.values())
                 ),
-                repeats_side_effects=bool(failed and failed.kind is Kind.FOREACH),
+                repeats_side_effects=bool(failed and failed.kind is Kind.FOREACH)
+                or bool(self.stopped and self.stopped.why_search_stopped),
                 stages=tuple(stage for running in self.running for stage in running.stages),
                 findings=(*self.findings, *self.hits.findings),
                 hits=tuple(group.data() for group in self.hits.groups.ranked()),

@@ -55,6 +55,8 @@ class Stopped:
     """Whether they were freed to make room for those of later failures."""
     cause: Captured | None = None
     care: Care = field(default_factory=Care)
+    outside: str | None = None
+    """Why a later search was stopped before it could have a side effect."""
     changes: tuple[Change, ...] = ()
     notes: tuple[str, ...] = ()
     trial: TrialData | None = None
@@ -87,6 +89,11 @@ class Stopped:
                 self.inputs, self.registered_types = ClassicInputFiles(job), registered_types(job)
         if self.accumulators:
             self.accumulators.stopped()
+
+    @property
+    def why_search_stopped(self) -> str | None:
+        """If there is a reason, to search again needs the user's consent."""
+        return self.outside or (self.cause.wire.get("outside") if self.cause else None)
 
     @property
     def hides_record(self) -> bool:

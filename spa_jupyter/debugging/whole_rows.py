@@ -24,12 +24,14 @@ _UDTFS = (Style.ROW_UDTF, Style.BATCH_UDTF)
 _GIVEN_ONE_ROW = (Style.ROW, Style.COLUMNS, *_UDTFS)
 
 
-def fetch_whole_rows(session: Session, trail: Trail, name: str, wanted: Iterable[Captured]) -> None:
+def fetch_whole_rows(
+    session: Session, trail: Trail, name: str, wanted: Iterable[Captured], confined: bool = False
+) -> None:
     """Runs one job for each failing UDF. A row that cannot be found stays None."""
     with (
         contained("fetch the whole rows"),
         suppress(Refused),
-        inquiry(session, trail, name, lambda _: None, checkpoints=0) as orders,
+        inquiry(session, trail, name, lambda _: None, checkpoints=0, confined=confined) as orders,
     ):
         trail.job.arm(orders)
         _match(trail, wanted)

@@ -115,6 +115,7 @@ class CallGuard(BatchesGuard):
         self._latest = [*self._latest[-1:], batch]
         if self._drops or self._overrides:
             return self._selectively(batch, parts)
+        self._before_call(batch, batch.indexes)
         try:
             self._result = [self._call(*parts)]
         except BaseException as error:
@@ -124,6 +125,7 @@ class CallGuard(BatchesGuard):
 
     def _selectively(self, batch: Batch, parts: Sequence[Any]) -> Any:
         kept, restore = self._revise(batch), accumulators_now()
+        self._before_call(batch, kept)
         try:
             return self._filled(batch, kept, None if self._overrides else parts)
         except BaseException as error:
@@ -135,7 +137,13 @@ class CallGuard(BatchesGuard):
                 raise
         restore()
         self._drop(self._latest, found)
-        return self._filled(batch, [index for index in kept if index not in found], None)
+        kept = [index for index in kept if index not in found]
+        self._before_call(batch, kept)
+        return self._filled(batch, kept, None)
+
+    def _before_call(self, batch: Batch, indexes: Sequence[int]) -> None:
+        if indexes:
+            self._note_state(len(indexes), partial(self._rehearse, batch, indexes))
 
     def _filled(self, batch: Batch, kept: list[int], parts: Sequence[Any] | None) -> Any:
         if len(kept) < len(batch.indexes):
@@ -154,7 +162,7 @@ class CallGuard(BatchesGuard):
         self._conversion.check(result, rows)
         return result
 
-    def _rehearse(self, batch: Batch, indexes: list[int]) -> None:
+    def _rehearse(self, batch: Batch, indexes: Sequence[int]) -> None:
         self._checked(batch.parts(indexes))
 
     def _culprit(self, error: BaseException, indexes: Iterable[int]) -> Blame | None:

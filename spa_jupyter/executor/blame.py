@@ -25,6 +25,12 @@ class RecordTimeout(Deadly):
         super().__init__(f"The call took more than {seconds:g} s.")
 
 
+class ReachedOutside(BaseException):
+    """Confined code was stopped, for the reason given. That is no fault of a record's."""
+
+
+CANNOT_CONFINE = "Spa cannot keep code from having side effects on these executors"
+
 DEADLY = (WorkerCrashed.__name__, RecordTimeout.__name__)
 
 

@@ -1,14 +1,14 @@
 """Connects a stage's steps again, each under the guard that suits it."""
 
 from collections.abc import Callable, Iterable
-from functools import partial, reduce
+from functools import reduce
 from itertools import groupby
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .group_sizes import GroupSizes
 from .late_faults import merge_checked
 from .partition_steps import MERGED_ON_DRIVER, MERGES, can_isolate, continues, runs_users_code
-from .pipeline import Step, take_apart
+from .pipeline import Step
 from .segment import Segment
 from .shortcuts import quicker_combiner
 from .task import Task
@@ -69,10 +69,10 @@ class Chain:
         task: Task,
         runs: list[Run],
         pickled: PickledInput | None,
-        reload: Callable[[], Any] | None,
+        isolates: bool,
     ) -> None:
-        """With `reload`, which gives the command afresh, whole-partition steps drop records."""
-        self._task, self._runs, self._pickled, self._reload = task, runs, pickled, reload
+        """If it `isolates`, whole-partition steps drop records too."""
+        self._task, self._runs, self._pickled, self._isolates = task, runs, pickled, isolates
 
     def output(self, records: Records) -> Records:
         runs, task = self._runs, self._task
@@ -152,19 +152,15 @@ class Chain:
         return reduce(lambda values, step: step.function(split, values), steps, records)
 
     def _whole(self, number: int) -> "Whole | None":
-        (steps, sites), orders, reload = self._runs[number], self._task.orders, self._reload
-        if reload is None or not can_isolate(steps[0], orders):
+        (steps, sites), orders = self._runs[number], self._task.orders
+        if not (self._isolates and can_isolate(steps[0], orders)):
             return None
         from .wholes import Whole
 
-        start = sum(len(run.steps) for run in self._runs[:number])
         witness = orders.witness if steps[-1].closure in MERGED_ON_DRIVER else None
 
-        def apply(steps: list[Step], values: Records) -> Records:
+        def apply(values: Records) -> Records:
             outputs = self._apply(steps, values)
             return merge_checked(outputs, witness) if witness else outputs
 
-        def fresh() -> Callable[[Records], Records]:
-            return partial(apply, take_apart(reload()[0])[start : start + len(steps)])
-
-        return Whole(self._task, steps[0], sites[0], partial(apply, steps), fresh)
+        return Whole(self._task, steps, sites[0], apply)

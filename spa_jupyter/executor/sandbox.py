@@ -1,6 +1,7 @@
 """Tries each call in a forked process first, so that one that kills it becomes a plain error.
 
 The real call follows in the worker, where its result, its frames and its accumulators are.
+The trial is confined, so a call that reaches outside is made only once, and untried.
 """
 
 import functools
@@ -8,23 +9,19 @@ import inspect
 import os
 import pickle
 import signal
-import threading
-import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
-from multiprocessing.connection import Connection, Pipe
-from typing import Any, NoReturn
+from typing import Any
 
-from .blame import Deadly, RecordTimeout, WorkerCrashed
+from .blame import Deadly, ReachedOutside, RecordTimeout, WorkerCrashed
+from .forks import Fork
 from .pipeline import Step, watch_of
 from .task import Task
 
 _MOST_YIELDS = 1_000_000
-_SECONDS_BETWEEN_LOOKS_AT_PARENT = 0.5
-_SECONDS_BETWEEN_LOOKS_AT_CHILD = 0.05
 
 Work = Callable[[Callable[[], None]], object]
 """It is given a function to call whenever it gets to another record."""
@@ -42,28 +39,21 @@ def sandboxed_udf(command: Any, task: Task) -> Any:
     return command if watch_of(command[0]) else (_sandboxed(command[0], task), *command[1:])
 
 
-def try_in_fork(work: Work, timeout: float | None) -> None:
+def try_in_fork(work: Work, task: Task) -> None:
     """Raise `Deadly` if the work kills its process or runs out of time."""
-    child = _Child(lambda pipe: _do(work, timeout, pipe), timeout)
-    try:
-        child.wait()
-    finally:
-        child.end()
-
-
-def answer_of_fork(work: Callable[[], Any], until: float, waiting: Callable[[], None]) -> Any:
-    """What the work returns, or None if it raises, kills its process or is not done in time."""
-    if not hasattr(os, "fork"):
-        return None
-    child = _Child(lambda pipe: pipe.send(work()), None)
-    try:
-        return child.answer(until, waiting)
-    finally:
-        child.end()
+    timeout = task.orders.record_timeout
+    with suppress(ReachedOutside):
+        fork = Fork(
+            lambda own: _do(work, timeout, own), confined=not task.orders.may_repeat_effects
+        )
+        try:
+            _wait(fork, timeout)
+        finally:
+            fork.end()
 
 
 def _sandboxed(function: Callable[..., Any], task: Task) -> Callable[..., Any]:
-    canary = _Canary(function, task.orders.record_timeout)
+    canary = _Canary(function, task)
     task.cleanup.callback(canary.end)
 
     @functools.wraps(function, updated=())
@@ -89,15 +79,18 @@ def _streaming(args: list[Any], streams: Any) -> list[Any]:
 class _Canary:
     """One fork serves many calls. Arguments that cannot be sent to it get a fork of their own."""
 
-    def __init__(self, function: Callable[..., Any], timeout: float | None) -> None:
-        self._function, self._timeout = function, timeout
-        self._child: _Child | None = None
+    def __init__(self, function: Callable[..., Any], task: Task) -> None:
+        self._function, self._task, self._timeout = function, task, task.orders.record_timeout
+        self._fork: Fork | None = None
+        self._reaches_outside = False
 
     def call(self, *call: Any) -> None:
+        if self._reaches_outside:
+            return
         try:
             request = pickle.dumps(call)
         except Exception:
-            try_in_fork(functools.partial(self._perform, *call), self._timeout)
+            try_in_fork(functools.partial(self._perform, *call), self._task)
             return
         try:
             self._ask(request)
@@ -105,22 +98,27 @@ class _Canary:
             self._ask(request)
 
     def end(self) -> None:
-        child, self._child = self._child, None
-        if child:
-            child.end()
+        fork, self._fork = self._fork, None
+        if fork:
+            fork.end()
 
     def _ask(self, request: bytes) -> None:
-        self._child = self._child or _Child(self._serve, self._timeout)
         try:
-            self._child.wait(request)
+            if self._fork is None or self._fork.parent != os.getpid():  # a search needs its own
+                self._fork = Fork(self._serve, confined=not self._task.orders.may_repeat_effects)
+            self._fork.ask(request)
+            _wait(self._fork, self._timeout)
+        except ReachedOutside:
+            self._reaches_outside = True
+            self.end()
         except Deadly:
             self.end()
             raise
 
-    def _serve(self, pipe: Connection) -> None:
+    def _serve(self, fork: Fork) -> None:
         while True:
-            call = pickle.loads(pipe.recv_bytes())
-            _do(functools.partial(self._perform, *call), self._timeout, pipe)
+            call = pickle.loads(fork.next_request())
+            _do(functools.partial(self._perform, *call), self._timeout, fork)
 
     def _perform(self, args: list[Any], streams: set[int], kwargs: dict[str, Any], _: Any) -> None:
         result = self._function(*_streaming(args, streams), **kwargs)
@@ -128,7 +126,7 @@ class _Canary:
             deque(islice(result, _MOST_YIELDS), maxlen=0)
 
 
-def _do(work: Work, timeout: float | None, pipe: Connection) -> None:
+def _do(work: Work, timeout: float | None, fork: Fork) -> None:
     def restart_clock() -> None:
         signal.setitimer(signal.ITIMER_REAL, timeout or 0)
 
@@ -136,60 +134,13 @@ def _do(work: Work, timeout: float | None, pipe: Connection) -> None:
     with suppress(BaseException):  # the real call will raise it
         work(restart_clock if timeout else lambda: None)
     signal.setitimer(signal.ITIMER_REAL, 0)
-    pipe.send_bytes(b"")
+    fork.reply(None)
 
 
-class _Child:
-    def __init__(self, serve: Callable[[Connection], None], timeout: float | None) -> None:
-        self._timeout, parent = timeout, os.getpid()
-        self._pipe, theirs = Pipe()
-        self._id = os.fork()
-        if not self._id:
-            _live_as_child(parent, lambda: serve(theirs))
-        theirs.close()
-
-    def wait(self, request: bytes | None = None) -> None:
-        with suppress(EOFError, ConnectionError):
-            if request:
-                self._pipe.send_bytes(request)
-            self._pipe.recv_bytes()
-            return
-        status = os.waitstatus_to_exitcode(os.waitpid(self._id, 0)[1])
-        self._id = 0
-        if self._timeout and status == -signal.SIGALRM:
-            raise RecordTimeout(self._timeout)
-        how = (
-            f"was killed by {signal.Signals(-status).name}"
-            if status < 0
-            else f"exited with {status}"
-        )
-        raise WorkerCrashed(f"The Python worker {how}.")
-
-    def answer(self, until: float, waiting: Callable[[], None]) -> Any:
-        with suppress(EOFError, ConnectionError):
-            while time.monotonic() < until:
-                if self._pipe.poll(_SECONDS_BETWEEN_LOOKS_AT_CHILD):
-                    return self._pipe.recv()
-                waiting()
-        return None
-
-    def end(self) -> None:
-        self._pipe.close()
-        if self._id:
-            os.kill(self._id, signal.SIGKILL)
-            os.waitpid(self._id, 0)
-
-
-def _live_as_child(parent: int, serve: Callable[[], None]) -> NoReturn:
-    def die_with_parent() -> None:
-        while os.getppid() == parent:
-            time.sleep(_SECONDS_BETWEEN_LOOKS_AT_PARENT)
-        os._exit(1)
-
+def _wait(fork: Fork, timeout: float | None) -> None:
     try:
-        # The alarm then ends the process, even in C code that holds the interpreter.
-        signal.signal(signal.SIGALRM, signal.SIG_DFL)
-        threading.Thread(target=die_with_parent, daemon=True).start()
-        serve()
-    finally:
-        os._exit(0)
+        fork.answer()
+    except WorkerCrashed:
+        if timeout and fork.exit_code == -signal.SIGALRM:
+            raise RecordTimeout(timeout) from None
+        raise

@@ -1,7 +1,6 @@
 """Opens the shell that the driver put around a function's original pickled bytes."""
 
 import pickle
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -50,7 +49,7 @@ def _opened(original: bytes, task: Task | None, orders: Orders, function: str, s
 
         apply(dict(orders.modules))
     command = _load(original)
-    return _guarded(task, function, source, command, partial(_load, original)) if task else command
+    return _guarded(task, function, source, command) if task else command
 
 
 def _load(original: bytes) -> Any:
@@ -69,9 +68,7 @@ def _profile(task: Task, command: Any) -> None:
     task.profile.add(function, task.worker.eval_type == _RDD_FUNCTION)
 
 
-def _guarded(
-    task: Task, function: str, source: str, command: Any, reload: Callable[[], Any]
-) -> Any:
+def _guarded(task: Task, function: str, source: str, command: Any) -> Any:
     if task.orders.breakpoints and task.orders.hits:
         with task.contained():
             task.hits.install(command, task.orders.breakpoints)
@@ -82,7 +79,7 @@ def _guarded(
         if task.worker.eval_type == _RDD_FUNCTION:
             from .stage import guard_stage
 
-            return guard_stage(task, function, source, command, reload)
+            return guard_stage(task, function, source, command)
         from .udf_kinds import guard_udf_command
 
         if task.orders.hunting:

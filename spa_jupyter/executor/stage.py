@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import chain, islice
 from typing import Any
@@ -17,9 +17,7 @@ from .window import PickledInput
 from .wire import Orders, WireSite
 
 
-def guard_stage(
-    task: Task, function: str, source: str, command: tuple[Any, ...], reload: Callable[[], Any]
-) -> Any:
+def guard_stage(task: Task, function: str, source: str, command: tuple[Any, ...]) -> Any:
     stage, profiler, deserializer, serializer = command
     steps = take_apart(stage)
     orders = task.orders
@@ -27,7 +25,8 @@ def guard_stage(
     task.source = source
     task.has_user_code = any(step.from_user for step in steps)
     sites = _sites(steps, function, source)
-    isolates = orders.isolating and function in orders.dropping
+    # Spark's retry runs the records again anyway, which spares the whole action doing so.
+    isolates = (orders.isolating or task.is_retry) and function in orders.dropping
     if isolates:
         steps, sites = with_checks(steps, sites, serializer, orders.witness)
     if function == orders.probe:
@@ -41,7 +40,7 @@ def guard_stage(
         from .sandbox import sandboxed_step
 
         steps = [sandboxed_step(step, task) for step in steps]
-    chain_up = Chain(task, runs_of(steps, sites), pickled, reload if isolates else None).output
+    chain_up = Chain(task, runs_of(steps, sites), pickled, isolates).output
 
     def guarded(split: int, records: Iterable[Any]) -> Iterable[Any]:
         task.partition = split  # under a union, not the task's own partition id

@@ -4,6 +4,7 @@ A generator is dead once it raises, and it may carry state from batch to batch. 
 the input is shelved, and the output is held back until one run has passed on all but the culprits.
 """
 
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
@@ -14,7 +15,7 @@ from typing import Any
 from . import columns
 from .batch import Batch, as_item, from_item
 from .batch_guard import BatchesGuard, Culprits, sources_of
-from .blame import Blame, is_records_fault
+from .blame import Blame
 from .conversions import require_length
 from .eval_types import Style
 from .reruns import accumulators_now
@@ -23,6 +24,22 @@ from .udf_guard import argument_names, attempted
 
 _MOST_ROWS_IN_HAND = 200_000
 """Of a function that reads on and yields nothing, while no row is to be dropped."""
+
+_Kept = list[list[int] | range]
+"""For each batch, the rows that the function is to get."""
+_Trial = int | tuple[range, list[int]]
+"""A batch from which to run to the end, or some batches and which of their rows to try."""
+_Attempt = Callable[[_Trial], BaseException | None]
+
+
+def _without(kept: _Kept, found: Culprits, numbers: range | None = None) -> _Kept:
+    """`numbers` are the batches that hold them, if that is known."""
+    return [
+        rows
+        if (numbers and number not in numbers) or found.keys().isdisjoint(rows)
+        else [index for index in rows if index not in found]
+        for number, rows in enumerate(kept)
+    ]
 
 
 class StreamGuard(BatchesGuard):
@@ -35,7 +52,9 @@ class StreamGuard(BatchesGuard):
         """The batches that it read since it last yielded, or for its latest output."""
         self._shelf: Shelf
         self._reached = -1
-        self._kept: list[list[int] | range] = []
+        self._spans: list[range] = []
+        self._kept: _Kept = []
+        self._tried: tuple[range, list[Batch]] = range(0), []
 
     def guarded(self) -> Callable[[Iterable[Any]], Any]:
         return self._selectively if self._drops or self._overrides else self._plainly
@@ -47,6 +66,7 @@ class StreamGuard(BatchesGuard):
         return [name] if arity == 1 else [f"{name}[{column}]" for column in range(arity)]
 
     def _plainly(self, items: Iterable[Any]) -> Any:
+        self._note_state()
         try:
             outputs = self._function(map(self._noted, items))
         except BaseException as error:
@@ -123,26 +143,38 @@ class StreamGuard(BatchesGuard):
                     return
                 kept = self._revise(batch)
                 self._kept.append(batch.indexes if len(kept) == len(batch.indexes) else kept)
+                self._spans.append(batch.indexes)
                 self._shelf.keep(batch)
             outputs = self._settled()
         yield from self._aligned(outputs.emptied()) if self._is_scalar else outputs.emptied()
 
     def _settled(self) -> Shelf:
         restore = accumulators_now()
-        while True:
-            outputs = Shelf()
-            try:
-                self._run_from(0, outputs.keep)
-                return outputs
-            except BaseException as error:
-                outputs.close()
-                if not self._drops:
-                    self._accuse(error, partial(self._culprit, error))
-                    raise
-                if not (is_records_fault(error) and self._exclude(error, may_widen=True)):
-                    raise
-            self._look_further()
-            restore()
+        self._note_state()
+        try:
+            return self._held_back()
+        except BaseException as error:
+            if not self._drops:
+                self._accuse(error, partial(self._culprit, error))
+                raise
+            self._shelf.flush()
+            kept, in_hand = self._kept, self._numbers_in_hand()
+            search = partial(self._all_culprits, error, kept, in_hand)
+            if not (found := self._search(error, search, self._attempt)):
+                raise
+        restore()
+        self._kept = _without(kept, found)
+        self._drop_all(found)
+        return self._held_back()
+
+    def _held_back(self) -> Shelf:
+        outputs = Shelf()
+        try:
+            self._run_from(0, outputs.keep)
+        except BaseException:
+            outputs.close()
+            raise
+        return outputs
 
     def _run_from(self, first: int, keep: Callable[[Any], object]) -> None:
         def items() -> Iterator[Any]:
@@ -156,34 +188,55 @@ class StreamGuard(BatchesGuard):
         self._latest, self._reached = [], first - 1
         self._run(items(), sum(map(len, self._kept[first:])), keep)
 
-    def _look_further(self) -> None:
-        """Find the later batches' culprits in one pass, and not in one pass for each."""
-        while (first := self._reached + 1) < len(self._shelf):
-            with self._rehearsing():
-                error = attempted(self._run_from, first, lambda output: None)
-            if error is None or not self._exclude(error, may_widen=False):
-                return
+    def _numbers_in_hand(self) -> range:
+        return range(self._reached + 1 - len(self._in_hand), self._reached + 1)
 
-    def _exclude(self, error: BaseException, may_widen: bool) -> bool:
-        """Drop the rows at fault among those in hand or, failing that, all that were read."""
-        stop = self._reached + 1
-        narrow = stop - len(self._in_hand)
-        for start in dict.fromkeys((narrow, 0) if may_widen else (narrow,)):
-            batches = list(self._shelf.read(range(start, stop)))
-            indexes = [index for kept in self._kept[start:stop] for index in kept]
-            run = partial(self._rehearse, batches)
-            if found := indexes and self._isolate(error, indexes, run, first_only=False):
-                self._without(found, start, batches)
+    def _attempt(self, trial: _Trial) -> BaseException | None:
+        if isinstance(trial, int):
+            started = time.monotonic()
+            error = attempted(self._run_from, trial, lambda output: None)
+            self._until += time.monotonic() - started  # only the halving has a time limit
+            return error
+        numbers, indexes = trial
+        if self._tried[0] != numbers:
+            self._tried = numbers, list(self._shelf.read(numbers))
+        return attempted(self._rehearse, self._tried[1], indexes)
+
+    def _all_culprits(
+        self, error: BaseException, kept: _Kept, in_hand: range, attempt: _Attempt
+    ) -> Culprits | None:
+        """Those without which one run passes on the whole partition."""
+        self._kept = kept
+        found: Culprits = {}
+        while self._exclude(error, [in_hand, range(in_hand.stop)], attempt, found):
+            # Find the later batches' culprits in one pass, and not in one pass for each.
+            while in_hand.stop < len(self._shelf) and (later := attempt(in_hand.stop)):
+                in_hand = self._numbers_in_hand()
+                if not self._exclude(later, [in_hand], attempt, found):
+                    break
+            if (again := attempt(0)) is None:
+                return found
+            error, in_hand = again, self._numbers_in_hand()
+        return None
+
+    def _exclude(
+        self, error: BaseException, choices: list[range], attempt: _Attempt, found: Culprits
+    ) -> bool:
+        """Leave out the rows at fault among the first choice of batches that shows some."""
+        for numbers in dict.fromkeys(choices):
+            indexes = [index for number in numbers for index in self._kept[number]]
+            on_rows = partial(lambda numbers, rows: attempt((numbers, rows)), numbers)
+            if own := indexes and self._bisect(error, indexes, on_rows, first_only=False):
+                self._kept = _without(self._kept, own, numbers)
+                found.update(own)
                 return True
         return False
 
-    def _without(self, found: Culprits, start: int, batches: list[Batch]) -> None:
-        stop = start + len(batches)
-        for number in range(start, stop):
-            self._kept[number] = [index for index in self._kept[number] if index not in found]
-        before = self._shelf.read(range(max(0, start - 1), start))
-        after = islice(self._shelf.read(range(stop, len(self._shelf))), 1)
-        self._drop([*before, *batches, *after], found)
+    def _drop_all(self, found: Culprits) -> None:
+        for number in range(len(self._shelf)):
+            if own := {index: found[index] for index in self._spans[number] if index in found}:
+                around = range(max(0, number - 1), min(number + 2, len(self._shelf)))
+                self._drop(list(self._shelf.read(around)), own)
 
     def _aligned(self, outputs: Iterator[Any]) -> Iterator[Any]:
         """With a null for each row that the function was not given."""

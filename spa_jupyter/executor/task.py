@@ -1,6 +1,7 @@
 """One armed task in one worker: what its guards saw, and how that reaches the driver."""
 
 import pickle
+import signal
 import sys
 import traceback
 import zlib
@@ -8,14 +9,14 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 
 from pyspark import TaskContext
 
 # The only channel out of a task that succeeds.
 from pyspark.accumulators import _accumulatorRegistry
 
-from .blame import Blame, is_records_fault
+from .blame import CANNOT_CONFINE, Blame, ReachedOutside, is_records_fault
 from .wire import Orders, Packed, Report, WireGroup
 from .worker import Worker
 
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from .drops import Drops
     from .hits import Hits
     from .profiling import Profile
+    from .watchdog import Watchdog
 
 _LONGEST_SEAL = 64_000
 _EARLY_PARTITIONS = 16
@@ -38,6 +40,10 @@ class Task:
         self.orders = orders
         self.worker = worker
         self.partition = context.partitionId()
+        self.is_retry = context.attemptNumber() > 0
+        self.outside: str | None = None
+        self.irreversible: str | None = None
+        """These two say why no record was found or dropped, as in `WireCheckpoint`."""
         self.functions: list[str] = []
         self.source = ""
         self.has_user_code = False
@@ -65,6 +71,7 @@ class Task:
         self._context = context
         self._drops: Drops | None = None
         self._hits: Hits | None = None
+        self._watchdog: Watchdog | None = None
         self._faults: list[str] = []
         self._stock_breakpointhook = sys.breakpointhook
         self.cleanup = ExitStack()
@@ -83,12 +90,51 @@ class Task:
         worker.before_error_is_sent(task._fail)
         worker.before_accumulators_are_sent(task._finish)
         sys.breakpointhook = task._breakpoint
-        if orders.record_timeout and not orders.hunting:
-            with task.contained():
+        if orders.confined:
+            task._confine()
+        task.watch()
+        task.cleanup.callback(task._stop_watching)
+        return task
+
+    def _confine(self) -> None:
+        from . import seccomp
+        from .confinement import NATIVE_CALL, confine
+
+        def blocked(reason: str) -> NoReturn:
+            self.outside = self.outside or reason  # in case user code swallows the error
+            raise ReachedOutside(reason)
+
+        if not (seccomp.is_available() and (to_jvm := self.worker.retire())):
+            blocked(CANNOT_CONFINE)
+        signal.signal(signal.SIGSYS, lambda *_: blocked(NATIVE_CALL))
+        try:
+            confine(to_jvm, blocked, may_fork=True)
+        except ReachedOutside as error:
+            blocked(str(error))
+
+    def watch(self) -> None:
+        """From now on, hold each call to the record timeout."""
+        if self.orders.record_timeout and not self.orders.hunting:
+            with self.contained():
                 from .watchdog import Watchdog
 
-                task.cleanup.callback(Watchdog(orders.record_timeout, task._position).stop)
-        return task
+                self._watchdog = Watchdog(self.orders.record_timeout, self.position)
+
+    def _stop_watching(self) -> None:
+        watchdog, self._watchdog = self._watchdog, None
+        if watchdog:
+            watchdog.stop()
+
+    @contextmanager
+    def unwatched(self) -> Iterator[None]:
+        """For the wait for a fork, which keeps its own time and could not stop these threads."""
+        was_watched = self._watchdog is not None
+        self._stop_watching()
+        try:
+            yield
+        finally:
+            if was_watched:
+                self.watch()
 
     @property
     def room_for_rejects(self) -> int:
@@ -103,7 +149,7 @@ class Task:
         """Only where no later code can take the null for data, or the user has asked for it."""
         return self.opens_filtered_call or self.orders.scanning or function in self.orders.nulling
 
-    def _position(self) -> list[int]:
+    def position(self) -> list[int]:
         return [count() for count in (*self.counters, *self.progress)]
 
     @contextmanager
@@ -156,13 +202,19 @@ class Task:
             checkpoint = None
             chain = [id(link) for link in linked_errors(error)]
             blame = next((b for e, b in reversed(self.blames) if id(e) in chain), None)
-            for ask in self.late_blames:
+            was_stopped = self.orders.confined and self.outside
+            for ask in () if was_stopped else self.late_blames:
                 with self.contained():
                     blame = blame or ask(error)
             with self.contained():
-                checkpoint = capture_failure(
-                    (blame and blame.error) or error, blame, self.orders, self.partition
-                )
+                shown = (blame and blame.error) or error
+                if was_stopped:  # whatever was raised since may have come of that
+                    shown, blame = ReachedOutside(self.outside), None
+                checkpoint = capture_failure(shown, blame, self.orders, self.partition)
+                if self.outside:
+                    checkpoint["outside"] = self.outside
+                if self.irreversible:
+                    checkpoint["irreversible"] = self.irreversible
                 if blame is None and is_records_fault(error):
                     checkpoint["suspects"] = tuple(self.functions)
             hide_spa_frames(error)
@@ -178,6 +230,12 @@ class Task:
             vars(error)["__notes__"] = [*vars(error).get("__notes__", ()), note]
 
     def _finish(self) -> None:
+        if self.orders.confined and self.outside:
+            try:
+                raise ReachedOutside(self.outside)
+            except ReachedOutside:
+                self._fail()
+                self.worker.fail_after_output(traceback.format_exc())
         self._release()
         if self.orders.scanning:
             _accumulatorRegistry.clear()

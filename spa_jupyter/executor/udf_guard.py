@@ -6,6 +6,7 @@ import time
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from pyspark import BarrierTaskContext, TaskContext, cloudpickle
@@ -22,8 +23,11 @@ from .wire import WireSite
 
 if TYPE_CHECKING:
     from .bisection import Attempt, Culprits
+    from .rewinding import Rewind
 
 _POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
+_LARGEST_STATE_UNASKED = 5000
+"""In objects. Unless rows are to be dropped, a function's state is only noted if that is cheap."""
 
 
 def is_users(function: Any) -> bool:
@@ -114,7 +118,10 @@ class UdfGuard:
         # The other tasks of a barrier stage would wait for calls that only this one makes.
         is_barrier = isinstance(TaskContext.get(), BarrierTaskContext)
         self._seconds_left = 0.0 if is_barrier else orders.isolation
+        self._until = 0.0
         self._attempts = 0
+        self._stateful = [function]
+        self._rewind: Rewind | None = None
         if not task.functions:
             task.last_row = self._checksum
         task.functions.append(id)
@@ -163,15 +170,32 @@ class UdfGuard:
     def _is_same_refusal(self, error: BaseException, result: Any, rows: int | None = None) -> bool:
         return type(attempted(self._conversion.check, result, rows)) is type(error)
 
+    def _note_state(self, rows: int = 0, again: Callable[[], object] = lambda: None) -> None:
+        """Before a call that a search may have to undo. `again` makes that call."""
+        if self._seconds_left <= 0:
+            return
+        if self._rewind is None:
+            from .rewinding import Rewind
+
+            self._rewind = Rewind(self._stateful, None if self._drops else _LARGEST_STATE_UNASKED)
+        self._rewind.before_call(rows, again)
+
+    def _undo_failed_call(self) -> bool:
+        from .searching import undo_failed_call
+
+        if self._rewind is None or not self._rewind.has_changed():
+            return True
+        with self._rehearsing():
+            return undo_failed_call(self._task, self._rewind) or self._task.orders.scanning
+
     @contextmanager
-    def _rehearsing(self) -> Iterator[float]:
-        """Breakpoints and accumulators do not see what runs inside. Yields a deadline."""
-        restore, started = accumulators_now(), time.monotonic()
+    def _rehearsing(self) -> Iterator[None]:
+        """Breakpoints and accumulators do not see what runs inside."""
+        restore = accumulators_now()
         try:
             with self._task.hits.muted() if self._task.orders.hits else nullcontext():
-                yield started + self._seconds_left
+                yield
         finally:
-            self._seconds_left -= time.monotonic() - started
             restore()
 
     def _isolate(
@@ -180,50 +204,50 @@ class UdfGuard:
         indexes: list[int],
         run: Callable[[list[int]], object],
         first_only: bool,
-    ) -> dict[int, BaseException] | None:
+    ) -> "Culprits | None":
         """The rows at fault in `error`, which `run` raised on these, or the first of them."""
-        from .bisection import culprits, origin
+        search = partial(self._bisect, error, indexes, first_only=first_only)
+        return self._search(error, search, partial(attempted, run), will_go_on=not first_only)
 
-        if self._seconds_left <= 0 or not is_records_fault(error):
+    def _search(
+        self,
+        error: BaseException,
+        search: "Callable[[Callable[[Any], BaseException | None]], Culprits | None]",
+        attempt: Callable[[Any], BaseException | None],
+        will_go_on: bool = True,
+    ) -> "Culprits | None":
+        from .searching import find_culprits
+
+        seconds, started = self._seconds_left, time.monotonic()
+        if seconds <= 0 or self._rewind is None or not is_records_fault(error):
             return None
 
-        def attempt(positions: list[int]) -> BaseException | None:
-            self._show_progress()
-            raised = attempted(run, [indexes[position] for position in positions])
+        def counted(call: Any) -> BaseException | None:
+            self._attempts += 1
+            return attempt(call)
+
+        self._until = started + seconds
+        try:
+            with self._rehearsing():
+                return find_culprits(
+                    self._task, self._rewind, search, counted, seconds, will_go_on=will_go_on
+                )
+        finally:
+            self._seconds_left -= time.monotonic() - started
+
+    def _bisect(
+        self, error: BaseException, indexes: list[int], attempt: "Attempt", first_only: bool
+    ) -> "Culprits | None":
+        """`attempt` is given some of the indexes."""
+        from .bisection import culprits, origin
+
+        def at(positions: list[int]) -> BaseException | None:
+            raised = attempt([indexes[position] for position in positions])
             # The one row that is shown must be a cause of the error that is shown.
             return None if raised and first_only and origin(raised) != origin(error) else raised
 
-        def search(attempt: "Attempt") -> "Culprits | None":
-            again = attempt(list(range(len(indexes))))
-            if again is None or origin(again) != origin(error):  # it is not the rows alone
-                return None
-            return culprits(len(indexes), attempt, until, first_only)
-
-        with self._rehearsing() as until:
-            found = self._apart(search, attempt, until) if first_only else search(attempt)
+        again = attempt(indexes)
+        if again is None or origin(again) != origin(error):  # it is not the rows alone
+            return None
+        found = culprits(len(indexes), at, self._until, first_only)
         return found and {indexes[position]: cause for position, cause in found.items()}
-
-    def _apart(
-        self, search: "Callable[[Attempt], Culprits | None]", attempt: "Attempt", until: float
-    ) -> "Culprits | None":
-        """A search reaches rows that the job never did. Their crash or hang must not be the job's.
-
-        So it runs in a fork, and only the call that proved the culprit is made again here.
-        """
-        from .sandbox import answer_of_fork
-
-        def proofs() -> dict[int, list[int]]:
-            calls: dict[int, tuple[list[int], object]] = {}
-
-            def noted(positions: list[int]) -> BaseException | None:
-                raised = attempt(positions)
-                calls[id(raised)] = positions, raised
-                return raised
-
-            return {at: calls[id(cause)][0] for at, cause in (search(noted) or {}).items()}
-
-        proved = answer_of_fork(proofs, until, self._show_progress) or {}
-        return {at: cause for at, call in proved.items() if (cause := attempt(call))} or None
-
-    def _show_progress(self) -> None:
-        self._attempts += 1

@@ -14,7 +14,6 @@ from .blame import Blame, is_records_fault
 from .eval_types import EVAL_TYPES, Style
 from .overrides import Revisions
 from .pickled_results import PickledResults
-from .reruns import copied
 from .task import Task
 from .udf_guard import UdfGuard, argument_names, by_position
 from .udfs import Frozen, is_mutable
@@ -55,6 +54,10 @@ class _Evaluating(UdfGuard):
 
     def _argument_names(self, arity: int) -> list[str]:
         return argument_names(MethodType(self._function, self), arity, self._keywords)
+
+    def _serve(self, instance: Any) -> None:
+        if instance is not self._instance:  # each partition of a table gets its own
+            self._instance, self._stateful, self._rewind = instance, [instance], None
 
     def _eval(self, instance: Any, row: Sequence[Any]) -> Any:
         self.is_inside = True
@@ -129,7 +132,7 @@ class RowsGuard(_Evaluating):
         self._pickled: PickledResults | None = None
 
     def guarded_udf(self, instance: Any, row: tuple[Any, ...]) -> Any:
-        self._instance = instance
+        self._serve(instance)
         self._read += 1
         self._recent.append(Frozen(row) if is_mutable(row) else row)
         if self._overrides:
@@ -139,6 +142,8 @@ class RowsGuard(_Evaluating):
         if not self._drops:
             result = self._lazily(row, lambda error: self.blame_in({}))
             return self._inspected(result) if isinstance(result, Iterator) else self._seen(result)
+        given = Frozen(row) if self._overrides else self._recent[-1]
+        self._note_state(1, partial(self._again, given))
         try:
             return self._seen(self._whole(instance, row))
         except BaseException as error:
@@ -146,7 +151,13 @@ class RowsGuard(_Evaluating):
                 raise
             blame = partial(self.blame_in, {})
             self._task.drops.add(error, self._own_site, self._read - 1, self._last_record, blame)
+            if not self._undo_failed_call():
+                self._accuse(error, blame)
+                raise
             return ()
+
+    def _again(self, row: Any) -> None:
+        self._whole(self._instance, row.thaw() if type(row) is Frozen else row)
 
     def _seen(self, result: Any) -> Any:
         if type(result) in (list, tuple):
@@ -185,17 +196,14 @@ class RowsGuard(_Evaluating):
 
 
 class ArrowBatchGuard(_Evaluating, CallGuard):
-    """Rows are tried on copies of the instance, whose state they would otherwise change."""
-
     def guarded_udf(self, instance: Any, parts: tuple[Any, ...]) -> Any:
-        self._instance, batch = instance, self._keep(parts)
-        if batch is None:
+        self._serve(instance)
+        if (batch := self._keep(parts)) is None:
             return self._eval(instance, parts)
         self._latest = [*self._latest[-1:], batch]
-        self._state = vars(instance)
         if not (self._drops or self._overrides):
+            self._before_call(batch, batch.indexes)
             return self._lazily(parts, lambda error: self._culprit(error, batch.indexes))
-        self._state = _copy_of(self._state)
         return self._selectively(batch, parts)
 
     def blame_in(self, names: dict[str, Any]) -> None:
@@ -205,9 +213,6 @@ class ArrowBatchGuard(_Evaluating, CallGuard):
         return models, self._reading.get("pickled_analyze_result")
 
     def _filled(self, batch: Batch, kept: list[int], parts: Sequence[Any] | None) -> Any:
-        if parts is None:  # after a failure, which may have left the state half changed
-            vars(self._instance).clear()
-            vars(self._instance).update(_copy_of(self._state))
         try:
             return self._whole(self._instance, parts or batch.parts(kept)) if kept else ()
         except Exception as error:
@@ -215,15 +220,8 @@ class ArrowBatchGuard(_Evaluating, CallGuard):
                 raise
             return _then_raise([], error)
 
-    def _rehearse(self, batch: Batch, indexes: list[int]) -> None:
-        spare = object.__new__(type(self._instance))
-        vars(spare).update(_copy_of(self._state))
-        self._whole(spare, batch.parts(indexes))
+    def _rehearse(self, batch: Batch, indexes: Sequence[int]) -> None:
+        self._whole(self._instance, batch.parts(indexes))
 
     def _refused(self, error: BaseException) -> Blame | None:
         return self._culprit(error, self._latest[-1].indexes) if self._was_refused(error) else None
-
-
-def _copy_of(state: dict[str, Any]) -> dict[str, Any]:
-    """What cannot be copied, such as a connection, is shared."""
-    return {name: copied(value) for name, value in state.items()}

@@ -16,12 +16,15 @@ from functools import partial
 from itertools import chain
 from typing import Any
 
+from .bisection import Culprits
 from .blame import Blame, is_records_fault, reraise
-from .combining import culprits_among, culprits_by_key, is_keyed
+from .combining import Selection, culprits_among, culprits_by_key, is_keyed, selected
 from .group_sizes import rows_in
 from .pipeline import Step
 from .reruns import accumulators_now
+from .rewinding import Rewind
 from .sandbox import try_in_fork
+from .searching import find_culprits
 from .stand_ins import StandIns
 from .task import Task
 from .wire import WireSite
@@ -30,16 +33,12 @@ Apply = Callable[[Iterable[Any]], Iterable[Any]]
 
 
 class Whole:
-    def __init__(
-        self, task: Task, first: Step, site: WireSite, apply: Apply, fresh: Callable[[], Apply]
-    ) -> None:
-        """`fresh` gives the steps as they were before they ran: a combiner alters its zero."""
-        self._task, self._first, self._site = task, first, site
-        self._apply, self._fresh = apply, fresh
+    def __init__(self, task: Task, steps: list[Step], site: WireSite, apply: Apply) -> None:
+        self._task, self._first, self._site, self._apply = task, steps[0], site, apply
+        self._rewind = Rewind([step.function for step in steps])
         self._values, self._records = StandIns(), StandIns()
         self._not_held_back: Iterator[Any] = iter(())
         self._indexes = array("q")
-        self._restore_accumulators: Callable[[], None] = lambda: None
         self._read = 0
         task.progress.append(lambda: self._read)
 
@@ -64,17 +63,19 @@ class Whole:
             self._records.close()
 
     def _settled(self) -> StandIns:
-        self._restore_accumulators = accumulators_now()
+        restore_accumulators = accumulators_now()
+        self._rewind.before_call()
         everything, outputs = range(len(self._values)), StandIns()
-        error = self._attempt(self._apply, partial(self._values.read, everything), outputs)
+        error = self._attempt((everything, None), outputs)
         if error is None:
             return outputs
         outputs.close()
-        search = culprits_by_key if is_keyed(self._first) else culprits_among
-        found = search(self._values, self._trial, time.monotonic() + self._task.orders.isolation)
-        kept, outputs = [at for at in everything if at not in (found or ())], StandIns()
-        if not found or self._trial(partial(self._values.read, kept), outputs):
-            reraise(error)
+        with self._task.hits.muted():
+            found = self._culprits()
+            restore_accumulators()
+            kept, outputs = [at for at in everything if at not in (found or ())], StandIns()
+            if not found or self._attempt((kept, None), outputs):
+                reraise(error)
         self._task.has_user_code = True
         for position, cause in sorted(found.items()):
             index = self._indexes[position]
@@ -87,19 +88,18 @@ class Whole:
             self._task.drops.add(cause, self._site, index, record, blame, rows=range(rows or 0))
         return outputs
 
-    def _trial(
-        self, values: Callable[[], Iterable[Any]], outputs: StandIns | None = None
-    ) -> BaseException | None:
-        apply = self._fresh()
-        self._restore_accumulators()
-        with self._task.hits.muted():
-            return self._attempt(apply, values, outputs)
+    def _culprits(self) -> Culprits | None:
+        seconds = self._task.orders.isolation
+        among = culprits_by_key if is_keyed(self._first) else culprits_among
+        search = partial(among, self._values, until=time.monotonic() + seconds)
+        self._values.flush()
+        return find_culprits(self._task, self._rewind, search, self._attempt, seconds)
 
     def _attempt(
-        self, apply: Apply, values: Callable[[], Iterable[Any]], outputs: StandIns | None
+        self, selection: Selection, outputs: StandIns | None = None
     ) -> BaseException | None:
         def run(outputs: StandIns | None, progressed: Callable[[], None]) -> None:
-            made = iter(apply(self._counted(values(), progressed)))
+            made = iter(self._apply(self._counted(selected(self._values, selection), progressed)))
             if outputs is None:
                 deque(made, maxlen=0)
                 return
@@ -112,7 +112,7 @@ class Whole:
         try:
             if self._task.orders.hunting and self._first.from_user:
                 self._values.flush()
-                try_in_fork(partial(run, None), self._task.orders.record_timeout)
+                try_in_fork(partial(run, None), self._task)
             run(outputs, lambda: None)
         except BaseException as error:
             if not is_records_fault(error):

@@ -66,6 +66,10 @@ class Orders(NamedTuple):
     record_timeout: float | None = None
     hunting: bool = False
     """Whether each call is first tried in a forked process, since one may kill the worker."""
+    confined: bool = False
+    """Whether the whole task is cut off from the outside, since its records have had their turn."""
+    may_repeat_effects: bool = False
+    """Whether the user has agreed to a search that is not confined."""
     profile_channel: int = 0
     """If set, the accumulator id under which a task says where its time went."""
 
@@ -125,6 +129,10 @@ class WireCheckpoint(TypedDict):
     suspects: NotRequired[tuple[str, ...]]
     """The task's functions, if a record may be at fault and none could be named."""
     hint: NotRequired[str | None]
+    outside: NotRequired[str]
+    """Why a search, or a confined task, was stopped before it could have a side effect."""
+    irreversible: NotRequired[str]
+    """Why the function's state could not be put back, to go on without the record."""
     cuts: NotRequired[tuple[str, ...]]
     """A sentence for each part of the stack that was left out."""
     in_jvm: NotRequired[bool]

@@ -4,17 +4,21 @@ The worker calls its helpers through its module's globals, so replacing those te
 task failed or finished at no cost per record, whichever kind of function it runs.
 """
 
+import os
 import sys
 import traceback
 from collections.abc import Callable
 from types import FrameType, SimpleNamespace
-from typing import Any
+from typing import Any, NoReturn
+
+from pyspark.serializers import SpecialLengths, write_int, write_with_length
 
 
 class Worker:
     def __init__(self, frame: FrameType) -> None:
         self._globals = frame.f_globals
         self._replaced: dict[str, Any] = {}
+        self._output: Any = None
         self.eval_type: int = frame.f_locals["eval_type"]
         # Above zero, PySpark calls an Arrow UDF from a pool of threads.
         conf = frame.f_locals.get("runner_conf")
@@ -52,6 +56,35 @@ class Worker:
 
     def before_accumulators_are_sent(self, finish: Callable[[], None]) -> None:
         self.replace("report_times", _after(finish))
+
+    def retire(self) -> set[int] | None:
+        """End with this task. Gives the descriptors that lead to the JVM, or None if it cannot."""
+        for frame, _ in traceback.walk_stack(sys._getframe()):
+            ends_task = {"write_int", "END_OF_STREAM"} <= set(frame.f_code.co_names)
+            if ends_task and frame.f_globals is self._globals:
+                self._output = frame.f_locals.get("outfile")
+        if self._output is None:
+            return None
+
+        def last_write_int(value: int, stream: Any) -> None:
+            if value != SpecialLengths.END_OF_STREAM:
+                write_int(value, stream)
+                return
+            write_int(SpecialLengths.END_OF_DATA_SECTION, stream)  # which says not to reuse it
+            stream.flush()
+            os._exit(0)
+
+        self._globals["write_int"] = last_write_int
+        own = os.readlink(f"/proc/self/fd/{self._output.fileno()}")
+        with os.scandir("/proc/self/fd") as entries:
+            return {int(entry.name) for entry in entries if os.readlink(entry) == own}
+
+    def fail_after_output(self, text: str) -> NoReturn:
+        """For when PySpark has sent all the results, and would no longer catch an error."""
+        write_int(SpecialLengths.PYTHON_EXCEPTION_THROWN, self._output)
+        write_with_length(text.encode(), self._output)
+        self._output.flush()
+        os._exit(1)
 
 
 def _after(first: Callable[[], None]) -> Callable[[Any], Any]:
