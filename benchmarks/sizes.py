@@ -61,7 +61,7 @@ def _peak_memory(folder: Path, rejects: int) -> int:
     sc = jobs.start_spark().sparkContext
     with spa.debug(mode="ignore") as run:
         sc.range(rejects, numSlices=8).map(lambda number: f"line {number}").map(int).count()
-    run.ignored.save(folder / "rejects.jsonl")
+    run.ignored.save(folder / "rejects.jsonl", side_effects=True)
     with (folder / "rejects.jsonl").open() as saved:
         if not sum(1 for _ in saved) == run.ignored.count == rejects:
             raise AssertionError("rejects were lost")

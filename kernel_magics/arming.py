@@ -81,5 +81,6 @@ class Arming:
             own.name or standing.name,
             self._shell.user_ns,
             record_timeout=own.record_timeout or standing.record_timeout,
+            keep_rows=own.keep_rows or standing.keep_rows,
         )
         return DEBUGGER.new_session(replace(options, history_name=history_name))

@@ -110,8 +110,8 @@ class SpaMagics(Magics):
         Usage::
 
           %%spadebug [--mode MODE] [--ignore PCT] [--window N] [--break WHERE [--if EXPR]]...
-                     [--find-all] [--record-timeout SECONDS] [--background] [--name NAME]
-                     [-o VARIABLE]
+                     [--find-all] [--keep-rows] [--record-timeout SECONDS] [--background]
+                     [--name NAME] [-o VARIABLE]
 
           --mode MODE    What a failing record does: debug (stop the job), ignore (drop it), or
                          ignore-and-debug (drop it, and keep a checkpoint).
@@ -122,6 +122,7 @@ class SpaMagics(Magics):
                          FILE.py:LINE. The job goes on. Repeat it for more breakpoints.
           --if EXPR      A condition for the --break before it, over that frame's variables.
           --find-all     After a failure, scan the whole input and count every failing record.
+          --keep-rows    Keep a DataFrame's ignored or skipped row, with a null for the value.
           --record-timeout SECONDS
                          Fail a record whose call takes longer than this.
           --background   Leave the kernel free while each action runs. Later cells do not wait.

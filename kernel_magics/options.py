@@ -12,7 +12,7 @@ from spa_jupyter.api.flags import VALUED, Flags, add_flags, read_flags
 from spa_jupyter.model.errors import BadOption
 from spa_jupyter.model.options import NO_LIMIT, FailureMode
 
-_OPTIONS = (*VALUED, "--break", "--if", "--find-all", "--background", "-o")
+_OPTIONS = (*VALUED, "--break", "--if", "--find-all", "--keep-rows", "--background", "-o")
 _QUOTED = r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"""
 _WORD = re.compile(rf"(?:{_QUOTED}|\S)+")
 

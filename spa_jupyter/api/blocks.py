@@ -18,6 +18,7 @@ from spa_jupyter.debugging.session import Options, Session
 from spa_jupyter.model.errors import BadOption
 from spa_jupyter.model.faults import contained
 from spa_jupyter.model.options import (
+    checked_keep_rows,
     checked_mode,
     checked_threshold,
     checked_timeout,
@@ -97,16 +98,20 @@ def debug(
     breakpoints: Iterable[Breakpoint] = (),
     record_timeout: float | None = None,
     name: str | None = None,
+    keep_rows: bool = False,
 ) -> _Block:
     """Arm the Spark actions of a `with` block, which gives a `Run`.
 
     `mode` is "debug", "ignore" or "ignore-and-debug". When ignoring, an action raises
     `IgnoreLimitExceeded` if more than `threshold` percent of its records fail. A checkpoint holds
     `window` neighbours of its record. A call that takes over `record_timeout` seconds fails.
+    A DataFrame's row that is ignored or skipped is dropped; `keep_rows` gives it a null instead.
     """
     caller = sys._getframe(1)
     namespace = ChainMap(caller.f_locals, caller.f_globals)
-    options = checked_options(mode, threshold, window, breakpoints, name, namespace, record_timeout)
+    options = checked_options(
+        mode, threshold, window, breakpoints, name, namespace, record_timeout, keep_rows
+    )
     running_spark(spark)
     return _Block(options, caller.f_code.co_filename)
 
@@ -124,6 +129,7 @@ def checked_options(
     name: object,
     namespace: Mapping[str, object],
     record_timeout: object = None,
+    keep_rows: object = False,
 ) -> Options:
     if not isinstance(name, (str, type(None))):
         raise BadOption(f"A run's name is text, not {name!r}.")
@@ -133,4 +139,11 @@ def checked_options(
     requests = tuple(Request(f"break {n}", each.where, each.when) for n, each in enumerate(points))
     checked = checked_mode(mode), checked_threshold(threshold), checked_window(window)
     timeout = checked_timeout(record_timeout)
-    return Options(*checked, requests, name, namespace if requests else {}, timeout)
+    return Options(
+        *checked,
+        requests,
+        name,
+        namespace if requests else {},
+        timeout,
+        checked_keep_rows(keep_rows),
+    )

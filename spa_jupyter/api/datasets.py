@@ -7,7 +7,7 @@ from spa_jupyter.debugging.debugger import DEBUGGER
 from spa_jupyter.debugging.decoding import where
 from spa_jupyter.debugging.hits import Point
 from spa_jupyter.model.errors import BadOption
-from spa_jupyter.model.options import checked_threshold
+from spa_jupyter.model.options import checked_keep_rows, checked_threshold
 
 Dataset = TypeVar("Dataset")
 
@@ -28,12 +28,14 @@ def watch(dataset: Dataset, when: Any = None, limit: int = 100) -> Dataset:
     return cast(Dataset, DEBUGGER.watch(dataset, when, point))
 
 
-def ignore_exceptions(dataset: Dataset, threshold: float = 100) -> Dataset:
+def ignore_exceptions(dataset: Dataset, threshold: float = 100, keep_rows: bool = False) -> Dataset:
     """The dataset without the records that fail anywhere upstream, whatever the run's mode.
 
-    Each action raises `IgnoreLimitExceeded` if more than `threshold` percent of them fail.
+    Each action raises `IgnoreLimitExceeded` if more than `threshold` percent of them fail. With
+    `keep_rows`, a DataFrame keeps such a row, and has a null for the value that failed.
     """
-    return cast(Dataset, DEBUGGER.ignore_exceptions(dataset, checked_threshold(threshold)))
+    checked = checked_threshold(threshold), checked_keep_rows(keep_rows)
+    return cast(Dataset, DEBUGGER.ignore_exceptions(dataset, *checked))
 
 
 def _condition(when: Any) -> str:

@@ -36,6 +36,7 @@ class Flags:
     find_all: bool = False
     record_timeout: float | None = None
     name: str | None = None
+    keep_rows: bool = False
 
     def failure_mode(self, usual: FailureMode) -> FailureMode:
         if self.threshold is None:
@@ -69,6 +70,9 @@ def add_flags(parser: argparse.ArgumentParser, words_in_condition: int | str) ->
     parser.add_argument(
         "--find-all", action="store_true", help="after a failure, count every failing record"
     )
+    parser.add_argument(
+        "--keep-rows", action="store_true", help="give an ignored row a null, and do not drop it"
+    )
 
 
 def read_flags(
@@ -92,6 +96,7 @@ def read_flags(
         find_all=given.find_all,
         record_timeout=value(given.record_timeout, lambda text: checked_timeout(_number(text))),
         name=value(given.name),
+        keep_rows=given.keep_rows,
     )
 
 

@@ -90,6 +90,7 @@ def _options(flags: Flags, namespace: dict[str, Any]) -> Options:
         flags.name,
         namespace,
         record_timeout=flags.record_timeout,
+        keep_rows=flags.keep_rows,
     )
 
 

@@ -30,7 +30,9 @@ class Action(Attempt):
         session, call, setting, resumed = plan[:4]
         super().__init__(plan, Job(setting.context, new_tag()))
         threshold = session.options.threshold if session.options.mode.ignores else None
-        self._dropping = Dropping(call, self._job, threshold, False, setting.scopes, setting.taints)
+        self._dropping = Dropping(
+            call, self._job, threshold, session.options.keep_rows, setting.scopes, setting.taints
+        )
         self._cleanup.push(self._dropping.held)
         self._cleanup.callback(self._free_results)
         self._has_python = False

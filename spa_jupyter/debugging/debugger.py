@@ -142,11 +142,11 @@ class Debugger:
         self._watches[id] = point
         return watched
 
-    def ignore_exceptions(self, dataset: Any, threshold: float) -> Any:
+    def ignore_exceptions(self, dataset: Any, threshold: float, keep_rows: bool) -> Any:
         marks.require_dataset(dataset, "ignore_exceptions")
         with self._lock:
-            scope = self._scopes.new(threshold)
-            scoped, rdds = marks.scoped(dataset, scope)
+            scope = self._scopes.new(threshold, keep_rows)
+            scoped, rdds = marks.scoped(dataset, scope, keep_rows)
             self._scopes.mark(active_context(), rdds, scope)
             # For good: the dataset can be used at any time.
             self._hooks.install()

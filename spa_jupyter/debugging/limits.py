@@ -31,7 +31,7 @@ class Scopes:
     def __bool__(self) -> bool:
         return bool(self._thresholds)
 
-    def new(self, threshold: float, keep_rows: bool = False) -> int:
+    def new(self, threshold: float, keep_rows: bool) -> int:
         scope = len(self._thresholds) + 1
         self._thresholds[scope] = threshold
         if keep_rows:

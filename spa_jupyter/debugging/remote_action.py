@@ -33,7 +33,7 @@ class RemoteAction(Attempt):
         self._remote = RemoteJob(plan.setting.context, new_tag(), resumed)
         super().__init__(plan, self._remote)
         self._inbox = Inbox()
-        self._keep_rows = False
+        self._keep_rows = plan.session.options.keep_rows
         self._limit: Limit | None = None
         self._refusal: str | None = None
         self._tries_strictly = self._counted_first = False
@@ -43,9 +43,9 @@ class RemoteAction(Attempt):
     def _perform(self) -> Any:
         with routed(self._submit):
             value = self._call.perform(self._call.receiver)
-        return self._started(value) if self._call.kind is Kind.ITERATE else value
+        return self._with_first_read(value) if self._call.kind is Kind.ITERATE else value
 
-    def _started(self, records: Iterator[Any]) -> Iterator[Any]:
+    def _with_first_read(self, records: Iterator[Any]) -> Iterator[Any]:
         """An iterator sends its request when it is first read."""
         with routed(self._submit):
             first = list(islice(records, 1))

@@ -44,6 +44,8 @@ class Options:
     namespace: Mapping[str, object] = field(default_factory=dict, repr=False, compare=False)
     """Where the names in breakpoints are looked up."""
     record_timeout: float | None = None
+    keep_rows: bool = False
+    """Whether an ignored or skipped row of a DataFrame stays, with a null for the failing value."""
     history_name: str | None = None
     """What an unnamed cell's runs are filed under."""
 

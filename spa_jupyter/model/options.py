@@ -44,6 +44,12 @@ def checked_mode(mode: object) -> Mode:
     return Mode(mode)
 
 
+def checked_keep_rows(keep_rows: object) -> bool:
+    if not isinstance(keep_rows, bool):
+        raise BadOption(f"keep_rows is True or False, not {keep_rows!r}.")
+    return keep_rows
+
+
 def checked_threshold(threshold: object) -> float:
     is_number = isinstance(threshold, (Real, Decimal)) and not isinstance(threshold, bool)
     number: Any = threshold

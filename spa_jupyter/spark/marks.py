@@ -57,7 +57,7 @@ def _keeping_all(watch: Watch) -> Callable[[Any], bool]:
     return watchpoint
 
 
-def scoped(dataset: Any, scope: int, keep_rows: bool = False) -> tuple[Any, list[int]]:
+def scoped(dataset: Any, scope: int, keep_rows: bool) -> tuple[Any, list[int]]:
     """An equal dataset, and the ids of the RDDs from which the scope reaches upstream."""
     if isinstance(dataset, RDD):
         last = dataset.mapPartitions(iter, preservesPartitioning=True)

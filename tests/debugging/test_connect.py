@@ -52,7 +52,7 @@ def test_a_failure_is_captured_found_stepped_through_and_resumed(connect, texts)
 )
 def test_ignored_rows_are_counted_however_they_are_read(read, connect, parsed):
     with spa.debug(connect, mode="ignore") as run:
-        assert values(read(parsed)) == [10, None, 30, None]
+        assert values(read(parsed)) == [10, 30]
     assert (run.ignored.count, run.ignored.total) == (2, 4)
 
 
@@ -68,11 +68,22 @@ def test_a_registered_function_is_armed_for_the_action_alone(connect, texts):
     connect.udf.register("parse", parse, "int")
     texts.createOrReplaceTempView("texts")
     query = connect.sql("SELECT parse(text) AS n FROM texts")
-    with spa.debug(connect, mode="ignore") as run:
+    with pytest.raises(PythonException), spa.debug(connect, mode="ignore") as run:
+        query.collect()
+    assert "keep_rows" in run.failures[0].hint
+    with spa.debug(connect, mode="ignore", keep_rows=True) as run:
         assert values(query.collect()) == [10, None, 30, None]
     assert run.ignored.count == 2
     with pytest.raises(PythonException):
         query.collect()
+
+
+def test_an_overwrite_that_cannot_be_counted_first_is_not_run(connect, parsed, tmp_path):
+    (tmp_path / "old.csv").write_text("1")
+    parsed.createOrReplaceTempView("parsed")
+    with pytest.raises(spa.SpaError, match="was not run"), spa.debug(connect, "ignore", 1):
+        connect.sql(f"INSERT OVERWRITE DIRECTORY '{tmp_path}' USING csv SELECT n FROM parsed")
+    assert (tmp_path / "old.csv").exists()
 
 
 def test_an_earlier_cache_is_still_read(connect, texts, tmp_path):

@@ -1,14 +1,17 @@
 import csv
 import json
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from operator import add
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pyspark import TaskContext
 
 import spa_jupyter as spa
+from spa_jupyter.debugging import attempts
 
 pytestmark = pytest.mark.filterwarnings("ignore:.* ignored .* of ")
 
@@ -309,7 +312,48 @@ def test_rejects_are_saved_with_error_and_place_and_no_secret(sc, tmp_path):
         run.ignored.save(tmp_path / "nowhere" / "rejects.jsonl")
 
 
-def test_many_rejects_are_saved_from_the_executors(sc, tmp_path):
+@dataclass
+class Note:
+    body: str
+    password: str
+
+
+def test_rejects_are_saved_whole_and_ordinary_values_unmasked(sc, tmp_path):
+    long = "".join(f"{number:04}-" for number in range(1000))
+    records = [long.encode(), Note(long, "k9"), np.arange(2000), ["token", 17], {"token_count": 5}]
+    with spa.debug(mode="ignore") as run:
+        sc.parallelize(records, 1).map(lambda record: 1 // 0).count()
+    run.ignored.save(tmp_path / "rejects.jsonl")
+    lines = (tmp_path / "rejects.jsonl").read_text().splitlines()
+    assert [json.loads(line)["record"] for line in lines] == [
+        repr(long.encode()),
+        f"Note(body={long!r}, password='•••')",
+        list(range(2000)),
+        *records[3:],
+    ]
+
+
+def test_saving_runs_code_again_only_with_consent(sc, tmp_path, monkeypatch):
+    def parse(number):
+        with open(tmp_path / "calls", "a") as file:
+            file.write(".")
+        raise ValueError(number)
+
+    def saved(**consent):
+        with spa.debug(mode="ignore") as run:
+            sc.range(1500, numSlices=1).map(parse).count()
+        run.ignored.save(tmp_path / "rejects.jsonl", **consent)
+        return len((tmp_path / "rejects.jsonl").read_text().splitlines())
+
+    assert (saved(side_effects=True), (tmp_path / "calls").stat().st_size) == (1500, 1500)
+    monkeypatch.setattr(attempts, "KEPT_REJECTS", 1200)
+    with pytest.raises(spa.SpaError, match="1,200 of its 1,500"):
+        saved()
+    assert (tmp_path / "calls").stat().st_size == 3000
+    assert saved(side_effects=True) == 1500
+
+
+def test_many_rejects_are_saved(sc, tmp_path):
     with spa.debug(mode="ignore") as run:
         sc.range(50_000, numSlices=3).map(check).keyBy(lambda n: n % 2).reduceByKey(add).count()
         run.ignored.save(tmp_path / "rejects.jsonl")

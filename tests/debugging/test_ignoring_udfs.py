@@ -34,13 +34,13 @@ def figures(run):
 
 @pytest.mark.smoke
 @pytest.mark.parametrize("arrow", [False, True])
-def test_a_failing_row_gets_null_and_sparks_own_python_is_not_counted(spark, arrow):
+def test_a_failing_row_is_dropped_and_sparks_own_python_is_not_counted(spark, arrow):
     rows = spark.createDataFrame([(n,) for n in range(200)], "id long")
     with spa.debug(mode="ignore", threshold=7) as run:
         values = [
             row[0] for row in rows.select(F.udf(check, "long", useArrow=arrow)("id")).collect()
         ]
-    assert values == [n if n in GOOD else None for n in range(200)]
+    assert values == GOOD
     assert (figures(run), run.ignored.records[0]) == ((14, 200), {"n": 0})
 
 
@@ -73,8 +73,12 @@ def test_a_row_counts_once_however_often_spark_evaluates_it(checked, check_udf, 
 def test_a_count_that_cannot_be_exact_is_labelled(spark, check_udf):
     left = spark.range(200, numPartitions=1).select(check_udf("id").alias("n")).distinct()
     right = spark.range(300, numPartitions=1).select(check_udf("id").alias("n")).distinct()
-    with pytest.warns(spa.SpaWarning, match="35 of 500 UDF calls"), spa.debug(mode="ignore"):
-        left.union(right).collect()
+    for keep_rows, figures in ((True, "35 of 500 UDF calls"), (False, "35 of 500 records")):
+        with (
+            pytest.warns(spa.SpaWarning, match=figures),
+            spa.debug(mode="ignore", keep_rows=keep_rows),
+        ):
+            left.union(right).collect()
 
 
 PARTIAL = {
@@ -129,7 +133,7 @@ def test_an_action_on_a_commands_result_does_not_run_the_command_again(spark, ch
     spark.sql("CREATE TABLE target (n long) USING parquet")
     with spa.debug(mode="ignore"):
         spark.sql("INSERT INTO target SELECT n FROM checked").collect()
-    assert spark.table("target").count() == 200
+    assert spark.table("target").count() == len(GOOD)
     spark.sql("DROP TABLE target")
 
 
@@ -166,7 +170,7 @@ def test_a_write_over_the_limit_leaves_the_old_output(spark, checked, tmp_path):
     assert spark.read.parquet(path).count() == 3
     with spa.debug(mode="ignore", threshold=7) as run:
         checked.write.mode("overwrite").parquet(path)
-    assert spark.read.parquet(path).dropna().count() == len(GOOD)
+    assert spark.read.parquet(path).count() == len(GOOD)
     assert figures(run) == (14, 200)
 
 
@@ -178,7 +182,7 @@ def test_a_sql_write_over_the_limit_makes_no_table(spark, checked):
     assert not spark.catalog.tableExists("kept")
     with spa.debug(mode="ignore", threshold=7) as run:
         spark.sql(create)
-    assert (spark.table("kept").dropna().count(), figures(run)) == (len(GOOD), (14, 200))
+    assert (spark.table("kept").count(), figures(run)) == (len(GOOD), (14, 200))
     spark.sql("DROP TABLE kept")
 
 
@@ -214,9 +218,9 @@ def test_a_dataframe_planned_on_a_cache_does_not_see_ignored_rows_later(checked)
 def test_a_local_handler_covers_only_the_udfs_beneath_it(checked, check_udf):
     safe = spa.ignore_exceptions(checked, 7)
     with pytest.warns(spa.SpaWarning, match="14 of 200"):
-        assert [row.n for row in safe.dropna().collect()] == GOOD
+        assert [row.n for row in safe.collect()] == GOOD
     with pytest.raises(Exception, match="ValueError"):
-        safe.select(check_udf("id")).collect()
+        safe.select(check_udf(F.col("id") - 7)).collect()
     with pytest.raises(Exception, match="ValueError"):
         checked.collect()
     with pytest.raises(spa.IgnoreLimitExceeded):
@@ -235,7 +239,7 @@ def test_many_rejected_rows_are_saved(spark, check_udf, tmp_path):
         spark.range(30_000).select(F.sum(check_udf("id"))).collect()
     run.ignored.save(tmp_path / "rejects.jsonl")
     saved = [json.loads(line) for line in (tmp_path / "rejects.jsonl").read_text().splitlines()]
-    assert [line["record"]["n"] for line in saved] == [n for n in range(30_000) if n % 100 < 7]
+    assert [line["row"]["id"] for line in saved] == [n for n in range(30_000) if n % 100 < 7]
 
 
 @pytest.fixture

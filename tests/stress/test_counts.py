@@ -11,7 +11,7 @@ from spa_jupyter.executor import drops
 
 
 def saved_lines(run, folder):
-    run.ignored.save(folder / "ignored.jsonl")
+    run.ignored.save(folder / "ignored.jsonl", side_effects=True)
     with open(folder / "ignored.jsonl") as file:
         yield from map(json.loads, file)
 

@@ -74,7 +74,7 @@ def test_a_large_line_is_located_ignored_and_saved_whole(sc, failing, size, tmp_
     found = run.failures[0].checkpoints[0].locate()
     assert (found.line, found.value == line) == (2, True)
     assert run.resume(ignore=50) == 4
-    run.ignored.save(tmp_path / "ignored.jsonl")
+    run.ignored.save(tmp_path / "ignored.jsonl", side_effects=True)
     assert json.loads((tmp_path / "ignored.jsonl").read_text())["record"] == line
 
 

@@ -50,12 +50,12 @@ class _Rewrite:
         self._evaluated: set[bytes] = set()
         self._unread: set[str] = set()
         """The names of computed columns that Spark prunes, with any error that they hold."""
-        self._schema: Any = None
+        self._schema = ""
 
     def run(self) -> None:
         if (schema := self._schema_of(self._top)) is None:
             return  # the action is about to raise the error
-        self._schema = schema
+        self._schema = schema.simpleString()
         if self._read_optimized_plan():
             self._visit(self._top)
 
@@ -100,6 +100,7 @@ class _Rewrite:
             _udf(call).function_name = _udf(call).function_name.removeprefix(_PREFIX)
         operator, added = _copy(relation), list[str]()
         operator.ClearField("common")
+        _name_calls(getattr(operator, kind), kind)
         relation.CopyFrom(stock)
         if (schema := self._schema_of(stock)) is None:
             return
@@ -117,7 +118,9 @@ class _Rewrite:
             whole = _relation("with_columns_renamed", whole, renames=renames) if renames else whole
             whole.common.CopyFrom(stock.common)
             relation.CopyFrom(whole)
-            if self._schema_of(self._top) == self._schema:
+            if (
+                top := self._schema_of(self._top)
+            ) is not None and top.simpleString() == self._schema:
                 return True
             relation.CopyFrom(before)
             return False
@@ -173,7 +176,7 @@ class _Rewrite:
         """A pandas aggregate stays in its operator, and its row is dropped above that."""
         body, name = getattr(operator, kind), f"{_PREFIX}{next(_numbers)}"
         step, names, like = self._step(operator), [], None
-        for alias in _named_in(body, kind, name):
+        for alias in _aliases_in(body, kind):
             call = (
                 alias.expr.window.window_function if alias.expr.HasField("window") else alias.expr
             )
@@ -316,16 +319,21 @@ def _kept(results: Any, tickets: list[str], row: Any, step: str, like: Any) -> A
     return _function("explode", _function("when", is_good, _function("array", results)))
 
 
-def _named_in(body: Any, kind: str, prefix: str) -> Iterator[Any]:
-    """The aliases of an operator's new columns. A call that has none gets one."""
-    if kind == "with_columns":
-        yield from body.aliases
+def _outputs(body: Any, kind: str) -> Any:
     field = {"project": "expressions", "aggregate": "aggregate_expressions"}.get(kind)
-    for number, each in enumerate(getattr(body, field) if field else ()):
+    return getattr(body, field) if field else ()
+
+
+def _name_calls(body: Any, kind: str) -> None:
+    """A column that is a bare call would be named after the field that takes its place."""
+    for each in _outputs(body, kind):
         if _is_chosen(each) or _is_chosen(each.window.window_function):
-            each.CopyFrom(_alias(each, f"{prefix}_{number}"))
-        if each.HasField("alias"):
-            yield each.alias
+            each.CopyFrom(_alias(each, f"{_PREFIX}{next(_numbers)}"))
+
+
+def _aliases_in(body: Any, kind: str) -> list[Any]:
+    named = [each.alias for each in _outputs(body, kind) if each.HasField("alias")]
+    return list(body.aliases) if kind == "with_columns" else named
 
 
 def _walk(message: Any, across_relations: bool = False) -> Iterator[Any]:

@@ -1,0 +1,263 @@
+"""A row on which a UDF fails is dropped: the result is plain Spark's on the input without it."""
+
+import json
+from collections.abc import Iterator
+from datetime import date
+from decimal import Decimal
+
+import pandas as pd
+import pyspark
+import pytest
+from pyspark.sql import Row, Window
+from pyspark.sql import functions as F
+
+import spa_jupyter as spa
+
+pytestmark = pytest.mark.filterwarnings("ignore:.* ignored .* of ")
+
+
+@pytest.fixture(params=["spark", "connect"])
+def session(request):
+    return request.getfixturevalue(request.param)
+
+
+def loans_in(session):
+    """Of 40, those with the ids 0, 10, 20 and 30 have no number."""
+    text = "if(id % 10 = 0, 'n/a', string(id * 20)) AS text"
+    return session.range(0, 40, 1, 2).selectExpr("id", "concat('loan', id) AS name", text)
+
+
+def to_int(text):
+    return int(text)
+
+
+def to_ints(texts: pd.Series) -> pd.Series:
+    return texts.astype(int)
+
+
+def to_int_batches(batches: Iterator[pd.Series]) -> Iterator[pd.Series]:
+    return (texts.astype(int) for texts in batches)
+
+
+def total(texts: pd.Series) -> int:
+    return texts.astype(int).sum()
+
+
+def score(column="text"):
+    return F.udf(to_int, "int")(column)
+
+
+def outcome(session, query, **options):
+    """The rows, plain Spark's without the bad input, and the run."""
+    loans = loans_in(session)
+    with spa.debug(session, mode="ignore", **options) as run:
+        found = query(loans).collect()
+    clean = query(loans.where("id % 10 != 0").repartition(1)).collect()
+    return sorted(map(repr, found)), sorted(map(repr, clean)), run
+
+
+KINDS = {
+    "pickled": lambda: F.udf(to_int, "int", useArrow=False),
+    "arrow": lambda: F.udf(to_int, "int", useArrow=True),
+    "nondeterministic": lambda: F.udf(to_int, "int").asNondeterministic(),
+    "pandas": lambda: F.pandas_udf(to_ints, "long"),
+    "iterator": lambda: F.pandas_udf(to_int_batches, "long"),
+}
+
+
+@pytest.mark.smoke
+@pytest.mark.parametrize("kind", KINDS)
+def test_later_code_never_takes_a_failure_for_a_null(session, kind):
+    def decided(loans):
+        return loans.select(F.when(KINDS[kind]()("text") > 600, "approve").otherwise("deny"))
+
+    found, clean, run = outcome(session, decided)
+    assert found == clean
+    assert (run.ignored.count, run.ignored.total) == (4, 40)
+    assert list(run.ignored.to_pandas()["row"]) == [
+        {"id": id, "name": f"loan{id}", "text": "n/a"} for id in (0, 10, 20, 30)
+    ]
+
+
+def joined_on_it(loans):
+    amounts = loans.sparkSession.range(0, 800, 40).toDF("amount")
+    return loans.join(amounts, score() == F.col("amount"), "left")
+
+
+def chained(loans):
+    """Spark hands the list straight on, though a string is declared."""
+    digits = F.udf(lambda text: list(str(int(text))), useArrow=False)
+    return loans.select(F.udf(lambda found: len(found), "int", useArrow=False)(digits("text")))
+
+
+QUERIES = {
+    "a true null": lambda df: df.select(F.udf(lambda text: int(text) % 3 or None, "int")("text")),
+    "a filter on null": lambda df: df.withColumn("n", score()).where("n IS NULL OR n > 300"),
+    "a filter": lambda df: df.where(score().isNull() | (df.id > 5)),
+    "a sort": lambda df: df.orderBy(score()).limit(3),
+    "a limit": lambda df: df.select("id", score()).limit(38),
+    "a key": lambda df: df.groupBy((score() % 3).alias("key")).count(),
+    "an aggregate's argument": lambda df: df.agg(F.sum(score()), F.count("*")),
+    "a window": lambda df: df.select(F.rank().over(Window.partitionBy(F.lit(1)).orderBy(score()))),
+    "a join's condition": joined_on_it,
+    "a chain": chained,
+    "two kinds": lambda df: df.select("*", score(), KINDS["pandas"]()("text"), score() + 1),
+    "two steps": lambda df: df.withColumn("a", score()).withColumn("b", score(F.col("a") + 1)),
+    "a struct": lambda df: df.select(
+        F.udf(lambda text: (date(2000, 1, 1), Decimal(int(text))), "d date, n decimal(9)")("text")
+    ),
+    "a pandas aggregate": lambda df: df.groupBy("id").agg(F.pandas_udf(total, "long")("text")),
+    "a pandas window": lambda df: df.withColumn(
+        "n", F.pandas_udf(total, "long")("text").over(Window.partitionBy("id"))
+    ),
+}
+
+
+@pytest.mark.parametrize("name", QUERIES)
+def test_the_result_is_that_of_the_input_without_the_rows(session, name):
+    found, clean, run = outcome(session, QUERIES[name])
+    assert found == clean
+    assert (run.ignored.count, run.ignored.total) == (4, 40)
+
+
+SQL = {
+    "a comma join": "SELECT a.id FROM loans a, range(900) b WHERE score(a.text) = b.id",
+    "over an aggregate": "SELECT id, score(max(text)) + 1 FROM loans GROUP BY id",
+    "a subquery": "SELECT id, (SELECT count(*) FROM loans WHERE nvl(score(text), 0) >= 0) FROM range(1)",  # noqa: E501
+    "a CTE": "WITH c AS (SELECT id, score(text) AS n FROM loans) SELECT nvl(n, -1) FROM c",
+    "a union": "SELECT 1 UNION ALL SELECT score(text) FROM loans",
+}
+
+
+@pytest.mark.parametrize("name", SQL)
+def test_sql_text_drops_them_too(spark, name):
+    def query(loans):
+        loans.createOrReplaceTempView("loans")
+        return spark.sql(SQL[name])
+
+    spark.udf.register("score", to_int, "int")
+    found, clean, run = outcome(spark, query)
+    assert (found, run.ignored.count) == (clean, 4)
+
+
+def test_a_row_that_plain_spark_would_not_evaluate_is_kept(session):
+    scored = loans_in(session).withColumn("n", score())
+    with spa.debug(session, mode="ignore", threshold=0) as run:
+        assert len(scored.select("id").collect()) == 40
+        assert len(scored.where("text != 'n/a'").collect()) == 36
+    assert run.ignored.count == 0
+
+
+def test_keeping_the_row_wakes_no_column_that_spark_prunes(session, tmp_path):
+    (tmp_path / "in.csv").write_text("1,x,5\n2,3,n/a\n")
+    lines = session.read.csv(str(tmp_path), "id int, odd int, text string", mode="DROPMALFORMED")
+    risky = loans_in(session).withColumn("bomb", F.expr("assert_true(id < 0)"))
+    with spa.debug(session, mode="ignore"):
+        assert lines.select(score()).collect() == [(5,)]
+        assert len(risky.select(score()).collect()) == 36
+
+
+def test_each_row_is_one_call(session, tmp_path):
+    def logged(text):
+        with open(tmp_path / "calls", "a") as file:
+            file.write(".")
+        return int(text)
+
+    with spa.debug(session, mode="ignore"):
+        loans_in(session).select(F.udf(logged, "int")("text").alias("n")).where("n > 0").collect()
+    assert (tmp_path / "calls").stat().st_size == 40
+
+
+@pytest.mark.smoke
+def test_keep_rows_gives_a_null(session):
+    with spa.debug(session, mode="ignore", keep_rows=True) as run:
+        values = [row[0] for row in loans_in(session).select(score()).collect()]
+    assert (len(values), values.count(None), run.ignored.count) == (40, 4, 4)
+
+
+@pytest.mark.parametrize("keep_rows", [False, True])
+def test_a_skipped_row_is_dropped(session, keep_rows):
+    with pytest.raises(Exception, match="n/a"), spa.debug(session, keep_rows=keep_rows) as run:
+        loans_in(session).select(score()).collect()
+    run.skip(run.failures[0].checkpoints[0])
+    values = [row[0] for row in run.resume()]
+    assert (len(values), values.count(None)) == ((40, 4) if keep_rows else (36, 0))
+
+
+def test_a_handler_drops_rows_whichever_columns_are_read(spark):
+    scored = loans_in(spark).withColumn("n", score())
+    assert spa.ignore_exceptions(scored).count() == 36
+    assert spa.ignore_exceptions(scored).rdd.count() == 36
+    assert spa.ignore_exceptions(scored, keep_rows=True).where("n IS NULL").count() == 4
+
+
+def test_writes_leave_the_rows_out(session, tmp_path):
+    scored = loans_in(session).withColumn("n", score())
+    writer = scored.write.option("header", True).partitionBy("name")
+    with spa.debug(session, mode="ignore"):
+        writer.csv(str(tmp_path / "out"))
+    assert session.read.csv(str(tmp_path / "out"), header=True).count() == 36
+    with pytest.raises(Exception, match="n/a"):
+        writer.csv(str(tmp_path / "strict"))
+
+
+def test_a_cache_is_filled_once_and_serves_later_strict_actions(spark, tmp_path):
+    def logged(id):
+        with open(tmp_path / "calls", "a") as file:
+            file.write(".")
+        return id
+
+    cached = spark.range(10).select(F.udf(logged, "long")("id").alias("n")).cache()
+    with spa.debug(mode="ignore"):
+        assert (cached.count(), cached.where("n > 4").count()) == (10, 5)
+    assert len(cached.collect()) == 10
+    assert (tmp_path / "calls").stat().st_size == 10
+
+
+def test_a_cache_lacks_the_rows_only_while_ignoring(spark):
+    cached = loans_in(spark).withColumn("n", score()).cache()
+    with spa.debug(mode="ignore") as run:
+        assert (cached.count(), len(cached.select("id").collect())) == (36, 36)
+    assert run.ignored.count == 4
+    with pytest.raises(Exception, match="n/a"):
+        cached.count()
+
+
+def test_a_plan_that_cannot_change_gives_no_null(spark, failing):
+    planned = loans_in(spark).select(score()).rdd
+    with failing(mode="ignore") as run:
+        planned.collect()
+    assert "keep_rows" in run.failures[0].hint
+    run.skip(run.failures[0].checkpoints[0])
+    with pytest.raises(spa.SpaError, match="cannot skip"):
+        run.resume()
+
+
+def test_a_fix_reaches_a_plan_that_drops_rows(spark):
+    def parse(text):
+        return int(text)
+
+    with pytest.raises(spa.IgnoreLimitExceeded), spa.debug(None, "ignore-and-debug", 1) as run:
+        loans_in(spark).select(F.udf(parse, "int")("text")).collect()
+    run.edit(run.failures[0].checkpoints[0].frames[-1], "def parse(text):\n    return 1")
+    assert run.resume() == [Row(1)] * 40
+
+
+@pytest.mark.skipif(pyspark.__version__ < "4", reason="Spark 3.5 has no such pool")
+def test_a_pool_of_threads_drops_the_right_rows(spark):
+    spark.conf.set(setting := "spark.sql.execution.pythonUDF.arrow.concurrency.level", 4)
+    try:
+        found, clean, _ = outcome(spark, lambda df: df.select("id", KINDS["arrow"]()("text")))
+    finally:
+        spark.conf.unset(setting)
+    assert found == clean
+
+
+def test_the_rejects_file_has_the_whole_row(session, tmp_path):
+    rows = loans_in(session).withColumn("password", F.concat(F.lit("hunter"), "name"))
+    with spa.debug(session, mode="ignore") as run:
+        rows.select(score()).collect()
+    run.ignored.save(tmp_path / "rejects.jsonl")
+    first = json.loads((tmp_path / "rejects.jsonl").read_text().splitlines()[0])
+    assert first["record"] == {"text": "n/a"}
+    assert first["row"] == {"id": 0, "name": "loan0", "text": "n/a", "password": "•••"}
