@@ -6,9 +6,8 @@ import pickle
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from itertools import count, repeat
-from typing import Any, cast
+from typing import Any
 
 from pyspark import RDD
 
@@ -19,7 +18,7 @@ from spa_jupyter.lineage.rdd_selections import Partitions, RddNode, Records, Tag
 from spa_jupyter.model.failures import InputRecord
 from spa_jupyter.spark.definitions import definition_of
 from spa_jupyter.spark.stages import PickledCode
-from spa_jupyter.spark.text_files import TextFiles, file_status, files_changed_since, utf16_lines
+from spa_jupyter.spark.text_files import TextFiles, file_status, files_changed_since
 
 Scan = Callable[[int, Iterable[Any]], tuple[int, Any]]
 
@@ -140,20 +139,6 @@ class TextSource(RddSource):
         super().__init__(rdd, code, "textFile", files.path or rdd.name() or "")
         self._files, self._defined, self.detail = files, defined, self.path
 
-    def found(self, selection: Records, limit: int | None) -> list[Found]:
-        """With an editor's line numbers in a UTF-16 file, which its NULs give away."""
-        found, wide = super().found(selection, limit), defaultdict(list)
-        nul: Any = "\0" if self._files.decoded else b"\0"
-        for number, each in enumerate(found):
-            if nul in cast(str, each.record.value) and each.record.offset is not None:
-                wide[each.record.file or ""].append((number, each.record.offset))
-        for file, places in wide.items():
-            lines = utf16_lines(self.rdd.context, file, [offset for _, offset in places])
-            for number, offset in places if lines else ():
-                record = replace(found[number].record, line=lines[offset])
-                found[number] = replace(found[number], record=record)
-        return found
-
     def _with_offsets(self) -> "RDD[Any]":
         lines = lines_with_offsets(self._files)
         return lines if self._files.decoded else lines.mapValues(str.encode)
@@ -172,7 +157,9 @@ class TextSource(RddSource):
         file, start = self._splits[partition]
         # In a later split of a bzip2 file, Hadoop counts from a compressed position.
         offset = None if start and file.endswith(".bz2") else offset
-        return InputRecord(value, self.path, position, file, position + 1, offset)
+        return InputRecord(
+            value, self.path, position, file, self._files.line_of(value, position), offset
+        )
 
     def changed_files(self) -> list[str]:
         files = dict.fromkeys(file for file, _ in self._splits)

@@ -1,5 +1,6 @@
 """Finds the line of a text, CSV or JSON file that a DataFrame's row was read from."""
 
+import re
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
@@ -7,9 +8,10 @@ from spa_jupyter.lineage import shipped
 from spa_jupyter.lineage.local_lines import lines_with_offsets
 from spa_jupyter.spark.operators import Files, Operator
 from spa_jupyter.spark.session import is_connect
-from spa_jupyter.spark.text_files import text_in_blocks
+from spa_jupyter.spark.text_files import ends_lines, text_in_blocks
 
 _TRIMMED = "".join(map(chr, range(33)))
+_WIDE = re.compile("(?i)UTF-?(16|32)")
 
 
 class Block(NamedTuple):
@@ -35,6 +37,11 @@ def lines_of(
         return {}
     if _is_on(files, "multiline") or _is_on(files, "wholetext"):
         return {}
+    separator = files.options.get("linesep")
+    encoding = files.options.get("encoding") or files.options.get("charset") or ""
+    # Split as UTF-8, a wider encoding has two line ends in each CRLF.
+    if not ends_lines(separator) or (not separator and _WIDE.match(encoding)):
+        return {}
     by_file = defaultdict(list)
     for block in blocks:
         by_file[block.file].append(block)
@@ -42,7 +49,7 @@ def lines_of(
     split = [block.length for file in traced if by_file[file][1:] for block in by_file[file]]
     size = max(split or [by_file[file][0].length for file in traced])
     context = operator.frame.sparkSession.sparkContext
-    text = text_in_blocks(context, traced, size, files.options.get("linesep"))
+    text = text_in_blocks(context, traced, size, separator)
 
     # Hadoop adds a short last block to the split before it.
     starts = defaultdict(list)

@@ -7,7 +7,7 @@ from typing import Any
 from spa_jupyter.model.failures import InputRecord
 from spa_jupyter.spark.bridge import tools_of
 from spa_jupyter.spark.job import Job
-from spa_jupyter.spark.text_files import TextFiles, utf16_lines
+from spa_jupyter.spark.text_files import TextFiles
 
 FILE, COLLECTION = "HadoopRDD", "ParallelCollectionRDD"
 
@@ -53,9 +53,7 @@ def find_line(job: Job, source: Source, record: object, index: int | None) -> In
         return None
     ((number, offset),) = found
     position = sum(count for count, _ in earlier) + number
-    line = position + 1
-    if "\0" in text:
-        line = utf16_lines(job.context, file, [offset]).get(offset, line)
+    line = files.line_of(text, position)
     return InputRecord(record, files.path or file, position, file, line, offset)
 
 

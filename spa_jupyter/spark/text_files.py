@@ -1,10 +1,7 @@
 """Reads text files, and asks after them, through Hadoop."""
 
-import codecs
 import json
 import re
-from collections.abc import Iterable
-from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -13,12 +10,8 @@ from pyspark import RDD
 
 from spa_jupyter.spark.bridge import tools_of
 
-_BYTES_AT_ONCE = 1 << 22
-_BYTES_SNIFFED = 1 << 16
-_LINE_SETTINGS = (
-    "textinputformat.record.delimiter",
-    "mapreduce.input.linerecordreader.line.maxlength",
-)
+_DELIMITER = "textinputformat.record.delimiter"
+_LINE_SETTINGS = (_DELIMITER, "mapreduce.input.linerecordreader.line.maxlength")
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,43 +44,26 @@ class TextFiles:
         return not any(codecs.getCodec(hadoop.fs.Path(f"/a.{ending}")) for ending in endings)
 
     @cached_property
+    def _records_are_lines(self) -> bool:
+        delimiter, longest = map(self.java.getConf().get, _LINE_SETTINGS)
+        return ends_lines(delimiter) and not longest  # Hadoop skips the lines that are longer
+
+    def line_of(self, record: str | bytes, position: int) -> int | None:
+        """None unless Hadoop's records are the file's lines.
+
+        It reads UTF-8, so it miscounts in a wider encoding, whose records are full of NULs.
+        """
+        has_nul = "\0" in record if isinstance(record, str) else 0 in record
+        return position + 1 if self._records_are_lines and not has_nul else None
+
+    @cached_property
     def lines(self) -> "RDD[tuple[int, str]]":
         """Each line after its byte offset, in the same partitions."""
         return RDD(tools_of(self.context).inputs().withOffsets(self.java), self.context)
 
 
-def utf16_lines(context: Any, file: str, offsets: Iterable[int]) -> dict[int, int]:
-    """The line at each offset, or none unless the file begins as UTF-16 does.
-
-    Hadoop splits such a file at bytes, so it takes each CRLF for the ends of two lines.
-    """
-    system, path = _file_system(context, file)
-    read = context._jvm.org.apache.commons.io.IOUtils.toByteArray
-    size, lines = system.getFileStatus(path).getLen(), {}
-    with closing(system.open(path)) as stream:
-        start = bytes(read(stream, min(size, _BYTES_SNIFFED)))
-        if (encoding := _utf16_order(start)) is None:
-            return {}
-        text = start.decode(encoding, "replace")
-        ending = "\r" if "\r" in text and "\n" not in text else "\n"
-        stream.seek(0)
-        decode = codecs.getincrementaldecoder(encoding)("replace").decode
-        line, at = 1, 0
-        for offset in sorted(offsets):
-            while (wanted := min(min(offset + offset % 2, size) - at, _BYTES_AT_ONCE)) > 0:
-                line += decode(read(stream, wanted)).count(ending)
-                at += wanted
-            lines[offset] = line
-    return lines
-
-
-def _utf16_order(start: bytes) -> str | None:
-    """By its byte-order mark or, where it has none, by its CRLFs."""
-    marks = {"utf-16-le": codecs.BOM_UTF16_LE, "utf-16-be": codecs.BOM_UTF16_BE}
-    if marked := [name for name, mark in marks.items() if start.startswith(mark)]:
-        return marked[0]
-    # Read in the wrong order, a CRLF is no longer one.
-    return next((name for name in marks if "\r\n" in start.decode(name, "replace")), None)
+def ends_lines(separator: str | None) -> bool:
+    return separator in (None, "", "\n", "\r", "\r\n")
 
 
 def as_typed(path: str) -> str:
@@ -115,7 +91,7 @@ def text_in_blocks(context: Any, files: list[str], size: int, separator: str | N
     settings = hadoop.mapred.JobConf(context._jsc.hadoopConfiguration())
     settings.set("mapreduce.input.fileinputformat.split.minsize", str(size))
     if separator:
-        settings.set("textinputformat.record.delimiter", separator)
+        settings.set(_DELIMITER, separator)
     patterns = (re.sub(r"[,{}\[\]*\\]", "?", file) for file in files)
     paths = ",".join(f"file:{each}" if each[0] == "/" else each for each in patterns)
     hadoop.mapred.FileInputFormat.setInputPaths(settings, paths)

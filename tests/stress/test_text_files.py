@@ -88,12 +88,12 @@ def test_text_file_in_another_encoding_says_so(sc, failing, tmp_path, encoding, 
     with failing() as run:
         lines.map(price).sum()
     assert hint in run.failures[0].hint
-    assert run.failures[0].checkpoints[0].locate().line == 3
-    assert [each.line for each in spa.trace(lines, lambda line: "/" in line).inputs()] == [3]
+    line = 3 if encoding == "cp1252" else None  # Spark takes a UTF-16 CRLF for two line ends
+    assert run.failures[0].checkpoints[0].locate().line == line
+    assert [each.line for each in spa.trace(lines, lambda line: "/" in line).inputs()] == [line]
 
 
-def test_utf16_lines_that_end_in_cr(sc, failing, tmp_path):
-    (tmp_path / "prices.csv").write_bytes(ROWS.replace("\n", "\r").encode("utf-16"))
-    with failing() as run:
-        sc.textFile(str(tmp_path), 1).map(price).sum()
-    assert run.failures[0].checkpoints[0].locate().line == 3
+def test_a_record_with_a_separator_of_its_own_is_given_no_line(spark, tmp_path):
+    (tmp_path / "prices.txt").write_text("a;b\nc;d")
+    (found,) = spa.trace(spark.read.text(str(tmp_path), lineSep=";"), "value = 'd'").inputs()
+    assert (found.position, found.line) == (2, None)
