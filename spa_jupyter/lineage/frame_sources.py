@@ -33,6 +33,8 @@ class FrameSource(FrameNode, Source):
         self._number = new_column()
         if operator.files and operator.files.options.get("mode", "").upper() == "DROPMALFORMED":
             self.doubts.append("drops malformed rows, and which ones depends on the columns read")
+        if operator.kind is Kind.SOURCE and not operator.keeps_order:
+            self.doubts.append("reads a source, such as a database, whose changes Spa cannot see")
 
     def tag(self) -> tuple[DataFrame, list[str]]:
         rows = self.operator.frame.withColumn(self._number, F.monotonically_increasing_id())

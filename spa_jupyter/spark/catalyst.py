@@ -7,6 +7,7 @@ from py4j.java_gateway import JavaObject, is_instance_of
 from pyspark.sql import DataFrame
 
 from spa_jupyter.spark.identifiers import quoted
+from spa_jupyter.spark.uses import origin_of
 
 _PACKAGE = "org.apache.spark.sql.catalyst."
 
@@ -33,6 +34,9 @@ class Catalyst:
     def __init__(self, like: DataFrame) -> None:
         self.session = like.sparkSession
         self.context: Any = self.session.sparkContext
+        origin = origin_of(like)
+        self.defined: float = (origin and origin.time) or self.context.startTime / 1000
+        """No job of this DataFrame's ran earlier."""
         self._java = like._jdf.sparkSession()
         self._dataset = getattr(self.context._jvm, like._jdf.getClass().getName())
         self._parser = self._java.sessionState().sqlParser()

@@ -1,6 +1,7 @@
 """The operators of an analyzed plan. Rewritten ones keep the attributes of the original."""
 
 import re
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
@@ -13,6 +14,7 @@ from pyspark.sql.types import StructType
 from spa_jupyter.executor.eval_types import EVAL_TYPES, Style
 from spa_jupyter.spark import window_frames
 from spa_jupyter.spark.catalyst import Catalyst, attribute_ids, items, kind_of, plan_of
+from spa_jupyter.spark.file_times import file_changed_since
 from spa_jupyter.spark.leaves import converted_from, holds_collection
 from spa_jupyter.spark.operators import (
     PICKS_BY_ORDER,
@@ -180,7 +182,9 @@ class ClassicOperator(Operator):
         index, context = relation.location(), self._catalyst.context
 
         def changed() -> list[str]:
-            listed = items(index.allFiles()) if kind_of(index) == "InMemoryFileIndex" else []
+            if kind_of(index) != "InMemoryFileIndex":  # a table that each query lists anew
+                return self._changed_since_defined([p.toString() for p in items(index.rootPaths())])
+            listed = items(index.allFiles())
             then = {
                 as_typed(each.getPath().toString()): (each.getLen(), each.getModificationTime())
                 for each in listed
@@ -196,6 +200,17 @@ class ClassicOperator(Operator):
         self.source = ",".join(as_typed(path.toString()) for path in items(index.rootPaths()))
         self.name, self.detail = f"read.{form}", self.source
         self.identity = (form, self.source, self.frame.schema.json(), *sorted(options.items()))
+
+    def _changed_since_defined(self, folders: list[str]) -> list[str]:
+        catalyst = self._catalyst
+        since = time.monotonic() - (time.time() - catalyst.defined)
+        if file := file_changed_since(catalyst.session, folders, since):
+            return [as_typed(file)]
+        # A partition that was dropped leaves no newer file.
+        statuses = {as_typed(each): file_status(catalyst.context, each) for each in folders}
+        return [
+            each for each, status in statuses.items() if not status or status[1] > catalyst.defined
+        ]
 
     @cached_property
     def frame(self) -> DataFrame:

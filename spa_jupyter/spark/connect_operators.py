@@ -9,6 +9,8 @@ from typing import Any
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from spa_jupyter.spark.connect.read_times import defined_at
+from spa_jupyter.spark.file_times import file_changed_since
 from spa_jupyter.spark.identifiers import quoted
 from spa_jupyter.spark.operators import (
     PICKS_BY_ORDER,
@@ -20,6 +22,7 @@ from spa_jupyter.spark.operators import (
     new_column,
     pinned,
 )
+from spa_jupyter.spark.text_files import as_typed
 
 _ROW_FOR_ROW = {
     "Project": "select",
@@ -104,7 +107,9 @@ class ConnectOperator(Operator):
         elif kind == "DataSource":
             self.kind, self._slots, self.name = Kind.SOURCE, (), f"read.{plan._format}"
             self.source = self.detail = ",".join(plan._paths or ()) or str(plan._format)
-            self.files = Files(plan._format) if plan._format in _FILE_FORMATS else None
+            if plan._format in _FILE_FORMATS:
+                self.files = Files(plan._format, changed=self._changed_files)
+            self.keeps_order = self.files is not None
         elif kind == "Join" and plan.how in _JOINS:
             self._slots, self.name = ("left", "right"), f"{_JOINS[plan.how]} join"
         elif kind == "SetOperation" and plan.set_op == "union":
@@ -118,6 +123,12 @@ class ConnectOperator(Operator):
             self.order_dependent = bool(plan.column_names)
         elif kind not in _ROW_FOR_ROW:
             self._stop({"SQL": "SQL text", "Read": "a table or view"}.get(kind, f"this {kind}"))
+
+    def _changed_files(self) -> list[str]:
+        plan = self._plan
+        paths = plan._paths or [path for name, path in plan._options.items() if name == "path"]
+        file = file_changed_since(self.frame.sparkSession, list(paths), defined_at(plan))
+        return [as_typed(file)] if file else []
 
     def _stop(self, what: str) -> None:
         self.kind, self._slots, self.source, self.name = Kind.STOP, (), self._class, self._class

@@ -7,6 +7,7 @@ returned before the JVM is asked anything, so no traceback or stage name ever ho
 import functools
 import sys
 import threading
+import time
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -201,7 +202,9 @@ def _note_dataframes() -> None:
             operation = call.f_code.co_name if call else ""
             # Spark can forget what lies behind a checkpoint only if Python does.
             parents = tuple(_origins_in(call)) if call and operation not in _CHECKPOINTS else ()
-            origin = Origin(weakref.ref(dataframe), operation, at, parents, java=dataframe._jdf)
+            origin = Origin(
+                weakref.ref(dataframe), operation, at, parents, time.time(), dataframe._jdf
+            )
             setattr(dataframe, _ORIGIN, origin)
             inherit_conversions(dataframe, (each.dataset() for each in parents), sys._getframe(1))
 

@@ -172,3 +172,27 @@ def test_on_connect_a_failing_udf_leads_to_its_rows(connect):
     with pytest.raises(PythonException), spa.debug(connect) as run:
         totals.select(invert("sum(v)")).collect()
     assert values(run.failures[0].checkpoints[0].trace()) == [2, 4]
+
+
+@pytest.mark.parametrize("kind", ["spark", "connect"])
+def test_a_change_to_a_partitioned_table_or_to_files_on_connect_is_noticed(request, kind, tmp_path):
+    session = request.getfixturevalue(kind)
+    writer = session.range(2).selectExpr("id AS k", "id AS v").write.partitionBy("k")
+    name, path = f"changing_{kind}", str(tmp_path / "table")
+    writer.saveAsTable(name, path=path)
+    try:
+        rows = session.table(name) if kind == "spark" else session.read.parquet(path)
+        trace = spa.trace(rows, "v = 1")
+        assert trace.exact
+        session.sql(f"INSERT INTO {name} VALUES (1, 1)")
+        with pytest.warns(spa.SpaWarning, match="changed since"):
+            trace.inputs()
+    finally:
+        session.sql(f"DROP TABLE {name}")
+
+
+def test_a_trace_says_that_it_cannot_see_a_database_change(spark):
+    url = "jdbc:derby:memory:traced;create=true"
+    spark.range(3).write.jdbc(url, "numbers", "overwrite")
+    with pytest.warns(spa.SpaWarning, match="whose changes Spa cannot see"):
+        assert not spa.trace(spark.read.jdbc(url, "numbers"), "id = 1").exact

@@ -1,13 +1,13 @@
 """Has a Connect server list a failed action's input files again, if they have changed."""
 
-import time
 from contextlib import suppress
 from typing import Any
 
-from pyspark.errors import AnalysisException, PySparkException
+from pyspark.errors import AnalysisException
 
 from spa_jupyter.spark.connect.job import RemoteJob
 from spa_jupyter.spark.errors import unlogged
+from spa_jupyter.spark.file_times import file_changed_since
 from spa_jupyter.spark.rows.sql_text import dotted_names
 
 
@@ -21,7 +21,7 @@ class RemoteInputFiles:
         return {
             number: file
             for number, relation in self._reads()
-            if (file := self._newer(self._places_of(relation)))
+            if (file := file_changed_since(self._session, self._places_of(relation), self._started))
         }
 
     def list_again(self, changed: dict[int, str]) -> None:
@@ -54,16 +54,3 @@ class RemoteInputFiles:
         for table in self._tables_in(relation):
             places += self._session.table(table).inputFiles()
         return places
-
-    def _newer(self, places: list[str]) -> str | None:
-        if not places:
-            return None
-        seconds = time.monotonic() - self._started
-        reader = self._session.read.format("binaryFile").option("recursiveFileLookup", True)
-        try:
-            with unlogged():
-                since = f"unix_millis(now()) - unix_millis(modificationTime) < {seconds * 1000:.0f}"
-                newer = reader.load(places).where(since).select("path").first()
-        except PySparkException:  # one has gone
-            return places[0]
-        return str(newer[0]) if newer else None

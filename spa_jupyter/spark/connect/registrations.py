@@ -7,6 +7,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from spa_jupyter.model.faults import contained
+from spa_jupyter.spark.connect.read_times import record_read_times
 
 _CLIENT = "pyspark.sql.connect.client.core"
 _REGISTERS = ("register_function", "register_table_function")
@@ -32,6 +33,7 @@ def register_unrecorded(client: Any, command: Any) -> None:
 
 
 def _hook(module: Any) -> None:
+    record_read_times()
     stock = module.SparkConnectClient._execute
 
     @functools.wraps(stock)

@@ -1,0 +1,29 @@
+"""Notes when each of a Connect client's reads was defined, so that later changes can be told."""
+
+import functools
+import sys
+import time
+from typing import Any
+
+from spa_jupyter.model.faults import contained
+
+_DEFINED = "_spa_defined"
+_IMPORTED = time.monotonic()
+
+
+def defined_at(read: Any) -> float:
+    """By the monotonic clock. For a read that is older than Spa's import, that moment."""
+    return float(vars(read).get(_DEFINED, _IMPORTED))
+
+
+def record_read_times() -> None:
+    with contained("note when files are read"):
+        kind = sys.modules["pyspark.sql.connect.plan"].DataSource
+        stock = kind.__init__
+
+        @functools.wraps(stock)
+        def noting(read: Any, *args: Any, **kwargs: Any) -> None:
+            stock(read, *args, **kwargs)
+            setattr(read, _DEFINED, time.monotonic())
+
+        kind.__init__ = noting

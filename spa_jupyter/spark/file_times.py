@@ -1,0 +1,23 @@
+"""Asks Spark, classic or over Connect, whether files have been written lately."""
+
+import time
+from typing import Any
+
+from pyspark.errors import PySparkException
+
+from spa_jupyter.spark.errors import unlogged
+
+
+def file_changed_since(session: Any, places: list[str], since: float) -> str | None:
+    """A newer file under these paths, or a path that has gone. `since` is a monotonic time."""
+    if not places:
+        return None
+    seconds = time.monotonic() - since
+    reader = session.read.format("binaryFile").option("recursiveFileLookup", True)
+    try:
+        with unlogged():
+            is_new = f"unix_millis(now()) - unix_millis(modificationTime) < {seconds * 1000:.0f}"
+            newer = reader.load(places).where(is_new).select("path").first()
+    except PySparkException:  # one has gone
+        return places[0]
+    return str(newer[0]) if newer else None
