@@ -24,7 +24,7 @@ def check(dataset: Any, file: str, line: int) -> tuple[list[Finding], list[str]]
     checked_at, result = where((file, line)), Result()
     probes: list[Probe] = []
     mistakes: list[Finding] = []
-    with leaving_no_trace(context) as caches:
+    with leaving_no_trace(context, dataset) as caches:
         datasets = [dataset]
         for each in datasets:
             if (origin := origin_of(each)) is None:

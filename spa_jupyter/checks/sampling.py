@@ -16,7 +16,7 @@ from spa_jupyter.checks.portable.values import plain
 from spa_jupyter.checks.recipe import Recipe
 from spa_jupyter.model.errors import BadOption, Refused
 from spa_jupyter.spark.identifiers import quoted
-from spa_jupyter.spark.session import is_connect
+from spa_jupyter.spark.session import active_session, is_connect
 
 Row = dict[str, Any]
 
@@ -106,6 +106,8 @@ class _Pandas:
         self._flat = frame.reset_index(levels) if levels else frame
         self._names = [str(name) for name in self._flat.columns]
         self._positions = [_position(name, self._names) for name in key]
+        for position in self._positions:
+            _require_clear_zone(self._flat.iloc[:, position])
 
     def sample(self) -> Any:
         return self._frame.take(self._chosen())
@@ -125,6 +127,24 @@ class _Pandas:
         slot_of = ids.slot_finder(self._recipe.salt, self._recipe.hash)
         with _refusing_bad_keys():
             return [n for n, id in enumerate(self._ids()) if slot_of(id) < self._recipe.slots]
+
+
+def _require_clear_zone(column: Any) -> None:
+    """`toPandas` gives times in the session's zone and `collect` in the local one, both bare."""
+    if column.dtype.kind != "M" or getattr(column.dt, "tz", None) or column.isna().all():
+        return
+    if (spark := active_session()) is None:
+        return
+    zone = spark.conf.get("spark.sql.session.timeZone")
+    times = [each.to_pydatetime(warn=False) for each in (column.min(), column.max())]
+    seconds = [int(each.timestamp()) for each in times]
+    shown = (f"date_format(timestamp_seconds({each}L), 'yyyy-MM-dd HH:mm')" for each in seconds)
+    in_session = spark.sql(f"VALUES ({', '.join(shown)})").collect()[0]
+    if list(in_session) != [each.isoformat(" ", "minutes") for each in times]:
+        raise BadOption(
+            f"The key {column.name!r} has times with no zone, and the session's ({zone}) is not "
+            f"the local one. Say which is meant: frame[{column.name!r}].dt.tz_localize({zone!r})."
+        )
 
 
 def _position(name: str, names: Sequence[str]) -> int:

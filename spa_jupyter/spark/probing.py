@@ -1,15 +1,19 @@
 """Runs a check's jobs, on other workers too, and leaves no trace of them."""
 
 import sys
+import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
 from typing import Any
 
-from pyspark import RDD, accumulators
+from pyspark import RDD, Broadcast, accumulators, cloudpickle
 
 from spa_jupyter.spark.bridge import new_instance, own_jobs_hushed
 from spa_jupyter.spark.definitions import definition_of, own_function
+from spa_jupyter.spark.job import Job
+from spa_jupyter.spark.loading import DriverUnpickler
+from spa_jupyter.spark.uses import origin_of
 
 _SEED = "PYTHONHASHSEED"
 
@@ -46,11 +50,16 @@ class Caches:
 
 
 @contextmanager
-def leaving_no_trace(context: Any) -> Iterator[Caches]:
-    """Empty what the block's jobs cached, and take back what they added to accumulators."""
+def leaving_no_trace(context: Any, dataset: Any) -> Iterator[Caches]:
+    """Empty what the block's jobs cached, and take back what the dataset's code counted.
+
+    Other accumulators are left alone, as another thread's job may be adding to them.
+    """
     # PySpark has no public list of accumulators.
     known = list(accumulators._accumulatorRegistry.values())
     registry = [each for each in known if isinstance(each, accumulators.Accumulator)]
+    if registry and (used := _accumulators_of(context, dataset)) is not None:
+        registry = [each for each in registry if each.aid in used]
     values = [deepcopy(each._value) for each in registry]
     caches = Caches(context)
     try:
@@ -61,6 +70,43 @@ def leaving_no_trace(context: Any) -> Iterator[Caches]:
             if repr(each._value) != repr(value):
                 each._value = value
         caches.restore()
+
+
+class _AccumulatorFinder(DriverUnpickler):
+    def __init__(self, pickled: bytes, job: Job, found: set[int]) -> None:
+        super().__init__(pickled, job)
+        self._found = found
+
+    def find_class(self, module: str, name: str) -> Any:
+        make = super().find_class(module, name)
+        if (module, name) != ("pyspark.accumulators", "_deserialize_accumulator"):
+            return make
+
+        def noting(id: int, *rest: Any) -> Any:
+            self._found.add(id)
+            return make(id, *rest)
+
+        return noting
+
+
+def _accumulators_of(context: Any, dataset: Any) -> set[int] | None:
+    """The ids of those that its functions hold. None if that cannot be told."""
+    found: set[int] = set()
+    job = Job(context, f"spa-check-{uuid.uuid4().hex}")
+    job.leave()
+    try:
+        # Asking for an RDD's own JVM RDD would fix, for good, the values that its functions read.
+        java = dataset.mapPartitions(iter)._jrdd if isinstance(dataset, RDD) else dataset._jdf
+        job.java.add(java)
+        pickles = list(map(job.original_bytes, job.graph.holders))
+        if (origin := origin_of(dataset)) and origin.reduction:
+            pickles.append(cloudpickle.dumps(origin.reduction.arguments))
+        for pickled in pickles:
+            if isinstance(_AccumulatorFinder(pickled, job, found).load(), Broadcast):
+                return None  # how PySpark sends a large closure
+    except Exception:
+        return None
+    return found
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from urllib.request import url2pathname
 
 import pyspark
 from pyspark import SparkContext
+from pyspark.sql import SparkSession
 
 from spa_jupyter.model.errors import BadOption, NoSpark
 
@@ -29,6 +30,14 @@ def active_context() -> Any:
     # PySpark's only public getter would start a context.
     context = SparkContext._active_spark_context
     return context if context is not None and context._jsc is not None else None
+
+
+def active_session() -> Any:
+    """Classic or on Connect, or None."""
+    connect = sys.modules.get("pyspark.sql.connect.session")
+    # The public getter knows only the session of a thread that has used one.
+    classic = SparkSession._instantiatedSession if active_context() else None
+    return (connect and connect.SparkSession.getActiveSession()) or classic
 
 
 def is_connect(spark: object) -> bool:

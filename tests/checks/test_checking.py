@@ -8,6 +8,7 @@ from pyspark import RDD, StorageLevel
 from pyspark.sql import functions as F
 
 import spa_jupyter as spa
+from spa_jupyter.spark.probing import leaving_no_trace
 
 
 def kinds(findings):
@@ -152,3 +153,12 @@ def test_an_ordinary_cell_gets_no_finding(spark, sc):
         cheap.count(), cheap.collect()
         spark.range(3).cache()
     assert run.findings == []
+
+
+def test_what_other_jobs_count_meanwhile_is_kept(sc):
+    own, other = sc.accumulator(0), sc.accumulator(0)
+    counted = sc.parallelize(range(4), 1).map(lambda n: own.add(1))
+    with leaving_no_trace(sc, counted):
+        counted.count()
+        sc.parallelize(range(3), 1).foreach(lambda n: other.add(1))
+    assert (own.value, other.value) == (0, 3)

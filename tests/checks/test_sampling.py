@@ -159,3 +159,15 @@ def test_what_goes_to_workers_runs_where_spa_is_not_installed():
         [sys.executable, "-c", script], input=cloudpickle.dumps(parts)
     )
     assert printed.decode().strip() == "True (1, {'v': 2}) None"
+
+
+def test_pandas_times_with_no_zone_are_refused_where_two_zones_may_be_meant(spark):
+    times = pandas.DataFrame({"at": pandas.to_datetime(["2024-01-01 12:00"])})
+    assert len(spa.sample(times, "at", 100)) == 1
+    spark.conf.set("spark.sql.session.timeZone", "+05:17")
+    try:
+        with pytest.raises(spa.SpaError, match="tz_localize"):
+            spa.sample(times, "at")
+        assert len(spa.sample(times.assign(at=times["at"].dt.tz_localize("UTC")), "at", 100)) == 1
+    finally:
+        spark.conf.unset("spark.sql.session.timeZone")
