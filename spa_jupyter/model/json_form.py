@@ -11,7 +11,7 @@ from dataclasses import MISSING, fields, is_dataclass
 from enum import Enum
 from functools import cache, partial
 from types import NoneType, UnionType
-from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
+from typing import Any, Literal, TypeVar, Union, cast, get_args, get_origin, get_type_hints
 
 _Data = TypeVar("_Data")
 _Reader = Callable[[Any], Any]
@@ -44,7 +44,7 @@ def to_json(data: Any) -> Any:
 
 def from_json(kind: type[_Data], json: object) -> _Data:
     """Raises `Misfit`."""
-    data: _Data = _reader(kind)(json)
+    data: _Data = _reader(cast(Any, kind))(json)
     return data
 
 

@@ -291,8 +291,8 @@ def _origins_in(call: FrameType) -> Iterator[Origin]:
     if code.co_flags & CO_VARARGS:  # as in the decorator of `functions.broadcast`
         rest = names.get(code.co_varnames[code.co_argcount + code.co_kwonlyargcount])
         given += rest[:2] if isinstance(rest, tuple) else ()
-    if type(first := next(iter(given), None)).__name__ == "PandasCogroupedOps":
-        given += [first._gd1, first._gd2]
+    if given and type(given[0]).__name__ == "PandasCogroupedOps":
+        given += [vars(given[0])[name] for name in ("_gd1", "_gd2")]
     return filter(None, map(origin_of, given))
 
 
