@@ -26,13 +26,14 @@ def open_shell(original: bytes, *armings: bytes) -> Any:
     action = context.getLocalProperty(ACTION_PROPERTY) if context else None
     # A Connect client can set no property, but its tags become part of the job's.
     tags = (context.getLocalProperty(_JOB_TAGS) or "") if context and not action else ""
-    armed = mark = None
+    armed: tuple[Orders, str, str] | None = None
+    mark = None
     for header, orders in zip(armings[::2], armings[1::2], strict=True):
         owner, *words = header.decode().split(" ")
         if owner == ROW_FILTER:
             mark = words
         elif owner == action or f"_Tag_{owner}" in tags:
-            armed = armed or (Orders(*pickle.loads(orders)), *words)
+            armed = armed or (Orders(*pickle.loads(orders)), words[0], words[1])
     # The task comes first, so that a module missing here is captured like any failure.
     task = Task.current(armed[0]) if armed and armed[0].guarding else None
     load = partial(_opened, original, task, *armed) if armed else partial(_load, original)

@@ -88,7 +88,7 @@ def _in_python(value: Any) -> Any:
         return [dict(zip(value.columns, row, strict=True)) for row in value.itertuples(False, None)]
     if package == "pyarrow" and hasattr(value, "to_pylist"):
         return value.to_pylist()
-    if package in ("numpy", "pandas") and getattr(value, "ndim", 0) and hasattr(value, "tolist"):
+    if package in ("numpy", "pandas") and getattr(value, "ndim", None) and hasattr(value, "tolist"):
         names = getattr(value.dtype, "names", None)
         rows = value.tolist()
         if package == "pandas" and hasattr(value, "index"):  # a Series, whose names would be lost
@@ -111,7 +111,7 @@ def _attributes(value: Any) -> dict[str, Any] | None:
     """Of an object that is no more than those. Its own repr may show none, or a secret one."""
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return {field.name: getattr(value, field.name, None) for field in dataclasses.fields(value)}
-    has_no_repr = type(value).__repr__ is object.__repr__
+    has_no_repr = not any("__repr__" in vars(kind) for kind in type(value).__mro__[:-1])
     if isinstance(value, SimpleNamespace) or (has_no_repr and getattr(value, "__dict__", None)):
         return dict(vars(value))
     return None

@@ -149,7 +149,7 @@ class _Rewrite:
             if row is None or (added and any(map(_has_star, calls))):
                 continue
             places: dict[object, int] = {}
-            results = []
+            results: list[Any] = []
             for call in calls:
                 key = _identity(call) if _udf(call).deterministic else len(results)
                 if key not in places:
@@ -293,7 +293,7 @@ def _marked(call: Any, step: str, is_outer: bool = True) -> Any:
     _udf(marked).function_name = f"{MARK}{'outer' if is_outer else 'inner'} {step}"
     if is_outer:
         declared = _python(marked).output_type
-        fields = [("value", _copy(declared)), ("ticket", {"long": {}})]
+        fields: list[tuple[str, Any]] = [("value", _copy(declared)), ("ticket", {"long": {}})]
         struct = [{"name": name, "data_type": kind, "nullable": True} for name, kind in fields]
         declared.CopyFrom(type(declared)(struct={"fields": struct}))
     return marked
