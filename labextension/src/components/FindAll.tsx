@@ -4,7 +4,7 @@ import { Button } from "./Button";
 import { Consent } from "./Consent";
 
 const WARNING =
-  "Find all calls your foreach function again on every record, so whatever it writes or sends " +
+  "Find all runs your code again, on some records many times, so whatever it writes or sends " +
   "happens again.";
 
 export function FindAll({ repeatsSideEffects }: { repeatsSideEffects: boolean }) {
