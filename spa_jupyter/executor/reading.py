@@ -35,7 +35,7 @@ class Reading:
     def has_bounded_frame(self) -> bool:
         """Whether a window's function is called for each row, and not once for its partition."""
         conf = self.get("runner_conf") or {}
-        kinds = conf.get("window_bound_types") or conf.get("pandas_window_bound_types")
+        kinds: str = conf.get("window_bound_types") or conf.get("pandas_window_bound_types") or ""
         return bool(kinds) and kinds.split(",")[self.get("udf_index")].strip().lower() == "bounded"
 
     @property

@@ -45,11 +45,19 @@ def open_shell(original: bytes, *armings: bytes) -> Any:
 
 
 def _opened(original: bytes, task: Task | None, orders: Orders, function: str, source: str) -> Any:
+    notes_modules = orders.may_be_repeated or orders.scanning
+    if notes_modules or orders.undoes or orders.modules:  # no note may outlast a reload
+        from . import module_state
+
+        module_state.undo_earlier_job(orders)
     if orders.modules:
         from .reloading import apply
 
         apply(dict(orders.modules))
     command = _load(original)
+    if task and notes_modules:
+        with task.contained():
+            module_state.note_modules(orders)
     return _guarded(task, function, source, command) if task else command
 
 

@@ -7,8 +7,8 @@ import array
 import copy
 import gc
 import io
+import math
 import pickle
-import random
 import sys
 import zlib
 from collections import OrderedDict, deque
@@ -45,8 +45,8 @@ _IMPORTING = ("__builtins__", "__spec__", "__loader__", "__warningregistry__")
 _IS_IMMUTABLE_TYPE = 1 << 8
 _MOST_BYTES_COPIED = 64_000_000
 """Of one array or native object. A larger one is only checked."""
-_LARGEST_BROADCAST = 1_000_000
-"""A larger one is trusted to be read-only, as Spark asks."""
+_READ_ONLY_ABOVE = 1_000_000
+"""In bytes. So large a broadcast, or a library's native object, is taken for a model or table."""
 _BYTES_PER_UNIT, _ITEMS_PER_UNIT = 2000, 20
 _ABSENT = object()
 
@@ -103,7 +103,7 @@ class Snapshot:
             if note.put_back is None:
                 if note.remake is None or id(note.subject) in self._irreplaceable:
                     kind = type(note.subject).__name__
-                    raise CannotRestore(f"the failed call changed a {kind} that it keeps")
+                    raise CannotRestore(f"a {kind} that the code keeps has changed")
                 copies[id(note.subject)] = note.remake()
         for note in self._notes if copies else changed:
             if note.put_back:
@@ -152,10 +152,11 @@ class Snapshot:
         elif kind is CellType:
             self._slot(value, vars(CellType)["cell_contents"])
         elif issubclass(kind, Broadcast):
-            with suppress(OSError):
-                if getsize(value._path) <= _LARGEST_BROADCAST:
+            with suppress(OSError, AttributeError, TypeError):  # an encrypted one has no file
+                if getsize(value._path) <= _READ_ONLY_ABOVE:
                     self._follow([value.value], replaceable=False)
         elif is_pandas(value):
+            self._spend(value.size // _ITEMS_PER_UNIT)  # before it is pickled
             self._opaque(value)
         elif not (_package(kind) in _MACHINERY or issubclass(kind, (Accumulator, TaskContext))):
             self._instance(value)
@@ -221,7 +222,7 @@ class Snapshot:
         self._follow([*saved.values(), *kind.__bases__], replaceable=True)
 
     def _instance(self, value: Any) -> None:
-        kind = type(value)
+        kind: Any = type(value)
         base = _native_base(kind)
         if base is not object and not self._native(value, base):
             return
@@ -241,7 +242,7 @@ class Snapshot:
             self._collection(value, base)
         elif base in (bytearray, array.array) or (package, base.__name__) == ("numpy", "ndarray"):
             self._buffer(value)
-        elif base is random.Random.__base__:
+        elif package == "_random":
             self._settable(value, base.getstate, base.setstate)
         elif (package, base.__name__) == ("numpy", "RandomState"):
             self._settable(value, base.get_state, base.set_state)
@@ -255,8 +256,10 @@ class Snapshot:
             self._memo(value)
         elif package == "sqlite3" and hasattr(base, "total_changes"):
             self._checked(value, lambda: value.total_changes)
+        elif package == "numpy" and hasattr(base, "itemsize"):  # a scalar or a dtype
+            return False
         elif package not in sys.stdlib_module_names or package == "_io":
-            return not self._opaque(value)
+            return not self._opaque(value, _READ_ONLY_ABOVE)
         else:
             self._follow(_held_by(value, base), replaceable=False)
         return True
@@ -363,10 +366,16 @@ class Snapshot:
         self._checked(iterator, place, remake)
         self._follow(held, replaceable=False)
 
-    def _opaque(self, value: Any) -> bool:
+    def _opaque(self, value: Any, most_bytes: float = math.inf) -> bool:
         """Known only by its pickle. False if it has none, as a handle of a native library."""
+
+        def grown(size: int, by: int) -> None:
+            if size > most_bytes:
+                raise OverflowError
+            self._spend(by // _BYTES_PER_UNIT)
+
         try:
-            saved = _Pickle(value, self._spend)
+            saved = _Pickle(value, grown)
         except TooLarge:
             raise
         except Exception:
@@ -375,7 +384,7 @@ class Snapshot:
 
         def is_unchanged() -> bool:
             with suppress(Exception):
-                return _Pickle(value, lambda _: None).checksum == saved.checksum
+                return _Pickle(value, lambda size, by: None).checksum == saved.checksum
             return False
 
         self._notes.append(_Note(value, is_unchanged, None, remake))
@@ -391,19 +400,24 @@ class Snapshot:
 class _Pickle:
     """Its checksum and, unless it is too large, its bytes."""
 
-    def __init__(self, value: Any, spend: Callable[[int], None]) -> None:
-        self.checksum, self._size, self._spend = 0, 0, spend
+    def __init__(self, value: Any, grown: Callable[[int, int], None]) -> None:
+        self.checksum, self._size, self._grown = 0, 0, grown
         self.parts: list[bytes] | None = []
         cloudpickle.dump(value, self, pickle.HIGHEST_PROTOCOL)
 
     def write(self, part: Any) -> None:
         view = part.raw() if isinstance(part, pickle.PickleBuffer) else memoryview(part)
-        self._spend(view.nbytes // _BYTES_PER_UNIT)
+        self._grown(self._size + view.nbytes, view.nbytes)
         self.checksum, self._size = zlib.crc32(view, self.checksum), self._size + view.nbytes
         if self.parts is not None and self._size <= _MOST_BYTES_COPIED:
             self.parts.append(bytes(view))
         else:
             self.parts = None
+
+
+def users_modules() -> list[Any]:
+    modules = list(sys.modules.values())
+    return [module for module in modules if _is_users(_globals(module), must_have_file=True)]
 
 
 def _same(now: Any, saved: Any) -> bool:
@@ -455,9 +469,9 @@ def _names_in(code: CodeType) -> list[str]:
     return list(names)
 
 
-def _held_by(value: Any, base: type) -> list[Any]:
+def _held_by(value: Any, base: Any) -> list[Any]:
     if base in (tuple, frozenset):
-        return list(base.__iter__(value))  # type: ignore[attr-defined]
+        return list(base.__iter__(value))
     return gc.get_referents(value)
 
 

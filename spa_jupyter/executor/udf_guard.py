@@ -183,7 +183,7 @@ class UdfGuard:
     def _undo_failed_call(self) -> bool:
         from .searching import undo_failed_call
 
-        if self._rewind is None or not self._rewind.has_changed():
+        if self._rewind is None:
             return True
         with self._rehearsing():
             return undo_failed_call(self._task, self._rewind) or self._task.orders.scanning

@@ -70,6 +70,10 @@ class Orders(NamedTuple):
     """Whether the whole task is cut off from the outside, since its records have had their turn."""
     may_repeat_effects: bool = False
     """Whether the user has agreed to a search that is not confined."""
+    may_be_repeated: bool = False
+    """Whether Spa may run this action's records again, to ignore or count them."""
+    undoes: tuple[str, ...] = ()
+    """The earlier attempts at this action, whose changes to the user's modules are taken back."""
     profile_channel: int = 0
     """If set, the accumulator id under which a task says where its time went."""
 
