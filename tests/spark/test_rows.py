@@ -227,9 +227,12 @@ def test_local_data_is_evaluated_before_a_later_filter(session):
     assert ids(search(local.withColumn("n", number()).filter("id = 2"))) == [1]
 
 
-def test_a_cache_is_filled_before_a_later_filter(spark):
-    cached = spark.sql(ITEMS).withColumn("n", F.expr("assert_true(id != 3)").isNull()).cache()
-    assert ids(search(cached.filter("id > 4"))) == [3]
+def test_a_cache_is_filled_before_a_later_filter(session):
+    cached = session.sql(ITEMS).withColumn("n", F.expr("assert_true(id != 3)").isNull()).cache()
+    try:
+        assert ids(search(cached.filter("id > 4"))) == [3]
+    finally:
+        cached.unpersist()
 
 
 def test_a_sum_that_overflows_names_its_group(session):
@@ -320,6 +323,7 @@ def wide(session, columns=30):
     return rows.selectExpr("id", *(f"cast(c{n} AS int) AS n{n}" for n in range(columns)))
 
 
+@pytest.mark.smoke
 def test_a_wide_step_names_the_first_column_that_fails_in_each_row(session):
     groups = search(wide(session))
     assert [(ids([group]), group.exact) for group in groups] == [([4, 5], True), ([3], True)]
@@ -334,6 +338,7 @@ def test_wide_aggregates_and_guards_are_searched(spark):
     assert ids(search(rows.select(*(F.when(F.col("id") > 4, F.col(n)) for n in numbers)))) == [5]
 
 
+@pytest.mark.smoke
 @pytest.mark.parametrize(
     "value",
     ["int(text) * int(text)", "nullif(int(text), 1)", "int(text) BETWEEN 1 AND 2"],

@@ -26,13 +26,14 @@ from spa_jupyter.spark.rows.found import (
     MAY_BE_SPARED,
     MAY_DIFFER,
     MOST_ROWS,
+    MOST_TESTED_APART,
     TOO_MANY,
     Failure,
     JvmFault,
     Unclear,
     row_of,
 )
-from spa_jupyter.spark.rows.pipeline import HIDDEN, MOST_TESTED_APART, Pipeline, collected
+from spa_jupyter.spark.rows.pipeline import HIDDEN, Pipeline, collected
 
 _NOT_VALUES = frozenset(
     """AggregateExpression Generator NamedArgumentExpression OuterReference PythonUDF SortOrder

@@ -17,6 +17,7 @@ from spa_jupyter.spark.rows.connect_plans import (
     conjuncts,
     detached,
     kind,
+    mentions_in,
     names_in,
     nested,
     walk,
@@ -50,8 +51,7 @@ def _use(name: str, later: tuple[Step, ...]) -> Any:
     if kind(step.relation) == "filter":
         return _use_in_filter(name, own, step, rest)
     is_projection = kind(step.relation) in ("project", "with_columns")
-    used = [pair for pair in step.named if is_projection and step.uses(pair[1])]
-    users = [(value, alias) for value, alias in used for _ in range(_mentions(value, name))]
+    users = list(step.users.get(name, ())) if is_projection else []
     users += [(own, name)] * step.passes(name)
     if not users:  # renamed, or out of sight in SQL text
         raise Unclear
@@ -67,7 +67,7 @@ def _use(name: str, later: tuple[Step, ...]) -> Any:
 def _use_in_filter(name: str, own: Any, step: Step, rest: tuple[Step, ...]) -> Any:
     """Spark moves the filter beneath the column, with a copy of its expression."""
     condition = step.body.condition
-    tests = [each for each in conjuncts(condition) if _mentions(each, name)]
+    tests = [each for each in conjuncts(condition) if name in mentions_in(each)]
     if not tests:
         return _use(name, rest)
     if _is_given_to_udf(tests[0], name) or _is_always_evaluated(tests[0], name):
@@ -78,10 +78,6 @@ def _use_in_filter(name: str, own: Any, step: Step, rest: tuple[Step, ...]) -> A
         [condition, _use(name, rest) if step.uses(name) else condition]
     )
     return use
-
-
-def _mentions(value: Any, name: str) -> int:
-    return sum(name in names_in([part]) for part in walk(value) if not any(nested(part)))
 
 
 def _is_given_to_udf(value: Any, name: str) -> bool:
@@ -102,7 +98,7 @@ def _is_always_evaluated(value: Any, name: str) -> bool:
 
 def _inlined(expression: Any, step: Step) -> Any:
     """With the step's definitions in place of the names that it defines."""
-    definitions = {name: value for value, name in step.named if name and bare_name(value) != name}
+    definitions = step.definitions
     copy = detached(expression)
     for part in [each for each in walk(copy) if not any(nested(each))]:
         if (name := bare_name(part)) in definitions:

@@ -1,8 +1,10 @@
 """Reads the unresolved plan that a Connect client holds, in which columns are only names."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from pyspark.errors import PySparkException
@@ -92,6 +94,10 @@ def names_in(expressions: list[Any]) -> set[str]:
     return names
 
 
+def mentions_in(value: Any) -> list[str]:
+    return [name for part in walk(value) if not any(nested(part)) for name in names_in([part])]
+
+
 def bare_name(expression: Any) -> str | None:
     """The column's name, if the expression is no more than that."""
     text = expression.unresolved_attribute.unparsed_identifier
@@ -140,9 +146,26 @@ class Step:
             return [proto.Expression(alias=alias) for alias in self.body.aliases]
         return list(nested(self.relation))
 
-    @property
+    @cached_property
     def named(self) -> list[tuple[Any, str | None]]:
         return [unaliased(each) for each in self.expressions]
+
+    @cached_property
+    def definitions(self) -> dict[str, Any]:
+        return {name: value for value, name in self.named if name and bare_name(value) != name}
+
+    @cached_property
+    def users(self) -> dict[str, list[tuple[Any, str | None]]]:
+        """The used columns that mention each name, once for each mention."""
+        users = defaultdict(list)
+        for value, alias in self.named:
+            for name in mentions_in(value) if self.uses(alias) else ():
+                users[name].append((value, alias))
+        return users
+
+    @cached_property
+    def _has_star(self) -> bool:
+        return "*" in names_in(self.expressions)
 
     def uses(self, name: str | None) -> bool:
         return (
@@ -152,7 +175,7 @@ class Step:
     def passes(self, name: str) -> bool:
         """Whether an input column goes on to be used, though the step does not name it."""
         if kind(self.relation) == "project":
-            return self.uses(name) and "*" in names_in(self.expressions)
+            return self.uses(name) and self._has_star
         defines = kind(self.relation) == "with_columns" and any(name == n for _, n in self.named)
         return self.uses(name) and not defines
 
@@ -161,13 +184,16 @@ def steps_of(dataframe: Any) -> Iterator[Step]:
     """From the leaves up. They are parts of one copy of the plan."""
     root = proto.Relation()
     root.CopyFrom(dataframe._plan.plan(dataframe.sparkSession.client))
-    return _steps(Step(root))
+    return _steps(Step(root), dataframe.sparkSession)
 
 
-def _steps(step: Step) -> Iterator[Step]:
+def _steps(step: Step, spark: Any) -> Iterator[Step]:
     name, expressions = kind(step.relation), step.expressions
+    is_spared = step.filters or step.ended or "*" not in step.needed
+    if is_spared and _is_cached(step.relation, spark):  # no filter or pruning crosses a cache
+        step = Step(step.relation)
     if name == "sql" or (name == "with_relations" and kind(step.body.root) == "sql"):
-        yield from _steps_in_text(step)
+        yield from _steps_in_text(step, spark)
         return
     if _is_computed_at_once(step.relation):
         step = Step(step.relation)
@@ -201,15 +227,15 @@ def _steps(step: Step) -> Iterator[Step]:
     if step.filters and not below.filters:
         below = replace(below, may_be_spared=True)
     for child in nested(step.relation, proto.Relation):
-        yield from _steps(replace(below, relation=child, later=(step, *step.later)))
+        yield from _steps(replace(below, relation=child, later=(step, *step.later)), spark)
     yield step
 
 
-def _steps_in_text(step: Step) -> Iterator[Step]:
+def _steps_in_text(step: Step, spark: Any) -> Iterator[Step]:
     """The DataFrames that SQL text was given, then each of its SELECTs."""
     views = list(step.body.references) if kind(step.relation) == "with_relations" else []
     for view in views:
-        yield from _steps(Step(view, may_be_spared=True))
+        yield from _steps(Step(view, may_be_spared=True), spark)
     sql = step.body.root.sql if views else step.body
     blocks = list(sql_text.blocks(sql.query))
     selects = [_select(sql, views, prefix, clauses) for prefix, clauses in blocks]
@@ -236,6 +262,14 @@ def _select(sql: Any, views: list[Any], prefix: str, clauses: dict[str, str]) ->
         )
     items = sql_text.split(re.sub(r"^\s*(DISTINCT|ALL)\b", "", clauses["SELECT"], flags=re.I))
     return proto.Relation(project=proto.Project(input=source, expressions=map(from_text, items)))
+
+
+def _is_cached(relation: Any, spark: Any) -> bool:
+    try:
+        level = frame(relation, spark).storageLevel
+    except PySparkException:  # it does not stand alone, as the right side of a lateral join
+        return False
+    return bool(level.useMemory or level.useDisk)
 
 
 def _is_computed_at_once(relation: Any) -> bool:

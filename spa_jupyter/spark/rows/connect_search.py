@@ -32,6 +32,7 @@ from spa_jupyter.spark.rows.found import (
     MAY_BE_INNOCENT,
     MAY_BE_SPARED,
     MOST_ROWS,
+    MOST_TESTED_APART,
     TOO_MANY,
     UNFOLDABLE_NULL,
     Failure,
@@ -142,6 +143,9 @@ class Search:
         self, rows: Any, tests: list[_Test], are_conditions: bool, doubt: str | None
     ) -> list[Failure]:
         self._check_time()
+        if not are_conditions:
+            tests = _narrowed(rows, tests)
+            self._check_time()
         if not any(_can_fail(test.value) for test in tests):
             return []
         fate = F.when(F.lit(False), -1)
@@ -209,6 +213,20 @@ class Search:
         return failures
 
 
+def _narrowed(rows: Any, tests: list[_Test]) -> list[_Test]:
+    """Of a wide step's tests, those in the batches that fail on some row."""
+    tests, size = [test for test in tests if _can_fail(test.value)], MOST_TESTED_APART
+    if len(tests) <= size:
+        return tests
+    batches = [tests[start : start + size] for start in range(0, len(tests), size)]
+    together = (F.struct(*(column(test.value) for test in batch)) for batch in batches)
+    verdicts = rows.select(*(fails(each).alias(f"_spa_{n}") for n, each in enumerate(together)))
+    any_fails = verdicts.agg(*(F.max(f"_spa_{n}") for n in range(len(batches)))).collect()[0]
+    return [
+        test for batch, failed in zip(batches, any_fails, strict=True) if failed for test in batch
+    ]
+
+
 def _test(rows: Any, step: Step, value: Any, name: str | None) -> _Test:
     if name is None or not _can_fail(value):
         return _Test(value)
@@ -230,8 +248,9 @@ def _may_skip(step: Step, name: str) -> bool:
 def _with_lateral_aliases(rows: Any, step: Step) -> Any:
     """An item of a select may name an earlier one, if the input has no column of that name."""
     named = step.named if kind(step.relation) == "project" else []
+    last_use = {name: place for place, (each, _) in enumerate(named) for name in names_in([each])}
     for place, (value, name) in enumerate(named):
-        if name not in names_in([each for each, _ in named[place + 1 :]]) or _changes_rows(value):
+        if name is None or last_use.get(name, -1) <= place or _changes_rows(value):
             continue
         with suppress(AnalysisException):
             if name not in map(str.lower, rows.columns):

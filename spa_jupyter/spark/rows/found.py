@@ -59,6 +59,8 @@ class Unclear(Exception):
 # `zip_with`, and so does not compile a whole stage of tries into one huge method.
 UNFOLDABLE_NULL = "get(zip_with(array(0), array(0), (_spa_a, _spa_b) -> NULL), 0)"
 
+# Planning and compiling a `try` for each of more would take seconds, and cannot be interrupted.
+MOST_TESTED_APART = 20
 # A failing row costs an exception in the JVM, so a search stops after this many.
 MOST_ROWS = 10_000
 TOO_MANY = f"The search stopped after {MOST_ROWS:,} rows."

@@ -16,7 +16,7 @@ from spa_jupyter.spark.rows.found import MOST_ROWS, TOO_MANY, Offender, Offender
 _TEXT = "_spa_malformed"
 NO_SCHEMA = StructType([StructField("_spa_any", StringType())])
 """For JSON whose schema could not be inferred: every record that parses fits it."""
-_LISTING_OPTIONS = ("recursivefilelookup", "pathglobfilter", "linesep")
+_LISTING_OPTIONS = ("recursivefilelookup", "pathglobfilter")
 
 
 @dataclass(frozen=True)

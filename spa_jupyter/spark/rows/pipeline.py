@@ -13,13 +13,11 @@ from typing import Any
 from pyspark.sql import Row
 
 from spa_jupyter.spark.rows.classic_nodes import Node
-from spa_jupyter.spark.rows.found import MOST_ROWS, TOO_MANY, Failure, row_of
+from spa_jupyter.spark.rows.found import MOST_ROWS, MOST_TESTED_APART, TOO_MANY, Failure, row_of
 
 HIDDEN = "_spa_"
 _INTERNAL = re.compile(rf"{HIDDEN}.*|_we?\d+")
 _DROPPED = -1
-MOST_TESTED_APART = 20
-"""Planning and compiling a test for each of more would take seconds, and cannot be interrupted."""
 
 
 @dataclass(frozen=True)
