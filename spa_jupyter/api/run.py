@@ -31,7 +31,14 @@ class Run:
 
     @property
     def failures(self) -> list[FailureGroup]:
-        """Largest first. In ignore-and-debug mode, the ignored records are among them."""
+        """Largest first. In ignore-and-debug mode, the ignored records are among them.
+
+        This waits for a search that is under way, and starts none.
+        """
+        self._session.wait_for_searches()
+        return self._failures_so_far()
+
+    def _failures_so_far(self) -> list[FailureGroup]:
         session = self._session
         with session.lock:
             groups = session.failures.ranked()
@@ -130,14 +137,17 @@ class Run:
     def _saved(self, live: bool) -> SavedRun:
         from spa_jupyter.api.gathering import gather
 
+        self._session.wait_for_searches()
         values = packed(gather(self._session)) if live else None
         with self._session.lock:
-            return SavedRun(self._data(), tuple(each._data().id for each in self.failures), values)
+            failures = tuple(each._data().id for each in self._failures_so_far())
+            return SavedRun(self._session.snapshot(), failures, values)
 
     def _edit(self, place: Place, source: str) -> None:
         fixes.edit(self._session, place, source)
 
     def _data(self) -> RunData:
+        self._session.wait_for_searches()
         return self._session.snapshot()
 
     def _own(self, checkpoint: Checkpoint) -> Captured:

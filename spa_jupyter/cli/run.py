@@ -169,6 +169,7 @@ class _Aftermath:
     def use_spark(self) -> None:
         """Most scripts stop Spark themselves, so this runs just before, or else at the end."""
         session = self._session
+        session.wait_for_searches()
         if session.actions == self._actions_seen or session.running:
             return
         if self._find_all:

@@ -287,8 +287,8 @@ class Attempt(ABC):
             raise replacement from (error if self._stopped_here else None)
         if stopped and isinstance(error, Exception) and not self._was_searched:
             with contained("isolate the record"):
-                if named := isolate(self._session, stopped):
-                    self._failing.blame(named, error, self._call)
+                blame = partial(self._failing.blame, error=error, call=self._call)
+                isolate(self._session, stopped, blame)
 
     @property
     def _was_searched(self) -> bool:

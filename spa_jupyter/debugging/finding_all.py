@@ -1,9 +1,7 @@
 """Scans a failed action's input, to count its failures and to name records that it could not."""
 
 import math
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -19,6 +17,7 @@ from spa_jupyter.debugging.ledger import gather
 from spa_jupyter.debugging.scans import ReachesOutside, drain
 from spa_jupyter.debugging.session import Session
 from spa_jupyter.debugging.stops import Stopped
+from spa_jupyter.debugging.unasked_search import UnaskedSearch
 from spa_jupyter.debugging.whole_rows import fetch_whole_rows
 from spa_jupyter.executor.blame import CANNOT_CONFINE
 from spa_jupyter.executor.eval_types import ARGUMENT_RECORDS
@@ -27,10 +26,10 @@ from spa_jupyter.model.errors import Refused
 from spa_jupyter.model.failures import GroupKind
 from spa_jupyter.spark import rows
 from spa_jupyter.spark.calls import Kind
-from spa_jupyter.spark.job import Job
-from spa_jupyter.spark.session import require_running
+from spa_jupyter.spark.connect.job import RemoteJob
+from spa_jupyter.spark.outputs import Outputs
+from spa_jupyter.spark.session import activate, require_running
 
-_SECONDS_BETWEEN_CANCELS = 0.1
 _NO_DATASET = (
     "Spa cannot see the input of this {action} call, so it cannot search it. Run its query alone, "
     "as a DataFrame."
@@ -47,49 +46,52 @@ def find_all(session: Session, side_effects: bool) -> None:
             f"Finding all would call the {trail.action} function again, and repeat its side "
             "effects. If that is safe, pass side_effects=True."
         )
+    session.stop_searches()
     if side_effects and stopped.why_search_stopped == CANNOT_CONFINE:
         # No search can be confined there, so this is also how to let a resume ignore records.
         stopped.care = replace(stopped.care, may_repeat_effects=True)
     _Search(session, stopped, "Find all", runs=math.inf if side_effects else 1).run()
 
 
-def isolate(session: Session, stopped: Stopped) -> Captured | None:
-    """Look for the record behind a failure that named none. It is brief, since nobody asked."""
+def isolate(session: Session, stopped: Stopped, blame: Callable[[Captured], None]) -> None:
+    """Look for the record behind a failure that named none. It is brief, since nobody asked.
+
+    `blame` is called if one is found, perhaps after this has returned.
+    """
     cause, job = stopped.cause, stopped.trail.job
     if cause is None or stopped.call.kind is not Kind.READ or not stopped.hides_record:
-        return None
+        return
     suspects, partition = cause.wire.get("suspects", ()), cause.wire["partition"]
     if any(function.startswith("udf-") for function in suspects):
-        return None  # its task has looked already
+        return  # its task has looked already
     only = (suspects[0], partition) if suspects and partition is not None else None
-    search = _Search(session, stopped, "Isolating the record", only, runs=0)
-    session.changed()
-    with suppress(Refused, KeyboardInterrupt), _cancelled_after(BY_ITSELF, job):
+    unasked = UnaskedSearch(job)
+    search = _Search(
+        session, stopped, "Isolating the record", only, runs=0, check_time=unasked.check_time
+    )
+
+    def find() -> None:
         search.run()
-    members = [member for group in search.found for member in group.members if member.record]
-    alike = (each for each in members if each.wire["error_type"] == cause.wire["error_type"])
-    return next(alike, members[0] if members else None)
+        members = [member for group in search.found for member in group.members if member.record]
+        alike = (each for each in members if each.wire["error_type"] == cause.wire["error_type"])
+        with session.lock:
+            if members and session.stopped is stopped:
+                blame(next(alike, members[0]))
 
+    def find_beside() -> None:
+        if not isinstance(job, RemoteJob):
+            stopped.properties.apply()
+            activate(job.java.session())
+            if job.graph.holders and Outputs(job).outlive_action(set(job.graph.holders)):
+                unasked.end_before_the_error()
+        find()
 
-@contextmanager
-def _cancelled_after(seconds: float, job: Job) -> Iterator[None]:
-    """Again and again, since the time may run out between two of a search's Spark jobs."""
-    done = threading.Event()
-
-    def insist() -> None:
-        wait = seconds
-        while not done.wait(wait):
-            with suppress(Exception):  # as when Spark has stopped
-                job.cancel()
-            wait = _SECONDS_BETWEEN_CANCELS
-
-    alarm = threading.Thread(target=insist, name="spa-alarm", daemon=True)
-    alarm.start()
-    try:
-        yield
-    finally:
-        done.set()
-        alarm.join()  # or its last cancel could end a later search
+    session.changed()
+    if is_rows_fault(cause.wire):
+        session.searches = [*(each for each in session.searches if not each.has_ended), unasked]
+        unasked.run_beside(find_beside)
+    else:
+        unasked.run(find)
 
 
 class _Search:
@@ -101,6 +103,7 @@ class _Search:
         only: tuple[str, int] | None = None,
         *,
         runs: float,
+        check_time: Callable[[], None] = lambda: None,
     ) -> None:
         """`only` is an RDD's function and one of its partitions.
 
@@ -108,6 +111,7 @@ class _Search:
         """
         self._runs_left, self._has_consent = runs, runs == math.inf
         self._session, self._stopped, self._name, self._only = session, stopped, name, only
+        self._check_time = check_time
         self.found: list[Group] = []
 
     def run(self) -> None:
@@ -213,7 +217,7 @@ class _Search:
         changes = {"checkpoints": 0, "confined": not self._has_consent}
         with inquiry(session, scan, self._name, lambda _: None, **changes) as orders:
             scan.job.arm(orders)
-            offenders = rows.offending_rows(dataframe, error)
+            offenders = rows.offending_rows(dataframe, error, check_time=self._check_time)
         groups = [group_of(each, scan, session.decoder) for each in offenders]
         for group in groups:
             group.advice = hint_for(group.outline.wire, session.options.mode.ignores, None)

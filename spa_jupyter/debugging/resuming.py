@@ -36,6 +36,7 @@ def resume(session: Session, scope: object, ignore: object) -> tuple[Any, Outcom
             f"Spa does not ignore records here, as {DOUBLES_EFFECTS}. Filter the record out, or "
             "find it with run.find_all(side_effects=True) and skip it."
         )
+    session.stop_searches()
     if not stopped.trail.job.turn.acquire(blocking=False):
         raise Refused("This action is being resumed or scanned. Wait for that, or stop it.")
     try:
@@ -58,6 +59,7 @@ def resume(session: Session, scope: object, ignore: object) -> tuple[Any, Outcom
 def discard(session: Session) -> None:
     pause, session.pause = session.pause, None
     session.stop()
+    session.stop_searches()
     if pause:
         pause.unwind()
     session.stop_at(None)

@@ -19,6 +19,7 @@ from spa_jupyter.debugging.keepsakes import Keepsakes
 from spa_jupyter.debugging.ledger import Ledger
 from spa_jupyter.debugging.stops import Pause, Stopped
 from spa_jupyter.debugging.taints import Taints
+from spa_jupyter.debugging.unasked_search import UnaskedSearch
 from spa_jupyter.executor.wire import Override
 from spa_jupyter.model.errors import Refused, SpaWarning
 from spa_jupyter.model.failures import Finding
@@ -76,6 +77,8 @@ class Session:
         self.hits = Hits(options.breakpoints, options.namespace, watches, self.decoder)
         self.findings: list[Finding] = []
         self.running: list[Running] = []
+        self.searches: list[UnaskedSearch] = []
+        """Those that may have gone on after their actions raised."""
         self.actions = 0
         self.finished: Counter[tuple[str, str, int]] = Counter()
         """How often each action has succeeded, by its name, file and line."""
@@ -174,6 +177,15 @@ class Session:
     def stop(self) -> None:
         for running in list(self.running):
             running.job.cancel()
+
+    def wait_for_searches(self) -> None:
+        """Never under the lock, which they need."""
+        for search in self.searches:
+            search.wait()
+
+    def stop_searches(self) -> None:
+        for search in self.searches:
+            search.stop()
 
     def checkpoint(self, id: str) -> Captured:
         with self.lock:

@@ -40,6 +40,12 @@ def active_session() -> Any:
     return (connect and connect.SparkSession.getActiveSession()) or classic
 
 
+def activate(java_session: Any) -> None:
+    """For a thread of Spa's own. Catalyst takes its settings from the thread's active session."""
+    if java_session is not None:
+        active_context()._jvm.org.apache.spark.sql.SparkSession.setActiveSession(java_session)
+
+
 def is_connect(spark: object) -> bool:
     return type(spark).__module__.startswith("pyspark.sql.connect")
 

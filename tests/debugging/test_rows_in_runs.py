@@ -1,5 +1,6 @@
 """What a run makes of errors inside the JVM, and of a UDF's whole rows."""
 
+import threading
 import time
 
 import pyspark
@@ -8,7 +9,7 @@ from pyspark.sql import Row
 from pyspark.sql import functions as F
 
 import spa_jupyter as spa
-from spa_jupyter.debugging import finding_all
+from spa_jupyter.debugging import unasked_search
 from spa_jupyter.spark import rows
 
 
@@ -158,7 +159,7 @@ def test_a_table_argument_is_the_whole_row(kind, request):
 def test_a_search_that_nobody_asked_for_ends_though_time_ran_out_before_its_job(
     spark, rooms, failing, monkeypatch
 ):
-    monkeypatch.setattr(finding_all, "BY_ITSELF", 0)
+    monkeypatch.setattr(unasked_search, "BY_ITSELF", 0)
     monkeypatch.setattr(rows, "offending_rows", after_a_second(rows.offending_rows))
     with failing() as run:
         spark.range(0, 10**10, 1, 1).filter("1 / id < 0").collect()
@@ -166,4 +167,28 @@ def test_a_search_that_nobody_asked_for_ends_though_time_ran_out_before_its_job(
 
 
 def after_a_second(function):
-    return lambda *arguments: time.sleep(1) or function(*arguments)
+    """It is not told of the time, so only the cancelling of its job can end it."""
+    return lambda *arguments, check_time: time.sleep(1) or function(*arguments)
+
+
+def test_the_error_does_not_wait_for_a_slow_search_but_the_failures_do(rooms, failing, monkeypatch):
+    error_was_raised, search = threading.Event(), rows.offending_rows
+
+    def slow(*arguments, **options):
+        assert error_was_raised.wait(60)
+        return search(*arguments, **options)
+
+    monkeypatch.setattr(rows, "offending_rows", slow)
+    with failing() as run:
+        rooms.select(F.col("beds").cast("int")).collect()
+    error_was_raised.set()
+    assert sorted(each.row.room for each in run.failures[0].checkpoints) == ["attic", "cellar"]
+
+
+def test_a_search_that_would_fill_a_cache_does_not_outlast_the_error(rooms, failing, monkeypatch):
+    monkeypatch.setattr(unasked_search, "_SECONDS_THE_ERROR_WAITS", 0)
+    beds = rooms.select(F.udf(lambda text: text)("beds").cast("int")).cache()
+    with failing() as run:
+        beds.collect()
+    assert [each.record for each in run.failures[0].checkpoints] == [spa.NO_RECORD]
+    assert run.find_all()[0].count == 2
