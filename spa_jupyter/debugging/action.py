@@ -22,7 +22,7 @@ from spa_jupyter.spark.hooks import routed
 from spa_jupyter.spark.job import Job
 from spa_jupyter.spark.properties import ThreadProperties
 from spa_jupyter.spark.witnesses import is_merging
-from spa_jupyter.spark.writes import Destination, destination_of
+from spa_jupyter.spark.writes import ClassicDestination, Destination
 
 
 class Action(Attempt):
@@ -72,12 +72,14 @@ class Action(Attempt):
                 submission = self._arm(submission)
             if keeps and self._armed and self._has_python:
                 self._results = self._results or self._job.keep_results()
-            if self._armed and self._has_python and self._call.kind is Kind.WRITE:
-                self._destination = destination_of(self._job, submission)
+            if self._armed and self._call.kind is Kind.WRITE:
+                self._destination = ClassicDestination(self._job, submission)
         if self._has_python:
             self._dropping.require_safe(self._session.overrides() if self._is_resume else [])
             blocked = bool(self._destination and self._destination.blocked)
             self._dropping.before_sending(self._trail, self._session.decoder, not blocked)
+        if self._destination:
+            self._destination.starting()
         return submission.send(*([self._results.kept] if self._results else submission.arguments))
 
     def _arm(self, submission: Submission) -> Submission:

@@ -21,6 +21,7 @@ from spa_jupyter.model.options import NO_LIMIT
 from spa_jupyter.spark import errors
 from spa_jupyter.spark.calls import Kind, Submission
 from spa_jupyter.spark.connect.job import RemoteJob
+from spa_jupyter.spark.connect.writes import RemoteDestination
 from spa_jupyter.spark.hooks import routed
 from spa_jupyter.spark.properties import ThreadProperties
 
@@ -36,6 +37,7 @@ class RemoteAction(Attempt):
         self._keep_rows = plan.session.options.keep_rows
         self._limit: Limit | None = None
         self._refusal: str | None = None
+        self._destination: RemoteDestination | None = None
         self._tries_strictly = self._counted_first = False
         if self._armed:
             self._follow()
@@ -56,12 +58,16 @@ class RemoteAction(Attempt):
         with contained("arm the action"):
             if job.add(submission):
                 self._arm()
+            if self._armed and self._call.kind is Kind.WRITE:
+                self._destination = RemoteDestination(job)
         options = self._session.options
         is_unsafe = options.mode.ignores and (options.threshold < NO_LIMIT or not self._keep_rows)
         if is_unsafe and job.tree and job.may_spoil_table():
             raise Refused(UNCHECKED_COMMAND)
         if self._limit and self._must_count_first:
             self._count_first()
+        if self._destination:
+            self._destination.starting()
         return job.send(submission)
 
     def _arm(self) -> None:
@@ -146,4 +152,5 @@ class RemoteAction(Attempt):
         """An armed plan equals none that is cached, so it has left nothing behind."""
 
     def _stopped(self, error: BaseException) -> Stopped:
-        return Stopped(self._call, self._trail, error, None, [], None, ThreadProperties())
+        properties = ThreadProperties()
+        return Stopped(self._call, self._trail, error, None, [], self._destination, properties)

@@ -132,12 +132,6 @@ class ClassicDestination(Destination):
         return path.getFileSystem(self._context._jsc.hadoopConfiguration()), path
 
 
-def destination_of(job: Job, submission: Submission) -> Destination:
-    destination = ClassicDestination(job, submission)
-    destination.starting()
-    return destination
-
-
 class _Catalog:
     def __init__(self, job: Job) -> None:
         self._job = job
