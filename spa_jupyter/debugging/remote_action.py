@@ -20,6 +20,7 @@ from spa_jupyter.model.faults import contained
 from spa_jupyter.model.options import NO_LIMIT
 from spa_jupyter.spark import errors
 from spa_jupyter.spark.calls import Kind, Submission
+from spa_jupyter.spark.connect.client import await_reports
 from spa_jupyter.spark.connect.job import RemoteJob
 from spa_jupyter.spark.connect.writes import RemoteDestination
 from spa_jupyter.spark.hooks import routed
@@ -130,6 +131,7 @@ class RemoteAction(Attempt):
 
     def _settle(self, written: bool) -> None:
         assert self._limit is not None
+        await_reports(self._job.context.client)
         self._require_every_report()
         account = Account(self._job.graph, self._inbox.reports)
         loss = loss_under(self._limit, account, self._call, self._trail, self._session.decoder)

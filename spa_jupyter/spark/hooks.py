@@ -80,7 +80,7 @@ def route_requests(client: Any) -> None:
 
     def execute(request: Any, *args: Any, **kwargs: Any) -> Any:
         def send(request: Any) -> Any:
-            return with_reports(stock(request, *args, **kwargs))
+            return with_reports(client, stock(request, *args, **kwargs))
 
         if (route := _here.route) is None:
             return send(request)

@@ -1,11 +1,14 @@
 """The debugger through a Spark Connect client, which has no SparkContext and no JVM."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 from pyspark.errors import PythonException
 from pyspark.sql import Row
 from pyspark.sql import functions as F
 
 import spa_jupyter as spa
+from spa_jupyter.spark.connect import client
 
 pytestmark = pytest.mark.filterwarnings("ignore::spa_jupyter.SpaWarning")
 
@@ -84,6 +87,20 @@ def test_an_overwrite_that_cannot_be_counted_first_is_not_run(connect, parsed, t
     with pytest.raises(spa.SpaError, match="was not run"), spa.debug(connect, "ignore", 1):
         connect.sql(f"INSERT OVERWRITE DIRECTORY '{tmp_path}' USING csv SELECT n FROM parsed")
     assert (tmp_path / "old.csv").exists()
+
+
+def test_a_result_is_withheld_while_another_query_may_hold_its_counts(connect, parsed, monkeypatch):
+    monkeypatch.setattr(client, "_SECONDS_FOR_OTHER_QUERIES", 0.1)
+    with spa.debug(connect, mode="ignore"):
+        parsed.collect()
+    rows = connect.range(0, 4, 1, 4).toLocalIterator()
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(next, rows).result()
+    with pytest.raises(spa.SpaError, match="Another thread"), spa.debug(connect, mode="ignore"):
+        parsed.collect()
+    assert len(list(rows)) == 3
+    with spa.debug(connect, mode="ignore"):
+        assert values(parsed.collect()) == [10, 30]
 
 
 def test_an_earlier_cache_is_still_read(connect, texts, tmp_path):

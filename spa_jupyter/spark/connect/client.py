@@ -5,10 +5,13 @@ Its modules need grpc, so they are imported only once the user has a Connect ses
 
 import io
 import pickle
+import threading
+import time
 from collections.abc import Iterator
 from importlib import import_module
 from typing import Any
 
+from spa_jupyter.model.errors import Refused
 from spa_jupyter.spark.calls import BOUNDARIES, Kind
 from spa_jupyter.spark.channel import deliver
 
@@ -17,6 +20,9 @@ REQUESTS = "_execute_and_fetch_as_iterator"
 
 _PRIVATE_ACTIONS = dict.fromkeys(("_to_table", "_show_string", "_repr_html_"), Kind.READ)
 _ACCUMULATORS = "__python_accumulator__"
+_SECONDS_FOR_OTHER_QUERIES = 10.0
+
+_open_requests: dict[threading.Event, tuple[Any, threading.Thread]] = {}
 
 
 def part(module: str, name: str) -> Any:
@@ -35,13 +41,31 @@ def sql() -> tuple[Any, str]:
     return part("session", "SparkSession"), "sql"
 
 
-def with_reports(responses: Iterator[Any]) -> Iterator[Any]:
+def with_reports(client: Any, responses: Iterator[Any]) -> Iterator[Any]:
     """The server sends its workers' accumulators as a metric, which the client passes over."""
-    for response in responses:
-        if getattr(response, "name", None) == _ACCUMULATORS:
-            for metric in response.metrics:
-                _deliver(metric.binary)
-        yield response
+    ended = threading.Event()
+    _open_requests[ended] = client, threading.current_thread()
+    try:
+        for response in responses:
+            if getattr(response, "name", None) == _ACCUMULATORS:
+                for metric in response.metrics:
+                    _deliver(metric.binary)
+            yield response
+    finally:
+        del _open_requests[ended]
+        ended.set()
+
+
+def await_reports(client: Any) -> None:
+    """A session has one accumulator, whose updates go to whichever query ends first."""
+    until = time.monotonic() + _SECONDS_FOR_OTHER_QUERIES
+    for ended, (owner, thread) in _open_requests.copy().items():
+        is_other = owner is client and thread is not threading.current_thread()
+        if is_other and not ended.wait(until - time.monotonic()):
+            raise Refused(
+                "Another thread's query in this session may have received this action's counts, so "
+                "Spa withholds the result. Ignore records while the session runs nothing else."
+            )
 
 
 class _PlainData(pickle.Unpickler):
