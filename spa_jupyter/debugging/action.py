@@ -35,6 +35,7 @@ class Action(Attempt):
         )
         self._cleanup.push(self._dropping.held)
         self._cleanup.callback(self._free_results)
+        self._dropping.has_run_before = plan.runs > 0
         self._has_python = False
         self._method = ""
         self._destination: Destination | None = None

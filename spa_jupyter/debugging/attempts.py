@@ -59,6 +59,8 @@ class Plan(NamedTuple):
     """How many earlier attempts ran the user's code."""
     failure: str = ""
     """What the last of them failed with, if that is known."""
+    earlier: tuple[str, ...] = ()
+    """The ids of the attempts that were given up, or that this one resumes."""
 
 
 def run_attempts(
@@ -74,7 +76,8 @@ def run_attempts(
         care = replace(care, isolating=True)
     if call.kind is Kind.FOREACH:
         care = replace(care, hunting=False)
-    plan = Plan(session, call, setting, resumed, care, first=True)
+    earlier = (resumed.trail.job.action,) if resumed else ()
+    plan = Plan(session, call, setting, resumed, care, first=True, earlier=earlier)
     while True:
         try:
             with held():
@@ -85,8 +88,14 @@ def run_attempts(
                     return attempt.run()
             return call.perform(call.receiver)
         except Again as again:
-            runs = plan.runs + again.ran_code
-            plan = plan._replace(care=again.care, first=False, runs=runs, failure=again.failure)
+            assert attempt is not None
+            plan = plan._replace(
+                care=again.care,
+                first=False,
+                runs=plan.runs + again.ran_code,
+                failure=again.failure,
+                earlier=(*plan.earlier, attempt.id),
+            )
 
 
 def new_tag() -> str:
@@ -106,6 +115,8 @@ class Attempt(ABC):
         self._channel = Channel(self._receive)
         self._cleanup.callback(self._channel.close)
         orders = Orders(job.action, os.urandom(32), self._channel.id, session.options.window)
+        orders = orders._replace(undoes=plan.earlier)
+        self.id = job.action
         self._running = Running(call.name, job)
         trail = Trail(job, orders, call.name, call.kind, call.receiver)
         self._failing = Failing(session, self._running, trail)
@@ -191,6 +202,7 @@ class Attempt(ABC):
         orders = orders._replace(
             record_timeout=session.options.record_timeout,
             isolation=isolation_seconds(call.kind, bool(dropping)),
+            may_be_repeated=session.options.mode.ignores or bool(self._setting.scopes),
         )
         if dropping:
             debugs = self._setting.in_block and session.options.mode is not Mode.IGNORE

@@ -56,6 +56,8 @@ class Dropping:
         """Why records that the user asked to have ignored are not."""
         self.tries_strictly = False
         """Whether it first runs with no dropping, since counting a partial read costs more."""
+        self.has_run_before = False
+        """Whether an earlier attempt at the action ran the user's code."""
         self.held = ExitStack()
         self._obstacles: list[Obstacle] = []
         self._reads_part = False
@@ -176,9 +178,11 @@ class Dropping:
         if self._reads_part and any(loss.over for loss in losses):
             # One header among the first six lines is no 17% of the file.
             self._reads_part = False
+            # What a DataFrame's action has read is held, and an RDD's is computed once more.
+            confined = trail.orders.confined or (self.has_run_before and not self._obstacles)
             drain(
                 trail,
-                trail.orders._replace(scanning=True, hits=0),
+                trail.orders._replace(scanning=True, hits=0, confined=confined),
                 [each.dataset for each in self._obstacles],
             )
             return self.judge(trail, decoder)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -175,11 +176,8 @@ class _Search:
             members = [member for group in self.found for member in group.members]
             fetch_whole_rows(session, scan, self._name, members, confined=not self._has_consent)
         if stop and stop.failure and is_rows_fault(stop.failure.wire):
-            try:
+            with suppress(Refused):
                 self._in_jvm(stop.error)
-            except Refused as refused:
-                if isinstance(refused, ReachesOutside):
-                    raise
 
     def _drain(self, scan: Trail, orders: Orders) -> None:
         if self._only is None:

@@ -23,7 +23,7 @@ from spa_jupyter.spark.session import require_running
 from spa_jupyter.spark.signals import held, interruptible
 
 
-class ReachesOutside(Refused):
+class ReachesOutside(Exception):
     """A confined scan was stopped before it could have a side effect."""
 
     def __init__(self, reason: str) -> None:

@@ -11,6 +11,7 @@ from pyspark.sql import Row
 
 from spa_jupyter.debugging.captured import Captured, Trail
 from spa_jupyter.debugging.inquiring import inquiry
+from spa_jupyter.debugging.scans import ReachesOutside
 from spa_jupyter.debugging.session import Session
 from spa_jupyter.executor.eval_types import EVAL_TYPES, Style
 from spa_jupyter.executor.packing import WholePacker
@@ -30,7 +31,7 @@ def fetch_whole_rows(
     """Runs one job for each failing UDF. A row that cannot be found stays None."""
     with (
         contained("fetch the whole rows"),
-        suppress(Refused),
+        suppress(Refused, ReachesOutside),
         inquiry(session, trail, name, lambda _: None, checkpoints=0, confined=confined) as orders,
     ):
         trail.job.arm(orders)

@@ -15,6 +15,7 @@ from typing import Any
 from . import columns
 from .batch import Batch, as_item, from_item
 from .batch_guard import BatchesGuard, Culprits, sources_of
+from .bisection import origin
 from .blame import Blame
 from .conversions import require_length
 from .eval_types import Style
@@ -24,6 +25,7 @@ from .udf_guard import argument_names, attempted
 
 _MOST_ROWS_IN_HAND = 200_000
 """Of a function that reads on and yields nothing, while no row is to be dropped."""
+_ROWS_TRIED_IN_PLACE = 4
 
 _Kept = list[list[int] | range]
 """For each batch, the rows that the function is to get."""
@@ -215,9 +217,23 @@ class StreamGuard(BatchesGuard):
                 if not self._exclude(later, [in_hand], attempt, found):
                     break
             if (again := attempt(0)) is None:
-                return found
+                return found if self._fail_in_their_place(found, attempt) else None
             error, in_hand = again, self._numbers_in_hand()
         return None
+
+    def _fail_in_their_place(self, found: Culprits, attempt: _Attempt) -> bool:
+        """A row may have failed only for want of what earlier batches leave in the generator."""
+        later = sorted(index for index in found if index >= self._spans[0].stop)
+        one_for_each_error = {origin(found[index]): index for index in reversed(later)}
+        kept = self._kept
+        for index in {*later[:_ROWS_TRIED_IN_PLACE], *one_for_each_error.values()}:
+            self._kept = [
+                sorted([*rows, index]) if index in span else rows
+                for span, rows in zip(self._spans, kept, strict=True)
+            ]
+            if attempt(0) is None:
+                return False
+        return True
 
     def _exclude(
         self, error: BaseException, choices: list[range], attempt: _Attempt, found: Culprits

@@ -227,6 +227,21 @@ def test_a_function_with_state_gives_what_it_would_on_the_good_rows(spark, small
     assert run.ignored.count == 1
 
 
+def test_a_row_that_needs_an_earlier_batch_is_not_dropped_for_that(spark, small_batches, failing):
+    def with_parents(batches):
+        known = set()
+        for batch in batches:
+            known.update(batch["id"])
+            parents = batch["id"].map(lambda id: {6: 0, 7: 99}.get(id, id))
+            if not parents.isin(known).all():
+                raise KeyError("an orphan")
+            yield batch[["id"]]
+
+    with failing(mode="ignore") as run:
+        rows(spark).mapInPandas(with_parents, "id long").collect()
+    assert (run.failures[0].error_type, run.ignored.count) == ("KeyError", 0)
+
+
 def test_state_that_the_failed_call_left_does_not_get_another_row_blamed(spark, failing):
     serial = once_each()
 
@@ -252,6 +267,22 @@ def test_state_in_an_imported_module_is_put_back(spark, tmp_path):
 
     with spa.debug(mode="ignore"):
         assert [row.n for row in rows(spark).mapInPandas(fresh, "n long").collect()] == GOOD
+
+
+def test_an_attempt_that_is_given_up_leaves_nothing_in_a_module(sc, tmp_path):
+    (tmp_path / "seen_numbers.py").write_text("SEEN = set()\n")
+
+    def is_new(number):
+        sys.path.append(str(tmp_path))
+        from seen_numbers import SEEN
+
+        return number not in SEEN and not SEEN.add(number)
+
+    # Every task succeeds, and only the driver finds that one result does not merge.
+    numbers = sc.parallelize([1, 2, 3, "four", 5, 6, 7, 8], 8).filter(is_new)
+    with spa.debug(mode="ignore") as run:
+        assert numbers.reduce(add) == 32
+    assert run.ignored.records == ["four"]
 
 
 def test_state_that_cannot_be_put_back_is_a_reason_not_to_ignore(spark, failing):
