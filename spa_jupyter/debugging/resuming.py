@@ -22,6 +22,7 @@ from spa_jupyter.spark.outputs import Outputs
 from spa_jupyter.spark.registered_udfs import registered_types
 from spa_jupyter.spark.session import is_connect, require_running
 from spa_jupyter.spark.signals import held
+from spa_jupyter.spark.writes import unsafe_write
 
 
 def resume(session: Session, scope: object, ignore: object) -> tuple[Any, Outcome]:
@@ -109,6 +110,8 @@ def _prepare(session: Session, stopped: Stopped, scope: Scope | None, ignores: b
 def _check_write(stopped: Stopped) -> None:
     if stopped.destination:
         stopped.destination.check()
+    elif stopped.call.kind is Kind.WRITE:
+        raise unsafe_write("Spa could not tell where it writes")
 
 
 def _check_registered_types(stopped: Stopped) -> None:

@@ -3,6 +3,7 @@
 Spark notes each file's length when it first lists it, and reads no further than that.
 """
 
+from functools import cached_property
 from typing import Any, Protocol
 
 from spa_jupyter.model.errors import Refused
@@ -35,9 +36,12 @@ class ClassicInputFiles:
         self._job, graph = job, job.graph
         read = sorted({*job.roots, *graph.upstream(job.roots)})
         self._sources = {n: job.java.value(n) for n in read if graph.vertices[n].kind in _SOURCES}
-        self._java: Any = new_instance(job.context, "InputFiles") if self._sources else None
         for source in self._sources.values():
             self._java.note(source, not job.java.cachedPlans().isEmpty())
+
+    @cached_property
+    def _java(self) -> Any:
+        return new_instance(self._job.context, "InputFiles")
 
     def changed(self) -> dict[int, str]:
         files = {number: self._java.changedFile(each) for number, each in self._sources.items()}

@@ -1,5 +1,7 @@
 import importlib
 import linecache
+import subprocess
+import sys
 from collections import Counter
 from itertools import count
 from pathlib import Path
@@ -619,3 +621,22 @@ def test_a_bare_reload_follows_importlibs(notebook, sc, tmp_path, monkeypatch):
     assert path.stem in spa.reload()
     assert sc.parallelize([1, 2], 2).map(rates.price).sum() == 300
     assert path.stem not in spa.reload()
+
+
+ENCRYPTED = """
+import contextlib, pyspark, spa_jupyter as spa
+settings = {"spark.io.encryption.enabled": "true", "spark.ui.enabled": "false"}
+sc = pyspark.SparkContext("local[1]", conf=pyspark.SparkConf().setAll(settings.items()))
+rates = sc.broadcast({"a": 10, "larger than a socket's buffer": bytes(3_000_000)})
+def price(name): return rates.value[name]
+with contextlib.suppress(Exception), spa.debug() as run:
+    sc.parallelize("ab", 1).map(price).sum()
+def price(name): return rates.value.get(name, 1)
+assert (run.try_fix().cured, run.resume()) == (["b"], 11)
+"""
+
+
+def test_a_fix_is_tried_with_an_encrypted_broadcast(tmp_path):
+    (tmp_path / "job.py").write_text(ENCRYPTED)
+    job = subprocess.run([sys.executable, "job.py"], cwd=tmp_path, capture_output=True, text=True)
+    assert job.returncode == 0, job.stderr[-2000:]

@@ -122,3 +122,25 @@ def test_a_mended_file_is_written_whole(session, tmp_path, through_view):
     file.write_text("1\n3000\n2\n")
     run.resume()
     assert numbers(session.read.json(str(tmp_path / "out"))) == [2, 3000, 6000]
+
+
+def test_a_cached_udf_column_is_written_with_the_new_code_alone(session, tmp_path):
+    def price(n):
+        return n // (n < 3)
+
+    priced = session.range(0, 4, 1, 4).select(F.udf(price, "long")("id").alias("p")).cache()
+    run = failed(session, lambda: priced.write.json(str(tmp_path / "out")))
+    run.edit(run.failures[0].checkpoints[0].frames[-1], "def price(n): return 100 * n")
+    run.resume()
+    assert numbers(session.read.json(str(tmp_path / "out"))) == [0, 100, 200, 300]
+    priced.unpersist()
+
+
+def test_nothing_is_written_in_a_udfs_old_return_type(session, tmp_path):
+    amount = F.udf(lambda n: 1 // n, "int")
+    amounts = session.range(2).select(amount("id"))
+    with pytest.raises(Exception, match="ZeroDivisionError"), spa.debug(session) as run:
+        amounts.write.json(str(tmp_path / "out"))
+    amount = F.udf(lambda n: 2.5, "double")
+    with pytest.raises(spa.SpaError, match="amount has a new return type"):
+        run.resume()
