@@ -16,7 +16,7 @@ from spa_jupyter.stepping.output import Printed
 from spa_jupyter.stepping.previews import Previewer, transformation_of
 from spa_jupyter.stepping.replay import Replay, Start
 from spa_jupyter.stepping.replayable import Replayable
-from spa_jupyter.stepping.snapshots import Camera, Stop
+from spa_jupyter.stepping.snapshots import Camera, LiveFrame, Stop
 from spa_jupyter.stepping.threads import ReplayTimeout, run_bounded
 
 MOST_STOPS = 2000
@@ -73,6 +73,11 @@ class Session:
     @property
     def stop(self) -> Stop:
         return self.stops[self.position]
+
+    @property
+    def frames(self) -> list[LiveFrame]:
+        is_latest = self._at == len(self._legs) - 1
+        return list(self.stop.frames) if is_latest else self._camera.frames_of_past(self.stop)
 
     def back(self) -> None:
         self._at = max(self._at - 1, self.forgotten)

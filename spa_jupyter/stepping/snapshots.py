@@ -12,6 +12,7 @@ from spa_jupyter.executor.sketches import Sketch
 from spa_jupyter.model.failures import Place
 from spa_jupyter.model.source import Positions, place_of
 from spa_jupyter.model.stepping import PausedFrame, Returned, StopData, StopKind
+from spa_jupyter.model.values import Placeholder
 from spa_jupyter.stepping.moves import Event
 from spa_jupyter.stepping.previews import Previewer
 from spa_jupyter.stepping.replay import Position, Replay
@@ -106,6 +107,20 @@ class Camera:
             omitted_frames=omitted,
         )
         return Stop(event, data, tuple(live), error, sketches)
+
+    def frames_of_past(self, stop: Stop) -> list[LiveFrame]:
+        """With a placeholder for each value that was not copied, and has changed since."""
+        frames = []
+        for live, shown, sketches in zip(stop.frames, stop.data.frames, stop.sketches, strict=True):
+            values = dict(live.locals)
+            for name, value in live.locals.items():
+                # The copy of a set may be in another order.
+                is_copied_set = type(value) is set and len(value) <= _MOST_COPIED_ITEMS
+                if not is_copied_set and self._previewer.sketch(value) != sketches[name]:
+                    then = shown.locals[name]
+                    values[name] = Placeholder(then.text, then.type, "a later step changed it")
+            frames.append(LiveFrame(live.place, values))
+        return frames
 
     def _frame(
         self,

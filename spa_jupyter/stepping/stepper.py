@@ -81,7 +81,7 @@ class Stepper:
     @property
     def frames(self) -> list[LiveFrame]:
         with self._open() as state:
-            return list(state.session.stop.frames)
+            return state.session.frames
 
     @property
     def index(self) -> int:

@@ -177,6 +177,20 @@ def test_going_back_and_forward_repeats_no_side_effect(replay):
     assert calls == [1]
 
 
+def test_going_back_never_passes_a_later_state_off_as_the_old_one(replay):
+    def grow(n):
+        large, small = list(range(3000)), [n]
+        large[0] = small[0] = -1
+        return n
+
+    stepper = replay([grow], [1])
+    for move in (stepper.step_over, stepper.step_over, stepper.step_back):
+        move()
+    values = stepper.frames[-1].locals
+    assert (values["small"], values["large"].reason) == ([1], "a later step changed it")
+    assert stepper.evaluate("large[0]") == 0
+
+
 def test_replay_draws_the_same_random_numbers_and_spares_the_notebooks(replay):
     def draw(_):
         first = random.random()
