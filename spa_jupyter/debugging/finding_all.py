@@ -85,7 +85,10 @@ def isolate(session: Session, stopped: Stopped, blame: Callable[[Captured], None
             activate(job.java.session())
             if job.graph.holders and Outputs(job).outlive_action(set(job.graph.holders)):
                 unasked.end_before_the_error()
-        find()
+        try:
+            find()
+        finally:
+            session.changed()  # or the panel would go on showing its progress
 
     session.changed()
     if is_rows_fault(cause.wire):
