@@ -161,8 +161,8 @@ def table_function(use_arrow):
 TOTALS, LINES = [6, None, 38], [0] * 11 + GOOD_ROWS
 # The job, the transformation, the function to step into, and the result without the culprit.
 IN_ALL_VERSIONS = {
-    "scalar": (selected(series), "pandas_udf", "series", NUMBERS),
-    "scalar iterator": (selected(series_stream), "pandas_udf", "series_stream", NUMBERS),
+    "scalar": (selected(series), "pandas_udf", "series", GOOD_ROWS),
+    "scalar iterator": (selected(series_stream), "pandas_udf", "series_stream", GOOD_ROWS),
     "mapInPandas": (mapped("mapInPandas", frame_stream), "mapInPandas", "frame_stream", GOOD_ROWS),
     "mapInArrow": (mapped("mapInArrow", table_stream), "mapInArrow", "table_stream", GOOD_ROWS),
     "group": (grouped("applyInPandas", frame), "applyInPandas", "frame", GOOD_SHOPS),
@@ -174,8 +174,8 @@ IN_ALL_VERSIONS = {
     "udtf over Arrow": (table_function(True), "udtf", "eval", LINES),
 }
 SINCE_4 = {
-    "Arrow scalar": (selected(array), "arrow_udf", "array", NUMBERS),
-    "Arrow iterator": (selected(array_stream), "arrow_udf", "array_stream", NUMBERS),
+    "Arrow scalar": (selected(array), "arrow_udf", "array", GOOD_ROWS),
+    "Arrow iterator": (selected(array_stream), "arrow_udf", "array_stream", GOOD_ROWS),
     "group iterator": (
         grouped("applyInPandas", frame_stream),
         *("applyInPandas", "frame_stream", GOOD_SHOPS),
