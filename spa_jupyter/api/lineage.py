@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 from pyspark import RDD
@@ -105,7 +106,7 @@ class Trace:
             raise BadOption("Pass one of the records that inputs() or minimize() returned.")
         with self._replaying():
             replayable = replays.replayable(self._position.pipeline, self._seen[id(record)])
-        return Stepper(replayable)
+        return Stepper(replace(replayable, masker=self._masker))
 
     def _remembered(self, found: list[Found]) -> list[InputRecord]:
         self._seen.update((id(each.record), each) for each in found)
@@ -115,7 +116,7 @@ class Trace:
     def _replaying(self) -> Iterator[None]:
         pipeline = self._position.pipeline
         _require_live(self._data)
-        with tracing.replaying():
+        with tracing.replaying(self._masker):
             pipeline.check_files()
             try:
                 yield
@@ -177,7 +178,7 @@ def trace_checkpoint(session: Session, captured: Captured) -> Trace:
     if captured.lacks_records:
         inquiries.fetch(session, captured)
     record, masker = captured.record and captured.live(captured.record), session.decoder.masker
-    with tracing.replaying():
+    with tracing.replaying(masker):
         if site is None:
             return _started(failures.from_row(dataset, record), masker)
         place = (wire["partition"] or 0, index)

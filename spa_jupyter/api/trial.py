@@ -3,6 +3,7 @@
 from typing import Any
 
 from spa_jupyter.model.fixing import TrialData
+from spa_jupyter.model.privacy import shareable
 
 
 class Trial:
@@ -25,4 +26,4 @@ class Trial:
         return [tried.value for tried in self._data.changed]
 
     def __repr__(self) -> str:
-        return self._data.sentence
+        return shareable(self._data).sentence

@@ -19,7 +19,7 @@ from spa_jupyter.model.masking import Masker
 from spa_jupyter.model.secret_columns import DELIMITERS, Header, header_in, headers_in_code
 from spa_jupyter.model.secret_names import is_secret_name, secrecy_of
 from spa_jupyter.spark import errors, rows
-from spa_jupyter.spark.input_headers import InputFiles, query_of
+from spa_jupyter.spark.input_headers import InputFiles, first_of_collections, query_of
 from spa_jupyter.spark.job import Job
 from spa_jupyter.spark.rows.faults import MALFORMED
 from spa_jupyter.spark.secret_inputs import Plan
@@ -57,6 +57,9 @@ class Headers:
                             if key
                             else self._files.of_job(job, receiver)
                         )
+                with _if_spark_answers():
+                    lines = first_of_collections(job) if job.is_live and not key else ()
+                    found[key] += filter(None, map(header_in, lines))
                 for file in files:
                     with _if_spark_answers():
                         found[key] += filter(None, [header_in(self._files.first_line(job, file))])

@@ -25,30 +25,32 @@ Selections = Mapping[Node, Selection]
 
 
 @contextmanager
-def replaying() -> Iterator[None]:
-    """For Spa's own jobs, which no armed run may see."""
+def replaying(masker: Masker | None = None) -> Iterator[None]:
+    """For Spa's own jobs, which no armed run may see. `masker` knows a run's secrets."""
+    mask = (masker or Masker()).text
     try:
         with routed(None):
             yield
     except Exception as error:
         if not errors.is_from_jvm(error):
             raise
+        # A traceback prints the cause, which has all that the message hides.
+        whole = f"{error}\n{errors.full_text(error)}"
+        cause = error if SETTINGS.data and mask(whole) == whole else None
         reason = str(getattr(error, "java_exception", error)).strip().partition("\n")[0]
         if errors.is_misuse(error):
             reason = re.sub(r"`__spa_\d+`(, )?", "", reason)[:500]
-            shown = Masker().text(reason if SETTINGS.data else quoting_only_code(reason))
-            cause = error if shown == reason and SETTINGS.data else None
+            shown = mask(reason if SETTINGS.data else quoting_only_code(reason))
             raise BadOption(f"Spark refused the trace's query. {shown}") from cause
         kind, reason = type(error).__name__, reason[:500]
         if errors.is_task_failure(error):
             kind, message = errors.python_cause(errors.full_text(error))
             reason = f"{kind}: {message}"[:500]
-        shown = Masker().text(reason) if SETTINGS.data else f"{kind}: {WITHHELD}"
-        # A traceback prints the cause, which has all that was just hidden.
+        shown = mask(reason) if SETTINGS.data else f"{kind}: {WITHHELD}"
         raise Refused(
             "The trace runs your condition and parts of the pipeline again, and that failed: "
             + shown
-        ) from (error if shown == reason else None)
+        ) from cause
 
 
 class Pipeline:

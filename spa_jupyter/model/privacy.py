@@ -251,7 +251,9 @@ def _rules() -> int:
 
 @cache
 def _shown_fields(kind: type) -> tuple[str, ...]:
-    return tuple(each.name for each in fields(kind) if each.repr) if is_dataclass(kind) else ()
+    """A finding's previews are drawn, though never saved."""
+    found = fields(kind) if is_dataclass(kind) else ()
+    return tuple(each.name for each in found if each.repr or each.name == "previews")
 
 
 def _maskers_in(data: Any) -> frozenset[Masker]:
@@ -278,6 +280,6 @@ def _previews(data: Any, name: str) -> Iterator[tuple[str, Preview]]:
     elif type(data) in (tuple, list):
         for item in data:
             yield from _previews(item, name)
-    elif is_dataclass(data):
-        for each in fields(data):
-            yield from _previews(getattr(data, each.name), name) if each.repr else ()
+    else:
+        for each in _shown_fields(data.__class__):
+            yield from _previews(getattr(data, each), name)

@@ -1,7 +1,9 @@
 """Reads the first lines of a job's input files, which may name the columns of the rest."""
 
+import io
+import pickle
 from collections.abc import Iterable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from itertools import islice
 from typing import Any
 from urllib.parse import unquote
@@ -11,12 +13,13 @@ from pyspark.sql import DataFrame, SparkSession
 from spa_jupyter.spark.hooks import routed
 from spa_jupyter.spark.job import Job
 from spa_jupyter.spark.session import is_connect
-from spa_jupyter.spark.sources import FILE, may_have_source, source_of
+from spa_jupyter.spark.sources import COLLECTION, FILE, may_have_source, source_of
 from spa_jupyter.spark.text_files import TextFiles
 
 # The files of one input usually share their header.
 _FILES_OF_EACH_INPUT, _MOST_INPUTS = 3, 8
 _LONGEST_LINE = 100_000
+_LARGEST_BATCH = 1_000_000
 _TEXT_FORMATS = ("text", "csv")
 _NOT_TEXT = (".parquet", ".orc", ".avro")
 
@@ -60,6 +63,26 @@ class InputFiles:
             self._first_lines[file] = ""  # one that cannot be read is not tried again
             self._first_lines[file] = first_line(job.context, file)
         return self._first_lines[file]
+
+
+def first_of_collections(job: Job) -> Iterator[str]:
+    """The first record of each list that was given to `parallelize`, if it is text."""
+    collections = [vertex for vertex in job.graph.vertices if vertex.kind == COLLECTION]
+    for vertex in collections[:_MOST_INPUTS]:
+        partitions = job.java.value(vertex.number).partitions()
+        batches = next((v for p in partitions if (v := p.values().take(1)).nonEmpty()), None)
+        size_of = job.context._jvm.org.apache.spark.util.SizeEstimator.estimate
+        if batches is None or size_of(batches) > _LARGEST_BATCH:
+            continue
+        if isinstance(pickled := batches.head(), bytes | bytearray):
+            with suppress(Exception):  # another serializer wrote it, or it is not plain data
+                if isinstance(first := _PlainData(io.BytesIO(pickled)).load()[0], str):
+                    yield first
+
+
+class _PlainData(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        raise pickle.UnpicklingError
 
 
 def query_of(job: Job, receiver: Any) -> Any:

@@ -114,6 +114,8 @@ def test_a_files_header_hides_its_column_in_lines_far_below(spark, sc, users, ou
     assert_hidden(passwords, outputs(run, error, trace), "user58;•••;58")
     run, error = failure_of(spark, spark.read.text(path).rdd.map(lambda row: age(row[0])).sum)
     assert_hidden(passwords, outputs(run, error), "user58;•••;58")
+    run, error = failure_of(spark, sc.parallelize(sc.textFile(path).collect(), 2).map(age).sum)
+    assert_hidden(passwords, outputs(run, error), "user58;•••;58")
     rows = spark.read.csv(path, sep=";").where("_c0 != 'name'").rdd
     run, error = failure_of(spark, rows.map(lambda row: int(row[2])).sum)
     assert_hidden(passwords, outputs(run, error), "user58")
@@ -174,7 +176,11 @@ def test_short_secrets_globals_and_neighbours_are_hidden(spark, sc, outputs, wor
     secrets = [word(5), word()]
     lines = sc.parallelize([f"user{n}|{each}|x" for n, each in enumerate(secrets)], 1)
     run, error = failure_of(spark, lines.map(log_in).collect)
-    text = outputs(run, error, run.failures[0].checkpoints[0].trace())
+    trace = run.failures[0].checkpoints[0].trace()
+    with pytest.raises(spa.SpaError) as raised:
+        trace.where(float).inputs()
+    text = outputs(run, error, trace)
+    text += "".join(traceback.format_exception(raised.value))
     assert_hidden([*secrets, ACME_KEY[:10]], text, "user0 cannot use ••• with •••")
 
 

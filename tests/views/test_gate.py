@@ -73,7 +73,7 @@ def test_a_view_masks_what_its_caller_forgot_to(view):
     traced = TracedInputs("0", (TracedInput(raw, Preview("str", repr(raw))),))
     run = failed_run(
         groups=(replace(group(), message=raw, hint=raw),),
-        findings=(Finding("any", raw, raw),),
+        findings=(Finding("any", raw, raw, [raw], (Preview("str", repr(raw)),)),),
         traces=(traced,),
         name=raw,
     )

@@ -132,4 +132,4 @@ def _probing() -> Iterator[None]:
         if is_cancellation(error):
             raise
         reason = f"{fault.error_class}: {fault.message}".splitlines()[0][:200]
-        raise Refused(f"Spa could not search this query for rows ({reason}).") from error
+        raise Refused(f"Spa could not search this query for rows ({reason}).") from None
