@@ -27,7 +27,6 @@ from spa_jupyter.executor.paths import is_spa
 from spa_jupyter.model.errors import BadOption, SpaError
 from spa_jupyter.model.faults import contained
 from spa_jupyter.model.options import FailureMode
-from spa_jupyter.model.privacy import shareable
 from spa_jupyter.model.spa_file import PackedLive, packed
 from spa_jupyter.views.terminal import print_report
 
@@ -185,7 +184,7 @@ class _Aftermath:
         with _told("report on the run"):
             sys.stdout.flush()
             print(file=sys.stderr)
-            print_report(shareable(self._session.snapshot()), sys.stderr)
+            print_report(self._session.snapshot(), sys.stderr)
         if target:
             with _told("save the run"):
                 saving.check_saving(target, bool(self._live))  # the script may have configured Spa
