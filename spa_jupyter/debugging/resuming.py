@@ -14,11 +14,13 @@ from spa_jupyter.model.errors import BadOption, Refused
 from spa_jupyter.model.fixing import Change, OldWork, Outcome, Scope
 from spa_jupyter.model.options import Mode, checked_threshold
 from spa_jupyter.model.quantities import counted
+from spa_jupyter.patching.likeness import same
 from spa_jupyter.patching.patcher import Patcher, Reach
 from spa_jupyter.patching.signatures import retyped
 from spa_jupyter.spark.calls import Kind
 from spa_jupyter.spark.hooks import routed
 from spa_jupyter.spark.outputs import Outputs
+from spa_jupyter.spark.pipelines import have_same_steps, have_same_types
 from spa_jupyter.spark.registered_udfs import registered_types
 from spa_jupyter.spark.session import is_connect, require_running
 from spa_jupyter.spark.signals import held
@@ -74,7 +76,7 @@ def _prepare(session: Session, stopped: Stopped, scope: Scope | None, ignores: b
     changes, reach = fixes.changes(session), patcher.reach()
     commands = {id: job.replace(id, command) for id, command in patcher.patched().items()}
     modules = patcher.modules()
-    _check_registered_types(stopped)
+    _check_types(stopped, patcher)
     job.wait_for_tasks()
     stale = stale_work.find(session, stopped, reach)
     overrides = set(session.overrides()) != set(stopped.trail.orders.overrides)
@@ -114,8 +116,12 @@ def _check_write(stopped: Stopped) -> None:
         raise unsafe_write("Spa could not tell where it writes")
 
 
-def _check_registered_types(stopped: Stopped) -> None:
-    """SQL text is planned anew, but a DataFrame that was made from it is not."""
+def _check_types(stopped: Stopped, patcher: Patcher) -> None:
+    """Those of the UDFs that no variable holds."""
+    for name, (old, new) in stale_work.rebound_inputs(stopped, patcher).items():
+        if have_same_steps(old, new, same) and not have_same_types(old, new):
+            raise Refused(retyped(f"A UDF of {name}"))
+    # SQL text is planned anew, but a DataFrame that was made from it is not.
     if stopped.registered_types and stopped.call.name != "sql":
         for name, now in registered_types(stopped.trail.job).items():
             if stopped.registered_types.get(name, now) != now:

@@ -1,6 +1,7 @@
 """Which of a stopped action's finished work a fresh run would do otherwise, and its removal."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from spa_jupyter.debugging.dropping import functions_at
 from spa_jupyter.debugging.session import Session
@@ -8,12 +9,14 @@ from spa_jupyter.debugging.stops import Stopped
 from spa_jupyter.executor.pipeline import Shape
 from spa_jupyter.executor.wire import Override
 from spa_jupyter.model.fixing import OldWork, Scope
-from spa_jupyter.patching.patcher import Patcher, Reach
+from spa_jupyter.patching.likeness import same
+from spa_jupyter.patching.patcher import Patcher, Reach, is_dataset
 from spa_jupyter.spark.converted import dataframes_behind
 from spa_jupyter.spark.definitions import functions_behind_checkpoints
 from spa_jupyter.spark.job import Job
 from spa_jupyter.spark.loading import load_command, load_steps
 from spa_jupyter.spark.outputs import Outputs
+from spa_jupyter.spark.pipelines import have_same_steps, is_read_by
 from spa_jupyter.spark.session import is_connect
 
 _ZIP_WITH_INDEX = "RDD.zipWithIndex.<locals>.func"
@@ -67,6 +70,12 @@ def doubt(stopped: Stopped, patcher: Patcher, reach: Reach, stale: Stale) -> str
     job = stopped.trail.job
     if reach.redefined_around:
         return f"{reach.redefined_around[0]} has changed, and it made some of the job's functions"
+    if reach.changed_in_place:
+        name = reach.changed_in_place[0]
+        return f"{name} has changed in place (to apply that, run {name} = {name}.copy())"
+    for name, (old, new) in rebound_inputs(stopped, patcher).items():
+        if not have_same_steps(old, new, same):
+            return f"{name} has been defined again with other steps"
     if is_connect(job.context):
         return None
     if reach.classes and Outputs(job).parallelized_with(reach.classes, by_value=True):
@@ -78,6 +87,15 @@ def doubt(stopped: Stopped, patcher: Patcher, reach: Reach, stale: Stale) -> str
     if not job.reads_dataframe and _has_stale_broadcast(stopped, patcher):
         return "the old code ran for a join or a subquery when a DataFrame was turned into an RDD"
     return None
+
+
+def rebound_inputs(stopped: Stopped, patcher: Patcher) -> dict[str, tuple[Any, Any]]:
+    """The action's datasets whose variables now hold other datasets."""
+    return {
+        name: (old, new)
+        for name, (old, new) in patcher.rebound_datasets().items()
+        if is_dataset(new) and is_read_by(stopped.trail.job, stopped.call.receiver, old)
+    }
 
 
 def remove(stopped: Stopped, stale: Stale, scope: Scope | None) -> None:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from spa_jupyter.executor.breakpoints import codes_in
 from spa_jupyter.executor.journal import MISSING, Journal
 from spa_jupyter.executor.paths import is_library, is_users_file
-from spa_jupyter.patching.likeness import contents, is_users_class, members, same
+from spa_jupyter.patching.likeness import contents, is_pandas, is_users_class, members, same
 from spa_jupyter.patching.modules import users_modules
 from spa_jupyter.patching.signatures import signatures_in
 
@@ -68,6 +68,11 @@ def _items(value: Any) -> list[Any] | None:
     return None
 
 
+def _is_bulk_data(value: object) -> bool:
+    is_container = isinstance(value, dict) or type(value) in (list, tuple, set, deque)
+    return is_container or type(value).__name__ == "ndarray" or is_pandas(value)
+
+
 class Scope:
     """A namespace, or the variables of a function that was running."""
 
@@ -99,6 +104,14 @@ class Scope:
             ):
                 return True
         return False
+
+    def may_hide_change(self, name: str) -> bool:
+        """Whether it holds data of which too little was copied for `is_mutated` to be sure."""
+        held = self._held.get(name, [])
+        copied = {id(value) for value, _ in held}
+        inside = (each for _, items in held for each in items)
+        parts = (self.was[name], *inside) if _is_bulk_data(self.was.get(name)) else ()
+        return any(_is_bulk_data(each) and id(each) not in copied for each in parts)
 
     def resembled(self, name: str, copy: object) -> bool:
         """Whether `copy` holds what this variable's object held at the baseline."""

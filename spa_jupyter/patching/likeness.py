@@ -26,6 +26,11 @@ def same(one: object, other: object, *, classes_by_name: bool = False) -> bool:
         return False
 
 
+def is_pandas(value: object) -> bool:
+    kind = type(value)
+    return kind.__name__ in ("DataFrame", "Series") and kind.__module__.startswith("pandas")
+
+
 def contents(cell: CellType) -> Any:
     try:
         return cell.cell_contents
@@ -80,6 +85,8 @@ class _Comparison:
             return self.same(list(one.items()), list(other.items()))
         if kind in (set, frozenset):
             return one == other or self.same(sorted(one, key=repr), sorted(other, key=repr))
+        if is_pandas(one):  # equal frames may lay their columns out differently
+            return bool(one.equals(other))
         # Pickling a broadcast would attach it to the user's next job.
         if isinstance(one, Broadcast):
             return bool(one._path == other._path)  # on the driver, it has no public id

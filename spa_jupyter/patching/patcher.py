@@ -62,6 +62,8 @@ class Reach:
     """Of those, the ones that a cell assigned while it also changed a function of the job."""
     redefined_around: tuple[str, ...]
     """Changed functions that made the job's own. What else they would now do cannot be applied."""
+    changed_in_place: tuple[str, ...]
+    """Large values that differ from the job's copies, and are not applied."""
 
 
 class Patcher:
@@ -98,15 +100,19 @@ class Patcher:
     def notes(self) -> list[str]:
         with self._paused():
             findings = self._findings()
-            rebound = dict.fromkeys(
-                name
-                for scope in self._scopes
-                for name, old in scope.was.items()
-                if _is_dataset(old) and scope.now.get(name, old) is not old
-            )
+            rebound = self.rebound_datasets()
         redefined = [f"{', '.join(rebound)}: defined again since the failure. {PIPELINE}"]
         notes = [*(redefined if rebound else ()), *findings.notes, *findings.refusals]
         return [self._masker.text(note) for note in dict.fromkeys(notes)]
+
+    def rebound_datasets(self) -> dict[str, tuple[Any, Any]]:
+        """The variables that held a dataset and now hold something else, with both values."""
+        return {
+            name: (old, scope.now[name])
+            for scope in self._scopes
+            for name, old in scope.was.items()
+            if is_dataset(old) and scope.now.get(name, old) is not old
+        }
 
     def reach(self) -> Reach:
         """No module is run."""
@@ -137,6 +143,7 @@ class Patcher:
             variables,
             frozenset(name for name in variables if beside(name, findings.changes[name][1])),
             tuple(findings.redefined_around),
+            tuple(findings.changed_in_place),
         )
 
     def affects(self, value: object) -> bool:
@@ -390,7 +397,7 @@ def _counterpart(written: Written, source: str) -> Written:
     return Written(after[lines.index((node.lineno, node.col_offset))], source)
 
 
-def _is_dataset(value: object) -> bool:
+def is_dataset(value: object) -> bool:
     kinds = type(value).__mro__
     return any(k.__name__ in ("RDD", "DataFrame") and k.__module__[:8] == "pyspark." for k in kinds)
 

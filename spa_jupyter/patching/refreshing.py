@@ -35,6 +35,8 @@ class Findings:
     refusals: list[str] = field(default_factory=list)
     classes: set[str] = field(default_factory=set)
     """The names of those whose stored instances no longer do what new ones would."""
+    changed_in_place: dict[str, None] = field(default_factory=dict)
+    """Large values that differ from the job's copies, and have since some unknown time."""
     redefined_around: dict[str, None] = field(default_factory=dict)
     """Functions that made one of the job's, and would now make it, or use it, differently."""
 
@@ -199,6 +201,12 @@ class Refresher:
         self._bound.add((id(space), name))
         baked, now = space.get(name, MISSING), home.space.get(name, MISSING)
         changed = self._revision.has_changed(home, name)
+        if baked is not MISSING and not changed and home.may_hide_change(name):
+            changed = not same(baked, now)
+            if changed and now is home.was[name]:
+                # That may have been before the failure, as in a loop, and then is no fix.
+                self._findings.changed_in_place[name] = None
+                return
         if baked is not MISSING:
             if not changed or id(baked) in self._replacing:
                 return

@@ -474,6 +474,11 @@ def test_finished_tasks_of_a_foreach_repeat_only_when_asked(notebook):
             "turned into an RDD",
         ),
         (
+            "kept = lines.map(parse); kept.sum()",
+            "kept = lines.filter(lambda text: text != '7').map(parse)",
+            "other steps",
+        ),
+        (
             "def job(k=1):\n    return lines.map(lambda text: k * parse(text)).sum()\njob()",
             "def job(k=1):\n    k = 2\n    return lines.map(lambda text: k * parse(text)).sum()",
             "job has changed",
@@ -521,6 +526,17 @@ def test_a_variable_that_is_plainly_the_fix_is_applied(notebook, cell):
     run = notebook.fail("lines.map(parse).sum()")
     notebook.run(cell)
     assert run.resume() == TOTAL
+
+
+def test_a_large_value_that_changed_in_place_is_applied_once_it_is_assigned(notebook):
+    notebook.run("import pandas; rates = pandas.Series([1]); numbers = lines.map(parse)")
+    run = notebook.fail("numbers.map(lambda n: n * int(rates[0])).repartition(2).sum()")
+    notebook.run(f"rates[0] = 2\n{dedent(FIX)}\nnumbers = lines.map(parse)")
+    with pytest.raises(spa.SpaError, match="rates has changed in place"):
+        run.resume()
+    notebook.run("rates = rates.copy()")
+    assert {change.name for change in run.changes()} == {"parse", "rates"}
+    assert run.resume() == 2 * TOTAL
 
 
 def test_the_outcome_tells_of_earlier_rounds(notebook, capsys):

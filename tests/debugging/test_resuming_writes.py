@@ -130,17 +130,25 @@ def test_a_cached_udf_column_is_written_with_the_new_code_alone(session, tmp_pat
 
     priced = session.range(0, 4, 1, 4).select(F.udf(price, "long")("id").alias("p")).cache()
     run = failed(session, lambda: priced.write.json(str(tmp_path / "out")))
-    run.edit(run.failures[0].checkpoints[0].frames[-1], "def price(n): return 100 * n")
+
+    def price(n):
+        return 100 * n
+
     run.resume()
     assert numbers(session.read.json(str(tmp_path / "out"))) == [0, 100, 200, 300]
     priced.unpersist()
 
 
 def test_nothing_is_written_in_a_udfs_old_return_type(session, tmp_path):
-    amount = F.udf(lambda n: 1 // n, "int")
-    amounts = session.range(2).select(amount("id"))
-    with pytest.raises(Exception, match="ZeroDivisionError"), spa.debug(session) as run:
-        amounts.write.json(str(tmp_path / "out"))
-    amount = F.udf(lambda n: 2.5, "double")
-    with pytest.raises(spa.SpaError, match="amount has a new return type"):
-        run.resume()
+    def amount(n):
+        return 1 // n
+
+    amounts = session.range(2).select(F.udf(amount, "int")("id"))
+    run = failed(session, lambda: amounts.write.json(str(tmp_path / "out")))
+
+    def amount(n):
+        return 2.5
+
+    amounts = session.range(2).select(F.udf(amount, "double")("id"))
+    with pytest.raises(spa.SpaError, match="has a new return type"):
+        run.resume("all")
