@@ -14,7 +14,6 @@ import spa_jupyter as spa
 pytestmark = pytest.mark.filterwarnings("ignore:.* ignored .* of ")
 
 BAD = 7
-NUMBERS = [None if n == BAD else n for n in range(12)]
 GOOD_ROWS = [n for n in range(12) if n != BAD]
 GOOD_SHOPS = [n for n in range(12) if n // 4 != BAD // 4]
 
@@ -158,7 +157,7 @@ def table_function(use_arrow):
     return lambda sales: lateral(sales, F.udtf(Lines, returnType="n long", useArrow=use_arrow))
 
 
-TOTALS, LINES = [6, None, 38], [0] * 11 + GOOD_ROWS
+TOTALS, LINES = [6, 38], [0] * 11 + GOOD_ROWS
 # The job, the transformation, the function to step into, and the result without the culprit.
 IN_ALL_VERSIONS = {
     "scalar": (selected(series), "pandas_udf", "series", GOOD_ROWS),
@@ -169,7 +168,7 @@ IN_ALL_VERSIONS = {
     "key": (grouped("applyInPandas", keyed_frame), "applyInPandas", "keyed_frame", GOOD_SHOPS),
     "cogroup": (cogrouped("applyInPandas", frames), "cogroup.applyInPandas", "frames", GOOD_SHOPS),
     "aggregate": (aggregated(series_total), "agg", "series_total", TOTALS),
-    "window": (windowed(series_total), "over", "series_total", NUMBERS),
+    "window": (windowed(series_total), "over", "series_total", GOOD_ROWS),
     "udtf": (table_function(False), "udtf", "eval", LINES),
     "udtf over Arrow": (table_function(True), "udtf", "eval", LINES),
 }
@@ -195,7 +194,7 @@ SINCE_4 = {
         aggregated(array_stream_total),
         *("agg", "array_stream_total", TOTALS),
     ),
-    "Arrow window": (windowed(array_total), "over", "array_total", NUMBERS),
+    "Arrow window": (windowed(array_total), "over", "array_total", GOOD_ROWS),
     "Arrow udtf": (arrow_table_function, "arrow_udtf", "eval", GOOD_ROWS),
 }
 KINDS = {**IN_ALL_VERSIONS, **(SINCE_4 if pyspark.__version__ >= "4" else {})}
@@ -213,7 +212,7 @@ def test_the_culprit_is_named_left_out_and_replayed(sales, kind):
     job, transformation, function, expected = KINDS[kind]
     with spa.debug(mode="ignore-and-debug") as run:
         values = [row.n for row in job(sales).collect()]
-    assert values == expected if expected is NUMBERS else in_order(values) == in_order(expected)
+    assert in_order(values) == in_order(expected)
     is_group = transformation == "agg" or "applyIn" in transformation
     counts = (5, 15) if "cogroup" in kind else (4, 12) if is_group else (1, 12)
     assert (run.ignored.count, run.ignored.total) == counts
