@@ -30,8 +30,11 @@ class Plan:
 
     def __init__(self, dataframe: Any) -> None:
         self._dataframe = dataframe
-        self._text = _analyzed(dataframe)
-        self._is_whole = bool(self._text) and not _CUT.search(self._text)
+        # The server would take seconds to explain a wide plan, and then cut the text.
+        sources = _plans(dataframe).sources_if_wide(dataframe) if is_connect(dataframe) else []
+        self._explained = sources or [dataframe]
+        self._text = "\n".join(map(_analyzed, self._explained))
+        self._is_whole = bool(self._text) and not sources and not _CUT.search(self._text)
 
     @property
     def has_secrets(self) -> bool:
@@ -40,7 +43,8 @@ class Plan:
         if self._is_whole or not is_connect(self._dataframe):
             return False
         request = self._dataframe._plan.to_proto(self._dataframe.sparkSession.client)
-        words = re.findall(r"\w+", f"{request} {self._dataframe.schema.simpleString()}")
+        schemas = [each.schema.simpleString() for each in self._explained]
+        words = re.findall(r"\w+", " ".join([str(request), *schemas]))
         return any(map(is_secret_name, set(words)))
 
     def computes_on_secrets(self) -> bool:
@@ -61,13 +65,16 @@ class Plan:
 
     def strict_headers(self) -> list[Header]:
         """The columns of the CSV files that it reads with FAILFAST."""
-        kind = "connect" if is_connect(self._dataframe) else "classic"
-        plans = import_module(f"spa_jupyter.spark.rows.{kind}_plans")
         return [
             Header(tuple(each.schema.names), _delimiter(each.options))
-            for each in plans.strict_readings(self._dataframe)
+            for each in _plans(self._dataframe).strict_readings(self._dataframe)
             if each.format == "csv"
         ]
+
+
+def _plans(dataframe: Any) -> Any:
+    kind = "connect" if is_connect(dataframe) else "classic"
+    return import_module(f"spa_jupyter.spark.rows.{kind}_plans")
 
 
 def _delimiter(options: dict[str, str]) -> str:

@@ -21,6 +21,7 @@ from spa_jupyter.spark.rows.malformed import NO_SCHEMA, Reading
 UDF = "common_inline_user_defined_function"
 _KEEPING = ("repartition", "repartition_by_expression", "sort", "hint", "subquery_alias", "drop")
 _SPARING = ("limit", "join", "sample", "drop_na")
+_WIDE = 100
 _NAMES = {"unresolved_attribute", "unresolved_star"}
 _COMPARISONS = frozenset("== != < <= > >= <=> and or not ! in isnull isnotnull".split())  # noqa: SIM905
 
@@ -178,6 +179,21 @@ class Step:
             return self.uses(name) and self._has_star
         defines = kind(self.relation) == "with_columns" and any(name == n for _, n in self.named)
         return self.uses(name) and not defines
+
+
+def sources_if_wide(dataframe: Any) -> list[Any]:
+    """What it reads, each as a DataFrame, if some step has very many expressions. Else nothing."""
+    spark = dataframe.sparkSession
+    sources, is_wide, waiting = [], False, [dataframe._plan.plan(spark.client)]
+    for relation in waiting:
+        is_wide |= len(list(nested(relation))) > _WIDE
+        # SQL text names its references, and does not stand without them.
+        inputs = (
+            [] if kind(relation) == "with_relations" else list(nested(relation, proto.Relation))
+        )
+        waiting += inputs
+        sources += [] if inputs else [relation]
+    return [frame(each, spark) for each in sources] if is_wide else []
 
 
 def steps_of(dataframe: Any) -> Iterator[Step]:
