@@ -8,7 +8,7 @@ from typing import Any
 from .snapshots import CannotRestore, Snapshot
 
 _ALWAYS_AFFORDABLE = 100
-_SIZE_PER_ROW_IF_CHANGING = 100
+_SIZE_PER_ROW_IF_CHANGING = 10
 _MOST_ROWS_TO_REPLAY = 500_000
 
 

@@ -45,6 +45,11 @@ def open_shell(original: bytes, *armings: bytes) -> Any:
 
 
 def _opened(original: bytes, task: Task | None, orders: Orders, function: str, source: str) -> Any:
+    if task and orders.confined:
+        from .sparks_own import is_sparks_own
+
+        if not is_sparks_own(original):
+            task.confine()
     notes_modules = orders.may_be_repeated or orders.scanning
     if notes_modules or orders.undoes or orders.modules:  # no note may outlast a reload
         from . import module_state

@@ -71,6 +71,7 @@ class Task:
         self._context = context
         self._drops: Drops | None = None
         self._hits: Hits | None = None
+        self._is_confined = False
         self._watchdog: Watchdog | None = None
         self._faults: list[str] = []
         self._stock_breakpointhook = sys.breakpointhook
@@ -90,13 +91,12 @@ class Task:
         worker.before_error_is_sent(task._fail)
         worker.before_accumulators_are_sent(task._finish)
         sys.breakpointhook = task._breakpoint
-        if orders.confined:
-            task._confine()
         task.watch()
         task.cleanup.callback(task._stop_watching)
         return task
 
-    def _confine(self) -> None:
+    def confine(self) -> None:
+        """Cut this worker off from all but the JVM. It then ends with the task."""
         from . import seccomp
         from .confinement import NATIVE_CALL, confine
 
@@ -104,6 +104,9 @@ class Task:
             self.outside = self.outside or reason  # in case user code swallows the error
             raise ReachedOutside(reason)
 
+        if self._is_confined:
+            return
+        self._is_confined = True
         if not (seccomp.is_available() and (to_jvm := self.worker.retire())):
             blocked(CANNOT_CONFINE)
         signal.signal(signal.SIGSYS, lambda *_: blocked(NATIVE_CALL))

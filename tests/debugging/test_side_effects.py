@@ -11,9 +11,12 @@ from operator import add
 import pandas as pd
 import pyspark
 import pytest
+from pyspark import cloudpickle
 from pyspark.sql import functions as F
+from pyspark.sql.types import StructType
 
 import spa_jupyter as spa
+from spa_jupyter.executor.sparks_own import is_sparks_own
 
 pytestmark = pytest.mark.filterwarnings("ignore:.* ignored .* of ")
 
@@ -147,12 +150,30 @@ def test_hits_of_a_partial_read_are_not_gathered_at_the_price_of_side_effects(sp
     assert "Hits may be missing" in run.findings[0].message
 
 
+@pytest.mark.smoke
 def test_a_confined_worker_serves_no_later_job(sc, failing, log):
     with failing() as run:
         sc.parallelize(TEXTS, 1).mapPartitions(parsed).collect()
     assert records_of(run.failures) == ["x"]
     sc.parallelize(range(20), 20).foreach(log.tell)
     assert log.told().total() == 20
+
+
+def test_only_code_that_is_not_sparks_needs_confining(spark, sc, failing):
+    with failing() as run:
+        spark.createDataFrame([("x",)], "text string").select(F.raise_error("text")).collect()
+    job = run._session.failed.job
+    assert all(is_sparks_own(job.original_bytes(function)) for function in job.graph.holders)
+
+    def needs(rdd):
+        return not is_sparks_own(cloudpickle.dumps(rdd.func))
+
+    numbers = sc.parallelize([(1,)], 1)
+    assert not needs(numbers.keys())
+    assert not needs(numbers.map(StructType().add("n", "long").toInternal))
+    assert needs(numbers.map(lambda pair: pair))
+    assert needs(numbers.map(os.remove))
+    assert needs(numbers.mapValues(parsed))
 
 
 def once_each():
