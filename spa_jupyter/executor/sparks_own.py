@@ -20,7 +20,7 @@ _WITHOUT_EFFECTS = frozenset(
 def is_sparks_own(pickled: bytes) -> bool:
     """It imports and runs nothing of the user's to find out."""
     with suppress(Exception):
-        unpickler = _Unpickler(io.BytesIO(pickled))
+        unpickler: Any = _Unpickler(io.BytesIO(pickled))
         unpickler.load()
         return not any(
             isinstance(part, Broadcast)
