@@ -40,7 +40,7 @@ def test_crashes_are_ignored_in_a_partitions_function(spark, sc):
 def test_crashes_are_ignored_in_a_udf(spark):
     with spa.debug(spark, mode="ignore") as run, pytest.warns(spa.SpaWarning):
         rows = spark.range(0, 5, 1, 1).select(F.udf(fragile, "long")("id")).collect()
-    assert [row[0] for row in rows] == [0, 1, 2, None, 4]
+    assert [row[0] for row in rows] == [0, 1, 2, 4]
     assert run.ignored.records == [{"n": 3}]
 
 
