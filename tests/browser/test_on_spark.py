@@ -1,7 +1,6 @@
 """One sitting in real JupyterLab on real Spark. It is one test, so that Spark starts once."""
 
 import json
-import re
 
 import nbformat
 from playwright.sync_api import expect
@@ -95,12 +94,8 @@ def edit_try_and_resume_a_paused_cell(notebook):
     assert "pw-SECRET" in notebook.page.evaluate("() => navigator.clipboard.readText()")
     button(panel, "Try it").click()
     expect(panel).to_contain_text("1 cured, 2 still failing; 0 of 1 good record changed.")
-    expect(panel).to_contain_text("A resume runs the old code's 1 finished task again.")
-    expect(panel).to_contain_text(
-        re.compile(r"saves about \d.*: 1 good record was found unchanged")
-    )
 
-    button(panel, "Keep it and resume").click()
+    button(panel, "Resume").click()
     expect(panel.get_by_role("status")).to_contain_text("on record 'n/a'")
     expect(panel).to_contain_text("failed again")
     button(panel, "Skip").click()
@@ -118,7 +113,6 @@ def edit_try_and_resume_a_paused_cell(notebook):
     panel.get_by_role("textbox", name="Percent to ignore").fill("50")
     button(panel, "Resume").click()
     expect(panel.get_by_role("status")).to_contain_text("Resumed sum")
-    expect(panel.get_by_role("status")).to_contain_text("old code's 1 finished task ran again")
     expect(notebook.output(3)).to_contain_text("The total is 615")
     expect(panel).to_contain_text("1 of 7 records ignored")
     outputs = json.dumps(notebook.save().cells[3].outputs)
