@@ -107,6 +107,19 @@ public class Trees {
     return chosen;
   }
 
+  /** The logical plan that a cache holds. Before Spark 4, only the cache manager has it. */
+  public Object cachedPlan(Object session, Object builder) throws Exception {
+    try {
+      return Reflect.call(builder, "logicalPlan");
+    } catch (NoSuchMethodException older) {
+      Object manager = Reflect.call(Reflect.call(session, "sharedState"), "cacheManager");
+      for (Object cached : items(Reflect.field(manager, "cachedData"))) {
+        if (Reflect.call(Reflect.call(cached, "cachedRepresentation"), "cacheBuilder") == builder) return Reflect.call(cached, "plan");
+      }
+      throw older;
+    }
+  }
+
   public byte[] bytes(Object sequence) throws Exception {
     return (byte[]) Reflect.call(sequence, "toArray", Reflect.call(module("scala.reflect.ClassTag"), "Byte"));
   }

@@ -46,7 +46,7 @@ class _Finder:
         build = node.build
         if node.kind == "InMemoryRelation":
             before = len(self.calls)
-            cached = self.visit(tidied(node.part("cacheBuilder").part("logicalPlan")), [])
+            cached = self.visit(tidied(node.build.cached_plan(node)), [])
             if len(self.calls) == before:
                 return node
             pairs = zip(node.output, cached.output, strict=True)

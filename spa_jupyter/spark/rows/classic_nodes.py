@@ -145,6 +145,9 @@ class Builder:
         fresh = self.dataset(Node(self._dataframe._jdf.queryExecution().analyzed(), self))
         return Node(fresh.queryExecution().withCachedData(), self)
 
+    def cached_plan(self, relation: Node) -> Node:
+        return self.later(None, "cachedPlan", self.session, relation.part("cacheBuilder"))
+
     def inlined(self, plan: Node) -> Node:
         if not any(node.kind == "WithCTE" for node in plan.walk()):
             return plan

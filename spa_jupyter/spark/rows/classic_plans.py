@@ -116,7 +116,7 @@ def _readings_of(plan: Node) -> Iterator[Reading]:
 def _readings(node: Node, needed: set[int] | None, conditions: list[Node]) -> Iterator[Reading]:
     build = node.build
     if node.kind == "InMemoryRelation":
-        yield from _readings_of(node.part("cacheBuilder").part("logicalPlan"))
+        yield from _readings_of(node.build.cached_plan(node))
     for query in node.parts("subqueries"):
         yield from _readings_of(query)
     if (files := _files_of(node)) is not None:

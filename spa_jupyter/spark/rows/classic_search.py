@@ -100,7 +100,7 @@ class Search:
             node.kind == "InMemoryRelation"
             and not node.java.cacheBuilder().isCachedColumnBuffersLoaded()
         ):
-            self._nested(node.part("cacheBuilder").part("logicalPlan"), None)
+            self._nested(node.build.cached_plan(node), None)
         if node.kind in ("Join", "LocalLimit", "Sample"):
             below_doubt: str | None = doubt or MAY_BE_SPARED
         else:
