@@ -1,8 +1,9 @@
 PYTHON ?= python3
 VENV ?= .venv
+EXAMPLES ?= 400
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint frontend bench notebooks
+.PHONY: demo test deep lint frontend bench notebooks
 
 demo: $(VENV)/.installed
 	$(BIN)/spa demo $(ARGS)
@@ -11,6 +12,10 @@ test: $(VENV)/.installed-dev
 	@command -v chromium || command -v chromium-browser || command -v google-chrome \
 		|| $(BIN)/python -m playwright install chromium
 	$(BIN)/python -m pytest $(ARGS)
+
+# Thousands of random pipelines against plain Spark, where `test` tries a few dozen.
+deep: $(VENV)/.installed-dev
+	SPA_ORACLE_EXAMPLES=$(EXAMPLES) $(BIN)/python -m pytest tests/test_random_pipelines.py tests/lineage/test_oracle.py $(ARGS)
 
 # The front end's checks need Node; nothing else here does, but `frontend`.
 lint: $(VENV)/.installed-dev
