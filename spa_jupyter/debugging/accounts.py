@@ -15,7 +15,7 @@ from spa_jupyter.spark.graph import Graph
 Functions = tuple[str, ...]
 
 # Their tasks each run several partitions, under one number.
-_MERGING = ("CoalescedRDD", "CoalesceExec", "CartesianRDD")
+_MERGING = ("CoalescedRDD", "CoalesceExec", "coalesce", "CartesianRDD")
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,13 @@ class Entry:
         return min(self.count, sum(counts))
 
 
+@dataclass(frozen=True)
+class _Step:
+    functions: Functions
+    reads: dict[Key, int]
+    entries: list[Entry]
+
+
 def function_of(group: WireGroup) -> str:
     site = group["outline"]["site"]
     return site["function"] if site else ""
@@ -49,10 +56,13 @@ class Account:
         self.entries: dict[Key, Entry] = {}
         self.exact = True
         self._reads: dict[Functions, dict[Key, int]] = defaultdict(dict)
+        self._later_steps: list[_Step] = []
+        """Those whose rows an earlier step has read, perhaps with the same functions."""
         self._with_user_code: set[str] = set()
         udfs: dict[Functions, list[Report]] = defaultdict(list)
         steps: dict[tuple[str, Functions], list[Report]] = defaultdict(list)
-        self._rows = {(r["step"], r["attempt"]): r["rows"] for r in reports if r["rows"]}
+        self._rows: dict[tuple[str, int], list[list[bytes]]] = defaultdict(list)
+        """The rejected rows of a step and a task: under `coalesce`, of several workers in turn."""
         for report in reports:
             if report["has_user_code"]:
                 self._with_user_code.update(report["functions"])
@@ -62,9 +72,11 @@ class Account:
                 steps[report["step"], report["functions"]].append(report)
             elif report["functions"]:
                 udfs[report["functions"]].append(report)
+            elif report["step"]:
+                self._rows[report["step"], report["attempt"]].append(report["rows"])
         self._file_udfs(udfs)
         for (step, functions), found in steps.items():
-            self._file_step(step.partition("/")[0], self._evaluations(functions, found, once=True))
+            self._file_step(step, functions, found)
         self._counted = [each for each in self._reads if self._reads_users_records(each)]
 
     def inputs(self, within: set[str] | None = None) -> dict[Key, int]:
@@ -73,7 +85,8 @@ class Account:
         graph = self._graph
         fed = graph.downstream(graph.holding(f for each in counted for f in each))
         first = [each for each in counted if graph.holding(each) - fed]
-        return _merged(self._reads[each] for each in first or counted)
+        later = (step.reads for step in self._later_steps if step.functions in counted)
+        return _merged(self._reads[each] for each in first or counted) or _merged(later)
 
     def read_everything(self) -> bool:
         """False if a finished shuffle or a cache spared some of the input from being read."""
@@ -107,6 +120,11 @@ class Account:
                 within = [each for part, found in stages.items() if part <= keys for each in found]
                 dropped = sum(entry.count_in(functions) for entry in within)
                 figures.append((dropped, sum(read.values()), sample))
+        for step in self._later_steps:
+            if entries := [each for each in step.entries if each.count_in(functions)]:
+                dropped = sum(entry.count_in(functions) for entry in entries)
+                sample = next(iter(entries[0].groups.values()))
+                figures.append((dropped, sum(step.reads.values()), sample))
         return figures
 
     def _stage_input(self, function: str) -> dict[Key, int]:
@@ -121,26 +139,47 @@ class Account:
         stage = graph.functions_in(holders | graph.upstream(holders, across_shuffles=False))
         return self.inputs(stage)
 
-    def _file(self, report: Report, reading: Key, suffix: Key) -> None:
+    def _file(
+        self,
+        report: Report,
+        reading: Key,
+        suffix: Key,
+        later: _Step | None = None,
+        rows: list[bytes] | None = None,
+    ) -> None:
         reads = self._reads[report["functions"]]
+        reads = later.reads if later else reads
         reads[reading] = max(report["read"], reads.get(reading, 0))
-        rows = self._rows.get((report["step"], report["attempt"]), []) if report["step"] else None
         for tally in report["tallies"]:
-            self._enter(_entry(tally, report["partition"], suffix, rows))
+            self._enter(entry := _entry(tally, report["partition"], suffix, rows))
+            if later:
+                later.entries.append(entry)
 
     def _enter(self, entry: Entry) -> None:
         known = self.entries.get(entry.key)
         if known is None or entry.count > known.count:
             self.entries[entry.key] = entry
 
-    def _file_step(self, data: str, reports: list[Report]) -> None:
+    def _file_step(self, step: str, functions: Functions, reports: list[Report]) -> None:
         """Such a step is evaluated once for each row, however often its functions are applied."""
-        repeats: Counter[int] = Counter()
+        data, later = step.partition("/")[0], None
+        if step.endswith("+"):
+            self._later_steps.append(later := _Step(functions, {}, []))
+        tasks: dict[int, dict[int, list[Report]]] = defaultdict(lambda: defaultdict(list))
         for report in reports:
-            partition = report["partition"]
-            suffix = (data, report["read"], report["fingerprint"])
-            self._file(report, (data, partition, repeats[partition]), suffix)
-            repeats[partition] += 1
+            tasks[report["partition"]][report["attempt"]].append(report)
+        for partition, attempts in tasks.items():
+            self._note_stages([report for each in attempts.values() for report in each])
+            workers = max(attempts.values(), key=lambda each: sum(r["read"] for r in each))
+            for turn, report in enumerate(workers):
+                suffix = (data, report["read"], report["fingerprint"], *([turn] if turn else []))
+                rows = self._rows[step, report["attempt"]][turn : turn + 1]
+                self._file(report, (data, partition, turn), suffix, later, *rows)
+
+    def _note_stages(self, seen: list[Report]) -> None:
+        """In another stage, the same partition number can hold other rows."""
+        stages = {(r["read"], r["fingerprint"]): r["stage"] for r in seen}.values()
+        self.exact &= len(set(stages)) == 1 or not any(report["tallies"] for report in seen)
 
     def _file_udfs(self, udfs: dict[Functions, list[Report]]) -> None:
         """Spark may evaluate a UDF once for a filter, and again for the rows that pass it."""
@@ -163,26 +202,22 @@ class Account:
     def _applied_only_in(self, functions: Functions, function: str) -> bool:
         return self._graph.applications[function] <= functions.count(function)
 
-    def _evaluations(
-        self, functions: Functions, reports: list[Report], once: bool = False
-    ) -> list[Report]:
+    def _evaluations(self, functions: Functions, reports: list[Report]) -> list[Report]:
         by_partition: dict[int, list[Report]] = defaultdict(list)
         for report in reports:
             by_partition[report["partition"]].append(report)
-        once = once or all(self._applied_only_in(functions, function) for function in functions)
+        once = all(self._applied_only_in(functions, function) for function in functions)
         later = self._graph.downstream(self._graph.holding(functions), across_shuffles=False)
         once = once and not any(self._graph.vertices[n].kind in _MERGING for n in later)
         chosen = []
         for seen in by_partition.values():
             distinct = list({(r["read"], r["fingerprint"]): r for r in seen}.values())
-            dropped = any(report["tallies"] for report in seen)
             if once:
                 chosen.append(max(distinct, key=lambda report: report["read"]))
-                # In another stage, the same partition number can hold other rows.
-                self.exact &= not dropped or len({report["stage"] for report in distinct}) == 1
+                self._note_stages(seen)
             else:
                 chosen += distinct
-                self.exact &= not dropped or len(seen) == 1
+                self.exact &= len(seen) == 1 or not any(report["tallies"] for report in seen)
         return chosen
 
     def _without(self, tally: Tally, counted: set[str]) -> Tally:

@@ -22,7 +22,7 @@ from spa_jupyter.spark.hooks import routed
 from spa_jupyter.spark.job import Job
 from spa_jupyter.spark.properties import ThreadProperties
 from spa_jupyter.spark.witnesses import is_merging
-from spa_jupyter.spark.writes import ClassicDestination, Destination
+from spa_jupyter.spark.writes import ClassicDestination
 
 
 class Action(Attempt):
@@ -36,9 +36,9 @@ class Action(Attempt):
         self._cleanup.push(self._dropping.held)
         self._cleanup.callback(self._free_results)
         self._dropping.has_run_before = plan.runs > 0
+        self._dropping.reads_unused = plan.care.reads_unused
         self._has_python = False
         self._method = ""
-        self._destination: Destination | None = None
         self._restore_accumulators: Callable[[], None] | None = None
         self._results = resumed.results if resumed else None
         self._dropping.carried += resumed.reports if resumed else []

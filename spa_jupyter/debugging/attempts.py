@@ -35,17 +35,21 @@ from spa_jupyter.model.ignoring import Loss
 from spa_jupyter.model.options import Mode
 from spa_jupyter.spark.calls import Call, Kind
 from spa_jupyter.spark.channel import Channel
+from spa_jupyter.spark.errors import is_unreadable_file
 from spa_jupyter.spark.hooks import routed
 from spa_jupyter.spark.job import Job
 from spa_jupyter.spark.signals import held, interruptible
 from spa_jupyter.spark.stopping import is_stopping
+from spa_jupyter.spark.writes import Destination
 
 
 class Again(Exception):
     """This attempt says nothing of the user's job, and must be made again."""
 
-    def __init__(self, care: Care, *, ran_code: bool = True, failure: str = "") -> None:
-        self.care, self.ran_code, self.failure = care, ran_code, failure
+    def __init__(
+        self, care: Care, *, ran_code: bool = True, failure: str = "", write: Job | None = None
+    ) -> None:
+        self.care, self.ran_code, self.failure, self.write = care, ran_code, failure, write
 
 
 class Plan(NamedTuple):
@@ -61,6 +65,8 @@ class Plan(NamedTuple):
     """What the last of them failed with, if that is known."""
     earlier: tuple[str, ...] = ()
     """The ids of the attempts that were given up, or that this one resumes."""
+    write: Job | None = None
+    """The job of the last of them, if its write was made ready to run again."""
 
 
 def run_attempts(
@@ -95,6 +101,7 @@ def run_attempts(
                 runs=plan.runs + again.ran_code,
                 failure=again.failure,
                 earlier=(*plan.earlier, attempt.id),
+                write=again.write,
             )
 
 
@@ -123,6 +130,7 @@ class Attempt(ABC):
         self._armed = plan.setting.in_block
         self._ran_a_job = self._stopped_here = False
         self._cause: Captured | None = None
+        self._destination: Destination | None = None
         self._performed = False
         self._started = time.monotonic()
         self._accumulators = plan.resumed.accumulators if plan.resumed else None
@@ -247,6 +255,10 @@ class Attempt(ABC):
     def _capture(self, error: Exception, dropped: bool, refusal: str | None) -> Exception | None:
         """`dropped` says whether this attempt was dropping records."""
         session = self._session
+        if self._may_blame_unused_column(error) and self._made_ready_to_repeat():
+            self._ran_a_job = False
+            write = self._job if self._destination else None
+            return Again(replace(self._care, reads_unused=False), write=write)
         self._cause = cause = self._failing.cause_of(error)
         # A resume that was stopped, or met a passing fault, can be tried again.
         self._stopped_here = self._is_resume or cause is not None
@@ -267,6 +279,21 @@ class Attempt(ABC):
         hint = partial(hint_for, ignoring=ignoring, refusal=refusal, searched=dropped)
         self._failing.record(cause, error, self._call, hint)
         return None
+
+    def _may_blame_unused_column(self, error: Exception) -> bool:
+        """Files may disagree on the type of a column that plain Spark would never have read."""
+        orders = self._trail.orders
+        filters_rows = any(each.startswith("udf-") for each in orders.dropping - orders.nulling)
+        return filters_rows and self._care.reads_unused and is_unreadable_file(error)
+
+    def _made_ready_to_repeat(self) -> bool:
+        if self._destination:
+            self._job.wait_for_tasks()
+            self._destination.stopped(committed=False)
+            with suppress(Refused):
+                self._destination.clear()
+                return True
+        return self._call.kind is Kind.READ
 
     def _fail(self, error: BaseException) -> None:
         is_over = False

@@ -58,6 +58,8 @@ class Dropping:
         """Whether it first runs with no dropping, since counting a partial read costs more."""
         self.has_run_before = False
         """Whether an earlier attempt at the action ran the user's code."""
+        self.reads_unused = True
+        """Whether the rejects get the columns that the query does not read."""
         self.held = ExitStack()
         self._obstacles: list[Obstacle] = []
         self._reads_part = False
@@ -116,7 +118,7 @@ class Dropping:
                 # A DataFrame's RDD runs later, and its plan cannot be changed then.
                 filtered = filtered if self._call.name == "rdd" else self._overridden - self.nulling
         if filtered or self._computes_first:
-            submission = job.on_root(with_row_filters(job, submission, filtered))
+            submission = job.on_root(with_row_filters(job, submission, filtered, self.reads_unused))
         if self.limits:
             self._spare_the_unreportable()
             self._obstacles += (obstacles := job.obstacles(method))

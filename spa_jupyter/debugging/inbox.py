@@ -3,7 +3,8 @@
 import threading
 from collections import defaultdict
 
-from spa_jupyter.executor.chunks import items_in
+from spa_jupyter.executor.chunks import Chunks, items_in
+from spa_jupyter.executor.row_filter import OUT_OF_ROOM
 from spa_jupyter.executor.wire import SHOWN_REJECTS, Report, Tally, WireCheckpoint
 from spa_jupyter.model.faults import report_fault
 
@@ -32,10 +33,11 @@ class Inbox:
         with self._lock:
             for tally in report["tallies"]:
                 self._trim(tally, report["partition"])
-            report["rows"] = self._fitting(
-                report["rows"], report["step"], report["partition"], None
-            )
-            self._reports.append({**report, "hits": None, "faults": []})
+            rows = self._fitting(report["rows"], report["step"], report["partition"], None)
+            if rows != report["rows"]:
+                (end := Chunks()).add(OUT_OF_ROOM)
+                rows += end.finished()
+            self._reports.append({**report, "rows": rows, "hits": None, "faults": []})
 
     def _trim(self, tally: Tally, partition: int) -> None:
         place = tally["place"]

@@ -35,6 +35,8 @@ class Care:
     hunting: bool = False
     witness: Witness | None = None
     may_repeat_effects: bool = False
+    reads_unused: bool = True
+    """Whether a file's columns that the query does not use are read, for the rejects."""
 
     def applied_to(self, orders: Orders) -> Orders:
         return orders._replace(

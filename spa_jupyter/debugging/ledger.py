@@ -16,6 +16,7 @@ from spa_jupyter.debugging.groups import Group, Groups, Key
 from spa_jupyter.debugging.inbox import KEPT_BYTES
 from spa_jupyter.executor.chunks import items_in
 from spa_jupyter.executor.packing import TOO_LARGE
+from spa_jupyter.executor.row_filter import OUT_OF_ROOM
 from spa_jupyter.executor.wire import SHOWN_REJECTS, Reject, WireCheckpoint
 from spa_jupyter.model.failures import GroupKind
 from spa_jupyter.model.ignoring import IgnoredData, Loss
@@ -156,9 +157,11 @@ def gather(
 
 def ignored_in(entry: Entry, groups: dict[str, Group]) -> Iterator[Ignored]:
     rows = dict(items_in(entry.rows or ()))
+    # Otherwise a later filter, which Spark moved up, took the row out before it could be kept.
+    absent = b"" if OUT_OF_ROOM in rows.items() else None
     for reject in items_in(entry.rejects):
         if reject[1] in entry.groups:
-            row = None if entry.rows is None else rows.get(reject[0], b"")
+            row = rows.get(reject[0], absent)
             yield Ignored(entry.partition, reject, groups[reject[1]].outline, row)
 
 

@@ -31,14 +31,14 @@ _UNCHECKED = "a SQL command on Spark Connect cannot be counted first. Use a Data
 
 class RemoteAction(Attempt):
     def __init__(self, plan: Plan) -> None:
-        resumed = cast(RemoteJob, plan.resumed.trail.job) if plan.resumed else None
+        resumed = cast(RemoteJob | None, plan.write or (plan.resumed and plan.resumed.trail.job))
         self._remote = RemoteJob(plan.setting.context, new_tag(), resumed)
         super().__init__(plan, self._remote)
+        self._remote.reads_unused = plan.care.reads_unused
         self._inbox = Inbox()
         self._keep_rows = plan.session.options.keep_rows
         self._limit: Limit | None = None
         self._refusal: str | None = None
-        self._destination: RemoteDestination | None = None
         self._tries_strictly = self._counted_first = False
         if self._armed:
             self._follow()

@@ -9,6 +9,7 @@ import pickle
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+from pyspark.sql import types
 from pyspark.sql.types import BooleanType, NullType
 
 from .chunks import Chunks
@@ -17,16 +18,16 @@ from .reading import Reading
 from .task import Task
 
 GOOD = -1
+OUT_OF_ROOM = GOOD, b""
+"""Ends a task's rejected rows if some may be missing."""
 _PICKLED_UDF = 100
 _THREADS = "spark.sql.execution.pythonUDF.arrow.concurrency.level"
 
 
 def opened(part: str, step: str, task: Task | None, load: Callable[[], Any]) -> Any:
     """The command of a function that has this part in a step. Unarmed, there is no task."""
-    if task:
-        task.step = step
     if part == "rejects":
-        return _keeping_rejects(task)
+        return _keeping_rejects(task, step)
     if task is None:
         return _with_tickets(load(), []) if part == "outer" else load()
     _in_one_thread(task)
@@ -35,18 +36,23 @@ def opened(part: str, step: str, task: Task | None, load: Callable[[], Any]) -> 
         command = load()
     finally:
         task.opens_filtered_call = False
-    task.chain += task.left_out[known:]
+    # A cache keeps the plan that an earlier run gave it, and this one may want the rows.
+    if task.orders.nulling.isdisjoint(task.functions[-1:]):
+        task.step = step
+        task.chain += task.left_out[known:]
     if part == "inner":  # its result goes straight to the next function
         return command
     chain, task.chain = task.chain, []
     return _with_tickets(command, chain)
 
 
-def _keeping_rejects(task: Task | None) -> tuple[Callable[[int, Any], bool], BooleanType]:
+def _keeping_rejects(task: Task | None, step: str) -> tuple[Callable[..., bool], BooleanType]:
     """The command of the second function."""
     rows, most, room = Chunks(), 0, 0
     if task:
         task.rejected_rows, most, room = rows, task.orders.rejects, task.room_for_rejects
+        task.step = step
+        _read_any_row(task)
 
     def is_good(ticket: int, row: Any) -> bool:
         nonlocal most, room
@@ -58,9 +64,28 @@ def _keeping_rejects(task: Task | None) -> tuple[Callable[[int, Any], bool], Boo
             most, room = most - 1, room - len(pickled)
             if room >= 0:
                 rows.add((ticket, pickled))
+            if most <= 0 or room <= 0:
+                rows.add(OUT_OF_ROOM)
         return False
 
     return is_good, BooleanType()
+
+
+def _read_any_row(task: Task) -> None:
+    """A column that Python cannot hold, such as a date in the year 10000, stays Spark's number."""
+
+    def converted(field: types.StructField, value: Any) -> Any:
+        try:
+            return field.fromInternal(value)
+        except (ValueError, OverflowError, OSError):
+            return value
+
+    def converter(schema: types.StructType) -> Callable[..., Any]:
+        return lambda *row: types._create_row(schema.names, [*map(converted, schema.fields, row)])
+
+    name = "_create_row_inbound_converter"  # which the JVM's pickle of a struct calls
+    task.cleanup.callback(setattr, types, name, getattr(types, name))
+    setattr(types, name, converter)
 
 
 def _in_one_thread(task: Task) -> None:

@@ -17,6 +17,9 @@ from spa_jupyter.executor.sealing import SEAL
 _TEXT_ATTRIBUTES = ("_desc", "_stackTrace", "desc", "stackTrace", "_message", "_stacktrace")
 _SEALED = re.compile(r"[ |\n]*" + SEAL.pattern)
 _CANCELLED = re.compile(r"SPARK_JOB_CANCELLED|OPERATION_CANCELED|Job \d+ cancelled")
+_UNREADABLE = re.compile(
+    r"FAILED_READ_FILE\.(?!FILE_NOT_EXIST)|error while reading file|column cannot be converted"
+)
 _RAISED = re.compile(r"^ +.*\n(?:\w+\.)*(\w+)(?:: (.*))?$", re.MULTILINE)
 _FRAME = re.compile(r'^[ |]*File "(.+)", line (\d+), in (.+)$', re.MULTILINE)
 
@@ -96,6 +99,12 @@ def is_misuse(error: BaseException) -> bool:
 def is_task_failure(error: Any) -> bool:
     """Whether a worker's Python raised, as opposed to the JVM."""
     return "api.python.PythonException" in full_text(error) or "Traceback (most" in full_text(error)
+
+
+def is_unreadable_file(error: BaseException) -> bool:
+    """Other than for a malformed line, whose reader is never asked for more columns."""
+    text = full_text(error) if is_from_jvm(error) else ""
+    return bool(_UNREADABLE.search(text)) and "MALFORMED_RECORD" not in text
 
 
 def without_seals(text: str) -> str:

@@ -10,19 +10,23 @@ from spa_jupyter.spark.bridge import bridge_of, new_instance
 from spa_jupyter.spark.calls import Submission
 from spa_jupyter.spark.job import Job
 
-_NEEDS = ("Trees", "Plans", "Marks", "Catalyst", "ColumnUse", "RowFilter", "UdfRows")
+_NEEDS = ("Trees", "Plans", "Marks", "Catalyst", "ColumnUse", "RowFilter", "UdfRows", "PrunedCalls")
+_READS_NAMED_COLUMNS = ("approxQuantile", "corr", "cov", "crosstab", "freqItems", "pivot")
 
 
-def with_row_filters(job: Job, submission: Submission, functions: frozenset[str]) -> Submission:
+def with_row_filters(
+    job: Job, submission: Submission, functions: frozenset[str], reads_unused: bool
+) -> Submission:
     """The same call on an equivalent plan, which becomes the job's root."""
     udfs = sorted(each for each in functions if each.startswith("udf-"))
     if not (udfs and job.reads_dataframe) or job.sql:
         return submission
-    reads_columns = submission.method not in ("count", "isEmpty")
+    columns, counts = _columns_read(job.context, submission), submission.method == "count"
 
     def rewritten(holder: Any) -> Any:
-        is_java = isinstance(holder, JavaObject)
-        found = filtered(job.context, holder, udfs, reads_columns) if is_java else None
+        if not isinstance(holder, JavaObject):
+            return holder
+        found = filtered(job.context, holder, udfs, columns, counts, reads_unused)
         if found is not None:
             job.add_root(found)
         return holder if found is None else found
@@ -35,9 +39,29 @@ def with_row_filters(job: Job, submission: Submission, functions: frozenset[str]
     return replace(submission, target=target, arguments=arguments, send=send)
 
 
-def filtered(context: Any, holder: Any, udfs: list[str] | None, reads_columns: bool = True) -> Any:
+def _columns_read(context: Any, submission: Submission) -> str | None:
+    """A text that names them, or None for all. A UDF in any other column must drop no row."""
+    if submission.method in ("count", "isEmpty"):
+        return ""
+    if submission.method in _READS_NAMED_COLUMNS:
+        return " ".join(map(str, submission.arguments))
+    if submission.method in ("fit", "evaluate") and isinstance(submission.target, JavaObject):
+        named: str | None = _rewriter(context).columnsOf(submission.target)
+        return named
+    return None
+
+
+def filtered(
+    context: Any,
+    holder: Any,
+    udfs: list[str] | None,
+    columns: str | None = None,
+    counts: bool = False,
+    reads_unused: bool = True,
+) -> Any:
     """A Dataset or writer like this one, or None if it has no call to move. None is every UDF."""
-    return _rewriter(context).rewritten(holder, udfs, reads_columns, bridge_of(context).java)
+    bridge = bridge_of(context).java
+    return _rewriter(context).rewritten(holder, udfs, columns, counts, reads_unused, bridge)
 
 
 def unfiltered(job: Job, functions: Iterable[str]) -> bool:

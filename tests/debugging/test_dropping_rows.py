@@ -103,6 +103,12 @@ QUERIES = {
     "a chain": chained,
     "two kinds": lambda df: df.select("*", score(), KINDS["pandas"]()("text"), score() + 1),
     "two steps": lambda df: df.withColumn("a", score()).withColumn("b", score(F.col("a") + 1)),
+    "again on more rows": lambda df: df.select(F.explode(F.array_repeat(score(), 9))).select(
+        score("col")
+    ),
+    "again after a shuffle": lambda df: df.groupBy(df.id % 2).agg(
+        F.pandas_udf(total, "long")(score())
+    ),
     "a struct": lambda df: df.select(
         F.udf(lambda text: (date(2000, 1, 1), Decimal(int(text))), "d date, n decimal(9)")("text")
     ),
@@ -155,6 +161,127 @@ def test_keeping_the_row_wakes_no_column_that_spark_prunes(session, tmp_path):
     with spa.debug(session, mode="ignore"):
         assert lines.select(score()).collect() == [(5,)]
         assert len(risky.select(score()).collect()) == 36
+
+
+def with_two_scores(loans):
+    """One function makes both, and fails only for `n`."""
+    parse = F.udf(to_int, "int")
+    return loans.withColumn("n", parse("text")).withColumn("m", parse("id"))
+
+
+NEVER_READ_N = {
+    "a rollup": lambda df: df.rollup("m").count().count(),
+    "an unpivot": lambda df: df.unpivot(["id", "n"], "m", "k", "v").select("v").collect(),
+    "a quantile": lambda df: df.approxQuantile("m", [0.0], 0),
+    "a pivot": lambda df: df.groupBy().pivot("m").count().collect(),
+    "a count of sorted rows": lambda df: df.where("m >= 0").orderBy("n").count(),
+    "a sum of sorted rows": lambda df: df.orderBy("n").agg(F.sum(score("id"))).collect(),
+    "a replaced column": lambda df: df.withColumn("n", score("id")).select("n").collect(),
+    "a field": lambda df: df.select(F.struct("m", "n").alias("both")).select("both.m").collect(),
+}
+
+
+@pytest.mark.parametrize("name", NEVER_READ_N)
+def test_a_call_that_spark_prunes_drops_no_row(session, name):
+    scored = with_two_scores(loans_in(session))
+    with spa.debug(session, mode="ignore") as run:
+        found = NEVER_READ_N[name](scored)
+    assert (found, run.ignored.count) == (NEVER_READ_N[name](scored), 0)
+
+
+def test_a_model_is_fitted_on_every_row_whose_inputs_are_good(spark):
+    from pyspark.ml.feature import StringIndexer
+
+    scored = with_two_scores(loans_in(spark))
+    with spa.debug(mode="ignore"):
+        models = [StringIndexer(inputCol=name, outputCol="index").fit(scored) for name in "mn"]
+    assert [len(model.labels) for model in models] == [40, 36]
+
+
+def test_a_rollup_wakes_no_column_that_spark_prunes(session):
+    risky = loans_in(session).withColumn("bomb", F.expr("assert_true(id < 0)"))
+    with spa.debug(session, mode="ignore"):
+        assert len(risky.withColumn("n", score()).rollup("n").count().collect()) == 37
+
+
+def test_each_reader_of_a_cte_has_its_own_rows(spark):
+    loans_in(spark).createOrReplaceTempView("loans")
+    spark.udf.register("score", to_int, "int")
+    query = """
+        WITH c AS (SELECT id, score(text) AS n FROM loans)
+        SELECT count(n) FROM c WHERE id % 20 < 10 UNION ALL
+        SELECT count(n) FROM c WHERE id % 20 >= 10 UNION ALL
+        SELECT count(id) FROM c"""
+    with spa.debug(mode="ignore") as run:
+        assert spark.sql(query).collect() == [(18,), (18,), (40,)]
+    assert sorted(row["id"] for row in run.ignored.to_pandas()["row"]) == [0, 10, 20, 30]
+
+
+def test_a_row_is_dropped_whatever_its_other_columns_hold(session):
+    odd = ("date'+10000-01-01' AS day", "map(array(1), 2) AS pairs", "struct(1 AS interval) AS s")
+    rows = loans_in(session).selectExpr("text", *odd)
+    with spa.debug(session, mode="ignore") as run:
+        rows.select("*", score()).write.format("noop").mode("overwrite").save()
+    first = run.ignored.to_pandas()["row"][0]
+    assert first == {"text": "n/a", "day": 2932897, "pairs": "{[1] -> 2}", "s": {"interval": 1}}
+
+
+def test_keep_rows_holds_for_a_cache_that_was_planned_to_drop(spark):
+    cached = loans_in(spark).where("id > 0 AND id != 10").withColumn("n", score()).cache()
+    with spa.debug(mode="ignore"):
+        cached.first()  # which reads only the clean partition
+    with spa.debug(mode="ignore", keep_rows=True) as run:
+        assert (cached.count(), run.ignored.count) == (38, 2)
+
+
+def test_a_later_call_of_the_same_function_is_held_to_its_own_input(session):
+    parse = F.udf(to_int, "int")
+    one_row = session.range(1000).agg(F.concat(F.max(parse("id")), F.lit("?")).alias("text"))
+    with (
+        pytest.raises(spa.IgnoreLimitExceeded, match="1 of 1 "),
+        spa.debug(session, mode="ignore", threshold=1),
+    ):
+        one_row.select(parse("text")).collect()
+
+
+def test_an_unread_column_of_another_type_stops_nothing(session, tmp_path):
+    loans_in(session).write.parquet(path := str(tmp_path / "in"))
+    reader = session.read.schema("name int, text string")
+    scores = reader.parquet(path).select(score())
+    lenient = reader.option("ignoreCorruptFiles", True).parquet(path).select(score())
+    with spa.debug(session, mode="ignore") as run:
+        scores.write.parquet(out := str(tmp_path / "out"))
+        assert run.ignored.count == 4
+        assert len(scores.collect()) == len(lenient.collect()) == 36
+    assert session.read.parquet(out).count() == 36
+
+
+def test_the_rejects_are_saved_though_a_later_filter_took_some_rows(session, tmp_path):
+    scored = loans_in(session).withColumn("n", KINDS["nondeterministic"]()("text"))
+    with spa.debug(session, mode="ignore") as run:
+        scored.where("id > 5").collect()
+    run.ignored.save(tmp_path / "rejects.jsonl")
+    assert len((tmp_path / "rejects.jsonl").read_text().splitlines()) == 4
+
+
+@pytest.mark.parametrize("keep_rows", [False, True])
+def test_each_partition_beneath_a_coalesce_counts(session, keep_rows):
+    with spa.debug(session, mode="ignore", keep_rows=keep_rows) as run:
+        loans_in(session).withColumn("n", score()).coalesce(1).collect()
+    assert (run.ignored.count, run.ignored.total) == (4, 40)
+    if not keep_rows:
+        assert sorted(row["id"] for row in run.ignored.to_pandas()["row"]) == [0, 10, 20, 30]
+
+
+def test_show_and_statistics_drop_rows(session, capsys):
+    scored = loans_in(session).withColumn("n", score())
+    with spa.debug(session, mode="ignore"):
+        scored.show()
+        assert scored.approxQuantile("n", [0.0], 0) == [20]
+        assert scored.corr("id", "n") == pytest.approx(1)
+    shown = capsys.readouterr().out
+    assert "loan11" in shown
+    assert "n/a" not in shown
 
 
 def test_each_row_is_one_call(session, tmp_path):

@@ -42,6 +42,8 @@ class RemoteJob(Job):
         self._spared: set[str] = set()
         self.filtered: frozenset[str] = frozenset()
         """The UDFs whose failing rows are to be dropped."""
+        self.reads_unused = True
+        """Whether their rejects get the columns that the query does not read."""
         self._stages: tuple[StageProgress, ...] = ()
         self._sent = False
 
@@ -203,7 +205,8 @@ class RemoteJob(Job):
         armed = type(request)()
         armed.CopyFrom(request)
         decompress(armed.plan)
-        add_row_filters(Tree(armed.plan, self._client), self._client, self.filtered - self._spared)
+        filtered = self.filtered - self._spared
+        add_row_filters(Tree(armed.plan, self._client), self._client, filtered, self.reads_unused)
         orders, registered = pickle.dumps(tuple(self._orders)), set()
         for function in Tree(armed.plan, self._client).functions:
             if function.id in self._spared or (function.registration and function.id in registered):

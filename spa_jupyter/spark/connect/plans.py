@@ -139,8 +139,9 @@ def children_of(message: Any) -> Iterator[Any]:
 
 def _vertex(number: int, node: Node) -> dict[str, object]:
     calls = {(each.id, str(each.columns)): each for each in node.functions}
+    coalesces = node.kind == "repartition" and not node.relation.repartition.shuffle
     return {
-        "kind": node.kind,
+        "kind": "coalesce" if coalesces else node.kind,
         "functions": list(dict.fromkeys(each.id for each in node.functions)),
         "uses": [f"{id} {number} {columns}" for id, columns in calls],
         "columns": [(each.id, each.columns) for each in calls.values()],

@@ -26,27 +26,40 @@ _INPUTS = {
     ),
     "join": ("left", "right"),
 }
+_RUN_BY_ANALYSIS = ("show_string", "html_string", "approx_quantile", "cov", "corr")
 _SCALAR = (Style.ROW, Style.COLUMNS)
 _ALIAS = re.compile(r" AS ([^#]+)#(\d+)")
 _INFALLIBLE = re.compile(
     r"\b(concat|concat_ws|upper|lower|trim|substring|length|if|coalesce|isnull|isnotnull)\("
     r"|cast\((?=\w+#\w+ as string\))"
 )
-_UNREADABLE = re.compile(r'"(udt|interval|interval (year|month)[a-z ]*)"')
+_UNREADABLE = re.compile(r'(?<!"name":)"(udt|interval|interval (year|month)[a-z ]*)"|"keyType":\{')
 _numbers = count()
 
 
-def add_row_filters(tree: Tree, client: Any, functions: frozenset[str]) -> None:
+def add_row_filters(tree: Tree, client: Any, functions: frozenset[str], reads_unused: bool) -> None:
     """Changes the tree's plan. `functions` are the ids of those whose calls are to move."""
     if tree.query is not None and any(each.id in functions for each in tree.functions):
         with unlogged():
-            _Rewrite(tree, client, functions).run()
+            (skips_files,) = client.get_configs("spark.sql.files.ignoreCorruptFiles")
+            reads_unused &= str(skips_files).lower() != "true"
+            _Rewrite(tree, client, functions, reads_unused).run()
 
 
 class _Rewrite:
-    def __init__(self, tree: Tree, client: Any, functions: frozenset[str]) -> None:
+    def __init__(
+        self, tree: Tree, client: Any, functions: frozenset[str], reads_unused: bool
+    ) -> None:
+        self._reads_unused = reads_unused
         self._tree, self._client, self._functions = tree, client, functions
         self._top = tree.nodes[tree.top.inputs[0]].relation
+        self._columns: list[str] = []
+        """Those that the action reads, if it names them."""
+        if (kind := self._top.WhichOneof("rel_type")) in _RUN_BY_ANALYSIS:
+            body = getattr(self._top, kind)
+            pair = [body.col1, body.col2] if hasattr(body, "col1") else []
+            self._top, self._columns = body.input, list(getattr(body, "cols", pair))
+        self._sorts = True
         self._evaluated: set[bytes] = set()
         self._unread: set[str] = set()
         """The names of computed columns that Spark prunes, with any error that they hold."""
@@ -61,6 +74,8 @@ class _Rewrite:
 
     def _read_optimized_plan(self) -> bool:
         probe = _copy(self._top)
+        if self._columns:
+            probe = _relation("project", probe, expressions=map(_column, self._columns))
         calls = [call for call in _walk(probe, across_relations=True) if self._is_call(call)]
         identities = [call.SerializeToString() for call in calls]
         for number, call in enumerate(calls):
@@ -77,13 +92,21 @@ class _Rewrite:
             for number, identity in enumerate(identities)
             if is_cut or f"{_PREFIX}call_{number}_" in optimized
         }
-        self._unread = {name for name in _fallible_in(analyzed) if f"{name}#" not in optimized}
+        computed = set(re.findall(r"#(\d+)", optimized))
+        self._unread = {name for id, name in _fallible_in(analyzed).items() if id not in computed}
+        self._sorts = "Sort [" in optimized or "Limit" in analyzed  # a source may sort for a limit
         return True
 
     def _visit(self, relation: Any) -> None:
         for child in _relations_in(relation):
             self._visit(child)
         kind = relation.WhichOneof("rel_type")
+        if kind == "sort" and not self._sorts:
+            # Spark removes a sort whose order nothing needs, but would not find it beneath a step.
+            unsorted = _relation("drop", relation.sort.input, column_names=[_PREFIX])
+            unsorted.common.CopyFrom(relation.common)
+            relation.CopyFrom(unsorted)
+            return
         if kind not in _INPUTS:
             return
         # Moving an inner call changes the message of the outer one, so all are chosen first.
@@ -200,7 +223,7 @@ class _Rewrite:
             return None
         arguments = (each for call in calls for each in _walk(call))
         read = {each.unresolved_attribute.unparsed_identifier for each in arguments}
-        is_strict = any(map(_parses_strictly, _subtree(source)))
+        is_strict = not self._reads_unused or any(map(_parses_strictly, _subtree(source)))
         times = Counter(name.lower() for name in schema.names)
         columns = []
         for field in schema.fields:
@@ -215,7 +238,7 @@ class _Rewrite:
 
     def _step(self, source: Any) -> str:
         leaves = [each.common.plan_id for each in _subtree(source) if not any(_relations_in(each))]
-        return f"{hash(tuple(leaves))}/{next(_numbers)}"
+        return f"{hash(tuple(leaves))}/{next(_numbers)}{'+' if _follows_step(source) else ''}"
 
     def _is_call(self, expression: Any) -> bool:
         kind = EVAL_TYPES.get(_python(expression).eval_type)
@@ -232,8 +255,8 @@ class _Rewrite:
         return self._client._analyze(plan=part("proto", "Plan")(root=relation), **request)
 
 
-def _fallible_in(plan: str) -> set[str]:
-    """The names of the columns of an analyzed plan's text that may raise an error if computed."""
+def _fallible_in(plan: str) -> dict[str, str]:
+    """The ids and names of the columns of an analyzed plan's text that may raise an error."""
     found: dict[str, str] = {}
     for alias in reversed(list(_ALIAS.finditer(plan))):
         start, depth = alias.start(), 0
@@ -244,7 +267,7 @@ def _fallible_in(plan: str) -> set[str]:
         reads = set(re.findall(r"#(\d+)", expression))
         if re.search(r"\w[(\[]|\s[-+*/%]\s|\bdiv\b|subquery", expression) or reads & found.keys():
             found[alias[2]] = alias[1]
-    return set(found.values())
+    return found
 
 
 def _udf(expression: Any) -> Any:
@@ -370,11 +393,22 @@ def _subtree(relation: Any) -> Iterator[Any]:
         yield from _subtree(child)
 
 
+def _follows_step(relation: Any) -> bool:
+    """Whether all these rows have come through a step."""
+    while len(inputs := list(_relations_in(relation))) == 1:
+        if any(each.name[0].startswith(_PREFIX) for each in relation.with_columns.aliases):
+            return True
+        relation = inputs[0]
+    return False
+
+
 def _parses_strictly(relation: Any) -> bool:
-    """Which lines such a reader takes for malformed depends on the columns that it is asked for."""
+    """What such a reader takes for malformed depends on the columns that it is asked for."""
     source = relation.read.data_source
     described = f"{dict(source.options)} {source.schema}"
-    return bool(re.search(r"dropmalformed|failfast|corrupt_?record", described, re.IGNORECASE))
+    return bool(
+        re.search(r"dropmalformed|failfast|corrupt_?(record|files)", described, re.IGNORECASE)
+    )
 
 
 def _identity(call: Any) -> bytes:

@@ -74,6 +74,11 @@ public class Catalyst {
     throw new NoSuchFieldException(kind(node) + " has no such argument");
   }
 
+  /** Equal for the calls that Spark makes only once. */
+  static Object keyOf(Object call) throws Exception {
+    return Reflect.test(call, "deterministic") ? Reflect.call(call, "canonicalized") : call;
+  }
+
   static Object id(Object named) throws Exception {
     return Reflect.call(named, "exprId");
   }

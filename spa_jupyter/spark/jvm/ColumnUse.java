@@ -1,4 +1,5 @@
 import java.util.*;
+import java.util.regex.Pattern;
 
 /**
  * Which columns of an analyzed plan Spark computes, and which more it could compute with no risk.
@@ -13,6 +14,22 @@ public class ColumnUse {
 
   private final Map cteColumns = new HashMap();
   private final Map harmless = new IdentityHashMap();
+  /** False once a file has turned out to hold a column that cannot be read. */
+  final boolean readsUnused;
+
+  ColumnUse(boolean readsUnused) {
+    this.readsUnused = readsUnused;
+  }
+
+  /** The ids of the columns that an action reads, given the text that names them. Null names all. */
+  static Set namedIn(String text, Object plan) throws Exception {
+    Set found = new HashSet();
+    for (Object column : Catalyst.list(plan, "output")) {
+      String word = "(?iu)(?<!\\w)" + Pattern.quote((String) Reflect.call(column, "name")) + "(?!\\w)";
+      if (text == null || Pattern.compile(word).matcher(text).find()) found.add(Catalyst.id(column));
+    }
+    return found;
+  }
 
   /** The expressions that name an operator's new columns, or null if it is not of that sort. */
   static List namedExpressions(Object plan) throws Exception {
@@ -24,9 +41,17 @@ public class ColumnUse {
 
   /** The operator's expressions that are evaluated when only the `needed` columns are read. */
   static List evaluated(Object plan, Set needed) throws Exception {
+    List found = new ArrayList();
+    if (Catalyst.kind(plan).equals("Expand")) { // of a rollup or an unpivot
+      Set positions = positions(plan, needed);
+      for (Object projection : Catalyst.list(plan, "projections")) {
+        List expressions = Reflect.items(projection);
+        for (Object position : positions) found.add(expressions.get(((Integer) position).intValue()));
+      }
+      return found;
+    }
     List named = namedExpressions(plan);
     if (named == null) return Catalyst.list(plan, "expressions");
-    List found = new ArrayList();
     if (Catalyst.kind(plan).equals("Aggregate")) found.addAll(Catalyst.list(plan, "groupingExpressions"));
     for (Object each : named) if (needed.contains(Catalyst.id(each))) found.add(each);
     return found;
@@ -50,7 +75,7 @@ public class ColumnUse {
       return positions == null ? new HashSet() : at(child, positions);
     }
     Set found = Catalyst.references(evaluated(plan, needed));
-    if (namedExpressions(plan) == null) found.addAll(Catalyst.ids(Catalyst.list(plan, "references")));
+    if (namedExpressions(plan) == null && !kind.equals("Expand")) found.addAll(Catalyst.ids(Catalyst.list(plan, "references")));
     found.addAll(needed);
     return found;
   }
@@ -65,7 +90,7 @@ public class ColumnUse {
     List children = Catalyst.list(plan, "children");
     Set found = new HashSet();
     if (children.isEmpty()) {
-      return Catalyst.kind(plan).equals("CTERelationRef") || parsesStrictly(plan) ? found : Catalyst.ids(Catalyst.list(plan, "output"));
+      return !readsUnused || Catalyst.kind(plan).equals("CTERelationRef") || parsesStrictly(plan) ? found : Catalyst.ids(Catalyst.list(plan, "output"));
     }
     if (Catalyst.kind(plan).equals("Union")) {
       Set positions = positions(children.get(0), harmless(children.get(0)));
@@ -73,7 +98,7 @@ public class ColumnUse {
       return at(plan, positions);
     }
     for (Object child : children) found.addAll(harmless(child));
-    found.addAll(Catalyst.ids(Catalyst.list(plan, "producedAttributes")));
+    if (!Catalyst.kind(plan).equals("Expand")) found.addAll(Catalyst.ids(Catalyst.list(plan, "producedAttributes")));
     List named = namedExpressions(plan);
     for (Object each : named == null ? new ArrayList() : named) {
       boolean isHarmless = cannotFail(each) && found.containsAll(Catalyst.ids(Catalyst.list(each, "references")));
@@ -89,13 +114,14 @@ public class ColumnUse {
     return true;
   }
 
-  /** Which lines such a reader takes for malformed depends on the columns that it is asked for. */
+  /** Which lines or files such a reader takes for malformed depends on the columns that it is asked for. */
   private static boolean parsesStrictly(Object leaf) throws Exception {
     if (!Catalyst.kind(leaf).equals("LogicalRelation")) return false;
     Object relation = Reflect.call(leaf, "relation");
     if (!Catalyst.kind(relation).equals("HadoopFsRelation")) return false;
     String described = (Reflect.call(relation, "options") + " " + Reflect.call(relation, "dataSchema")).toLowerCase();
-    return described.matches("(?s).*(mode -> (dropmalformed|failfast)|corrupt_?record).*");
+    Object skipsFiles = Reflect.call(Reflect.call(Reflect.call(Reflect.call(relation, "sparkSession"), "sessionState"), "conf"), "ignoreCorruptFiles");
+    return Boolean.TRUE.equals(skipsFiles) || described.matches("(?s).*(mode -> (dropmalformed|failfast)|corrupt_?record|ignorecorruptfiles -> true).*");
   }
 
   private static Set positions(Object plan, Set ids) throws Exception {

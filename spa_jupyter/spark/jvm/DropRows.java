@@ -6,16 +6,27 @@ import org.apache.spark.sql.AnalysisException;
 public class DropRows {
   /**
    * Null if `holder` holds no DataFrame, or its plan stays as it is.
-   * Without `readsColumns`, the action only counts rows.
+   * `columns` is a text that names those that the action reads, or null for all. One that `counts` needs no order.
    */
-  public Object rewritten(Object holder, List functions, boolean readsColumns, Object bridge) throws Exception {
+  public Object rewritten(Object holder, List functions, String columns, boolean counts, boolean readsUnused, Object bridge) throws Exception {
     Object dataset = Graph.datasetOf(holder);
     if (dataset == null || dataset instanceof org.apache.spark.rdd.RDD) return null;
     Object plan = Graph.planOf(dataset);
-    Set evaluated = evaluatedAmong(functions, dataset, readsColumns);
+    Set evaluated = givingNull(dataset);
+    if (functions != null) evaluated.retainAll(functions);
     if (evaluated.isEmpty()) return null;
-    UdfRows rows = new UdfRows(evaluated, ((Bridge) bridge).opener, Reflect.call(dataset, "sparkSession"));
-    Object rewritten = readsColumns ? rows.rewrite(plan) : rows.rewrite(plan, new HashSet());
+    Set needed = ColumnUse.namedIn(columns, plan);
+    Set pruned;
+    try {
+      Object read = asRead(dataset, needed, counts);
+      evaluated.retainAll(givingNull(Reflect.call(Reflect.call(read, "queryExecution"), "optimizedPlan")));
+      if (evaluated.isEmpty()) return null;
+      pruned = PrunedCalls.of(read);
+    } catch (Exception theActionsOwn) {
+      return null;
+    }
+    UdfRows rows = new UdfRows(evaluated, pruned, readsUnused, ((Bridge) bridge).opener, Reflect.call(dataset, "sparkSession"));
+    Object rewritten = rows.rewrite(plan, needed);
     Object replacement;
     try {
       // Also for the same plan: a DataFrame that is already planned would read a cache as it was.
@@ -27,25 +38,33 @@ public class DropRows {
     return holder == dataset ? replacement : copyWith(holder, dataset, replacement);
   }
 
-  /** The optimizer may find that a function is never called. */
-  private static Set evaluatedAmong(List functions, Object dataset, boolean readsColumns) throws Exception {
+  private static Set givingNull(Object root) throws Exception {
     Graph graph = new Graph();
-    graph.add(dataset);
-    Set found = graph.givingNull();
-    if (functions != null) found.retainAll(functions);
-    if (found.isEmpty()) return found;
+    graph.add(root);
+    return graph.givingNull();
+  }
+
+  /** What the action makes of the dataset, for the optimizer to say which functions are called. */
+  private static Object asRead(Object dataset, Set needed, boolean counts) throws Exception {
     Object plan = Graph.planOf(dataset);
-    if (!readsColumns) plan = Catalyst.plan("Project", Catalyst.seqOf(), plan);
-    Object optimized;
-    try {
-      optimized = Reflect.call(Reflect.call(Plans.withPlan(dataset, plan), "queryExecution"), "optimizedPlan");
-    } catch (Exception theActionsOwn) {
-      return new HashSet();
+    if (counts) return Reflect.call(Reflect.call(dataset, "groupBy", Catalyst.seqOf()), "count");
+    List all = Catalyst.list(plan, "output");
+    List read = new ArrayList();
+    for (Object column : all) if (needed.contains(Catalyst.id(column))) read.add(column);
+    return Plans.withPlan(dataset, read.size() == all.size() ? plan : Catalyst.plan("Project", Catalyst.seq(read), plan));
+  }
+
+  /** The values of the parameters that name an MLlib estimator's or evaluator's input. Null if they do not say. */
+  public String columnsOf(Object stage) throws Exception {
+    if (!stage.getClass().getName().startsWith("org.apache.spark.ml.")) return null;
+    StringBuilder names = new StringBuilder();
+    for (Object pair : Catalyst.list(Reflect.call(stage, "extractParamMap"), "toSeq")) {
+      String name = (String) Reflect.call(Reflect.call(pair, "param"), "name");
+      Object value = Reflect.call(pair, "value");
+      if (name.matches("stages|estimator|classifier") || (name.equals("formula") && value.toString().matches(".*(?<!\\w)\\.(?!\\w).*"))) return null;
+      if (name.matches(".*Cols?|formula")) names.append(Arrays.deepToString(new Object[] {value}));
     }
-    graph = new Graph();
-    graph.add(optimized);
-    found.retainAll(graph.givingNull());
-    return found;
+    return names.length() == 0 ? null : names.toString();
   }
 
   /** A writer with all its options, for another DataFrame. */

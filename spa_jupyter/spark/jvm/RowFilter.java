@@ -15,7 +15,7 @@ public class RowFilter {
   private static final Integer PICKLED_UDF = Integer.valueOf(100);
   private static final java.util.concurrent.atomic.AtomicLong STEPS = new java.util.concurrent.atomic.AtomicLong();
 
-  /** What its workers report under: the data beneath it, and a number of its own. */
+  /** What its workers report under: the data beneath it, a number of its own, and "+" if it follows another. */
   final String step;
   /** The attributes that hold the values, above the step. */
   final List values = new ArrayList();
@@ -25,7 +25,15 @@ public class RowFilter {
     this.opener = opener;
     List leaves = new ArrayList();
     for (Object leaf : Catalyst.list(input, "collectLeaves")) leaves.add(Graph.leafHash(leaf));
-    step = leaves.hashCode() + "/" + STEPS.incrementAndGet();
+    step = leaves.hashCode() + "/" + STEPS.incrementAndGet() + (followsStep(input) ? "+" : "");
+  }
+
+  /** Whether all these rows have come through a step. */
+  private static boolean followsStep(Object plan) throws Exception {
+    List children = Catalyst.list(plan, "children");
+    if (children.size() != 1) return false;
+    boolean isStep = Catalyst.kind(plan).equals("Generate") && Reflect.call(plan, "generatorOutput").toString().contains(PREFIX);
+    return isStep || followsStep(children.get(0));
   }
 
   static DataType resultType(Object valueType) {
@@ -86,7 +94,7 @@ public class RowFilter {
       fields.add(text((String) Reflect.call(column, "name")));
       // Python cannot read every type.
       String type = (String) Reflect.call(Reflect.call(column, "dataType"), "json");
-      boolean isExotic = type.matches("(?s).*\"(udt|interval|interval (year|month)[a-z ]*)\".*");
+      boolean isExotic = type.matches("(?s).*((?<!\"name\":)\"(udt|interval|interval (year|month)[a-z ]*)\"|\"keyType\":\\{).*");
       fields.add(isExotic ? Catalyst.expression("Cast", column, DataTypes.StringType, new scala.Some("UTC")) : column);
     }
     return Catalyst.expression("CreateNamedStruct", new Object[] {Catalyst.seq(fields)});

@@ -8,15 +8,20 @@ import java.util.*;
  */
 public class UdfRows {
   private final Set functions;
+  private final Set pruned;
   private final Shell.Opener opener;
   private final Object session;
-  private final ColumnUse use = new ColumnUse();
+  private final ColumnUse use;
+  /** The columns that come of a pruned call, and those of them that are no more than its value. */
+  private final Set holdingPruned = new HashSet(), prunedColumns = new HashSet();
   /** The cache whose own plan is being rewritten, or null. */
   private Object ownCache;
 
-  /** `functions` holds the ids of those whose calls are to move. */
-  UdfRows(Set functions, Shell.Opener opener, Object session) {
+  /** `functions` holds the ids of those whose calls are to move, but for the `pruned` calls. */
+  UdfRows(Set functions, Set pruned, boolean readsUnused, Shell.Opener opener, Object session) {
     this.functions = functions;
+    this.pruned = pruned;
+    use = new ColumnUse(readsUnused);
     this.opener = opener;
     this.session = session;
   }
@@ -33,6 +38,8 @@ public class UdfRows {
       rewriteCache(cache);
       return plan;
     }
+    Object inlined = withCtesInlined(plan);
+    if (!Catalyst.kind(inlined).equals(Catalyst.kind(plan))) return rewrite(inlined, needed);
     Object split = withoutCallsOverAggregates(plan);
     if (split != plan) return rewrite(split, needed);
     for (Object before = null; before != plan; plan = withChainJoined(plan, needed)) before = plan;
@@ -44,10 +51,50 @@ public class UdfRows {
       children.set(i, rewrite(child, use.neededOf(child, plan, needed)));
       changed |= children.get(i) != child;
     }
+    notePruned(plan);
+    if (isPrunedSort(plan)) return children.get(0);
     Object node = withSubqueriesRewritten(changed ? Catalyst.withChildren(plan, children) : plan);
     node = withAggregatesFiltered(withCallsMoved(node, needed), needed);
     List output = Catalyst.list(plan, "output");
     return node == plan || Catalyst.list(node, "output").size() == output.size() ? node : Catalyst.plan("Project", Catalyst.seq(output), node);
+  }
+
+  private void notePruned(Object plan) throws Exception {
+    List named = pruned.isEmpty() ? null : ColumnUse.namedExpressions(plan);
+    for (Object each : named == null ? new ArrayList() : named) {
+      if (holdsPruned(each)) holdingPruned.add(Catalyst.id(each));
+      if (isPruned(each)) prunedColumns.add(Catalyst.id(each));
+    }
+  }
+
+  private boolean isPruned(Object expression) throws Exception {
+    String kind = Catalyst.kind(expression);
+    if (kind.equals("AttributeReference")) return prunedColumns.contains(Catalyst.id(expression));
+    if (kind.matches("Alias|SortOrder")) return isPruned(Reflect.call(expression, "child"));
+    return kind.equals("PythonUDF") && pruned.contains(Reflect.call(expression, "resultId"));
+  }
+
+  private boolean holdsPruned(Object expression) throws Exception {
+    if (Catalyst.kind(expression).equals("AttributeReference")) return holdingPruned.contains(Catalyst.id(expression));
+    for (Object child : Catalyst.list(expression, "children")) if (holdsPruned(child)) return true;
+    return isPruned(expression);
+  }
+
+  /** Spark removes a sort whose order nothing needs, but would not find it beneath a step. */
+  private boolean isPrunedSort(Object plan) throws Exception {
+    if (!Catalyst.kind(plan).equals("Sort")) return false;
+    for (Object key : Catalyst.list(plan, "order")) if (isPruned(key)) return true;
+    return false;
+  }
+
+  /** Spark computes a CTE anew for each reader, with that one's columns and filters. So each needs its own steps. */
+  private static Object withCtesInlined(Object plan) throws Exception {
+    if (!Catalyst.kind(plan).equals("WithCTE")) return plan;
+    try {
+      return Reflect.call(new Trees().make("org.apache.spark.sql.catalyst.optimizer.InlineCTE"), "apply", plan);
+    } catch (NoSuchElementException readsAnOuterCte) {
+      return plan;
+    }
   }
 
   private Object cacheManager() throws Exception {
@@ -65,7 +112,7 @@ public class UdfRows {
   private void rewriteCache(Object cache) throws Exception {
     Object builder = Reflect.call(Reflect.call(cache, "cachedRepresentation"), "cacheBuilder");
     if (Reflect.test(builder, "isCachedColumnBuffersLoaded") || !callsAsWritten(builder)) return;
-    UdfRows inner = new UdfRows(functions, opener, session);
+    UdfRows inner = new UdfRows(functions, new HashSet(), use.readsUnused, opener, session);
     inner.ownCache = cache;
     Object plan = inner.rewrite(Reflect.call(cache, "plan"));
     Object manager = cacheManager();
@@ -94,7 +141,7 @@ public class UdfRows {
   }
 
   private boolean isCall(Object expression) throws Exception {
-    if (!Graph.givesNull(expression)) return false;
+    if (!Graph.givesNull(expression) || pruned.contains(Reflect.call(expression, "resultId"))) return false;
     Object function = Reflect.call(expression, "func");
     return !Shell.isMarked(function) && functions.contains(Graph.udfId(Shell.originalBytes(function)));
   }
@@ -142,7 +189,7 @@ public class UdfRows {
       Set passed = Catalyst.ids(lower);
       List widened = new ArrayList(lower);
       for (Object read : Catalyst.list(inner, "references")) if (passed.add(Catalyst.id(read))) widened.add(read);
-      Object joined = substituted(plan, Collections.singletonMap(keyOf(outer), Catalyst.withChildren(outer, Collections.singletonList(inner))));
+      Object joined = substituted(plan, Collections.singletonMap(Catalyst.keyOf(outer), Catalyst.withChildren(outer, Collections.singletonList(inner))));
       return Catalyst.withChildren(joined, Collections.singletonList(Catalyst.plan("Project", Catalyst.seq(widened), Reflect.call(child, "child"))));
     }
     return plan;
@@ -216,7 +263,7 @@ public class UdfRows {
         Object condition = Reflect.call(node, "condition");
         node = Catalyst.plan("Filter", Reflect.call(condition, "get"), Catalyst.replacing(node, condition, Reflect.module("scala.None")));
       } else if (side < 0 || Reflect.call(first, "treeString").toString().contains("outer(")) {
-        immovable.add(keyOf(first));
+        immovable.add(Catalyst.keyOf(first));
       } else {
         Object input = children.get(side);
         boolean mayJoinOnIt = Catalyst.kind(node).matches("Filter|Join");
@@ -243,18 +290,13 @@ public class UdfRows {
       isReady = isReady && !holdsCall(child);
       collectReady(child, ready);
     }
-    if (isReady) ready.put(keyOf(expression), expression);
-  }
-
-  /** Equal for the calls that Spark makes only once. */
-  private static Object keyOf(Object call) throws Exception {
-    return Reflect.test(call, "deterministic") ? Reflect.call(call, "canonicalized") : call;
+    if (isReady) ready.put(Catalyst.keyOf(expression), expression);
   }
 
   private Object substituted(Object node, final Map replacements) throws Exception {
     return Reflect.call(node, "transformExpressionsDown", new Catalyst.Substitution() {
       Object of(Object expression) throws Exception {
-        return isScalarCall(expression) ? replacements.get(keyOf(expression)) : null;
+        return isScalarCall(expression) ? replacements.get(Catalyst.keyOf(expression)) : null;
       }
     });
   }
@@ -283,7 +325,7 @@ public class UdfRows {
     List results = new ArrayList();
     Object evaluated = RowFilter.evaluating(marked, input, results);
     Object output = filter.over(evaluated, results, rowOf(input, needed), Reflect.call(calls.get(0), "func"));
-    for (int i = 0; i < calls.size(); i++) values.put(keyOf(calls.get(i)), filter.values.get(i));
+    for (int i = 0; i < calls.size(); i++) values.put(Catalyst.keyOf(calls.get(i)), filter.values.get(i));
     return output;
   }
 
@@ -291,7 +333,7 @@ public class UdfRows {
     List row = new ArrayList();
     for (Object column : Catalyst.list(plan, "output")) {
       boolean isAtHand = needed.contains(Catalyst.id(column)) || use.harmless(plan).contains(Catalyst.id(column));
-      if (isAtHand && !((String) Reflect.call(column, "name")).startsWith(RowFilter.PREFIX)) row.add(column);
+      if (isAtHand && !holdingPruned.contains(Catalyst.id(column)) && !((String) Reflect.call(column, "name")).startsWith(RowFilter.PREFIX)) row.add(column);
     }
     return row;
   }
