@@ -40,6 +40,8 @@ public class Plans {
     List found = new ArrayList();
     for (int i = graph.vertices.size() - 1; i >= 0; i--) {
       Graph.Vertex vertex = (Graph.Vertex) graph.vertices.get(i);
+      // Spark 3.5 keeps a canonical copy in each node that it has compared with a cache.
+      if (vertex.value instanceof RDD || Reflect.test(vertex.value, "isCanonicalizedPlan")) continue;
       String kind = vertex.value.getClass().getSimpleName();
       for (Object plan : vertex.existenceTests) if (holdsPython(plan)) note(found, dataset, plan, false);
       boolean coalesces = kind.equals("Repartition") && !Reflect.test(vertex.value, "shuffle");
