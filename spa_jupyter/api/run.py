@@ -92,7 +92,7 @@ class Run:
         return Trial(fixes.try_fix(self._session))
 
     def skip(self, checkpoint: Checkpoint) -> None:
-        """Drop this one record on resume. A UDF gives null for it."""
+        """Drop this one record on resume. For a UDF, that is every row with its arguments."""
         fixes.override(self._session, self._own(checkpoint))
 
     def substitute(self, checkpoint: Checkpoint, record: Any) -> None:
