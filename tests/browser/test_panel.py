@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import nbformat
+import pytest
 from playwright.sync_api import expect
 
 SET_UP = f"""
@@ -10,6 +11,7 @@ import sys
 sys.path.insert(0, {str(Path(__file__).parents[1] / "views")!r})
 from sample_runs import *
 from spa_jupyter.model.failures import InputRecord
+from spa_jupyter.model.fixing import FixData, OldWork, TrialData
 from spa_jupyter.model.runs import Activity
 from spa_jupyter.views.panel import Panel
 from spa_jupyter.views.static import static_bundle
@@ -128,3 +130,12 @@ def test_static_copy_reads_in_an_untrusted_notebook(showing, open_notebook):
     expect(output.locator("tr:has(mark):visible")).to_contain_text("costs $5, or $<b>6</b>")
     expect(output.locator("style")).to_have_count(0)
     expect(output).not_to_contain_text("spa-static")
+
+
+@pytest.mark.parametrize(("name", "scope"), [("Keep it and resume", "failed"), ("Resume", None)])
+def test_only_the_offer_after_a_trial_keeps_the_old_codes_tasks(showing, name, scope):
+    trial = "TrialData(unchanged=10, old_work=OldWork(tasks=7, seconds=90))"
+    _, panel = showing(f"failed_run(fix=FixData(trial={trial}))")
+    expect(panel).to_contain_text("saves about 90.0 s: 10 good records were found unchanged")
+    panel.get_by_role("button", name=name, exact=True).click()
+    expect(panel).to_contain_text(f"resume {{'scope': {scope!r}, 'ignore': None}}")
