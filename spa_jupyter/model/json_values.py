@@ -7,6 +7,8 @@ from types import SimpleNamespace
 from typing import Any
 
 from spa_jupyter.model.masking import MASK, Masker, is_secret_name, is_secret_pair
+from spa_jupyter.model.secret_names import counts_word, is_label, is_labelled
+from spa_jupyter.model.secret_patterns import secret_arguments
 from spa_jupyter.model.values import Placeholder
 
 _DEEPEST = 50
@@ -44,10 +46,12 @@ class _Writer:
         if isinstance(value, tuple) and names:
             return self._fields(zip(names, value, strict=False), around)
         if isinstance(value, dict):
-            return self._fields(value.items(), around)
+            are_counts = all(type(each) is int for each in value.values())
+            return self._fields(value.items(), around, are_counts)
         if isinstance(value, (list, tuple)):
+            secret = secret_arguments(value if all(type(each) is str for each in value) else ())
             return [
-                MASK if _follows_its_name(value, at) else self.json(item, around)
+                MASK if at in secret or _follows_its_name(value, at) else self.json(item, around)
                 for at, item in enumerate(value)
             ]
         if (attributes := _attributes(value)) is not None:
@@ -58,25 +62,31 @@ class _Writer:
         except Exception:
             return f"<{type(value).__name__}: its repr is broken>"
 
-    def _fields(self, items: Any, around: tuple[int, ...]) -> dict[str, Any]:
+    def _fields(
+        self, items: Any, around: tuple[int, ...], are_counts: bool = False
+    ) -> dict[str, Any]:
         found: dict[str, Any] = {}
         items = list(items)
-        # As in {"name": "DB_PASSWORD", "value": ...}.
-        labels = [item for key, item in items if str(key).lower() in ("name", "key")]
+        labels = [item for key, item in items if is_label(str(key))]
         for key, item in items:
             name = self._hidden(str(key))
             while name in found:  # as after a join, or with the keys 1 and "1"
                 name += "'"
             is_secret = is_secret_name(str(key), item) or (
-                str(key).lower() == "value" and any(is_secret_pair(each, item) for each in labels)
+                is_labelled(str(key)) and any(is_secret_pair(each, item) for each in labels)
             )
+            if is_secret and are_counts and item.bit_length() < 64:
+                is_secret = not counts_word(str(key), str(item), len(items))
             found[name] = MASK if is_secret else self.json(item, around)
         return found
 
 
 def _follows_its_name(items: list[Any] | tuple[Any, ...], at: int) -> bool:
     """In a pair, or among a command's arguments."""
-    if not at or not isinstance(first := items[at - 1], str):
+    first = items[at - 1] if at else None
+    if type(first) is bytes:
+        first = first.decode(errors="replace")
+    if not isinstance(first, str):
         return False
     return (len(items) == 2 or first.startswith("-")) and is_secret_pair(first, items[at])
 

@@ -17,14 +17,25 @@ from spa_jupyter.model.secret_names import (
     ADDED,
     also_mask,
     can_name_a_pair,
+    counts_word,
     hides,
     is_count_of,
+    is_label,
+    is_labelled,
     is_secret_name,
     is_secret_pair,
     is_word_or_number,
     secrecy_of,
 )
-from spa_jupyter.model.secret_patterns import PEM_BEGIN, PEM_END, Span, leaves_of, secret_spans
+from spa_jupyter.model.secret_patterns import (
+    PEM_BEGIN,
+    PEM_END,
+    Passphrase,
+    Span,
+    leaves_of,
+    secret_arguments,
+    secret_spans,
+)
 from spa_jupyter.model.values import Preview
 
 __all__ = ["MASK", "Masker", "Sketch", "also_mask", "is_secret_name", "is_secret_pair"]
@@ -36,6 +47,7 @@ Sketch = tuple[str, str, str, tuple[tuple[str, Any], ...], int | None]
 
 _SUMMARY_LENGTH = 400
 _MOST_HEADERS = 50
+_LONGEST_PASSPHRASE = 40
 _MOST_UNNAMED = 5000
 _BOXED = re.compile(r"np\.\w+\('?(.*?)'?\)")
 _COLLECTIONS = ("sequence", "mapping", "fields")
@@ -69,8 +81,10 @@ def _is_secret(name: str, sketch: Sketch) -> bool:
 
 
 def _follows_its_name(first: Sketch, second: Sketch) -> bool:
-    kind, _, name, _, _ = first
-    if kind != "str" or not secrecy_of(name) or not can_name_a_pair(name):
+    name = _bare(first)
+    if first[0] != "str" and first[1] != "bytes":
+        return False
+    if not secrecy_of(name) or not can_name_a_pair(name):
         return False
     return not (second[0] == "atom" and is_count_of(name, second[2])) and _is_secret(name, second)
 
@@ -123,8 +137,13 @@ class Masker:
             self._learn(child, secret, within=within or named)
 
     def _learn_text(self, text: str, *, ragged: bool) -> None:
-        for start, end in secret_spans(text):
+        for span in secret_spans(text):
+            start, end = span
             value = text[start:end]
+            if isinstance(span, Passphrase):  # its words may be ordinary ones
+                if len(value) <= _LONGEST_PASSPHRASE:
+                    self.learn_secret(value)
+                continue
             if value[:1] not in ("[", "{", "(", "<") or text[start - 1] in "\"'":
                 self.learn_secret(value)
             for part in filter(_is_distinct, leaves_of(re.sub("[&;]|</?\\w+>", " ", value))):
@@ -223,15 +242,16 @@ class Masker:
         if not children:
             return []
         if kind != "sequence":
-            # As in {"name": "DB_PASSWORD", "value": ...}.
-            names = [
-                each for label, each in children if label.strip("'").lower() in ("name", "key")
-            ]
+            names = [each for label, each in children if is_label(label.strip("'"))]
+            are_counts = kind == "mapping" and all(each[1] == "int" for _, each in children)
             return [
-                _is_secret(label, child)
+                (
+                    _is_secret(label, child)
+                    and not (are_counts and counts_word(label.strip("'"), child[2], size or 0))
+                )
                 or self._is_in_secret_place(label, child)
                 or (
-                    label.strip("'").lower() == "value"
+                    is_labelled(label.strip("'"))
                     and any(_follows_its_name(name, child) for name in names)
                 )
                 for label, child in children
@@ -241,6 +261,8 @@ class Masker:
             (len(items) == 2 or first[2].startswith("-")) and _follows_its_name(first, second)
             for first, second in pairwise(items)
         ]
+        for number in secret_arguments(_strings(sketch)):
+            secret[number] = True
         for header in self._headers_with_secrets():
             if size == len(items) == len(header.names) > 2 and _strings(sketch):
                 secret = [

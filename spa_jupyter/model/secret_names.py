@@ -18,6 +18,8 @@ _DEEPEST, _MOST_ITEMS = 8, 1000
 # A word count's pair, ("secret", 1500), is far commoner than a password of five digits in one.
 _LARGEST_COUNT = 99_999
 _LONGEST_WORD = 20
+# A PIN has four digits or more, and a record that holds one has few fields.
+_SHORTEST_PIN, _FEWEST_COUNTED_WORDS = 4, 20
 
 
 class Secrecy(IntEnum):
@@ -55,7 +57,7 @@ _OF_DATA = _one_of(
 _ABOUT = _one_of(
     "count counts len length size limit type kind name url uri endpoint path file dir arn at date "
     "time expiry expires expired ttl age policy required enabled valid status score strength "
-    "attempts resets usage index column col field provider method version"
+    "attempts resets usage index column col field provider method version amount price rate"
 )
 _END = r"(_(str|string|value|text|bytes|raw|header|b|old|new|prod|dev|test))*$"
 _RULES = [
@@ -69,14 +71,18 @@ _RULES = [
             Secrecy.RANDOM,
         ),
         (
+            r"(password|secret|credential|_key)s?_(id|reset|changed|found|used|logins|failures)$",
+            Secrecy.NOT_COUNTS,
+        ),
+        (
             r"pass_?(w(or)?d|wort|phrase|code|key)|secret(?!ar|ion)|credential|authori[sz]ation"
             rf"|(api|access|private)_?key(?!word)|(^|_){_ISSUER}_?(keys?|token)(_|$)"
-            r"|(^|_)(pwd|pswd|creds)(_|$)|[a-z]pwd$|conn(ection)?_?str",
+            r"|(^|_)(pwd|pswd|creds)(_|$)|[a-z]pwd$|conn(ection)?_?str(?!ength|eam)",
             Secrecy.ALL,
         ),
         (
             r"(by|com|sur|over|under|tres|low|high|band|multi|boarding|first|second|day|season"
-            r"|forward|backward)_?pass$",
+            r"|forward|backward|mountain|bus|ski|annual|monthly|qc)_?pass$",
             Secrecy.NONE,
         ),
         (rf"pass{_END}|(^|_)(pw|auth|bearer|cookies?|jwt|dsn){_END}", Secrecy.NOT_COUNTS),
@@ -87,7 +93,12 @@ _RULES = [
 ]
 _WORD_BREAK = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|[-. ]")
 _NAME_OR_GLOB = re.compile(r"(?!\d)[\w*]+")
-_COUNT = re.compile(r"-?(\d{1,3}|\d*\.\d+(e-?\d+)?)|(?i:none|null|true|false|yes|no|pass|fail)|")
+_COUNT = re.compile(
+    r"-?(\d{1,3}|\d*\.\d+(e-?\d+)?)|(?i:none|null|true|false|yes|no|y|n|ok|(pass|fail)(ed)?)|"
+)
+_LABEL = re.compile(r"(?i:name|key|setting|(parameter|property|option)_?(name|key))")
+_LABELLED = re.compile(r"(?i:val|(parameter|property|option)?_?value)")
+_PASSWORD = re.compile(r"(?i)(pass(w(or)?d|_?phrase)?|pwd?|secret)$")
 _NUMBER = re.compile(r"-?\d{1,11}")
 _WORD = re.compile(r"\W{0,3}([^\W\d_]{1,14}(['-][^\W\d_]{1,4})?)?\W{0,3}")
 _CHANGE_OF_KIND = re.compile(r"[a-z](?=[A-Z\d])|[A-Z](?=\d)|\d(?=[A-Za-z])")
@@ -226,6 +237,26 @@ def can_name_a_pair(text: str) -> bool:
 def is_count_of(word: str, number: str) -> bool:
     is_count = bool(_NUMBER.fullmatch(number)) and abs(int(number)) <= _LARGEST_COUNT
     return word.isalpha() and (is_count or bool(_COUNT.fullmatch(number))) and not _is_added(word)
+
+
+def counts_word(word: str, number: str, words: int) -> bool:
+    """Whether this entry of a dict of so many integers, and of nothing else, is a word's count."""
+    is_no_pin = len(number) < _SHORTEST_PIN or words >= _FEWEST_COUNTED_WORDS
+    return is_no_pin and is_count_of(word, number)
+
+
+def is_label(field: str) -> bool:
+    """Whether it holds the name of another field's value, as in `{"name": ..., "value": ...}`."""
+    return bool(_LABEL.fullmatch(field))
+
+
+def is_labelled(field: str) -> bool:
+    return bool(_LABELLED.fullmatch(field))
+
+
+def may_hold_spaces(name: str) -> bool:
+    """People make passwords up. Keys and tokens are generated."""
+    return bool(_PASSWORD.search(name)) and secrecy_of(name) >= Secrecy.NOT_COUNTS
 
 
 def _texts_in(value: object, depth: int) -> Iterator[str]:

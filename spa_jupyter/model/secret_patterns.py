@@ -7,18 +7,31 @@ reads a bounded way ahead unless what it reads is then passed over.
 import re
 from collections.abc import Iterator, Sequence
 from functools import cache, lru_cache
+from typing import NamedTuple
 
 from spa_jupyter.model.secret_names import (
     ADDED,
     Secrecy,
     changes_of_kind,
+    counts_word,
     hides,
     is_count_of,
+    is_label,
+    is_labelled,
     looks_random,
+    may_hold_spaces,
     secrecy_of,
 )
 
 Span = tuple[int, int]
+
+
+class Passphrase(NamedTuple):
+    """An unquoted password and the words after it, which may or may not be more of it."""
+
+    start: int
+    end: int
+
 
 # The prefixes that providers publish. Shorter ones than they issue match too, as texts get cut.
 _KEYS = (
@@ -57,13 +70,18 @@ _PASSWORD = r"""("[^"\n]{1,256}"|'[^'\n]{1,256}'|[^\s'"]{1,256})"""
 _ARGUMENTS = r"\b[^\n|;]{0,300}?\s"
 # In each, the group is the secret.
 _IN_CONTEXT = (
-    r"""://[^\s/:'"]{0,256}:(?!\d+[/?])([^\s'"/]{1,512}|[^\s@'"]{1,256})@""",
+    r""":\\?/\\?/[^\s/:'"]{0,256}:(?!\d+\\?[/?])([^\s'"/]{1,512}|[^\s@'"]{1,256})@""",
+    r"%3A%2F%2F[\w.-]{0,256}%3A(?!\d+%2F)([\w.%~+-]{1,512})%40",  # one URL within another
+    r"%(?:3F|26)key%3D((?:(?!%26)[\w.%~+-])+)",
     r"""://((?=[^\s/:'"@]{0,64}[A-Z0-9])[^\s/:'"@]{12,512})@(?!\w+\.(?:dfs|blob)\.)""",
     r"""oracle:\w{1,8}:[^\s/@]{1,128}/("[^"\n]{1,256}"|[^\s'"]{1,256})@""",
     r"""/(?<=\w/)([^\s/@'"]{1,128})@(?://|\(|[\w.-]{1,128}:\d+[/:])""",  # ann/pw@host:1521/db
     r""":(?<=\w:)([^\s:@'"]{1,128})@tcp\(""",
-    r"""sqlplus\s(?:-\w+\s)?[^\s/]{1,128}/([^\s@'"]{1,256})""",
-    r"""=(?:(?<=[?&][Kk]ey=)|(?<=&amp;key=)|(?<=[?&-][Ss]ignature=))([^\s&#'"<>{]+)""",
+    r"""sqlplus\s(?:-\w+\s){0,5}[^\s/]{1,128}/([^\s@'"]{1,256})""",
+    rf"""(?:sqlldr|expdp|impdp|rman){_ARGUMENTS}[\w=]{{1,128}}/([^\s@'"]{{1,256}})@""",
+    r"""(?:connect|CONNECT) \w{1,128}/([^\s@'"]{1,256})@""",
+    rf"""smbclient{_ARGUMENTS}-U ?[^\s%]{{1,128}}%([^\s'"]{{1,256}})""",
+    r"""=(?:(?<=[?&](?:[Kk]ey|KEY)=)|(?<=&amp;key=)|(?<=[?&-][Ss]ignature=))([^\s&#'"<>{]+)""",
     r"hooks\.slack\.com/\w+/([\w/]{16,})",
     r"discord(?:app)?\.com/api/webhooks/\d+/([\w-]{16,})",
     r":(?<=\d{8}:)(AA[\w-]{30,})",  # Telegram
@@ -82,8 +100,10 @@ _IN_CONTEXT = (
             ("mongo(?:sh|dump|export)?", "p"),
             ("sqlcmd", "P"),
             ("redis-cli", "a"),
+            ("ldap(?:search|add|modify)", "w"),
         )
     ),
+    rf"openssl{_ARGUMENTS}-[kK] {_PASSWORD}",
     rf"IDENTIFIED BY {_PASSWORD}",
     r"identified by ('[^'\n]{1,256}')",
 )
@@ -91,6 +111,9 @@ _IN_CONTEXT = (
 _IF_RANDOM = (
     r" -[pP] ?([^\s'\"/]{8,256})(?![^\s'\"])",
     r"=(?:(?<=[?&]code=)|(?<=[?&]app[Ii]d=))([^\s&#'\"<>]{8,512})",
+    r"--key[ =]([^\s'\"/.]{8,256})(?![^\s'\"])",
+    r":(?<=\w:)([^\s:/@'\"]{8,256})@\w",  # ann:pw@host
+    r"(?:[Pp]assword|API key|[Tt]oken)(?: [\w@.]{1,64}){0,3}(?::| was) ([^\s'\"]{8,256})",
     r"(?:Basic|bearer) ([\w.~+/=-]{8,})",
 )
 # An AWS secret key has no prefix, only its length.
@@ -110,13 +133,14 @@ _AS_VALUE = re.compile(
     r"\s{0,9}[>:=]\s{0,9}"
 )
 _SIGN = re.compile(
-    rf"(?:{_CLOSING_QUOTE}\]?)?[ \t]{{0,80}}(?::\s?str\s?=|=>|:=|==?|:|%3[Dd])[ \t]{{0,80}}"
-    r"(?:\r?\n\s{0,80}(?=[\[{\"]))?"
+    rf"(?:{_CLOSING_QUOTE}\]?\s{{0,80}}|[ \t]{{0,80}})"
+    r"(?::\s?str\s?=|=>|(?<= )-> |:=|==?|:|%3[Dd])[ \t]{0,80}"
+    r"(?:\r?\n\s{0,80}(?=[\[{\"']))?"
 )
 _COMMA = re.compile(r"""\\*["'],\s{0,80}""")
 _SPACE = re.compile(r"[ \t]{1,80}(?:is )?(?!-)")
 _BLOCK = re.compile(r":[ |>+-]{0,9}\r?\n")
-_ATTRIBUTES = re.compile(r"\s([^<>]{1,2000})/>")
+_ATTRIBUTES = re.compile(r"\s([^<>]{1,2000})(?:/>|></)")
 _TAG_END = re.compile(r"(?:\s[^<>]{0,300})?(?<!/)>")
 _OPENING_QUOTE = re.compile(r"""[bfr]{0,2}(\\*+)("{3}|'{3}|["'])""")
 _IN_QUOTES = {
@@ -131,7 +155,19 @@ _STRING = r""""(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+'"""
 _PARTS = re.compile(rf"""\\+"(?:[^"\\\n]|\\++[^"])*+\\++"|{_STRING}|[\[\]{{}}()]""")
 _LEAVES = re.compile(r"""[^\s,:=\[\]{}()"'\\<>]++(?!\\*["']?\s?[:=])""")
 _LITERALS = re.compile(rf"(\w\[)?({_STRING})(\s?:)?")
-_FURTHEST_IN_DOUBT = 1000
+# A field of JSON or YAML, an attribute, or an element of XML, up to its value and with it.
+_FIELD = rf"(?:<|{_CLOSING_QUOTE})?(?<!\w)(\w{{1,40}}+){_CLOSING_QUOTE}?\s{{0,9}}[:=>]\s{{0,9}}"
+_SCALAR = rf"""(?:\\++"[^"\n]*+"|{_STRING}|[^\s,\[\]{{}}<>"']++(?:</\w+>)?)[\s,]*+"""
+_LABEL_BEFORE = re.compile(rf"{_FIELD}{_CLOSING_QUOTE}?$")
+_AFTER_LABEL = re.compile(rf"(?:{_CLOSING_QUOTE}|</\w+>)?[\s,]*+")
+_VALUE_WORD = re.compile(rf"[Vv](?<!/.)(?i:al(?:ue)?){_CLOSING_QUOTE}?\s{{0,9}}[:=>]\s{{0,9}}")
+# The words up to the next setting or option, or to the end of the line or the string.
+_MORE_WORDS = re.compile(
+    r"""(?:[ ,&]{0,9}+(?![\w.-]{1,40}(?:=|: | ->)|--?[A-Za-z])(?:[^\s,;&|"'\\]|'(?=\w))++)++"""
+)
+_ONLY_INTEGERS = re.compile(rf"\{{(?:\s*+(?:{_STRING}):\s?\d++,?)++\s*+\}}")
+_FURTHEST_IN_DOUBT, _LONGEST_VALUE = 1000, 4000
+_PROGRAM = re.compile(r"[a-z/][\w./-]{1,100}")
 _GIVES_NOTHING_AWAY = ("None", "True", "False", "null", "true", "false", "")
 
 
@@ -154,6 +190,20 @@ def leaves_of(text: str) -> list[str]:
     return _LEAVES.findall(text)
 
 
+def secret_arguments(items: Sequence[str]) -> set[int]:
+    """Which of a command's arguments are secrets for where they stand, as after `curl -u`."""
+    if len(items) < 2 or not _PROGRAM.fullmatch(items[0]):
+        return set()
+    spans = list(_in_context(" ".join(items), _IN_CONTEXT))
+    found, start = set(), 0
+    for number, item in enumerate(items if spans else ()):
+        is_hit = any(start <= at < start + len(item) for at, _ in spans)
+        if is_hit and not secret_spans(item):
+            found.add(number)
+        start += len(item) + 1
+    return found
+
+
 @cache
 def _compiled(*patterns: str) -> re.Pattern[str]:
     return re.compile("|".join(patterns), re.ASCII)
@@ -163,7 +213,10 @@ def _shaped(text: str) -> Iterator[Span]:
     for match in _FORTY.finditer(text):
         if looks_random(match[0].lstrip("/")) and changes_of_kind(match[0]) >= _CHANGES_IN_FORTY:
             yield match.span()
-    patterns = (*_KEYS, *_IN_CONTEXT, *_IF_RANDOM)
+    yield from _in_context(text, (*_KEYS, *_IN_CONTEXT, *_IF_RANDOM))
+
+
+def _in_context(text: str, patterns: Sequence[str]) -> Iterator[Span]:
     # Most texts are short, and one search costs them less than fifty.
     if len(text) < _SHORT_TEXT and not _compiled(*patterns).search(text):
         return
@@ -209,21 +262,28 @@ def _names(text: str) -> Iterator[Span]:
 
 
 def _named(text: str, is_code: bool) -> Iterator[Span]:
-    position = 0
+    position, is_count = 0, _ONLY_INTEGERS.fullmatch(text)
+    words = text.count(",") + 1 if is_count else 0
     for start, end in _names(text):
         if start < position:
             continue
         if text[start - 1 : start] == " " and text[end : end + 1] in ("'", '"'):
-            words = re.search(r"""(?<=["'])(\w+ ){1,2}$""", text[max(0, start - 40) : start])
-            start -= len(words[0]) if words else 0  # as in "api keys"
-        if not (secrecy := secrecy_of(text[start:end])):
+            first = re.search(r"""(?<=["'])(\w+ ){1,2}$""", text[max(0, start - 40) : start])
+            start -= len(first[0]) if first else 0  # as in "api keys"
+        if not (secrecy := secrecy_of(name := text[start:end])):
             continue
+        for first_at, last_at in _labelled(text, start, end, is_code):
+            value = text[first_at:last_at]
+            if hides(secrecy, [value]) and not counts_word(name, value, 1):
+                yield first_at, last_at
         furthest = (
             len(text) if secrecy >= Secrecy.NOT_COUNTS else min(len(text), end + _FURTHEST_IN_DOUBT)
         )
         if (span := _value_after(text, start, end, furthest, is_code)) is None:
             continue
         value = text[span[0] : span[1]]
+        if is_count and counts_word(name, value, words):
+            continue
         is_nested = value[:1] in ("[", "{", "(", "<") and text[span[0] - 1] not in "\"'"
         is_nested |= not is_code and "\n" in text[end : span[1]]
         if not hides(secrecy, (leaves_of(value) if is_nested else None) or [value]):
@@ -237,6 +297,35 @@ def _named(text: str, is_code: bool) -> Iterator[Span]:
             yield from ((each.start() + 1, each.end() - 1) for each in literals)
         else:
             yield span
+        is_bare = not (is_code or is_nested) and text[end : span[0]].strip() in ("=", ":", "->")
+        if is_bare and may_hold_spaces(name) and name[0] != "-" and text[start - 1 : start] != "?":
+            yield from _passphrase(text, *span)
+
+
+def _passphrase(text: str, start: int, end: int) -> Iterator[Span]:
+    if text[end : end + 1] == " " and (more := _MORE_WORDS.match(text, end)):
+        yield Passphrase(start, start + len(text[start : more.end()].rstrip(")]}")))
+
+
+def _labelled(text: str, start: int, end: int, is_code: bool) -> Iterator[Span]:
+    """If the name is itself a field's value, the value in the same object, before it or after."""
+    label = _LABEL_BEFORE.search(text, max(0, start - 60), start)
+    if not label or not (is_label(label[1]) or label[1] == "type"):
+        return
+    after = _end_of(_AFTER_LABEL, text, end)
+    between = _compiled(rf"(?:{_FIELD}{_SCALAR}){{0,9}}")
+    earlier = [*_VALUE_WORD.finditer(text, max(0, start - _LONGEST_VALUE), start)][-1:]
+    for word in filter(None, (*earlier, _VALUE_WORD.search(text, end, end + _LONGEST_VALUE))):
+        field = _compiled(rf"{_FIELD}\Z").search(text, max(0, word.start() - 20), word.end())
+        if not field:
+            continue
+        gap = (after, field.start()) if field.start() >= end else (field.start(), label.start())
+        if not is_labelled(field[1]) or not between.fullmatch(text, *gap):
+            continue
+        if field[0].rstrip().endswith(">"):
+            yield field.end(), _end_of(_compiled("[^<]*"), text, field.end())
+        elif span := _value_at(text, field.end(), len(text), not is_code):
+            yield span
 
 
 def _value_after(text: str, start: int, end: int, furthest: int, is_code: bool) -> Span | None:
@@ -245,6 +334,8 @@ def _value_after(text: str, start: int, end: int, furthest: int, is_code: bool) 
     is_flag, may_be_bare = name[0] == "-", not is_code
     if (opened := re.search(r"<(\w+:)?$", before)) and (tag := _TAG_END.match(text, end)):
         closing = text.find(f"</{opened[1] or ''}{name}", tag.end(), furthest)
+        if closing == tag.end() and (attributes := _ATTRIBUTES.match(text, end)):
+            return attributes.span(1)
         if closing >= 0:
             return tag.end(), closing
         if not _AS_VALUE.match(text, end):  # cut short, or a placeholder in a sentence

@@ -75,6 +75,13 @@ ORDINARY = {
     "product_key": "SKU-12ab34",
     "next_token": "U.S.",
     "passenger_name": "Ann1Bxxx2Cy",
+    "connection_strength": 5,
+    "authorization_amount": 1250.5,
+    "api_key_id": 7,
+    "failed_password_logins": 3,
+    "password_reset": "yes",
+    "test_pass": "OK",
+    "bus_pass": "monthly",
 }
 
 
@@ -93,6 +100,27 @@ def test_a_words_count_is_shown(word):
     assert MASK not in repr(shown([[word, 1700], (word, 17), repr((word, 17))]))
 
 
+def test_a_dict_of_counts_is_shown_and_a_pin_is_not():
+    many = {f"word{letter}": 1 for letter in "abcdefghijklmnopqrstuvwxyz"}
+    for counts in ({"password": 17, "the": 2000}, {"password": 1700, **many}):
+        for held in (counts, json.dumps(counts)):
+            masker = Masker()
+            assert MASK not in repr(shown(held, masker=masker))
+            assert as_json(held, masker, masker) == held
+    for record in ({"id": 3, "password": 1234}, {"user": "ann", "password": 123}):
+        assert MASK in shown(record).text and MASK in shown(json.dumps(record)).text
+        assert as_json(record, Masker(), Masker())["password"] == MASK
+
+
+def test_an_unquoted_password_is_hidden_up_to_the_next_setting():
+    masker = Masker()
+    line = shown("user=ann password=hunter rejected twice host=db", masker=masker)
+    assert line.text == "'user=ann password=••• host=db'"
+    assert masker.text("rejected: hunter") == "rejected: •••"
+    assert masker.text("bad 'pwd=a b c' in line 3") == "bad 'pwd=•••' in line 3"
+    assert masker.text("sent api_key=abc to ann") == "sent api_key=••• to ann"
+
+
 @pytest.mark.parametrize(
     "text",
     [
@@ -102,6 +130,9 @@ def test_a_words_count_is_shown(word):
         "task-scheduler-event-loop-thread ASIAPACIFICREGION disk_test_0123456789ab",
         "['password', 'age', 'name']",
         "name,password,age",
+        '[{"value": "tea", "name": "drink"}, {"name": "password"}, {"value": "milk"}]',
+        "- name: drink\n  value: tea\n- name: password",
+        '{"value": 17, "key": "password"}',
         "The secret of it, he said\nis patience, and luck",
         "/data/Warehouse2024/Orders/Daily/Part0001 0cc175b9c0f1b6a831c399e269772661a831c399",
         "mkdir -p folder; sort -u file; password=None",
@@ -169,6 +200,6 @@ def test_a_private_key_is_hidden_when_each_line_is_a_record():
 def test_json_hides_secrets_far_into_a_value_and_no_other_records_short_ones():
     planted = [each for each in planting.values(random.Random(0)) if type(each[0]) is not str]
     named = [(value, secret) for value, secret in planted if repr(value).count(secret) == 1]
-    for value, secret in [*named[:5], (pandas.Series({"password": WORD}), WORD)]:
+    for value, secret in [*named[:9], (pandas.Series({"password": WORD}), WORD)]:
         assert secret not in json.dumps(as_json(value, Masker(), Masker())), value
     assert as_json([1234, "plum"], Masker(), knowing([1234, ("pwd", "plum")])) == [1234, "plum"]
