@@ -15,7 +15,7 @@ from pyspark import cloudpickle
 import spa_jupyter as spa
 from benchmarks import jobs
 from benchmarks.measuring import Result
-from spa_jupyter.executor.sealing import SEAL
+from spa_jupyter.executor.capture.sealing import SEAL
 
 _CHECKPOINT = "A sealed checkpoint, when its partition grows tenfold"
 _MEMORY = "Peak driver memory, ignoring and saving 1,000,000 rejects against 100,000"

@@ -6,7 +6,7 @@ from typing import Any
 
 from kernel_magics.options import MagicOptions
 from spa_jupyter.api.blocks import OpenRun, checked_options
-from spa_jupyter.api.presenter import Manner
+from spa_jupyter.api.display import Manner
 from spa_jupyter.api.run import run_of
 from spa_jupyter.debugging.debugger import DEBUGGER
 from spa_jupyter.debugging.session import Options, Session

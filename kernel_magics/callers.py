@@ -9,7 +9,7 @@ import traceback
 from collections.abc import Iterator, Sequence
 from types import FrameType, TracebackType
 
-from spa_jupyter.executor.chains import hide_spa_frames
+from spa_jupyter.executor.capture.exception_chains import hide_spa_frames
 from spa_jupyter.executor.paths import is_library, is_spa
 
 # The rest of IPython (%run, %%capture, a repr being shown), and these packages, hold state for the

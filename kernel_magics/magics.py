@@ -15,12 +15,12 @@ from kernel_magics import cells, status
 from kernel_magics.arming import Arming, CellRun
 from kernel_magics.options import MagicOptions, parse
 from kernel_magics.pausing import Pausing
-from spa_jupyter.api.notebook import notebook_of
 from spa_jupyter.api.reloading import reload
 from spa_jupyter.debugging.debugger import DEBUGGER
 from spa_jupyter.model.errors import BadOption, NoSpark, SpaError
 from spa_jupyter.model.faults import contained
 from spa_jupyter.model.masking import Masker
+from spa_jupyter.notebook.shell import notebook_of
 from spa_jupyter.spark.session import require_java, running_spark
 
 _NO_BACKGROUND = (

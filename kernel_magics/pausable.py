@@ -22,18 +22,18 @@ from kernel_magics import callers
 from kernel_magics.arming import CellRun
 from kernel_magics.main_thread import MainThread
 from kernel_magics.surroundings import Surroundings, apply_properties, replaced
-from spa_jupyter.api.interrupts import as_interrupt
-from spa_jupyter.api.notebook import Notebook
-from spa_jupyter.debugging import resuming
 from spa_jupyter.debugging.debugger import DEBUGGER
 from spa_jupyter.debugging.replays import offer_post_mortem
+from spa_jupyter.debugging.resume import resuming
 from spa_jupyter.debugging.session import Session
-from spa_jupyter.executor.chains import linked_errors
+from spa_jupyter.executor.capture.exception_chains import linked_errors
 from spa_jupyter.model.errors import IgnoreLimitExceeded
 from spa_jupyter.model.faults import contained
 from spa_jupyter.model.options import Mode
 from spa_jupyter.model.runs import Status
 from spa_jupyter.model.source import label_of
+from spa_jupyter.notebook.interrupts import as_interrupt
+from spa_jupyter.notebook.shell import Notebook
 from spa_jupyter.spark.calls import Call
 
 _RESUMED = "Spa: resumed. The error above no longer stands, and the cell goes on from that action."

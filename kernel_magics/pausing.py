@@ -8,8 +8,8 @@ from typing import Any
 from kernel_magics import cells
 from kernel_magics.main_thread import MainThread
 from kernel_magics.pausable import PausableCell, running_cell
-from spa_jupyter.api.notebook import Notebook
 from spa_jupyter.model.faults import contained
+from spa_jupyter.notebook.shell import Notebook
 
 # Each holds its variables, and the results of its finished tasks in Spark.
 _MOST_PAUSED = 8

@@ -4,9 +4,9 @@ from typing import Any
 
 from IPython.core.getipython import get_ipython
 
-from spa_jupyter.api.notebook import notebook_of
 from spa_jupyter.debugging.debugger import DEBUGGER
 from spa_jupyter.model.options import FailureMode, checked_mode, checked_threshold
+from spa_jupyter.notebook.shell import notebook_of
 
 
 def mode() -> str:

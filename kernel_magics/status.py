@@ -7,7 +7,7 @@ from kernel_magics.options import describe
 from kernel_magics.pausable import PausableCell
 from spa_jupyter.api.breakpoint import Breakpoint
 from spa_jupyter.debugging.debugger import DEBUGGER
-from spa_jupyter.debugging.decoding import where
+from spa_jupyter.debugging.failures.decoding import where
 from spa_jupyter.model.errors import BadOption
 from spa_jupyter.model.masking import Masker
 from spa_jupyter.stepping.breakpoints import Request, resolve

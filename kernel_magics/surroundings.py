@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from spa_jupyter.api.notebook import Notebook
 from spa_jupyter.model.faults import contained
+from spa_jupyter.notebook.shell import Notebook
 from spa_jupyter.spark.properties import ThreadProperties
 
 

@@ -8,6 +8,7 @@ from spa_jupyter.api.blocks import debug, last_run
 from spa_jupyter.api.breakpoint import Breakpoint
 from spa_jupyter.api.checkpoint import Checkpoint, FailureGroup
 from spa_jupyter.api.datasets import ignore_exceptions, watch
+from spa_jupyter.api.display import show_in as _show_in
 from spa_jupyter.api.frame import Frame
 from spa_jupyter.api.reloading import reload
 from spa_jupyter.api.run import Run
@@ -15,12 +16,15 @@ from spa_jupyter.api.stepper import Stepper
 from spa_jupyter.model.errors import IgnoreLimitExceeded, NotLive, SpaError, SpaWarning
 from spa_jupyter.model.failures import Finding, InputRecord
 from spa_jupyter.model.values import NO_RECORD, Placeholder
+from spa_jupyter.notebook.shell import running_notebook as _running_notebook
 
 if _TYPE_CHECKING:
     from spa_jupyter.api.checks import Alignment, align, check, sample
     from spa_jupyter.api.lineage import Trace, trace
     from spa_jupyter.api.sharing import configure, load
     from spa_jupyter.api.slowness import Explanation, explain
+
+_show_in(_running_notebook)
 
 # Imported on first use, so that loading the magics stays quick.
 _LAZY = {

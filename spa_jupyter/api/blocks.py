@@ -9,9 +9,7 @@ from typing import Any
 
 from spa_jupyter.api import persistence, timing
 from spa_jupyter.api.breakpoint import Breakpoint
-from spa_jupyter.api.interrupts import QuietInterrupts
-from spa_jupyter.api.notebook import running_notebook
-from spa_jupyter.api.presenter import Manner, Presenter, TextPresenter
+from spa_jupyter.api.display import Display, Manner, Presentation, running_display
 from spa_jupyter.api.run import Run, run_of
 from spa_jupyter.debugging.debugger import DEBUGGER
 from spa_jupyter.debugging.session import Options, Session
@@ -33,13 +31,14 @@ class OpenRun:
 
     def __init__(self, session: Session, manner: Manner, file: str = "") -> None:
         self.session = session
-        self._presenter: Presenter | TextPresenter | None = None
+        self._display: Display | None = None
+        self._presenter: Presentation | None = None
         self._aside = False
         self._followers = ExitStack()
         self.on_close: list[Callable[[], None]] = []
         with contained("show the run"):
-            if notebook := running_notebook():
-                self._presenter = notebook.present(session, manner, file)
+            if display := running_display():
+                self._display, self._presenter = display, display.present(session, manner, file)
         self.arm()
 
     def arm(self) -> None:
@@ -49,9 +48,9 @@ class OpenRun:
             DEBUGGER.cover(self.session)
             return
         with contained("show the run"):
-            if self._presenter:
+            if self._display and self._presenter:
                 self._presenter.begin()
-                self.on_close.append(QuietInterrupts(self.session).close)
+                self.on_close.append(self._display.quiet_interrupts(self.session))
         for follow in (timing.follow, persistence.follow):
             with contained("follow the run"):
                 self._followers.enter_context(follow(self.session))

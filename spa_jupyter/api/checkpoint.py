@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING, Any, Self
 
 from spa_jupyter.api.frame import Frame, frame_at
 from spa_jupyter.api.stepper import Stepper
-from spa_jupyter.debugging import inquiries, replays
-from spa_jupyter.debugging.captured import Captured
-from spa_jupyter.debugging.groups import Group
+from spa_jupyter.debugging import replays
+from spa_jupyter.debugging.failures.captured import Captured
+from spa_jupyter.debugging.failures.groups import Group
+from spa_jupyter.debugging.scans import fetch_and_locate
 from spa_jupyter.debugging.session import Session
 from spa_jupyter.model.failures import CheckpointData, GroupData, InputRecord
 from spa_jupyter.model.values import NO_RECORD
@@ -73,16 +74,16 @@ class Checkpoint:
 
     def fetch(self) -> Self:
         """Run a job on this partition, to fill in the records that were too large to travel."""
-        inquiries.fetch(self._session, self._captured)
+        fetch_and_locate.fetch(self._session, self._captured)
         return self
 
     def locate(self) -> InputRecord | None:
         """The record's file and line, or its position in a collection. It may run a job."""
-        return inquiries.locate(self._session, self._captured)
+        return fetch_and_locate.locate(self._session, self._captured)
 
     def replay(self) -> Stepper:
         """Run the failing function here, paused before its first line. Side effects repeat."""
-        recorder = self._session.keepsakes.recorder(self._captured.id)
+        recorder = self._session.saved_replays.recorder(self._captured.id)
         return Stepper(replays.replayable(self._session, self._captured), recorder)
 
     def trace(self) -> "Trace":

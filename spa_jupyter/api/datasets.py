@@ -4,8 +4,8 @@ import sys
 from typing import Any, TypeVar, cast
 
 from spa_jupyter.debugging.debugger import DEBUGGER
-from spa_jupyter.debugging.decoding import where
-from spa_jupyter.debugging.hits import Point
+from spa_jupyter.debugging.failures.decoding import where
+from spa_jupyter.debugging.failures.hits import Point
 from spa_jupyter.model.errors import BadOption
 from spa_jupyter.model.options import checked_keep_rows, checked_threshold
 

@@ -3,7 +3,7 @@
 import os
 from typing import TYPE_CHECKING, Any
 
-from spa_jupyter.debugging import rejects
+from spa_jupyter.debugging.ignoring import rejects
 from spa_jupyter.debugging.session import Session
 from spa_jupyter.model.ignoring import IgnoredData
 from spa_jupyter.views import static, text

@@ -9,8 +9,8 @@ from typing import Any
 from pyspark import RDD
 
 from spa_jupyter.api.stepper import Stepper
-from spa_jupyter.debugging import inquiries
-from spa_jupyter.debugging.captured import Captured
+from spa_jupyter.debugging.failures.captured import Captured
+from spa_jupyter.debugging.scans import fetch_and_locate
 from spa_jupyter.debugging.session import Session
 from spa_jupyter.lineage import describing, failures, minimizing, replays, tracing
 from spa_jupyter.lineage.nodes import Found
@@ -164,25 +164,29 @@ def trace(dataset: Any, where: Any = None, to: Any = None) -> Trace:
 
 
 def trace_checkpoint(session: Session, captured: Captured) -> Trace:
-    wire, trail = captured.wire, captured.trail
+    wire, job_context = captured.wire, captured.job_context
     site, index = wire["site"], wire["index"]
     if index is None or (site is None and captured.row is None):
         raise Refused(
             "No record is tied to this checkpoint, so there is none to trace. "
             "run.find_all() may name one."
         )
-    dataset = dataset_behind(trail.receiver)
-    if dataset is None and not is_dataset(dataset := trail.job.dataframe(trail.receiver)):
+    dataset = dataset_behind(job_context.receiver)
+    if dataset is None and not is_dataset(
+        dataset := job_context.job.dataframe(job_context.receiver)
+    ):
         raise Refused("This action was not called on a dataset. Trace its query with spa.trace().")
     _require_live(dataset)
     if captured.lacks_records:
-        inquiries.fetch(session, captured)
+        fetch_and_locate.fetch(session, captured)
     record, masker = captured.record and captured.live(captured.record), session.decoder.masker
     with tracing.replaying(masker):
         if site is None:
             return _started(failures.from_row(dataset, record), masker)
         place = (wire["partition"] or 0, index)
-        return _started(failures.from_failure(dataset, trail.job, site, record, place), masker)
+        return _started(
+            failures.from_failure(dataset, job_context.job, site, record, place), masker
+        )
 
 
 def _started(position: tracing.Position, masker: Masker) -> Trace:

@@ -7,11 +7,10 @@ from typing import Any, NoReturn
 from spa_jupyter.api.checkpoint import Checkpoint, FailureGroup
 from spa_jupyter.api.frame import Frame, frame_at
 from spa_jupyter.api.ignored import Ignored
-from spa_jupyter.api.revived import Revived
 from spa_jupyter.api.run import Run
 from spa_jupyter.api.stepper import Stepper
 from spa_jupyter.api.trial import Trial
-from spa_jupyter.debugging.keepsakes import Keepsakes
+from spa_jupyter.debugging.saved_replays import SavedReplays
 from spa_jupyter.model.errors import NotLive
 from spa_jupyter.model.failures import CheckpointData, Finding, GroupData, InputRecord, Place
 from spa_jupyter.model.fixing import Change
@@ -21,6 +20,7 @@ from spa_jupyter.model.live import LiveCheckpoint, Slot
 from spa_jupyter.model.runs import RunData
 from spa_jupyter.model.spa_file import SavedRun
 from spa_jupyter.model.values import NO_RECORD, Placeholder, Preview, Value
+from spa_jupyter.sharing.loaded_code import Revived
 
 _ONLY_TEXT = "only its text was loaded"
 
@@ -30,7 +30,7 @@ class Loaded:
     saved: SavedRun
     revived: Revived | None
     why_not_live: str = ""
-    keepsakes: Keepsakes = field(default_factory=Keepsakes)
+    saved_replays: SavedReplays = field(default_factory=SavedReplays)
     """The reader's own replays."""
 
     def require_live(self) -> Revived:
@@ -85,7 +85,7 @@ class LoadedRun(_WithoutSpark, Run):
 
     def _data(self) -> RunData:
         run = self._loaded.saved.run
-        return replace(run, recordings=(*run.recordings, *self._loaded.keepsakes.recordings))
+        return replace(run, recordings=(*run.recordings, *self._loaded.saved_replays.recordings))
 
     def _saved(self, live: bool) -> SavedRun:
         if live:
@@ -179,7 +179,7 @@ class LoadedCheckpoint(_WithoutSpark, Checkpoint):
 
     def replay(self) -> Stepper:
         loaded, id = self._loaded, self._member.id
-        return Stepper(loaded.require_live().replayable(id), loaded.keepsakes.recorder(id))
+        return Stepper(loaded.require_live().replayable(id), loaded.saved_replays.recorder(id))
 
     def _data(self) -> tuple[GroupData, CheckpointData]:
         return self._shown, self._member

@@ -8,8 +8,9 @@ from spa_jupyter.api.checkpoint import Checkpoint, FailureGroup, checkpoints_of
 from spa_jupyter.api.frame import Frame
 from spa_jupyter.api.ignored import Ignored
 from spa_jupyter.api.trial import Trial
-from spa_jupyter.debugging import finding_all, fixes, resuming
-from spa_jupyter.debugging.captured import Captured
+from spa_jupyter.debugging.failures.captured import Captured
+from spa_jupyter.debugging.resume import fixes, resuming
+from spa_jupyter.debugging.scans import finding_all
 from spa_jupyter.debugging.session import Session
 from spa_jupyter.model.errors import BadOption, SpaWarning
 from spa_jupyter.model.failures import Finding, Place
@@ -128,14 +129,14 @@ class Run:
         With `live`, the file also holds the real values and code, so that others can step through
         it and try a fix. Those cannot be masked.
         """
-        from spa_jupyter.api import saving
+        from spa_jupyter.sharing import saving
 
         saving.check_saving(path, live)
         for caution in saving.write(self._saved(live), path):
             warnings.warn(caution, SpaWarning, stacklevel=2)
 
     def _saved(self, live: bool) -> SavedRun:
-        from spa_jupyter.api.gathering import gather
+        from spa_jupyter.sharing.live_values import gather
 
         self._session.wait_for_searches()
         values = packed(gather(self._session)) if live else None

@@ -8,12 +8,12 @@ from collections.abc import Iterable
 from typing import Any
 
 from spa_jupyter.api.loaded import Loaded, LoadedRun
-from spa_jupyter.api.revived import Revived
 from spa_jupyter.api.run import Run
 from spa_jupyter.model import spa_file
 from spa_jupyter.model.errors import BadOption, SpaWarning
 from spa_jupyter.model.masking import also_mask
 from spa_jupyter.model.privacy import SETTINGS, mark_as_saved
+from spa_jupyter.sharing.loaded_code import Revived
 from spa_jupyter.views import text
 
 

@@ -3,7 +3,7 @@
 from typing import Any, Self
 
 from spa_jupyter.api.frame import Frame, frame_at
-from spa_jupyter.debugging.keepsakes import Recorder
+from spa_jupyter.debugging.saved_replays import Recorder
 from spa_jupyter.model.errors import Refused
 from spa_jupyter.stepping import stepper as engine
 from spa_jupyter.stepping.replayable import Replayable

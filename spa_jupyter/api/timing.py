@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
-from spa_jupyter.api.notebook import running_notebook
+from spa_jupyter.api.display import running_display
 from spa_jupyter.debugging.session import Session
 from spa_jupyter.model.errors import Refused, SpaError, SpaWarning
 from spa_jupyter.model.runs import Status
@@ -81,7 +81,7 @@ def _speak(record: "Record", *, named: bool) -> None:
     data = record.explain(may_run_jobs=False)
     if data.anomalous and (named or data.delay >= _LEAST_UNASKED_DELAY):
         line = alarm(data, named=named)
-        if notebook := running_notebook():
-            notebook.say(line)
+        if display := running_display():
+            display.say(line)
         else:
             print(line, file=sys.stderr)

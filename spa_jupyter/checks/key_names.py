@@ -10,7 +10,7 @@ from typing import Any
 
 from spa_jupyter.checks.portable.ids import Key, parts_of
 from spa_jupyter.checks.sampling import Drawn
-from spa_jupyter.executor.breakpoints import codes_in
+from spa_jupyter.executor.live_code.breakpoints import codes_in
 from spa_jupyter.executor.paths import is_library
 from spa_jupyter.model.masking import is_secret_name
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from spa_jupyter.executor.sketches import Sketcher
+from spa_jupyter.executor.capture.previews import Sketcher
 from spa_jupyter.model.masking import Masker
 from spa_jupyter.model.privacy import SETTINGS, shape_of
 from spa_jupyter.model.values import Preview

@@ -14,7 +14,7 @@ from spa_jupyter.model.failures import Finding
 from spa_jupyter.model.masking import Masker
 from spa_jupyter.model.privacy import shareable
 from spa_jupyter.model.values import Preview
-from spa_jupyter.spark.probing import in_other_pythons
+from spa_jupyter.spark.classic.probing import in_other_pythons
 
 _FROM_OUTSIDE = "Work such a value out once, on the driver, or derive it from the record."
 _CAUSES = {

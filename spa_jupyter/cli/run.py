@@ -14,11 +14,9 @@ from typing import Any
 
 from pyspark import SparkContext
 
-from spa_jupyter.api import saving
 from spa_jupyter.api.blocks import OpenRun, checked_options
+from spa_jupyter.api.display import Manner
 from spa_jupyter.api.flags import Flags, add_flags, read_flags
-from spa_jupyter.api.gathering import gather
-from spa_jupyter.api.presenter import Manner
 from spa_jupyter.api.run import run_of, saved_of
 from spa_jupyter.api.sharing import configure
 from spa_jupyter.debugging.debugger import DEBUGGER
@@ -28,6 +26,8 @@ from spa_jupyter.model.errors import BadOption, SpaError
 from spa_jupyter.model.faults import contained
 from spa_jupyter.model.options import FailureMode
 from spa_jupyter.model.spa_file import PackedLive, packed
+from spa_jupyter.sharing import saving
+from spa_jupyter.sharing.live_values import gather
 from spa_jupyter.views.terminal import print_report
 
 _INTERRUPTED = 130

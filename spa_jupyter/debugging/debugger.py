@@ -9,24 +9,24 @@ from itertools import count
 from typing import Any
 from weakref import WeakKeyDictionary, ref
 
-from spa_jupyter.debugging.action import Action
-from spa_jupyter.debugging.attempts import run_attempts
-from spa_jupyter.debugging.failing import note_failure_outside_actions
-from spa_jupyter.debugging.hits import Point, request_for
-from spa_jupyter.debugging.kept_results import KeptResults
-from spa_jupyter.debugging.limits import Scopes
-from spa_jupyter.debugging.remote_action import RemoteAction
+from spa_jupyter.debugging.actions.attempts import run_attempts
+from spa_jupyter.debugging.actions.classic import Action
+from spa_jupyter.debugging.actions.connect import RemoteAction
+from spa_jupyter.debugging.actions.kept_results import KeptResults
+from spa_jupyter.debugging.actions.stopped import Setting, Stopped
+from spa_jupyter.debugging.failures.hits import Point, request_for
+from spa_jupyter.debugging.failures.task_failures import note_failure_outside_actions
+from spa_jupyter.debugging.ignoring.incomplete_caches import IncompleteCaches
+from spa_jupyter.debugging.ignoring.limits import Scopes
 from spa_jupyter.debugging.session import Options, Session
-from spa_jupyter.debugging.stops import Setting, Stopped
-from spa_jupyter.debugging.taints import Taints
 from spa_jupyter.model.faults import contained
 from spa_jupyter.model.options import FailureMode, GutterBreakpoint
 from spa_jupyter.model.source import label_of
 from spa_jupyter.patching.imports import record_imports
-from spa_jupyter.spark import marks
 from spa_jupyter.spark.calls import Call
+from spa_jupyter.spark.classic import marks
+from spa_jupyter.spark.classic.rdds.definitions import record_definitions
 from spa_jupyter.spark.connect.registrations import record_registrations
-from spa_jupyter.spark.definitions import record_definitions
 from spa_jupyter.spark.history import HISTORY
 from spa_jupyter.spark.hooks import Hooks, outside_action, routed
 from spa_jupyter.spark.session import active_context, is_connect, session_behind
@@ -42,7 +42,7 @@ _STREAMS_UNARMED = (
 class Debugger:
     def __init__(self) -> None:
         self.last: Session | None = None
-        self.taints = Taints()
+        self.incomplete_caches = IncompleteCaches()
         self.gutter: tuple[GutterBreakpoint, ...] = ()
         self.chosen_mode: FailureMode | None = None
         """Set in a panel. It stands for the mode of cells that name none."""
@@ -59,7 +59,7 @@ class Debugger:
         )
 
     def new_session(self, options: Options) -> Session:
-        return Session(options, self._watches, self.taints)
+        return Session(options, self._watches, self.incomplete_caches)
 
     def open(self, session: Session) -> None:
         """Arm this thread, and those that it starts from now on. A run may be opened again."""
@@ -121,7 +121,7 @@ class Debugger:
                 self._install()
             with routed(None), stopped.properties.applied():
                 return run_action(
-                    session, stopped.call, self._setting(stopped.trail.job.context), stopped
+                    session, stopped.call, self._setting(stopped.job_context.job.context), stopped
                 )
         finally:
             with held(), self._lock:
@@ -190,10 +190,12 @@ class Debugger:
 
     @property
     def _hooks_must_stay(self) -> bool:
-        return bool(self._scopes or self.taints or self._modules)
+        return bool(self._scopes or self.incomplete_caches or self._modules)
 
     def _setting(self, context: Any) -> Setting:
-        return Setting(context, self._scopes, self.taints, self._kept, self.gutter, self._modules)
+        return Setting(
+            context, self._scopes, self.incomplete_caches, self._kept, self.gutter, self._modules
+        )
 
     def _install(self) -> None:
         with contained("hook PySpark's actions"):
@@ -201,7 +203,7 @@ class Debugger:
 
     def _tidy(self, session: Session) -> None:
         with contained("remove what was computed without the ignored records"), routed(None):
-            self.taints.end_run(session.id)
+            self.incomplete_caches.end_run(session.id)
         if not (self._open or self._hooks_must_stay):
             self._hooks.uninstall()
 

@@ -4,10 +4,10 @@ import sys
 from functools import partial
 from typing import Any, cast
 
-from spa_jupyter.debugging.captured import Captured
-from spa_jupyter.debugging.inquiries import fetch
+from spa_jupyter.debugging.failures.captured import Captured
+from spa_jupyter.debugging.scans.fetch_and_locate import fetch
 from spa_jupyter.debugging.session import Session
-from spa_jupyter.executor.pipeline import Step
+from spa_jupyter.executor.rdd.pipeline import Step
 from spa_jupyter.model.errors import Refused
 from spa_jupyter.model.values import Value
 from spa_jupyter.spark.loading import as_in_task, load, load_steps
@@ -22,13 +22,13 @@ def replayable(session: Session, checkpoint: Captured) -> Replayable:
         raise Refused("No record is tied to this checkpoint, so there is none to replay.")
     if site is None:
         raise Refused("This record failed in Spark itself, so there is no function to replay.")
-    if checkpoint.trail.job.is_deadly:
+    if checkpoint.job_context.job.is_deadly:
         raise Refused("A record of this action killed or hung a worker, as it would this kernel.")
     if not checkpoint.replayable:
         raise Refused("Only the record was kept, and no function that was given it.")
     if checkpoint.lacks_records:
         fetch(session, checkpoint)
-    job, wire = checkpoint.trail.job, checkpoint.wire
+    job, wire = checkpoint.job_context.job, checkpoint.wire
     patcher = session.patcher(job)
     start, window = _unbroken(checkpoint.window, wire["window_start"], index)
 
@@ -57,7 +57,7 @@ def replayable(session: Session, checkpoint: Captured) -> Replayable:
         index=index,
         failing_step=failing_step,
         partition=wire["partition"] or 0,
-        action=checkpoint.trail.action if is_last and "form" not in site else None,
+        action=checkpoint.job_context.action if is_last and "form" not in site else None,
         expected=None if is_hit else expected,
         context=partial(as_in_task, wire["partition"] or 0),
         running=patcher.running,

@@ -11,15 +11,15 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, cast
 
-from spa_jupyter.debugging.captured import Captured, Trail
-from spa_jupyter.debugging.decoding import Decoder
-from spa_jupyter.debugging.groups import Groups
-from spa_jupyter.debugging.hits import Hits, Point
-from spa_jupyter.debugging.keepsakes import Keepsakes
-from spa_jupyter.debugging.ledger import Ledger
-from spa_jupyter.debugging.stops import Pause, Stopped
-from spa_jupyter.debugging.taints import Taints
-from spa_jupyter.debugging.unasked_search import UnaskedSearch
+from spa_jupyter.debugging.actions.stopped import Pause, Stopped
+from spa_jupyter.debugging.failures.captured import Captured, JobContext
+from spa_jupyter.debugging.failures.decoding import Decoder
+from spa_jupyter.debugging.failures.groups import Groups
+from spa_jupyter.debugging.failures.hits import Hits, Point
+from spa_jupyter.debugging.ignoring.incomplete_caches import IncompleteCaches
+from spa_jupyter.debugging.ignoring.ledger import Ledger
+from spa_jupyter.debugging.saved_replays import SavedReplays
+from spa_jupyter.debugging.scans.unasked_search import UnaskedSearch
 from spa_jupyter.executor.wire import Override
 from spa_jupyter.model.errors import Refused, SpaWarning
 from spa_jupyter.model.failures import Finding
@@ -30,7 +30,7 @@ from spa_jupyter.model.runs import RunData, StageProgress, Status
 from spa_jupyter.model.values import Preview
 from spa_jupyter.patching.patcher import Patcher
 from spa_jupyter.spark.calls import Call, Kind
-from spa_jupyter.spark.job import Job
+from spa_jupyter.spark.classic.job import Job
 from spa_jupyter.spark.loading import load_command, namespaces_in
 from spa_jupyter.stepping.breakpoints import Request
 
@@ -64,9 +64,14 @@ class Running:
 
 class Session:
     def __init__(
-        self, options: Options, watches: Mapping[str, Point], taints: Taints | None = None
+        self,
+        options: Options,
+        watches: Mapping[str, Point],
+        incomplete_caches: IncompleteCaches | None = None,
     ) -> None:
-        self.taints = Taints() if taints is None else taints
+        self.incomplete_caches = (
+            IncompleteCaches() if incomplete_caches is None else incomplete_caches
+        )
         self.id = uuid.uuid4().hex[:12]
         self.options = options
         self.lock = threading.RLock()
@@ -94,7 +99,7 @@ class Session:
         self.skipped: dict[str, tuple[Override, Preview | None]] = {}
         """By checkpoint, with the record that takes its place, if one does."""
         self.outcomes: list[Outcome] = []
-        self.keepsakes = Keepsakes()
+        self.saved_replays = SavedReplays()
         self.resumed_failures: set[str] = set()
         self.raised: tuple[BaseException, Captured] | None = None
         """The latest error of a task, as the user's code got it, and its checkpoint."""
@@ -113,8 +118,8 @@ class Session:
         self._seconds: float | None = None
 
     @property
-    def failed(self) -> Trail | None:
-        return self.stopped.trail if self.stopped else None
+    def failed(self) -> JobContext | None:
+        return self.stopped.job_context if self.stopped else None
 
     def overrides(self) -> list[Override]:
         return [override for override, _ in self.skipped.values()]
@@ -132,18 +137,18 @@ class Session:
             before, self.stopped = self.stopped, stopped
         if stopped:
             again = before is not None and before.call is stopped.call
-            stopped.trail.job.patcher = Patcher(
-                partial(_commands, stopped.trail.job),
+            stopped.job_context.job.patcher = Patcher(
+                partial(_commands, stopped.job_context.job),
                 self.decoder.masker,
                 namespaces_in(stopped.call.receiver),
-                self.patcher(before.trail.job) if before and again else None,
+                self.patcher(before.job_context.job) if before and again else None,
             )
         held = before and before.results
         if (
             before
             and held
             and held is not (stopped and stopped.results)
-            and before.trail.job.is_live
+            and before.job_context.job.is_live
         ):
             held.free()
 
@@ -232,8 +237,8 @@ class Session:
                 ignored=self.ledger.data(),
                 fix=self._fix(),
                 outcomes=tuple(self.outcomes),
-                recordings=self.keepsakes.recordings,
-                traces=self.keepsakes.traces,
+                recordings=self.saved_replays.recordings,
+                traces=self.saved_replays.traces,
             )
 
     def _fix(self) -> FixData | None:

@@ -17,14 +17,14 @@ from typing import Any
 class _Shipped:
     """Finds and loads the package's modules, each only when a task first needs it."""
 
-    def __init__(self, package: str, modules: dict[str, bytes]) -> None:
-        self._package = package
+    def __init__(self, modules: dict[str, bytes]) -> None:
+        self._packages = {name.rpartition(".")[0] for name in modules}
         self._modules = modules
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
         if name not in self._modules:
             return None
-        return ModuleSpec(name, self, is_package=name == self._package)  # type: ignore[arg-type]
+        return ModuleSpec(name, self, is_package=name in self._packages)  # type: ignore[arg-type]
 
     def create_module(self, spec: ModuleSpec) -> None:
         return None
@@ -36,7 +36,7 @@ class _Shipped:
 def opener(package: str, modules: dict[str, bytes]) -> Callable[..., Any]:
     try:
         if package not in sys.modules:
-            sys.meta_path.append(_Shipped(package, modules))
+            sys.meta_path.append(_Shipped(modules))
         opens: Callable[..., Any] = importlib.import_module(f"{package}.shell").open_shell
     except Exception as error:
         print(f"Spa could not start on this worker: {error!r}", file=sys.stderr)

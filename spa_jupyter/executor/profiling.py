@@ -21,7 +21,7 @@ from pyspark import TaskContext
 from pyspark.accumulators import _accumulatorRegistry
 
 from .paths import is_library, is_spa, is_spark
-from .pipeline import take_apart
+from .rdd.pipeline import take_apart
 
 _SECONDS_BETWEEN_LOOKS = 0.04
 _MOST_FUNCTIONS = 50

@@ -8,7 +8,7 @@ from pyspark import Broadcast, TaskContext
 from pyspark.serializers import CPickleSerializer
 
 from .task import Task
-from .wire import ACTION_PROPERTY, Orders
+from .wire import ACTION_PROPERTY, TaskConfig
 
 ROW_FILTER = "row-filter"
 """Stands for the action in the header of a function whose plan drops rows."""
@@ -19,50 +19,52 @@ _JOB_TAGS = "spark.job.tags"
 def open_shell(original: bytes, *armings: bytes) -> Any:
     """Return the worker's command: guarded if this task's action is armed, or else as it was.
 
-    `armings` alternates "action function source" with that action's pickled orders. There are
+    `armings` alternates "action function source" with that action's pickled config. There are
     several when actions on different threads share the function.
     """
     context = TaskContext.get()
     action = context.getLocalProperty(ACTION_PROPERTY) if context else None
     # A Connect client can set no property, but its tags become part of the job's.
     tags = (context.getLocalProperty(_JOB_TAGS) or "") if context and not action else ""
-    armed: tuple[Orders, str, str] | None = None
+    armed: tuple[TaskConfig, str, str] | None = None
     mark = None
-    for header, orders in zip(armings[::2], armings[1::2], strict=True):
+    for header, config in zip(armings[::2], armings[1::2], strict=True):
         owner, *words = header.decode().split(" ")
         if owner == ROW_FILTER:
             mark = words
         elif owner == action or f"_Tag_{owner}" in tags:
-            armed = armed or (Orders(*pickle.loads(orders)), words[0], words[1])
+            armed = armed or (TaskConfig(*pickle.loads(config)), words[0], words[1])
     # The task comes first, so that a module missing here is captured like any failure.
     task = Task.current(armed[0]) if armed and armed[0].guarding else None
     load = partial(_opened, original, task, *armed) if armed else partial(_load, original)
     if mark is None:
         return load()
-    from .row_filter import opened
+    from .udf.row_filter import opened
 
     return opened(mark[0], mark[1], task, load)
 
 
-def _opened(original: bytes, task: Task | None, orders: Orders, function: str, source: str) -> Any:
-    if task and orders.confined:
-        from .sparks_own import is_sparks_own
+def _opened(
+    original: bytes, task: Task | None, config: TaskConfig, function: str, source: str
+) -> Any:
+    if task and config.confined:
+        from .isolation.sparks_own import is_sparks_own
 
         if not is_sparks_own(original):
             task.confine()
-    notes_modules = orders.may_be_repeated or orders.scanning
-    if notes_modules or orders.undoes or orders.modules:  # no note may outlast a reload
-        from . import module_state
+    notes_modules = config.may_be_repeated or config.scanning
+    if notes_modules or config.undoes or config.modules:  # no note may outlast a reload
+        from .isolation import module_state
 
-        module_state.undo_earlier_job(orders)
-    if orders.modules:
-        from .reloading import apply
+        module_state.undo_earlier_job(config)
+    if config.modules:
+        from .live_code.reloading import apply
 
-        apply(dict(orders.modules))
+        apply(dict(config.modules))
     command = _load(original)
     if task and notes_modules:
         with task.contained():
-            module_state.note_modules(orders)
+            module_state.note_modules(config)
     return _guarded(task, function, source, command) if task else command
 
 
@@ -76,28 +78,28 @@ def _profile(task: Task, command: Any) -> None:
     from .profiling import Profile
 
     if task.profile is None:
-        task.profile = Profile(task.orders.profile_channel)
+        task.profile = Profile(task.config.profile_channel)
         task.cleanup.callback(task.profile.end)
     function = command[0] if isinstance(command, tuple) else command  # a UDTF is a class
     task.profile.add(function, task.worker.eval_type == _RDD_FUNCTION)
 
 
 def _guarded(task: Task, function: str, source: str, command: Any) -> Any:
-    if task.orders.breakpoints and task.orders.hits:
+    if task.config.breakpoints and task.config.hits:
         with task.contained():
-            task.hits.install(command, task.orders.breakpoints)
-    if task.orders.profile_channel and not task.orders.scanning:
+            task.hits.install(command, task.config.breakpoints)
+    if task.config.profile_channel and not task.config.scanning:
         with task.contained():
             _profile(task, command)
     with task.contained():
         if task.worker.eval_type == _RDD_FUNCTION:
-            from .stage import guard_stage
+            from .rdd.stage import guard_stage
 
             return guard_stage(task, function, source, command)
-        from .udf_kinds import guard_udf_command
+        from .udf.udf_kinds import guard_udf_command
 
-        if task.orders.hunting:
-            from .sandbox import sandboxed_udf
+        if task.config.hunting:
+            from .isolation.crash_trials import sandboxed_udf
 
             command = sandboxed_udf(command, task)
         return guard_udf_command(task, function, command)

@@ -16,16 +16,16 @@ from pyspark import TaskContext
 # The only channel out of a task that succeeds.
 from pyspark.accumulators import _accumulatorRegistry
 
-from .blame import CANNOT_CONFINE, Blame, ReachedOutside, is_records_fault
-from .wire import Orders, Packed, Report, WireGroup
+from .capture.blame import CANNOT_CONFINE, Blame, ReachedOutside, is_records_fault
+from .wire import Packed, Report, TaskConfig, WireGroup
 from .worker import Worker
 
 if TYPE_CHECKING:
-    from .chunks import Chunks
-    from .drops import Drops
-    from .hits import Hits
+    from .capture.chunks import Chunks
+    from .capture.drops import Drops
+    from .capture.hits import Hits
+    from .isolation.watchdog import Watchdog
     from .profiling import Profile
-    from .watchdog import Watchdog
 
 _LONGEST_SEAL = 64_000
 _EARLY_PARTITIONS = 16
@@ -36,8 +36,8 @@ _REJECT_BYTES_LATER = 1_000_000
 class Task:
     _current: ClassVar["Task | None"] = None
 
-    def __init__(self, orders: Orders, worker: Worker, context: TaskContext) -> None:
-        self.orders = orders
+    def __init__(self, config: TaskConfig, worker: Worker, context: TaskContext) -> None:
+        self.config = config
         self.worker = worker
         self.partition = context.partitionId()
         self.is_retry = context.attemptNumber() > 0
@@ -79,7 +79,7 @@ class Task:
         self.profile: Profile | None = None
 
     @classmethod
-    def current(cls, orders: Orders) -> "Task | None":
+    def current(cls, config: TaskConfig) -> "Task | None":
         """The task that this worker is starting, or None in a worker of an unknown make."""
         context = TaskContext.get()
         if cls._current is not None and cls._current._context is context:
@@ -87,7 +87,7 @@ class Task:
         worker = Worker.running()
         if worker is None or context is None:
             return None
-        task = cls._current = cls(orders, worker, context)
+        task = cls._current = cls(config, worker, context)
         worker.before_error_is_sent(task._fail)
         worker.before_accumulators_are_sent(task._finish)
         sys.breakpointhook = task._breakpoint
@@ -97,8 +97,8 @@ class Task:
 
     def confine(self) -> None:
         """Cut this worker off from all but the JVM. It then ends with the task."""
-        from . import seccomp
-        from .confinement import NATIVE_CALL, confine
+        from .isolation import seccomp
+        from .isolation.confinement import NATIVE_CALL, confine
 
         def blocked(reason: str) -> NoReturn:
             self.outside = self.outside or reason  # in case user code swallows the error
@@ -117,11 +117,11 @@ class Task:
 
     def watch(self) -> None:
         """From now on, hold each call to the record timeout."""
-        if self.orders.record_timeout and not self.orders.hunting:
+        if self.config.record_timeout and not self.config.hunting:
             with self.contained():
-                from .watchdog import Watchdog
+                from .isolation.watchdog import Watchdog
 
-                self._watchdog = Watchdog(self.orders.record_timeout, self.position)
+                self._watchdog = Watchdog(self.config.record_timeout, self.position)
 
     def _stop_watching(self) -> None:
         watchdog, self._watchdog = self._watchdog, None
@@ -142,15 +142,15 @@ class Task:
     @property
     def room_for_rejects(self) -> int:
         """In bytes. They count against `spark.driver.maxResultSize`, so most tasks get little."""
-        from .packing import UNLIMITED
+        from .capture.packing import UNLIMITED
 
-        if self.orders.rejects == UNLIMITED:
+        if self.config.rejects == UNLIMITED:
             return UNLIMITED**2
         return _REJECT_BYTES_EARLY if self.partition < _EARLY_PARTITIONS else _REJECT_BYTES_LATER
 
     def may_give_null(self, function: str) -> bool:
         """Only where no later code can take the null for data, or the user has asked for it."""
-        return self.opens_filtered_call or self.orders.scanning or function in self.orders.nulling
+        return self.opens_filtered_call or self.config.scanning or function in self.config.nulling
 
     def position(self) -> list[int]:
         return [count() for count in (*self.counters, *self.progress)]
@@ -165,7 +165,7 @@ class Task:
     @property
     def drops(self) -> "Drops":
         if self._drops is None:
-            from .drops import Drops
+            from .capture.drops import Drops
 
             self._drops = Drops(self)
         return self._drops
@@ -173,13 +173,13 @@ class Task:
     @property
     def hits(self) -> "Hits":
         if self._hits is None:
-            from .hits import Hits
+            from .capture.hits import Hits
 
             self._hits = Hits(self)
         return self._hits
 
     def _breakpoint(self, *args: object, **kwargs: object) -> None:
-        if self.orders.hits:
+        if self.config.hits:
             frame = sys._getframe(1)
             self.hits.at_frame(frame, f"breakpoint() {frame.f_code.co_name} {frame.f_lineno}")
 
@@ -198,14 +198,14 @@ class Task:
             return
         self._release()
         with self.contained():
-            from .capture import capture_failure
-            from .chains import hide_spa_frames, linked_errors
-            from .sealing import seal
+            from .capture.checkpoints import capture_failure
+            from .capture.exception_chains import hide_spa_frames, linked_errors
+            from .capture.sealing import seal
 
             checkpoint = None
             chain = [id(link) for link in linked_errors(error)]
             blame = next((b for e, b in reversed(self.blames) if id(e) in chain), None)
-            was_stopped = self.orders.confined and self.outside
+            was_stopped = self.config.confined and self.outside
             for ask in () if was_stopped else self.late_blames:
                 with self.contained():
                     blame = blame or ask(error)
@@ -213,7 +213,7 @@ class Task:
                 shown = (blame and blame.error) or error
                 if was_stopped:  # whatever was raised since may have come of that
                     shown, blame = ReachedOutside(self.outside), None
-                checkpoint = capture_failure(shown, blame, self.orders, self.partition)
+                checkpoint = capture_failure(shown, blame, self.config, self.partition)
                 if self.outside:
                     checkpoint["outside"] = self.outside
                 if self.irreversible:
@@ -224,27 +224,27 @@ class Task:
             # A failed task's accumulators are dropped, so the error's text is the only way out.
             # A note adds to that text and leaves the type and message as they are.
             hits = self._hits.report if self._hits else None
-            note = seal((checkpoint, hits, self._faults), self.orders.key)
+            note = seal((checkpoint, hits, self._faults), self.config.key)
             while len(note) > _LONGEST_SEAL and hits and hits["checkpoints"]:
                 kept = len(hits["checkpoints"]) // 2
                 hits["capped"] += [hit["message"] for hit in hits["checkpoints"][kept:]]
                 del hits["checkpoints"][kept:]
-                note = seal((checkpoint, hits, self._faults), self.orders.key)
+                note = seal((checkpoint, hits, self._faults), self.config.key)
             vars(error)["__notes__"] = [*vars(error).get("__notes__", ()), note]
 
     def _finish(self) -> None:
-        if self.orders.confined and self.outside:
+        if self.config.confined and self.outside:
             try:
                 raise ReachedOutside(self.outside)
             except ReachedOutside:
                 self._fail()
                 self.worker.fail_after_output(traceback.format_exc())
         self._release()
-        if self.orders.scanning:
+        if self.config.scanning:
             _accumulatorRegistry.clear()
         hits = self._hits.report if self._hits and any(self._hits.report.values()) else None
         # An RDD's task always says how much it read: a resume may keep it, and then start ignoring.
-        if not (self.source or self.orders.dropping or hits or self.nulled or self._faults):
+        if not (self.source or self.config.dropping or hits or self.nulled or self._faults):
             return
         report = Report(
             functions=tuple(self.functions),
@@ -265,4 +265,4 @@ class Task:
         )
         # Not contained: a task that cannot say what it dropped must not succeed.
         update: Any = SimpleNamespace(_value=zlib.compress(pickle.dumps(report), 1))
-        _accumulatorRegistry[self.orders.channel] = update
+        _accumulatorRegistry[self.config.channel] = update

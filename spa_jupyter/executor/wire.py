@@ -23,8 +23,8 @@ class Override(NamedTuple):
     replacement: bytes | None
 
 
-class Orders(NamedTuple):
-    """What the guards do during one action. They travel in the task, which Spark does not log."""
+class TaskConfig(NamedTuple):
+    """What the guards do during one action. It travels in the task, which Spark does not log."""
 
     action: str
     key: bytes

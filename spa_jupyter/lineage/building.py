@@ -4,20 +4,20 @@ from typing import Any
 
 from pyspark import RDD
 
-from spa_jupyter.executor.pipeline import Shape, Step, take_apart
+from spa_jupyter.executor.rdd.pipeline import Shape, Step, take_apart
 from spa_jupyter.lineage import frame_steps, rdd_shuffles, rdd_steps
 from spa_jupyter.lineage.crossings import FromFrame, FromRdd
 from spa_jupyter.lineage.frame_sources import FileSource, FrameSource, ParquetSource
 from spa_jupyter.lineage.nodes import Node, in_order
 from spa_jupyter.lineage.rdd_sources import RddSource, TextSource
 from spa_jupyter.model.source import label_of
-from spa_jupyter.spark.classic_operators import ClassicOperator, classic_operator
-from spa_jupyter.spark.connect_operators import connect_operator
-from spa_jupyter.spark.definitions import Definition, definition_of, own_function
-from spa_jupyter.spark.leaves import is_collection, text_behind
+from spa_jupyter.spark.classic.leaves import is_collection, text_behind
+from spa_jupyter.spark.classic.plan.operators import ClassicOperator, classic_operator
+from spa_jupyter.spark.classic.rdds.definitions import Definition, definition_of, own_function
+from spa_jupyter.spark.classic.rdds.stages import PickledCode, previous
+from spa_jupyter.spark.connect.plan.operators import connect_operator
 from spa_jupyter.spark.operators import Kind, Operator
 from spa_jupyter.spark.session import is_connect
-from spa_jupyter.spark.stages import PickledCode, previous
 
 _BY_OPERATION: dict[str, Any] = {
     name: rule

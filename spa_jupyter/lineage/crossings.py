@@ -15,10 +15,10 @@ from pyspark.sql.types import LongType, StructField, StructType
 
 from spa_jupyter.lineage.frame_selections import FrameNode, Ids, Leaves, Rows
 from spa_jupyter.lineage.rdd_selections import Partitions, RddNode, Records, Tags, flattened
-from spa_jupyter.spark.classic_operators import ClassicOperator
-from spa_jupyter.spark.definitions import own_function
+from spa_jupyter.spark.classic.plan.operators import ClassicOperator
+from spa_jupyter.spark.classic.rdds.definitions import own_function
+from spa_jupyter.spark.classic.rdds.stages import Closure, PickledCode, previous
 from spa_jupyter.spark.operators import new_column, pinned
-from spa_jupyter.spark.stages import Closure, PickledCode, previous
 
 
 class FromFrame(RddNode):

@@ -6,7 +6,7 @@ from typing import Any
 from pyspark.sql import Row
 from pyspark.sql import functions as F
 
-from spa_jupyter.executor.pipeline import Step
+from spa_jupyter.executor.rdd.pipeline import Step
 from spa_jupyter.executor.wire import WireSite
 from spa_jupyter.lineage import shipped
 from spa_jupyter.lineage.building import graph_of
@@ -17,13 +17,13 @@ from spa_jupyter.lineage.rdd_shuffles import Keyed
 from spa_jupyter.lineage.tracing import Pipeline, Position
 from spa_jupyter.model.errors import Refused
 from spa_jupyter.spark import errors
-from spa_jupyter.spark.definitions import own_function
-from spa_jupyter.spark.job import Job
+from spa_jupyter.spark.classic.job import Job
+from spa_jupyter.spark.classic.rdds.definitions import own_function
+from spa_jupyter.spark.classic.rdds.stages import place_in_stage, previous, serial_of
 from spa_jupyter.spark.loading import load_steps
 from spa_jupyter.spark.operators import UdfCall, new_column
 from spa_jupyter.spark.rows import whole_rows
 from spa_jupyter.spark.session import is_connect
-from spa_jupyter.spark.stages import place_in_stage, previous, serial_of
 from spa_jupyter.stepping.flow import Flow
 
 _LOST = "Spa cannot find this record's step in the pipeline. Trace its dataset with spa.trace()."

@@ -12,7 +12,7 @@ from itertools import accumulate, chain
 
 from pyspark import RDD, cloudpickle
 
-from spa_jupyter.spark.text_files import TextFiles
+from spa_jupyter.spark.classic.text_files import TextFiles
 
 cloudpickle.register_pickle_by_value(sys.modules[__name__])
 

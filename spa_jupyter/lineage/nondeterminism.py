@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 from types import FunctionType, MethodType, ModuleType
 
-from spa_jupyter.executor.breakpoints import codes_in
+from spa_jupyter.executor.live_code.breakpoints import codes_in
 from spa_jupyter.executor.paths import is_library, is_spark
 
 _ALL_BY_CHANCE = ("random", "numpy.random", "secrets")

@@ -17,8 +17,8 @@ from spa_jupyter.lineage import shipped
 from spa_jupyter.lineage.nodes import Node, Selection
 from spa_jupyter.lineage.shipped import Test
 from spa_jupyter.model.errors import BadOption
+from spa_jupyter.spark.classic.rdds.stages import Closure, PickledCode
 from spa_jupyter.spark.loading import as_in_task
-from spa_jupyter.spark.stages import Closure, PickledCode
 
 MOST_ON_DRIVER = 50_000
 

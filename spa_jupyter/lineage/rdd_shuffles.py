@@ -7,7 +7,7 @@ from typing import Any
 from pyspark import RDD
 from pyspark.resultiterable import ResultIterable
 
-from spa_jupyter.executor.pipeline import take_apart
+from spa_jupyter.executor.rdd.pipeline import take_apart
 from spa_jupyter.lineage import shipped
 from spa_jupyter.lineage.rdd_selections import (
     Partitions,

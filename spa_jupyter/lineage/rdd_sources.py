@@ -16,9 +16,9 @@ from spa_jupyter.lineage.local_lines import lines_with_offsets
 from spa_jupyter.lineage.nodes import Found, Source
 from spa_jupyter.lineage.rdd_selections import Partitions, RddNode, Records, Tags
 from spa_jupyter.model.failures import InputRecord
-from spa_jupyter.spark.definitions import definition_of
-from spa_jupyter.spark.stages import PickledCode
-from spa_jupyter.spark.text_files import TextFiles, file_status, files_changed_since
+from spa_jupyter.spark.classic.rdds.definitions import definition_of
+from spa_jupyter.spark.classic.rdds.stages import PickledCode
+from spa_jupyter.spark.classic.text_files import TextFiles, file_status, files_changed_since
 
 Scan = Callable[[int, Iterable[Any]], tuple[int, Any]]
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from pyspark import RDD
 
-from spa_jupyter.executor.pipeline import Shape, function_name, take_apart
+from spa_jupyter.executor.rdd.pipeline import Shape, function_name, take_apart
 from spa_jupyter.lineage import shipped
 from spa_jupyter.lineage.nondeterminism import doubts_about
 from spa_jupyter.lineage.rdd_selections import (
@@ -19,8 +19,8 @@ from spa_jupyter.lineage.rdd_selections import (
     run_locally,
 )
 from spa_jupyter.lineage.shipped import Test
-from spa_jupyter.spark.definitions import Definition, own_function
-from spa_jupyter.spark.stages import PickledCode
+from spa_jupyter.spark.classic.rdds.definitions import Definition, own_function
+from spa_jupyter.spark.classic.rdds.stages import PickledCode
 
 _REORDERED = "depends on the order of its records, and a replay met them in another order"
 

@@ -7,7 +7,7 @@ from functools import partial
 from types import FunctionType
 from typing import Any
 
-from spa_jupyter.executor.pipeline import Shape, Step, take_apart
+from spa_jupyter.executor.rdd.pipeline import Shape, Step, take_apart
 from spa_jupyter.lineage.frame_selections import FrameNode
 from spa_jupyter.lineage.nodes import Found, Node
 from spa_jupyter.lineage.rdd_shuffles import Keyed
@@ -15,7 +15,7 @@ from spa_jupyter.lineage.rdd_sources import RddSource
 from spa_jupyter.lineage.rdd_steps import Piped
 from spa_jupyter.lineage.tracing import Pipeline
 from spa_jupyter.model.errors import Refused
-from spa_jupyter.spark.definitions import own_function
+from spa_jupyter.spark.classic.rdds.definitions import own_function
 from spa_jupyter.spark.loading import as_in_task
 from spa_jupyter.stepping.replayable import Replayable
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from spa_jupyter.lineage import shipped
 from spa_jupyter.lineage.local_lines import lines_with_offsets
+from spa_jupyter.spark.classic.text_files import ends_lines, text_in_blocks
 from spa_jupyter.spark.operators import Files, Operator
 from spa_jupyter.spark.session import is_connect
-from spa_jupyter.spark.text_files import ends_lines, text_in_blocks
 
 _TRIMMED = "".join(map(chr, range(33)))
 _WIDE = re.compile("(?i)UTF-?(16|32)")

@@ -10,8 +10,8 @@ from operator import is_
 from types import CodeType, FrameType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
-from spa_jupyter.executor.breakpoints import codes_in
-from spa_jupyter.executor.journal import MISSING, Journal
+from spa_jupyter.executor.live_code.breakpoints import codes_in
+from spa_jupyter.executor.live_code.journal import MISSING, Journal
 from spa_jupyter.executor.paths import is_library, is_users_file
 from spa_jupyter.patching.likeness import contents, is_pandas, is_users_class, members, same
 from spa_jupyter.patching.modules import users_modules

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from difflib import SequenceMatcher
 from types import CodeType
 
-from spa_jupyter.executor.breakpoints import codes_in
+from spa_jupyter.executor.live_code.breakpoints import codes_in
 
 Key = tuple[object, ...]
 

@@ -11,7 +11,7 @@ from typing import Any
 from pyspark import Accumulator, Broadcast, cloudpickle
 
 from spa_jupyter.patching.likeness import is_users_class
-from spa_jupyter.spark.pickling import Nowhere, by_reference, track_as
+from spa_jupyter.spark.compat.pickling import Nowhere, by_reference, track_as
 
 _Pickler: Any = cloudpickle.CloudPickler
 _PLAIN = frozenset((str, bytes, int, float, bool, type(None), tuple, list, dict, set))

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from types import CodeType
 
-from spa_jupyter.executor.breakpoints import Extent, codes_in, lies_within
+from spa_jupyter.executor.live_code.breakpoints import Extent, codes_in, lies_within
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 

@@ -4,8 +4,8 @@ import difflib
 from types import CodeType, FunctionType
 from typing import Any
 
-from spa_jupyter.executor.journal import MISSING
-from spa_jupyter.executor.sketches import Sketcher
+from spa_jupyter.executor.capture.previews import Sketcher
+from spa_jupyter.executor.live_code.journal import MISSING
 from spa_jupyter.model.fixing import Change
 from spa_jupyter.model.masking import Masker
 from spa_jupyter.model.source import label_of

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from types import CodeType
 from typing import Any
 
-from spa_jupyter.executor.breakpoints import codes_in
-from spa_jupyter.executor.reloading import lines_of
+from spa_jupyter.executor.live_code.breakpoints import codes_in
+from spa_jupyter.executor.live_code.reloading import lines_of
 from spa_jupyter.model.errors import Refused
 from spa_jupyter.model.source import label_of
 from spa_jupyter.patching.baseline import FunctionState

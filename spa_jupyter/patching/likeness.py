@@ -9,7 +9,7 @@ from typing import Any
 
 from pyspark import Accumulator, Broadcast
 
-from spa_jupyter.executor.journal import MISSING
+from spa_jupyter.executor.live_code.journal import MISSING
 from spa_jupyter.executor.paths import is_library
 from spa_jupyter.patching.codes import fingerprint
 

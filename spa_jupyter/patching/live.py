@@ -4,8 +4,8 @@ import ctypes
 from collections.abc import Container, Iterable
 from types import CodeType, FunctionType
 
-from spa_jupyter.executor.grafting import Grafter
-from spa_jupyter.executor.journal import Journal
+from spa_jupyter.executor.live_code.grafting import Grafter
+from spa_jupyter.executor.live_code.journal import Journal
 from spa_jupyter.patching.baseline import FunctionState
 from spa_jupyter.patching.codes import global_names, key_of
 from spa_jupyter.patching.edits import edited

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from types import CodeType
 
-from spa_jupyter.executor.reloading import applied_source, register_source
+from spa_jupyter.executor.live_code.reloading import applied_source, register_source
 from spa_jupyter.model.errors import Refused
 from spa_jupyter.patching import modules
 from spa_jupyter.patching.codes import nested_pairs

@@ -10,9 +10,9 @@ from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-from spa_jupyter.executor import reloading
-from spa_jupyter.executor.breakpoints import codes_in
-from spa_jupyter.executor.journal import Journal
+from spa_jupyter.executor.live_code import reloading
+from spa_jupyter.executor.live_code.breakpoints import codes_in
+from spa_jupyter.executor.live_code.journal import Journal
 from spa_jupyter.executor.paths import is_users_file
 from spa_jupyter.model.errors import Refused
 from spa_jupyter.patching.codes import fingerprint

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field, replace
 from types import CodeType, FrameType, ModuleType
 from typing import Any
 
-from spa_jupyter.executor.journal import MISSING, Journal
-from spa_jupyter.executor.reloading import applied_source
+from spa_jupyter.executor.live_code.journal import MISSING, Journal
+from spa_jupyter.executor.live_code.reloading import applied_source
 from spa_jupyter.model.errors import Refused
 from spa_jupyter.model.failures import Place
 from spa_jupyter.model.fixing import Change
@@ -34,7 +34,7 @@ from spa_jupyter.patching.texts import (
     written_at,
 )
 from spa_jupyter.patching.variables import assigned_beside, variables_among
-from spa_jupyter.spark.pickling import by_reference
+from spa_jupyter.spark.compat.pickling import by_reference
 
 
 @dataclass

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-from spa_jupyter.executor.journal import MISSING, Journal
+from spa_jupyter.executor.live_code.journal import MISSING, Journal
 from spa_jupyter.model.errors import Refused
 from spa_jupyter.patching.baseline import FunctionState, Scope
 from spa_jupyter.patching.codes import Key, fingerprint, global_names, imported_names, key_of
@@ -14,7 +14,7 @@ from spa_jupyter.patching.edits import edited
 from spa_jupyter.patching.likeness import contents, members, same
 from spa_jupyter.patching.revision import Redefinition, Revision, is_users
 from spa_jupyter.patching.texts import PIPELINE
-from spa_jupyter.spark.pickling import by_reference
+from spa_jupyter.spark.compat.pickling import by_reference
 
 _STORED = (
     "A class changed. Instances that Spark has stored already, in a shuffle, a cache or "

@@ -8,8 +8,8 @@ from functools import cached_property
 from types import CodeType, FunctionType, MethodType
 from typing import Any
 
-from spa_jupyter.executor.breakpoints import codes_in
-from spa_jupyter.executor.journal import MISSING
+from spa_jupyter.executor.live_code.breakpoints import codes_in
+from spa_jupyter.executor.live_code.journal import MISSING
 from spa_jupyter.executor.paths import is_users_file
 from spa_jupyter.patching.baseline import FunctionState, Scope
 from spa_jupyter.patching.codes import Key, fingerprint, global_names, key_of, nested_pairs, outline

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from textwrap import indent
 from types import CodeType
 
-from spa_jupyter.executor.reloading import lines_of
+from spa_jupyter.executor.live_code.reloading import lines_of
 from spa_jupyter.model.errors import Refused
 from spa_jupyter.model.failures import Place
 from spa_jupyter.patching.codes import key_of

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from types import CodeType, FunctionType
 
-from spa_jupyter.executor.journal import MISSING
+from spa_jupyter.executor.live_code.journal import MISSING
 from spa_jupyter.patching.baseline import Scope
 from spa_jupyter.patching.definitions import source_of
 from spa_jupyter.patching.likeness import same

@@ -19,8 +19,8 @@ from spa_jupyter.slowness.stages import StageMeter
 from spa_jupyter.slowness.threads import MOST_HELD_BACK, Threads
 from spa_jupyter.spark import events
 from spa_jupyter.spark.calls import Call
-from spa_jupyter.spark.listening import Listener
-from spa_jupyter.spark.shuffles import HeavyKey, heavy_keys
+from spa_jupyter.spark.classic.listening import Listener
+from spa_jupyter.spark.classic.shuffles import HeavyKey, heavy_keys
 
 _MOST_FUNCTIONS = 6
 _KEPT_RDDS = 3

@@ -15,7 +15,7 @@ from spa_jupyter.slowness.meter import MOST_STAGES
 from spa_jupyter.slowness.sites import site_of
 from spa_jupyter.slowness.threads import MOST_HELD_BACK, Threads
 from spa_jupyter.spark.calls import Call
-from spa_jupyter.spark.query_metrics import Operator, operators_of
+from spa_jupyter.spark.connect.query_metrics import Operator, operators_of
 
 _MISSING = (
     "Spark Connect shows its client no jobs, stages or tasks. So cores, skew, queuing, starting, "

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
-from spa_jupyter.executor.sketches import Sketcher
+from spa_jupyter.executor.capture.previews import Sketcher
 from spa_jupyter.model.errors import BadOption
 from spa_jupyter.model.faults import contained
 from spa_jupyter.model.masking import Masker
@@ -16,7 +16,7 @@ from spa_jupyter.slowness import baseline
 from spa_jupyter.slowness.classic import ClassicMeter
 from spa_jupyter.slowness.explaining import explained
 from spa_jupyter.slowness.history import Entry, History, HistoryUnusable
-from spa_jupyter.spark.shuffles import HeavyKey
+from spa_jupyter.spark.classic.shuffles import HeavyKey
 
 _LIVE_RUNS = 3
 _LONGEST_KEY = 60

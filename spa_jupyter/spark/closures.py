@@ -14,7 +14,7 @@ from typing import Any
 
 from pyspark import cloudpickle
 
-from spa_jupyter.spark.pickling import Nowhere, by_reference
+from spa_jupyter.spark.compat.pickling import Nowhere, by_reference
 
 _MOST_OBJECTS = 200_000
 _OF_THE_DRIVER = ("SparkContext", "SparkSession", "RDD", "DataFrame", "Column")

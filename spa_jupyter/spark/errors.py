@@ -10,9 +10,9 @@ from py4j.protocol import Py4JError, Py4JJavaError
 from pyspark.errors import AnalysisException
 from pyspark.errors.exceptions.captured import CapturedException
 
-from spa_jupyter.executor.chains import linked_errors
+from spa_jupyter.executor.capture.exception_chains import linked_errors
+from spa_jupyter.executor.capture.sealing import SEAL
 from spa_jupyter.executor.paths import is_users_file
-from spa_jupyter.executor.sealing import SEAL
 
 _TEXT_ATTRIBUTES = ("_desc", "_stackTrace", "desc", "stackTrace", "_message", "_stacktrace")
 _SEALED = re.compile(r"[ |\n]*" + SEAL.pattern)

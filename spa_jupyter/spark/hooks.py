@@ -17,9 +17,9 @@ from pyspark.sql import readwriter
 from pyspark.sql.pandas import conversion
 from pyspark.sql.streaming.readwriter import DataStreamWriter
 
-from spa_jupyter.executor.chains import hide_spa_frames
+from spa_jupyter.executor.capture.exception_chains import hide_spa_frames
+from spa_jupyter.executor.capture.sealing import OPENING
 from spa_jupyter.executor.paths import is_spa, is_spark
-from spa_jupyter.executor.sealing import OPENING
 from spa_jupyter.spark.calls import (
     BOUNDARIES,
     SHOWN_AS,

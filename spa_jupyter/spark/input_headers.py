@@ -10,11 +10,11 @@ from urllib.parse import unquote
 
 from pyspark.sql import DataFrame, SparkSession
 
+from spa_jupyter.spark.classic.job import Job
+from spa_jupyter.spark.classic.sources import COLLECTION, FILE, may_have_source, source_of
+from spa_jupyter.spark.classic.text_files import TextFiles
 from spa_jupyter.spark.hooks import routed
-from spa_jupyter.spark.job import Job
 from spa_jupyter.spark.session import is_connect
-from spa_jupyter.spark.sources import COLLECTION, FILE, may_have_source, source_of
-from spa_jupyter.spark.text_files import TextFiles
 
 # The files of one input usually share their header.
 _FILES_OF_EACH_INPUT, _MOST_INPUTS = 3, 8
@@ -113,7 +113,7 @@ def _kind(java: Any) -> str:
 
 
 def _requested(dataframe: Any) -> Iterator[list[str]]:
-    from spa_jupyter.spark.rows.connect_plans import nested
+    from spa_jupyter.spark.connect.plan.plans import nested
 
     waiting = [dataframe._plan.to_proto(dataframe.sparkSession.client).root]
     while waiting:

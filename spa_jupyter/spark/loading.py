@@ -14,10 +14,10 @@ from pyspark import RDD, Accumulator, Broadcast, TaskContext
 
 from spa_jupyter import executor
 from spa_jupyter.executor.paths import is_library
-from spa_jupyter.executor.pipeline import Shape, Step, take_apart
+from spa_jupyter.executor.rdd.pipeline import Shape, Step, take_apart
 from spa_jupyter.model.errors import Refused
-from spa_jupyter.spark.bridge import tools_of
-from spa_jupyter.spark.job import Job
+from spa_jupyter.spark.classic.bridge import tools_of
+from spa_jupyter.spark.classic.job import Job
 from spa_jupyter.spark.shipping import SHIPPED_PACKAGE
 
 # What follows these is bytes for the JVM, not records.

@@ -7,10 +7,10 @@ from typing import Any
 
 from pyspark import RDD
 
+from spa_jupyter.spark.classic.job import Job
+from spa_jupyter.spark.classic.rdds.definitions import definition_of
 from spa_jupyter.spark.connect.job import RemoteJob
-from spa_jupyter.spark.definitions import definition_of
 from spa_jupyter.spark.history import ancestors
-from spa_jupyter.spark.job import Job
 from spa_jupyter.spark.session import is_connect
 from spa_jupyter.spark.uses import origin_of
 

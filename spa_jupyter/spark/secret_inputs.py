@@ -74,7 +74,7 @@ class Plan:
 
 def _plans(dataframe: Any) -> Any:
     kind = "connect" if is_connect(dataframe) else "classic"
-    return import_module(f"spa_jupyter.spark.rows.{kind}_plans")
+    return import_module(f"spa_jupyter.spark.{kind}.plan.plans")
 
 
 def _delimiter(options: dict[str, str]) -> str:

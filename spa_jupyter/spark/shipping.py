@@ -38,17 +38,19 @@ class _Call:
 @cache
 def _opener() -> _Call:
     """Unpickles as `open_shell`, in a process that has never seen Spa."""
+    root = Path(executor.__file__).parent
+    files = (path.relative_to(root).as_posix() for path in sorted(root.rglob("*.py")))
     compiled = {
-        path.stem: marshal.dumps(
-            compile(path.read_bytes(), f"{SHIPPED_PREFIX}/{path.name}", "exec", optimize=2)
+        file.removesuffix(".py").replace("/", "."): marshal.dumps(
+            compile((root / file).read_bytes(), f"{SHIPPED_PREFIX}/{file}", "exec", optimize=2)
         )
-        for path in sorted(Path(executor.__file__).parent.glob("*.py"))
+        for file in files
     }
     # Named by content, as workers can outlive one version of Spa and serve another.
     package = "_spa_executor_" + hashlib.sha256(b"".join(compiled.values())).hexdigest()[:12]
     names = {"loads": marshal.loads, "code": compiled.pop("bootstrap"), "package": package}
     modules = {
-        package if name == "__init__" else f"{package}.{name}": zlib.compress(code)
+        f"{package}.{name}".removesuffix(".__init__"): zlib.compress(code)
         for name, code in compiled.items()
     }
     return _Call(eval, _START, {**names, "modules": modules})
@@ -56,7 +58,7 @@ def _opener() -> _Call:
 
 def shell_around(original: bytes, armings: dict[str, bytes]) -> bytes:
     """A command that carries the opener itself, where there are no broadcasts."""
-    parts = (part for header, orders in armings.items() for part in (header.encode(), orders))
+    parts = (part for header, config in armings.items() for part in (header.encode(), config))
     return pickle.dumps(_Call(operator.call, _opener(), original, *parts))
 
 

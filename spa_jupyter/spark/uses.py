@@ -22,11 +22,11 @@ from pyspark import RDD, StorageLevel
 from pyspark.sql import DataFrame
 
 from spa_jupyter.executor.paths import is_spa, is_spark
-from spa_jupyter.executor.pipeline import spark_name
+from spa_jupyter.executor.rdd.pipeline import spark_name
 from spa_jupyter.model.faults import contained
 from spa_jupyter.spark import hooks
 from spa_jupyter.spark.calls import BOUNDARIES, submits
-from spa_jupyter.spark.definitions import (
+from spa_jupyter.spark.classic.rdds.definitions import (
     definition_of,
     hold_while_jvm_does,
     inherit_conversions,

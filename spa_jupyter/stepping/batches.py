@@ -6,11 +6,11 @@ from functools import partial, wraps
 from typing import Any
 
 from spa_jupyter.executor import columns
-from spa_jupyter.executor.batch import as_item, parts_of
-from spa_jupyter.executor.eval_types import EVAL_TYPES, EvalType, Style
-from spa_jupyter.executor.group_guard import call_with_group
-from spa_jupyter.executor.pipeline import Shape, Step
-from spa_jupyter.executor.udf_guard import by_position
+from spa_jupyter.executor.rdd.pipeline import Shape, Step
+from spa_jupyter.executor.udf.batch import as_item, parts_of
+from spa_jupyter.executor.udf.eval_types import EVAL_TYPES, EvalType, Style
+from spa_jupyter.executor.udf.group_guard import call_with_group
+from spa_jupyter.executor.udf.udf_guard import by_position
 
 Record = dict[str, Any]
 

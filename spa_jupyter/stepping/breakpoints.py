@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from spa_jupyter.executor.breakpoints import Patch, codes_in
+from spa_jupyter.executor.live_code.breakpoints import Patch, codes_in
 from spa_jupyter.model.errors import BadOption
 from spa_jupyter.patching.definitions import Definition, source_of
 from spa_jupyter.stepping.locating import Site, locate, module_of

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from spa_jupyter.executor.pipeline import Shape, Step
+from spa_jupyter.executor.rdd.pipeline import Shape, Step
 from spa_jupyter.stepping.threads import Abandoned
 
 _FLAT = (Shape.FLAT_MAP, Shape.FLAT_MAP_VALUES)

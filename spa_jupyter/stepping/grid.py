@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import partial
 from itertools import islice, takewhile
 
-from spa_jupyter.executor.pipeline import Shape, Step
+from spa_jupyter.executor.rdd.pipeline import Shape, Step
 from spa_jupyter.model.stepping import Fate, GridCell, GridData, GridRow
 from spa_jupyter.stepping.flow import Flow
 from spa_jupyter.stepping.output import Printed

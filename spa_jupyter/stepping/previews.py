@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from spa_jupyter.executor.pipeline import Step, function_name
-from spa_jupyter.executor.sketches import Patience, Sketch, Sketcher
+from spa_jupyter.executor.capture.previews import Patience, Sketch, Sketcher
+from spa_jupyter.executor.rdd.pipeline import Step, function_name
 from spa_jupyter.model.masking import Masker
 from spa_jupyter.model.stepping import Transformation
 from spa_jupyter.model.values import Preview, Raised

@@ -10,7 +10,7 @@ from functools import lru_cache
 from types import CodeType
 from typing import Any
 
-from spa_jupyter.executor.breakpoints import PROBE_MARKER, codes_in
+from spa_jupyter.executor.live_code.breakpoints import PROBE_MARKER, codes_in
 from spa_jupyter.patching.definitions import Definition, compile_quietly
 
 _NAME = "<checked>"

@@ -64,7 +64,7 @@ class Replay:
         self._hurry = self._started = self._busy = False
         self._fault: BaseException | None = None
         self._paused = threading.Event()
-        self._orders: queue.SimpleQueue[None] = queue.SimpleQueue()
+        self._config: queue.SimpleQueue[None] = queue.SimpleQueue()
         self._surroundings = ExitStack()
         self._thread = UserThread(self._run)
 
@@ -112,7 +112,7 @@ class Replay:
             self._thread.abandoned = True
         else:
             self._thread.abandon()
-        self._orders.put(None)
+        self._config.put(None)
         if self._started:
             self._thread.join()
 
@@ -125,7 +125,7 @@ class Replay:
             self._last_tick = self.flow.ticks + MOST_TICKS
             self.flow.libraries, self.flow.latest_return = libraries, None
             self._paused.clear()
-            self._orders.put(None)
+            self._config.put(None)
 
     def _is_start(self, event: Event) -> bool:
         if event.index != self._start.index or self.first_call_ended:
@@ -162,7 +162,7 @@ class Replay:
         self.event = event
         self._surroundings.close()
         self._paused.set()
-        self._orders.get()
+        self._config.get()
         self._enter()
 
     def _run(self) -> None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from traceback import walk_tb
 from typing import NamedTuple
 
-from spa_jupyter.executor.pipeline import Step
+from spa_jupyter.executor.rdd.pipeline import Step
 from spa_jupyter.model.masking import Masker
 
 

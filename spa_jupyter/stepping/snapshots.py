@@ -8,7 +8,7 @@ from itertools import islice
 from types import CodeType
 from typing import Any
 
-from spa_jupyter.executor.sketches import Sketch
+from spa_jupyter.executor.capture.previews import Sketch
 from spa_jupyter.model.failures import Place
 from spa_jupyter.model.source import Positions, place_of
 from spa_jupyter.model.stepping import PausedFrame, Returned, StopData, StopKind

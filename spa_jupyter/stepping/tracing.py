@@ -8,7 +8,7 @@ from types import CodeType, FrameType, MethodType
 from typing import Any
 
 from spa_jupyter.executor.paths import is_spa, is_users_file
-from spa_jupyter.executor.pipeline import Step, function_name
+from spa_jupyter.executor.rdd.pipeline import Step, function_name
 from spa_jupyter.model.stepping import StopKind
 from spa_jupyter.stepping.flow import Call, Flow, invoke
 from spa_jupyter.stepping.moves import Event

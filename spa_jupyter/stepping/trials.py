@@ -8,7 +8,7 @@ from functools import partial
 from itertools import islice, takewhile
 from typing import Any
 
-from spa_jupyter.executor.pipeline import Step
+from spa_jupyter.executor.rdd.pipeline import Step
 from spa_jupyter.model.errors import SpaError
 from spa_jupyter.model.fixing import TrialData, Tried
 from spa_jupyter.model.values import Preview, Raised

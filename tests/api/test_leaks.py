@@ -8,8 +8,8 @@ import pytest
 from pyspark.sql import functions as F
 
 import spa_jupyter as spa
-from spa_jupyter.api.regression import regression_test
 from spa_jupyter.api.run import data_of
+from spa_jupyter.sharing.generated_tests import regression_test
 from spa_jupyter.views.panel import Panel
 from tests.model import planting
 

@@ -10,11 +10,8 @@ import pyarrow
 import pytest
 
 import spa_jupyter as spa
-from spa_jupyter.api import regression
 from spa_jupyter.api.alignment import Alignment
-from spa_jupyter.api.batch_forms import BatchForm
 from spa_jupyter.api.checks import _Findings
-from spa_jupyter.api.literal_writer import LiteralWriter
 from spa_jupyter.checks.aligning import Aligned, Stage
 from spa_jupyter.checks.comparing import compare
 from spa_jupyter.checks.lookalikes import Side, lookalikes
@@ -22,14 +19,17 @@ from spa_jupyter.checks.portable.ids import keyed
 from spa_jupyter.checks.probes import finding
 from spa_jupyter.checks.recipe import checked_recipe
 from spa_jupyter.checks.sampling import Drawn
-from spa_jupyter.executor.pipeline import Shape, Step
-from spa_jupyter.executor.sketches import Sketcher
+from spa_jupyter.executor.capture.previews import Sketcher
+from spa_jupyter.executor.rdd.pipeline import Shape, Step
 from spa_jupyter.lineage import describing, tracing
 from spa_jupyter.lineage.frame_selections import FrameNode
 from spa_jupyter.model.lineage import TraceData, TraceStep
 from spa_jupyter.model.masking import MASK, Masker
 from spa_jupyter.model.privacy import shareable
 from spa_jupyter.model.values import Value
+from spa_jupyter.sharing import generated_tests
+from spa_jupyter.sharing.batch_forms import BatchForm
+from spa_jupyter.sharing.literal_writer import LiteralWriter
 from spa_jupyter.views.lineage import trace_bundle, trace_text
 
 USERS = numpy.array([("ada", "pw1")], dtype=[("user", "U8"), ("password", "U8")])
@@ -83,8 +83,8 @@ def test_a_batch_argument_is_masked_by_its_name(eval_type):
     column = pyarrow.array if eval_type >= 250 else pandas.Series
     step = Step("udf", Shape.UDF, lambda *columns: None, from_user=True)
     batch = BatchForm(step, (eval_type, [column([0])[:0], column([0])[:0]]), ())
-    writer = regression._TestWriter(Masker())
-    written = regression._batch_arguments(writer, batch, {"visits": 7, "password": 1234})
+    writer = generated_tests._TestWriter(Masker())
+    written = generated_tests._batch_arguments(writer, batch, {"visits": 7, "password": 1234})
     given = eval(", ".join(written), {"pandas": pandas, "pyarrow": pyarrow})
     (parts,) = given if eval_type in (204, 251) else [given]
     assert [part.tolist() for part in parts] == [[7], [MASK]]
@@ -99,7 +99,7 @@ def test_the_error_in_a_generated_test_follows_a_later_rule():
         frames=(),
     )
     spa.configure(mask="patient")
-    assert regression._error_of(captured, Masker()) == f"ValueError: no bed for {MASK}"
+    assert generated_tests._error_of(captured, Masker()) == f"ValueError: no bed for {MASK}"
 
 
 def first_digits(record):

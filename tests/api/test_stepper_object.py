@@ -1,7 +1,7 @@
 import pytest
 
 from spa_jupyter.api.stepper import Stepper
-from spa_jupyter.executor.pipeline import Shape, Step
+from spa_jupyter.executor.rdd.pipeline import Shape, Step
 from spa_jupyter.model.errors import Refused
 from spa_jupyter.stepping.replayable import Replayable
 

@@ -8,7 +8,7 @@ from pyspark import RDD, StorageLevel
 from pyspark.sql import functions as F
 
 import spa_jupyter as spa
-from spa_jupyter.spark.probing import leaving_no_trace
+from spa_jupyter.spark.classic.probing import leaving_no_trace
 
 
 def kinds(findings):

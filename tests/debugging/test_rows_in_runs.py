@@ -9,7 +9,7 @@ from pyspark.sql import Row
 from pyspark.sql import functions as F
 
 import spa_jupyter as spa
-from spa_jupyter.debugging import unasked_search
+from spa_jupyter.debugging.scans import unasked_search
 from spa_jupyter.spark import rows
 
 

@@ -16,7 +16,7 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import StructType
 
 import spa_jupyter as spa
-from spa_jupyter.executor.sparks_own import is_sparks_own
+from spa_jupyter.executor.isolation.sparks_own import is_sparks_own
 
 pytestmark = pytest.mark.filterwarnings("ignore:.* ignored .* of ")
 

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 from pyspark import cloudpickle
 
-from spa_jupyter.executor.breakpoints import install
+from spa_jupyter.executor.live_code.breakpoints import install
 from spa_jupyter.model.errors import BadOption
 from spa_jupyter.stepping.breakpoints import Request, resolve
 

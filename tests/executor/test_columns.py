@@ -3,8 +3,8 @@ import pyarrow as pa
 import pytest
 
 from spa_jupyter.executor import columns
+from spa_jupyter.executor.capture.previews import Sketcher
 from spa_jupyter.executor.overrides import is_same
-from spa_jupyter.executor.sketches import Sketcher
 from spa_jupyter.model.masking import MASK, Masker
 
 USERS = pd.DataFrame({"name": [f"u{n}" for n in range(500)], "password": "abc", "score": 0.5})

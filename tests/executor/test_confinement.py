@@ -17,9 +17,9 @@ import pandas as pd
 import pyarrow.fs
 import pytest
 
-from spa_jupyter.executor import seccomp
-from spa_jupyter.executor.blame import ReachedOutside
-from spa_jupyter.executor.forks import answer_of_fork
+from spa_jupyter.executor.capture.blame import ReachedOutside
+from spa_jupyter.executor.isolation import seccomp
+from spa_jupyter.executor.isolation.forks import answer_of_fork
 
 pytestmark = [
     pytest.mark.skipif(not seccomp.is_available(), reason="it needs Linux"),

@@ -5,7 +5,7 @@ import timeit
 
 import pytest
 
-from spa_jupyter.executor.reloading import apply, update
+from spa_jupyter.executor.live_code.reloading import apply, update
 
 SHAPES = """
 import functools

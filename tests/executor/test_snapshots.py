@@ -14,8 +14,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from spa_jupyter.executor.rewinding import Rewind
-from spa_jupyter.executor.snapshots import CannotRestore, Snapshot
+from spa_jupyter.executor.isolation.rewinding import Rewind
+from spa_jupyter.executor.isolation.snapshots import CannotRestore, Snapshot
 
 
 class Slotted:

@@ -3,8 +3,8 @@ import random
 import tempfile
 from contextlib import closing
 
-from spa_jupyter.executor.shelf import Shelf
-from spa_jupyter.executor.spool import Spool
+from spa_jupyter.executor.isolation.shelf import Shelf
+from spa_jupyter.executor.isolation.spool import Spool
 
 
 def test_any_range_reads_back_while_more_is_added():

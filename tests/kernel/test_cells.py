@@ -151,7 +151,7 @@ def test_loading_imports_neither_pandas_nor_the_analyses(bare_kernel):
         "[each.join() for each in threading.enumerate() if each.name == 'spa-warm']"
     )
     loaded = set(bare_kernel.run("print(*sys.modules)").printed.split())
-    assert "spa_jupyter.api.live_panel" in loaded
+    assert "spa_jupyter.notebook.panel.live_panel" in loaded
     analyses = {f"spa_jupyter.{name}" for name in ("lineage", "slowness", "checks")}
     assert loaded & {"pandas", *analyses} == set()
 

@@ -12,11 +12,11 @@ import pytest
 from pyspark import RDD, cloudpickle
 
 import spa_jupyter as spa
-from spa_jupyter.api.traced_inputs import trace_to_inputs
 from spa_jupyter.lineage import minimizing, rdd_selections
 from spa_jupyter.lineage.local_lines import lines_with_offsets
-from spa_jupyter.spark.definitions import DEFINITION
-from spa_jupyter.spark.leaves import text_behind
+from spa_jupyter.notebook.panel.traced_inputs import trace_to_inputs
+from spa_jupyter.spark.classic.leaves import text_behind
+from spa_jupyter.spark.classic.rdds.definitions import DEFINITION
 
 LINES = ["a,1", "é,2", "a,-90", "b,3", "é,4", "a,5"]
 
@@ -147,7 +147,7 @@ def test_the_panel_is_told_where_its_trace_is_a_superset(sc, failing):
         totals.map(lambda pair: 1 / (pair[1] - 6)).collect()
     with pytest.warns(spa.SpaWarning):
         trace_to_inputs(run._session, run.failures[0].checkpoints[0]._captured)
-    (traced,) = run._session.keepsakes.traces
+    (traced,) = run._session.saved_replays.traces
     assert len(traced.inputs) == len(LINES) and "superset" in traced.notes[0]
 
 

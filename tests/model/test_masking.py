@@ -7,7 +7,7 @@ from urllib.parse import quote
 import pandas
 import pytest
 
-from spa_jupyter.executor.sketches import Sketcher
+from spa_jupyter.executor.capture.previews import Sketcher
 from spa_jupyter.model.json_values import as_json
 from spa_jupyter.model.masking import MASK, Masker, is_secret_name, is_secret_pair
 from spa_jupyter.model.secret_columns import header_in, headers_in_code

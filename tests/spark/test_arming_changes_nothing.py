@@ -10,11 +10,11 @@ from pyspark import RDD
 from pyspark.sql import functions as F
 
 import spa_jupyter as spa
-from spa_jupyter.debugging import failing as failing_module
 from spa_jupyter.debugging.debugger import Debugger
+from spa_jupyter.debugging.failures import task_failures as failing_module
 from spa_jupyter.debugging.session import Options
 from spa_jupyter.model.errors import InternalFault
-from spa_jupyter.spark.job import Job
+from spa_jupyter.spark.classic.job import Job
 
 STEPS = [
     lambda rdd: rdd.map(lambda n: n * 3 % 11),

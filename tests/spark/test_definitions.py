@@ -5,7 +5,7 @@ from operator import add
 import pytest
 
 import spa_jupyter as spa
-from spa_jupyter.spark.definitions import definition_of
+from spa_jupyter.spark.classic.rdds.definitions import definition_of
 
 
 @pytest.mark.smoke

@@ -7,7 +7,7 @@ from base64 import b64decode
 
 import pytest
 
-from spa_jupyter.executor.sealing import SEAL, seal, unseal_all
+from spa_jupyter.executor.capture.sealing import SEAL, seal, unseal_all
 
 JOB = """
 import sys
@@ -74,7 +74,7 @@ BESIDE = """
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pyspark.sql import SparkSession
-from spa_jupyter.spark.bridge import own_jobs_hushed
+from spa_jupyter.spark.classic.bridge import own_jobs_hushed
 from spa_jupyter.spark.errors import unlogged
 
 spark = SparkSession.builder.master("local[2]").config(map={

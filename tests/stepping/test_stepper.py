@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from spa_jupyter.executor.pipeline import Shape
+from spa_jupyter.executor.rdd.pipeline import Shape
 from spa_jupyter.model.errors import BadOption
 from spa_jupyter.model.stepping import Fate, StopKind
 from spa_jupyter.stepping import session

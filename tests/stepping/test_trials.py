@@ -3,7 +3,7 @@ import sys
 import pytest
 from pyspark import cloudpickle
 
-from spa_jupyter.executor.pipeline import Shape, Step
+from spa_jupyter.executor.rdd.pipeline import Shape, Step
 from spa_jupyter.model.masking import Masker
 from spa_jupyter.patching.modules import reload
 from spa_jupyter.patching.patcher import Patcher

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import spa_jupyter as spa
-from spa_jupyter.executor import drops
+from spa_jupyter.executor.capture import drops
 
 
 def saved_lines(run, folder):

@@ -10,7 +10,7 @@ from pyspark import StorageLevel
 from pyspark.sql import functions as F
 
 import spa_jupyter as spa
-from spa_jupyter.executor.packing import TOO_LARGE_TO_FETCH, WholePacker
+from spa_jupyter.executor.capture.packing import TOO_LARGE_TO_FETCH, WholePacker
 
 MEGABYTE = 1_000_000
 

@@ -6,11 +6,11 @@ from dataclasses import replace
 from IPython.display import display
 from sample_runs import failed_run, group, member, tweet
 
-from spa_jupyter.api.stepping_commands import SteppingCommands
-from spa_jupyter.debugging.keepsakes import Keepsakes
-from spa_jupyter.executor.pipeline import Shape, Step
+from spa_jupyter.debugging.saved_replays import SavedReplays
+from spa_jupyter.executor.rdd.pipeline import Shape, Step
 from spa_jupyter.model.options import FailureMode, GutterBreakpoint, Mode
 from spa_jupyter.model.runs import Activity
+from spa_jupyter.notebook.panel.stepping_commands import SteppingCommands
 from spa_jupyter.stepping.replayable import Expected, Replayable
 from spa_jupyter.views.panel import Panel
 
@@ -41,8 +41,8 @@ class Kernel:
     def __init__(self, run, replayable_of=None):
         self.run = run
         self.panel = Panel(run, self.answer)
-        self.keepsakes = Keepsakes()
-        self.stepping = SteppingCommands(self.panel, replayable_of, self.keepsakes.recorder)
+        self.saved_replays = SavedReplays()
+        self.stepping = SteppingCommands(self.panel, replayable_of, self.saved_replays.recorder)
 
     def _ipython_display_(self):
         display(self.panel)

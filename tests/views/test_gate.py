@@ -13,7 +13,7 @@ import pytest
 from sample_runs import failed_run, group
 
 import spa_jupyter as spa
-from spa_jupyter.executor.sketches import Sketcher
+from spa_jupyter.executor.capture.previews import Sketcher
 from spa_jupyter.model.failures import Finding
 from spa_jupyter.model.masking import Masker
 from spa_jupyter.model.privacy import shareable

@@ -7,7 +7,7 @@ from sample_kernel import replayable
 from sample_runs import failed_run
 
 from spa_jupyter.api.stepper import Stepper
-from spa_jupyter.debugging.keepsakes import Keepsakes
+from spa_jupyter.debugging.saved_replays import SavedReplays
 from spa_jupyter.views.static import MIME_TYPE, copy_bundle
 
 
@@ -19,12 +19,12 @@ def churn(tweet):
 
 
 def test_long_replays_keep_their_ends_and_the_failure_stays_under_200_kb():
-    keepsakes = Keepsakes()
-    with Stepper(replayable(churn), keepsakes.recorder("1:17")) as stepper:
+    saved_replays = SavedReplays()
+    with Stepper(replayable(churn), saved_replays.recorder("1:17")) as stepper:
         for _ in range(600):
             stepper.step_over()
         stepper.step_out()
-    bundle = copy_bundle(failed_run(recordings=keepsakes.recordings * 5), "a request")
+    bundle = copy_bundle(failed_run(recordings=saved_replays.recordings * 5), "a request")
 
     output = nbformat.v4.new_output("display_data", bundle)
     notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(outputs=[output])])

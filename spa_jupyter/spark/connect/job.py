@@ -10,18 +10,18 @@ from pyspark import cloudpickle
 from pyspark.errors import PySparkException
 
 from spa_jupyter.executor.shell import ROW_FILTER
-from spa_jupyter.executor.wire import Orders
+from spa_jupyter.executor.wire import TaskConfig
 from spa_jupyter.model.faults import contained
 from spa_jupyter.model.runs import StageProgress
 from spa_jupyter.spark.calls import Submission, writes_before_it_ends
+from spa_jupyter.spark.classic.job import Job
 from spa_jupyter.spark.connect.client import part
-from spa_jupyter.spark.connect.plans import LIMITS, Function, Tree, decompress, id_of
+from spa_jupyter.spark.connect.plan.requests import LIMITS, Function, Tree, decompress, id_of
+from spa_jupyter.spark.connect.plan.row_filters import add_row_filters
 from spa_jupyter.spark.connect.registrations import register_unrecorded
-from spa_jupyter.spark.connect.row_filters import add_row_filters
 from spa_jupyter.spark.errors import unlogged
 from spa_jupyter.spark.graph import Graph
 from spa_jupyter.spark.hooks import route_requests
-from spa_jupyter.spark.job import Job
 from spa_jupyter.spark.shipping import shell_around
 
 _PYTHON_IN_PLAN = re.compile(r"\)#\d+|EvalPython|InPandas|InArrow")
@@ -38,7 +38,7 @@ class RemoteJob(Job):
         self.tree: Tree | None = None
         self._resumed = resumed.tree if resumed else None
         self._replaced: dict[str, bytes] = dict(resumed._replaced) if resumed else {}
-        self._orders: Orders | None = None
+        self._config: TaskConfig | None = None
         self._spared: set[str] = set()
         self.filtered: frozenset[str] = frozenset()
         """The UDFs whose failing rows are to be dropped."""
@@ -89,12 +89,12 @@ class RemoteJob(Job):
                 spared |= beneath
         self._spared = self.graph.functions_in(spared)
 
-    def arm(self, orders: Orders) -> int:
-        self._orders = orders
+    def arm(self, config: TaskConfig) -> int:
+        self._config = config
         return len(self.graph.holders)
 
     def release(self) -> None:
-        self._orders, self._spared = None, set()
+        self._config, self._spared = None, set()
 
     def send(self, submission: Submission) -> Iterator[Any]:
         """The responses to a request, which goes with its functions armed."""
@@ -200,14 +200,14 @@ class RemoteJob(Job):
         return self._replaced.get(function.id, own) if current else own
 
     def _armed(self, request: Any, afterwards: ExitStack) -> Any:
-        if self._orders is None:
+        if self._config is None:
             return request
         armed = type(request)()
         armed.CopyFrom(request)
         decompress(armed.plan)
         filtered = self.filtered - self._spared
         add_row_filters(Tree(armed.plan, self._client), self._client, filtered, self.reads_unused)
-        orders, registered = pickle.dumps(tuple(self._orders)), set()
+        config, registered = pickle.dumps(tuple(self._config)), set()
         for function in Tree(armed.plan, self._client).functions:
             if function.id in self._spared or (function.registration and function.id in registered):
                 continue
@@ -216,7 +216,7 @@ class RemoteJob(Job):
                 stock = type(function.registration)()
                 stock.CopyFrom(function.registration)
                 afterwards.callback(register_unrecorded, self._client, stock)
-            armings = {f"{self.action} {function.id} ": orders}
+            armings = {f"{self.action} {function.id} ": config}
             if function.mark:
                 armings[f"{ROW_FILTER} {function.mark}"] = b""
             function.python.command = shell_around(self._code_of(function), armings)

@@ -4,10 +4,10 @@ from typing import Any
 
 from pyspark.errors import AnalysisException
 
+from spa_jupyter.spark.classic.writes import Destination
 from spa_jupyter.spark.commits import FILE_FORMATS, Mode, Write, format_of, why_unsafe
 from spa_jupyter.spark.connect.job import RemoteJob
 from spa_jupyter.spark.errors import unlogged
-from spa_jupyter.spark.writes import Destination
 
 
 class RemoteDestination(Destination):

@@ -13,9 +13,9 @@ from pyspark.sql import Row
 from spa_jupyter.executor.columns import values_of
 from spa_jupyter.model.errors import Refused
 from spa_jupyter.spark.calls import Call
+from spa_jupyter.spark.classic.job import Job
 from spa_jupyter.spark.errors import is_cancellation, unlogged
 from spa_jupyter.spark.hooks import routed
-from spa_jupyter.spark.job import Job
 from spa_jupyter.spark.rows.faults import MALFORMED, describe, grouped
 from spa_jupyter.spark.rows.found import JvmFault, Offender, Offenders
 from spa_jupyter.spark.rows.malformed import NO_SCHEMA, malformed_records
@@ -119,7 +119,8 @@ def _matching(
 
 def _back_end(dataframe: Any, part: str) -> Any:
     # Connect's modules need grpc, which a classic installation may lack.
-    return import_module(f"{__name__}.{'connect' if is_connect(dataframe) else 'classic'}_{part}")
+    back_end = "connect" if is_connect(dataframe) else "classic"
+    return import_module(f"spa_jupyter.spark.{back_end}.plan.{part}")
 
 
 @contextmanager

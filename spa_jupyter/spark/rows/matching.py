@@ -9,7 +9,7 @@ from typing import Any
 from pyspark.sql import Row, Window
 from pyspark.sql import functions as F
 
-from spa_jupyter.executor.eval_types import EVAL_TYPES, Style
+from spa_jupyter.executor.udf.eval_types import EVAL_TYPES, Style
 from spa_jupyter.spark.rows.found import row_of
 
 _PANDAS_EVAL_TYPES = frozenset(

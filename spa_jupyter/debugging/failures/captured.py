@@ -1,0 +1,238 @@
+"""A checkpoint on the driver: what the worker sent, and the way back to the job that sent it."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal, cast
+
+from spa_jupyter.debugging.failures.decoding import Decoder
+from spa_jupyter.debugging.failures.secret_sources import may_hold_lines
+from spa_jupyter.executor.capture.blame import DEADLY
+from spa_jupyter.executor.capture.packing import TOO_LARGE
+from spa_jupyter.executor.udf.eval_types import ARGUMENT_RECORDS
+from spa_jupyter.executor.wire import Packed, TaskConfig, WireCheckpoint, WireFrame
+from spa_jupyter.model.failures import CheckpointData, FrameData, InputRecord, LinkedError, Locals
+from spa_jupyter.model.masking import Masker, Sketch
+from spa_jupyter.model.values import Placeholder, Value
+from spa_jupyter.spark.calls import Kind
+from spa_jupyter.spark.classic.job import Job
+from spa_jupyter.spark.classic.sources import may_have_source
+from spa_jupyter.spark.loading import load
+
+
+@dataclass(frozen=True, eq=False)
+class JobContext:
+    """The job in which something was seen, and the config that its tasks had."""
+
+    job: Job
+    config: TaskConfig
+    action: str
+    kind: Kind
+    receiver: Any = None
+    """The dataset or writer that the action was called on, where there is one."""
+
+
+class Captured:
+    def __init__(
+        self,
+        wire: WireCheckpoint,
+        job_context: JobContext,
+        decoder: Decoder,
+        *,
+        repeat: int = 0,
+        has_locals: bool = True,
+    ) -> None:
+        """`repeat` tells apart the hits that one record makes at one breakpoint."""
+        self.wire, self.job_context, self.decoder = wire, job_context, decoder
+        self.has_locals = has_locals
+        job_context.job.is_deadly |= wire["error_type"] in DEADLY
+        self._row: Value | None = None
+        self.location: InputRecord | None = None
+        self.locatable = wire["index"] is not None
+        site = wire["site"]
+        self.place = site["place"] if site else wire["action"]
+        partition, index = wire["partition"], wire["index"]
+        self.rank = (partition or 0, index or 0, repeat)
+        named = repr((wire["signature"], self.place, partition, index, repeat))
+        self.id = hashlib.sha256(named.encode()).hexdigest()[:16]
+        self._data: tuple[object, CheckpointData] | None = None
+
+    @cached_property
+    def frames(self) -> tuple[FrameData, ...]:
+        # First, so that a secret in the record is known where a local holds it under another name.
+        records = self._taught_window()
+        frames = self._frames(self.wire["frames"])
+        # Last, as a local may have shown which field of a line is the secret.
+        self.decoder.masker.learn_lines(records)
+        return frames
+
+    def _taught_window(self) -> list[Sketch]:
+        records = [self.decoder.sketch(packed) for packed in self.wire["window"]]
+        if records and self.wire["window_start"] == 0:
+            self.decoder.masker.learn_table(records[0], records[1:3])
+        for record in records:
+            self.teach(self.decoder.masker, record)
+        return records
+
+    def teach(self, masker: Masker, record: Sketch) -> None:
+        """Show it a record's secrets. A UDF's argument is one if its column's name says so."""
+        if may_hold_lines(record) or any(n[:2] == "_c" for ns in self._columns for n in ns):
+            site, partition = self.wire["site"], self.wire["partition"]
+            task = (site["function"], partition) if site and partition is not None else None
+            for header in self.decoder.headers.of(
+                self.job_context.job, self.job_context.receiver, task
+            ):
+                masker.learn_header(header)
+        masker.learn(record)
+        masker.learn_lines([record])
+        for columns in self._columns:
+            for column, (_, value) in zip(columns, record[3], strict=False):
+                masker.learn_column(value, column)
+
+    @cached_property
+    def _columns(self) -> list[list[str]]:
+        site = self.wire["site"]
+        is_udf = site and site["transformation"] in ARGUMENT_RECORDS
+        return self.job_context.job.graph.columns_of(site["function"]) if site and is_udf else []
+
+    def _frames(self, wire: list[tuple[Any, ...]]) -> tuple[FrameData, ...]:
+        frames = self.decoder.frames(wire)
+        # An outline's locals are those of one record, and it stands for them all.
+        return frames if self.has_locals else tuple(FrameData(each.place, {}) for each in frames)
+
+    @cached_property
+    def window(self) -> tuple[Value, ...]:
+        _ = self.frames
+        return tuple(self.decoder.values(("", packed) for packed in self.wire["window"]))
+
+    @cached_property
+    def arguments(self) -> tuple[Value, ...]:
+        names = self._argument_names()
+        return tuple(self.decoder.values(zip(names, self.wire["arguments"], strict=True)))
+
+    @cached_property
+    def message(self) -> str:
+        _ = self.frames
+        return self.decoder.masker.text(self.wire["message"])
+
+    @property
+    def record(self) -> Value | None:
+        index = self.wire["index"]
+        return None if index is None else self.window[index - self.wire["window_start"]]
+
+    @property
+    def row(self) -> Value | None:
+        site = self.wire["site"]
+        watches_rows = site and site["transformation"] == "watch" and not self.replayable
+        return self.record if watches_rows else self._row
+
+    @property
+    def lacks_records(self) -> bool:
+        return any(missing == TOO_LARGE for _, _, missing in self.wire["window"])
+
+    @property
+    def incomplete(self) -> bool:
+        cut_short = self.wire["index"] is not None and not self.wire["window_is_whole"]
+        return self.has_locals and (self.lacks_records or cut_short)
+
+    @property
+    def replayable(self) -> bool:
+        site = self.wire["site"]
+        if site is None or self.wire["index"] is None or not self.has_locals:
+            return False
+        # Any record of its window may be the one.
+        if self.job_context.job.is_deadly or site.get("has_no_code"):
+            return False
+        return not (site["transformation"] == "watch" and site["function"].startswith("udf-"))
+
+    def live(self, value: Value) -> Any:
+        """A fresh copy of the real value, or a placeholder."""
+        reason = value.missing
+        if value.pickled is not None and reason is None:
+            try:
+                return load(value.pickled, self.job_context.job)
+            except Exception as error:
+                reason = f"cannot be unpickled here: {type(error).__name__}"
+        return Placeholder(value.preview.text, value.preview.type, reason or TOO_LARGE)
+
+    def fill(self, start: int, window: list[Packed]) -> None:
+        wire = self.wire
+        index = cast(int, wire["index"])
+        old, new = wire["window"][index - wire["window_start"]], window[index - start]
+        wire["arguments"] = [new if each == old else each for each in wire["arguments"]]
+        wire["window"], wire["window_start"], wire["window_is_whole"] = window, start, True
+        self.decoder.masker.learn_lines(self._taught_window())
+        vars(self).pop("window", None)
+        vars(self).pop("arguments", None)
+        self._data = None
+
+    def found_row(self, row: Value) -> None:
+        self._row, self._data = row, None
+
+    def located(self, location: InputRecord | None) -> None:
+        self.location, self.locatable, self._data = location, location is not None, None
+
+    def data(self, stack: tuple[FrameData, ...]) -> CheckpointData:
+        """As a member of a group that holds `stack`. The same object until something changes."""
+        if self._data is None or self._data[0] is not stack:
+            self._data = stack, self._against(stack)
+        return self._data[1]
+
+    def _against(self, stack: tuple[FrameData, ...]) -> CheckpointData:
+        wire, site = self.wire, self.wire["site"]
+        frames = zip(stack, self.frames, strict=True)
+        return CheckpointData(
+            id=self.id,
+            message=self.message,
+            partition=wire["partition"],
+            index=wire["index"],
+            window=self.window,
+            window_start=wire["window_start"],
+            arguments=self.arguments,
+            changed_locals=tuple(_changes(first.locals, own.locals) for first, own in frames),
+            chain=tuple(self._linked(*link) for link in wire["chain"]),
+            locatable=bool(
+                self.locatable and site and may_have_source(self.job_context.job, site["function"])
+            ),
+            location=self.location,
+            incomplete=self.incomplete,
+            replayable=self.replayable,
+            row=self._row,
+            traceable=bool(site or self._row)
+            and wire["index"] is not None
+            and self.job_context.receiver is not None,
+        )
+
+    def _linked(
+        self, relation: str, kind: str, text: str, wire: list[tuple[Any, ...]]
+    ) -> LinkedError:
+        frames = self._frames(wire)
+        how = cast(Literal["raised from it", "was being handled"], relation)
+        return LinkedError(how, kind, self.decoder.masker.text(text), frames)
+
+    def _argument_names(self) -> list[str]:
+        """The parameters that took the arguments, since a name can mark its value as secret."""
+        count, record = len(self.wire["arguments"]), self.record
+        site = self.wire["site"]
+        if (
+            site
+            and site["transformation"] in ARGUMENT_RECORDS
+            and record
+            and len(record.preview.children) == count
+        ):
+            return [label for label, _ in record.preview.children]
+        outermost = WireFrame(*self.wire["frames"][0]).locals if self.wire["frames"] else {}
+        taken = {packed[0]: name for name, packed in outermost.items() if packed[0]}
+        return [taken.get(packed[0] or b"", "") for packed in self.wire["arguments"]]
+
+
+def _changes(first: Locals, own: Locals) -> dict[str, Value | None]:
+    changes: dict[str, Value | None] = dict.fromkeys(first.keys() - own.keys())
+    for name, value in own.items():
+        other = first.get(name)
+        # Where there are pickles they decide: a repr can hold an address, or hide a difference.
+        if other is None or (
+            value != other and not (value.pickled and value.pickled == other.pickled)
+        ):
+            changes[name] = value
+    return changes

@@ -1,0 +1,122 @@
+"""Gathers checkpoints into groups, counting each record once however often Spark meets it."""
+
+from collections.abc import Hashable, Iterable
+
+from spa_jupyter.debugging.failures.captured import Captured
+from spa_jupyter.debugging.failures.decoding import where
+from spa_jupyter.model.failures import Finding, GroupData, GroupKind
+
+MOST_MEMBERS = 100
+_SHOWN = 10
+
+Key = tuple[Hashable, ...]
+"""One evaluation of one partition. It starts with the place of the code that was evaluated."""
+
+
+class Group:
+    def __init__(self, outline: Captured, kind: GroupKind) -> None:
+        self.outline = outline
+        self.kind = kind
+        self.exact = False
+        self.advice: str | None = None
+        self.most_members = MOST_MEMBERS
+        self.caption: tuple[str, str | None] | None = None
+        """For hits, the message and the place of definition."""
+        self.counts: dict[Key, int] = {}
+        self.members: list[Captured] = []
+        self._data: GroupData | None = None
+
+    @property
+    def count(self) -> int:
+        return sum(self.counts.values())
+
+    @property
+    def hint(self) -> str | None:
+        """The advice, and then what its checkpoints had no room for."""
+        cuts = (self.members or [self.outline])[0].wire.get("cuts", ())
+        return " ".join(filter(None, (self.advice, *cuts))) or None
+
+    def add(self, key: Key, count: int, members: Iterable[Captured]) -> None:
+        self.counts[key] = max(count, self.counts.get(key, 0))
+        self.admit(members)
+
+    def admit(self, members: Iterable[Captured]) -> None:
+        known = {member.id: member for member in (*members, *self.members)}
+        self.members = sorted(known.values(), key=lambda member: member.rank)[: self.most_members]
+
+    def summary(self) -> GroupData:
+        """Without its members, which are costly to decode."""
+        return self._describe(self.outline, with_members=False)
+
+    def data(self) -> GroupData:
+        """The same object for as long as nothing has changed, so that a panel need not redraw."""
+        data = self._describe(self.members[0] if self.members else self.outline, with_members=True)
+        old = self._data
+        if old is None or _identity(old) != _identity(data):
+            self._data = old = data
+        return old
+
+    def _describe(self, first: Captured, with_members: bool) -> GroupData:
+        wire, site = first.wire, first.wire["site"]
+        defined_at = where(*site["defined_at"]) if site and site["defined_at"] else None
+        message, defined_at = self.caption or (first.message, defined_at)
+        expression = wire.get("expression")
+        return GroupData(
+            id=f"{self.kind}-{wire['signature']}",
+            error_type=wire["error_type"],
+            message=message,
+            count=self.count,
+            exact=self.exact,
+            stack=first.frames,
+            members=tuple(member.data(first.frames) for member in self.members if with_members),
+            transformation=site["transformation"] if site else None,
+            function=site["function_name"] or None
+            if site and site["transformation"] != "watch"
+            else None,
+            defined_at=defined_at,
+            hint=self.hint,
+            kind=self.kind,
+            expression=expression and first.decoder.masker.text(expression),
+        )
+
+
+def _identity(data: GroupData) -> tuple[object, ...]:
+    return data.count, data.exact, data.hint, tuple(map(id, data.members))
+
+
+def finding_of(kind: str, message: str, where: str, members: list[Captured]) -> Finding:
+    named = [(member, member.record) for member in members if member.record]
+    records = [member.live(record) for member, record in named]
+    return Finding(kind, message, where, records, tuple(r.preview for _, r in named[:_SHOWN]))
+
+
+class Groups:
+    def __init__(self) -> None:
+        self.by_signature: dict[str, Group] = {}
+
+    def of(self, outline: Captured, kind: GroupKind) -> Group:
+        signature = outline.wire["signature"]
+        if signature not in self.by_signature:
+            self.by_signature[signature] = Group(outline, kind)
+        return self.by_signature[signature]
+
+    def add_failure(self, failure: Captured) -> Group:
+        """A task stops at its first failure, and each retry of it stops at the same one."""
+        group = self.of(failure, GroupKind.FAILURE)
+        key = (failure.place, failure.wire["partition"])
+        if not any(known[0] == key[0] for known in group.counts):
+            group.exact = False
+        if key not in group.counts and not group.exact:
+            group.add(key, 1, [failure])
+        return group
+
+    def ranked(self) -> list[Group]:
+        """Largest first, then in the order of the input."""
+        return sorted(
+            self.by_signature.values(),
+            key=lambda group: (-group.count, group.members[0].rank if group.members else ()),
+        )
+
+    def find(self, checkpoint: str) -> Captured | None:
+        members = (member for group in self.by_signature.values() for member in group.members)
+        return next((member for member in members if member.id == checkpoint), None)

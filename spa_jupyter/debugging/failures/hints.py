@@ -1,0 +1,151 @@
+"""What to do about a failure, where that is known."""
+
+import pickle
+import re
+
+from spa_jupyter.executor.capture.blame import CANNOT_CONFINE, DEADLY
+from spa_jupyter.executor.rdd.late_faults import PICKLING, SORTS
+from spa_jupyter.executor.wire import WireCheckpoint, WireSite
+
+_NOT_REPLAYED = "Spa does not replay it here, where it would take the kernel with it."
+_BY_TYPE = {
+    "ModuleNotFoundError": "The executors lack this module. Install it there, or ship it with "
+    "spark.sparkContext.addPyFile(path); on Spark Connect, spark.addArtifact(path, pyfile=True).",
+    "MemoryError": "The worker ran out of memory. Use more partitions, or hold less per record.",
+    "StopIteration": "next() found nothing. Give it a default: next(items, None).",
+    "WorkerCrashed": "SIGKILL usually means too little memory, and SIGSEGV a fault in native code. "
+    f"Filter the record out, or give the worker more memory. {_NOT_REPLAYED}",
+    "RecordTimeout": f"Look for an endless loop or wait, or raise the timeout. {_NOT_REPLAYED}",
+    "PickleException": "A UDF returned a value that the JVM cannot read, such as a numpy scalar. "
+    "Convert it with float(), int() or .tolist().",
+}
+_IN_SPARKS_CODE = {
+    "unhashable type": "A key must be hashable. Use a tuple in place of a list, set or dict.",
+    "to unpack|cannot unpack|not subscriptable": "This operation takes (key, value) pairs.",
+    "not supported between": "These values cannot be compared. Filter the odd one out, or give a "
+    "key that has one type for all records.",
+    "[Cc]an(not|'t) pickle|not serialize": "Spark must pickle what a function returns. Return "
+    "plain data, such as a match's text in place of the match.",
+    "FIELD_|CANNOT_ACCEPT|LENGTH_SHOULD|VALUE_OUT_OF": "The row does not fit the schema. Convert "
+    "its values, or change the schema.",
+}
+_COMBINERS = re.compile(r"[Rr]educe|[Ff]old|[Aa]ggregate|combineByKey|^(sum|mean|max|min|st|var)")
+_REFUSED_RESULT = re.compile(r"Arrow\w+|PySpark\w+Error")
+_ENCODED = (
+    "{sign}, and textFile reads only UTF-8. Save the file as UTF-8, or name its encoding: "
+    "spark.read.csv(path, encoding='{name}', multiLine=True)."
+)
+_UNNAMED = "Find all looks for the record at fault."
+_CONSENT = (
+    "Spa stopped its search for the record, because {}. If the code's side effects may safely "
+    "happen many times, press Find all, or call run.find_all(side_effects=True)."
+)
+_WITHOUT_IGNORING = "Find the record and skip it, or catch the error in the function"
+_UNVERIFIED = "No record could be shown to be at fault, so none is blamed."
+
+
+def hint_for(
+    wire: WireCheckpoint, ignoring: bool, refusal: str | None, *, searched: bool = False
+) -> str | None:
+    """`searched` says that isolation has had its turn."""
+    hints = [wire.get("hint") or _BY_TYPE.get(wire["error_type"]) or _by_place(wire)]
+    hints.append(_of_encoding(wire))
+    if "outside" in wire:
+        hints.append(_CONSENT.format(wire["outside"]))
+    elif "suspects" in wire and "irreversible" not in wire:
+        hints.append(_UNVERIFIED if searched else _UNNAMED)
+    if ignoring:
+        hints.append(f"Not ignored: {_why_not_ignored(wire, refusal)}.")
+    return " ".join(hint for hint in hints if hint) or None
+
+
+def asking_for_consent(hint: str | None, reason: str) -> str:
+    """The hint, once a search has been stopped."""
+    before = (hint or "").replace(_UNNAMED, "").partition(_CONSENT.partition("{")[0])[0]
+    return f"{before.strip()} {_CONSENT.format(reason)}".strip()
+
+
+def too_many_runs(reason: str) -> str:
+    return (
+        "To ignore records here, Spa would have to run your code a third time, and it stopped "
+        f"because {reason}. Run the action in debug mode to find the records, then filter them out."
+    )
+
+
+def _of_encoding(wire: WireCheckpoint) -> str | None:
+    if wire["index"] is None:
+        return None
+    pickled, sketch, _ = wire["window"][wire["index"] - wire["window_start"]]
+    # With no sketch it is built-in data, which unpickles with no code run.
+    record = pickle.loads(pickled) if pickled and not sketch else None
+    if not isinstance(record, str) or not record:
+        return None
+    if record.count("\0") * 3 >= len(record) and "\0\0" not in record:
+        return _ENCODED.format(sign="Its NULs suggest that the file is UTF-16", name="UTF-16")
+    if "\ufffd" in record:
+        sign = "Each \ufffd stands for bytes that are not UTF-8"
+        return _ENCODED.format(sign=sign, name="ISO-8859-1")
+    return None
+
+
+def _by_place(wire: WireCheckpoint) -> str | None:
+    site = wire["site"]
+    if not wire["frames"] and (site is None or _is_sparks_doing(site)):
+        known = (hint for text, hint in _IN_SPARKS_CODE.items() if re.search(text, wire["message"]))
+        if hint := next(known, None):
+            return hint
+    if site is None or wire["index"] is None:
+        return None
+    if "form" in site and (hint := _for_udf(wire, site)):
+        return hint
+    if _COMBINERS.search(site["transformation"]):
+        return "This value does not combine with the others. Convert or filter it first."
+    if site["transformation"].startswith(("mapPartitions", "foreachPartition")):
+        return "The function passes on this partition without the record. Handle it in the loop."
+    return None
+
+
+def _for_udf(wire: WireCheckpoint, site: WireSite) -> str | None:
+    kind = site["transformation"]
+    if not wire["frames"] and _REFUSED_RESULT.fullmatch(wire["error_type"]):
+        return "Spark cannot use the result. Return the declared type, length and columns."
+    if kind in ("pandas_udf", "arrow_udf", "arrow_udtf", "mapInPandas", "mapInArrow"):
+        return "This row fails its whole batch. Handle its values, or filter it out first."
+    if "applyIn" in kind or kind in ("agg", "over"):
+        return "The function fails on this group. Handle such groups, or filter them out first."
+    return None
+
+
+def _is_sparks_doing(site: WireSite) -> bool:
+    """As opposed to a built-in that the user mapped, which has no frames either."""
+    return (
+        site["transformation"] not in ("map", "filter", "flatMap", "udf") or not site["from_user"]
+    )
+
+
+def _why_not_ignored(wire: WireCheckpoint, refusal: str | None) -> str:
+    site = wire["site"]
+    if refusal:
+        return f"Spa does not drop records here, as {refusal}"
+    if wire.get("outside") == CANNOT_CONFINE:
+        return "that takes a search. Once you have agreed to one, resume with ignore"
+    if "outside" in wire:
+        return f"that takes a search. {_WITHOUT_IGNORING}"
+    if "irreversible" in wire:
+        reason = wire["irreversible"]
+        return f"Spa cannot put the function back as it was, since {reason}. {_WITHOUT_IGNORING}"
+    if wire.get("in_jvm"):
+        return "it failed inside the JVM, where Spa cannot drop a row"
+    if site is None:
+        crashed = wire["error_type"] in DEADLY
+        return "resume with ignore to drop it" if crashed else "it could not be tied to one record"
+    if wire["index"] is None:
+        return "this fault is not the record's"
+    if not (site["from_user"] or site["transformation"] in (PICKLING, *SORTS)):
+        return "it failed in a function that Spark or a library supplied"
+    if "form" in site:
+        return (
+            "this function is outside ignore_exceptions, or Spa cannot take a row out of the plan "
+            "where it is called. Filter the row out, or ask for a null with keep_rows"
+        )
+    return "this function is outside ignore_exceptions, or its call had already passed output on"

@@ -1,0 +1,1 @@
+"""Dropping records: limits, counts, rejects, and caches that lack them."""

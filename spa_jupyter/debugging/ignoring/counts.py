@@ -1,0 +1,261 @@
+"""Works out, from tasks' reports, how many records an action read and how many it dropped.
+
+Spark may compute a partition several times. Every figure is therefore filed under a key that is
+the same each time, and figures under one key are merged by taking the largest.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from spa_jupyter.debugging.failures.groups import Key
+from spa_jupyter.executor.wire import Report, Tally, WireGroup
+from spa_jupyter.spark.graph import Graph
+
+Functions = tuple[str, ...]
+
+# Their tasks each run several partitions, under one number.
+_MERGING = ("CoalescedRDD", "CoalesceExec", "coalesce", "CartesianRDD")
+
+
+@dataclass(frozen=True)
+class Entry:
+    """What was dropped at one place, from one partition."""
+
+    key: Key
+    partition: int
+    count: int
+    """In rows."""
+    records: int
+    """Fewer, if groups were dropped."""
+    groups: dict[str, WireGroup]
+    rejects: list[bytes]
+    rows: list[bytes] | None
+    """The whole rows behind the rejects, if a step of the plan dropped them."""
+
+    def count_in(self, functions: frozenset[str]) -> int:
+        counts = [g["count"] for g in self.groups.values() if function_of(g) in functions]
+        return min(self.count, sum(counts))
+
+
+@dataclass(frozen=True)
+class _Step:
+    functions: Functions
+    reads: dict[Key, int]
+    entries: list[Entry]
+
+
+def function_of(group: WireGroup) -> str:
+    site = group["outline"]["site"]
+    return site["function"] if site else ""
+
+
+class Account:
+    def __init__(self, graph: Graph, reports: list[Report]) -> None:
+        self._graph = graph
+        self.entries: dict[Key, Entry] = {}
+        self.exact = True
+        self._reads: dict[Functions, dict[Key, int]] = defaultdict(dict)
+        self._later_steps: list[_Step] = []
+        """Those whose rows an earlier step has read, perhaps with the same functions."""
+        self._with_user_code: set[str] = set()
+        udfs: dict[Functions, list[Report]] = defaultdict(list)
+        steps: dict[tuple[str, Functions], list[Report]] = defaultdict(list)
+        self._rows: dict[tuple[str, int], list[list[bytes]]] = defaultdict(list)
+        """The rejected rows of a step and a task: under `coalesce`, of several workers in turn."""
+        for report in reports:
+            if report["has_user_code"]:
+                self._with_user_code.update(report["functions"])
+            if report["source"]:
+                self._file(report, (report["source"], report["partition"]), ())
+            elif report["functions"] and report["step"]:
+                steps[report["step"], report["functions"]].append(report)
+            elif report["functions"]:
+                udfs[report["functions"]].append(report)
+            elif report["step"]:
+                self._rows[report["step"], report["attempt"]].append(report["rows"])
+        self._file_udfs(udfs)
+        for (step, functions), found in steps.items():
+            self._file_step(step, functions, found)
+        self._counted = [each for each in self._reads if self._reads_users_records(each)]
+
+    def inputs(self, within: set[str] | None = None) -> dict[Key, int]:
+        """The records that entered the action's Python code, or the part of it named."""
+        counted = [each for each in self._counted if within is None or within & set(each)]
+        graph = self._graph
+        fed = graph.downstream(graph.holding(f for each in counted for f in each))
+        first = [each for each in counted if graph.holding(each) - fed]
+        later = (step.reads for step in self._later_steps if step.functions in counted)
+        return _merged(self._reads[each] for each in first or counted) or _merged(later)
+
+    def read_everything(self) -> bool:
+        """False if a finished shuffle or a cache spared some of the input from being read."""
+        graph = self._graph
+        fed = graph.downstream(graph.holding(graph.holders))
+        sources = [v for v in graph.vertices if v.partitions is not None and v.number not in fed]
+        read = _merged(self._reads.values())
+        parents = (str(graph.vertices[vertex.edges[0][0]].rdd) for vertex in sources)
+        return all(
+            (parent, partition) in read
+            for vertex, parent in zip(sources, parents, strict=True)
+            for partition in range(vertex.partitions or 0)
+        )
+
+    def later_stages(self, functions: frozenset[str]) -> list[tuple[int, int, WireGroup]]:
+        """Records dropped and read, and a sample, for each later stage that dropped some."""
+        first = self.inputs().keys()
+        stages: dict[frozenset[Key], list[Entry]] = defaultdict(list)
+        reads: dict[str, dict[Key, int]] = {}
+        for entry in self.entries.values():
+            if entry.count_in(functions):
+                function = function_of(next(iter(entry.groups.values())))
+                if function not in reads:
+                    reads[function] = self._stage_input(function)
+                stages[frozenset(reads[function])].append(entry)
+        figures = []
+        for keys, entries in stages.items():
+            sample = next(iter(entries[0].groups.values()))
+            read = reads[function_of(sample)]
+            if not keys & first:
+                within = [each for part, found in stages.items() if part <= keys for each in found]
+                dropped = sum(entry.count_in(functions) for entry in within)
+                figures.append((dropped, sum(read.values()), sample))
+        for step in self._later_steps:
+            if entries := [each for each in step.entries if each.count_in(functions)]:
+                dropped = sum(entry.count_in(functions) for entry in entries)
+                sample = next(iter(entries[0].groups.values()))
+                figures.append((dropped, sum(step.reads.values()), sample))
+        return figures
+
+    def _stage_input(self, function: str) -> dict[Key, int]:
+        graph = self._graph
+        holders = graph.holding([function])
+        if not function.startswith("rdd-"):
+            # A plan does not show its shuffles, so a UDF fed by Python is a stage of its own.
+            own = self.inputs({function})
+            fed = graph.functions_in(graph.upstream(holders)) & self._with_user_code
+            return {(function, *key): read for key, read in own.items()} if fed else own
+        # A cache or a union splits a stage's Python into several functions.
+        stage = graph.functions_in(holders | graph.upstream(holders, across_shuffles=False))
+        return self.inputs(stage)
+
+    def _file(
+        self,
+        report: Report,
+        reading: Key,
+        suffix: Key,
+        later: _Step | None = None,
+        rows: list[bytes] | None = None,
+    ) -> None:
+        reads = self._reads[report["functions"]]
+        reads = later.reads if later else reads
+        reads[reading] = max(report["read"], reads.get(reading, 0))
+        for tally in report["tallies"]:
+            self._enter(entry := _entry(tally, report["partition"], suffix, rows))
+            if later:
+                later.entries.append(entry)
+
+    def _enter(self, entry: Entry) -> None:
+        known = self.entries.get(entry.key)
+        if known is None or entry.count > known.count:
+            self.entries[entry.key] = entry
+
+    def _file_step(self, step: str, functions: Functions, reports: list[Report]) -> None:
+        """Such a step is evaluated once for each row, however often its functions are applied."""
+        data, later = step.partition("/")[0], None
+        if step.endswith("+"):
+            self._later_steps.append(later := _Step(functions, {}, []))
+        tasks: dict[int, dict[int, list[Report]]] = defaultdict(lambda: defaultdict(list))
+        for report in reports:
+            tasks[report["partition"]][report["attempt"]].append(report)
+        for partition, attempts in tasks.items():
+            self._note_stages([report for each in attempts.values() for report in each])
+            workers = max(attempts.values(), key=lambda each: sum(r["read"] for r in each))
+            for turn, report in enumerate(workers):
+                suffix = (data, report["read"], report["fingerprint"], *([turn] if turn else []))
+                rows = self._rows[step, report["attempt"]][turn : turn + 1]
+                self._file(report, (data, partition, turn), suffix, later, *rows)
+
+    def _note_stages(self, seen: list[Report]) -> None:
+        """In another stage, the same partition number can hold other rows."""
+        stages = {(r["read"], r["fingerprint"]): r["stage"] for r in seen}.values()
+        self.exact &= len(set(stages)) == 1 or not any(report["tallies"] for report in seen)
+
+    def _file_udfs(self, udfs: dict[Functions, list[Report]]) -> None:
+        """Spark may evaluate a UDF once for a filter, and again for the rows that pass it."""
+        chosen = {each: self._evaluations(each, reports) for each, reports in udfs.items()}
+        counted: set[str] = set()
+        for functions in sorted(
+            chosen, key=lambda f: (-sum(r["read"] for r in chosen[f]), -len(f))
+        ):
+            data = leaves_of(self._graph, functions)
+            repeats: Counter[int] = Counter()
+            for report in chosen[functions]:
+                partition = report["partition"]
+                tallies = [self._without(tally, counted) for tally in report["tallies"]]
+                report = {**report, "tallies": [tally for tally in tallies if tally["count"]]}
+                suffix = (data, report["read"], report["fingerprint"])
+                self._file(report, (data, partition, repeats[partition]), suffix)
+                repeats[partition] += 1
+            counted.update(f for f in functions if self._applied_only_in(functions, f))
+
+    def _applied_only_in(self, functions: Functions, function: str) -> bool:
+        return self._graph.applications[function] <= functions.count(function)
+
+    def _evaluations(self, functions: Functions, reports: list[Report]) -> list[Report]:
+        by_partition: dict[int, list[Report]] = defaultdict(list)
+        for report in reports:
+            by_partition[report["partition"]].append(report)
+        once = all(self._applied_only_in(functions, function) for function in functions)
+        later = self._graph.downstream(self._graph.holding(functions), across_shuffles=False)
+        once = once and not any(self._graph.vertices[n].kind in _MERGING for n in later)
+        chosen = []
+        for seen in by_partition.values():
+            distinct = list({(r["read"], r["fingerprint"]): r for r in seen}.values())
+            if once:
+                chosen.append(max(distinct, key=lambda report: report["read"]))
+                self._note_stages(seen)
+            else:
+                chosen += distinct
+                self.exact &= len(seen) == 1 or not any(report["tallies"] for report in seen)
+        return chosen
+
+    def _without(self, tally: Tally, counted: set[str]) -> Tally:
+        groups = {name: g for name, g in tally["groups"].items() if function_of(g) not in counted}
+        if len(groups) == len(tally["groups"]):
+            return tally
+        self.exact &= len({function_of(group) for group in groups.values()}) <= 1
+        count = sum(group["count"] for group in groups.values())
+        records = sum(group["records"] for group in groups.values())
+        return {**tally, "groups": groups, "count": count, "records": records}
+
+    def _reads_users_records(self, functions: Functions) -> bool:
+        """False for the Python that Spark runs to make a DataFrame, such as `createDataFrame`'s."""
+        if self._with_user_code & set(functions):
+            return True
+        if not any(self._reads[functions].values()):  # it only makes a range
+            return False
+        graph = self._graph
+        readers = graph.downstream(graph.holding(functions), into_sql=False)
+        return bool(self._with_user_code & graph.functions_in(readers))
+
+
+def leaves_of(graph: Graph, functions: Iterable[str]) -> frozenset[object]:
+    """What stands for the data beneath some UDFs, in this action and in others."""
+    vertices = (graph.vertices[number] for number in graph.upstream(graph.holding(functions)))
+    return frozenset((vertex.leaf, vertex.rdd) for vertex in vertices if not vertex.edges)
+
+
+def _entry(tally: Tally, partition: int, suffix: Key, rows: list[bytes] | None) -> Entry:
+    key = (tally["place"], partition, *suffix)
+    return Entry(
+        key, partition, tally["count"], tally["records"], tally["groups"], tally["rejects"], rows
+    )
+
+
+def _merged(readings: Iterable[dict[Key, int]]) -> dict[Key, int]:
+    merged: dict[Key, int] = {}
+    for reads in readings:
+        for key, read in reads.items():
+            merged[key] = max(read, merged.get(key, 0))
+    return merged

@@ -1,0 +1,115 @@
+"""Tracks caches and shuffles that lack dropped records, so that no strict action reads one.
+
+They stay for as long as actions go on ignoring, so that a loop does not compute its input again
+on each pass. Such an action takes over the reports of the tasks that it was spared.
+"""
+
+import threading
+from dataclasses import dataclass
+
+from spa_jupyter.debugging.ignoring.counts import leaves_of
+from spa_jupyter.executor.wire import Report
+from spa_jupyter.spark.classic.job import Job
+from spa_jupyter.spark.classic.outputs import Outputs
+
+_MOST_KEPT = 16
+
+
+@dataclass(frozen=True, eq=False)
+class IncompleteCache:
+    job: Job
+    outputs: Outputs
+    functions: set[str]
+    """Those that dropped records."""
+    reports: list[Report]
+    run: str | None
+    """The run at whose end it goes. None if only `ignore_exceptions` dropped, which is for good."""
+    inherited: bool
+    """Whether all its drops were made by earlier actions."""
+    growing: bool = False
+    """It is an iterator's, which may drop more at any time and has not reported."""
+
+
+class IncompleteCaches:
+    def __init__(self) -> None:
+        self._lock = threading.Condition()
+        self._claims: dict[Job, tuple[threading.Thread, frozenset[str]]] = {}
+        self._incomplete_caches: list[IncompleteCache] = []
+
+    def __bool__(self) -> bool:
+        return bool(self._incomplete_caches or self._claims)
+
+    def add(self, incomplete: IncompleteCache) -> None:
+        with self._lock:
+            self._incomplete_caches.append(incomplete)
+            # Each one keeps its shuffle files from being cleaned up.
+            if len(self._incomplete_caches) > _MOST_KEPT:
+                self._remove(max(self._incomplete_caches[:-1], key=lambda each: each.inherited))
+
+    def before_reading(
+        self, job: Job, dropping: frozenset[str], claim: frozenset[str] = frozenset()
+    ) -> list[Report]:
+        """Remove what this job must not read, and return the reports behind what it may.
+
+        Spark runs a shared stage once, for whichever job came first. So until `release`, other
+        threads' jobs that have any function of `claim` wait here.
+        """
+        carried = []
+        with self._lock:
+            while job not in self._claims and self._is_claimed(job):
+                self._lock.wait(0.1)
+            if claim:
+                self._claims[job] = threading.current_thread(), claim
+            for incomplete in list(self._incomplete_caches):
+                if incomplete.job is job or incomplete.job.context is not job.context:
+                    continue
+                shared = incomplete.functions & job.graph.holders.keys()
+                if shared and incomplete.growing:
+                    incomplete.outputs.forget(incomplete.functions)
+                elif shared - dropping:
+                    self._remove(incomplete)
+                elif shared:
+                    carried += _reports_for(job, incomplete)
+        return carried
+
+    def release(self, job: Job) -> None:
+        with self._lock:
+            self._claims.pop(job, None)
+            self._lock.notify_all()
+
+    def forget(self, job: Job) -> None:
+        with self._lock:
+            for incomplete in [
+                incomplete for incomplete in self._incomplete_caches if incomplete.job is job
+            ]:
+                self._remove(incomplete)
+
+    def end_run(self, run: str) -> None:
+        with self._lock:
+            for incomplete in [
+                incomplete for incomplete in self._incomplete_caches if incomplete.run == run
+            ]:
+                self._remove(incomplete)
+
+    def _is_claimed(self, job: Job) -> bool:
+        return any(
+            thread is not threading.current_thread() and functions & job.graph.holders.keys()
+            for thread, functions in self._claims.values()
+        )
+
+    def _remove(self, incomplete: IncompleteCache) -> None:
+        incomplete.outputs.forget(incomplete.functions)
+        self._incomplete_caches.remove(incomplete)
+
+
+def _reports_for(job: Job, incomplete: IncompleteCache) -> list[Report]:
+    reports = [r for r in incomplete.reports if job.graph.holders.keys() >= set(r["functions"])]
+    # An RDD's function has one input, but a UDF can be applied to anything.
+    udfs = {report["functions"] for report in reports if not report["source"]}
+    reused = {
+        each
+        for each in udfs
+        if leaves_of(job.graph, each) == leaves_of(incomplete.job.graph, each)
+        and (not job.reads_dataframe or incomplete.outputs.in_dataframe_cache(set(each)))
+    }
+    return [report for report in reports if report["source"] or report["functions"] in reused]

@@ -1,0 +1,1 @@
+"""Fixes, the finished work that can be kept, and the resume itself."""

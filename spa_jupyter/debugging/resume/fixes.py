@@ -1,0 +1,171 @@
+"""Prepares a stopped action for its resume: changes of code, their trial, and records to skip."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import cache
+from itertools import chain, zip_longest
+from typing import Any
+
+from pyspark import cloudpickle
+
+from spa_jupyter.debugging import replays
+from spa_jupyter.debugging.actions.stopped import Stopped
+from spa_jupyter.debugging.failures.captured import Captured
+from spa_jupyter.debugging.resume import stale_work
+from spa_jupyter.debugging.scans.fetch_and_locate import fetch
+from spa_jupyter.debugging.session import Session
+from spa_jupyter.executor.capture.previews import Sketcher
+from spa_jupyter.executor.overrides import is_same
+from spa_jupyter.executor.wire import Override, WireSite
+from spa_jupyter.model.errors import BadOption, Refused
+from spa_jupyter.model.failures import Place
+from spa_jupyter.model.faults import contained
+from spa_jupyter.model.fixing import Change, OldWork, TrialData
+from spa_jupyter.model.values import NO_RECORD
+from spa_jupyter.spark.loading import load_steps
+from spa_jupyter.stepping.trials import try_fix as run_trial
+
+
+def stopped_action(session: Session) -> Stopped:
+    if session.stopped is None:
+        raise Refused(
+            "This run has no failed action left: none failed, or it was resumed or discarded."
+        )
+    return session.stopped
+
+
+def changes(session: Session) -> tuple[Change, ...]:
+    """Look again at what differs from the code that the action ran."""
+    stopped = session.stopped
+    if stopped is None:
+        return ()
+    patcher = session.patcher(stopped.job_context.job)
+    found, notes = tuple(patcher.changes()), tuple(patcher.notes())
+    if (found, notes) != (stopped.changes, stopped.notes):
+        stopped.changes, stopped.notes, stopped.trial = found, notes, None
+        session.changed()
+    return found
+
+
+def mark_seen(session: Session) -> None:
+    """The user has been shown the changes, as they were last looked for."""
+    if stopped := session.stopped:
+        stopped.seen.update(stopped.changes)
+
+
+def source_for_edit(session: Session, place: Place) -> str:
+    return session.patcher(stopped_action(session).job_context.job).source_for_edit(place)
+
+
+def edit(session: Session, place: Place, source: str) -> None:
+    session.patcher(stopped_action(session).job_context.job).edit(place, source)
+    changes(session)
+
+
+def try_fix(session: Session) -> TrialData:
+    stopped = stopped_action(session)
+    changes(session)
+    with session.lock:
+        groups = [*session.failures.ranked(), *session.ledger.groups.ranked()]
+    windows, notes = [], []
+    # Finding what changed is slow, so it is done once for all windows, and once for each stage.
+    running = cache(session.patcher(stopped.job_context.job).running)
+    loaders: dict[object, Any] = {}
+    # Each group in turn, in case time runs out.
+    for member in filter(None, chain(*zip_longest(*(group.members for group in groups)))):
+        try:
+            if member.job_context.job is stopped.job_context.job:
+                window, site = replays.replayable(session, member), member.wire["site"]
+                stage = site and (site["function"], site["first_step"])
+                loader = loaders.setdefault(stage, cache(window.load_steps))
+                windows.append(replace(window, running=running, load_steps=loader))
+        except Refused as refusal:
+            notes.append(f"{member.wire['error_type']} was not tried. {refusal}")
+    trial = run_trial(windows)
+    reach, old_work = session.patcher(stopped.job_context.job).reach(), OldWork()
+    if reach.variables:
+        notes.append(new_values_note(reach.variables))
+        mark_seen(session)
+    with contained("count the old code's finished tasks"):
+        if stopped.job_context.job.is_live:
+            old_work = stale_work.old_work(stopped, stale_work.old_code(stopped, reach))
+    stopped.trial = replace(trial, notes=(*dict.fromkeys(notes), *trial.notes), old_work=old_work)
+    session.changed()
+    return stopped.trial
+
+
+def new_values_note(variables: Iterable[str]) -> str:
+    names = list(dict.fromkeys(variables))
+    return f"It used the new value{'s' if len(names) > 1 else ''} of {', '.join(names)}."
+
+
+def override(session: Session, checkpoint: Captured, replacement: Any = NO_RECORD) -> None:
+    """Skip the checkpoint's record on resume or, given a replacement, use that in its place."""
+    stopped = stopped_action(session)
+    job = stopped.job_context.job
+    site = checkpoint.wire["site"]
+    if site is None or checkpoint.record is None or site["transformation"] == "watch":
+        raise Refused("This checkpoint names no record that entered a function.")
+    if any(vertex.checkpointing for vertex in job.graph.vertices):
+        raise Refused("An RDD is marked for a checkpoint, which would make the change permanent.")
+    index, record = _identity(session, checkpoint, site)
+    pickled = preview = None
+    if replacement is not NO_RECORD:
+        if "form" in site:
+            replacement = _as_arguments(replacement, checkpoint.live(checkpoint.record))
+        try:
+            pickled = cloudpickle.dumps(replacement)
+        except Exception as error:
+            raise BadOption(
+                f"That record cannot be pickled, so it cannot travel: {error}"
+            ) from None
+        preview = session.decoder.masker.preview(Sketcher().sketch(replacement))
+    partition = checkpoint.wire["partition"] or 0
+    with session.lock:
+        session.skipped[checkpoint.id] = (
+            Override(site["place"], partition, index, record, pickled),
+            preview,
+        )
+        is_hit = checkpoint.wire["error_type"] in ("Breakpoint", "Watchpoint")
+        if checkpoint.job_context.job is job and not is_hit:
+            stopped.failing_records.add(checkpoint.id)
+    session.changed()
+
+
+def restore(session: Session, checkpoint: str) -> None:
+    """Take back a skip or a substitution."""
+    with session.lock:
+        session.skipped.pop(checkpoint, None)
+    session.changed()
+
+
+def _identity(
+    session: Session, checkpoint: Captured, site: WireSite
+) -> tuple[int | None, bytes | None]:
+    """By what a worker can know the record again. Past other Python or a shuffle, indexes shift."""
+    job, function = checkpoint.job_context.job, site["function"]
+    upstream = [job.graph.vertices[n] for n in job.graph.upstream(job.graph.holding([function]))]
+    fixed_place = (
+        function.startswith("rdd-")
+        and not any(each.functions or each.is_sql or "Shuffle" in each.kind for each in upstream)
+        and not any(step.from_user for step in load_steps(job, function)[: site["first_step"]])
+    )
+    if not fixed_place and checkpoint.lacks_records:
+        fetch(session, checkpoint)
+    record = checkpoint.record
+    assert record is not None
+    comparable = not record.missing and is_same(checkpoint.live(record), checkpoint.live(record))
+    if not (fixed_place or comparable):
+        raise Refused(
+            "This record has no fixed place and is not equal to a copy of itself, so a worker "
+            "could not find it again. Resume with ignore instead."
+        )
+    # A record that was pickled on a worker may name that worker's copy of Spa.
+    pickled = cloudpickle.dumps(checkpoint.live(record)) if comparable else None
+    return checkpoint.wire["index"] if fixed_place else None, pickled
+
+
+def _as_arguments(replacement: Any, original: dict[str, Any]) -> dict[str, Any]:
+    if not isinstance(replacement, dict) or replacement.keys() - original.keys():
+        raise BadOption(f"A UDF's record is a dict of its arguments: {', '.join(original)}.")
+    return {**original, **replacement}

@@ -1,0 +1,78 @@
+"""What the user has looked into since a failure, kept so that it is saved with the run."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import replace
+
+from spa_jupyter.model.faults import contained
+from spa_jupyter.model.runs import ReplayData, TracedInputs
+from spa_jupyter.model.stepping import GridData, StepperData
+
+_MOST_RECORDINGS = 50
+
+
+class SavedReplays:
+    def __init__(self) -> None:
+        self.listeners: list[Callable[[], None]] = []
+        """Called after every step of a replay, so they must be quick."""
+        self._lock = threading.Lock()
+        self._takes: dict[object, ReplayData] = {}
+        self._traces: dict[str, TracedInputs] = {}
+
+    @property
+    def recordings(self) -> tuple[ReplayData, ...]:
+        with self._lock:
+            return tuple(self._takes.values())
+
+    @property
+    def traces(self) -> tuple[TracedInputs, ...]:
+        with self._lock:
+            return tuple(self._traces.values())
+
+    def recorder(self, checkpoint: str) -> "Recorder":
+        return Recorder(self, checkpoint)
+
+    def keep_trace(self, trace: TracedInputs) -> None:
+        with self._lock:
+            self._traces[trace.checkpoint] = trace
+
+    def keep_take(self, take: object, replay: ReplayData) -> None:
+        with self._lock:
+            if take not in self._takes:
+                self._make_room(replay.checkpoint)
+            self._takes[take] = replay
+        for listener in list(self.listeners):
+            with contained("save the replay"):
+                listener()
+
+    def _make_room(self, checkpoint: str) -> None:
+        """A replay that was opened and left at once is not worth keeping beside a later one."""
+        takes = [
+            (take, old)
+            for take, old in self._takes.items()
+            if old.checkpoint != checkpoint or _was_used(old)
+        ]
+        self._takes = dict(takes[1 - _MOST_RECORDINGS :])
+
+
+class Recorder:
+    """Keeps the replays of one stepper."""
+
+    def __init__(self, saved_replays: SavedReplays, checkpoint: str) -> None:
+        self._saved_replays, self._checkpoint = saved_replays, checkpoint
+        self._take = object()
+        self._earlier_entries = 0
+
+    def start_over(self, data: StepperData) -> None:
+        """Call this after a restart, so that what was recorded before it stays."""
+        self._take, self._earlier_entries = object(), len(data.console)
+
+    def record(self, data: StepperData, grid: GridData | None = None) -> None:
+        # The console's history outlives a restart.
+        data = replace(data, console=data.console[self._earlier_entries :])
+        self._saved_replays.keep_take(self._take, ReplayData(self._checkpoint, data, grid))
+
+
+def _was_used(replay: ReplayData) -> bool:
+    data = replay.stepper
+    return bool(replay.grid or (data and (data.recording[1:] or data.console or data.result)))

@@ -1,0 +1,1 @@
+"""Spa's own jobs over a failed action's input: Find all, Fetch and Locate."""

@@ -1,0 +1,138 @@
+"""What a checkpoint can be asked afterwards, at the cost of a job: its records, and its line."""
+
+from typing import Any
+
+from spa_jupyter.debugging.failures.captured import Captured, JobContext
+from spa_jupyter.debugging.scans.inquiry import inquiry
+from spa_jupyter.debugging.scans.scanning import drain
+from spa_jupyter.debugging.scans.whole_rows import fetch_whole_rows, is_aggregates
+from spa_jupyter.debugging.session import Session
+from spa_jupyter.executor.capture.packing import TOO_LARGE, UNSEEN
+from spa_jupyter.executor.wire import Packed, Report, WireSite
+from spa_jupyter.model.errors import Refused
+from spa_jupyter.model.failures import InputRecord
+from spa_jupyter.model.values import Placeholder
+from spa_jupyter.spark.calls import Kind
+from spa_jupyter.spark.classic import sources
+from spa_jupyter.spark.loading import load_steps
+from spa_jupyter.spark.session import require_running
+
+
+def fetch(session: Session, checkpoint: Captured) -> None:
+    site, wire = checkpoint.wire["site"], checkpoint.wire
+    if site is None or not checkpoint.incomplete:
+        return
+    if checkpoint.job_context.kind is Kind.FOREACH and not site["function"].startswith("rdd-"):
+        raise Refused("Fetching a UDF's rows would run the foreach function again.")
+    partition = wire["partition"] or 0
+    wanted = (site["function"], site["first_step"], wire["index"])
+    for start, window in _probe(session, checkpoint.job_context, "Fetch", wanted, [partition]):
+        if _agrees(checkpoint, start, window):
+            with session.lock:
+                checkpoint.fill(start, window)
+            if is_aggregates(checkpoint):  # its key is found by its values, which were missing
+                fetch_whole_rows(session, checkpoint.job_context, "Fetch", [checkpoint])
+            session.changed()
+            return
+    raise Refused(
+        "The partition now holds other records at that place, so the input has changed or its "
+        "order is not fixed. Run the job again with a smaller window."
+    )
+
+
+def _probe(
+    session: Session,
+    job_context: JobContext,
+    name: str,
+    wanted: tuple[str, int, int | None],
+    partitions: list[int],
+) -> list[tuple[int, list[Packed]]]:
+    fetched: list[tuple[int, list[Packed]]] = []
+    function = wanted[0]
+
+    def receive(report: Report) -> None:
+        if (
+            report["fetched"]
+            and function in report["functions"]
+            and report["partition"] in partitions
+        ):
+            fetched.append(report["fetched"])
+
+    is_rdd = function.startswith("rdd-")
+    dropping = job_context.config.dropping if is_rdd else frozenset(job_context.job.graph.holders)
+    with inquiry(
+        session, job_context, name, receive, wanted=wanted, dropping=dropping, checkpoints=0
+    ) as config:
+        if is_rdd:
+            job_context.job.arm(config._replace(probe=function, draining=frozenset()))
+            job_context.job.probe(function, partitions)
+        else:  # a plan's partitions cannot be run one by one
+            drain(job_context, config)
+    return fetched
+
+
+def _agrees(checkpoint: Captured, start: int, window: list[Packed]) -> bool:
+    wire, sketch = checkpoint.wire, checkpoint.decoder.sketch
+    if not start <= (wire["index"] or 0) < start + len(window):
+        return False
+    for index, old in enumerate(wire["window"], wire["window_start"]):
+        if start <= index < start + len(window) and old[1] != UNSEEN:
+            new = window[index - start]
+            if old[0] != new[0] and not _begins(sketch(new), sketch(old), old[2] == TOO_LARGE):
+                return False
+    return True
+
+
+def _begins(whole: Any, part: Any, shortened: bool) -> bool:
+    """Whether two sketches can be of the same value. An object's repr may hold its address."""
+    kind, name, text, children, size = part
+    if text == f"<{name}>":
+        return bool(name == whole[1])
+    same_text = kind == "object" or (
+        whole[2].startswith(text.removesuffix("…")) if shortened else whole[2] == text
+    )
+    pairs = zip(whole[3], children, strict=False) if name != "set" else ()
+    return (
+        (kind, name, size) == (whole[0], whole[1], whole[4])
+        and same_text
+        and all(_begins(new, old, shortened) for (_, new), (_, old) in pairs)
+    )
+
+
+def locate(session: Session, checkpoint: Captured) -> InputRecord | None:
+    site = checkpoint.wire["site"]
+    if checkpoint.location is None and checkpoint.locatable and site:
+        location = None
+        if sources.may_have_source(checkpoint.job_context.job, site["function"]):
+            location = _locate(session, checkpoint, site)
+        with session.lock:
+            checkpoint.located(location)
+        session.changed()
+    return checkpoint.location
+
+
+def _locate(session: Session, checkpoint: Captured, site: WireSite) -> InputRecord | None:
+    job_context, function = checkpoint.job_context, site["function"]
+    require_running(job_context.job.context)
+    partition, index = checkpoint.wire["partition"] or 0, checkpoint.wire["index"] or 0
+    if checkpoint.record and checkpoint.record.missing == TOO_LARGE:
+        fetch(session, checkpoint)
+    source = sources.source_of(job_context.job, function, partition)
+    record = checkpoint.record and checkpoint.live(checkpoint.record)
+    if source is None:
+        return None
+    before = (
+        load_steps(job_context.job, function)[: site["first_step"]] if site["first_step"] else []
+    )
+    aligned = not source.through_python and all(".parallelize." in step.closure for step in before)
+    if source.is_file:
+        if isinstance(record, Placeholder):
+            return None
+        with inquiry(session, job_context, "Locate", lambda report: None):
+            return sources.find_line(job_context.job, source, record, index if aligned else None)
+    if not aligned:
+        return None
+    earlier = list(range(partition - source.partition, partition))
+    wanted = (function, site["first_step"], None)
+    counts = _probe(session, job_context, "Locate", wanted, earlier) if earlier else []
+    return InputRecord(record, "collection", sum(count for count, _ in counts) + index)

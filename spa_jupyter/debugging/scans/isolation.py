@@ -1,0 +1,59 @@
+"""When user code may run again to find the record at fault, and with what care."""
+
+from dataclasses import dataclass, replace
+
+from spa_jupyter.debugging.failures.captured import Captured
+from spa_jupyter.executor.capture.blame import WorkerCrashed
+from spa_jupyter.executor.wire import TaskConfig
+from spa_jupyter.spark.calls import Kind
+from spa_jupyter.spark.classic.rdds.driver_merge_errors import Witness, witness_in
+
+WHEN_ASKED = 120.0
+"""Seconds for each task."""
+BY_ITSELF = 10.0
+"""Seconds for all that follows a failure unasked."""
+_IN_FAILING_TASK = 2.0
+MOST_UNCONFINED_RUNS = 2
+"""Of an action that ignores records, so that no side effect happens more often."""
+_UNTRIED = "a call that reaches outside its process cannot be tried for a crash first"
+
+DOUBLES_EFFECTS = "surviving a crash would call foreach's function twice for each record"
+
+
+def isolation_seconds(kind: Kind, ignoring: bool) -> float:
+    """To ignore records is to ask for it."""
+    if ignoring:
+        return WHEN_ASKED
+    return 0.0 if kind in (Kind.WRITE, Kind.FOREACH) else _IN_FAILING_TASK
+
+
+@dataclass(frozen=True)
+class IsolationLevel:
+    """The costly guards, which an action gets only once a failure has shown the need."""
+
+    isolating: bool = False
+    hunting: bool = False
+    witness: Witness | None = None
+    may_repeat_effects: bool = False
+    reads_unused: bool = True
+    """Whether a file's columns that the query does not use are read, for the rejects."""
+
+    def applied_to(self, config: TaskConfig) -> TaskConfig:
+        return config._replace(
+            isolating=self.isolating,
+            hunting=self.hunting,
+            witness=self.witness,
+            may_repeat_effects=self.may_repeat_effects,
+        )
+
+    def after(self, cause: Captured, error: BaseException) -> "IsolationLevel":
+        """If a crash got past the care that was taken, this notes why in the cause."""
+        if cause.record is not None or "outside" in cause.wire or "irreversible" in cause.wire:
+            return self
+        if cause.wire["error_type"] == WorkerCrashed.__name__:
+            if cause.job_context.config.hunting and not cause.job_context.config.may_repeat_effects:
+                cause.wire["outside"] = _UNTRIED
+            return replace(self, isolating=True, hunting=True)
+        if "suspects" in cause.wire:
+            return replace(self, isolating=True, witness=self.witness or witness_in(error))
+        return self

@@ -1,0 +1,1 @@
+"""Turns failures, hits and dropped records into what travels to the driver."""

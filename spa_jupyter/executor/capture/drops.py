@@ -1,0 +1,219 @@
+"""Counts, groups and samples the records that a task drops."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from ..wire import SHOWN_REJECTS, Reject, Tally, WireCheckpoint, WireGroup, WireSite
+from .blame import Blame
+from .checkpoints import Capture, error_signature
+from .chunks import Chunks
+from .exception_chains import calls_of, causes
+from .packing import TOO_LARGE, UNLIMITED, RejectPacker, WholePacker, fetched_window
+from .previews import Patience
+
+if TYPE_CHECKING:
+    from ..task import Task
+
+_MOST_CHECKPOINTS = 500
+"""For each task, beyond the first of each group."""
+_MOST_ROUTES = 10_000
+"""Code that is compiled for each record, as by `eval`, fails by a new route each time."""
+
+Route = tuple[Any, ...]
+_Counters = tuple[Tally, WireGroup, list[int]]
+"""The list holds the index of the group's latest record."""
+
+
+def _route(error: BaseException | None) -> Route:
+    """A cheap stand-in for a signature: the error's types, and the instructions that it left by."""
+    route: list[Any] = []
+    while error is not None and len(route) < 5000:
+        route.append(type(error))
+        entry = error.__traceback__
+        while entry is not None:
+            route.append(id(entry.tb_frame.f_code))
+            route.append(entry.tb_lasti)
+            entry = entry.tb_next
+        error = error.__cause__
+    return tuple(route)
+
+
+class Drops:
+    def __init__(self, task: "Task") -> None:
+        self._task = task
+        self._config = task.config
+        self._patience = Patience()
+        self._packer = (
+            WholePacker(task.config.window, patience=self._patience)
+            if task.config.rejects == UNLIMITED
+            else RejectPacker(task.config.window, task.room_for_rejects, self._patience)
+        )
+        self._tallies: dict[str, Tally] = {}
+        self._known: dict[tuple[int, Route], _Counters] = {}
+        self._only_counted: dict[int, dict[Route, _Counters]] = defaultdict(dict)
+        self._last_index: dict[tuple[str, str], list[int]] = {}
+        self._code: list[Any] = []
+        self._rejects: dict[str, Chunks] = defaultdict(Chunks)
+        self._rejects_left = task.config.rejects
+        self._checkpoints_left = _MOST_CHECKPOINTS
+        # Several UDFs in one worker see the same rows, and a row counts once.
+        self._rows: set[int] | None = None if task.source else set()
+        self._latest_group = range(0)
+
+    def add(
+        self,
+        error: BaseException,
+        site: WireSite,
+        index: int,
+        record: Callable[[], Any],
+        blame: Callable[[], Blame],
+        waiting: list[Any] | None = None,
+        rows: range | None = None,
+    ) -> None:
+        """Count one failure, and keep of it what the driver still has room for.
+
+        If the record is a group, `rows` are the positions of the rows in it.
+        """
+        key = _route(error)
+        tally, group, last_index = self._meet(key, error, site)
+        rows = rows or range(index, index + 1)
+        new_rows = self._newly_dropped(rows)
+        group["count"] += len(rows)
+        tally["count"] += new_rows
+        tally["records"] += bool(new_rows)
+        if last_index[0] != index:
+            last_index[0] = index
+            group["records"] += 1
+            if len(group["checkpoints"]) < self._config.checkpoints:
+                self._add_checkpoint(group, error, blame, waiting)
+            if self._config.wanted == (site["function"], 0, index):
+                self._fetch(blame())
+        if self._rejects_left and new_rows:
+            self._rejects_left -= 1
+            with self._task.contained():
+                root = error if error.__cause__ is None else causes(error)[-1]
+                signature, message = group["outline"]["signature"], self._packer.text(root)
+                reject: Reject = index, signature, message, self._packer.record(record())
+                self._rejects[tally["place"]].add(reject)
+                # Beyond those that are shown, a placeholder is of no use.
+                is_shown = self._config.rejects - self._rejects_left < SHOWN_REJECTS
+                if reject[3][2] == TOO_LARGE and not is_shown:
+                    self._rejects_left = 0
+        full = len(group["checkpoints"]) >= self._config.checkpoints or self._checkpoints_left <= 0
+        if full and not (self._rejects_left or self._config.wanted):
+            self._only_counted[id(site)][key] = tally, group, last_index
+
+    def quick_count(self, site: WireSite) -> Callable[[BaseException, int], bool]:
+        """A function that counts a failure if there is no more to do for it, and says if it did."""
+        known, rows = self._only_counted[id(site)].get, self._rows
+
+        def count(error: BaseException, index: int) -> bool:
+            found = known(_route(error))
+            if found is None or (rows is not None and index in rows):
+                return False
+            tally, group, last_index = found
+            group["count"] += 1
+            if last_index[0] != index:
+                last_index[0] = index
+                group["records"] += 1
+            tally["count"] += 1
+            tally["records"] += 1
+            if rows is not None:
+                rows.add(index)
+            return True
+
+        return count
+
+    def has_dropped(self, row: int) -> bool:
+        return self._rows is not None and row in self._rows
+
+    @property
+    def fingerprint(self) -> int:
+        return hash(frozenset(self._rows or ()))
+
+    def tallies(self) -> list[Tally]:
+        for place, tally in self._tallies.items():
+            tally["rejects"] = self._rejects[place].finished()
+        return list(self._tallies.values())
+
+    def _newly_dropped(self, rows: range) -> int:
+        if self._rows is None:
+            return len(rows)
+        # All the functions have a group, or a window's partition, before any has the next.
+        if rows.start in self._latest_group:
+            return 0
+        new = len(rows) - len(self._rows.intersection(rows))
+        self._rows.add(rows.start)
+        if len(rows) > 1:
+            self._latest_group = rows
+        return new
+
+    def _meet(self, key: Route, error: BaseException, site: WireSite) -> _Counters:
+        if known := self._known.get((id(site), key)):
+            return known
+        if len(self._known) >= _MOST_ROUTES:
+            for routes in self._only_counted.values():
+                routes.clear()
+            self._known, self._code = {}, []
+        # Holding the code keeps the ids in `key` from being used again.
+        self._code += [call.frame.f_code for link in causes(error) for call in calls_of(link)]
+        place = site["place"] if self._rows is None else "+".join(self._task.functions)
+        tally = self._tallies.setdefault(
+            place, Tally(place=place, count=0, records=0, groups={}, rejects=[])
+        )
+        signature = error_signature(error, site)
+        if signature not in tally["groups"]:
+            # With locals, from which the driver learns the secrets that messages may quote.
+            outline = self._capture(None).of_error(error, site)
+            group = WireGroup(count=0, records=0, outline=outline, checkpoints=[])
+            tally["groups"][signature] = group
+        last_index = self._last_index.setdefault((place, signature), [-1])
+        known = self._known[id(site), key] = (tally, tally["groups"][signature], last_index)
+        return known
+
+    def _capture(self, blame: Blame | None) -> Capture:
+        return Capture(self._config, self._task.partition, blame, self._patience)
+
+    def _add_checkpoint(
+        self,
+        group: WireGroup,
+        error: BaseException,
+        make_blame: Callable[[], Blame],
+        waiting: list[Any] | None,
+    ) -> None:
+        if group["checkpoints"] and self._checkpoints_left <= 0:
+            return
+        self._checkpoints_left -= 1
+        with self._task.contained():
+            blame = make_blame()
+            capture = self._capture(blame)
+            checkpoint = capture.of_error(error, blame.site)
+            complete_window(capture, checkpoint, blame, self._config.window // 2, waiting)
+            group["checkpoints"].append(checkpoint)
+
+    def _fetch(self, blame: Blame) -> None:
+        earlier = blame.earlier()
+        window = list(earlier)
+        blame.later(window)
+        start = blame.index - len(earlier) + 1
+        self._task.fetched = fetched_window(window, start, blame.index, self._config.window)
+
+
+def complete_window(
+    capture: Capture, checkpoint: WireCheckpoint, blame: Blame, half: int, waiting: list[Any] | None
+) -> None:
+    """Give a checkpoint its neighbours while the task goes on, so without reading ahead."""
+    later: list[Any] = []
+    if waiting is None:  # a UDF's later rows are at hand, or not to be had
+        blame.later(later)
+    capture.add_neighbours(checkpoint, later)
+    if waiting is None or not half:
+        return
+    size = len(checkpoint["window"]) + half
+
+    def take(record: Any) -> bool:
+        checkpoint["window"].append(capture.packer.record(record))
+        return len(checkpoint["window"]) < size
+
+    waiting.append(take)

@@ -1,0 +1,224 @@
+"""Turns values into bytes for the driver, within a budget and without failing or hanging."""
+
+import io
+import pickle
+import zlib
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
+
+from pyspark import cloudpickle
+
+from ..wire import NOT_KEPT, SHOWN_REJECTS, Packed
+from .cutting import NO_PIVOT, Cutter
+from .deadline import Overdue
+from .previews import Patience, Sketch, Sketcher
+
+BUDGET = 40_000
+"""Compressed bytes of values in one checkpoint. With base64 and the rest, that is under 64 KB."""
+UNLIMITED = 2**31
+TOO_LARGE = "too large to travel"
+TOO_LARGE_TO_FETCH = "too large to fetch"
+UNSEEN: Sketch = ("atom", "", "<not kept>", (), None)
+
+_LARGEST_RECORD = 1_000_000
+_LARGEST_LOCAL = 100_000
+# What is fetched passes through the driver's JVM in several copies, and its default heap is 1 GB.
+_LARGEST_FETCHED = 128_000_000
+_FETCHED_NEIGHBOURS = 64_000_000
+_LONGEST_MESSAGE = 2000
+_BUDGET_FOR_BRIEFS = 5_000
+_BRIEF_TEXT = 100
+_SCALARS = (str, int, float, bool, type(None))
+
+
+class _TooLarge(BaseException):
+    """Not an Exception, so that no `__reduce__` of the user's swallows it."""
+
+
+class _NotPlain(Exception):
+    pass
+
+
+class _Bounded(io.BytesIO):
+    def __init__(self, limit: int) -> None:
+        super().__init__()
+        self._limit = limit
+
+    def write(self, data: Any) -> int:
+        if self.tell() + memoryview(data).nbytes > self._limit:
+            raise _TooLarge
+        return super().write(data)
+
+
+class _PlainPickler(pickle.Pickler):
+    """Takes only built-in data, and so runs no code of the user's, here or on the driver."""
+
+    def reducer_override(self, obj: object) -> Any:
+        raise _NotPlain
+
+
+class _LivePickler(cloudpickle.CloudPickler):  # type: ignore[misc,name-defined,unused-ignore]
+    def reducer_override(self, obj: object) -> Any:
+        if issubclass(type(obj), io.IOBase):  # cloudpickle would read the whole file
+            raise TypeError("an open file cannot be pickled")
+        return super().reducer_override(obj)  # type: ignore[no-untyped-call,unused-ignore]
+
+
+def _dumps(pickler: Any, value: object, limit: int) -> bytes:
+    buffer = _Bounded(limit)
+    pickler(buffer, pickle.HIGHEST_PROTOCOL).dump(value)
+    return buffer.getvalue()
+
+
+class Packer:
+    """Packs values until its budget is spent; later ones become brief placeholders."""
+
+    def __init__(
+        self,
+        window: int,
+        budget: int = BUDGET,
+        pivot: object = NO_PIVOT,
+        patience: Patience | None = None,
+    ) -> None:
+        self._left = budget
+        self._left_for_briefs = _BUDGET_FOR_BRIEFS
+        self._cutter = Cutter(window, pivot)
+        self._patience = patience or Patience()
+        self._sketcher = Sketcher(self._cutter, self._patience)
+
+    def record(self, value: object) -> Packed:
+        """A record is whole or missing, never cut: replay needs the real thing."""
+        if value is NOT_KEPT:
+            return None, UNSEEN, TOO_LARGE
+        return self._pack(value, value, _LARGEST_RECORD)
+
+    def local(self, value: object) -> Packed:
+        try:
+            cut = self._cutter.cut(value)
+        except Exception:  # changed by another thread, or a key that can no longer be hashed
+            cut = value
+        return self._pack(value, cut, _LARGEST_LOCAL)
+
+    def text(self, error: BaseException) -> str:
+        if isinstance(type(error).__str__, type(object.__str__)) and all(
+            type(argument) in _SCALARS for argument in error.args
+        ):
+            with suppress(ValueError):  # an int can be too long to print
+                return _clipped(str(error))
+        return _clipped(self._patience.text(error, str)[0])
+
+    def _pack(self, value: object, cut: object, limit: int) -> Packed:
+        if self._left < 64:
+            return self._brief(value)
+        pickled, plain, missing = self._pickle(cut, limit)
+        sketch = None
+        if not plain or cut is not value:
+            sketch = self._sketcher.sketch(value)
+            if self._sketcher.broken_repr and not missing:
+                missing = "its repr is broken"
+        parts = (pickled or b"", pickle.dumps(sketch) if sketch else b"")
+        cost = len(parts[0]) + len(parts[1])
+        if cost * 1000 > self._left:  # otherwise there is too much room to bother compressing
+            cost = sum(map(_cost, parts))
+        if cost > self._left:
+            return self._brief(value)
+        self._left -= cost
+        return pickled, sketch, missing
+
+    def _pickle(self, value: object, limit: int) -> tuple[bytes | None, bool, str | None]:
+        try:
+            if type(value) is str and len(value) > limit:
+                raise _TooLarge
+            try:
+                return _dumps(_PlainPickler, value, limit), True, None
+            except _NotPlain:
+                live = self._patience.call(
+                    value, "pickle", lambda: _dumps(_LivePickler, value, limit)
+                )
+                return live, False, None
+        except _TooLarge:
+            return None, False, TOO_LARGE
+        except Overdue:
+            return None, False, "pickling it does not end"
+        except BaseException:
+            return None, False, "cannot be pickled"
+
+    def _brief(self, value: object) -> Packed:
+        sketch = _named(value)
+        if self._left_for_briefs > 0:
+            sketch = _shortened(self._sketcher.sketch(value, most_nodes=6))
+            self._left_for_briefs -= _cost(pickle.dumps(sketch))
+        return None, sketch, TOO_LARGE
+
+
+class WholePacker(Packer):
+    """For a job that is run to bring records. Only those too large to travel spend its `room`."""
+
+    def __init__(
+        self, window: int, room: int = _LARGEST_FETCHED, patience: Patience | None = None
+    ) -> None:
+        super().__init__(window, UNLIMITED**2, patience=patience)
+        self._room = room
+
+    def record(self, value: object) -> Packed:
+        pickled, sketch, missing = self._pack(value, value, max(self._room, _LARGEST_RECORD))
+        if pickled and len(pickled) > _LARGEST_RECORD:
+            self._room -= len(pickled)
+        return pickled, sketch, TOO_LARGE_TO_FETCH if missing == TOO_LARGE else missing
+
+
+class RejectPacker(Packer):
+    """For a task's dropped records, which can be many, and each as large as the whole budget."""
+
+    def __init__(self, window: int, budget: int, patience: Patience) -> None:
+        super().__init__(window, budget, patience=patience)
+        self._packed = 0
+
+    def record(self, value: object) -> Packed:
+        self._packed += 1
+        limit = max(self._left, _LARGEST_RECORD)
+        if type(value) is str and len(value) * 4 < self._left:
+            pickled, is_plain = pickle.dumps(value), True
+        elif self._packed <= SHOWN_REJECTS:
+            return self._pack(value, value, limit)
+        else:  # the rest are only written to a file, which needs no sketch
+            found, is_plain, _ = self._pickle(value, limit)
+            if found is None or len(found) > self._left:
+                return self._pack(value, value, limit)
+            pickled = found
+        self._left -= len(pickled)
+        return pickled, None if is_plain else _named(value), None
+
+
+def fetched_window(
+    records: Iterable[object], start: int, index: int, window: int
+) -> tuple[int, list[Packed]]:
+    """`records` begin at `start`, and the one at `index` has the most room."""
+    share = _FETCHED_NEIGHBOURS // max(window, 1)
+    return start, [
+        WholePacker(window, _LARGEST_FETCHED if at == index else share).record(record)
+        for at, record in enumerate(records, start)
+    ]
+
+
+def _named(value: object) -> Sketch:
+    name = type(value).__name__
+    return "atom", name, f"<{name}>", (), None
+
+
+def _clipped(message: str) -> str:
+    return message[:_LONGEST_MESSAGE] + ("…" if len(message) > _LONGEST_MESSAGE else "")
+
+
+def _shortened(sketch: Sketch) -> Sketch:
+    kind, name, text, children, size = sketch
+    tail = "…" if kind != "str" and len(text) > _BRIEF_TEXT else ""
+    shortened = tuple((label, _shortened(child)) for label, child in children)
+    return kind, name, text[:_BRIEF_TEXT] + tail, shortened, size
+
+
+def _cost(data: bytes) -> int:
+    return (
+        len(data) if len(data) < 200 or len(data) > _LARGEST_RECORD else len(zlib.compress(data, 1))
+    )

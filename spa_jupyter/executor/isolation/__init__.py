@@ -1,0 +1,1 @@
+"""Runs user code again to find the record at fault, and leaves no trace."""

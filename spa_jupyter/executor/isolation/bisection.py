@@ -1,0 +1,140 @@
+"""Finds the records for which a function over many records fails, by running it on fewer.
+
+A record is blamed only on evidence. The function must pass on some other records (the ballast),
+and fail once that one is added. So a function that fails on any short input blames nobody for
+being alone. A record that fails only in company must do so in two separate companies, which
+acquits one of a pair of duplicates, and the record that merely made a batch too long.
+"""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+
+from ..capture.exception_chains import causes
+from ..paths import is_users_file
+
+Attempt = Callable[[list[int]], BaseException | None]
+Culprits = dict[int, BaseException]
+
+_LIGHT_BALLAST = 8
+_SAMPLE = 16
+
+
+class _TimeIsUp(Exception):
+    pass
+
+
+def culprits(
+    size: int, attempt: Attempt, until: float, first_only: bool = False
+) -> Culprits | None:
+    """The positions at fault, in order, each with its error. `attempt` failed on all of them.
+
+    `attempt` runs the function on those positions, which are in order and may be none. `until` is
+    on the clock of `time.monotonic`. Unless `first_only`, the function was seen to pass without
+    the culprits. None if nothing can be verified, or time is up.
+    """
+    try:
+        return _Search(size, attempt, until, first_only).run() if size else None
+    except _TimeIsUp:
+        return None
+
+
+def origin(error: BaseException) -> tuple[object, ...]:
+    """Equal for errors of one type that left the user's code by the same lines."""
+    places: list[object] = [type(causes(error)[-1])]
+    entry = error.__traceback__
+    while entry:
+        file = entry.tb_frame.f_code.co_filename
+        if is_users_file(file):
+            places.append((file, entry.tb_lineno))
+        entry = entry.tb_next
+    return tuple(places)
+
+
+def _sample(positions: Sequence[int]) -> Sequence[int]:
+    return positions[:: -(-len(positions) // _SAMPLE)]
+
+
+class _Search:
+    def __init__(self, size: int, attempt: Attempt, until: float, first_only: bool) -> None:
+        self._all = list(range(size))
+        self._attempt = attempt
+        self._until = until
+        self._first_only = first_only
+
+    def run(self) -> Culprits | None:
+        passing = next((part for part in self._parts() if self._error(part) is None), None)
+        if passing is None:
+            # Every record may be bad. But what fails on no records at all is simply broken.
+            return self._against([]) if self._error([]) is None else None
+        light = passing[:_LIGHT_BALLAST]
+        if light != passing and self._error(light) is None and (found := self._against(light)):
+            return found
+        return self._against(passing)
+
+    def _error(self, positions: list[int]) -> BaseException | None:
+        if time.monotonic() >= self._until:
+            raise _TimeIsUp
+        return self._attempt(sorted(positions))
+
+    def _parts(self) -> Iterator[list[int]]:
+        """Candidates for ballast, longest first."""
+        size = length = len(self._all)
+        if 2 < size <= _LIGHT_BALLAST:
+            yield from (self._all[:at] + self._all[at + 1 :] for at in self._all)
+        while length > 1:
+            length = (length + 1) // 2
+            for start in _sample(range(0, size, length)):
+                yield self._all[start : start + length]
+
+    def _against(self, ballast: list[int]) -> Culprits | None:
+        found: Culprits = {}
+        in_company: list[int] = []
+        for position, error in self._suspects(self._without(set(ballast)), ballast):
+            alone = self._error([position]) if ballast else error
+            if alone is None or origin(alone) != origin(error):
+                found[position] = error
+                in_company.append(position)
+            elif ballast and not found and self._error([*ballast[:-1], position]) is None:
+                return None  # it is the input's length that fails
+            elif self._first_only and not found and self._fails_after_its_elders(position):
+                return {position: alone}
+            else:
+                found[position] = alone
+        rest = self._without(set(found))
+        if not found or (rest and self._error(rest) is not None):
+            return None
+        if rest and not ballast:  # now there is some, and it may acquit a few
+            return self._against(rest)
+        if in_company and not self._fail_in_any_company(in_company, rest, len(ballast)):
+            return None
+        # One that leans on another, as a child on its parent, fails without it and is innocent.
+        if any(self._error([*rest, each]) is None for each in _sample(list(found))):
+            return None
+        return dict(list(found.items())[:1]) if self._first_only else found
+
+    def _fails_after_its_elders(self, position: int) -> bool:
+        return self._error(self._all[: position + 1]) is not None
+
+    def _without(self, positions: set[int]) -> list[int]:
+        return [position for position in self._all if position not in positions]
+
+    def _suspects(self, part: list[int], ballast: list[int]) -> Iterator[tuple[int, BaseException]]:
+        if not part or (error := self._error(ballast + part)) is None:
+            return
+        if len(part) == 1:
+            yield part[0], error
+            return
+        middle = len(part) // 2
+        yield from self._suspects(part[:middle], ballast)
+        yield from self._suspects(part[middle:], ballast)
+
+    def _fail_in_any_company(self, suspects: list[int], rest: list[int], length: int) -> bool:
+        if len(suspects) >= len(rest):  # the others could as well be the odd ones
+            return False
+        length = min(length, len(rest) // 2)
+        return all(
+            self._error(company) is None
+            and self._error([*company, other]) is None
+            and all(self._error([*company, suspect]) is not None for suspect in suspects)
+            for company, other in ((rest[:length], rest[-1]), (rest[-length:], rest[0]))
+        )

@@ -1,0 +1,146 @@
+"""Cuts a process off from the outside, so that code which runs again repeats no side effect.
+
+Inherited descriptors are cut, an audit hook names what Python code tries, and seccomp stops the
+rest. A blocked call never merely fails, since user code would swallow that or pass it on as its
+own error. There is no way back: the process must end afterwards.
+"""
+
+import ctypes
+import faulthandler
+import mmap
+import os
+import stat
+import sys
+import tempfile
+from collections.abc import Callable, Collection
+from typing import Any
+
+from ..capture.blame import CANNOT_CONFINE, ReachedOutside
+from ..paths import is_spa
+from . import seccomp
+
+NATIVE_CALL = "the code tried to use an open file or connection, or to reach outside by native code"
+SHARED_MEMORY = "the code may have tried to write to a memory-mapped file"
+
+_DEEDS = {
+    **dict.fromkeys(
+        ("socket.getaddrinfo", "socket.gethostbyname", "socket.gethostbyaddr"), "use the network"
+    ),
+    **dict.fromkeys(
+        ("subprocess.Popen", "os.system", "os.exec", "os.posix_spawn", "os.fork", "os.forkpty"),
+        "start a process",
+    ),
+    **dict.fromkeys(("os.remove", "os.rmdir"), "delete {}"),
+    **dict.fromkeys(("os.rename", "os.truncate", "os.chmod", "os.utime"), "change {}"),
+    "os.mkdir": "create {}",
+    "os.killpg": "signal another process",
+}
+_DESCRIPTORS = "/proc/self/fd"
+
+_cut: set[int] = set()
+"""These three are inherited by the forks of a confined process."""
+_on_blocked: list[Callable[[str], None]] = []
+_protected: list[tuple[int, int]] = []
+
+
+def confine(keep: Collection[int], blocked: Callable[[str], None], may_fork: bool) -> None:
+    """`blocked` is told the reason, and must not return. What seccomp stops raises SIGSYS.
+
+    `keep` are the descriptors that stay as they are. With `may_fork`, Spa's own code can fork.
+    """
+    if not seccomp.is_available():
+        raise ReachedOutside(CANNOT_CONFINE)
+    is_first = not _on_blocked
+    try:
+        if is_first:
+            _silence()
+            tempfile.gettempdir()  # the first call writes a file
+        unreadable, unwritable = _cut_descriptors(keep)
+        _protect_shared_memory()
+        seccomp.install(unreadable, unwritable, may_fork)
+    except OSError as error:
+        raise ReachedOutside(CANNOT_CONFINE) from error
+    _on_blocked.append(blocked)
+    if is_first:
+        sys.addaudithook(_audit)
+
+
+def has_shared_memory() -> bool:
+    """If so, a SIGSEGV in a confined fork may be a write to that, and no crash."""
+    return bool(_protected or _shared_memory())
+
+
+def _silence() -> None:
+    import resource
+
+    sys.dont_write_bytecode = True
+    faulthandler.disable()
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    nowhere = os.open(os.devnull, os.O_RDWR)
+    for standard in range(3):
+        os.dup2(nowhere, standard)
+    if nowhere > 2:
+        os.close(nowhere)
+
+
+def _cut_descriptors(keep: Collection[int]) -> tuple[set[int], set[int]]:
+    """Those that can no longer be read, and written. Files get a position of their own."""
+    import fcntl
+
+    unreadable, unwritable = set(), set()
+    for number in set(map(int, os.listdir(_DESCRIPTORS))) - {0, 1, 2, *keep, *_cut}:
+        try:
+            mode, flags = os.fstat(number).st_mode, fcntl.fcntl(number, fcntl.F_GETFL)
+        except OSError:  # it was the listing's own
+            continue
+        writes = bool(flags & seccomp.WRITING)
+        if flags & os.O_PATH or stat.S_ISDIR(mode) or (stat.S_ISCHR(mode) and not writes):
+            continue
+        if stat.S_ISREG(mode) and not flags & os.O_WRONLY:
+            stand_in = os.open(f"{_DESCRIPTORS}/{number}", os.O_RDONLY)
+            os.lseek(stand_in, os.lseek(number, 0, os.SEEK_CUR), os.SEEK_SET)
+        else:
+            stand_in = os.open(os.devnull, os.O_RDONLY)
+            unreadable.add(number)
+        os.dup2(stand_in, number)
+        os.close(stand_in)
+        if writes or number in unreadable:
+            unwritable.add(number)
+    _cut.update(unwritable)
+    return unreadable, unwritable
+
+
+def _shared_memory() -> list[tuple[int, int]]:
+    """Where each writable mapping starts and ends that other processes, or a file, would see."""
+    with open("/proc/self/maps", "rb") as maps:
+        spans = [line.split()[0].split(b"-") for line in maps if line.split()[1][1::2] == b"ws"]
+    return [(int(start, 16), int(end, 16)) for start, end in spans]
+
+
+def _protect_shared_memory() -> None:
+    libc = ctypes.CDLL(None, use_errno=True)
+    for start, end in _shared_memory():
+        _protected.append((start, end))
+        if libc.mprotect(ctypes.c_void_p(start), ctypes.c_size_t(end - start), mmap.PROT_READ):
+            raise OSError(ctypes.get_errno(), "mprotect failed")
+
+
+def _audit(event: str, arguments: tuple[Any, ...]) -> None:
+    deed = _DEEDS.get(event)
+    if event == "open":
+        path, _, flags = arguments
+        # A folder is opened for a temporary file with no name, which nobody else can see.
+        if flags & seccomp.WRITING and not (isinstance(path, int) or os.path.isdir(path)):
+            deed = "write to {}"
+    elif event == "socket.__new__" and arguments[1] > 1:  # not a pair within this process
+        deed = "use the network"
+    elif event == "os.kill" and arguments[0] != os.getpid():
+        deed = "signal another process"
+    elif event == "os.mkdir" and os.path.isdir(arguments[0]):
+        raise FileExistsError(arguments[0])  # as it would, and `makedirs` expects it
+    if deed and not (event in ("os.fork", "os.kill") and _is_called_by_spa()):
+        _on_blocked[-1](f"the code tried to {deed.format(*arguments)}")
+
+
+def _is_called_by_spa() -> bool:
+    return is_spa(sys._getframe(2).f_code.co_filename)

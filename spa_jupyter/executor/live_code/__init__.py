@@ -1,0 +1,1 @@
+"""Changes the code that a worker has loaded: breakpoints and reloaded modules."""

@@ -1,0 +1,1 @@
+"""Takes an RDD's stage apart, and guards each of its steps."""

@@ -1,0 +1,83 @@
+"""Tries on each record what Spark would try later on many at once, so that a failure names it."""
+
+import pickle
+from collections.abc import Callable, Iterable, Iterator
+from itertools import pairwise
+from typing import Any
+
+from ..wire import WireSite
+from .pipeline import Shape, Step
+
+SORTS = ("sortBy", "sortByKey")
+PICKLING = "pickling"
+
+_TAKES = ".takeUpToNumLeft"
+_ALWAYS_PICKLED = (str, int, float, bytes, bool, type(None))
+
+Witness = tuple[str, bytes, bytes]
+
+
+def with_checks(
+    steps: list[Step], sites: list[WireSite], serializer: Any, witness: Witness | None
+) -> tuple[list[Step], list[WireSite]]:
+    """A check goes where no later step can be at fault, so those keep their numbers."""
+    pairs = enumerate(pairwise(steps))
+    at = next((n for n, (step, after) in pairs if _samples(step) and after.name in SORTS), None)
+    if at is not None and witness and witness[0] == "sort":
+        check, site = _comparing(witness), sites[at + 1].copy()
+        site["place"], site["function_name"] = place_of_sort(site), ""
+    else:
+        at = len(steps) - steps[-1].closure.endswith(_TAKES)
+        dumps = getattr(getattr(serializer, "serializer", None), "dumps", None)
+        if not (
+            dumps and at and steps[at - 1].sees_users_records and _gives_records(steps[at - 1])
+        ):
+            return steps, sites
+        check, site = _pickling(dumps), sites[at - 1].copy()
+        site["transformation"] = PICKLING
+    before = steps[at - 1] if at else None
+    if before and before.per_record:
+        site["step"] = at - 1
+    site["has_no_code"] = not (before and before.per_record)
+    step = Step(site["transformation"], Shape.MAP, check, from_user=False, defined_at=("", 0))
+    return [*steps[:at], step, *steps[at:]], [*sites[:at], site, *sites[at:]]
+
+
+def place_of_sort(site: WireSite) -> str:
+    """A sort meets a record in its sample's job and in its shuffle, and that counts once."""
+    return f"{site['place'].partition('/')[0]}/sort {site['defined_at']}"
+
+
+def merge_checked(partials: Iterable[Any], witness: Witness) -> Iterator[Any]:
+    """The driver could not merge some partition's result with the others."""
+    merge = pickle.loads(witness[1])
+    for partial in partials:
+        merge(pickle.loads(witness[2]), pickle.loads(pickle.dumps(partial)))
+        yield partial
+
+
+def _samples(step: Step) -> bool:
+    return step.closure.startswith("RDDSampler.")
+
+
+def _gives_records(step: Step) -> bool:
+    return step.per_record or step.from_user
+
+
+def _comparing(witness: Witness) -> Callable[[Any], Any]:
+    key_of, sound = pickle.loads(witness[1]), pickle.loads(witness[2])
+
+    def compare(pair: Any) -> Any:
+        sorted([key_of(sound), key_of(pair[0])])
+        return pair
+
+    return compare
+
+
+def _pickling(dumps: Callable[[Any], bytes]) -> Callable[[Any], Any]:
+    def check(value: Any) -> Any:
+        if type(value) not in _ALWAYS_PICKLED:
+            dumps([value])
+        return value
+
+    return check

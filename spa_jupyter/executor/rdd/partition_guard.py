@@ -1,0 +1,138 @@
+"""Drops failing records from steps that see a whole partition: isolate, exclude, rerun.
+
+Catching in place is unsound here. A generator is dead once it raises, and a combiner trips over
+the bad value that it had kept, while it reads an innocent one. So the input is shelved, and the
+output is held back until the steps have passed on all but the culprits.
+
+A value that holds an iterator, such as a group of `itertools.groupby`, can be neither shelved nor
+held back. From there on the steps run as they would unarmed, and a failure is not ignored.
+"""
+
+import time
+from array import array
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from itertools import chain
+from typing import Any
+
+from ..capture.blame import Blame, is_records_fault, reraise
+from ..isolation.bisection import Culprits
+from ..isolation.crash_trials import try_in_fork
+from ..isolation.reruns import accumulators_now
+from ..isolation.rewinding import Rewind
+from ..isolation.searching import find_culprits
+from ..task import Task
+from ..wire import WireSite
+from .combining import Selection, culprits_among, culprits_by_key, is_keyed, selected
+from .group_sizes import rows_in
+from .pipeline import Step
+from .stand_ins import StandIns
+
+Apply = Callable[[Iterable[Any]], Iterable[Any]]
+
+
+class Whole:
+    def __init__(self, task: Task, steps: list[Step], site: WireSite, apply: Apply) -> None:
+        self._task, self._first, self._site, self._apply = task, steps[0], site, apply
+        self._rewind = Rewind([step.function for step in steps])
+        self._values, self._records = StandIns(), StandIns()
+        self._not_held_back: Iterator[Any] = iter(())
+        self._indexes = array("q")
+        self._read = 0
+        task.progress.append(lambda: self._read)
+
+    def noting(self, records: Iterable[Any]) -> Iterator[Any]:
+        """Keep the records as they enter the user's code, which turns them into the values."""
+        return map(self._records.keep, records)
+
+    def output(self, values: Iterable[Any], count: Callable[[], int]) -> Iterator[Any]:
+        """`count` says how many records have been read."""
+        values = iter(values)
+        try:
+            for value in values:
+                self._values.keep(value)
+                if self._values.met_iterator:
+                    yield from self._apply(chain(self._values.emptied(), values))
+                    return
+                self._indexes.append(count() - 1)
+            yield from self._settled().emptied()
+            yield from self._not_held_back
+        finally:
+            self._values.close()
+            self._records.close()
+
+    def _settled(self) -> StandIns:
+        restore_accumulators = accumulators_now()
+        self._rewind.before_call()
+        everything, outputs = range(len(self._values)), StandIns()
+        error = self._attempt((everything, None), outputs)
+        if error is None:
+            return outputs
+        outputs.close()
+        with self._task.hits.muted():
+            found = self._culprits()
+            restore_accumulators()
+            kept, outputs = [at for at in everything if at not in (found or ())], StandIns()
+            if not found or self._attempt((kept, None), outputs):
+                reraise(error)
+        self._task.has_user_code = True
+        for position, cause in sorted(found.items()):
+            index = self._indexes[position]
+            record, blame = (
+                partial(self._records.__getitem__, index),
+                partial(self._blame, position),
+            )
+            is_part = self._indexes[max(0, position - 1) : position + 2].count(index) > 1
+            rows = rows_in(self._values[position]) or (None if is_part else rows_in(record()))
+            self._task.drops.add(cause, self._site, index, record, blame, rows=range(rows or 0))
+        return outputs
+
+    def _culprits(self) -> Culprits | None:
+        seconds = self._task.config.isolation
+        among = culprits_by_key if is_keyed(self._first) else culprits_among
+        search = partial(among, self._values, until=time.monotonic() + seconds)
+        self._values.flush()
+        return find_culprits(self._task, self._rewind, search, self._attempt, seconds)
+
+    def _attempt(
+        self, selection: Selection, outputs: StandIns | None = None
+    ) -> BaseException | None:
+        def run(outputs: StandIns | None, progressed: Callable[[], None]) -> None:
+            made = iter(self._apply(self._counted(selected(self._values, selection), progressed)))
+            if outputs is None:
+                deque(made, maxlen=0)
+                return
+            for output in made:
+                outputs.keep(output)
+                if outputs.met_iterator:
+                    self._not_held_back = made
+                    return
+
+        try:
+            if self._task.config.hunting and self._first.from_user:
+                self._values.flush()
+                try_in_fork(partial(run, None), self._task)
+            run(outputs, lambda: None)
+        except BaseException as error:
+            if not is_records_fault(error):
+                raise
+            return error
+        return None
+
+    def _counted(self, values: Iterable[Any], progressed: Callable[[], None]) -> Iterator[Any]:
+        for value in values:
+            self._read += 1
+            progressed()
+            yield value
+
+    def _blame(self, position: int) -> Blame:
+        index, half, records = self._indexes[position], self._task.config.window // 2, self._records
+        later = range(index + 1, min(index + half + 1, len(records)))
+        return Blame(
+            self._site,
+            index,
+            (self._values[position],),
+            lambda: list(records.read(range(max(0, index - half), index + 1))),
+            lambda into: into.extend(records.read(later)),
+        )

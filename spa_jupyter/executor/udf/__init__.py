@@ -1,0 +1,1 @@
+"""Guards each kind of DataFrame function."""

@@ -1,0 +1,35 @@
+"""Gives each kind of DataFrame function its guard."""
+
+from typing import Any
+
+from ..task import Task
+from .eval_types import EVAL_TYPES, Style
+from .udf_guard import is_users
+
+
+def guard_udf_command(task: Task, function: str, command: Any) -> Any:
+    kind = EVAL_TYPES.get(task.worker.eval_type)
+    if kind is None:
+        return command
+    if kind.style is Style.ROW:
+        from .row_guard import guard_udf
+
+        return guard_udf(task, function, *command), command[1]
+    if kind.style in (Style.ROW_UDTF, Style.BATCH_UDTF):
+        from .udtf_guard import guard_udtf
+
+        return guard_udtf(task, function, command)
+    # Libraries train models and write files this way, which must not happen twice.
+    if not is_users(command[0]):
+        return command
+    if kind.style not in (Style.COLUMNS, Style.TABLE):
+        from .group_guard import GroupGuard
+
+        return GroupGuard(task, function, *command).guarded(), command[1]
+    if kind.streams:
+        from .iterator_guard import StreamGuard
+
+        return StreamGuard(task, function, *command).guarded(), command[1]
+    from .batch_guard import CallGuard
+
+    return CallGuard(task, function, *command).guarded(), command[1]

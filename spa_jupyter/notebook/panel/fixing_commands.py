@@ -1,0 +1,242 @@
+"""Answers a panel's commands that fix a failed action and resume it."""
+
+import ast
+import sys
+import threading
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+from itertools import count
+from typing import Any
+
+from spa_jupyter.debugging.resume import fixes, resuming
+from spa_jupyter.debugging.session import Session
+from spa_jupyter.executor.capture.previews import Sketcher
+from spa_jupyter.model.errors import BadOption, Refused, SpaError
+from spa_jupyter.model.failures import Place
+from spa_jupyter.model.faults import contained
+from spa_jupyter.model.fixing import Outcome
+from spa_jupyter.model.privacy import shareable
+from spa_jupyter.model.runs import Activity
+from spa_jupyter.notebook.panel.write_to_cell import Cell, EditHistory, written_back
+from spa_jupyter.spark.session import require_running
+from spa_jupyter.views import phrases
+from spa_jupyter.views.fix_view import FixWork, PanelEdit
+
+_WHILE_BUSY = {
+    "try_fix": "Running the old and the new code on the captured records…",
+    "resume": "Resuming…",
+    "skip": "Marking the record…",
+    "substitute": "Marking the record…",
+    "discard": "Discarding…",
+}
+_RESULT = "spa_result"
+
+
+class FixingCommands:
+    """For one run. `changed` draws `work` again; `moved_on` follows a resume that ran."""
+
+    def __init__(
+        self, session: Session, changed: Callable[[], None], moved_on: Callable[[], None]
+    ) -> None:
+        self._session, self._changed, self._moved_on = session, changed, moved_on
+        self.work = FixWork()
+        self._turn = threading.Lock()
+        """Held by the command that is running."""
+        self._stopped = False
+        self._opened: list[tuple[Place, str]] = []
+        """An editor outlives the group that it was opened from, so it names its place by number."""
+        self._histories: list[EditHistory] = []
+        """For each of `work.edits`."""
+        self._complaint: Activity | None = None
+
+    def handle(self, command: str, arguments: Mapping[str, Any]) -> bool:
+        """Carry out or start the command. False if it is not one of these."""
+        if command == "look_again":
+            self.look_again()
+        elif command == "restore":
+            fixes.restore(self._session, arguments["checkpoint"])
+        elif command == "stop_resuming":
+            self.stop()
+        elif command not in _WHILE_BUSY:
+            return False
+        elif self._turn.acquire(blocking=False):
+            self._stopped = False
+            busy = Activity(_WHILE_BUSY[command], busy=True)
+            self._show(activity=busy, resuming=command == "resume")
+            job = partial(self._work, command, arguments)
+            threading.Thread(target=job, name="spa-fixing", daemon=True).start()
+        return True
+
+    def reply(self, question: str, arguments: Mapping[str, Any]) -> dict[str, object]:
+        """The answers hold source that is not masked, so they must stay out of a widget's state."""
+        try:
+            if question == "edited_source":
+                return {"source": self._histories[arguments["edit"]].versions[-1]}
+            if question == "write_back":
+                return self._write_back(arguments["edit"], arguments["cells"])
+            if not self._turn.acquire(blocking=False):
+                raise Refused("A trial or a resume is running. Wait for it to end.")
+            try:
+                _require_spark(self._session)
+                if question == "open_editor":
+                    return self._open(arguments["group"], arguments["depth"])
+                place, opened = self._opened[arguments["place"]]
+                self._edit(place, opened, arguments["source"])
+                return {}
+            finally:
+                self._turn.release()
+        except Exception as error:
+            return {"refusal": phrases.clip(self._explain(error), 2000)}
+
+    def look_again(self) -> None:
+        """For changes of code: a cell may have run, or a module may have been saved."""
+        stopped = self._session.stopped
+        if not (stopped and stopped.job_context.job.is_live and self._turn.acquire(blocking=False)):
+            return
+        try:
+            fixes.changes(self._session)
+            if self._complaint and self.work.activity is self._complaint:
+                self._show(activity=None)
+        except SpaError as error:
+            self._complaint = Activity(self._explain(error), failed=True)
+            self._show(activity=self._complaint)
+        finally:
+            self._turn.release()
+
+    def stop(self) -> None:
+        if self.work.resuming:
+            self._stopped = True
+            self._session.stop()
+            threading.Thread(target=self._keep_stopping, name="spa-stop", daemon=True).start()
+
+    def _keep_stopping(self) -> None:
+        """A resume that is still preparing has no job to cancel yet."""
+        while self._stopped and self.work.resuming:
+            if self._turn.acquire(timeout=0.2):
+                self._turn.release()
+            elif self._stopped:
+                with contained("stop the resume"):
+                    self._session.stop()
+
+    def _open(self, group_id: str, depth: int) -> dict[str, object]:
+        run = self._session.snapshot()
+        for group in (*run.groups, *run.hits, *run.ignored.groups):
+            if group.id == group_id:
+                place = group.stack[depth].place
+                source = fixes.source_for_edit(self._session, place)
+                self._opened.append((place, source))
+                return {"place": len(self._opened) - 1, "source": source}
+        raise Refused("That failure is no longer among those kept. Choose another.")
+
+    def _edit(self, place: Place, opened: str, source: str) -> None:
+        fixes.edit(self._session, place, source)
+        same = (old for old in self._histories if _is_same_function(old.place, place))
+        earlier = next(same, EditHistory(place, (opened,)))
+        latest = replace(earlier, versions=(*earlier.versions, source))
+        self._histories = [*(old for old in self._histories if old is not earlier), latest]
+        self._show(activity=None, edits=self._edits())
+
+    def _write_back(self, edit: int, cells: list[dict[str, Any]]) -> dict[str, object]:
+        history = self._histories[edit]
+        cell = written_back(history, [Cell(**cell) for cell in cells])
+        self._histories[edit] = replace(history, written=len(history.versions) - 1)
+        self._show(edits=self._edits())
+        return {"id": cell.id, "source": cell.source}
+
+    def _edits(self) -> tuple[PanelEdit, ...]:
+        return tuple(
+            PanelEdit(old.place, old.cell_count is not None, old.written == len(old.versions) - 1)
+            for old in self._histories
+        )
+
+    def _work(self, command: str, arguments: Mapping[str, Any]) -> None:
+        activity: Activity | None = Activity("Stopped.")
+        try:
+            activity = self._perform(command, arguments)
+        except Exception as error:
+            activity = Activity(self._explain(error), failed=True)
+        finally:
+            # Released first: a click may follow the drawing at once.
+            self.work = replace(self.work, activity=activity, resuming=False)
+            self._turn.release()
+            with contained("show the run"):
+                self._changed()
+
+    def _perform(self, command: str, arguments: Mapping[str, Any]) -> Activity | None:
+        session = self._session
+        if command == "discard":
+            resuming.discard(session)
+            return Activity("Discarded. Run the cell again to start over.")
+        _require_spark(session)
+        if command == "resume":
+            return self._resume(arguments["scope"], arguments["ignore"])
+        if command == "try_fix":
+            fixes.try_fix(session)
+        else:
+            replacement = [_literal(arguments["literal"])] if command == "substitute" else []
+            fixes.override(session, session.checkpoint(arguments["checkpoint"]), *replacement)
+        return None
+
+    def _resume(self, scope: object, ignore: object) -> Activity | None:
+        session = self._session
+        before, paused = session.stopped, session.pause is not None
+        fixes.mark_seen(session)  # the panel shows them above its button
+        try:
+            value, outcome = resuming.resume(session, scope, ignore)
+        except Exception as error:
+            if self._stopped:
+                return Activity("Stopped." + (" Resume to go on." if session.stopped else ""))
+            if session.stopped in (before, None):
+                raise
+            self._moved_on()
+            if isinstance(error, SpaError):
+                raise
+            return Activity("The action failed again, as shown above.", failed=True)
+        self._moved_on()
+        if not paused and value is not None:
+            self._bind(value, outcome)
+        return None
+
+    def _bind(self, value: object, outcome: Outcome) -> None:
+        """Under a name that is free, so that nothing of the user's is lost."""
+        session, namespace = self._session, vars(sys.modules["__main__"])
+        names = (f"{_RESULT}_{number}" if number > 1 else _RESULT for number in count(1))
+        name = next(name for name in names if name not in namespace)
+        namespace[name] = value
+        told = replace(outcome, notes=(*outcome.notes, f"Its value is in the variable {name}."))
+        with session.lock:
+            session.outcomes[:] = [told if each is outcome else each for each in session.outcomes]
+        sketch = Sketcher().sketch(value)
+        session.decoder.masker.learn(sketch)
+        preview = shareable(session.decoder.masker.preview(sketch))
+        self.work = replace(self.work, result=(name, preview))
+
+    def _explain(self, error: Exception) -> str:
+        return phrases.failure_of_command(error, self._session.decoder.masker)
+
+    def _show(self, **changes: Any) -> None:
+        self.work = replace(self.work, **changes)
+        self._changed()
+
+
+def _require_spark(session: Session) -> None:
+    require_running(fixes.stopped_action(session).job_context.job.context)
+
+
+def _is_same_function(one: Place, other: Place) -> bool:
+    if one.function == "<lambda>":
+        return one == other
+    # Once a resume has run an edit, its frames are in "cell 4 (edited)".
+    is_edit_of = other.label.startswith(f"{one.label} (")
+    return one.function == other.function and (one.file == other.file or is_edit_of)
+
+
+def _literal(text: str) -> object:
+    try:
+        return ast.literal_eval(text.strip())
+    except (SyntaxError, ValueError, TypeError, MemoryError, RecursionError):
+        raise BadOption(
+            "The replacement must be a Python literal, such as 'text' in quotes, 42 or ('a', 1). "
+            "For any other value, call run.substitute(checkpoint, record)."
+        ) from None

@@ -1,0 +1,250 @@
+"""Decides when a run shows itself, and how much of a cell's output it may take.
+
+A cell has one line, which shows progress while a slow job runs and then sums up the runs that have
+no panel. A run gets a panel once it has news: failures, hits, findings or ignored records.
+"""
+
+import threading
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from spa_jupyter.api.display import Manner
+from spa_jupyter.debugging.scans import finding_all
+from spa_jupyter.debugging.session import Session
+from spa_jupyter.model.errors import SpaError
+from spa_jupyter.model.failures import Finding
+from spa_jupyter.model.runs import RunData, Status
+from spa_jupyter.notebook.output_slots import Slot
+from spa_jupyter.views import static, text
+from spa_jupyter.views.tally import Tally
+
+if TYPE_CHECKING:
+    from spa_jupyter.notebook.panel.live_panel import LivePanel, Subject
+
+# Past this many, the last panel turns to each newer run.
+_MOST_PANELS = 3
+# A job is looked at four times a second.
+_LOOKS_UNTIL_PROGRESS = 2
+_NOT_DEFINED_YET = ("There is no Python function called", "No imported module has")
+
+
+class CellOutput:
+    """What one execution of a cell shows of its runs."""
+
+    def __init__(
+        self, shell: Any, request: Mapping[str, Any], settings_changed: Callable[[], None]
+    ) -> None:
+        self._shell, self.request, self.settings_changed = shell, request, settings_changed
+        self.lock = threading.RLock()
+        self.line = self.new_slot()
+        self.tally = Tally()
+        self.on_line: Presenter | None = None
+        self.with_panels: list[Presenter] = []
+        self.closed = False
+
+    @property
+    def is_watched(self) -> bool:
+        """nbconvert and papermill take no input. They would only store a widget per slow cell."""
+        return bool(self.request.get("content", {}).get("allow_stdin", True))
+
+    def new_slot(self) -> Slot:
+        return Slot(self._shell, self.request)
+
+    def draw_line(self) -> None:
+        if self.on_line is None:
+            self.line.show(static.line_bundle(str(self.tally)) if self.tally else {})
+
+    @property
+    def panels(self) -> list["LivePanel"]:
+        return [panel for presenter in list(self.with_panels) if (panel := presenter.panel)]
+
+    def close(self) -> None:
+        with self.lock:
+            self.closed = True
+            for presenter in filter(None, [self.on_line, *self.with_panels]):
+                presenter.close()
+            self.on_line, self.with_panels = None, []
+
+
+class Presenter:
+    """Shows one run in a notebook."""
+
+    def __init__(self, session: Session, cell: CellOutput, manner: Manner) -> None:
+        self._session, self._cell, self._manner = session, cell, manner
+        self.panel: LivePanel | None = None
+        self._looks = 0
+        self._has_opened = self._has_ended = False
+        session.listeners.append(self._changed)
+
+    def begin(self) -> None:
+        """Call this each time that the run is armed."""
+        self._looks = 0
+
+    def open(self) -> None:
+        """Give the run a panel, news or not."""
+        cell = self._cell
+        with cell.lock:
+            self._has_opened = True
+            if len(cell.with_panels) < _MOST_PANELS:
+                if self.panel:
+                    self.panel.draw_now()
+                self.panel = self.panel or self._new_panel()
+                self._leave_line()
+                self.panel.display(cell.new_slot(), cell.new_slot())
+            else:
+                self._close_progress()
+                self.panel = cell.with_panels.pop()._give_up_panel()
+                self.panel.turn_to(self._subject())
+                cell.draw_line()
+            cell.with_panels.append(self)
+
+    def finish(self, find_all: bool = False) -> None:
+        """Call this once the run is closed."""
+        if find_all and self.panel and _may_find_all(self._session):
+            self.panel.find_all()
+
+    def close(self) -> None:
+        # With no listener, a run warns of the records that it drops from now on.
+        if self._changed in self._session.listeners:
+            self._session.listeners.remove(self._changed)
+        if self.panel:
+            self.panel.close()
+        self.panel = None
+
+    def _changed(self) -> None:
+        session, cell = self._session, self._cell
+        with cell.lock:
+            if cell.closed:
+                self.close()
+                return
+            # A resume takes up a run that has ended.
+            had_ended, self._has_ended = self._has_ended, session.status is not Status.RUNNING
+            ends_now = self._has_ended and not had_ended
+            fails_unseen = ends_now and session.status is Status.FAILED and not self.panel
+            if (fails_unseen or not self._has_opened) and _has_news(session, self._manner):
+                self.open()
+            elif ends_now and self not in cell.with_panels:
+                self._close_progress()
+                self._sum_up()
+            elif self.panel:
+                self.panel.draw()
+            elif session.running and not self._has_ended:
+                self._show_progress_if_slow()
+
+    def _show_progress_if_slow(self) -> None:
+        cell = self._cell
+        self._looks += 1
+        wanted = cell.is_watched and not (self._manner.in_background or self._has_opened)
+        if wanted and self._looks >= _LOOKS_UNTIL_PROGRESS and cell.on_line is None:
+            self.panel, cell.on_line = self._new_panel(), self
+            self.panel.display(cell.line)
+
+    def _leave_line(self) -> None:
+        if self._cell.on_line is self:
+            self._cell.on_line = None
+            self._cell.draw_line()
+
+    def _close_progress(self) -> None:
+        if self.panel:
+            self.panel.close()
+        self.panel = None
+        if self._cell.on_line is self:
+            self._cell.on_line = None
+
+    def _give_up_panel(self) -> "LivePanel":
+        panel, self.panel = self.panel, None
+        assert panel is not None
+        if self._session.status is not Status.RUNNING:
+            self._has_ended = True
+            self._sum_up()
+        return panel
+
+    def _sum_up(self) -> None:
+        cell, session = self._cell, self._session
+        # A loop of blocks that run nothing would send updates faster than a browser takes them.
+        repeats = bool(cell.tally) and not session.actions
+        if self._has_opened or (_deserves_a_line(session, self._manner) and not repeats):
+            cell.tally.add(_shown(session.snapshot(), self._manner))
+        if self._has_opened:
+            self.close()
+        cell.draw_line()
+
+    def _subject(self) -> "Subject":
+        from spa_jupyter.notebook.panel.live_panel import Subject, with_settings
+
+        session, manner = self._session, self._manner
+        return Subject(session, lambda: _shown(with_settings(session, manner.next_mode()), manner))
+
+    def _new_panel(self) -> "LivePanel":
+        # Scripts import this module too, and should not pay for ipywidgets.
+        from spa_jupyter.notebook.panel.live_panel import LivePanel
+
+        return LivePanel(self._subject(), self._cell.settings_changed)
+
+
+class TextPresenter:
+    """Prints one run in a terminal, each time that it ends."""
+
+    def __init__(self, session: Session, manner: Manner) -> None:
+        self._session, self._manner = session, manner
+        self._has_printed = False
+
+    def begin(self) -> None:
+        self._session.listeners.append(self._changed)
+
+    def finish(self, find_all: bool = False) -> None:
+        session = self._session
+        try:
+            if find_all and _may_find_all(session):
+                finding_all.find_all(session, side_effects=False)
+        except SpaError as error:
+            print(error)
+        except KeyboardInterrupt:
+            session.stop()
+        finally:
+            session.listeners.remove(self._changed)
+        run = _shown(session.snapshot(), self._manner)
+        printed, self._has_printed = self._has_printed, True
+        if printed and not session.stopped:
+            # The cell has gone on, or been discarded, and its failure is no longer news.
+            if session.status is Status.SUCCEEDED:
+                print(text.headline(run))
+        elif _has_news(session, self._manner) or _deserves_a_line(session, self._manner):
+            print(text.run_text(run))
+
+    def _changed(self) -> None:
+        """Merely listening keeps the JVM's log, and warnings of dropped records, off the screen."""
+
+
+def _may_find_all(session: Session) -> bool:
+    return session.status is not Status.INTERRUPTED and session.snapshot().can_find_all
+
+
+def _deserves_a_line(session: Session, manner: Manner) -> bool:
+    # An error that no task raised is IPython's to show.
+    if manner.in_background or session.status is Status.FAILED:
+        return False
+    return bool(session.actions) or not manner.unasked
+
+
+def _has_news(session: Session, manner: Manner) -> bool:
+    """Cheaper than a snapshot, as every action of a clean run asks."""
+    with session.lock:
+        lists = [session.failures, session.hits.groups, *(job.failures for job in session.running)]
+        findings = [*session.findings, *session.hits.findings]
+        return (
+            any(groups.by_signature for groups in lists)
+            or any(_matters(finding, manner) for finding in findings)
+            or session.ledger.count > 0
+        )
+
+
+def _shown(run: RunData, manner: Manner) -> RunData:
+    return replace(run, findings=tuple(each for each in run.findings if _matters(each, manner)))
+
+
+def _matters(finding: Finding, manner: Manner) -> bool:
+    if manner.awaits_code and finding.kind == "breakpoint":
+        return not any(phrase in finding.message for phrase in _NOT_DEFINED_YET)
+    return True

@@ -1,0 +1,188 @@
+"""The IPython shell that runs are shown in: which cell a run belongs to, and when that ends."""
+
+import _thread
+import sys
+import threading
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cache
+from types import FrameType
+from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
+
+from spa_jupyter.api.display import Manner
+from spa_jupyter.debugging.replays import offer_post_mortem
+from spa_jupyter.debugging.session import Session
+from spa_jupyter.model.faults import contained
+from spa_jupyter.notebook.interrupts import QuietInterrupts
+from spa_jupyter.notebook.preloading import warm_up
+from spa_jupyter.notebook.presenter import CellOutput, Presenter, TextPresenter
+from spa_jupyter.views import static, text
+
+if TYPE_CHECKING:
+    from spa_jupyter.notebook.panel.live_panel import LivePanel
+
+
+class Notebook:
+    def __init__(self, shell: Any) -> None:
+        self._shell = shell
+        self._is_kernel = hasattr(shell, "kernel") and hasattr(shell, "get_parent")
+        self._lock = threading.RLock()
+        self._manners: WeakKeyDictionary[Session, Manner] = WeakKeyDictionary()
+        self._current: CellOutput | None = None
+        self._cells: dict[str, CellOutput] = {}
+        """By the cell's id or, where the front end sends none, by its source."""
+        self._homes: dict[str, CellOutput] = {}
+        """By the name of a file of code, the cell in which its streaming batches are shown."""
+        shell.events.register("pre_run_cell", self._cell_starting)
+        shell.events.register("post_run_cell", self._cell_ended)
+
+    def present(
+        self, session: Session, manner: Manner, file: str = ""
+    ) -> Presenter | TextPresenter | None:
+        """Have a run that is about to open show itself. `file` holds its `with` statement."""
+        self.warm_up()
+        in_stream = _is_called_by_jvm()
+        with self._lock:
+            self._manners[session] = manner
+            manner = replace(manner, in_background=in_stream)
+            if not self._is_kernel:
+                return TextPresenter(session, manner)
+            cell = self._homes.setdefault(file, self._cell()) if in_stream else self._cell()
+        return None if cell.closed else Presenter(session, cell, manner)
+
+    def quiet_interrupts(self, session: Session) -> Callable[[], None]:
+        return QuietInterrupts(session).close
+
+    def show_again(self, session: Session) -> None:
+        if self._is_kernel:
+            Presenter(session, self._cell(), self._manners.get(session, Manner())).open()
+        else:
+            print(text.run_text(session.snapshot()))
+
+    def running_cell(self) -> CellOutput | None:
+        """None in a terminal."""
+        return self._cell() if self._is_kernel else None
+
+    @contextmanager
+    def back_in(self, cell: CellOutput | None) -> Iterator[None]:
+        """Send output, and show new runs, in a cell that has ended."""
+        if cell is None:
+            yield
+            return
+        current, request = self._current, self._shell.get_parent()
+        self._turn_to(cell, cell.request)
+        try:
+            yield
+        finally:
+            self._turn_to(current, request)
+
+    def say(self, line: str) -> None:
+        """Add a quiet line to the running cell."""
+        if self._is_kernel:
+            self._cell().new_slot().show(static.line_bundle(line))
+        else:
+            print(line)
+
+    def settings_changed(self) -> None:
+        """Every panel shows the mode and the breakpoints of the next run."""
+        for panel in self._panels():
+            with contained("show the run"):
+                panel.draw_now()
+
+    def stop(self) -> bool:
+        """Cancel every job of the runs shown here. False if none was running."""
+        with self._lock:
+            running = [session for session in self._manners if session.running]
+        # First, so that they know why their jobs end. A cell might catch Spark's error and go on.
+        if running and _main_thread_is_in_a_job():
+            _thread.interrupt_main()
+        for panel in self._panels():
+            panel.stop()
+        for session in running:
+            session.stop()
+        return bool(running)
+
+    def warm_up(self) -> None:
+        warm_up(widgets=self._is_kernel)
+
+    def _panels(self) -> list["LivePanel"]:
+        return [panel for cell in list(self._cells.values()) for panel in cell.panels]
+
+    def _turn_to(self, cell: CellOutput | None, request: object) -> None:
+        sys.stdout.flush()
+        sys.stderr.flush()
+        self._current = cell
+        self._shell.set_parent(request)
+
+    def _cell(self) -> CellOutput:
+        """Another thread may be told of a widget's message where it asks for the running cell."""
+        if self._current and threading.current_thread() is not threading.main_thread():
+            return self._current
+        return self._enter(self._shell.get_parent())
+
+    def _enter(self, request: dict[str, Any]) -> CellOutput:
+        with self._lock:
+            if self._current and self._current.request.get("header") == request.get("header"):
+                return self._current
+            self._current = cell = CellOutput(self._shell, request, self.settings_changed)
+            metadata = request.get("metadata") or {}
+            key = metadata.get("cellId") or request.get("content", {}).get("code", "")
+            gone = [self._cells.pop(id, None) for id in (key, *metadata.get("deletedCells", ()))]
+            self._cells[key] = cell
+        for old in filter(None, gone):
+            old.close()
+        return cell
+
+    def _cell_starting(self, info: Any) -> None:
+        if self._is_kernel:
+            with contained("close the cell's old panel"):
+                cell = self._enter(self._shell.get_parent())
+                with self._lock:
+                    self._homes = {f: home for f, home in self._homes.items() if not home.closed}
+                    if "debug" in info.raw_cell:
+                        source = info.raw_cell
+                        self._homes[self._shell.compile.get_code_name(source, source, 0)] = cell
+
+    def _cell_ended(self, result: Any) -> None:
+        # nbconvert hears nothing after the last cell.
+        for panel in self._panels():
+            with contained("save the replay"):
+                panel.catch_up()
+        if error := result and result.error_in_exec:
+            with contained("prepare the executor's frames for %debug"):
+                with self._lock:
+                    sessions = list(self._manners)
+                for session in sessions:
+                    offer_post_mortem(session, error)
+
+
+@cache
+def notebook_of(shell: Any) -> Notebook:
+    return Notebook(shell)
+
+
+def running_notebook() -> Notebook | None:
+    """None outside IPython."""
+    ipython = sys.modules.get("IPython")
+    shell = ipython.get_ipython() if ipython else None
+    return notebook_of(shell) if shell else None
+
+
+def _is_called_by_jvm() -> bool:
+    """As a stream's batches are, at any time, and whichever cell is running."""
+    if threading.current_thread() is threading.main_thread():
+        return False
+    return _is_called_from("py4j.", sys._getframe())
+
+
+def _main_thread_is_in_a_job() -> bool:
+    frame = sys._current_frames()[threading.main_thread().ident or 0]
+    return _is_called_from("spa_jupyter.debugging.", frame)
+
+
+def _is_called_from(package: str, frame: FrameType) -> bool:
+    modules = (each.f_globals.get("__name__", "") for each, _ in traceback.walk_stack(frame))
+    return any(module.startswith(package) for module in modules)

@@ -1,0 +1,1 @@
+"""Saving a run, loading its live values, and turning a checkpoint into a test."""

@@ -1,0 +1,1 @@
+"""Classic Spark, whose JVM the driver can reach into. `jvm/` holds the Java classes."""

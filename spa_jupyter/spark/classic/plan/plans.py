@@ -1,0 +1,150 @@
+"""What Spark's optimizer will make of a classic plan: which rows and columns reach each step."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from spa_jupyter.spark.classic.plan.catalyst import kind_of
+from spa_jupyter.spark.classic.plan.nodes import SUBQUERIES, Builder, Node
+from spa_jupyter.spark.rows.malformed import Reading
+
+_PUSHING = ("optimizer.PushDownPredicates", "optimizer.EliminateOuterJoin")
+_MOST_ROUNDS = 30
+_DEFINING = {
+    "Project": "projectList",
+    "Aggregate": "aggregateExpressions",
+    "Window": "windowExpressions",
+}
+_PASSING = frozenset(
+    """Filter Generate GlobalLimit Join LocalLimit Offset Repartition RepartitionByExpression
+    ResolvedHint Sample Sort""".split()  # noqa: SIM905
+)
+_READER_FILTERS = frozenset(
+    """And AttributeReference Contains EndsWith EqualNullSafe EqualTo GreaterThan GreaterThanOrEqual
+    In IsNotNull IsNull LessThan LessThanOrEqual Literal Not Or StartsWith UpCast""".split()  # noqa: SIM905
+)
+
+
+def tidied(plan: Node) -> Node:
+    """Without the aliases, views and CTEs that stand between a filter and its data."""
+    build = plan.build
+    bare = build.rewritten(plan, "analysis.EliminateSubqueryAliases", "analysis.EliminateView")
+    return build.inlined(bare)
+
+
+def pushed_down(plan: Node) -> Node:
+    if not any(node.kind in ("Filter", "Join") for node in plan.walk()):
+        return plan
+    build = plan.build
+    return _settled(build.rewritten(_settled(plan), "optimizer.InferFiltersFromConstraints"))
+
+
+def _settled(plan: Node) -> Node:
+    for _ in range(_MOST_ROUNDS):
+        before, plan = plan, plan.build.rewritten(plan, *_PUSHING)
+        if plan.java.fastEquals(before.java):
+            break
+    return plan
+
+
+def is_computed_at_once(plan: Node) -> bool:
+    """Spark evaluates such steps over local data as they are written, before it optimizes."""
+    if plan.kind not in ("Project", "Filter"):
+        return plan.kind == "LocalRelation"
+    return is_computed_at_once(plan.children[0]) and not any(
+        each.kinds & {"PythonUDF", *SUBQUERIES} for each in plan.parts("expressions")
+    )
+
+
+def needed_below(node: Node, needed: set[int] | None) -> list[set[int] | None]:
+    """For each child, the columns that are used if the query uses these of the node's."""
+    if needed is None:
+        return [None for _ in node.children]
+    if node.kind in _DEFINING:
+        used = set(needed) if node.kind == "Window" else set()
+        for column in node.parts(_DEFINING[node.kind]):
+            used |= column.references if column.id in needed else set()
+        fields = {"Aggregate": ["groupingExpressions"], "Window": ["partitionSpec", "orderSpec"]}
+        keys = [key for name in fields.get(node.kind, []) for key in node.parts(name)]
+        return [used.union(*(key.references for key in keys))]
+    if node.kind == "Union":
+        places = [column.id in needed for column in node.output]
+        return [
+            {column.id for column, is_used in zip(child.output, places, strict=True) if is_used}
+            for child in node.children
+        ]
+    if node.kind in _PASSING:
+        return [needed | node.references for _ in node.children]
+    return [set(child.columns) for child in node.children]
+
+
+def in_running_order(node: Node) -> list[Node]:
+    """A filter's conditions: those that the reader applies, then the rest as FilterExec has it."""
+    conditions = node.part("condition").conjuncts()
+    early = [each for each in conditions if _is_applied_by_reader(each, node.children[0])]
+    conditions = [each for each in conditions if each not in early]
+    if is_computed_at_once(node):
+        return conditions
+    null_checks = [each for each in conditions if each.kind == "IsNotNull"]
+    for condition in conditions:
+        if condition.kind != "IsNotNull":
+            due = [
+                c for c in null_checks if not c.can_fail and c.references <= condition.references
+            ]
+            null_checks = [check for check in null_checks if check not in due]
+            early += [*due, condition]
+    return [*early, *null_checks]
+
+
+def _is_applied_by_reader(condition: Node, source: Node) -> bool:
+    files = _files_of(source)
+    if files is None:
+        return False
+    names = {source.columns.get(id_) for id_ in condition.references}
+    by_folder = bool(names) and names <= set(files.partitionSchema().fieldNames())
+    return by_folder or (_format(files) in ("csv", "json") and condition.kinds <= _READER_FILTERS)
+
+
+def strict_readings(dataframe: Any) -> list[Reading]:
+    return list(_readings_of(Builder(dataframe).root()))
+
+
+def _readings_of(plan: Node) -> Iterator[Reading]:
+    plan = pushed_down(tidied(plan))
+    return _readings(plan, set(plan.columns), [])
+
+
+def _readings(node: Node, needed: set[int] | None, conditions: list[Node]) -> Iterator[Reading]:
+    build = node.build
+    if node.kind == "InMemoryRelation":
+        yield from _readings_of(node.build.cached_plan(node))
+    for query in node.parts("subqueries"):
+        yield from _readings_of(query)
+    if (files := _files_of(node)) is not None:
+        options = {pair._1().lower(): pair._2() for pair in build.trees.items(files.options())}
+        if options.get("mode", "").upper() == "FAILFAST":
+            paths = [path.toString() for path in build.trees.items(files.location().rootPaths())]
+            used = [name for id_, name in node.columns.items() if needed is None or id_ in needed]
+            applied = [each for each in conditions if _is_applied_by_reader(each, node)]
+            filters = [each.replaced(_unqualified).java.sql() for each in applied]
+            schema = build.frame(build.dataset(node)).schema
+            yield Reading(_format(files), paths, options, schema, used, filters)
+    below = node.part("condition").conjuncts() if node.kind == "Filter" else []
+    for child, used_below in zip(node.children, needed_below(node, needed), strict=True):
+        yield from _readings(child, used_below, below)
+
+
+def _unqualified(part: Node) -> Node | None:
+    if part.kind != "AttributeReference":
+        return None
+    return Node(part.java.withQualifier(part.build.sequence([])), part.build)
+
+
+def _files_of(node: Node) -> Any:
+    if node.kind != "LogicalRelation":
+        return None
+    relation = node.java.relation()
+    return relation if kind_of(relation) == "HadoopFsRelation" else None
+
+
+def _format(files: Any) -> str:
+    return str(files.fileFormat().toString()).lower()

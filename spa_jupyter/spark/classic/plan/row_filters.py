@@ -1,0 +1,74 @@
+"""Gives a DataFrame's action a plan that can drop the rows on which a UDF fails."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+from py4j.java_gateway import JavaObject
+
+from spa_jupyter.spark.calls import Submission
+from spa_jupyter.spark.classic.bridge import bridge_of, new_instance
+from spa_jupyter.spark.classic.job import Job
+
+_NEEDS = ("Trees", "Plans", "Marks", "Catalyst", "ColumnUse", "RowFilter", "UdfRows", "PrunedCalls")
+_READS_NAMED_COLUMNS = ("approxQuantile", "corr", "cov", "crosstab", "freqItems", "pivot")
+
+
+def with_row_filters(
+    job: Job, submission: Submission, functions: frozenset[str], reads_unused: bool
+) -> Submission:
+    """The same call on an equivalent plan, which becomes the job's root."""
+    udfs = sorted(each for each in functions if each.startswith("udf-"))
+    if not (udfs and job.reads_dataframe) or job.sql:
+        return submission
+    columns, counts = _columns_read(job.context, submission), submission.method == "count"
+
+    def rewritten(holder: Any) -> Any:
+        if not isinstance(holder, JavaObject):
+            return holder
+        found = filtered(job.context, holder, udfs, columns, counts, reads_unused)
+        if found is not None:
+            job.add_root(found)
+        return holder if found is None else found
+
+    if submission.method == "sql":
+        rewritten(job.root)
+        return submission
+    target, arguments = rewritten(submission.target), tuple(map(rewritten, submission.arguments))
+    send = submission.send if target is submission.target else getattr(target, submission.method)
+    return replace(submission, target=target, arguments=arguments, send=send)
+
+
+def _columns_read(context: Any, submission: Submission) -> str | None:
+    """A text that names them, or None for all. A UDF in any other column must drop no row."""
+    if submission.method in ("count", "isEmpty"):
+        return ""
+    if submission.method in _READS_NAMED_COLUMNS:
+        return " ".join(map(str, submission.arguments))
+    if submission.method in ("fit", "evaluate") and isinstance(submission.target, JavaObject):
+        named: str | None = _rewriter(context).columnsOf(submission.target)
+        return named
+    return None
+
+
+def filtered(
+    context: Any,
+    holder: Any,
+    udfs: list[str] | None,
+    columns: str | None = None,
+    counts: bool = False,
+    reads_unused: bool = True,
+) -> Any:
+    """A Dataset or writer like this one, or None if it has no call to move. None is every UDF."""
+    bridge = bridge_of(context).java
+    return _rewriter(context).rewritten(holder, udfs, columns, counts, reads_unused, bridge)
+
+
+def unfiltered(job: Job, functions: Iterable[str]) -> bool:
+    """Whether one of these is a UDF that no step of the job's plan can drop a row for."""
+    udfs = sorted(each for each in functions if each.startswith("udf-"))
+    return bool(udfs) and not _rewriter(job.context).unmoved(job.java, udfs).isEmpty()
+
+
+def _rewriter(context: Any) -> Any:
+    return new_instance(context, "DropRows", _NEEDS)

@@ -1,0 +1,1 @@
+"""How RDDs were defined, and the Python code that they hold."""

@@ -1,0 +1,175 @@
+"""Knows where a write goes, so that a failed one is made again only where that does no harm."""
+
+import json
+from abc import ABC, abstractmethod
+from typing import Any
+
+from spa_jupyter.model.errors import Refused
+from spa_jupyter.spark.calls import Submission
+from spa_jupyter.spark.classic.bridge import new_instance
+from spa_jupyter.spark.classic.job import Job
+from spa_jupyter.spark.commits import FILE_FORMATS, Catalog, Mode, Write, format_of, why_unsafe
+
+_SCRATCH = ("_temporary", ".spark-staging-", "__magic")
+_FILE_OUTPUT_FORMATS = (
+    "org.apache.hadoop.mapred.",
+    "org.apache.hadoop.mapreduce.lib.output.",
+    "org.apache.avro.mapred",
+    "org.apache.parquet.",
+    "org.apache.orc.",
+)
+_TABLE_MODES = {"create": Mode.CREATE, "replace": Mode.CREATE, "createOrReplace": Mode.CREATE}
+
+
+class Destination(ABC):
+    """Make it before the write starts."""
+
+    blocked = False
+    """Whether the path exists, and the write's mode therefore runs no job."""
+
+    def __init__(self) -> None:
+        self._started = False
+        self._risk: str | None = None
+
+    def starting(self) -> None:
+        self._started, self._risk = True, "Spa could not tell what it had committed"
+
+    def stopped(self, committed: bool) -> None:
+        """Judge it now, by the settings that it ran with."""
+        if self._started:
+            self._risk = "it has committed already" if committed else self._why_unsafe()
+
+    def check(self) -> None:
+        if self._risk:
+            raise unsafe_write(self._risk)
+        if self._started and (stranger := self._stranger()):
+            raise Refused(
+                f"Resuming this write could duplicate rows, as its folder holds {stranger}. That "
+                "may not be the failed write's, so Spa leaves it. Move it away, and resume again."
+            )
+
+    def clear(self) -> None:
+        """See to it that the folder which the failed attempt made does not block the next."""
+        self.check()
+        if self._started:
+            self._clear()
+
+    @abstractmethod
+    def _why_unsafe(self) -> str | None: ...
+
+    @abstractmethod
+    def _stranger(self) -> str | None:
+        """A file, other than Spark's scratch, in a folder that was not there before the write."""
+
+    @abstractmethod
+    def _clear(self) -> None: ...
+
+
+def unsafe_write(reason: str) -> Refused:
+    return Refused(
+        f"Resuming this write could duplicate rows or lose them, as {reason}. "
+        "Remove what it wrote, and run the cell again."
+    )
+
+
+class ClassicDestination(Destination):
+    def __init__(self, job: Job, submission: Submission) -> None:
+        super().__init__()
+        self._context = job.context
+        self._catalog: Catalog = _Catalog(job)
+        self._write: Write | None = None
+        self._created: str | None = None
+        """The folder of files, if nothing was there before the write."""
+        texts = [each for each in submission.arguments if isinstance(each, str)]
+        if submission.method == "sql":
+            self._write = Write(sql=texts[0])
+        elif job.reads_dataframe:
+            self._write = write = _write_of(job, submission, next(iter(texts), None))
+            if write.path and format_of(write, self._catalog) in FILE_FORMATS:
+                needs_new = not write.table and write.mode in (Mode.CREATE, Mode.IGNORE)
+                self.blocked = self._note_folder(write.path) and needs_new
+        elif _saves_files(submission.method, texts):
+            self._note_folder(texts[0])
+
+    def _note_folder(self, location: str) -> bool:
+        """Whether it exists."""
+        try:
+            files, path = self._resolve(location)
+            exists = bool(files.exists(path))
+        except Exception:  # the write is about to raise the same error
+            return False
+        self._created = None if exists else location
+        return exists
+
+    def _why_unsafe(self) -> str | None:
+        write = self._write
+        if self._created and not (write and write.table):
+            return None  # whatever the committer, all that it published would be in the folder
+        if write is None:
+            return "its Hadoop output format may commit task by task"
+        return why_unsafe(write, self._catalog)
+
+    def _stranger(self) -> str | None:
+        names = (name for name in self._contents() if not name.startswith(_SCRATCH))
+        return next((f"{self._created}/{name}" for name in names), None)
+
+    def _clear(self) -> None:
+        if self._created:
+            files, path = self._resolve(self._created)
+            for name in self._contents():
+                files.delete(path.suffix(f"/{name}"), True)
+            files.delete(path, False)
+
+    def _contents(self) -> list[str]:
+        if not self._created:
+            return []
+        files, path = self._resolve(self._created)
+        listed = files.listStatus(path) if files.exists(path) else ()
+        return [each.getPath().getName() for each in listed]
+
+    def _resolve(self, location: str) -> tuple[Any, Any]:
+        path = self._context._jvm.org.apache.hadoop.fs.Path(location)
+        return path.getFileSystem(self._context._jsc.hadoopConfiguration()), path
+
+
+class _Catalog:
+    def __init__(self, job: Job) -> None:
+        self._job = job
+
+    def setting(self, name: str) -> str | None:
+        value: str | None = _writers(self._job).setting(self._job.java.session(), name)
+        return value
+
+    def describe(self, table: str) -> list[tuple[str, str]] | None:
+        rows = json.loads(_writers(self._job).describeTable(self._job.java.session(), table))
+        return None if rows is None else [(name, value) for name, value in rows]
+
+
+def _writers(job: Job) -> Any:
+    return new_instance(job.context, "Writers")
+
+
+def _write_of(job: Job, submission: Submission, named: str | None) -> Write:
+    method, writer = submission.method, json.loads(_writers(job).describe(submission.target))
+    options, format = writer.get("options", {}), writer.get("format", "")
+    if "table" in writer:  # `writeTo` or `mergeInto`
+        table = ".".join(f"`{part.replace('`', '``')}`" for part in writer["table"])
+        mode = _TABLE_MODES.get(method, Mode.APPEND)
+        return Write(mode, format, table, options.get("path"), options)
+    mode = Mode.named(writer["mode"])
+    if method == "insertInto":  # it appends in every other mode
+        return Write(mode if mode is Mode.OVERWRITE else Mode.APPEND, "", named, None, options)
+    if method == "saveAsTable":
+        return Write(mode, format, named, options.get("path"), options)
+    format = method if method in (*FILE_FORMATS, "jdbc") else format
+    return Write(mode, format, None, named or options.get("path"), options)
+
+
+def _saves_files(method: str, texts: list[str]) -> bool:
+    """Whether an RDD's save puts all that it writes in the folder that it names."""
+    if method.endswith("Dataset") or not texts:
+        return False
+    if "Hadoop" not in method:
+        return True
+    output_format = texts[1]
+    return output_format.startswith(_FILE_OUTPUT_FORMATS) and ".db." not in output_format

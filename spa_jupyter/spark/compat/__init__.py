@@ -1,0 +1,1 @@
+"""Where PySpark's versions differ, or have no public way to ask."""
