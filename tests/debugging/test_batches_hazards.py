@@ -26,8 +26,7 @@ def rows(spark):
     spark.conf.unset("spark.sql.execution.arrow.maxRecordsPerBatch")
 
 
-NUMBERS = [None if n in (2, 9) else n for n in range(12)]
-GOOD = [n for n in NUMBERS if n is not None]
+GOOD = [n for n in range(12) if n not in (2, 9)]
 
 
 def parse(text: pd.Series) -> pd.Series:
@@ -47,7 +46,7 @@ def test_a_function_that_spoils_its_input_is_tried_on_the_original(rows):
 
     cells = F.create_map(F.lit("text"), "text")
     values, ignored = ignoring(rows.select(F.pandas_udf(spoil, "long")(cells)))
-    assert (values, ignored.records) == (NUMBERS, [{"cells": {"text": "x"}}] * 2)
+    assert (values, ignored.records) == (GOOD, [{"cells": {"text": "x"}}] * 2)
 
 
 def test_logic_over_the_whole_batch_runs_on_all_the_good_rows_together(rows):
@@ -56,7 +55,7 @@ def test_logic_over_the_whole_batch_runs_on_all_the_good_rows_together(rows):
         return numbers - numbers.iloc[1]
 
     values, _ = ignoring(rows.select(F.pandas_udf(from_second, "long")("text")))
-    assert values == [-1, 0, None, 2, -1, 0, 1, 2, -2, None, 0, 1]
+    assert values == [-1, 0, 2, -1, 0, 1, 2, -2, 0, 1]
 
 
 def test_a_function_that_fails_for_any_input_drops_nothing(rows, failing):
@@ -76,7 +75,7 @@ def test_chained_and_parallel_udfs_count_a_row_once_and_keep_large_integers(rows
     parsed = F.pandas_udf(parse, "long")
     chained = F.pandas_udf(shift, "long")(parsed("text"))
     values, ignored = ignoring(rows.select(chained, parsed(F.upper("text"))))
-    assert values == [(None, None) if n is None else (n + 2**60, n) for n in NUMBERS]
+    assert values == [(n + 2**60, n) for n in GOOD]
     assert (ignored.count, ignored.total) == (2, 12)
 
 
@@ -87,7 +86,7 @@ def test_struct_columns_and_keyword_arguments(rows):
 
     scaled = F.pandas_udf(scale, "n long")(F.struct("id", "text"), factor=F.lit(2))
     values, ignored = ignoring(rows.select(scaled.n))
-    assert values == [n and 2 * n for n in NUMBERS]
+    assert values == [2 * n for n in GOOD]
     assert ignored.records[0] == {"pair": {"id": 2, "text": "x"}, "factor": 2}
 
 
@@ -106,11 +105,12 @@ def test_state_across_batches_and_accumulators_see_only_the_good_rows(rows, sc):
     assert (values, ignored.count, seen.value) == ([-3, -4, -3, sum(GOOD)], 2, 10)
 
 
-def test_a_function_that_reads_everything_first_gets_nulls_in_the_right_places(rows):
+def test_a_function_that_reads_everything_first_loses_the_right_rows(rows):
     def at_once(batches: Iterator[pd.Series]) -> Iterator[pd.Series]:
         yield pd.concat(list(batches)).map(int)
 
-    assert ignoring(rows.limit(10).select(F.pandas_udf(at_once, "long")("text")))[0] == NUMBERS[:10]
+    pairs, _ = ignoring(rows.limit(10).select("id", F.pandas_udf(at_once, "long")("text")))
+    assert pairs == [(n, n) for n in GOOD[:8]]
 
 
 def number_or_text(text):
@@ -152,7 +152,7 @@ REFUSED = {
 @pytest.mark.parametrize("kind", REFUSED)
 def test_a_result_that_spark_would_refuse_is_ignored(rows, kind):
     values, ignored = ignoring(REFUSED[kind](rows))
-    assert (sorted(value for value in values if value is not None), ignored.count) == (GOOD, 2)
+    assert (sorted(values), ignored.count) == (GOOD, 2)
 
 
 @pytest.mark.parametrize("kind", ["type", "Arrow row"])
@@ -171,9 +171,7 @@ def test_an_iterator_that_yields_too_few_or_too_many_values_shifts_none(rows, co
             yield ids.repeat([copies if id == 5 else 1 for id in ids]) * 10
 
     pairs, ignored = ignoring(rows.select("id", F.pandas_udf(tenfold, "long")("id")))
-    assert [pair for pair in pairs if pair[1] is not None] == [
-        (id, id * 10) for id in range(12) if id != 5
-    ]
+    assert pairs == [(id, id * 10) for id in range(12) if id != 5]
     assert ignored.count == 1
 
 
@@ -202,13 +200,13 @@ def with_arrow_dtypes(texts: pd.Series) -> pd.DataFrame:
 def test_a_struct_with_a_missing_value_is_as_in_plain_spark(rows, make):
     plain = dict(rows.where("text != 'x'").select("id", make()("text")).collect())
     pairs, ignored = ignoring(rows.select("id", make()("text")))
-    assert ({id: value for id, value in pairs if id in plain}, ignored.count) == (plain, 2)
+    assert (dict(pairs), ignored.count) == (plain, 2)
 
 
 def test_a_pickled_result_that_cannot_become_a_date_is_ignored(rows):
     day = F.udf(lambda text: text if text == "x" else date(2024, 1, 1), "date", useArrow=False)
     values, ignored = ignoring(rows.select(day("text")))
-    assert (values.count(None), ignored.count) == (2, 2)
+    assert (values, ignored.count) == ([date(2024, 1, 1)] * 10, 2)
 
 
 def test_a_numpy_result_that_the_jvm_cannot_read_is_found(rows, failing):
@@ -257,7 +255,7 @@ def test_rows_are_fixed_skipped_and_substituted(rows, failing):
     assert (trial.cured, trial.changed) == ([first.record, second.record], [])
     run.skip(first)
     run.substitute(second, {"text": "100"})
-    assert [row[0] for row in run.resume()] == [0, 2, None, *range(6, 18, 2), 109, 20, 22]
+    assert [row[0] for row in run.resume()] == [0, 2, *range(6, 18, 2), 109, 20, 22]
 
 
 def add(id: pd.Series, text: pd.Series) -> pd.Series:
