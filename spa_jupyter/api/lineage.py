@@ -31,7 +31,11 @@ class Trace:
     Its values are the real ones. Only what it displays is masked.
     """
 
-    def __init__(self, position: tracing.Position, seen: dict[int, Found], masker: Masker) -> None:
+    def __init__(
+        self, dataset: Any, position: tracing.Position, seen: dict[int, Found], masker: Masker
+    ) -> None:
+        """`dataset` is the pipeline's last."""
+        self._dataset = dataset
         self._position, self._seen, self._masker = position, seen, masker
         self._data = position.selection.data()
         self._counted: tuple[StepRecords, ...] = ()
@@ -60,17 +64,17 @@ class Trace:
         """The trace `n` steps earlier, or at the source. `branch` picks a side at each fork."""
         with self._replaying():
             position = self._position.backward(_whole("n", n), _whole("branch", branch))
-            return Trace(position, self._seen, self._masker)
+            return self._at(position)
 
     def forward(self, n: int = 1) -> "Trace":
         """The trace `n` steps later, or at the last step."""
         with self._replaying():
-            return Trace(self._position.forward(_whole("n", n)), self._seen, self._masker)
+            return self._at(self._position.forward(_whole("n", n)))
 
     def where(self, condition: Any) -> "Trace":
         """The trace narrowed at this step: by a predicate, or by SQL text or a Column."""
         with self._replaying():
-            return Trace(self._position.where(condition), self._seen, self._masker)
+            return self._at(self._position.where(condition))
 
     def inputs(self, limit: int | None = _DEFAULT_LIMIT) -> list[InputRecord]:
         """The records behind these, from every source. With a limit of None, all of them."""
@@ -108,6 +112,9 @@ class Trace:
             replayable = replays.replayable(self._position.pipeline, self._seen[id(record)])
         return Stepper(replace(replayable, masker=self._masker))
 
+    def _at(self, position: tracing.Position) -> "Trace":
+        return Trace(self._dataset, position, self._seen, self._masker)
+
     def _remembered(self, found: list[Found]) -> list[InputRecord]:
         self._seen.update((id(each.record), each) for each in found)
         return [each.record for each in found]
@@ -116,7 +123,7 @@ class Trace:
     def _replaying(self) -> Iterator[None]:
         pipeline = self._position.pipeline
         _require_live(self._data)
-        with tracing.replaying(self._masker):
+        with tracing.replaying(self._dataset, self._masker):
             pipeline.check_files()
             try:
                 yield
@@ -157,10 +164,10 @@ def trace(dataset: Any, where: Any = None, to: Any = None) -> Trace:
             raise Refused("spa.trace does not work on a stream. Call it inside foreachBatch.")
     if where is None:
         where = (lambda _: True) if isinstance(dataset, RDD) else "true"
-    with tracing.replaying():
+    with tracing.replaying(dataset if to is None else to):
         if to is None:
-            return _started(tracing.from_outputs(dataset, where), Masker())
-        return _started(tracing.from_inputs(dataset, where, to), Masker())
+            return _started(dataset, tracing.from_outputs(dataset, where), Masker())
+        return _started(to, tracing.from_inputs(dataset, where, to), Masker())
 
 
 def trace_checkpoint(session: Session, captured: Captured) -> Trace:
@@ -180,19 +187,18 @@ def trace_checkpoint(session: Session, captured: Captured) -> Trace:
     if captured.lacks_records:
         fetch_and_locate.fetch(session, captured)
     record, masker = captured.record and captured.live(captured.record), session.decoder.masker
-    with tracing.replaying(masker):
+    with tracing.replaying(dataset, masker):
         if site is None:
-            return _started(failures.from_row(dataset, record), masker)
+            return _started(dataset, failures.from_row(dataset, record), masker)
         place = (wire["partition"] or 0, index)
-        return _started(
-            failures.from_failure(dataset, job_context.job, site, record, place), masker
-        )
+        position = failures.from_failure(dataset, job_context.job, site, record, place)
+        return _started(dataset, position, masker)
 
 
-def _started(position: tracing.Position, masker: Masker) -> Trace:
+def _started(dataset: Any, position: tracing.Position, masker: Masker) -> Trace:
     position.pipeline.check_files()
     position.pipeline.warn(position.noted, stacklevel=4)
-    return Trace(position, {}, masker)
+    return Trace(dataset, position, {}, masker)
 
 
 def _require_live(dataset: Any) -> None:

@@ -4,7 +4,7 @@ import re
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import zip_longest
@@ -19,17 +19,26 @@ from spa_jupyter.model.errors import BadOption, Refused, SpaWarning
 from spa_jupyter.model.masking import Masker
 from spa_jupyter.model.privacy import SETTINGS, WITHHELD
 from spa_jupyter.spark import errors
+from spa_jupyter.spark.classic.probing import context_of, counting_nothing
 from spa_jupyter.spark.hooks import routed
+from spa_jupyter.spark.session import is_connect
 
 Selections = Mapping[Node, Selection]
 
 
 @contextmanager
-def replaying(masker: Masker | None = None) -> Iterator[None]:
-    """For Spa's own jobs, which no armed run may see. `masker` knows a run's secrets."""
+def replaying(dataset: Any = None, masker: Masker | None = None) -> Iterator[None]:
+    """For Spa's own jobs over the dataset's pipeline, which no armed run or accumulator may see.
+
+    `masker` knows a run's secrets.
+    """
     mask = (masker or Masker()).text
+    may_count = dataset is not None and not is_connect(dataset)
     try:
-        with routed(None):
+        with (
+            routed(None),
+            counting_nothing(context_of(dataset), dataset) if may_count else nullcontext(),
+        ):
             yield
     except Exception as error:
         if not errors.is_from_jvm(error):

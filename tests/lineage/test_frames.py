@@ -196,3 +196,12 @@ def test_a_trace_says_that_it_cannot_see_a_database_change(spark):
     spark.range(3).write.jdbc(url, "numbers", "overwrite")
     with pytest.warns(spa.SpaWarning, match="whose changes Spa cannot see"):
         assert not spa.trace(spark.read.jdbc(url, "numbers"), "id = 1").exact
+
+
+def test_a_trace_adds_nothing_to_a_udfs_accumulator(sales, sc):
+    calls = sc.accumulator(0)
+    doubled = sales.select("k", F.udf(lambda v: calls.add(1) or 2 * v, "long")("v").alias("v"))
+    assert len(doubled.collect()) == calls.value == len(SALES)
+    assert values(spa.trace(doubled, "v < 0")) == [-90]
+    assert spa.trace(sales, "v < 0", to=doubled).outputs() == [("a", -180)]
+    assert calls.value == len(SALES)

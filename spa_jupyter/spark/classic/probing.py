@@ -51,7 +51,18 @@ class Caches:
 
 @contextmanager
 def leaving_no_trace(context: Any, dataset: Any) -> Iterator[Caches]:
-    """Empty what the block's jobs cached, and take back what the dataset's code counted.
+    """Empty what the block's jobs cached, and take back what the dataset's code counted."""
+    caches = Caches(context)
+    try:
+        with counting_nothing(context, dataset), own_jobs_hushed(context):
+            yield caches
+    finally:
+        caches.restore()
+
+
+@contextmanager
+def counting_nothing(context: Any, dataset: Any) -> Iterator[None]:
+    """Take back what the dataset's code adds to accumulators in the block.
 
     Other accumulators are left alone, as another thread's job may be adding to them.
     """
@@ -61,15 +72,12 @@ def leaving_no_trace(context: Any, dataset: Any) -> Iterator[Caches]:
     if registry and (used := _accumulators_of(context, dataset)) is not None:
         registry = [each for each in registry if each.aid in used]
     values = [deepcopy(each._value) for each in registry]
-    caches = Caches(context)
     try:
-        with own_jobs_hushed(context):
-            yield caches
+        yield
     finally:
         for each, value in zip(registry, values, strict=True):
             if repr(each._value) != repr(value):
                 each._value = value
-        caches.restore()
 
 
 class _AccumulatorFinder(DriverUnpickler):
