@@ -27,6 +27,8 @@ class Vertex:
     checkpointing: bool = False
     may_hit: bool = False
     """Whether a function here has a watchpoint, or may call `breakpoint()`."""
+    unconfinable: str | None = None
+    """The user's code that it runs outside an armed worker: "jvm", "script" or "source"."""
 
     @property
     def is_sql(self) -> bool:
@@ -81,6 +83,15 @@ class Graph:
 
     def functions_in(self, numbers: Iterable[int]) -> set[str]:
         return {function for number in numbers for function in self.vertices[number].functions}
+
+    def map_side_of(self, function: str) -> str:
+        """The RDD function that wrote the shuffle which this one reads, or itself if none did."""
+        vertex = self.vertices[self.holders[function][0]]
+        while vertex.edges:
+            vertex = self.vertices[vertex.edges[0][0]]
+            if vertex.functions:
+                return vertex.functions[0]
+        return function
 
     def upstream(self, numbers: Iterable[int], *, across_shuffles: bool = True) -> set[int]:
         """What these read, directly or not."""

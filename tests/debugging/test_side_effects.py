@@ -12,11 +12,13 @@ import pandas as pd
 import pyspark
 import pytest
 from pyspark import cloudpickle
+from pyspark.ml.feature import Bucketizer
 from pyspark.sql import functions as F
 from pyspark.sql.types import StructType
 
 import spa_jupyter as spa
 from spa_jupyter.executor.isolation.sparks_own import is_sparks_own
+from spa_jupyter.spark.classic.job import Job
 
 pytestmark = pytest.mark.filterwarnings("ignore:.* ignored .* of ")
 
@@ -140,6 +142,20 @@ def test_an_action_is_made_a_third_time_only_if_that_has_no_side_effects(sc, log
     with pytest.raises(spa.SpaError, match=r"(?s)TypeError.*third time"), spa.debug(mode="ignore"):
         total(log.tell)
     assert max(log.told().values()) <= 2
+
+
+def test_code_in_the_jvm_is_not_run_again_unasked_or_a_third_time(spark):
+    def fragile(row):
+        return os._exit(1) if row.text == "5" else {"3": "three"}.get(row.text, 1)
+
+    texts = spark.range(0, 6, 1, 6).selectExpr(
+        "java_method('java.lang.String', 'valueOf', id) text"
+    )
+    with (
+        pytest.raises(spa.SpaError, match=r"third time.*Scala or Java code"),
+        spa.debug(mode="ignore"),
+    ):
+        texts.rdd.map(fragile).reduce(add)
 
 
 def test_hits_of_a_partial_read_are_not_gathered_at_the_price_of_side_effects(spark, log):
@@ -322,3 +338,60 @@ def test_a_search_on_spark_connect_repeats_no_side_effect(connect, log):
     with pytest.raises(pyspark.errors.PySparkException), spa.debug(connect) as run:
         beneath_jvm_error(connect, lambda text: text).collect()
     assert run.failures[0].checkpoints[0].record is not spa.NO_RECORD
+
+
+@pytest.mark.skipif(pyspark.__version__ < "4", reason="Spark 3.5 has no Python data sources")
+@pytest.mark.parametrize("kind", ["spark", "connect"])
+def test_a_python_data_source_is_not_read_again_unasked(kind, request, log):
+    from pyspark.sql.datasource import DataSource, DataSourceReader
+
+    class Queue(DataSource, DataSourceReader):
+        def schema(self):
+            return "text string"
+
+        def reader(self, schema):
+            return self
+
+        def read(self, partition):
+            return ((log.tell(text),) for text in TEXTS)
+
+    session = request.getfixturevalue(kind)
+    session.dataSource.register(Queue)
+    with pytest.raises(pyspark.errors.PySparkException), spa.debug(session) as run:
+        session.read.format("Queue").load().selectExpr("int(text)").collect()
+    assert "a Python data source" in run.failures[0].hint
+    assert max(log.told().values()) == TRIES
+    assert records_of(run.find_all(side_effects=True)) == [("x",)]
+
+
+@pytest.mark.parametrize("kind", ["spark", "connect"])
+def test_code_in_the_jvm_is_not_run_again_unasked(kind, request):
+    session = request.getfixturevalue(kind)
+    text = "java_method('java.lang.String', 'valueOf', id - 7) AS text"
+    with pytest.raises(pyspark.errors.PySparkException), spa.debug(session) as run:
+        rows(session).selectExpr(text).selectExpr("assert_true(text != '0')").collect()
+    assert "Scala or Java code" in run.failures[0].hint
+    assert records_of(run.find_all()) == [spa.NO_RECORD]
+    assert records_of(run.find_all(side_effects=True)) == [("0",)]
+
+
+def test_a_java_udf_cannot_be_confined_unless_it_is_sparks_own(spark, sc):
+    def kinds(dataframe):
+        job = Job(sc, "spa-test")
+        job.leave()
+        job.add_dataframe(dataframe)
+        return {vertex.unconfinable for vertex in job.graph.vertices} - {None}
+
+    compiler = sc._jvm.org.codehaus.janino.SimpleCompiler()
+    compiler.cook(
+        "public class Same implements org.apache.spark.sql.api.java.UDF1 {"
+        " public Object call(Object value) { return value; } }"
+    )
+    same, session = compiler.getClassLoader().loadClass("Same").newInstance(), spark.newSession()
+    string = sc._jvm.org.apache.spark.sql.types.DataTypes.StringType
+    session._jsparkSession.udf().register("same", same, string)
+    assert kinds(rows(session).where("id IN (SELECT id FROM range(3) WHERE same(id) = '1')")) == {
+        "jvm"
+    }
+    bucketizer = Bucketizer(splits=[0, 5, 12], inputCol="id", outputCol="bucket")
+    assert kinds(bucketizer.transform(rows(spark))) == set()

@@ -26,6 +26,7 @@ from spa_jupyter.debugging.scans.isolation import (
     IsolationLevel,
     isolation_seconds,
 )
+from spa_jupyter.debugging.scans.scanning import why_unconfinable
 from spa_jupyter.debugging.session import Running, Session
 from spa_jupyter.executor.capture.blame import ReachedOutside
 from spa_jupyter.executor.wire import Report, TaskConfig
@@ -287,9 +288,10 @@ class Attempt(ABC):
         if dropped and self._call.kind is Kind.READ and self._isolation_level != before:
             self._stopped_here = self._ran_a_job = False
             session.isolates = True
-            return Again(
-                self._isolation_level, failure=f"{cause.wire['error_type']}: {cause.message}"
-            )
+            failure = f"{cause.wire['error_type']}: {cause.message}"
+            if self._runs + 1 >= MOST_UNCONFINED_RUNS and (why := why_unconfinable(self._job)):
+                return Refused(f"{failure}\n{too_many_runs(why)}")
+            return Again(self._isolation_level, failure=failure)
         ignoring = bool(dropped or refusal or session.options.mode.ignores)
         if self._isolation_level.hunting and self._call.kind is Kind.FOREACH:
             refusal = refusal or DOUBLES_EFFECTS

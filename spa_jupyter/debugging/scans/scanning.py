@@ -22,6 +22,12 @@ from spa_jupyter.spark.hooks import routed
 from spa_jupyter.spark.session import require_running
 from spa_jupyter.spark.signals import held, interruptible
 
+_UNCONFINABLE = {
+    "jvm": "Scala or Java code",
+    "script": "a script",
+    "source": "a Python data source",
+}
+
 
 class ReachesOutside(Exception):
     """A confined scan was stopped before it could have a side effect."""
@@ -45,6 +51,8 @@ def scanning(
         job.narrow_to_query()
         if job.sql or not job.roots:
             raise Refused(f"Spa cannot run {job_context.action} again without its effects.")
+        if changes.get("confined") and (reason := why_unconfinable(job)):
+            raise ReachesOutside(reason)
         channel = Channel(receive)
         afterwards.callback(channel.close)
         if isinstance(job, RemoteJob):  # an armed plan equals none that is cached
@@ -65,6 +73,11 @@ def scanning(
             if reason := _why_stopped(error, job_context.config.key):
                 raise ReachesOutside(reason) from None
             raise
+
+
+def why_unconfinable(job: Job) -> str | None:
+    kind = next((each.unconfinable for each in job.graph.vertices if each.unconfinable), None)
+    return kind and f"the query may run {_UNCONFINABLE[kind]}, which cannot be confined"
 
 
 def _why_stopped(error: BaseException, key: bytes) -> str | None:

@@ -12,6 +12,7 @@ from spa_jupyter.spark.connect.read_times import record_read_times
 _CLIENT = "pyspark.sql.connect.client.core"
 _REGISTERS = ("register_function", "register_table_function")
 _commands: WeakKeyDictionary[Any, dict[tuple[str, str], Any]] = WeakKeyDictionary()
+_sources: WeakKeyDictionary[Any, set[str]] = WeakKeyDictionary()
 
 
 def record_registrations() -> None:
@@ -24,6 +25,11 @@ def record_registrations() -> None:
 def registered_by(client: Any) -> dict[tuple[str, str], Any]:
     """The command that registered each function, by its kind and its name in lower case."""
     return _commands.get(client, {})
+
+
+def python_sources_of(client: Any) -> set[str]:
+    """The names of its Python data sources, in lower case."""
+    return _sources.get(client, set())
 
 
 def register_unrecorded(client: Any, command: Any) -> None:
@@ -44,6 +50,8 @@ def _hook(module: Any) -> None:
             if (kind := command.WhichOneof("command_type")) in _REGISTERS:
                 name = getattr(command, kind).function_name.lower()
                 _commands.setdefault(client, {})[kind, name] = command
+            elif kind == "register_data_source":
+                _sources.setdefault(client, set()).add(command.register_data_source.name.lower())
 
     module.SparkConnectClient._execute = execute
 

@@ -19,6 +19,7 @@ public class Graph {
     public final Set uses = new HashSet();
     public final List columns = new ArrayList();
     public final List existenceTests = new ArrayList();
+    public String unconfinable;
   }
 
   public static class Function {
@@ -36,6 +37,10 @@ public class Graph {
   private static final Set DATA_FIELDS = new HashSet(Arrays.asList(new String[] {
     "data", "rows", "hset", "partitions_", "filePartitions", "inputPartitions", "metrics", "tags",
     "_tags", "origin", "value"}));
+  private static final Set CALLS_JVM_CODE = new HashSet(Arrays.asList(new String[] {
+    "ScalaUDAF", "ScalaAggregator", "HiveSimpleUDF", "HiveGenericUDF", "HiveGenericUDTF", "HiveUDAFFunction",
+    "CallMethodViaReflection", "ApplyFunctionExpression", "V2Aggregator", "TypedFilter", "MapElements",
+    "MapElementsExec", "MapPartitions", "MapPartitionsExec", "MapGroups", "MapGroupsExec", "CoGroup", "CoGroupExec"}));
   private static final Class TREE = type("org.apache.spark.sql.catalyst.trees.TreeNode");
   private static final Class PLAN = type("org.apache.spark.sql.catalyst.plans.QueryPlan");
   private static final Class DATASET = type("org.apache.spark.sql.Dataset");
@@ -104,6 +109,7 @@ public class Graph {
       }
     }
     ArrayDeque pending = new ArrayDeque();
+    vertex.unconfinable = unconfinable(vertex.value);
     pushContents(vertex.value, pending);
     while (!pending.isEmpty()) {
       Object value = pending.pop();
@@ -114,6 +120,7 @@ public class Graph {
       } else if (value instanceof RDD || PLAN.isInstance(value)) {
         vertex.edges.add(new Object[] {vertexOf(value), null});
       } else {
+        if (vertex.unconfinable == null) vertex.unconfinable = unconfinable(value);
         if (value.getClass().getSimpleName().matches("PythonUD(F|AF|TF)")) {
           Function function = functionOf(Reflect.call(value, "func"), vertex);
           if (function.id.equals(REJECTS)) {
@@ -130,6 +137,25 @@ public class Graph {
         pushContents(value, pending);
       }
     }
+  }
+
+  /** The kind of the user's code that an RDD, plan node or expression runs outside an armed worker, or null. */
+  private static String unconfinable(Object node) throws Exception {
+    if (!(node instanceof RDD || TREE.isInstance(node))) return null;
+    String name = node.getClass().getName();
+    String kind = name.substring(name.lastIndexOf('.') + 1);
+    if (kind.equals("ScalaUDF")) {
+      return Reflect.call(node, "function").getClass().getName().startsWith("org.apache.spark.ml") ? null : "jvm";
+    }
+    if (CALLS_JVM_CODE.contains(kind)) return "jvm";
+    if (kind.endsWith("ScriptTransformation") || kind.endsWith("ScriptTransformationExec")) return "script";
+    if (!(kind.startsWith("DataSource") || kind.equals("BatchScanExec"))) return null;
+    Field[] fields = Reflect.fields(node.getClass());
+    for (int i = 0; i < fields.length; i++) {
+      Object part = fields[i].get(node);
+      if (part != null && part.getClass().getName().contains(".datasources.v2.python.")) return "source";
+    }
+    return null;
   }
 
   /** Whether this is a call that has one result for each row or group, and so cannot leave one out. */
@@ -236,6 +262,7 @@ public class Graph {
       Map entry = new HashMap();
       entry.put("kind", vertex.value.getClass().getSimpleName());
       entry.put("uses", vertex.uses);
+      if (vertex.unconfinable != null) entry.put("unconfinable", vertex.unconfinable);
       entry.put("columns", vertex.columns);
       Set ids = new TreeSet();
       for (Object function : vertex.functions) {

@@ -6,13 +6,14 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from spa_jupyter.spark.connect.registrations import registered_by
+from spa_jupyter.spark.connect.registrations import python_sources_of, registered_by
 from spa_jupyter.spark.graph import Graph
 
 _INLINE = {
     "CommonInlineUserDefinedFunction": "python_udf",
     "CommonInlineUserDefinedTableFunction": "python_udtf",
 }
+_REFLECTING = frozenset({"java_method", "reflect", "try_reflect"})
 _SHOWS = ("show_string", "html_string")
 LIMITS = ("limit", *_SHOWS)
 MARK = "spa:"
@@ -53,6 +54,13 @@ class Tree:
         self.nodes: list[Node] = []
         """Each comes after its inputs."""
         self._registered = registered_by(client)
+        self._sources = python_sources_of(client)
+        self._in_jvm = {
+            name
+            for (kind, name), command in self._registered.items()
+            if kind == "register_function" and not command.register_function.HasField("python_udf")
+        }
+        self._unconfinable: str | None = None
         self.top = self._visit(plan, Node(None, [], []))
 
     @property
@@ -73,7 +81,10 @@ class Tree:
         return {number}.union(*map(self.beneath, self.nodes[number].inputs))
 
     def graph(self) -> Graph:
-        return Graph(json.dumps([_vertex(number, node) for number, node in enumerate(self.nodes)]))
+        vertices = [_vertex(number, node) for number, node in enumerate(self.nodes)]
+        if vertices:
+            vertices[-1]["unconfinable"] = self._unconfinable
+        return Graph(json.dumps(vertices))
 
     def _visit(self, message: Any, node: Node) -> Node:
         name = message.DESCRIPTOR.name
@@ -87,6 +98,13 @@ class Tree:
             "CallFunction",
         ):
             node.functions.extend(self._named_in(message))
+            if _words_in(message) & (self._in_jvm | _REFLECTING):
+                self._unconfinable = "jvm"
+        elif name == "DataSource" and message.format.lower() in self._sources:
+            self._unconfinable = "source"
+        # A view may hold any of them, and the client cannot look into it.
+        if name in ("SQL", "NamedTable") and (self._in_jvm or self._sources):
+            self._unconfinable = "jvm" if self._in_jvm else "source"
         for child in children_of(message):
             if child.DESCRIPTOR.name == "Relation":
                 self.nodes.append(self._visit(child, Node(child, [], [])))
@@ -96,14 +114,18 @@ class Tree:
         return node
 
     def _named_in(self, message: Any) -> Iterator[Function]:
-        texts = (value for _, value in message.ListFields() if isinstance(value, str))
-        words = set(re.findall(r"\w+", " ".join(texts).lower())) if self._registered else set()
+        words = _words_in(message) if self._registered else set()
         for (kind, name), command in self._registered.items():
             inline = getattr(command, kind)
             if name in words and inline.HasField(_INLINE[inline.DESCRIPTOR.name]):
                 copy = type(command)()
                 copy.CopyFrom(command)
                 yield _function(getattr(copy, kind))._replace(registration=copy)
+
+
+def _words_in(message: Any) -> set[str]:
+    texts = (value for _, value in message.ListFields() if isinstance(value, str))
+    return set(re.findall(r"\w+", " ".join(texts).lower()))
 
 
 def decompress(plan: Any) -> None:
