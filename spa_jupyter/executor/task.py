@@ -5,6 +5,7 @@ import signal
 import sys
 import traceback
 import zlib
+from array import array
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -54,6 +55,8 @@ class Task:
         self.last_row: Callable[[], int] = lambda: 0
         """A checksum of the last arguments that a UDF was given."""
         self.fetched: tuple[int, list[Packed]] | None = None
+        self.rows_of_partials = array("q")
+        """For each partial result that a combiner has read from a shuffle."""
         self.nulled: list[WireGroup] = []
         self.step = ""
         """The step of a plan that drops the rows which this worker's UDFs leave out, if any."""

@@ -114,6 +114,8 @@ class WireSite(TypedDict):
     """For a function over batches or groups, the pickle of what a replay needs to call it."""
     has_no_code: NotRequired[bool]
     """It failed in Spark's own code, and no function of the user's led there."""
+    merges_partials: NotRequired[bool]
+    """Its values are a combiner's partial results, from the map tasks of a shuffle."""
 
 
 class WireCheckpoint(TypedDict):

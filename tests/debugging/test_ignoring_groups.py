@@ -1,6 +1,11 @@
 """A group that is dropped counts as all its rows."""
 
+import json
+from collections.abc import Iterator
+from operator import add
+
 import pandas as pd
+import pyspark
 import pytest
 from pyspark.sql import Window
 from pyspark.sql import functions as F
@@ -48,6 +53,80 @@ def test_a_value_taken_out_of_a_group_counts_once(sc):
     with spa.debug(mode="ignore", threshold=1) as run:
         assert amounts.map(lambda amount: total([amount])).count() == 99
     assert (run.ignored.count, run.ignored.total) == (1, 100)
+
+
+@pytest.mark.parametrize(
+    "step",
+    [lambda rdd: rdd.map(total), lambda rdd: rdd.mapPartitions(lambda it: list(map(total, it)))],
+)
+def test_a_glommed_partition_counts_as_its_records(sc, step):
+    with spa.debug(mode="ignore") as run:
+        assert step(sc.parallelize([-1, *[1] * 99], 2).glom()).collect() == [50]
+    assert (run.ignored.count, run.ignored.total) == (50, 100)
+
+
+def totals_by_shop(sc, texts):
+    """The first map task joins its texts, which only the shuffle brings to a number."""
+    numbers = [(shop, 1) for shop in range(100 - texts)]
+    sales = sc.parallelize([(0, "1")] * texts, 1).union(sc.parallelize(numbers, 1))
+    return sales.reduceByKey(add, 1)
+
+
+@pytest.mark.smoke
+def test_a_partial_result_counts_as_the_rows_in_it(sc):
+    with (
+        pytest.raises(spa.IgnoreLimitExceeded, match="60 of 100"),
+        spa.debug(mode="ignore", threshold=10),
+    ):
+        totals_by_shop(sc, 60).collect()
+    totals = totals_by_shop(sc, 90).coalesce(1)
+    with spa.debug(mode="ignore", threshold=90) as run:
+        assert totals.collectAsMap() == dict.fromkeys(range(10), 1)
+    assert (run.ignored.count, run.ignored.total) == (90, 100)
+    assert run.ignored.records == [(0, "1" * 90)]
+
+
+def test_a_shuffle_with_counts_serves_an_unarmed_action(sc, tmp_path):
+    totals = sc.parallelize(SALES, 2).reduceByKey(add)
+    with spa.debug(mode="ignore"):
+        totals.saveAsTextFile(str(tmp_path / "totals"))
+    assert totals.collectAsMap() == {0: 58, **dict.fromkeys(range(1, 41), 1)}
+
+
+def test_a_partial_result_of_uncounted_rows_is_not_ignored(sc, failing):
+    totals = totals_by_shop(sc, 60)
+    with pytest.raises(Exception, match="TypeError"):
+        totals.collect()
+    with failing(mode="ignore", threshold=10) as run:
+        totals.collect()
+    (group,) = run.failures
+    assert "Not ignored: it is a partial result" in group.hint
+    assert group.checkpoints[0].record == (0, "1" * 60)
+
+
+def refusing_batches(batches: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+    raise ValueError("too many")
+
+
+def spoiling(group):
+    group.drop(group.index[10:], inplace=True)
+    raise ValueError("too many")
+
+
+@pytest.mark.parametrize("function", [refusing_batches, spoiling])
+def test_a_large_groups_reject_is_whole_or_refused(spark, tmp_path, function):
+    if function is refusing_batches and pyspark.__version__ < "4.1":
+        pytest.skip("no group comes as an iterator")
+    path = tmp_path / "rejects.jsonl"
+    with spa.debug(mode="ignore") as run:
+        spark.range(0, 130_000, 1, 1).groupBy(F.lit("all")).applyInPandas(
+            function, "id long"
+        ).collect()
+    with pytest.raises(spa.SpaError, match="side_effects=True"):
+        run.ignored.save(path)
+    assert not path.exists()
+    run.ignored.save(path, side_effects=True)
+    assert len(json.loads(path.read_text())["record"]["rows"]) == 130_000
 
 
 @pytest.fixture

@@ -141,6 +141,11 @@ def _why_not_ignored(wire: WireCheckpoint, refusal: str | None) -> str:
         return "resume with ignore to drop it" if crashed else "it could not be tied to one record"
     if wire["index"] is None:
         return "this fault is not the record's"
+    if "merges_partials" in site:
+        return (
+            "it is a partial result, and the rows in it were shuffled without being counted. "
+            "Resume with ignore, which shuffles them again, or skip the value"
+        )
     if not (site["from_user"] or site["transformation"] in (PICKLING, *SORTS)):
         return "it failed in a function that Spark or a library supplied"
     if "form" in site:

@@ -108,14 +108,14 @@ class Account:
         reads: dict[str, dict[Key, int]] = {}
         for entry in self.entries.values():
             if entry.count_in(functions):
-                function = function_of(next(iter(entry.groups.values())))
+                function = self._reader_of(next(iter(entry.groups.values())))
                 if function not in reads:
                     reads[function] = self._stage_input(function)
                 stages[frozenset(reads[function])].append(entry)
         figures = []
         for keys, entries in stages.items():
             sample = next(iter(entries[0].groups.values()))
-            read = reads[function_of(sample)]
+            read = reads[self._reader_of(sample)]
             if not keys & first:
                 within = [each for part, found in stages.items() if part <= keys for each in found]
                 dropped = sum(entry.count_in(functions) for entry in within)
@@ -126,6 +126,11 @@ class Account:
                 sample = next(iter(entries[0].groups.values()))
                 figures.append((dropped, sum(step.reads.values()), sample))
         return figures
+
+    def _reader_of(self, group: WireGroup) -> str:
+        """The function that read the dropped rows. Those of a partial result are a map task's."""
+        function, site = function_of(group), group["outline"]["site"]
+        return self._graph.map_side_of(function) if site and "merges_partials" in site else function
 
     def _stage_input(self, function: str) -> dict[Key, int]:
         graph = self._graph

@@ -32,6 +32,13 @@ _BRIEF_TEXT = 100
 _SCALARS = (str, int, float, bool, type(None))
 
 
+class NotWhole:
+    """A record of which only a part, or a changed form, is left. That must not pass for it."""
+
+    def __init__(self, rest: object) -> None:
+        self.rest = rest
+
+
 class _TooLarge(BaseException):
     """Not an Exception, so that no `__reduce__` of the user's swallows it."""
 
@@ -177,6 +184,8 @@ class RejectPacker(Packer):
 
     def record(self, value: object) -> Packed:
         self._packed += 1
+        if type(value) is NotWhole:
+            return self._brief(value.rest)
         limit = max(self._left, _LARGEST_RECORD)
         if type(value) is str and len(value) * 4 < self._left:
             pickled, is_plain = pickle.dumps(value), True

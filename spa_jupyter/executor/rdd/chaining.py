@@ -1,15 +1,22 @@
 """Connects a stage's steps again, each under the guard that suits it."""
 
 from collections.abc import Callable, Iterable
-from functools import reduce
+from functools import partial, reduce
 from itertools import groupby
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..task import Task
 from ..wire import WireSite
-from .group_sizes import GroupSizes
+from .group_sizes import GroupSizes, Size, size_after
 from .late_faults import merge_checked
-from .partition_steps import MERGED_ON_DRIVER, MERGES, can_isolate, continues, runs_users_code
+from .partition_steps import (
+    MERGED_ON_DRIVER,
+    MERGES,
+    can_isolate,
+    continues,
+    runs_users_code,
+    shuffles_partials,
+)
 from .pipeline import Step
 from .segment import Segment
 from .shortcuts import quicker_combiner
@@ -127,9 +134,15 @@ class Chain:
         steps, sites = self._runs[number]
         pickled = None if number else self._pickled
         follows = any(step.from_user for run in self._runs[:number] for step in run.steps)
-        segment = Segment(self._task, steps, sites, records, pickled, follows)
+        segment = Segment(self._task, steps, sites, records, pickled, follows, self._size(number))
         window = segment.window
         return segment.output(self._overridden(number, window.records, window.count)), window.count
+
+    def _size(self, number: int) -> Size:
+        """For this run's records, which enter the run before if that one feeds it."""
+        start = self._runs[number].sites[0]["first_step"]
+        steps = [step for run in self._runs for step in run.steps]
+        return size_after(steps[start - 1].closure if start else "")
 
     def _overrides(self, number: int) -> list[Any]:
         """Those for the records that enter this run."""
@@ -155,12 +168,15 @@ class Chain:
         (steps, sites), config = self._runs[number], self._task.config
         if not (self._isolates and can_isolate(steps[0], config)):
             return None
+        from .partial_results import with_row_counts
         from .partition_guard import Whole
 
         witness = config.witness if steps[-1].closure in MERGED_ON_DRIVER else None
 
         def apply(values: Records) -> Records:
+            if shuffles_partials(steps):
+                return with_row_counts(partial(self._apply, steps), values)
             outputs = self._apply(steps, values)
             return merge_checked(outputs, witness) if witness else outputs
 
-        return Whole(self._task, steps, sites[0], apply)
+        return Whole(self._task, steps, sites[0], apply, self._size(number))

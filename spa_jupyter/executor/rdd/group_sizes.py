@@ -1,12 +1,14 @@
 """Counts an RDD's groups, such as those of `groupByKey` and `cogroup`, as the rows in them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 from typing import Any
 
 from pyspark.resultiterable import ResultIterable
 
 from .fusing import restartable
+
+Size = Callable[[Any], int | None]
 
 
 def rows_in(record: Any) -> int | None:
@@ -18,6 +20,11 @@ def rows_in(record: Any) -> int | None:
     parts = (part for item in record for part in (item if type(item) is tuple else (item,)))
     sizes = [len(part) for part in parts if type(part) is ResultIterable]
     return sum(sizes) if sizes else None
+
+
+def size_after(closure: str) -> Size:
+    """How to count the rows in a record that comes out of this step of Spark's."""
+    return len if closure == "RDD.glom.<locals>.func" else rows_in
 
 
 class GroupSizes:

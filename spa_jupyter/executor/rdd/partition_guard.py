@@ -12,6 +12,7 @@ import time
 from array import array
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -25,7 +26,8 @@ from ..isolation.searching import find_culprits
 from ..task import Task
 from ..wire import WireSite
 from .combining import Selection, culprits_among, culprits_by_key, is_keyed, selected
-from .group_sizes import rows_in
+from .group_sizes import Size, rows_in
+from .partial_results import UNKNOWN
 from .pipeline import Step
 from .stand_ins import StandIns
 
@@ -33,8 +35,11 @@ Apply = Callable[[Iterable[Any]], Iterable[Any]]
 
 
 class Whole:
-    def __init__(self, task: Task, steps: list[Step], site: WireSite, apply: Apply) -> None:
+    def __init__(
+        self, task: Task, steps: list[Step], site: WireSite, apply: Apply, size: Size
+    ) -> None:
         self._task, self._first, self._site, self._apply = task, steps[0], site, apply
+        self._size = size
         self._rewind = Rewind([step.function for step in steps])
         self._values, self._records = StandIns(), StandIns()
         self._not_held_back: Iterator[Any] = iter(())
@@ -76,6 +81,7 @@ class Whole:
             kept, outputs = [at for at in everything if at not in (found or ())], StandIns()
             if not found or self._attempt((kept, None), outputs):
                 reraise(error)
+        self._require_row_counts(found, error)
         self._task.has_user_code = True
         for position, cause in sorted(found.items()):
             index = self._indexes[position]
@@ -83,10 +89,29 @@ class Whole:
                 partial(self._records.__getitem__, index),
                 partial(self._blame, position),
             )
-            is_part = self._indexes[max(0, position - 1) : position + 2].count(index) > 1
-            rows = rows_in(self._values[position]) or (None if is_part else rows_in(record()))
-            self._task.drops.add(cause, self._site, index, record, blame, rows=range(rows or 0))
+            rows = range(self._rows_lost(position) or 1)
+            self._task.drops.add(cause, self._site, index, record, blame, rows=rows)
         return outputs
+
+    def _rows_lost(self, position: int) -> int | None:
+        index = self._indexes[position]
+        if "merges_partials" in self._site:
+            counts = self._task.rows_of_partials
+            return counts[index] if index < len(counts) else UNKNOWN
+        is_part = self._indexes[max(0, position - 1) : position + 2].count(index) > 1
+        whole = None if is_part else self._size(self._records[index])
+        return rows_in(self._values[position]) or whole
+
+    def _require_row_counts(self, found: Culprits, error: BaseException) -> None:
+        """A partial result of an unknown number of rows could take them all past the limit."""
+        config = self._task.config
+        if "merges_partials" not in self._site or config.scanning:
+            return
+        for position, cause in found.items():
+            if self._rows_lost(position) == UNKNOWN:
+                if config.isolating:  # if not, the action starts over, and its map tasks count
+                    self._task.blames.append((error, replace(self._blame(position), error=cause)))
+                reraise(error)
 
     def _culprits(self) -> Culprits | None:
         seconds = self._task.config.isolation

@@ -5,9 +5,10 @@ from pyspark import BarrierTaskContext, TaskContext
 from ..wire import TaskConfig
 from .pipeline import Step, function_name, spark_name
 
-MERGES = ("._mergeCombiners", ".groupByKey")
+MERGES_PARTIALS = "._mergeCombiners"
+MERGES = (MERGES_PARTIALS, ".groupByKey")
 """The first step after a shuffle."""
-BY_KEY = (".combineLocally", ".combine", "._mergeCombiners", ".reducePartition")
+BY_KEY = (".combineLocally", ".combine", MERGES_PARTIALS, ".reducePartition")
 MERGED_ON_DRIVER = tuple(f"RDD.{name}.<locals>.func" for name in ("reduce", "fold", "aggregate"))
 
 _CAN_FAIL = (
@@ -36,6 +37,11 @@ def can_isolate(step: Step, config: TaskConfig) -> bool:
         return False  # its values stand for whole partitions
     allowed = step.sees_users_records or config.drop_in_libraries
     return allowed and (step.from_user or step.closure.endswith(_CAN_FAIL))
+
+
+def shuffles_partials(steps: list[Step]) -> bool:
+    first, last = steps[0].closure, steps[-1].closure
+    return first.endswith(".combineLocally") and last.endswith(".add_shuffle_key")
 
 
 def runs_users_code(step: Step) -> bool:

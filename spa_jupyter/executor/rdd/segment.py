@@ -9,7 +9,7 @@ from ..capture.blame import Blame, is_records_fault, reraise
 from ..task import Task
 from ..wire import WireSite
 from .fusing import FLAT, fuse, restartable
-from .group_sizes import rows_in
+from .group_sizes import Size, rows_in
 from .pipeline import Shape, Step
 from .window import PickledInput, Window
 
@@ -32,11 +32,13 @@ class Segment:
         source: Iterable[Any],
         pickled: PickledInput | None,
         follows_user_code: bool,
+        size: Size,
     ) -> None:
         config = task.config
         self._task = task
         self._steps = steps
         self._sites = sites
+        self._size = size
         self._follows_user_code = follows_user_code
         dropping = sites[0]["function"] in config.dropping
         self._drops = [
@@ -97,7 +99,7 @@ class Segment:
     def _rows_lost(self, position: int, value: Any) -> int | None:
         """If the value is a group, or all that has been made of one."""
         is_part = any(step.shape in FLAT for step in self._steps[:position])
-        return rows_in(value if is_part else self.window.current())
+        return rows_in(value) if is_part else self._size(self.window.current())
 
     def _reads_its_source(self) -> bool:
         """Then the error may be the source's, and a generator that has raised yields no more."""

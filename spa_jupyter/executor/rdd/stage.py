@@ -11,7 +11,7 @@ from ..task import Task
 from ..wire import TaskConfig, WireSite
 from .chaining import Chain, runs_of
 from .late_faults import SORTS, place_of_sort, with_checks
-from .partition_steps import can_isolate, partition_function_name
+from .partition_steps import MERGES_PARTIALS, can_isolate, partition_function_name
 from .pipeline import Step, function_name, take_apart, watch_of
 from .shortcuts import quicker_reader
 from .window import PickledInput
@@ -51,6 +51,10 @@ def guard_stage(task: Task, function: str, source: str, command: tuple[Any, ...]
         return chain(output, _exhausting(raw)) if raw else output
 
     reader = pickled.deserializer if pickled else quicker_reader(deserializer)
+    if isolates and steps and "merges_partials" in sites[0]:
+        from .partial_results import reading_row_counts
+
+        reader = reading_row_counts(reader, task.rows_of_partials)
     return guarded, profiler, reader, serializer
 
 
@@ -80,6 +84,8 @@ def _sites(steps: list[Step], function: str, source: str) -> list[WireSite]:
         )
         if step.name in SORTS and not step.per_record:
             site["place"] = place_of_sort(site)
+        if position == 0 and step.closure.endswith(MERGES_PARTIALS):
+            site["merges_partials"] = True
         sites.append(site)
     return sites
 

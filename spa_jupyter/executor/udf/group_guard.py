@@ -1,6 +1,7 @@
 """Guards functions that take a whole group, which is then the record."""
 
 import inspect
+import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
@@ -8,6 +9,7 @@ from typing import Any
 
 from .. import columns
 from ..capture.blame import Blame, is_records_fault
+from ..capture.packing import UNLIMITED, NotWhole
 from ..overrides import Revisions
 from .batch import from_item
 from .eval_types import EvalType, Style
@@ -69,6 +71,10 @@ class GroupGuard(UdfGuard):
         self._earlier: deque[Callable[[], Record]] = deque(maxlen=min(self._half, _MOST_NEIGHBOURS))
         self._result: list[Any] = []
         self._deep = False
+        saves_rejects = self._task.config.rejects == UNLIMITED
+        self._most_rows = math.inf if saves_rejects else _MOST_ROWS_COPIED
+        self._is_intact = True
+        """Whether the pieces are the whole group, as the function was given it."""
         self._is_per_row = self._kind.style is Style.WINDOW and self._reading.has_bounded_frame
         self._first_row = self._rows = 0
         """Where the latest group starts among the task's rows, and how many have been read."""
@@ -101,7 +107,7 @@ class GroupGuard(UdfGuard):
                 self._accuse(error, self._blame)
                 raise
             site, rows = self._site(), self._group_rows()
-            self._task.drops.add(error, site, self._read - 1, self._record, self._blame, rows=rows)
+            self._task.drops.add(error, site, self._read - 1, self._reject, self._blame, rows=rows)
             return self._nothing()
         if self._yields and isinstance(result, Iterator):
             return self._followed(result)
@@ -119,7 +125,7 @@ class GroupGuard(UdfGuard):
             self._earlier.clear()
         self._read += 1
         self._key, self._pieces, self._result = key, [], []
-        self._first_row = self._rows
+        self._first_row, self._is_intact = self._rows, True
         if not self._kind.streams:
             sides = parts if self._sides else parts[:1]
             # An aggregate of no rows still gives one.
@@ -139,8 +145,10 @@ class GroupGuard(UdfGuard):
 
     def _noted(self, item: Any) -> Any:
         self._rows += len(from_item(item)[0])
-        if sum(len(piece[0]) for piece in self._pieces) <= _MOST_ROWS_COPIED:
+        if sum(len(piece[0]) for piece in self._pieces) <= self._most_rows:
             self._keep(from_item(item))
+        else:
+            self._is_intact = False
         return item
 
     def _keep(self, parts: Iterable[Any]) -> None:
@@ -149,8 +157,9 @@ class GroupGuard(UdfGuard):
         if self._kind.style is not Style.WINDOW and not self._kind.arrow:
             if self._read == 1:
                 self._deep = any(map(columns.holds_containers, kept))
+            self._is_intact &= all(len(part) <= self._most_rows for part in kept)
             kept = [
-                columns.copied(part, self._deep) if len(part) <= _MOST_ROWS_COPIED else part
+                columns.copied(part, self._deep) if len(part) <= self._most_rows else part
                 for part in kept
             ]
         self._pieces.append(kept)
@@ -181,6 +190,10 @@ class GroupGuard(UdfGuard):
     def _record(self) -> Record:
         deque(self._unread, maxlen=0)
         return self._describe(self._key, self._pieces)
+
+    def _reject(self) -> Record | NotWhole:
+        record = self._record()
+        return record if self._is_intact else NotWhole(record)
 
     def _describe(self, key: tuple[Any, ...], pieces: list[list[Any]]) -> Record:
         parts = pieces[0]
