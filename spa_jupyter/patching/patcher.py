@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
-from types import CodeType, FrameType, ModuleType
+from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import Any
 
 from spa_jupyter.executor.live_code.journal import MISSING, Journal
@@ -15,6 +15,7 @@ from spa_jupyter.model.failures import Place
 from spa_jupyter.model.fixing import Change
 from spa_jupyter.model.masking import Masker
 from spa_jupyter.patching import live, modules
+from spa_jupyter.patching.arguments import is_left_behind, names_read_at
 from spa_jupyter.patching.baseline import FunctionState, scopes_of, users_frames
 from spa_jupyter.patching.codes import fingerprint, global_names
 from spa_jupyter.patching.copying import copy_of, inventory_of
@@ -35,6 +36,7 @@ from spa_jupyter.patching.texts import (
 )
 from spa_jupyter.patching.variables import assigned_beside, variables_among
 from spa_jupyter.spark.compat.pickling import by_reference
+from spa_jupyter.spark.uses import Site
 
 
 @dataclass
@@ -160,6 +162,20 @@ class Patcher:
                 if home and any(revision.has_changed(home, name) for name in global_names(code)):
                     return True
             return False
+
+    def changed_argument(self, sites: Iterable[Site], finished: Iterable[Site]) -> str | None:
+        """A changed variable whose old value these calls have built into the job.
+
+        The functions given to the `finished` calls will not run again.
+        """
+        for scope, name, _ in names_read_at(finished, self._scopes):
+            function = getattr(scope.was[name], "func", scope.was[name])
+            if type(function) is FunctionType and self.affects(function):
+                return name
+        read = list(names_read_at([*sites, *finished], self._scopes))
+        with self._paused(), self._surveyed([]) as survey:
+            left = (e[1] for e in read if is_left_behind(survey.revision, survey.findings, *e))
+            return next(left, None)
 
     def accumulators(self) -> dict[str, set[int]]:
         """The ids of those that each command holds."""

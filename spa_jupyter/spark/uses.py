@@ -9,7 +9,7 @@ import sys
 import threading
 import time
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from inspect import CO_VARARGS, getclosurevars
@@ -75,6 +75,8 @@ _COSTLY = ("PYTHON_UDF", "JOIN", "AGGREGATE", "WINDOW")
 _REDUCING = ("reduce", "treeReduce", "fold", "aggregate", "treeAggregate")
 
 Line = tuple[str, int]
+Site = tuple[str, Line]
+"""One of PySpark's methods, and where it was called."""
 
 
 class Reduction(NamedTuple):
@@ -102,6 +104,8 @@ class Origin:
     checkpointed: bool = False
     reduction: Reduction | None = None
     """The latest, as an earlier one may have been corrected since."""
+    behind: frozenset[Site] = frozenset()
+    """For a DataFrame's checkpoint, which has no parents: the calls that led to it."""
 
 
 class Listener(Protocol):
@@ -147,6 +151,17 @@ def origin_of(holder: Any) -> Origin | None:
     held = getattr(holder, "__dict__", {})
     frame = held.get("_df", held.get("df"))
     return origin_of(frame) if isinstance(frame, DataFrame) else None
+
+
+def sites_of(origins: Iterable[Origin]) -> tuple[set[Site], set[Site]]:
+    """The calls that defined these datasets: since their latest checkpoints, and before."""
+    seen, waiting = set[Origin](), list(origins)
+    while waiting:
+        if (each := waiting.pop()) not in seen:
+            seen.add(each)
+            waiting += each.parents
+    since = {(each.operation, each.defined) for each in seen}
+    return since, {site for each in seen for site in each.behind}
 
 
 def _origin_of_rdd(rdd: "RDD[Any]") -> Origin:
@@ -205,6 +220,8 @@ def _note_dataframes() -> None:
             origin = Origin(
                 weakref.ref(dataframe), operation, at, parents, time.time(), dataframe._jdf
             )
+            if call and operation in _CHECKPOINTS:
+                origin.behind = frozenset().union(*sites_of(_origins_in(call)))
             setattr(dataframe, _ORIGIN, origin)
             inherit_conversions(dataframe, (each.dataset() for each in parents), sys._getframe(1))
 

@@ -276,7 +276,7 @@ def test_a_udfs_row_is_skipped_or_substituted(notebook):
     run.skip(x)
     run.substitute(y, {"text": "5"})
     notebook.run("def parse(text): return int(text.strip())")
-    assert [row.n for row in run.resume()] == [1, None, 5]
+    assert [row.n for row in run.resume()] == [1, 5]
 
 
 @pytest.mark.parametrize(
@@ -489,6 +489,33 @@ def test_finished_tasks_of_a_foreach_repeat_only_when_asked(notebook):
             "class Price(str):\n    def cents(self): return 1",
             "old version of a class",
         ),
+        ("k = 1; lines.map(lambda t, k=k: k * parse(t)).sum()", "k = 2", "k has changed"),
+        ("lines.map(parse).sum()", "texts = ['1']", "texts has changed"),
+        (
+            "kind = 'long'\nrows = lines.map(lambda t: [t]).toDF('t string')\n"
+            "(rows\n.select(F.udf(parse, kind)('t'))\n.write.parquet(OUT))",
+            "kind = 'double'",
+            "kind has changed",
+        ),
+        (
+            "def merge(a, b): return a + b\nlines.map(parse).aggregate(0, add, merge)",
+            "def merge(a, b): return max(a, b)",
+            "merge has changed",
+        ),
+        (
+            "class Rate:\n    def __init__(self): self.k = 1\n"
+            "    def of(self, t): return self.k * parse(t)\nlines.map(Rate().of).sum()",
+            "class Rate:\n    def __init__(self): self.k = 2\n"
+            "    def of(self, t): return self.k * parse(t)",
+            "Rate has changed",
+        ),
+        (
+            "def rate(n): return n\nprice = F.udf(lambda n: rate(n), 'long')\n"
+            "saved = spark.range(2).select(price('id').alias('n')).localCheckpoint()\n"
+            "saved.select(F.udf(lambda n: parse('1,0'))('n')).collect()",
+            "def rate(n): return 2 * n",
+            "price has changed",
+        ),
     ],
 )
 def test_what_cannot_equal_a_fresh_run_is_refused(notebook, job, fix, reason):
@@ -497,6 +524,19 @@ def test_what_cannot_equal_a_fresh_run_is_refused(notebook, job, fix, reason):
     notebook.run(FIX)
     with pytest.raises(spa.SpaError, match=reason):
         run.resume()
+
+
+def test_an_inferred_schema_must_suit_the_new_code(notebook):
+    numbers = "lines.map(lambda text: [parse(text)]).toDF(['n'])"
+    run = notebook.fail(f"{numbers}.collect()")
+    notebook.run(FIX)
+    assert sum(row.n for row in run.resume()) == TOTAL
+    notebook.run("def parse(text): return int(text)")
+    run = notebook.fail(f"{numbers}.write.parquet(OUT)")
+    notebook.run(FIX.replace("int(", "float("))
+    for scope in (None, "all"):
+        with pytest.raises(spa.SpaError, match="schema was inferred"):
+            run.resume(scope)
 
 
 def test_a_change_after_zip_with_index_and_a_checkpoint_is_resumed(notebook):

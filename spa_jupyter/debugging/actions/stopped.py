@@ -72,6 +72,10 @@ class Stopped:
     """The variables whose new values earlier resumes applied."""
     failing_records: set[str] = field(default_factory=set)
     """The skipped or substituted checkpoints that no finished task can have got past."""
+    rdd_code_changed: bool = False
+    """Whether a resume has changed an RDD's function, and so perhaps an inferred schema."""
+    has_stale_schema: bool = False
+    """That is found only once the job holds the new code, so no later change can mend it."""
     accumulators: Accumulators | None = None
     inputs: InputFiles | None = None
     registered_types: dict[str, str] = field(default_factory=dict)

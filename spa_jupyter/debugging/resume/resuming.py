@@ -51,6 +51,10 @@ def resume(session: Session, scope: object, ignore: object) -> tuple[Any, Outcom
             outcome = _prepare(
                 session, stopped, Scope(scope) if scope else None, threshold is not None
             )
+        with routed(None):
+            if stopped.rdd_code_changed and stale_work.has_other_schema(stopped):
+                stopped.has_stale_schema = True
+        _check_inferred_schemas(stopped)
         if threshold is not None:
             mode = session.options.mode if session.options.mode.ignores else Mode.IGNORE_AND_DEBUG
             session.options = replace(session.options, mode=mode, threshold=threshold)
@@ -77,6 +81,7 @@ def _prepare(session: Session, stopped: Stopped, scope: Scope | None, ignores: b
     """All that can refuse comes before all that changes anything."""
     job, patcher = stopped.job_context.job, session.patcher(stopped.job_context.job)
     _check_write(stopped)
+    _check_inferred_schemas(stopped)
     changes, reach = fixes.changes(session), patcher.reach()
     commands = {id: job.replace(id, command) for id, command in patcher.patched().items()}
     modules = patcher.modules()
@@ -105,6 +110,7 @@ def _prepare(session: Session, stopped: Stopped, scope: Scope | None, ignores: b
         place = renamed.get(override.place, override.place)
         session.skipped[id] = override._replace(place=place), preview
     stopped.applied += changes
+    stopped.rdd_code_changed |= any(not id.startswith("udf-") for id in reach.functions)
     stopped.new_values += reach.variables
     stopped.unconfirmed = unconfirmed
     stopped.old_code = frozenset(renamed.get(id, id) for id in stale.code if old)
@@ -130,6 +136,15 @@ def _check_types(stopped: Stopped, patcher: Patcher) -> None:
         for name, now in registered_types(stopped.job_context.job).items():
             if stopped.registered_types.get(name, now) != now:
                 raise Refused(retyped(name))
+
+
+def _check_inferred_schemas(stopped: Stopped) -> None:
+    """Spark makes a null of each value that does not have the inferred type."""
+    if stopped.has_stale_schema:
+        raise Refused(
+            "The changed code gave records of other types than those from which the DataFrame's "
+            "schema was inferred. Define the DataFrame again, and run the cell again."
+        )
 
 
 def _check_variables(stopped: Stopped, reach: Reach, has_remedy: bool) -> tuple[Change, ...]:

@@ -1,5 +1,6 @@
 """Which of a stopped action's finished work a fresh run would do otherwise, and its removal."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,10 +15,12 @@ from spa_jupyter.patching.patcher import Patcher, Reach, is_dataset
 from spa_jupyter.spark.classic.job import Job
 from spa_jupyter.spark.classic.outputs import Outputs
 from spa_jupyter.spark.classic.rdds.converted import dataframes_behind
-from spa_jupyter.spark.classic.rdds.definitions import functions_behind_checkpoints
+from spa_jupyter.spark.classic.rdds.definitions import conversions_in, functions_behind_checkpoints
+from spa_jupyter.spark.errors import unlogged
 from spa_jupyter.spark.loading import load_command, load_steps
 from spa_jupyter.spark.pipelines import have_same_steps, is_read_by
 from spa_jupyter.spark.session import is_connect
+from spa_jupyter.spark.uses import origin_of, sites_of
 
 _ZIP_WITH_INDEX = "RDD.zipWithIndex.<locals>.func"
 _ONE_TO_ONE = (Shape.MAP, Shape.MAP_VALUES, Shape.KEY_BY)
@@ -76,8 +79,33 @@ def doubt(stopped: Stopped, patcher: Patcher, reach: Reach, stale: Stale) -> str
     for name, (old, new) in rebound_inputs(stopped, patcher).items():
         if not have_same_steps(old, new, same):
             return f"{name} has been defined again with other steps"
-    if is_connect(job.context):
-        return None
+    if not is_connect(job.context) and (reason := _classic_doubt(stopped, patcher, reach, stale)):
+        return reason
+    call = stopped.call
+    since, before = sites_of(filter(None, map(origin_of, _datasets_of(call.receiver))))
+    if argument := patcher.changed_argument({(call.name, (call.file, call.line)), *since}, before):
+        return f"{argument} has changed, and the action was defined with its old value"
+    return None
+
+
+def has_other_schema(stopped: Stopped) -> bool:
+    """Whether `toDF` would infer other types from the new code. Call it once that is in place."""
+    dataframes = _datasets_of(stopped.call.receiver)[1:]
+    for conversion in {each for dataframe in dataframes for each in conversions_in(dataframe)}:
+        with suppress(Exception), unlogged():  # the resume will meet that error too
+            if conversion.has_other_schema and conversion.has_other_schema():
+                return True
+    return False
+
+
+def _datasets_of(receiver: Any) -> list[Any]:
+    """The receiver, and then the DataFrames that it is, writes or comes from."""
+    origin = origin_of(receiver)
+    return [receiver, *dataframes_behind(origin and origin.dataset())]
+
+
+def _classic_doubt(stopped: Stopped, patcher: Patcher, reach: Reach, stale: Stale) -> str | None:
+    job = stopped.job_context.job
     if reach.classes and Outputs(job).parallelized_with(reach.classes, by_value=True):
         return "the records given to parallelize carry the old version of a class"
     if _has_stale_checkpoint(stopped, patcher, stale):

@@ -20,6 +20,7 @@ from weakref import WeakValueDictionary
 
 from py4j.java_gateway import get_method
 from pyspark import RDD
+from pyspark.sql.types import DataType
 
 from spa_jupyter.executor.paths import is_spa, is_spark
 from spa_jupyter.executor.rdd.pipeline import DEFINITION, spark_name
@@ -69,6 +70,8 @@ class Conversion:
 
     source: "RDD[Any]"
     rows: "RDD[Any]"
+    has_other_schema: Callable[[], bool] | None = None
+    """If its schema was inferred: infers it again, which runs the source's first records."""
 
 
 class _Conversions:
@@ -95,6 +98,10 @@ def inherit_conversions(dataframe: Any, parents: Iterable[Any], maker: FrameType
         held |= {new}
     if held:
         setattr(dataframe, _HELD, held)
+
+
+def conversions_in(dataframe: Any) -> frozenset[Conversion]:
+    return frozenset(vars(dataframe).get(_HELD, ()))
 
 
 def hold_while_jvm_does(dataframe: Any) -> None:
@@ -256,13 +263,20 @@ def _cut(rdd: Any) -> None:
         rdd = previous
 
 
+def _inference(source: Any, names: Mapping[str, Any]) -> Callable[[], bool] | None:
+    if isinstance(schema := names["schema"], DataType):
+        return None
+    session, ratio, struct = names["self"], names["samplingRatio"], names["struct"]
+    return lambda: bool(session._createFromRDD(source, schema, ratio)[1] != struct)
+
+
 def _note_conversion(rows: Any, java: Any, frame: FrameType) -> None:
     source = frame.f_locals.get("data") if frame.f_code.co_name == _CONVERTING else None
     if not isinstance(source, RDD):
         return
     context = rows.context
     release_forgotten(context)
-    _latest.conversion = Conversion(source, rows)
+    _latest.conversion = Conversion(source, rows, _inference(source, frame.f_locals))
     with _converting:  # a WeakHashMap can loop for ever if two threads write to it
         if _CONVERTED not in vars(context):
             setattr(context, _CONVERTED, _Conversions(context))
