@@ -102,6 +102,13 @@ def test_a_partial_result_of_uncounted_rows_is_not_ignored(sc, failing):
     (group,) = run.failures
     assert "Not ignored: it is a partial result" in group.hint
     assert group.checkpoints[0].record == (0, "1" * 60)
+    assert (len(run.resume(ignore=60)), run.ignored.count) == (40, 60)
+
+
+def test_a_resume_counts_the_rows_of_a_partial_result(sc, failing):
+    with failing() as run:
+        totals_by_shop(sc, 60).collect()
+    assert (len(run.resume(ignore=60)), run.ignored.count) == (40, 60)
 
 
 def refusing_batches(batches: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:

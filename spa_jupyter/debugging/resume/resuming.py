@@ -87,7 +87,7 @@ def _prepare(session: Session, stopped: Stopped, scope: Scope | None, ignores: b
     modules = patcher.modules()
     _check_types(stopped, patcher)
     job.wait_for_tasks()
-    stale = stale_work.find(session, stopped, reach)
+    stale = stale_work.find(session, stopped, reach, ignores)
     overrides = set(session.overrides()) != set(stopped.job_context.config.overrides)
     unconfirmed = _check_variables(stopped, reach, ignores or overrides or bool(stale.files))
     stale, counted_again = _with_accumulators(stopped, patcher, stale, scope)

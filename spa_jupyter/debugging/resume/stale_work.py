@@ -38,16 +38,26 @@ class Stale:
     """The sources whose files have changed, each with one of those."""
 
 
-def find(session: Session, stopped: Stopped, reach: Reach) -> Stale:
+def find(session: Session, stopped: Stopped, reach: Reach, ignores: bool) -> Stale:
     job = stopped.job_context.job
     ran = {Override(*each) for each in stopped.job_context.config.overrides}
     now = {id: override for id, (override, _) in session.skipped.items()}
     undone = ran - set(now.values())
     added = {each for id, each in now.items() if id not in stopped.failing_records} - ran
     records = functions_at(job, [*undone, *added])
+    if ignores:
+        records |= _uncounted_map_sides(session, job)
     return Stale(
         old_code(stopped, reach), records, stopped.inputs.changed() if stopped.inputs else {}
     )
+
+
+def _uncounted_map_sides(session: Session, job: Job) -> set[str]:
+    """To ignore a partial result, the map tasks must run again and count the rows in it."""
+    outlines = (group.outline for group in session.failures.by_signature.values())
+    sites = (outline.wire["site"] for outline in outlines)
+    merging = {site["function"] for site in sites if site and "merges_partials" in site}
+    return set(map(job.graph.map_side_of, merging & job.graph.holders.keys()))
 
 
 def old_code(stopped: Stopped, reach: Reach) -> frozenset[str]:
