@@ -21,6 +21,7 @@ _MOST_ROUTES = 10_000
 """Code that is compiled for each record, as by `eval`, fails by a new route each time."""
 
 Route = tuple[Any, ...]
+QuickCount = Callable[[BaseException, int], bool]
 _Counters = tuple[Tally, WireGroup, list[int]]
 """The list holds the index of the group's latest record."""
 
@@ -90,22 +91,13 @@ class Drops:
             if self._config.wanted == (site["function"], 0, index):
                 self._fetch(blame())
         if self._rejects_left and new_rows:
-            self._rejects_left -= 1
-            with self._task.contained():
-                root = error if error.__cause__ is None else causes(error)[-1]
-                signature, message = group["outline"]["signature"], self._packer.text(root)
-                reject: Reject = index, signature, message, self._packer.record(record())
-                self._rejects[tally["place"]].add(reject)
-                # Beyond those that are shown, a placeholder is of no use.
-                is_shown = self._config.rejects - self._rejects_left < SHOWN_REJECTS
-                if reject[3][2] == TOO_LARGE and not is_shown:
-                    self._rejects_left = 0
+            self._keep(error, tally, group, index, record)
         full = len(group["checkpoints"]) >= self._config.checkpoints or self._checkpoints_left <= 0
-        if full and not (self._rejects_left or self._config.wanted):
+        if full and not self._config.wanted:
             self._only_counted[id(site)][key] = tally, group, last_index
 
-    def quick_count(self, site: WireSite) -> Callable[[BaseException, int], bool]:
-        """A function that counts a failure if there is no more to do for it, and says if it did."""
+    def quick_count(self, site: WireSite, record: Callable[[], Any]) -> QuickCount:
+        """A function that counts and keeps a failure that needs no more, and says if it did."""
         known, rows = self._only_counted[id(site)].get, self._rows
 
         def count(error: BaseException, index: int) -> bool:
@@ -121,6 +113,8 @@ class Drops:
             tally["records"] += 1
             if rows is not None:
                 rows.add(index)
+            if self._rejects_left:
+                self._keep(error, tally, group, index, record)
             return True
 
         return count
@@ -136,6 +130,32 @@ class Drops:
         for place, tally in self._tallies.items():
             tally["rejects"] = self._rejects[place].finished()
         return list(self._tallies.values())
+
+    def _keep(
+        self,
+        error: BaseException,
+        tally: Tally,
+        group: WireGroup,
+        index: int,
+        record: Callable[[], Any],
+    ) -> None:
+        self._rejects_left -= 1
+        try:
+            message = self._packer.text(error if error.__cause__ is None else causes(error)[-1])
+            reject: Reject = (
+                index,
+                group["outline"]["signature"],
+                message,
+                self._packer.record(record()),
+            )
+        except Exception:
+            with self._task.contained():  # only now, since it costs more than all the rest
+                raise
+            return
+        self._rejects[tally["place"]].add(reject)
+        # Beyond those that are shown, a placeholder is of no use.
+        if reject[3][2] == TOO_LARGE and self._config.rejects - self._rejects_left >= SHOWN_REJECTS:
+            self._rejects_left = 0
 
     def _newly_dropped(self, rows: range) -> int:
         if self._rows is None:

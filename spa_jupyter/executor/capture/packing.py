@@ -29,7 +29,8 @@ _FETCHED_NEIGHBOURS = 64_000_000
 _LONGEST_MESSAGE = 2000
 _BUDGET_FOR_BRIEFS = 5_000
 _BRIEF_TEXT = 100
-_SCALARS = (str, int, float, bool, type(None))
+_PLAIN = frozenset((str, int, float, bool, type(None)))
+_BUILT_IN_METHOD: type = type(object.__str__)
 
 
 class NotWhole:
@@ -108,9 +109,7 @@ class Packer:
         return self._pack(value, cut, _LARGEST_LOCAL)
 
     def text(self, error: BaseException) -> str:
-        if isinstance(type(error).__str__, type(object.__str__)) and all(
-            type(argument) in _SCALARS for argument in error.args
-        ):
+        if type(type(error).__str__) is _BUILT_IN_METHOD and set(map(type, error.args)) <= _PLAIN:
             with suppress(ValueError):  # an int can be too long to print
                 return _clipped(str(error))
         return _clipped(self._patience.text(error, str)[0])
@@ -187,8 +186,9 @@ class RejectPacker(Packer):
         if type(value) is NotWhole:
             return self._brief(value.rest)
         limit = max(self._left, _LARGEST_RECORD)
-        if type(value) is str and len(value) * 4 < self._left:
-            pickled, is_plain = pickle.dumps(value), True
+        parts = (*value, *value.values()) if type(value) is dict else (value,)
+        if set(map(type, parts)) <= _PLAIN and len(pickled := pickle.dumps(value)) < self._left:
+            is_plain = True
         elif self._packed <= SHOWN_REJECTS:
             return self._pack(value, value, limit)
         else:  # the rest are only written to a file, which needs no sketch

@@ -82,7 +82,9 @@ class Segment:
         if self._drops[position] and is_records_fault(error) and not self._reads_its_source():
             self._task.has_user_code = True
             if (rows := self._rows_lost(position, value)) is None:
-                self._quick_counts[position] = self._task.drops.quick_count(self._sites[position])
+                self._quick_counts[position] = self._task.drops.quick_count(
+                    self._sites[position], self.window.current
+                )
             self._task.drops.add(
                 error,
                 self._sites[position],

@@ -81,6 +81,8 @@ def _read_any_row(task: Task) -> None:
             return value
 
     def converter(schema: types.StructType) -> Callable[..., Any]:
+        if not any(field.needConversion() for field in schema.fields):
+            return lambda *row: types._create_row(schema.names, row)
         return lambda *row: types._create_row(schema.names, [*map(converted, schema.fields, row)])
 
     name = "_create_row_inbound_converter"  # which the JVM's pickle of a struct calls

@@ -279,10 +279,18 @@ class RowGuard(UdfGuard):
                 return
             untouched = (lambda: around()[0][-1]) if self._mutable else (lambda: row)
             self._task.drops.add(error, site, index, lambda: self._record(untouched()), blame)
-            self._quick_count = self._task.drops.quick_count(site)
+            if not self._task.worker.threaded_udfs:
+                self._quick_count = self._task.drops.quick_count(site, self._current_record)
             return
         self._accuse(error, blame)
         reraise(error)
+
+    def _current_record(self) -> dict[str, Any]:
+        """The arguments of the call that is under way, as they were before it."""
+        rows, frozen, results = self._batch
+        if not rows:
+            return self._record(self._recent[-1])
+        return self._record((frozen.thaw() if frozen else rows)[len(results)])
 
     def _record(self, row: Any) -> dict[str, Any]:
         return dict(zip(self._names, row.thaw() if type(row) is Frozen else row, strict=True))
