@@ -137,7 +137,7 @@ def _require_clear_zone(column: Any) -> None:
         return
     zone = spark.conf.get("spark.sql.session.timeZone")
     times = [each.to_pydatetime(warn=False) for each in (column.min(), column.max())]
-    seconds = [int(each.timestamp()) for each in times]
+    seconds = [int(each.replace(microsecond=0).timestamp()) for each in times]
     shown = (f"date_format(timestamp_seconds({each}L), 'yyyy-MM-dd HH:mm')" for each in seconds)
     in_session = spark.sql(f"VALUES ({', '.join(shown)})").collect()[0]
     if list(in_session) != [each.isoformat(" ", "minutes") for each in times]:

@@ -162,7 +162,7 @@ def test_what_goes_to_workers_runs_where_spa_is_not_installed():
 
 
 def test_pandas_times_with_no_zone_are_refused_where_two_zones_may_be_meant(spark):
-    times = pandas.DataFrame({"at": pandas.to_datetime(["2024-01-01 12:00"])})
+    times = pandas.DataFrame({"at": pandas.to_datetime(["1960-01-01 12:00:59.5"])})
     assert len(spa.sample(times, "at", 100)) == 1
     spark.conf.set("spark.sql.session.timeZone", "+05:17")
     try:
