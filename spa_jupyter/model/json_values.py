@@ -12,6 +12,8 @@ from spa_jupyter.model.secret_patterns import secret_arguments
 from spa_jupyter.model.values import Placeholder
 
 _DEEPEST = 50
+_MOST_BITS = 14_000
+"""Python refuses to write a longer integer in decimal."""
 
 
 def as_json(value: Any, own: Masker, of_run: Masker) -> Any:
@@ -30,6 +32,8 @@ class _Writer:
         """`around` holds the ids of the collections that the value is in."""
         if value is None or type(value) is bool:
             return value
+        if type(value) is int and value.bit_length() > _MOST_BITS:
+            return hex(value)
         if type(value) is int or (type(value) is float and math.isfinite(value)):
             return value if self._hidden(str(value)) == str(value) else MASK
         if isinstance(value, str):

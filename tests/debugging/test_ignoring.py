@@ -320,7 +320,8 @@ class Note:
 
 def test_rejects_are_saved_whole_and_ordinary_values_unmasked(sc, tmp_path):
     long = "".join(f"{number:04}-" for number in range(1000))
-    records = [long.encode(), Note(long, "k9"), np.arange(2000), ["token", 17], {"token_count": 5}]
+    records = [long.encode(), Note(long, "k9"), np.arange(2000), 2**20_000]
+    records += [["token", 17], {"token_count": 5}]
     with spa.debug(mode="ignore") as run:
         sc.parallelize(records, 1).map(lambda record: 1 // 0).count()
     run.ignored.save(tmp_path / "rejects.jsonl")
@@ -329,7 +330,8 @@ def test_rejects_are_saved_whole_and_ordinary_values_unmasked(sc, tmp_path):
         repr(long.encode()),
         f"Note(body={long!r}, password='•••')",
         list(range(2000)),
-        *records[3:],
+        hex(2**20_000),
+        *records[4:],
     ]
 
 

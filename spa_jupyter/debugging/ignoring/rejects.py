@@ -31,18 +31,16 @@ FORMAT = 1
 
 
 def save(session: Session, path: str | os.PathLike[str], side_effects: bool) -> None:
-    written, cut, places = 0, 0, dict[str, str]()
+    written, places = 0, dict[str, str]()
     with replacing(path, private=True) as file:
         for ignored in _all_ignored(session, side_effects):
+            if ignored.reject[3][2] == TOO_LARGE_TO_FETCH:
+                raise Refused(
+                    f"Record {ignored.reject[0]:,} of partition {ignored.partition:,} is "
+                    f"{TOO_LARGE_TO_FETCH}, so nothing was saved. Use more partitions."
+                )
             file.write(json.dumps(_line(session, ignored, places)) + "\n")
             written += 1
-            cut += ignored.reject[3][2] == TOO_LARGE_TO_FETCH
-    if cut:
-        message = (
-            f"{cut:,} of the records were {TOO_LARGE_TO_FETCH}, so only their beginnings are "
-            "saved. Their partitions and indexes say where they are."
-        )
-        warnings.warn(message, SpaWarning, stacklevel=3)
     if written != (ignored_records := sum(session.ledger.records.values())):
         message = (
             f"Saved {written:,} records, where {ignored_records:,} had been ignored. "
