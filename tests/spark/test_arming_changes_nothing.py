@@ -198,7 +198,9 @@ def test_a_stream_starts_unarmed_and_its_batches_can_be_debugged(spark, tmp_path
     inverse, runs = F.udf(lambda n: 4 // n, "long"), []
 
     def each_batch(batch, number):
-        with spa.debug(mode="ignore") as run, warnings.catch_warnings(action="ignore"):
+        # The stream has planned the batch already, so its row cannot be dropped.
+        ignoring = spa.debug(mode="ignore", keep_rows=True)
+        with ignoring as run, warnings.catch_warnings(action="ignore"):
             runs.append((run, sorted(row[0] or 0 for row in batch.collect())))
 
     stream = spark.readStream.schema("id long").parquet(str(tmp_path / "in")).select(inverse("id"))

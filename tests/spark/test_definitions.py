@@ -61,7 +61,9 @@ def test_a_dataframe_holds_the_closures_of_its_rdd_only_while_it_lives(spark, sc
 
 
 def test_a_trace_reaches_an_rdd_through_a_view_of_a_deleted_dataframe(spark, sc):
-    sc.parallelize(range(4), 1).map(lambda n: (n * 2,)).toDF("n int").createTempView("doubled")
+    doubled = sc.parallelize(range(4), 1).map(lambda n: (n * 2,))
+    spark.createDataFrame(doubled, "n int").createTempView("doubled")
+    del doubled
     gc.collect()
     try:
         assert [each.value for each in spa.trace(spark.table("doubled"), "n = 6").inputs()] == [3]

@@ -122,7 +122,7 @@ def test_a_query_of_many_steps(spark, failing, size):
     with failing() as run:
         rows.select(inverse("id")).collect()
     assert run.find_all()[0].checkpoints[0].row.id == steps
-    assert [row[0] for row in run.resume(ignore=50)] == [None, 6, 3, 2]
+    assert [row[0] for row in run.resume(ignore=50)] == [6, 3, 2]
 
 
 def descend(depth, floor):
