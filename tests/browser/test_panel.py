@@ -26,7 +26,7 @@ def answer(command, arguments):
     if command == "locate":
         found = member(17, location=InputRecord(None, "data", 58, "tweets.csv", 59))
         panel.show(failed_run(groups=(group(members=(found,)),)))
-    elif command != "look_again":  # sent when the pointer enters, and never a reason to be busy
+    elif command != "look_again":  # sent on focus, and never a reason to be busy
         panel.show(failed_run(), Activity(f"{{command}} {{arguments}}", busy=command != "stop"))
 """
 SHOW = "show({})"
