@@ -162,7 +162,7 @@ def test_a_search_that_nobody_asked_for_ends_though_time_ran_out_before_its_job(
     monkeypatch.setattr(unasked_search, "BY_ITSELF", 0)
     monkeypatch.setattr(rows, "offending_rows", after_a_second(rows.offending_rows))
     with failing() as run:
-        spark.range(0, 10**10, 1, 1).filter("1 / id < 0").collect()
+        spark.range(0, 3 * 10**8, 1, 1).filter("1 / id < 0").collect()
     assert [each.record for each in run.failures[0].checkpoints] == [spa.NO_RECORD]
 
 
