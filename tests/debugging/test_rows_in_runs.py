@@ -162,8 +162,11 @@ def test_a_search_that_nobody_asked_for_ends_though_time_ran_out_before_its_job(
     monkeypatch.setattr(unasked_search, "BY_ITSELF", 0)
     monkeypatch.setattr(rows, "offending_rows", after_a_second(rows.offending_rows))
     with failing() as run:
-        spark.range(0, 3 * 10**8, 1, 1).filter("1 / id < 0").collect()
+        # Short tasks, since Spark's range does not notice a kill while it yields row by row.
+        spark.range(0, 10**9, 1, 2000).filter("1 / id < 0").collect()
     assert [each.record for each in run.failures[0].checkpoints] == [spa.NO_RECORD]
+    # It needs both cores at once.
+    assert spark.sparkContext.parallelize([1, 2], 2).barrier().mapPartitions(list).sum() == 3
 
 
 def after_a_second(function):
