@@ -106,6 +106,8 @@ def test_a_thread_that_ever_runs_beside_the_run_has_none_of_its_jobs_counted(mod
 
 
 def test_a_job_that_infers_a_schema_is_no_idle_time(spark, tmp_path):
+    # PySpark counts all threads' actions together, so earlier tests' can leave one's name behind.
+    spark.sparkContext._jsc.clearCallSite()
     (tmp_path / "orders.json").write_text('{"id": 1}\n' * 50)
     spark.range(3, numPartitions=1).write.parquet(str(tmp_path / "ids"))
     with spa.debug(name="job") as run:
