@@ -21,8 +21,12 @@ class Breakpoint:
         if not (callable(self.where) or isinstance(self.where, str)):
             raise BadOption(
                 'A breakpoint is at a function, "function", "function:LINE" or "file.py:LINE", '
-                f"not {self.where!r}."
+                f"not {self.where!r}.",
+                slug="bad-breakpoint",
             )
         if not isinstance(self.when, (str, type(None))):
-            raise BadOption('A breakpoint\'s condition is text, such as when="price < 0".')
+            raise BadOption(
+                'A breakpoint\'s condition is text, such as when="price < 0".',
+                slug="bad-breakpoint",
+            )
         names_in_condition(self.when)

@@ -105,7 +105,7 @@ class Trace:
     def replay(self, record: InputRecord | None = None) -> Stepper:
         """Step through the first Python function that an input reaches; by default the first."""
         if record is None and not (record := next(iter(self.inputs(1)), None)):
-            raise Refused("The trace has no input to replay.")
+            raise Refused("The trace has no input to replay.", slug="end-of-trace")
         if id(record) not in self._seen:
             raise BadOption("Pass one of the records that inputs() or minimize() returned.")
         with self._replaying():
@@ -161,7 +161,10 @@ def trace(dataset: Any, where: Any = None, to: Any = None) -> Trace:
             )
         _require_live(given)
         if not isinstance(given, RDD) and given.isStreaming:
-            raise Refused("spa.trace does not work on a stream. Call it inside foreachBatch.")
+            raise Refused(
+                "spa.trace does not work on a stream. Call it inside foreachBatch.",
+                slug="stream-not-supported",
+            )
     if where is None:
         where = (lambda _: True) if isinstance(dataset, RDD) else "true"
     with tracing.replaying(dataset if to is None else to):
@@ -176,13 +179,17 @@ def trace_checkpoint(session: Session, captured: Captured) -> Trace:
     if index is None or (site is None and captured.row is None):
         raise Refused(
             "No record is tied to this checkpoint, so there is none to trace. "
-            "run.find_all() may name one."
+            "run.find_all() may name one.",
+            slug="no-record",
         )
     dataset = dataset_behind(job_context.receiver)
     if dataset is None and not is_dataset(
         dataset := job_context.job.dataframe(job_context.receiver)
     ):
-        raise Refused("This action was not called on a dataset. Trace its query with spa.trace().")
+        raise Refused(
+            "This action was not called on a dataset. Trace its query with spa.trace().",
+            slug="record-not-traceable",
+        )
     _require_live(dataset)
     if captured.lacks_records:
         fetch_and_locate.fetch(session, captured)

@@ -43,7 +43,8 @@ class _NoSession:
     def __get__(self, *_owner: object) -> NoReturn:
         raise NotLive(
             "That needs the Spark job, and this run was loaded from a file. "
-            "Run the job again with Spa to do it."
+            "Run the job again with Spa to do it.",
+            slug="needs-spark",
         )
 
 

@@ -54,7 +54,7 @@ def follow(session: Session) -> Iterator[None]:
 def record_of(session: Session) -> "Record":
     record = _ended.get(session, "This run has not ended. Explain it after its block or cell.")
     if isinstance(record, str):
-        raise Refused(record)
+        raise Refused(record, slug="nothing-to-explain")
     return record
 
 

@@ -64,7 +64,8 @@ def align(
             way = "Save the sample again with" if file else "Leave `percent` out, or give"
             raise Refused(
                 f"The {recipe.percent:g}% sample holds no id of stage {aligned.unseen!r}, so "
-                f"nothing could be compared. {way} a higher percent, such as 100."
+                f"nothing could be compared. {way} a higher percent, such as 100.",
+                slug="empty-sample",
             )
         recipe = replace(recipe, slots=min(recipe.slots * 10, SLOTS))
     return aligned
@@ -120,7 +121,7 @@ def _in_stage(name: str) -> Iterator[None]:
     try:
         yield
     except BadOption as error:
-        raise BadOption(f"Stage {name!r}: {error}") from None
+        raise BadOption(f"Stage {name!r}: {error}", slug=error.slug) from None
 
 
 def _require_namesakes(stages: Mapping[str, object], others: Mapping[str, object]) -> None:

@@ -56,5 +56,6 @@ def _checked_key(key: Any) -> Key:
     if callable(key):
         return key  # type: ignore[no-any-return]
     raise BadOption(
-        f"The key is a column's name, a list of names or, for an RDD, a function, not {key!r}."
+        f"The key is a column's name, a list of names or, for an RDD, a function, not {key!r}.",
+        slug="bad-sample-key",
     )

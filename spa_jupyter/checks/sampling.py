@@ -56,7 +56,10 @@ def sampler_for(dataset: Any, recipe: Recipe) -> Sampler:
         kind = f"{type(dataset).__module__}.{type(dataset).__name__}".removeprefix("builtins.")
         raise BadOption(f"Expected an RDD, a DataFrame or a pandas frame, not {kind}.")
     if callable(recipe.key):
-        raise BadOption("Only an RDD takes a function as its key. Give the names of columns.")
+        raise BadOption(
+            "Only an RDD takes a function as its key. Give the names of columns.",
+            slug="bad-sample-key",
+        )
     return (_Pandas if in_pandas else _Table)(dataset, recipe.key, recipe)
 
 
@@ -90,7 +93,10 @@ class _Table:
 
     def draw(self) -> Drawn:
         if self._frame.isStreaming:
-            raise Refused("spa.align does not work on a stream. Call it inside foreachBatch.")
+            raise Refused(
+                "spa.align does not work on a stream. Call it inside foreachBatch.",
+                slug="stream-not-supported",
+            )
         return _drawn(self.sample().collect(), self._names, self._positions, nan_is_null=False)
 
     def ids_folding_to(self, wanted: frozenset[ids.Fold]) -> Iterable[Any]:
@@ -143,7 +149,8 @@ def _require_clear_zone(column: Any) -> None:
     if list(in_session) != [each.isoformat(" ", "minutes") for each in times]:
         raise BadOption(
             f"The key {column.name!r} has times with no zone, and the session's ({zone}) is not "
-            f"the local one. Say which is meant: frame[{column.name!r}].dt.tz_localize({zone!r})."
+            f"the local one. Say which is meant: frame[{column.name!r}].dt.tz_localize({zone!r}).",
+            slug="bad-sample-key",
         )
 
 
@@ -151,9 +158,15 @@ def _position(name: str, names: Sequence[str]) -> int:
     found = [n for n, each in enumerate(names) if each == name]
     found = found or [n for n, each in enumerate(names) if each.lower() == name.lower()]
     if len(found) > 1:
-        raise BadOption(f"{len(found)} columns are named {name!r}. Rename or drop all but one.")
+        raise BadOption(
+            f"{len(found)} columns are named {name!r}. Rename or drop all but one.",
+            slug="bad-sample-key",
+        )
     if not found:
-        raise BadOption(f"There is no column {name!r}. The columns are {', '.join(names[:30])}.")
+        raise BadOption(
+            f"There is no column {name!r}. The columns are {', '.join(names[:30])}.",
+            slug="bad-sample-key",
+        )
     return found[0]
 
 
@@ -186,5 +199,5 @@ def _refusing_bad_keys() -> Iterator[None]:
         yield
     except Exception as error:
         if refusal := re.search(f"{ids.BAD_KEY}.*", str(error)):
-            raise BadOption(refusal[0]) from None
+            raise BadOption(refusal[0], slug="bad-sample-key") from None
         raise

@@ -56,7 +56,10 @@ def save(
     path: str | os.PathLike[str], label: str | None, recipe: Recipe, stages: Mapping[str, Drawn]
 ) -> None:
     if not SETTINGS.data:
-        raise Refused("A sample is made of data, which spa.configure(data=False) keeps from files.")
+        raise Refused(
+            "A sample is made of data, which spa.configure(data=False) keeps from files.",
+            slug="data-is-off",
+        )
     key = None if callable(recipe.key) else recipe.key
     nonce, id_name = secrets.token_hex(16), secret_name_of(recipe.key, stages.values())
     document = {
@@ -144,13 +147,18 @@ def load(path: str | os.PathLike[str]) -> Saved:
         if document["format"] != _FORMAT:
             raise ValueError
         if document["version"] > _VERSION:
-            raise Refused(f"{path} was saved by a newer Spa. Upgrade spa-jupyter to read it.")
+            raise Refused(
+                f"{path} was saved by a newer Spa. Upgrade spa-jupyter to read it.",
+                slug="newer-format",
+            )
         stages = {each["name"]: _stage(each, str(document["nonce"])) for each in document["stages"]}
         label, key = document["label"], document["key"] and tuple(document["key"])
         recipe = checked_recipe(key or id, *(document[n] for n in ("percent", "salt", "hash")))
         return Saved(label and str(label), key, recipe.percent, recipe.salt, recipe.hash, stages)
     except OSError as error:
-        raise BadOption(f"The saved sample {path} cannot be read: {error.strerror}.") from None
+        raise BadOption(
+            f"The saved sample {path} cannot be read: {error.strerror}.", slug="bad-path"
+        ) from None
     except (ValueError, TypeError, LookupError, ArithmeticError, RecursionError):
         raise BadOption(f"{path} is damaged, or was not made by Alignment.save.") from None
 

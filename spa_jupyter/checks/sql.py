@@ -69,7 +69,10 @@ def _text(field: StructField) -> str:
         return _trimmed(text) if kind.scale > 0 else text
     if isinstance(kind, (types.FloatType, types.DoubleType)):
         return _float_text(f"CAST({column} AS DOUBLE)")
-    raise BadOption(ids.BAD_KEY + ids.unhashable(f"{field.name!r}, of type {kind.simpleString()},"))
+    raise BadOption(
+        ids.BAD_KEY + ids.unhashable(f"{field.name!r}, of type {kind.simpleString()},"),
+        slug="bad-sample-key",
+    )
 
 
 def _float_text(number: str) -> str:

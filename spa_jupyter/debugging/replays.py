@@ -19,13 +19,23 @@ from spa_jupyter.stepping.replayable import Expected, Replayable
 def replayable(session: Session, checkpoint: Captured) -> Replayable:
     site, index = checkpoint.wire["site"], checkpoint.wire["index"]
     if index is None:
-        raise Refused("No record is tied to this checkpoint, so there is none to replay.")
+        raise Refused(
+            "No record is tied to this checkpoint, so there is none to replay.", slug="no-record"
+        )
     if site is None:
-        raise Refused("This record failed in Spark itself, so there is no function to replay.")
+        raise Refused(
+            "This record failed in Spark itself, so there is no function to replay.",
+            slug="no-record",
+        )
     if checkpoint.job_context.job.is_deadly:
-        raise Refused("A record of this action killed or hung a worker, as it would this kernel.")
+        raise Refused(
+            "A record of this action killed or hung a worker, as it would this kernel.",
+            slug="deadly-record",
+        )
     if not checkpoint.replayable:
-        raise Refused("Only the record was kept, and no function that was given it.")
+        raise Refused(
+            "Only the record was kept, and no function that was given it.", slug="no-record"
+        )
     if checkpoint.lacks_records:
         fetch(session, checkpoint)
     job, wire = checkpoint.job_context.job, checkpoint.wire
@@ -71,7 +81,9 @@ def _unbroken(window: tuple[Value, ...], start: int, index: int) -> tuple[int, t
     """The stretch of the window around the record in which every record is at hand."""
     at = index - start
     if window[at].pickled is None:
-        raise Refused(f"The record is not at hand to replay: {window[at].missing}.")
+        raise Refused(
+            f"The record is not at hand to replay: {window[at].missing}.", slug="record-not-at-hand"
+        )
     gaps = [number for number, value in enumerate(window) if value.pickled is None]
     first = max((gap + 1 for gap in gaps if gap < at), default=0)
     return start + first, window[first : min((gap for gap in gaps if gap > at), default=None)]

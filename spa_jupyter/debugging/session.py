@@ -198,7 +198,10 @@ class Session:
             for groups in (self.failures, self.ledger.groups, self.hits.groups, *live):
                 if found := groups.find(id):
                     return found
-        raise Refused("That record is no longer among those kept. Choose another.")
+        raise Refused(
+            "That record is no longer among those kept. Choose another.",
+            slug="record-no-longer-kept",
+        )
 
     def snapshot(self) -> RunData:
         with self.lock:

@@ -52,7 +52,7 @@ def from_failure(
             key = Records(node, tags=Tags(frozenset([node.tag_of()(record)])))
             if inputs := node.back(key, 0):
                 return Position(Pipeline(inputs.node), inputs)
-    raise Refused(_LOST)
+    raise Refused(_LOST, slug="record-not-traceable")
 
 
 def _serial(node: RddNode) -> int | None:
@@ -74,7 +74,10 @@ def _selected(node: RddNode, record: Any, place: tuple[int, int]) -> Records:
     text = outline(record)
     equal = Records(node, test=lambda value: outline(value) == text)
     if equal.data().isEmpty():
-        raise Refused("A replay gave the function no such record. Is the pipeline deterministic?")
+        raise Refused(
+            "A replay gave the function no such record. Is the pipeline deterministic?",
+            slug="record-not-traceable",
+        )
     return equal
 
 
@@ -103,7 +106,10 @@ def _from_udf(nodes: list[Node], pickled: bytes, record: Any) -> Position:
         columns = root.operator.frame.columns
         if rows := _with_values(root, {columns.index(n): v for n, v in values.items()}):
             return Position(Pipeline(root), rows, _udf_failing(call, list(values)))
-    raise Refused("A replay gave the function no row with these arguments." if calls else _LOST)
+    raise Refused(
+        "A replay gave the function no row with these arguments." if calls else _LOST,
+        slug="record-not-traceable",
+    )
 
 
 def _whole_row(dataset: Any, job: Job, site: WireSite, record: Any) -> Row:
@@ -112,7 +118,7 @@ def _whole_row(dataset: Any, job: Job, site: WireSite, record: Any) -> Row:
     for row in whole_rows(dataset, is_udf, site["function_name"], arguments):
         if row is not None:
             return row
-    raise Refused(_LOST)
+    raise Refused(_LOST, slug="record-not-traceable")
 
 
 def from_row(dataset: Any, row: Any) -> Position:
@@ -138,7 +144,7 @@ def from_row(dataset: Any, row: Any) -> Position:
             continue  # this is the failing step, or one after it
         if rows:
             return Position(Pipeline(start), rows)
-    raise Refused(_LOST)
+    raise Refused(_LOST, slug="record-not-traceable")
 
 
 def _key_columns(node: FrameNode, names: list[str]) -> list[int] | None:

@@ -24,13 +24,15 @@ def minimize(position: Position, is_wrong: Any) -> list[Found]:
     if len(found) > _MOST_INPUTS:
         raise Refused(
             f"Over {_MOST_INPUTS:,} inputs are traced, which is too many to bring to the driver. "
-            "Narrow the trace first, with backward() and where()."
+            "Narrow the trace first, with backward() and where().",
+            slug="cannot-minimize",
         )
     test = _test(position, found, is_wrong)
     if not test(list(range(len(found)))):
         raise Refused(
             f"Run on the {len(found):,} traced inputs alone, the pipeline gives no wrong output. "
-            "It depends on other records, on their order or on chance."
+            "It depends on other records, on their order or on chance.",
+            slug="cannot-minimize",
         )
 
     def still_wrong(chosen: list[int]) -> bool:

@@ -47,7 +47,10 @@ def replayable(pipeline: Pipeline, found: Found) -> Replayable:
                 context=partial(as_in_task, 0),
                 keywords=keywords,
             )
-    raise Refused("This input reaches no Python function, so there is no code to step through.")
+    raise Refused(
+        "This input reaches no Python function, so there is no code to step through.",
+        slug="no-record",
+    )
 
 
 def _has_code(node: Node) -> bool:

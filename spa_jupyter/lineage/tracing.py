@@ -58,7 +58,8 @@ def replaying(dataset: Any = None, masker: Masker | None = None) -> Iterator[Non
         shown = mask(reason) if SETTINGS.data else f"{kind}: {WITHHELD}"
         raise Refused(
             "The trace runs your condition and parts of the pipeline again, and that failed: "
-            + shown
+            + shown,
+            slug="trace-failed",
         ) from cause
 
 
@@ -185,7 +186,10 @@ class Position:
             node = node.parents[side]
         if steps and not path:
             why = node.caveat or "it is a source, and inputs() lists its records"
-            raise Refused(f"The trace cannot go back from {self.pipeline.title(node)}: {why}.")
+            raise Refused(
+                f"The trace cannot go back from {self.pipeline.title(node)}: {why}.",
+                slug="end-of-trace",
+            )
         if branch and not any(side for _, side in path):
             raise BadOption(
                 f"There is no join or union within {steps} steps, so no branch to pick."
@@ -199,7 +203,9 @@ class Position:
     def forward(self, steps: int) -> "Position":
         node, way_back, readers = self.node, list(self.way_back), self.pipeline.readers
         if steps and not readers[node]:
-            raise Refused("The trace is at the last step. outputs() lists its records.")
+            raise Refused(
+                "The trace is at the last step. outputs() lists its records.", slug="end-of-trace"
+            )
         for _ in range(steps):
             if readers[node]:
                 node = way_back.pop() if way_back else readers[node][0]

@@ -13,6 +13,14 @@ class _Masked(Exception):
 class SpaError(_Masked):
     """Base of every error that Spa raises."""
 
+    slug: str
+    """The anchor of its entry in docs/errors.md. A class that has none is given one each time."""
+
+    def __init__(self, message: str, *, slug: str | None = None) -> None:
+        super().__init__(message)
+        if slug:
+            self.slug = slug
+
     def _render_traceback_(self) -> list[str]:
         # IPython shows this in place of a traceback through Spa's frames, which helps nobody.
         return f"\x1b[31m{type(self).__name__}\x1b[0m: {self}".splitlines()
@@ -21,9 +29,13 @@ class SpaError(_Masked):
 class BadOption(SpaError, ValueError):
     """An option or argument has a value that Spa cannot use."""
 
+    slug = "bad-option"
+
 
 class NoSpark(SpaError):
     """There is no running Spark session to work with."""
+
+    slug = "no-spark"
 
 
 class Refused(SpaError):
@@ -33,9 +45,13 @@ class Refused(SpaError):
 class NotLive(SpaError):
     """A saved run was asked for what needs Spark, or for live values that it does not hold."""
 
+    slug = "not-live"
+
 
 class IgnoreLimitExceeded(SpaError):
     """More records failed than the threshold allows. The action's output was not committed."""
+
+    slug = "ignore-limit-exceeded"
 
 
 class SpaWarning(_Masked, UserWarning):

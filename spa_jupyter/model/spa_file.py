@@ -30,9 +30,13 @@ _OPENING = json.dumps({"format": FORMAT}, separators=(",", ":"))[:-1].encode()
 class UnreadableFile(SpaError, ValueError):
     """A file is not a saved run that this version of Spa can read."""
 
+    slug = "unreadable-file"
+
 
 class TooLarge(SpaError):
     """A run does not fit in a file."""
+
+    slug = "run-too-large"
 
 
 @dataclass(frozen=True)
@@ -86,7 +90,8 @@ def read(path: object) -> SavedRun:
     if type(version) is int and version > VERSION:
         raise UnreadableFile(
             f"{path} was saved by a newer Spa: it is in format {str(version)[:20]}, and this one "
-            f"reads up to format {VERSION}. Run: pip install --upgrade spa-jupyter"
+            f"reads up to format {VERSION}. Run: pip install --upgrade spa-jupyter",
+            slug="newer-format",
         )
     with refusing_damage(path):
         if type(version) is not int or version < 1:
@@ -125,14 +130,17 @@ def refusing_damage(path: object) -> Iterator[None]:
 def _contents(path: object) -> bytes:
     file = checked_path(path)
     if not os.path.isfile(file):
-        raise BadOption(f"There is no file {path}. Give the path of a .spa file on this machine.")
+        raise BadOption(
+            f"There is no file {path}. Give the path of a .spa file on this machine.",
+            slug="bad-path",
+        )
     try:
         if (size := file.stat().st_size) > LARGEST_FILE:
             raise UnreadableFile(f"{path} is too large: {_over(size, LARGEST_FILE)}.")
         with file.open("rb") as opened:
             return opened.read(LARGEST_FILE)
     except OSError as error:
-        raise BadOption(f"Cannot read {path}: {error.strerror}.") from error
+        raise BadOption(f"Cannot read {path}: {error.strerror}.", slug="bad-path") from error
 
 
 def _parsed(path: object, contents: bytes) -> object:

@@ -82,7 +82,8 @@ def compile_edit(written: Written, given: Replacement, space: dict[str, Any]) ->
     if rebinds:
         if "." in old.co_qualname or own_name != old.co_name:
             raise Refused(
-                "To change these decorators, run the cell that defines the function again."
+                "To change these decorators, run the cell that defines the function again.",
+                slug="edit-not-possible",
             )
         around.append(function)  # type: ignore[arg-type]
     elif own_name != old.co_name and own_name in global_names(new):
@@ -103,7 +104,8 @@ def compile_edit(written: Written, given: Replacement, space: dict[str, Any]) ->
         bindings = {n: v for n, v in space.items() if n not in saved or saved[n] is not v}
     except (Exception, SystemExit) as error:
         raise Refused(
-            f"The edit raised {type(error).__name__}: {error}. Nothing was changed."
+            f"The edit raised {type(error).__name__}: {error}. Nothing was changed.",
+            slug="new-code-fails",
         ) from error
     finally:
         for name in space.keys() - saved.keys():
@@ -192,7 +194,8 @@ def _check_reach(written: Written, new: CodeType, space: dict[str, Any]) -> None
         if lost := sorted(unknown & {*parent.code.co_varnames, *parent.code.co_cellvars}):
             raise Refused(
                 f"The old function did not use {lost[0]} of {parent.code.co_name}, so the job does "
-                "not have it. Write its value in the edit, or run the cell again."
+                "not have it. Write its value in the edit, or run the cell again.",
+                slug="edit-not-possible",
             )
         parent = parent.parent
 

@@ -69,7 +69,9 @@ def compiled(source: str, file: str) -> CodeType:
     try:
         return compile_quietly(ast.parse(source, file), file)
     except (SyntaxError, ValueError) as error:
-        raise Refused(f"{file} has a syntax error, so nothing was changed: {error}") from None
+        raise Refused(
+            f"{file} has a syntax error, so nothing was changed: {error}", slug="new-code-fails"
+        ) from None
 
 
 def mark_current(name: str, on_disk: str | None) -> None:
@@ -150,7 +152,8 @@ def run(sources: dict[str, str]) -> Journal:
     except (Exception, SystemExit) as error:
         raise Refused(
             f"Running {', '.join(sources)} raised {type(error).__name__}: {error}. "
-            "Nothing was changed."
+            "Nothing was changed.",
+            slug="new-code-fails",
         ) from error
 
 
@@ -184,11 +187,14 @@ def _is_ahead_of_executors(module: ModuleType, source: str) -> bool:
 
 def _named_source(module: object) -> tuple[str, str]:
     if not isinstance(module, ModuleType | str):
-        raise Refused(f"Reload takes modules or their names, not a {type(module).__name__}.")
+        raise Refused(
+            f"Reload takes modules or their names, not a {type(module).__name__}.",
+            slug="cannot-reload",
+        )
     name = module if isinstance(module, str) else module.__name__
     file = getattr(sys.modules.get(name), "__file__", None) or file_of(name)
     if name not in sys.modules and file is None:
-        raise Refused(f"There is no module named {name!r}. Import it first.")
+        raise Refused(f"There is no module named {name!r}. Import it first.", slug="cannot-reload")
     if name == "__main__" or not (file or "").endswith(".py") or (source := read(file)) is None:
-        raise Refused(f"{name} has no Python source file to reload.")
+        raise Refused(f"{name} has no Python source file to reload.", slug="cannot-reload")
     return name, source

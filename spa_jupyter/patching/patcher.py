@@ -201,14 +201,17 @@ class Patcher:
             with self._revised([]) as (revision, _):
                 home = revision.home_of(real_code(written))
                 if home is None:
-                    raise Refused(f"The namespace of {place.function} is gone. Run its cell again.")
+                    raise Refused(
+                        f"The namespace of {place.function} is gone. Run its cell again.",
+                        slug="edit-not-possible",
+                    )
                 edit = compile_edit(written, given, home.space)
             known = self._findings().refusals
             self._edits.append(edit)
             self._bound_over.append({name: home.space.get(name, MISSING) for name in edit.bindings})
             try:
                 if refusals := [each for each in self._findings().refusals if each not in known]:
-                    raise Refused(refusals[0])
+                    raise Refused(refusals[0], slug="edit-not-possible")
             except BaseException:
                 del self._edits[-1], self._bound_over[-1]
                 raise
@@ -334,7 +337,10 @@ class Patcher:
         try:
             commands = self._load_commands()
         except (AttributeError, ImportError) as error:
-            raise Refused(f"The job uses something that is gone: {error}. {PIPELINE}") from error
+            raise Refused(
+                f"The job uses something that is gone: {error}. {PIPELINE}",
+                slug="edit-not-possible",
+            ) from error
         named = inventory_of(commands).references if changed else []
         with self._revised(changed) as (revision, journals):
             survey = _Survey(revision, Findings(), {}, journals)
@@ -377,7 +383,10 @@ class Patcher:
     def _locate(self, place: Place) -> tuple[Written, str | None]:
         """The latest version of a frame's function, and its module if workers import that."""
         if place.library:
-            raise Refused(f"{place.function} is a library's. Edit the function that calls it.")
+            raise Refused(
+                f"{place.function} is a library's. Edit the function that calls it.",
+                slug="edit-not-possible",
+            )
         module, source = self._modules.at_baseline(place.file) or (None, source_of(place.file))
         written = written_at(place, source)
         if module and by_reference(sys.modules[module]):
@@ -407,7 +416,10 @@ def _counterpart(written: Written, source: str) -> Written:
         for text in (written.source, source)
     )
     if len(before) != len(after):
-        raise Refused(f"{code.co_qualname} is no longer where it was. Edit its file instead.")
+        raise Refused(
+            f"{code.co_qualname} is no longer where it was. Edit its file instead.",
+            slug="edit-not-possible",
+        )
     lines = [(each.node.lineno, each.node.col_offset) for each in before]
     node = written.definition.node
     return Written(after[lines.index((node.lineno, node.col_offset))], source)

@@ -281,4 +281,4 @@ def _origin(value: Any) -> tuple[str, str]:
 
 def check(findings: Findings) -> None:
     if findings.refusals:
-        raise Refused(findings.refusals[0])
+        raise Refused(findings.refusals[0], slug="edit-not-possible")

@@ -68,10 +68,14 @@ def written_at(place: Place, source: str) -> Written:
     if not holding:
         raise Refused(
             f"There is no source for a function {place.function} at {place.where}. "
-            "Define it again in a cell instead."
+            "Define it again in a cell instead.",
+            slug="edit-not-possible",
         )
     if not span and len(holding) > 1 and holding[-1].body:
-        raise Refused(f"{place.where} has several lambdas, and the frame does not say which.")
+        raise Refused(
+            f"{place.where} has several lambdas, and the frame does not say which.",
+            slug="edit-not-possible",
+        )
     return Written(holding[-1], source)
 
 
@@ -108,9 +112,15 @@ def read_replacement(text: str, name: str) -> Replacement:
         elif isinstance(node, ast.Expr | ast.Assign) and isinstance(node.value, ast.Lambda):
             found[node] = node.value
         elif _builds_pipeline(node):
-            raise Refused(f"The edit changes the pipeline, not just the function. {PIPELINE}")
+            raise Refused(
+                f"The edit changes the pipeline, not just the function. {PIPELINE}",
+                slug="edit-not-possible",
+            )
     if not found:
-        raise Refused(f"The edit holds no def or lambda to put in the function's place. {PIPELINE}")
+        raise Refused(
+            f"The edit holds no def or lambda to put in the function's place. {PIPELINE}",
+            slug="edit-not-possible",
+        )
     named = [node for node in found if getattr(node, "name", None) == name]
     bare = [node for node in found if isinstance(node, ast.Expr)]
     read = {n.id: node for node in found for n in ast.walk(node) if isinstance(n, ast.Name)}
@@ -122,7 +132,8 @@ def read_replacement(text: str, name: str) -> Replacement:
 def syntax_error(error: Exception) -> Refused:
     line = f" on line {error.lineno}" if isinstance(error, SyntaxError) and error.lineno else ""
     return Refused(
-        f"The edit has a syntax error{line}: {getattr(error, 'msg', error)}. Nothing was changed."
+        f"The edit has a syntax error{line}: {getattr(error, 'msg', error)}. Nothing was changed.",
+        slug="new-code-fails",
     )
 
 

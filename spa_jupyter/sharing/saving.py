@@ -23,7 +23,8 @@ def check_saving(path: object, live: object) -> None:
     if live and not SETTINGS.data:
         raise Refused(
             "Live values are data, and Spa is set to save none. "
-            "Leave out live, or call spa.configure(data=True)."
+            "Leave out live, or call spa.configure(data=True).",
+            slug="data-is-off",
         )
 
 

@@ -39,7 +39,8 @@ def read_event_log(path: Path) -> RunTime:
     if not log.has_events and log.unreadable:
         raise BadOption(
             f"{path} is cut or damaged within its first compressed block, so none of it can be "
-            f"read. Copy it again, or wait until Spark has written more."
+            f"read. Copy it again, or wait until Spark has written more.",
+            slug="bad-event-log",
         )
     if not log.has_events:
         raise _no_event_log(path)
@@ -49,7 +50,8 @@ def read_event_log(path: Path) -> RunTime:
 def _no_event_log(path: Path) -> BadOption:
     return BadOption(
         f"{path} is not a Spark event log: it does not begin with one of Spark's events. With "
-        f"spark.eventLog.enabled, Spark writes a log for each application to spark.eventLog.dir."
+        f"spark.eventLog.enabled, Spark writes a log for each application to spark.eventLog.dir.",
+        slug="bad-event-log",
     )
 
 

@@ -56,7 +56,10 @@ def explained(
 def explained_logs(paths: Sequence[Path]) -> ExplanationData:
     """The last against the others. The notes are those of all."""
     if not paths:
-        raise BadOption("Give at least one event log. The last is explained against the others.")
+        raise BadOption(
+            "Give at least one event log. The last is explained against the others.",
+            slug="bad-event-log",
+        )
     *earlier, run = map(read_event_log, paths)
     data = explained(run, earlier)
     notes = (*(note for each in earlier for note in each.notes), *data.notes)

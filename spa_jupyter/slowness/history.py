@@ -46,6 +46,8 @@ _found_locked: set[Path] = set()
 class HistoryUnusable(SpaError):
     """The history is locked, read-only, damaged or from a newer Spa."""
 
+    slug = "history-unusable"
+
 
 class _Damaged(HistoryUnusable):
     pass

@@ -33,7 +33,7 @@ def parts_of(log: Path) -> list[Path]:
         return [log]
     except (FileNotFoundError, ValueError):
         hint = " Spa reads local paths: copy the log here first." * bool(_REMOTE.match(str(log)))
-        raise BadOption(f"There is no event log at {log}.{hint}") from None
+        raise BadOption(f"There is no event log at {log}.{hint}", slug="bad-event-log") from None
     except OSError as error:
         raise _unreadable(log, error) from None
     parts = {}
@@ -44,7 +44,8 @@ def parts_of(log: Path) -> list[Path]:
     if not parts:
         raise BadOption(
             f"{log} is a folder, but no rolling event log: it has no events_N_… files. "
-            f"If it holds several logs, name each, oldest first."
+            f"If it holds several logs, name each, oldest first.",
+            slug="bad-event-log",
         )
     # A compacted part stands for all up to its own number.
     compacted = [number for path, number in parts.items() if path.suffix == ".compact"]
@@ -81,7 +82,7 @@ def lines_of(part: Path) -> Iterator[bytes]:
 
 
 def _unreadable(path: Path, error: OSError) -> BadOption:
-    return BadOption(f"{path} cannot be read: {error.strerror}.")
+    return BadOption(f"{path} cannot be read: {error.strerror}.", slug="bad-event-log")
 
 
 def _decompressed(file: io.BufferedReader, part: Path) -> IO[bytes] | gzip.GzipFile:
@@ -92,10 +93,14 @@ def _decompressed(file: io.BufferedReader, part: Path) -> IO[bytes] | gzip.GzipF
     if head.startswith(_GZIP):
         return gzip.GzipFile(fileobj=file)
     if head.startswith(_ZIP):
-        raise BadOption(f"{part} is a zip archive. Unzip it, and name the event log inside.")
+        raise BadOption(
+            f"{part} is a zip archive. Unzip it, and name the event log inside.",
+            slug="bad-event-log",
+        )
     if codec := next((name for magic, name in _JVM_ONLY.items() if head.startswith(magic)), None):
         raise BadOption(
             f"{part} is compressed with {codec}, and Spa reads plain, zstd and gzip logs. "
-            f"Set spark.eventLog.compression.codec to zstd."
+            f"Set spark.eventLog.compression.codec to zstd.",
+            slug="bad-event-log",
         )
     return file

@@ -58,7 +58,10 @@ class DriverUnpickler(pickle.Unpickler):
     def _broadcast(self, id: int) -> Broadcast[Any]:
         file = self._job and tools_of(self._job.context).inputs().broadcast(self._job.java, id)
         if not (self._job and file):
-            raise Refused(f"Broadcast {id} is no longer on the driver. Run the job again.")
+            raise Refused(
+                f"Broadcast {id} is no longer on the driver. Run the job again.",
+                slug="broadcast-gone",
+            )
         return _Reopened(self._job.context, file, id)
 
 

@@ -19,10 +19,14 @@ OLDEST_JAVA = 8 if pyspark.__version__.startswith("3.") else 17
 def require_java() -> None:
     home = os.environ.get("JAVA_HOME")
     if home and not shutil.which("java", path=os.path.join(home, "bin")):
-        raise NoSpark(f"JAVA_HOME is {home}, which has no bin/java. Point it at Java 17 or 21.")
+        raise NoSpark(
+            f"JAVA_HOME is {home}, which has no bin/java. Point it at Java 17 or 21.",
+            slug="no-java",
+        )
     if not home and not shutil.which("java"):
         raise NoSpark(
-            "Spark needs Java, and there is none. Install Java 17 or 21, or set JAVA_HOME."
+            "Spark needs Java, and there is none. Install Java 17 or 21, or set JAVA_HOME.",
+            slug="no-java",
         )
 
 

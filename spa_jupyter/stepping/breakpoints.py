@@ -44,7 +44,7 @@ def resolve(
         problems = [_problem(site, read, namespace, cell) for site in sites]
         # Of several lambdas on a line, the condition picks those whose names it uses.
         if all(problems):
-            raise BadOption(f"The condition {request.when!r} {problems[0]}")
+            raise BadOption(f"The condition {request.when!r} {problems[0]}", slug="bad-breakpoint")
         for site, problem in zip(sites, problems, strict=True):
             if not problem:
                 checks[site.definition].append(Check(request.id, request.when, site.before))
@@ -65,9 +65,14 @@ def names_in_condition(when: str | None) -> frozenset[str]:
         code = compile(tree, "<condition>", "eval")
     except (SyntaxError, ValueError) as error:
         reason = error.msg if isinstance(error, SyntaxError) else error
-        raise BadOption(f"The condition {when!r} is not a Python expression: {reason}.") from None
+        raise BadOption(
+            f"The condition {when!r} is not a Python expression: {reason}.", slug="bad-breakpoint"
+        ) from None
     if any(isinstance(node, ast.NamedExpr) for node in ast.walk(tree)):
-        raise BadOption(f"The condition {when!r} assigns with :=, which would change the job.")
+        raise BadOption(
+            f"The condition {when!r} assigns with :=, which would change the job.",
+            slug="bad-breakpoint",
+        )
     operations = (op for each in codes_in(code) for op in dis.get_instructions(each))
     return frozenset(op.argval for op in operations if op.opname in ("LOAD_NAME", "LOAD_GLOBAL"))
 

@@ -36,7 +36,8 @@ def locate(where: object, namespace: Mapping[str, object], cell: str | None) -> 
         return [_entry(_definition_of(code))]
     raise BadOption(
         f"A breakpoint cannot be set in a {type(where).__name__}. "
-        'Give a Python function, "function", "function:LINE" or "file.py:LINE".'
+        'Give a Python function, "function", "function:LINE" or "file.py:LINE".',
+        slug="bad-breakpoint",
     )
 
 
@@ -59,14 +60,19 @@ def _by_text(where: str, namespace: Mapping[str, object], cell: str | None) -> l
         name, number = where, ""
     if name.endswith(".py"):
         if not number:
-            raise BadOption(f'A breakpoint in a file needs a line, as in "{name}:12".')
+            raise BadOption(
+                f'A breakpoint in a file needs a line, as in "{name}:12".', slug="bad-breakpoint"
+            )
         return _at_line(_file_named(name), int(number))
     sites = []
     for definition in _named(name, namespace, cell):
         node = definition.node
         length = (node.end_lineno or node.lineno) - node.lineno + 1
         if not 1 <= int(number or 1) <= length:
-            raise BadOption(f"{name} has lines 1 to {length}, its def being 1, and no {number}.")
+            raise BadOption(
+                f"{name} has lines 1 to {length}, its def being 1, and no {number}.",
+                slug="bad-breakpoint",
+            )
         if int(number or 1) == 1:
             sites.append(_entry(definition))
         else:
@@ -79,9 +85,15 @@ def _file_named(name: str) -> str:
     paths = {path for _, path in _module_files() if path == name or path.endswith(ending)}
     paths = {path for path in paths if is_users_file(path)} or paths
     if len(paths) > 1:
-        raise BadOption(f"{name} could be {' or '.join(sorted(paths))}. Give more of its path.")
+        raise BadOption(
+            f"{name} could be {' or '.join(sorted(paths))}. Give more of its path.",
+            slug="bad-breakpoint",
+        )
     if not paths:
-        raise BadOption(f"No imported module has the file {name}. Import it before the action.")
+        raise BadOption(
+            f"No imported module has the file {name}. Import it before the action.",
+            slug="bad-breakpoint",
+        )
     return paths.pop()
 
 
@@ -106,7 +118,8 @@ def _definition_of(code: CodeType) -> Definition:
             return definition
     raise BadOption(
         f"The source of {code.co_name} is missing, or has changed since it was loaded, so it "
-        "cannot have a breakpoint. Define it again, or call breakpoint() inside it."
+        "cannot have a breakpoint. Define it again, or call breakpoint() inside it.",
+        slug="bad-breakpoint",
     )
 
 
@@ -130,7 +143,10 @@ def _named(name: str, namespace: Mapping[str, object], cell: str | None) -> list
         return [_definition_of(code)]
     known = {each.code.co_name for file in files for each in definitions_in(file)}
     guess = "".join(f" Did you mean {close}?" for close in get_close_matches(name, known, 1))
-    raise BadOption(f"There is no Python function called {name!r} to set a breakpoint in.{guess}")
+    raise BadOption(
+        f"There is no Python function called {name!r} to set a breakpoint in.{guess}",
+        slug="bad-breakpoint",
+    )
 
 
 def _dotted(definition: Definition) -> str:
@@ -153,7 +169,7 @@ def _files_of(namespace: Mapping[str, object], wrapper: object) -> Iterator[str]
 def _entry(definition: Definition) -> Site:
     first = next(definition.statements(), None)
     if first is None and definition.body is None:
-        raise BadOption(f"{definition.code.co_name} has no code to stop at.")
+        raise BadOption(f"{definition.code.co_name} has no code to stop at.", slug="bad-breakpoint")
     return Site(definition, first)
 
 
@@ -174,7 +190,8 @@ def _at_line(file: str, line: int) -> list[Site]:
         return sites
     raise BadOption(
         f"Line {line} of {label_of(file)} has no code of a function or lambda, so a breakpoint "
-        "there would never be hit."
+        "there would never be hit.",
+        slug="bad-breakpoint",
     )
 
 

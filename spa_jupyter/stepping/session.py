@@ -98,7 +98,9 @@ class Session:
     def evaluate(self, entry: Entry, frame: int, printed: Printed) -> object:
         self._catch_up()
         if self.stop.event.kind is StopKind.BUSY:
-            raise Refused("The code is still running. Step again to wait for it, or restart.")
+            raise Refused(
+                "The code is still running. Step again to wait for it, or restart.", slug="busy"
+            )
         count = max(len(self.stop.frames), 1)
         if not -count <= frame < count:
             raise BadOption(f"There is no frame {frame}: choose from {-count} to {count - 1}.")

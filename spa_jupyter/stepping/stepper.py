@@ -183,7 +183,10 @@ class Stepper:
     def _open(self) -> Iterator[_State]:
         with self._lock:
             if self._state is None:
-                raise Refused("This stepper is closed. Call replay() on the checkpoint again.")
+                raise Refused(
+                    "This stepper is closed. Call replay() on the checkpoint again.",
+                    slug="no-replay",
+                )
             yield self._state
 
     def _move(self, move: Move) -> None:

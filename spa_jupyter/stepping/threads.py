@@ -24,9 +24,13 @@ _LINES_TO_CLEAN_UP = 1000
 class ReplayTimeout(SpaError):
     """Code that was run in the kernel did not finish in time, and was stopped."""
 
+    slug = "replay-timeout"
+
 
 class ReplayFailed(SpaError):
     """The replay could not be set up, or gave no result."""
+
+    slug = "replay-failed"
 
 
 class Abandoned(BaseException):

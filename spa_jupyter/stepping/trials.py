@@ -48,7 +48,7 @@ class _Trial:
     def bounded(self, source: Replayable, call: Any, share: float = 1.0) -> Any:
         allowed = min(self.seconds * share, self.deadline - time.monotonic())
         if allowed <= 0:
-            raise ReplayTimeout
+            raise ReplayTimeout("The trial ran out of time.")
         return run_bounded(call, allowed, source.context, Printed())
 
     def window(self, source: Replayable) -> None:
@@ -105,7 +105,7 @@ def try_fix(replayables: Sequence[Replayable], seconds: float = 20.0) -> TrialDa
     for source in replayables:
         try:
             if time.monotonic() >= trial.deadline:
-                raise ReplayTimeout
+                raise ReplayTimeout("The trial ran out of time.")
             trial.window(source)
         except ReplayTimeout:
             trial.notes[f"Not every window was tried within {seconds:g} s."] = None

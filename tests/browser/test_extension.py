@@ -200,7 +200,7 @@ def test_share_writes_a_file_for_the_viewer_and_a_page(notebook, panel, browser)
 
 
 def test_the_viewer_opens_a_file_of_format_1(notebook):
-    sample = Path(__file__).parents[1] / "api" / "samples" / "format-1.spa"
+    sample = Path(__file__).parents[1] / "sharing" / "samples" / "format-1.spa"
     shutil.copy(sample, notebook.path.parent)
     notebook.command("docmanager:open", path=sample.name)
     viewer = notebook.page.locator(".spa-viewer")

@@ -112,13 +112,6 @@ def test_errors_and_warnings():
     assert listed("Errors and warnings") == sorted(exported)
 
 
-def test_every_error_that_users_can_meet_has_its_way_out():
-    # Read from the source, since importing every module would take Spark Connect's packages.
-    heirs = re.findall(r"^class ([A-Z]\w+)\((?:SpaError|Refused)\b", source(), re.MULTILINE)
-    explained = Page(ROOT / "docs" / "limits.md").tables["Errors"]
-    assert sorted(name for (name,), *_ in explained) == sorted(heirs)
-
-
 def test_kinds_of_finding():
     kinds = listed("Kinds of finding")
     assert [kind for kind in kinds if f'"{kind}"' not in source()] == []

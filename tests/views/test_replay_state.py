@@ -90,7 +90,7 @@ def test_other_commands_are_left_to_the_caller(kernel):
 
 def test_a_checkpoint_that_cannot_be_loaded_says_why():
     def refuse(checkpoint):
-        raise Refused("Spark has stopped.")
+        raise Refused("Spark has stopped.", slug="no-spark")
 
     kernel = Kernel(replayable_run(), refuse)
     command(kernel, "step_through", checkpoint="1:17")

@@ -255,7 +255,10 @@ class Attempt(ABC):
 
     def _require_every_report(self) -> None:
         if self._channel.lost_a_report:
-            raise Refused("Spa lost count of the ignored records, so it withholds the result.")
+            raise Refused(
+                "Spa lost count of the ignored records, so it withholds the result.",
+                slug="counts-lost",
+            )
 
     def _enter(self, account: Account, losses: list[Loss], raising: bool = False) -> None:
         session = self._session
@@ -280,7 +283,9 @@ class Attempt(ABC):
         if cause.wire["error_type"] == ReachedOutside.__name__:
             self._stopped_here = False
             reason = session.decoder.masker.text(cause.wire["outside"])
-            return Refused(f"{self._earlier_failure}\n{too_many_runs(reason)}".strip())
+            return Refused(
+                f"{self._earlier_failure}\n{too_many_runs(reason)}".strip(), slug="too-many-runs"
+            )
         before, self._isolation_level = (
             self._isolation_level,
             self._isolation_level.after(cause, error),
@@ -290,7 +295,7 @@ class Attempt(ABC):
             session.isolates = True
             failure = f"{cause.wire['error_type']}: {cause.message}"
             if self._runs + 1 >= MOST_UNCONFINED_RUNS and (why := why_unconfinable(self._job)):
-                return Refused(f"{failure}\n{too_many_runs(why)}")
+                return Refused(f"{failure}\n{too_many_runs(why)}", slug="too-many-runs")
             return Again(self._isolation_level, failure=failure)
         ignoring = bool(dropped or refusal or session.options.mode.ignores)
         if self._isolation_level.hunting and self._call.kind is Kind.FOREACH:

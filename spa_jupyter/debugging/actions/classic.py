@@ -242,5 +242,8 @@ class Action(Attempt):
                 self._restore_accumulators()
             return again
         if dropping.refusal == PERMANENT and self._cause and self._cause.record:
-            return Refused(f"{self._failing.brief}\nSpa does not ignore records here: {PERMANENT}.")
+            return Refused(
+                f"{self._failing.brief}\nSpa does not ignore records here: {PERMANENT}.",
+                slug="rdd-marked-for-checkpoint",
+            )
         return None

@@ -66,7 +66,7 @@ class RemoteAction(Attempt):
         options = self._session.options
         is_unsafe = options.mode.ignores and (options.threshold < NO_LIMIT or not self._keep_rows)
         if is_unsafe and job.tree and job.may_spoil_table():
-            raise Refused(UNCHECKED_COMMAND)
+            raise Refused(UNCHECKED_COMMAND, slug="sql-command-unchecked")
         if self._limit and self._must_count_first:
             self._count_first()
         if self._destination:
@@ -119,7 +119,8 @@ class RemoteAction(Attempt):
                 drain(job_context, config)
         except ReachesOutside as stopped:
             raise Refused(
-                too_many_runs(self._session.decoder.masker.text(stopped.reason))
+                too_many_runs(self._session.decoder.masker.text(stopped.reason)),
+                slug="too-many-runs",
             ) from None
         self._counted_first = True
         self._remote.arm(job_context.config)

@@ -146,10 +146,10 @@ class Dropping:
         if job.sql and writes_before_it_ends(job.sql[1]):
             unsafe = [e for e in self._wanted() if e.threshold < NO_LIMIT or not e.keep_rows]
             if unsafe and job.sql_may_call_python():
-                raise Refused(UNCHECKED_COMMAND)
+                raise Refused(UNCHECKED_COMMAND, slug="sql-command-unchecked")
         places = {each.place for each in skipped if each.replacement is None}
         if unfiltered(job, places - self.nulling):
-            raise Refused(UNSKIPPABLE)
+            raise Refused(UNSKIPPABLE, slug="row-cannot-be-dropped")
 
     def before_sending(self, job_context: JobContext, decoder: Decoder, may_write: bool) -> None:
         self._job.compute_first(self._obstacles)

@@ -37,7 +37,8 @@ def save(session: Session, path: str | os.PathLike[str], side_effects: bool) -> 
             if ignored.reject[3][2] == TOO_LARGE_TO_FETCH:
                 raise Refused(
                     f"Record {ignored.reject[0]:,} of partition {ignored.partition:,} is "
-                    f"{TOO_LARGE_TO_FETCH}, so nothing was saved. Use more partitions."
+                    f"{TOO_LARGE_TO_FETCH}, so nothing was saved. Use more partitions.",
+                    slug="rejects-too-large",
                 )
             file.write(json.dumps(_line(session, ignored, places)) + "\n")
             written += 1
@@ -62,7 +63,8 @@ def _all_ignored(session: Session, side_effects: bool) -> Iterator[Ignored]:
     if not side_effects:
         raise Refused(
             f"The run had room for {whole:,} of its {count:,} rejects. Saving them all would run "
-            "your code on the input again. If that is safe, pass side_effects=True."
+            "your code on the input again. If that is safe, pass side_effects=True.",
+            slug="rejects-not-kept",
         )
     done: set[Key] = set()
     job_contexts = list(dict.fromkeys(ledger.job_contexts.values()))

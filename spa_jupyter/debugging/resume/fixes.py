@@ -29,7 +29,8 @@ from spa_jupyter.stepping.trials import try_fix as run_trial
 def stopped_action(session: Session) -> Stopped:
     if session.stopped is None:
         raise Refused(
-            "This run has no failed action left: none failed, or it was resumed or discarded."
+            "This run has no failed action left: none failed, or it was resumed or discarded.",
+            slug="no-failed-action",
         )
     return session.stopped
 
@@ -105,9 +106,12 @@ def override(session: Session, checkpoint: Captured, replacement: Any = NO_RECOR
     job = stopped.job_context.job
     site = checkpoint.wire["site"]
     if site is None or checkpoint.record is None or site["transformation"] == "watch":
-        raise Refused("This checkpoint names no record that entered a function.")
+        raise Refused("This checkpoint names no record that entered a function.", slug="no-record")
     if any(vertex.checkpointing for vertex in job.graph.vertices):
-        raise Refused("An RDD is marked for a checkpoint, which would make the change permanent.")
+        raise Refused(
+            "An RDD is marked for a checkpoint, which would make the change permanent.",
+            slug="rdd-marked-for-checkpoint",
+        )
     index, record = _identity(session, checkpoint, site)
     pickled = preview = None
     if replacement is not NO_RECORD:
@@ -158,7 +162,8 @@ def _identity(
     if not (fixed_place or comparable):
         raise Refused(
             "This record has no fixed place and is not equal to a copy of itself, so a worker "
-            "could not find it again. Resume with ignore instead."
+            "could not find it again. Resume with ignore instead.",
+            slug="record-has-no-place",
         )
     # A record that was pickled on a worker may name that worker's copy of Spa.
     pickled = cloudpickle.dumps(checkpoint.live(record)) if comparable else None

@@ -41,11 +41,14 @@ def resume(session: Session, scope: object, ignore: object) -> tuple[Any, Outcom
     ):
         raise Refused(
             f"Spa does not ignore records here, as {DOUBLES_EFFECTS}. Filter the record out, or "
-            "find it with run.find_all(side_effects=True) and skip it."
+            "find it with run.find_all(side_effects=True) and skip it.",
+            slug="side-effects-would-repeat",
         )
     session.stop_searches()
     if not stopped.job_context.job.turn.acquire(blocking=False):
-        raise Refused("This action is being resumed or scanned. Wait for that, or stop it.")
+        raise Refused(
+            "This action is being resumed or scanned. Wait for that, or stop it.", slug="busy"
+        )
     try:
         with held(), routed(None):
             outcome = _prepare(
@@ -130,12 +133,12 @@ def _check_types(stopped: Stopped, patcher: Patcher) -> None:
     """Those of the UDFs that no variable holds."""
     for name, (old, new) in stale_work.rebound_inputs(stopped, patcher).items():
         if have_same_steps(old, new, same) and not have_same_types(old, new):
-            raise Refused(retyped(f"A UDF of {name}"))
+            raise Refused(retyped(f"A UDF of {name}"), slug="result-type-changed")
     # SQL text is planned anew, but a DataFrame that was made from it is not.
     if stopped.registered_types and stopped.call.name != "sql":
         for name, now in registered_types(stopped.job_context.job).items():
             if stopped.registered_types.get(name, now) != now:
-                raise Refused(retyped(name))
+                raise Refused(retyped(name), slug="result-type-changed")
 
 
 def _check_inferred_schemas(stopped: Stopped) -> None:
@@ -143,7 +146,8 @@ def _check_inferred_schemas(stopped: Stopped) -> None:
     if stopped.has_stale_schema:
         raise Refused(
             "The changed code gave records of other types than those from which the DataFrame's "
-            "schema was inferred. Define the DataFrame again, and run the cell again."
+            "schema was inferred. Define the DataFrame again, and run the cell again.",
+            slug="result-type-changed",
         )
 
 
@@ -163,7 +167,8 @@ def _check_variables(stopped: Stopped, reach: Reach, has_remedy: bool) -> tuple[
     raise Refused(
         f"The job reads {', '.join(each.name for each in unseen)}, which changed after the "
         "failure. If that is part of the fix, resume again. If the name was only used again, "
-        f"give it its old value first.\n{diffs}"
+        f"give it its old value first.\n{diffs}",
+        slug="variable-changed",
     )
 
 
@@ -190,7 +195,8 @@ def _check_equals_fresh_run(stopped: Stopped, patcher: Patcher, reach: Reach, st
     if doubt := stale_work.doubt(stopped, patcher, reach, stale):
         raise Refused(
             f"A resume may not give what a fresh run would, as {doubt}. Define the dataset again "
-            'and run the cell again, or accept that with scope="all".'
+            'and run the cell again, or accept that with scope="all".',
+            slug="resume-needs-scope",
         )
     if stopped.call.kind is Kind.FOREACH and stale_work.repeats_finished_tasks(stopped, stale):
         keep = (
@@ -200,7 +206,8 @@ def _check_equals_fresh_run(stopped: Stopped, patcher: Patcher, reach: Reach, st
         )
         raise Refused(
             f"A resume would run finished tasks of {stopped.call.name} again, and repeat their "
-            f'side effects. Give {keep}scope="all" to repeat them.'
+            f'side effects. Give {keep}scope="all" to repeat them.',
+            slug="side-effects-would-repeat",
         )
 
 

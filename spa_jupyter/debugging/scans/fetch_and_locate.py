@@ -23,7 +23,10 @@ def fetch(session: Session, checkpoint: Captured) -> None:
     if site is None or not checkpoint.incomplete:
         return
     if checkpoint.job_context.kind is Kind.FOREACH and not site["function"].startswith("rdd-"):
-        raise Refused("Fetching a UDF's rows would run the foreach function again.")
+        raise Refused(
+            "Fetching a UDF's rows would run the foreach function again.",
+            slug="side-effects-would-repeat",
+        )
     partition = wire["partition"] or 0
     wanted = (site["function"], site["first_step"], wire["index"])
     for start, window in _probe(session, checkpoint.job_context, "Fetch", wanted, [partition]):
@@ -36,7 +39,8 @@ def fetch(session: Session, checkpoint: Captured) -> None:
             return
     raise Refused(
         "The partition now holds other records at that place, so the input has changed or its "
-        "order is not fixed. Run the job again with a smaller window."
+        "order is not fixed. Run the job again with a smaller window.",
+        slug="records-moved",
     )
 
 

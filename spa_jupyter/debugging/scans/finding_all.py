@@ -45,7 +45,8 @@ def find_all(session: Session, side_effects: bool) -> None:
     if job_context.kind is Kind.FOREACH and not side_effects:
         raise Refused(
             f"Finding all would call the {job_context.action} function again, and repeat its side "
-            "effects. If that is safe, pass side_effects=True."
+            "effects. If that is safe, pass side_effects=True.",
+            slug="side-effects-would-repeat",
         )
     session.stop_searches()
     if side_effects and stopped.why_search_stopped == CANNOT_CONFINE:
@@ -127,7 +128,7 @@ class _Search:
         if not job.roots and stopped.call.name in ("read.json", "read.load"):
             rows.stand_in_for_json(job, stopped.call)
         if not job.roots:
-            raise Refused(_NO_DATASET.format(action=stopped.call.name))
+            raise Refused(_NO_DATASET.format(action=stopped.call.name), slug="nothing-to-scan")
         job.narrow_to_query()
         try:
             if cause and is_rows_fault(cause.wire) and self._dataframe is not None:

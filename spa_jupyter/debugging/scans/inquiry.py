@@ -42,6 +42,8 @@ def inquiry(
 
 
 class ScanFailed(Refused):
+    slug = "scan-failed"
+
     def __init__(
         self, session: Session, job_context: JobContext, name: str, error: Exception
     ) -> None:

@@ -50,7 +50,10 @@ def scanning(
     with held(), routed(None), ExitStack() as afterwards:
         job.narrow_to_query()
         if job.sql or not job.roots:
-            raise Refused(f"Spa cannot run {job_context.action} again without its effects.")
+            raise Refused(
+                f"Spa cannot run {job_context.action} again without its effects.",
+                slug="nothing-to-scan",
+            )
         if changes.get("confined") and (reason := why_unconfinable(job)):
             raise ReachesOutside(reason)
         channel = Channel(receive)
@@ -90,7 +93,10 @@ def _why_stopped(error: BaseException, key: bytes) -> str | None:
 
 def _leave_no_outputs(job: Job, incomplete_caches: IncompleteCaches, afterwards: ExitStack) -> None:
     if job.reads_dataframe and any(vertex.checkpointing for vertex in job.graph.vertices):
-        raise Refused("An RDD beneath is marked for a checkpoint, which a scan would spoil.")
+        raise Refused(
+            "An RDD beneath is marked for a checkpoint, which a scan would spoil.",
+            slug="rdd-marked-for-checkpoint",
+        )
     afterwards.callback(incomplete_caches.release, job)
     incomplete_caches.before_reading(job, frozenset(), claim=frozenset(job.graph.holders))
     incomplete_caches.forget(job)

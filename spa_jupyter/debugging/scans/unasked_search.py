@@ -72,7 +72,7 @@ class UnaskedSearch:
 
     def check_time(self) -> None:
         if self._is_over.is_set():
-            raise Refused("The search ran out of time.")
+            raise Refused("The search ran out of time.", slug="rows-not-found")
 
     def wait(self) -> None:
         if self._thread and self._thread is not threading.current_thread():

@@ -76,7 +76,7 @@ class FixingCommands:
             if question == "write_back":
                 return self._write_back(arguments["edit"], arguments["cells"])
             if not self._turn.acquire(blocking=False):
-                raise Refused("A trial or a resume is running. Wait for it to end.")
+                raise Refused("A trial or a resume is running. Wait for it to end.", slug="busy")
             try:
                 _require_spark(self._session)
                 if question == "open_editor":
@@ -127,7 +127,10 @@ class FixingCommands:
                 source = fixes.source_for_edit(self._session, place)
                 self._opened.append((place, source))
                 return {"place": len(self._opened) - 1, "source": source}
-        raise Refused("That failure is no longer among those kept. Choose another.")
+        raise Refused(
+            "That failure is no longer among those kept. Choose another.",
+            slug="record-no-longer-kept",
+        )
 
     def _edit(self, place: Place, opened: str, source: str) -> None:
         fixes.edit(self._session, place, source)

@@ -40,7 +40,7 @@ def _share(session: Session, arguments: Mapping[str, Any]) -> Arguments:
     suffix, live = ".html" if arguments["page"] else ".spa", arguments["live"]
     path = Path(name.removesuffix(suffix) + suffix).expanduser().absolute()
     if path.exists():
-        raise Refused(f"{path} exists already. Choose another name.")
+        raise Refused(f"{path} exists already. Choose another name.", slug="file-exists")
     saving.check_saving(path, live)
     # `Run.save` would give the cautions as warnings, in whichever cell ran last.
     cautions = saving.write(saved_of(run_of(session), live), path)

@@ -130,7 +130,7 @@ class SteppingCommands:
                 self._recorder = self._recorder_of(old.checkpoint)
             return old
         if (stepper := self._stepper) is None:
-            raise Refused("The replay has not started. Press Step through again.")
+            raise Refused("The replay has not started. Press Step through again.", slug="no-replay")
         match command:
             case "step_into":
                 stepper.step_into(bool(arguments.get("libraries")))

@@ -48,7 +48,10 @@ def written_back(history: EditHistory, cells: Sequence[Cell]) -> Cell:
         holding = [(c, found) for c in cells if (found := _find(_hidden(c), history, version))]
         holding = [each for each in holding if each[0].count == history.cell_count] or holding
         if len(holding) > 1:
-            raise Refused(f"Several cells hold the same {name}. Copy the code into the right one.")
+            raise Refused(
+                f"Several cells hold the same {name}. Copy the code into the right one.",
+                slug="cell-not-found",
+            )
         if not holding:
             continue
         cell, written = holding[0]
@@ -66,7 +69,8 @@ def written_back(history: EditHistory, cells: Sequence[Cell]) -> Cell:
 def _not_found(name: str) -> Refused:
     return Refused(
         f"No cell holds {name} as it ran: the cell was changed or removed. "
-        "Copy the code, and paste it in yourself."
+        "Copy the code, and paste it in yourself.",
+        slug="cell-not-found",
     )
 
 

@@ -50,7 +50,8 @@ class ClassicInputFiles:
             if not self._java.canListAgain(self._sources[number]):
                 raise Refused(
                     f"{file} has changed or gone, and the dataset is tied to the files that it was "
-                    "defined with. Run the cell that reads them again, and then the failed one."
+                    "defined with. Run the cell that reads them again, and then the failed one.",
+                    slug="input-changed",
                 )
         return changed
 

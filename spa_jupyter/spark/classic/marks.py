@@ -21,11 +21,17 @@ _KEPT = "__spa_watch"
 
 def require_dataset(dataset: object, caller: str) -> None:
     if is_connect(dataset):
-        raise Refused(f"spa.{caller} needs a classic Spark session, not Spark Connect.")
+        raise Refused(
+            f"spa.{caller} needs a classic Spark session, not Spark Connect.",
+            slug="needs-classic-spark",
+        )
     if not isinstance(dataset, (RDD, DataFrame)):
         raise BadOption(f"spa.{caller} takes an RDD or a DataFrame, not {type(dataset).__name__}.")
     if isinstance(dataset, DataFrame) and dataset.isStreaming:
-        raise Refused(f"spa.{caller} does not work on a stream. Call it inside foreachBatch.")
+        raise Refused(
+            f"spa.{caller} does not work on a stream. Call it inside foreachBatch.",
+            slug="stream-not-supported",
+        )
 
 
 def watched(dataset: Any, id: str, when: Any, limit: int) -> Any:

@@ -45,7 +45,8 @@ class Destination(ABC):
         if self._started and (stranger := self._stranger()):
             raise Refused(
                 f"Resuming this write could duplicate rows, as its folder holds {stranger}. That "
-                "may not be the failed write's, so Spa leaves it. Move it away, and resume again."
+                "may not be the failed write's, so Spa leaves it. Move it away, and resume again.",
+                slug="write-may-repeat",
             )
 
     def clear(self) -> None:
@@ -68,7 +69,8 @@ class Destination(ABC):
 def unsafe_write(reason: str) -> Refused:
     return Refused(
         f"Resuming this write could duplicate rows or lose them, as {reason}. "
-        "Remove what it wrote, and run the cell again."
+        "Remove what it wrote, and run the cell again.",
+        slug="write-may-repeat",
     )
 
 

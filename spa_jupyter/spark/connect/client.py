@@ -64,7 +64,8 @@ def await_reports(client: Any) -> None:
         if is_other and not ended.wait(until - time.monotonic()):
             raise Refused(
                 "Another thread's query in this session may have received this action's counts, so "
-                "Spa withholds the result. Ignore records while the session runs nothing else."
+                "Spa withholds the result. Ignore records while the session runs nothing else.",
+                slug="counts-lost",
             )
 
 

@@ -59,7 +59,10 @@ def offending_rows(
         search = _back_end(dataframe, "search").Search(dataframe, fault, limit, check_time)
         failures = search.failures()
     if not failures:
-        raise Refused(f"No row fails with {fault.error_class} in the steps that Spa can test.")
+        raise Refused(
+            f"No row fails with {fault.error_class} in the steps that Spa can test.",
+            slug="rows-not-found",
+        )
     return grouped(failures, fault, limit)
 
 
@@ -133,4 +136,6 @@ def _probing() -> Iterator[None]:
         if is_cancellation(error):
             raise
         reason = f"{fault.error_class}: {fault.message}".splitlines()[0][:200]
-        raise Refused(f"Spa could not search this query for rows ({reason}).") from None
+        raise Refused(
+            f"Spa could not search this query for rows ({reason}).", slug="rows-not-found"
+        ) from None

@@ -24,4 +24,4 @@ shown = subprocess.check_output([sys.executable, "spa_submit.py", "show", "last-
 assert b"2024-03-01" in shown
 
 # %% never spark-submit --master yarn
-# There is no YARN here. tests/test_cli_commands.py submits the same to a local master.
+# There is no YARN here. tests/cli/test_commands.py submits the same to a local master.

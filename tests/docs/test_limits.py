@@ -1,26 +1,11 @@
-"""The page on errors and limits keeps up with the code."""
+"""The page on limits keeps up with the code."""
 
-import pkgutil
 from importlib import import_module
 from pathlib import Path
 
 import pytest
 
-import spa_jupyter as spa
-
 PAGE = (Path(__file__).parents[2] / "docs" / "limits.md").read_text(encoding="utf-8")
-
-
-def descendants(kind):
-    return [each for child in kind.__subclasses__() for each in (child, *descendants(child))]
-
-
-def test_every_kind_of_error_and_warning_is_named():
-    for module in pkgutil.walk_packages(spa.__path__, "spa_jupyter."):
-        if "connect" not in module.name:
-            import_module(module.name)
-    names = {each.__name__ for each in (*descendants(spa.SpaError), *descendants(spa.SpaWarning))}
-    assert {name for name in names if name[0] != "_" and f"`{name}`" not in PAGE} == set()
 
 
 @pytest.mark.parametrize(

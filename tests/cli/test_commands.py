@@ -12,7 +12,7 @@ import spa_jupyter as spa
 from spa_jupyter.cli import main
 
 LAUNCHER = "import sys, spa_jupyter.cli\nsys.exit(spa_jupyter.cli.main())\n"
-SAMPLE = Path(__file__).parent / "api" / "samples" / "format-1.spa"
+SAMPLE = Path(__file__).parents[1] / "sharing" / "samples" / "format-1.spa"
 
 JOB = """
 import sys

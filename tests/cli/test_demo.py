@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 SPA = [sys.executable, "-c", "import sys, spa_jupyter.cli; sys.exit(spa_jupyter.cli.main())"]
-TOUR = Path(__file__).parents[1] / "example_notebooks" / "tour.ipynb"
+TOUR = Path(__file__).parents[2] / "example_notebooks" / "tour.ipynb"
 
 
 def is_listening(port):
