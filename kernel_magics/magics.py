@@ -12,9 +12,9 @@ from IPython.core.error import UsageError
 from IPython.core.magic import Magics, cell_magic, line_magic, magics_class, no_var_expand
 
 from kernel_magics import cells, status
-from kernel_magics.arming import Arming, CellRun
+from kernel_magics.cell_runs import Arming, CellRun
 from kernel_magics.options import MagicOptions, parse
-from kernel_magics.pausing import Pausing
+from kernel_magics.paused_cells import Pausing
 from spa_jupyter.api.reloading import reload
 from spa_jupyter.debugging.debugger import DEBUGGER
 from spa_jupyter.model.errors import BadOption, NoSpark, SpaError

@@ -5,8 +5,8 @@ from contextlib import contextmanager
 
 from spa_jupyter.debugging.session import Session
 from spa_jupyter.spark.calls import Call
-from spa_jupyter.spark.history import HISTORY
-from spa_jupyter.spark.uses import origin_of, told_by_a_run
+from spa_jupyter.spark.classic.dataset_history import HISTORY
+from spa_jupyter.spark.classic.dataset_origins import origin_of, told_by_a_run
 
 
 @contextmanager

@@ -9,12 +9,12 @@ from spa_jupyter.checks.persistence import mistakes_behind, where
 from spa_jupyter.checks.probes import Probe, Result, run_probes
 from spa_jupyter.checks.rdds import Pipeline
 from spa_jupyter.model.failures import Finding
+from spa_jupyter.spark.classic.dataset_history import ancestors
+from spa_jupyter.spark.classic.dataset_origins import origin_of
 from spa_jupyter.spark.classic.marks import require_dataset
 from spa_jupyter.spark.classic.probing import context_of, leaving_no_trace
 from spa_jupyter.spark.classic.rdds.definitions import definition_of
-from spa_jupyter.spark.history import ancestors
 from spa_jupyter.spark.session import require_running
-from spa_jupyter.spark.uses import origin_of
 
 
 def check(dataset: Any, file: str, line: int) -> tuple[list[Finding], list[str]]:

@@ -14,9 +14,9 @@ from spa_jupyter.checks.portable.trials import SHORTENER
 from spa_jupyter.checks.portable.values import alike, plain, unmatched
 from spa_jupyter.checks.probes import Probe, Result, finding
 from spa_jupyter.model.failures import Finding
+from spa_jupyter.spark.classic.dataset_history import ancestors
+from spa_jupyter.spark.classic.dataset_origins import Origin
 from spa_jupyter.spark.classic.suspects import Plan, Suspect
-from spa_jupyter.spark.history import ancestors
-from spa_jupyter.spark.uses import Origin
 
 _UDF_ROWS = 600
 _GROUPED_ROWS = 5000

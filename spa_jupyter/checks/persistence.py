@@ -5,7 +5,7 @@ from typing import Any
 
 from spa_jupyter.model.failures import Finding
 from spa_jupyter.model.source import label_of
-from spa_jupyter.spark.history import (
+from spa_jupyter.spark.classic.dataset_history import (
     HISTORY,
     MOST_ACTIONS,
     SHUFFLES,
@@ -14,7 +14,7 @@ from spa_jupyter.spark.history import (
     Period,
     ancestors,
 )
-from spa_jupyter.spark.uses import Line, Origin, costly_work, is_cached
+from spa_jupyter.spark.classic.dataset_origins import Line, Origin, costly_work, is_cached
 
 _MOST_NAMED = 3
 

@@ -17,9 +17,9 @@ from spa_jupyter.checks.portable import subjects, taps
 from spa_jupyter.checks.probes import Probe, Result, finding
 from spa_jupyter.executor.rdd.pipeline import Step, function_name, take_apart
 from spa_jupyter.model.failures import Finding
+from spa_jupyter.spark.classic.dataset_origins import origin_of
 from spa_jupyter.spark.classic.probing import accumulator, is_barrier, lone_step
 from spa_jupyter.spark.classic.rdds.definitions import definition_of
-from spa_jupyter.spark.uses import origin_of
 
 _RECORDS = 600
 _FEWEST_A_PARTITION = 5

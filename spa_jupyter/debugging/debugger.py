@@ -25,13 +25,13 @@ from spa_jupyter.model.source import label_of
 from spa_jupyter.patching.imports import record_imports
 from spa_jupyter.spark.calls import Call
 from spa_jupyter.spark.classic import marks
+from spa_jupyter.spark.classic.dataset_history import HISTORY
+from spa_jupyter.spark.classic.dataset_origins import record_uses
 from spa_jupyter.spark.classic.rdds.definitions import record_definitions
 from spa_jupyter.spark.connect.registrations import record_registrations
-from spa_jupyter.spark.history import HISTORY
 from spa_jupyter.spark.hooks import Hooks, outside_action, routed
+from spa_jupyter.spark.interrupts import held
 from spa_jupyter.spark.session import active_context, is_connect, session_behind
-from spa_jupyter.spark.signals import held
-from spa_jupyter.spark.uses import record_uses
 from spa_jupyter.stepping.breakpoints import resolve
 
 _STREAMS_UNARMED = (

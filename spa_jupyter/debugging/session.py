@@ -31,7 +31,7 @@ from spa_jupyter.model.values import Preview
 from spa_jupyter.patching.patcher import Patcher
 from spa_jupyter.spark.calls import Call, Kind
 from spa_jupyter.spark.classic.job import Job
-from spa_jupyter.spark.loading import load_command, namespaces_in
+from spa_jupyter.spark.unpickling import load_command, namespaces_in
 from spa_jupyter.stepping.breakpoints import Request
 
 

@@ -20,10 +20,10 @@ from spa_jupyter.spark import errors
 from spa_jupyter.spark.classic.job import Job
 from spa_jupyter.spark.classic.rdds.definitions import own_function
 from spa_jupyter.spark.classic.rdds.stages import place_in_stage, previous, serial_of
-from spa_jupyter.spark.loading import load_steps
 from spa_jupyter.spark.operators import UdfCall, new_column
 from spa_jupyter.spark.rows import whole_rows
 from spa_jupyter.spark.session import is_connect
+from spa_jupyter.spark.unpickling import load_steps
 from spa_jupyter.stepping.flow import Flow
 
 _LOST = "Spa cannot find this record's step in the pipeline. Trace its dataset with spa.trace()."

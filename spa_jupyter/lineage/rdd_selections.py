@@ -18,7 +18,7 @@ from spa_jupyter.lineage.nodes import Node, Selection
 from spa_jupyter.lineage.shipped import Test
 from spa_jupyter.model.errors import BadOption
 from spa_jupyter.spark.classic.rdds.stages import Closure, PickledCode
-from spa_jupyter.spark.loading import as_in_task
+from spa_jupyter.spark.unpickling import as_in_task
 
 MOST_ON_DRIVER = 50_000
 

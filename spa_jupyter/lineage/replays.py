@@ -16,7 +16,7 @@ from spa_jupyter.lineage.rdd_steps import Piped
 from spa_jupyter.lineage.tracing import Pipeline
 from spa_jupyter.model.errors import Refused
 from spa_jupyter.spark.classic.rdds.definitions import own_function
-from spa_jupyter.spark.loading import as_in_task
+from spa_jupyter.spark.unpickling import as_in_task
 from spa_jupyter.stepping.replayable import Replayable
 
 _MOST_RECORDS = 20

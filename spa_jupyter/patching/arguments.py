@@ -20,8 +20,8 @@ from spa_jupyter.patching.definitions import source_of
 from spa_jupyter.patching.likeness import is_pandas
 from spa_jupyter.patching.refreshing import Findings
 from spa_jupyter.patching.revision import Revision
+from spa_jupyter.spark.classic.dataset_origins import Site
 from spa_jupyter.spark.compat.pickling import by_reference
-from spa_jupyter.spark.uses import Site
 
 _PLAIN = (str, bytes, Number, range, date, timedelta, PurePath, DataType, type(None))
 _DEEPEST, _MOST_ITEMS = 4, 20

@@ -35,8 +35,8 @@ from spa_jupyter.patching.texts import (
     written_at,
 )
 from spa_jupyter.patching.variables import assigned_beside, variables_among
+from spa_jupyter.spark.classic.dataset_origins import Site
 from spa_jupyter.spark.compat.pickling import by_reference
-from spa_jupyter.spark.uses import Site
 
 
 @dataclass

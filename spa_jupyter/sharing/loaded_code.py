@@ -25,7 +25,7 @@ from spa_jupyter.model.values import Placeholder, Preview
 from spa_jupyter.patching.codes import global_names
 from spa_jupyter.patching.patcher import Patcher
 from spa_jupyter.sharing.portable_pickles import Importer
-from spa_jupyter.spark.loading import as_in_task
+from spa_jupyter.spark.unpickling import as_in_task
 from spa_jupyter.stepping.batches import per_record_step
 from spa_jupyter.stepping.previews import Previewer
 from spa_jupyter.stepping.replayable import Expected, Replayable

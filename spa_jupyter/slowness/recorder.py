@@ -12,7 +12,7 @@ from spa_jupyter.slowness.classic import ClassicMeter
 from spa_jupyter.slowness.connect import ConnectMeter
 from spa_jupyter.slowness.threads import Threads
 from spa_jupyter.spark.calls import Call
-from spa_jupyter.spark.channel import Channel
+from spa_jupyter.spark.report_channel import Channel
 from spa_jupyter.spark.session import active_context, is_connect
 
 

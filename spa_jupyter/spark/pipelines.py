@@ -7,12 +7,12 @@ from typing import Any
 
 from pyspark import RDD
 
+from spa_jupyter.spark.classic.dataset_history import ancestors
+from spa_jupyter.spark.classic.dataset_origins import origin_of
 from spa_jupyter.spark.classic.job import Job
 from spa_jupyter.spark.classic.rdds.definitions import definition_of
 from spa_jupyter.spark.connect.job import RemoteJob
-from spa_jupyter.spark.history import ancestors
 from spa_jupyter.spark.session import is_connect
-from spa_jupyter.spark.uses import origin_of
 
 _IDS = re.compile(r"#\d+L?|\[\d+\]|(?<=lambda )\w+|(?<=CTERelationDef )\d+|(?<=CTERelationRef )\d+")
 

@@ -86,6 +86,14 @@ def require_running(context: Any) -> None:
         raise NoSpark("That Spark session has stopped. Start a new one, and run the job again.")
 
 
+def is_stopping(context: Any) -> bool:
+    """True from the start of `stop()`. PySpark's own flag is set only at its end."""
+    if is_connect(context):
+        return False
+    java = context._jsc
+    return java is None or bool(java.sc().isStopped())
+
+
 def as_added(file: str) -> str:
     """The user's own file, if this is `addPyFile`'s copy of it and Spark knows where it was."""
     context = active_context()

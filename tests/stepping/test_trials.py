@@ -7,7 +7,7 @@ from spa_jupyter.executor.rdd.pipeline import Shape, Step
 from spa_jupyter.model.masking import Masker
 from spa_jupyter.patching.modules import reload
 from spa_jupyter.patching.patcher import Patcher
-from spa_jupyter.spark.loading import load
+from spa_jupyter.spark.unpickling import load
 from spa_jupyter.stepping.replayable import Replayable
 from spa_jupyter.stepping.stepper import Stepper
 from spa_jupyter.stepping.trials import try_fix

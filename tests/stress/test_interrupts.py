@@ -5,8 +5,8 @@ import time
 
 import pytest
 
-from spa_jupyter.spark import signals
-from spa_jupyter.spark.signals import held, interruptible
+from spa_jupyter.spark import interrupts
+from spa_jupyter.spark.interrupts import held, interruptible
 
 
 @pytest.fixture(autouse=True)
@@ -53,7 +53,7 @@ def test_a_second_interrupt_does_not_stop_the_cleaning_up():
 
 
 def test_a_held_block_that_hangs_yields_to_a_later_interrupt(monkeypatch):
-    monkeypatch.setattr(signals, "_SECONDS_OF_PATIENCE", 0.2)
+    monkeypatch.setattr(interrupts, "_SECONDS_OF_PATIENCE", 0.2)
     done = []
     with pytest.raises(KeyboardInterrupt), held():
         interrupt()

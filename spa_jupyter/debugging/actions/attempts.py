@@ -35,13 +35,13 @@ from spa_jupyter.model.faults import contained
 from spa_jupyter.model.ignoring import Loss
 from spa_jupyter.model.options import Mode
 from spa_jupyter.spark.calls import Call, Kind
-from spa_jupyter.spark.channel import Channel
 from spa_jupyter.spark.classic.job import Job
 from spa_jupyter.spark.classic.writes import Destination
 from spa_jupyter.spark.errors import is_unreadable_file
 from spa_jupyter.spark.hooks import routed
-from spa_jupyter.spark.signals import held, interruptible
-from spa_jupyter.spark.stopping import is_stopping
+from spa_jupyter.spark.interrupts import held, interruptible
+from spa_jupyter.spark.report_channel import Channel
+from spa_jupyter.spark.session import is_stopping
 
 
 class Again(Exception):

@@ -22,7 +22,7 @@ from spa_jupyter.spark.classic.job import Job
 from spa_jupyter.spark.classic.rdds.driver_merge_errors import is_merging
 from spa_jupyter.spark.classic.writes import ClassicDestination
 from spa_jupyter.spark.hooks import routed
-from spa_jupyter.spark.properties import ThreadProperties
+from spa_jupyter.spark.thread_properties import ThreadProperties
 
 
 class Action(Attempt):

@@ -24,7 +24,7 @@ from spa_jupyter.spark.connect.client import await_reports
 from spa_jupyter.spark.connect.job import RemoteJob
 from spa_jupyter.spark.connect.writes import RemoteDestination
 from spa_jupyter.spark.hooks import routed
-from spa_jupyter.spark.properties import ThreadProperties
+from spa_jupyter.spark.thread_properties import ThreadProperties
 
 _UNCHECKED = "a SQL command on Spark Connect cannot be counted first. Use a DataFrame's write"
 

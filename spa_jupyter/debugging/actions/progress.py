@@ -8,8 +8,7 @@ from spa_jupyter.debugging.session import Running, Session
 from spa_jupyter.model.faults import contained
 from spa_jupyter.spark.classic.bridge import hushed
 from spa_jupyter.spark.errors import is_lost_connection, unlogged
-from spa_jupyter.spark.session import is_connect
-from spa_jupyter.spark.stopping import is_stopping
+from spa_jupyter.spark.session import is_connect, is_stopping
 
 _SECONDS_BETWEEN_LOOKS = 0.25
 

@@ -21,7 +21,7 @@ from spa_jupyter.spark.classic.registered_udfs import registered_types
 from spa_jupyter.spark.classic.writes import Destination
 from spa_jupyter.spark.connect.input_files import RemoteInputFiles
 from spa_jupyter.spark.connect.job import RemoteJob
-from spa_jupyter.spark.properties import ThreadProperties
+from spa_jupyter.spark.thread_properties import ThreadProperties
 
 
 @dataclass(frozen=True)

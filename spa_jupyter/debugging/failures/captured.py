@@ -17,7 +17,7 @@ from spa_jupyter.model.values import Placeholder, Value
 from spa_jupyter.spark.calls import Kind
 from spa_jupyter.spark.classic.job import Job
 from spa_jupyter.spark.classic.sources import may_have_source
-from spa_jupyter.spark.loading import load
+from spa_jupyter.spark.unpickling import load
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,8 +5,8 @@ from spa_jupyter.executor.capture.exception_chains import calls_of
 from spa_jupyter.executor.paths import is_library
 from spa_jupyter.executor.wire import TaskConfig, WireCheckpoint
 from spa_jupyter.spark.classic.rdds.driver_merge_errors import is_merging
-from spa_jupyter.spark.closures import unpicklable_path
-from spa_jupyter.spark.schemas import misfit_in
+from spa_jupyter.spark.pickling_errors import unpicklable_path
+from spa_jupyter.spark.schema_errors import misfit_in
 
 
 def driver_failure(error: BaseException, config: TaskConfig) -> WireCheckpoint | None:

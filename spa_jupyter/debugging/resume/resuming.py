@@ -22,9 +22,9 @@ from spa_jupyter.spark.classic.outputs import Outputs
 from spa_jupyter.spark.classic.registered_udfs import registered_types
 from spa_jupyter.spark.classic.writes import unsafe_write
 from spa_jupyter.spark.hooks import routed
+from spa_jupyter.spark.interrupts import held
 from spa_jupyter.spark.pipelines import have_same_steps, have_same_types
 from spa_jupyter.spark.session import is_connect, require_running
-from spa_jupyter.spark.signals import held
 
 
 def resume(session: Session, scope: object, ignore: object) -> tuple[Any, Outcome]:

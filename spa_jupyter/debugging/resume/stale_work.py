@@ -12,15 +12,15 @@ from spa_jupyter.executor.wire import Override
 from spa_jupyter.model.fixing import OldWork, Scope
 from spa_jupyter.patching.likeness import same
 from spa_jupyter.patching.patcher import Patcher, Reach, is_dataset
+from spa_jupyter.spark.classic.dataset_origins import origin_of, sites_of
 from spa_jupyter.spark.classic.job import Job
 from spa_jupyter.spark.classic.outputs import Outputs
 from spa_jupyter.spark.classic.rdds.converted import dataframes_behind
 from spa_jupyter.spark.classic.rdds.definitions import conversions_in, functions_behind_checkpoints
 from spa_jupyter.spark.errors import unlogged
-from spa_jupyter.spark.loading import load_command, load_steps
 from spa_jupyter.spark.pipelines import have_same_steps, is_read_by
 from spa_jupyter.spark.session import is_connect
-from spa_jupyter.spark.uses import origin_of, sites_of
+from spa_jupyter.spark.unpickling import load_command, load_steps
 
 _ZIP_WITH_INDEX = "RDD.zipWithIndex.<locals>.func"
 _ONE_TO_ONE = (Shape.MAP, Shape.MAP_VALUES, Shape.KEY_BY)

@@ -14,8 +14,8 @@ from spa_jupyter.model.failures import InputRecord
 from spa_jupyter.model.values import Placeholder
 from spa_jupyter.spark.calls import Kind
 from spa_jupyter.spark.classic import sources
-from spa_jupyter.spark.loading import load_steps
 from spa_jupyter.spark.session import require_running
+from spa_jupyter.spark.unpickling import load_steps
 
 
 def fetch(session: Session, checkpoint: Captured) -> None:

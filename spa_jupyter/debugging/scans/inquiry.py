@@ -12,8 +12,8 @@ from spa_jupyter.debugging.session import Running, Session
 from spa_jupyter.executor.wire import Report, TaskConfig
 from spa_jupyter.model.errors import Refused
 from spa_jupyter.spark import errors, rows
+from spa_jupyter.spark.interrupts import held
 from spa_jupyter.spark.session import require_running
-from spa_jupyter.spark.signals import held
 
 
 @contextmanager

@@ -13,14 +13,14 @@ from spa_jupyter.executor.capture.sealing import unseal_all
 from spa_jupyter.executor.wire import Report, TaskConfig
 from spa_jupyter.model.errors import Refused
 from spa_jupyter.spark.calls import may_stop_early
-from spa_jupyter.spark.channel import Channel
 from spa_jupyter.spark.classic.job import Job
 from spa_jupyter.spark.classic.outputs import Outputs
 from spa_jupyter.spark.connect.job import RemoteJob
 from spa_jupyter.spark.errors import full_text, is_from_jvm
 from spa_jupyter.spark.hooks import routed
+from spa_jupyter.spark.interrupts import held, interruptible
+from spa_jupyter.spark.report_channel import Channel
 from spa_jupyter.spark.session import require_running
-from spa_jupyter.spark.signals import held, interruptible
 
 _UNCONFINABLE = {
     "jvm": "Scala or Java code",

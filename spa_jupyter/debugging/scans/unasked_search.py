@@ -8,8 +8,8 @@ from spa_jupyter.debugging.scans.isolation import BY_ITSELF
 from spa_jupyter.model.errors import Refused
 from spa_jupyter.model.faults import contained
 from spa_jupyter.spark.classic.job import Job
-from spa_jupyter.spark.signals import interruptible
-from spa_jupyter.spark.stopping import is_stopping
+from spa_jupyter.spark.interrupts import interruptible
+from spa_jupyter.spark.session import is_stopping
 
 _SECONDS_THE_ERROR_WAITS = 1.0
 _SECONDS_BETWEEN_CANCELS = 0.1

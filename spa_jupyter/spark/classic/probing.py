@@ -10,10 +10,10 @@ from typing import Any
 from pyspark import RDD, Broadcast, accumulators, cloudpickle
 
 from spa_jupyter.spark.classic.bridge import new_instance, own_jobs_hushed
+from spa_jupyter.spark.classic.dataset_origins import origin_of
 from spa_jupyter.spark.classic.job import Job
 from spa_jupyter.spark.classic.rdds.definitions import definition_of, own_function
-from spa_jupyter.spark.loading import DriverUnpickler
-from spa_jupyter.spark.uses import origin_of
+from spa_jupyter.spark.unpickling import DriverUnpickler
 
 _SEED = "PYTHONHASHSEED"
 

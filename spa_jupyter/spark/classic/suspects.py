@@ -8,8 +8,8 @@ from typing import Any
 from pyspark.sql import DataFrame
 
 from spa_jupyter.spark.classic.bridge import new_instance
+from spa_jupyter.spark.classic.dataset_origins import Origin
 from spa_jupyter.spark.classic.probing import context_of
-from spa_jupyter.spark.uses import Origin
 
 
 @dataclass(frozen=True)

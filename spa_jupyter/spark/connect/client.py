@@ -13,7 +13,7 @@ from typing import Any
 
 from spa_jupyter.model.errors import Refused
 from spa_jupyter.spark.calls import BOUNDARIES, Kind
-from spa_jupyter.spark.channel import deliver
+from spa_jupyter.spark.report_channel import deliver
 
 REQUESTS = "_execute_and_fetch_as_iterator"
 """The client's method that every query and every write goes through."""

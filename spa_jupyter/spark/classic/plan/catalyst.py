@@ -6,8 +6,8 @@ from typing import Any
 from py4j.java_gateway import JavaObject, is_instance_of
 from pyspark.sql import DataFrame
 
+from spa_jupyter.spark.classic.dataset_origins import origin_of
 from spa_jupyter.spark.identifiers import quoted
-from spa_jupyter.spark.uses import origin_of
 
 _PACKAGE = "org.apache.spark.sql.catalyst."
 

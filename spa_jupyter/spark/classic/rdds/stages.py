@@ -14,7 +14,7 @@ from pyspark import RDD, Broadcast
 from spa_jupyter.executor.rdd.pipeline import DEFINITION, spark_name
 from spa_jupyter.spark.classic.job import Job
 from spa_jupyter.spark.classic.rdds.definitions import own_function
-from spa_jupyter.spark.loading import BroadcastCopy, DriverUnpickler
+from spa_jupyter.spark.unpickling import BroadcastCopy, DriverUnpickler
 
 Closure = Callable[[int, Iterable[Any]], Iterable[Any]]
 

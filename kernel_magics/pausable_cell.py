@@ -18,10 +18,10 @@ from typing import Any
 
 from greenlet import getcurrent, greenlet
 
-from kernel_magics import callers
-from kernel_magics.arming import CellRun
+from kernel_magics import call_stack
+from kernel_magics.cell_context import Surroundings, apply_properties, replaced
+from kernel_magics.cell_runs import CellRun
 from kernel_magics.main_thread import MainThread
-from kernel_magics.surroundings import Surroundings, apply_properties, replaced
 from spa_jupyter.debugging.debugger import DEBUGGER
 from spa_jupyter.debugging.replays import offer_post_mortem
 from spa_jupyter.debugging.resume import resuming
@@ -155,7 +155,7 @@ class PausableCell:
             self._refuse_unless_cleaning_up(self._unwound_at)
             return act()
         try:
-            if self._in_background and self.may_wait and callers.can_wait(callers.callers()):
+            if self._in_background and self.may_wait and call_stack.can_wait(call_stack.callers()):
                 return self._wait_for(_Wait(act=act))
             return act()
         except Exception as error:
@@ -167,15 +167,15 @@ class PausableCell:
         return self._wait_for(wait)
 
     def _pause_for(self, error: Exception) -> _Wait | None:
-        stopped, frames = self._session.stopped, callers.callers()
+        stopped, frames = self._session.stopped, call_stack.callers()
         if not (self.may_wait and stopped and stopped.error is error):
             return None
         debugs_limits = self._session.options.mode is Mode.IGNORE_AND_DEBUG
         if isinstance(error, IgnoreLimitExceeded) and not debugs_limits:
             return None
-        if not callers.can_wait(frames) or callers.is_expected(error, frames):
+        if not call_stack.can_wait(frames) or call_stack.is_expected(error, frames):
             return None
-        callers.as_if_raised(error, frames)
+        call_stack.as_if_raised(error, frames)
         return _Wait(call=stopped.call, error=error)
 
     def _wait_for(self, wait: _Wait) -> Any:

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from spa_jupyter.spark.uses import Line, Origin
+from spa_jupyter.spark.classic.dataset_origins import Line, Origin
 
 MOST_ACTIONS = 20
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from spa_jupyter.model.faults import contained
 from spa_jupyter.notebook.shell import Notebook
-from spa_jupyter.spark.properties import ThreadProperties
+from spa_jupyter.spark.thread_properties import ThreadProperties
 
 
 class Surroundings:
