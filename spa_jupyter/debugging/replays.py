@@ -11,8 +11,8 @@ from spa_jupyter.executor.rdd.pipeline import Step
 from spa_jupyter.model.errors import Refused
 from spa_jupyter.model.values import Value
 from spa_jupyter.spark.unpickling import as_in_task, load, load_steps
-from spa_jupyter.stepping.batches import per_record_step
 from spa_jupyter.stepping.post_mortem import offer_to_debugger
+from spa_jupyter.stepping.python.batches import per_record_step
 from spa_jupyter.stepping.replayable import Expected, Replayable
 
 

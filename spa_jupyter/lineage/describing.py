@@ -21,7 +21,7 @@ from spa_jupyter.model.privacy import SETTINGS
 from spa_jupyter.model.secret_columns import header_in
 from spa_jupyter.spark.input_headers import first_line
 from spa_jupyter.spark.session import is_connect
-from spa_jupyter.stepping.previews import Previewer
+from spa_jupyter.stepping.python.previews import Previewer
 
 _RECORDS_SHOWN = 8
 _MOST_COUNTED = 30

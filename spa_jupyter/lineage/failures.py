@@ -24,7 +24,7 @@ from spa_jupyter.spark.operators import UdfCall, new_column
 from spa_jupyter.spark.rows import whole_rows
 from spa_jupyter.spark.session import is_connect
 from spa_jupyter.spark.unpickling import load_steps
-from spa_jupyter.stepping.flow import Flow
+from spa_jupyter.stepping.python.flow import Flow
 
 _LOST = "Spa cannot find this record's step in the pipeline. Trace its dataset with spa.trace()."
 

@@ -9,7 +9,7 @@ from spa_jupyter.debugging.failures.captured import Captured
 from spa_jupyter.executor.rdd.pipeline import Shape, Step
 from spa_jupyter.executor.udf.eval_types import EVAL_TYPES, Style
 from spa_jupyter.model.values import Preview, Value
-from spa_jupyter.stepping.batches import per_record_step
+from spa_jupyter.stepping.python.batches import per_record_step
 
 
 class _Called(Exception):

@@ -25,7 +25,7 @@ from spa_jupyter.patching.likeness import contents
 from spa_jupyter.patching.texts import written_as
 from spa_jupyter.sharing.batch_forms import BatchForm, batch_form
 from spa_jupyter.sharing.literal_writer import LiteralWriter
-from spa_jupyter.stepping.flow import is_flat
+from spa_jupyter.stepping.python.flow import is_flat
 from spa_jupyter.views.phrases import error_line, one_line
 
 _NAMED = (FunctionType, BuiltinFunctionType, MethodDescriptorType, type)

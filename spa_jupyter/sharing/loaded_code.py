@@ -26,10 +26,10 @@ from spa_jupyter.patching.codes import global_names
 from spa_jupyter.patching.patcher import Patcher
 from spa_jupyter.sharing.portable_pickles import Importer
 from spa_jupyter.spark.unpickling import as_in_task
-from spa_jupyter.stepping.batches import per_record_step
-from spa_jupyter.stepping.previews import Previewer
+from spa_jupyter.stepping.python.batches import per_record_step
+from spa_jupyter.stepping.python.previews import Previewer
+from spa_jupyter.stepping.python.trials import try_fix
 from spa_jupyter.stepping.replayable import Expected, Replayable
-from spa_jupyter.stepping.trials import try_fix
 
 _STEP_FIELDS = frozenset(each.name for each in fields(Step))
 

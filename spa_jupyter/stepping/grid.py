@@ -7,9 +7,9 @@ from itertools import islice, takewhile
 
 from spa_jupyter.executor.rdd.pipeline import Shape, Step
 from spa_jupyter.model.stepping import Fate, GridCell, GridData, GridRow
-from spa_jupyter.stepping.flow import Flow
 from spa_jupyter.stepping.output import Printed
-from spa_jupyter.stepping.previews import Previewer, transformation_of
+from spa_jupyter.stepping.python.flow import Flow
+from spa_jupyter.stepping.python.previews import Previewer, transformation_of
 from spa_jupyter.stepping.replayable import Replayable
 from spa_jupyter.stepping.threads import ReplayTimeout, run_bounded
 

@@ -10,9 +10,9 @@ from types import FrameType
 from typing import NamedTuple
 
 from spa_jupyter.model.stepping import StopKind
-from spa_jupyter.stepping.flow import Call
 from spa_jupyter.stepping.moves import Event, Goal, is_entry
 from spa_jupyter.stepping.output import Printed, printing_to
+from spa_jupyter.stepping.python.flow import Call
 from spa_jupyter.stepping.randomness import Randomness
 from spa_jupyter.stepping.replayable import Replayable
 from spa_jupyter.stepping.threads import Abandoned, ReplayFailed, ReplayTimeout, UserThread

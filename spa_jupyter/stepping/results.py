@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from spa_jupyter.executor.isolation.reruns import copied
-from spa_jupyter.stepping.flow import Flow
+from spa_jupyter.stepping.python.flow import Flow
 from spa_jupyter.stepping.replayable import Replayable
 from spa_jupyter.stepping.threads import ReplayFailed
 

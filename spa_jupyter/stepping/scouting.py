@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from spa_jupyter.stepping.flow import Flow, arguments_of, is_flat
+from spa_jupyter.stepping.python.flow import Flow, arguments_of, is_flat
 from spa_jupyter.stepping.replayable import Replayable
 
 

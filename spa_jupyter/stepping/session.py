@@ -13,7 +13,7 @@ from spa_jupyter.model.stepping import StopKind
 from spa_jupyter.stepping.console import Entry
 from spa_jupyter.stepping.moves import Event, Goal, Move, goal_of
 from spa_jupyter.stepping.output import Printed
-from spa_jupyter.stepping.previews import Previewer, transformation_of
+from spa_jupyter.stepping.python.previews import Previewer, transformation_of
 from spa_jupyter.stepping.replay import Replay, Start
 from spa_jupyter.stepping.replayable import Replayable
 from spa_jupyter.stepping.snapshots import Camera, LiveFrame, Stop

@@ -14,7 +14,7 @@ from spa_jupyter.model.source import Positions, place_of
 from spa_jupyter.model.stepping import PausedFrame, Returned, StopData, StopKind
 from spa_jupyter.model.values import Placeholder
 from spa_jupyter.stepping.moves import Event
-from spa_jupyter.stepping.previews import Previewer
+from spa_jupyter.stepping.python.previews import Previewer
 from spa_jupyter.stepping.replay import Position, Replay
 from spa_jupyter.stepping.tracing import is_users
 

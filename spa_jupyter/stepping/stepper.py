@@ -13,7 +13,7 @@ from spa_jupyter.stepping.console import Entry
 from spa_jupyter.stepping.grid import grid_of
 from spa_jupyter.stepping.moves import Move
 from spa_jupyter.stepping.output import Printed
-from spa_jupyter.stepping.previews import Previewer
+from spa_jupyter.stepping.python.previews import Previewer
 from spa_jupyter.stepping.randomness import Randomness
 from spa_jupyter.stepping.replay import Start
 from spa_jupyter.stepping.replayable import Replayable

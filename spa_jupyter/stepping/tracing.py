@@ -10,8 +10,8 @@ from typing import Any
 from spa_jupyter.executor.paths import is_spa, is_users_file
 from spa_jupyter.executor.rdd.pipeline import Step, function_name
 from spa_jupyter.model.stepping import StopKind
-from spa_jupyter.stepping.flow import Call, Flow, invoke
 from spa_jupyter.stepping.moves import Event
+from spa_jupyter.stepping.python.flow import Call, Flow, invoke
 from spa_jupyter.stepping.threads import Abandoned, Trace, UserThread, next_operation, raise_in
 
 # Pausing takes stack too, so recursion is ended this many frames before Python would end it.

@@ -8,9 +8,9 @@ from spa_jupyter.model.masking import Masker
 from spa_jupyter.patching.modules import reload
 from spa_jupyter.patching.patcher import Patcher
 from spa_jupyter.spark.unpickling import load
+from spa_jupyter.stepping.python.trials import try_fix
 from spa_jupyter.stepping.replayable import Replayable
 from spa_jupyter.stepping.stepper import Stepper
-from spa_jupyter.stepping.trials import try_fix
 
 
 def failed(function, records):

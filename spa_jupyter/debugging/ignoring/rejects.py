@@ -18,7 +18,7 @@ from spa_jupyter.debugging.scans.scanning import drain
 from spa_jupyter.debugging.session import Session
 from spa_jupyter.executor.capture.packing import TOO_LARGE_TO_FETCH, UNLIMITED
 from spa_jupyter.executor.capture.previews import Sketch, Sketcher
-from spa_jupyter.executor.isolation.shelf import Shelf
+from spa_jupyter.executor.isolation.spool import RecordSpool
 from spa_jupyter.executor.wire import Report
 from spa_jupyter.model.errors import Refused, SpaWarning
 from spa_jupyter.model.failures import GroupKind
@@ -74,7 +74,7 @@ def _all_ignored(session: Session, side_effects: bool) -> Iterator[Ignored]:
 def _scanned(session: Session, job_context: JobContext, done: set[Key]) -> Iterator[Ignored]:
     """Runs the action's input again. The records wait on disk, to keep the driver's memory flat."""
     reports: list[Report] = []
-    with closing(Shelf()) as spool:
+    with closing(RecordSpool()) as spool:
 
         def spooled(chunks: list[bytes]) -> list[bytes]:
             """Each chunk gives way to its number in the spool."""

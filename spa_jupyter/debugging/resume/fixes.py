@@ -23,7 +23,7 @@ from spa_jupyter.model.faults import contained
 from spa_jupyter.model.fixing import Change, OldWork, TrialData
 from spa_jupyter.model.values import NO_RECORD
 from spa_jupyter.spark.unpickling import load_steps
-from spa_jupyter.stepping.trials import try_fix as run_trial
+from spa_jupyter.stepping.python.trials import try_fix as run_trial
 
 
 def stopped_action(session: Session) -> Stopped:

@@ -6,7 +6,7 @@ from itertools import chain, islice
 from typing import Any
 
 from ..isolation.bisection import Culprits, culprits
-from ..isolation.shelf import Shelf
+from ..isolation.spool import RecordSpool
 from .partition_steps import BY_KEY
 from .pipeline import Step
 
@@ -22,7 +22,7 @@ def is_keyed(step: Step) -> bool:
     return step.closure.endswith(BY_KEY)
 
 
-def selected(values: Shelf, selection: Selection) -> Iterator[Any]:
+def selected(values: RecordSpool, selection: Selection) -> Iterator[Any]:
     positions, keyed_as = selection
     if keyed_as is None:
         return values.read(positions)
@@ -30,7 +30,7 @@ def selected(values: Shelf, selection: Selection) -> Iterator[Any]:
     return ((key, value) for _, value in values.read(positions))
 
 
-def culprits_among(values: Shelf, trial: Trial, until: float) -> Culprits | None:
+def culprits_among(values: RecordSpool, trial: Trial, until: float) -> Culprits | None:
     if found := culprits(len(values), lambda part: trial((part, None)), until):
         return found
 
@@ -44,7 +44,7 @@ def culprits_among(values: Shelf, trial: Trial, until: float) -> Culprits | None
     return {position + 1: error for position, error in found.items()}
 
 
-def culprits_by_key(values: Shelf, trial: Trial, until: float) -> Culprits | None:
+def culprits_by_key(values: RecordSpool, trial: Trial, until: float) -> Culprits | None:
     """Keys do not affect each other, so the failing ones are found first."""
     groups = _by_key(values)
 
@@ -68,7 +68,7 @@ def culprits_by_key(values: Shelf, trial: Trial, until: float) -> Culprits | Non
     return None if trial(([at for at in range(len(values)) if at not in found], None)) else found
 
 
-def _by_key(values: Shelf) -> list[list[int]]:
+def _by_key(values: RecordSpool) -> list[list[int]]:
     groups: dict[object, list[int]] = defaultdict(list)
     for position in range(len(values)):
         try:

@@ -23,13 +23,13 @@ from ..isolation.crash_trials import try_in_fork
 from ..isolation.reruns import accumulators_now
 from ..isolation.rewinding import Rewind
 from ..isolation.searching import find_culprits
+from ..isolation.spool import ObjectSpool
 from ..task import Task
 from ..wire import WireSite
 from .combining import Selection, culprits_among, culprits_by_key, is_keyed, selected
 from .group_sizes import Size, rows_in
 from .partial_results import UNKNOWN
 from .pipeline import Step
-from .stand_ins import StandIns
 
 Apply = Callable[[Iterable[Any]], Iterable[Any]]
 
@@ -41,7 +41,7 @@ class Whole:
         self._task, self._first, self._site, self._apply = task, steps[0], site, apply
         self._size = size
         self._rewind = Rewind([step.function for step in steps])
-        self._values, self._records = StandIns(), StandIns()
+        self._values, self._records = ObjectSpool(), ObjectSpool()
         self._not_held_back: Iterator[Any] = iter(())
         self._indexes = array("q")
         self._read = 0
@@ -67,10 +67,10 @@ class Whole:
             self._values.close()
             self._records.close()
 
-    def _settled(self) -> StandIns:
+    def _settled(self) -> ObjectSpool:
         restore_accumulators = accumulators_now()
         self._rewind.before_call()
-        everything, outputs = range(len(self._values)), StandIns()
+        everything, outputs = range(len(self._values)), ObjectSpool()
         error = self._attempt((everything, None), outputs)
         if error is None:
             return outputs
@@ -78,7 +78,7 @@ class Whole:
         with self._task.hits.muted():
             found = self._culprits()
             restore_accumulators()
-            kept, outputs = [at for at in everything if at not in (found or ())], StandIns()
+            kept, outputs = [at for at in everything if at not in (found or ())], ObjectSpool()
             if not found or self._attempt((kept, None), outputs):
                 reraise(error)
         self._require_row_counts(found, error)
@@ -121,9 +121,9 @@ class Whole:
         return find_culprits(self._task, self._rewind, search, self._attempt, seconds)
 
     def _attempt(
-        self, selection: Selection, outputs: StandIns | None = None
+        self, selection: Selection, outputs: ObjectSpool | None = None
     ) -> BaseException | None:
-        def run(outputs: StandIns | None, progressed: Callable[[], None]) -> None:
+        def run(outputs: ObjectSpool | None, progressed: Callable[[], None]) -> None:
             made = iter(self._apply(self._counted(selected(self._values, selection), progressed)))
             if outputs is None:
                 deque(made, maxlen=0)

@@ -107,7 +107,7 @@ class Segment:
         """Then the error may be the source's, and a generator that has raised yields no more."""
         if not self._follows_user_code:
             return False
-        from .stand_ins import holds_iterator
+        from ..isolation.spool import holds_iterator
 
         return holds_iterator(self.window.current())
 

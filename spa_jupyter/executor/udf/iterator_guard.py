@@ -16,7 +16,7 @@ from .. import columns
 from ..capture.blame import Blame
 from ..isolation.bisection import origin
 from ..isolation.reruns import accumulators_now
-from ..isolation.shelf import Shelf
+from ..isolation.spool import RecordSpool
 from .batch import Batch, as_item, from_item
 from .batch_guard import BatchesGuard, Culprits, sources_of
 from .conversions import require_length
@@ -52,7 +52,7 @@ class StreamGuard(BatchesGuard):
         """The latest, until the function reads on."""
         self._in_hand: deque[Batch] = deque()
         """The batches that it read since it last yielded, or for its latest output."""
-        self._shelf: Shelf
+        self._shelf: RecordSpool
         self._reached = -1
         self._spans: list[range] = []
         self._kept: _Kept = []
@@ -136,7 +136,7 @@ class StreamGuard(BatchesGuard):
 
     def _selectively(self, items: Iterable[Any]) -> Iterator[Any]:
         items = iter(items)
-        with closing(Shelf()) as self._shelf:
+        with closing(RecordSpool()) as self._shelf:
             for item in items:
                 if (batch := self._keep(from_item(item))) is None:
                     shelved = zip(self._shelf.read(range(len(self._kept))), self._kept, strict=True)
@@ -150,7 +150,7 @@ class StreamGuard(BatchesGuard):
             outputs = self._settled()
         yield from self._aligned(outputs.emptied()) if self._is_scalar else outputs.emptied()
 
-    def _settled(self) -> Shelf:
+    def _settled(self) -> RecordSpool:
         restore = accumulators_now()
         self._note_state()
         try:
@@ -169,8 +169,8 @@ class StreamGuard(BatchesGuard):
         self._drop_all(found)
         return self._held_back()
 
-    def _held_back(self) -> Shelf:
-        outputs = Shelf()
+    def _held_back(self) -> RecordSpool:
+        outputs = RecordSpool()
         try:
             self._run_from(0, outputs.keep)
         except BaseException:

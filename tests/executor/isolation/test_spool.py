@@ -3,8 +3,7 @@ import random
 import tempfile
 from contextlib import closing
 
-from spa_jupyter.executor.isolation.shelf import Shelf
-from spa_jupyter.executor.isolation.spool import Spool
+from spa_jupyter.executor.isolation.spool import RecordSpool, Spool
 
 
 def test_any_range_reads_back_while_more_is_added():
@@ -23,7 +22,7 @@ def test_shelved_records_cannot_be_read_from_the_disk(tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "TemporaryFile", files.__next__)
     records = ["Zebulon's diagnosis " * 5] * 2000
     for _ in "ab":
-        with closing(Shelf()) as shelf:
+        with closing(RecordSpool()) as shelf:
             for record in records:
                 shelf.keep(record)
             assert list(shelf.read(range(len(shelf)))) == records
