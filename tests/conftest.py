@@ -1,5 +1,6 @@
 import os
 import sys
+import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -14,13 +15,10 @@ from pyspark.sql import SparkSession
 import spa_jupyter as spa
 from benchmarks.cluster import free_port
 from spa_jupyter.model.faults import fault_listeners
+from tests.quick_spark import class_archive
 
 os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
 os.environ["PYSPARK_PYTHON"] = sys.executable
-# Through the environment, so that kernels and scripts start quickly too.
-QUICK_SPARK = str(Path(__file__).with_name("quick_spark"))
-os.environ["SPARK_CONF_DIR"] = QUICK_SPARK
-os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [QUICK_SPARK, os.getenv("PYTHONPATH")]))
 
 settings.register_profile(
     "seeded",
@@ -30,6 +28,25 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--stock-spark",
+        action="store_true",
+        help="use Spark's own worker daemon, sockets and JVM options, and not tests/quick_spark",
+    )
+
+
+def pytest_configure(config):
+    """Through the environment, so that it holds for kernels and scripts too."""
+    folder = tempfile.TemporaryDirectory(prefix="spark-conf-")
+    config.add_cleanup(folder.cleanup)
+    os.environ["SPARK_CONF_DIR"] = folder.name
+    if not config.option.stock_spark:
+        class_archive.write_settings(folder.name)
+        paths = [str(Path(class_archive.__file__).parent), os.getenv("PYTHONPATH")]
+        os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
 
 
 def pytest_collection_modifyitems(items):

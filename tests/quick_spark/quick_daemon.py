@@ -2,9 +2,10 @@
 
 The zip holds no bytecode, so each new worker would compile PySpark again, and a failed task ends
 its worker. For the same reason it imports pandas and Arrow before it forks.
-tests/cluster runs the daemon as it comes.
+`pytest --stock-spark` and tests/cluster run the daemon as it comes.
 """
 
+import gc
 import sys
 
 sys.path[:] = [
@@ -17,4 +18,6 @@ import pyarrow  # noqa: E402, F401
 import pyspark.daemon  # noqa: E402
 import pyspark.worker  # noqa: E402
 
+# A worker collects garbage after every task, and would walk and copy all that was just imported.
+gc.freeze()
 pyspark.daemon.manager()
