@@ -7,6 +7,7 @@ from typing import Any
 
 from spa_jupyter.model.faults import contained
 from spa_jupyter.notebook.shell import Notebook
+from spa_jupyter.spark.monkeypatches import replaced
 from spa_jupyter.spark.thread_properties import ThreadProperties
 
 
@@ -56,20 +57,6 @@ class Surroundings:
     def _restore(self) -> None:
         _set_outlets(self._shell, self._usual_outlets)
         apply_properties(self._outer_properties)
-
-
-@contextmanager
-def replaced(owner: object, **methods: object) -> Iterator[None]:
-    """Override methods of one object for the length of the block."""
-    own = vars(owner)
-    before = {name: own[name] for name in methods if name in own}
-    own.update(methods)
-    try:
-        yield
-    finally:
-        for name in methods:
-            own.pop(name, None)
-        own.update(before)
 
 
 def apply_properties(properties: ThreadProperties) -> None:

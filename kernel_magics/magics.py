@@ -20,7 +20,9 @@ from spa_jupyter.debugging.debugger import DEBUGGER
 from spa_jupyter.model.errors import BadOption, NoSpark, SpaError
 from spa_jupyter.model.faults import contained
 from spa_jupyter.model.masking import Masker
+from spa_jupyter.notebook.preloading import finish_warming_up
 from spa_jupyter.notebook.shell import notebook_of
+from spa_jupyter.spark.monkeypatches import Monkeypatches
 from spa_jupyter.spark.session import require_java, running_spark
 
 _NO_BACKGROUND = (
@@ -69,19 +71,17 @@ class SpaMagics(Magics):
     def __init__(self, shell: Any) -> None:
         super().__init__(shell)
         self._notebook = notebook_of(shell)
-        self.arming, self._running, self._unwrap = Arming(shell), _Running(), cells.Unwrap()
+        self.arming, self._running, self._patches = Arming(shell), _Running(), Monkeypatches()
         self._pausing = Pausing(shell, self._notebook, lambda: len(self._running.cells))
-        self._events = {
-            "pre_run_cell": self._cell_starting,
-            "post_run_cell": self._cell_ended,
-            "post_execute": self._execution_ended,
-        }
 
     def install(self) -> None:
-        self.shell.register_magics(self)
-        self.shell.input_transformers_cleanup.insert(0, self._unwrap)
-        for event, callback in self._events.items():
-            self.shell.events.register(event, callback)
+        shell, patches = self.shell, self._patches
+        DEBUGGER.load()
+        shell.register_magics(self)
+        patches.prepend(shell.input_transformers_cleanup, cells.Unwrap())
+        patches.listen(shell, "pre_run_cell", self._cell_starting)
+        patches.listen(shell, "post_run_cell", self._cell_ended)
+        patches.listen(shell, "post_execute", self._execution_ended)
         self._pausing.install()
         self._notebook.warm_up()
 
@@ -90,12 +90,13 @@ class SpaMagics(Magics):
         for cell in (*reversed(self._running.cells), self._running.unannounced):
             cell.close(None)
         self._switch(None)
-        for event, callback in self._events.items():
-            self.shell.events.unregister(event, callback)
-        self.shell.input_transformers_cleanup.remove(self._unwrap)
+        self._patches.undo()
         manager = self.shell.magics_manager
         del manager.registry[type(self).__name__]
         del manager.magics["cell"]["spadebug"], manager.magics["line"]["spa"]
+        self.shell.configurables.remove(self)
+        finish_warming_up()
+        DEBUGGER.unload()
 
     @no_var_expand
     @cell_magic

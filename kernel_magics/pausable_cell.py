@@ -19,7 +19,7 @@ from typing import Any
 from greenlet import getcurrent, greenlet
 
 from kernel_magics import call_stack
-from kernel_magics.cell_context import Surroundings, apply_properties, replaced
+from kernel_magics.cell_context import Surroundings, apply_properties
 from kernel_magics.cell_runs import CellRun
 from kernel_magics.main_thread import MainThread
 from spa_jupyter.debugging.debugger import DEBUGGER
@@ -35,6 +35,7 @@ from spa_jupyter.model.source import label_of
 from spa_jupyter.notebook.interrupts import as_interrupt
 from spa_jupyter.notebook.shell import Notebook
 from spa_jupyter.spark.calls import Call
+from spa_jupyter.spark.monkeypatches import replaced
 
 _RESUMED = "Spa: resumed. The error above no longer stands, and the cell goes on from that action."
 # Code that catches `Unwound` meets it again at each action, for this many times or this long.

@@ -10,6 +10,7 @@ from kernel_magics.main_thread import MainThread
 from kernel_magics.pausable_cell import PausableCell, running_cell
 from spa_jupyter.model.faults import contained
 from spa_jupyter.notebook.shell import Notebook
+from spa_jupyter.spark.monkeypatches import Monkeypatches
 
 # Each holds its variables, and the results of its finished tasks in Spark.
 _MOST_PAUSED = 8
@@ -22,16 +23,14 @@ class Pausing:
         self._main = MainThread(shell, is_busy=lambda: depth() > 0)
         self._cells: list[PausableCell] = []
         self._stock = shell.run_ast_nodes
-        self._installed = False
+        self._patches = Monkeypatches()
 
     def install(self) -> None:
-        self._installed, self._shell.run_ast_nodes = True, self._run_ast_nodes
+        self._patches.set(self._shell, "run_ast_nodes", self._run_ast_nodes)
 
     def uninstall(self) -> None:
-        self._installed = False
         # If another extension has wrapped it since, ours stays, and only passes calls on.
-        if self._shell.run_ast_nodes == self._run_ast_nodes:
-            self._shell.run_ast_nodes = self._stock
+        self._patches.undo()
         for cell in list(self._cells):
             cell.may_wait = False
             if cell.is_waiting:
@@ -81,7 +80,7 @@ class Pausing:
         # The cell around an inner one would go on without it.
         is_outermost = self._depth() == 1 and not (self.current or result.info.silent)
         on_main = threading.current_thread() is threading.main_thread()
-        return self._installed and on_main and is_outermost and cells.is_pausable(statements)
+        return bool(self._patches) and on_main and is_outermost and cells.is_pausable(statements)
 
     def _tidy(self, moved: PausableCell) -> None:
         """Called when a cell has ended, or has begun to wait."""

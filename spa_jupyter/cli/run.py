@@ -6,7 +6,7 @@ import os
 import shlex
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
@@ -28,6 +28,7 @@ from spa_jupyter.model.options import FailureMode
 from spa_jupyter.model.spa_file import PackedLive, packed
 from spa_jupyter.sharing import saving
 from spa_jupyter.sharing.live_values import gather
+from spa_jupyter.spark.monkeypatches import replaced
 from spa_jupyter.views.terminal import print_report
 
 _INTERRUPTED = 130
@@ -140,8 +141,7 @@ def _exit_code(error: BaseException | None) -> int:
     return 1
 
 
-@contextmanager
-def _before_spark_stops(call: Callable[[], None]) -> Iterator[None]:
+def _before_spark_stops(call: Callable[[], None]) -> AbstractContextManager[None]:
     stop = SparkContext.stop
 
     def call_and_stop(context: SparkContext) -> None:
@@ -150,11 +150,7 @@ def _before_spark_stops(call: Callable[[], None]) -> Iterator[None]:
         finally:
             stop(context)
 
-    SparkContext.stop = call_and_stop  # type: ignore[assignment,method-assign]
-    try:
-        yield
-    finally:
-        SparkContext.stop = stop  # type: ignore[method-assign]
+    return replaced(SparkContext, stop=call_and_stop)
 
 
 class _Aftermath:

@@ -25,11 +25,8 @@ from spa_jupyter.model.source import label_of
 from spa_jupyter.patching.imports import record_imports
 from spa_jupyter.spark.calls import Call
 from spa_jupyter.spark.classic import marks
-from spa_jupyter.spark.classic.dataset_history import HISTORY
-from spa_jupyter.spark.classic.dataset_origins import record_uses
-from spa_jupyter.spark.classic.rdds.definitions import record_definitions
-from spa_jupyter.spark.connect.registrations import record_registrations
-from spa_jupyter.spark.hooks import Hooks, outside_action, routed
+from spa_jupyter.spark.hooks import outside_action, routed
+from spa_jupyter.spark.installation import Installation
 from spa_jupyter.spark.interrupts import held
 from spa_jupyter.spark.session import active_context, is_connect, session_behind
 from spa_jupyter.stepping.breakpoints import resolve
@@ -47,7 +44,8 @@ class Debugger:
         self.chosen_mode: FailureMode | None = None
         """Set in a panel. It stands for the mode of cells that name none."""
         self._lock = threading.RLock()
-        self._hooks = Hooks(self)
+        self._installation = Installation(self)
+        self._unload_is_due = False
         self._scopes = Scopes()
         self._kept = KeptResults()
         self._watches: dict[str, Point] = {}
@@ -57,6 +55,22 @@ class Debugger:
         self._covering: WeakKeyDictionary[threading.Thread, list[ref[Session]]] = (
             WeakKeyDictionary()
         )
+
+    def load(self) -> None:
+        """At the import, and whenever Spa is used again after `unload`."""
+        with self._lock:
+            self._unload_is_due = False
+            self._installation.start_recording()
+            record_imports()
+            if self._open or self._hooks_must_stay:
+                with contained("hook PySpark's actions"):
+                    self._installation.hook_actions()
+
+    def unload(self) -> None:
+        """Leave PySpark and IPython as they were before the import, once no run is open."""
+        with self._lock:
+            self._unload_is_due = True
+            self._unhook_if_idle()
 
     def new_session(self, options: Options) -> Session:
         return Session(options, self._watches, self.incomplete_caches)
@@ -68,7 +82,7 @@ class Debugger:
                 self.last = session
                 self._open.add(session)
                 self.cover(session)
-                self._install()
+                self.load()
                 session.begin()
         except KeyboardInterrupt as interrupt:  # its block has not begun, and so will not end
             self.close(session, interrupt)
@@ -118,7 +132,7 @@ class Debugger:
         try:
             with held(), self._lock:
                 self._open.add(token)
-                self._install()
+                self.load()
             with routed(None), stopped.properties.applied():
                 return run_action(
                     session, stopped.call, self._setting(stopped.job_context.job.context), stopped
@@ -134,7 +148,7 @@ class Debugger:
         with self._lock:
             self._modules = {**self._modules, **sources}
             if self._modules:
-                self._install()
+                self.load()
 
     def watch(self, dataset: Any, when: Any, point: Point) -> Any:
         id = f"watch {next(self._watch_ids)}"
@@ -149,7 +163,8 @@ class Debugger:
             scoped, rdds = marks.scoped(dataset, scope, keep_rows)
             self._scopes.mark(active_context(), rdds, scope)
             # For good: the dataset can be used at any time.
-            self._hooks.install()
+            self.load()
+            self._installation.hook_actions()
         return scoped
 
     def set_breakpoint(self, file: str, line: int, when: str | None) -> None:
@@ -197,15 +212,19 @@ class Debugger:
             context, self._scopes, self.incomplete_caches, self._kept, self.gutter, self._modules
         )
 
-    def _install(self) -> None:
-        with contained("hook PySpark's actions"):
-            self._hooks.install()
-
     def _tidy(self, session: Session) -> None:
         with contained("remove what was computed without the ignored records"), routed(None):
             self.incomplete_caches.end_run(session.id)
-        if not (self._open or self._hooks_must_stay):
-            self._hooks.uninstall()
+        self._unhook_if_idle()
+
+    def _unhook_if_idle(self) -> None:
+        if self._unload_is_due and not self._open:
+            # Nothing would keep a later action from reading them.
+            with contained("remove what was computed without the ignored records"), routed(None):
+                self.incomplete_caches.remove_all()
+            self._installation.remove()
+        elif not (self._open or self._hooks_must_stay):
+            self._installation.unhook_actions()
 
     def _current(self) -> Session | None:
         sessions = (each() for each in reversed(self._covering.get(threading.current_thread(), [])))
@@ -246,7 +265,4 @@ def _observed(session: Session, call: Call) -> Iterator[None]:
 
 
 DEBUGGER = Debugger()
-record_definitions()
-record_uses(HISTORY)
-record_registrations()
-record_imports()
+DEBUGGER.load()

@@ -3,11 +3,11 @@
 import os
 import sysconfig
 from functools import cache
+from importlib import import_module
 
-import py4j
-import pyspark
+from .internals import SPARK_PACKAGES
 
-_SPARK = tuple(os.path.dirname(module.__file__ or "") + os.sep for module in (pyspark, py4j))
+_SPARK = tuple(import_module(name).__path__[0] + os.sep for name in SPARK_PACKAGES)
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib") + os.sep
 SHIPPED_PREFIX = "<spa>"
 # On the driver this is the installed package; on a worker the modules have no files.

@@ -7,6 +7,7 @@ from contextlib import suppress
 from IPython.core.getipython import get_ipython
 
 from spa_jupyter.model.faults import contained
+from spa_jupyter.spark.monkeypatches import Monkeypatches
 
 _SECONDS_OF_QUIET = 0.2
 
@@ -18,19 +19,15 @@ class KernelIdle:
     """
 
     def __init__(self, callback: Callable[[], None]) -> None:
-        self._callback, self._shell = callback, get_ipython()
+        self._callback, self._patches = callback, Monkeypatches()
         self._timer: asyncio.TimerHandle | None = None
         self._has_started = False
-        self._hooks = {"pre_run_cell": self._starting, "post_run_cell": self._ended}
-        if self._shell:
-            for event, hook in self._hooks.items():
-                self._shell.events.register(event, hook)
+        if shell := get_ipython():
+            self._patches.listen(shell, "pre_run_cell", self._starting)
+            self._patches.listen(shell, "post_run_cell", self._ended)
 
     def close(self) -> None:
-        shell, self._shell = self._shell, None
-        if shell:
-            for event, hook in self._hooks.items():
-                shell.events.unregister(event, hook)
+        self._patches.undo()
 
     def _starting(self, _info: object) -> None:
         self._has_started = True
@@ -43,6 +40,6 @@ class KernelIdle:
                 self._timer = asyncio.get_running_loop().call_later(_SECONDS_OF_QUIET, self._call)
 
     def _call(self) -> None:
-        if self._shell:
+        if self._patches:
             with contained("look for changes of code"):
                 self._callback()

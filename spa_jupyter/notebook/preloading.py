@@ -23,6 +23,13 @@ def warm_up(*, widgets: bool) -> None:
         threading.Thread(target=_load_bridge, args=[context], name="spa-warm", daemon=True).start()
 
 
+def finish_warming_up() -> None:
+    """It adds listeners to the JVM, which must not come after an unload."""
+    for thread in threading.enumerate():
+        if thread.name == "spa-warm":
+            thread.join()
+
+
 @cache
 def _start_loading_views() -> None:
     threading.Thread(target=_load_views, name="spa-warm", daemon=True).start()

@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
-from types import FrameType
 from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
@@ -19,6 +18,8 @@ from spa_jupyter.model.faults import contained
 from spa_jupyter.notebook.interrupts import QuietInterrupts
 from spa_jupyter.notebook.preloading import warm_up
 from spa_jupyter.notebook.presenter import CellOutput, Presenter, TextPresenter
+from spa_jupyter.spark.interrupts import is_called_by_jvm
+from spa_jupyter.spark.monkeypatches import Monkeypatches
 from spa_jupyter.views import static, text
 
 if TYPE_CHECKING:
@@ -36,15 +37,19 @@ class Notebook:
         """By the cell's id or, where the front end sends none, by its source."""
         self._homes: dict[str, CellOutput] = {}
         """By the name of a file of code, the cell in which its streaming batches are shown."""
-        shell.events.register("pre_run_cell", self._cell_starting)
-        shell.events.register("post_run_cell", self._cell_ended)
+        self._patches = Monkeypatches()
+
+    def listen(self) -> None:
+        if not self._patches:
+            self._patches.listen(self._shell, "pre_run_cell", self._cell_starting)
+            self._patches.listen(self._shell, "post_run_cell", self._cell_ended)
 
     def present(
         self, session: Session, manner: Manner, file: str = ""
     ) -> Presenter | TextPresenter | None:
         """Have a run that is about to open show itself. `file` holds its `with` statement."""
         self.warm_up()
-        in_stream = _is_called_by_jvm()
+        in_stream = is_called_by_jvm()
         with self._lock:
             self._manners[session] = manner
             manner = replace(manner, in_background=in_stream)
@@ -159,9 +164,13 @@ class Notebook:
                     offer_post_mortem(session, error)
 
 
-@cache
+_notebooks = cache(Notebook)
+
+
 def notebook_of(shell: Any) -> Notebook:
-    return Notebook(shell)
+    notebook = _notebooks(shell)
+    notebook.listen()
+    return notebook
 
 
 def running_notebook() -> Notebook | None:
@@ -171,18 +180,7 @@ def running_notebook() -> Notebook | None:
     return notebook_of(shell) if shell else None
 
 
-def _is_called_by_jvm() -> bool:
-    """As a stream's batches are, at any time, and whichever cell is running."""
-    if threading.current_thread() is threading.main_thread():
-        return False
-    return _is_called_from("py4j.", sys._getframe())
-
-
 def _main_thread_is_in_a_job() -> bool:
     frame = sys._current_frames()[threading.main_thread().ident or 0]
-    return _is_called_from("spa_jupyter.debugging.", frame)
-
-
-def _is_called_from(package: str, frame: FrameType) -> bool:
     modules = (each.f_globals.get("__name__", "") for each, _ in traceback.walk_stack(frame))
-    return any(module.startswith(package) for module in modules)
+    return any(module.startswith("spa_jupyter.debugging.") for module in modules)

@@ -4,12 +4,16 @@ import sys
 import time
 from collections.abc import Iterable
 
+from spa_jupyter.spark.monkeypatches import Monkeypatches
+
 _first_imports: dict[str, tuple[float, list[str]]] = {}
 """When, and the folders that were searched."""
+_patches = Monkeypatches()
 
 
 def record_imports() -> None:
-    sys.meta_path.insert(0, _Recorder())
+    if not _patches:
+        _patches.prepend(sys.meta_path, _Recorder())
 
 
 def first_imported(name: str) -> float | None:

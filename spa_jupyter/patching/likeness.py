@@ -9,6 +9,7 @@ from typing import Any
 
 from pyspark import Accumulator, Broadcast
 
+from spa_jupyter.executor.internals import JVM_BRIDGE
 from spa_jupyter.executor.live_code.journal import MISSING
 from spa_jupyter.executor.paths import is_library
 from spa_jupyter.patching.codes import fingerprint
@@ -126,7 +127,7 @@ def _parts(value: Any) -> object:
         return value.func
     if hasattr(kind, "cache_info"):
         return value.__wrapped__
-    if kind.__module__.startswith("py4j") or hasattr(kind, "getNumPartitions"):
+    if kind.__module__.startswith(JVM_BRIDGE) or hasattr(kind, "getNumPartitions"):
         raise TypeError("it lives in the JVM")
     if kind.__module__ == "re":
         return value.pattern, value.flags

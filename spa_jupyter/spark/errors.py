@@ -7,13 +7,15 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from py4j.protocol import Py4JError, Py4JJavaError
-from pyspark.errors import AnalysisException
+from pyspark.errors import AnalysisException, PySparkException
 from pyspark.errors.exceptions.captured import CapturedException
 
 from spa_jupyter.executor.capture.exception_chains import linked_errors
 from spa_jupyter.executor.capture.sealing import SEAL
 from spa_jupyter.executor.paths import is_users_file
 
+SPARK_ERRORS = (Py4JError, PySparkException)
+"""What a call into Spark raises when it fails, or when Spark has stopped."""
 _TEXT_ATTRIBUTES = ("_desc", "_stackTrace", "desc", "stackTrace", "_message", "_stacktrace")
 _SEALED = re.compile(r"[ |\n]*" + SEAL.pattern)
 _CANCELLED = re.compile(r"SPARK_JOB_CANCELLED|OPERATION_CANCELED|Job \d+ cancelled")

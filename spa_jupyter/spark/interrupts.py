@@ -6,7 +6,9 @@ interrupt waits: for the end of a `held` block or, in an `interruptible` one, fo
 return, which cancelling the job brings about. It never waits for long.
 """
 
+import logging
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -15,6 +17,8 @@ from itertools import islice
 from traceback import walk_stack
 from types import FrameType
 from typing import Any, cast
+
+from spa_jupyter.spark.monkeypatches import Monkeypatches
 
 _SECONDS_OF_PATIENCE = 3.0
 _SECONDS_BETWEEN_TRIES = 0.05
@@ -117,6 +121,30 @@ def _only_interrupts(handler: object) -> bool:
     return is_pysparks or handler is signal.default_int_handler
 
 
-def _is_in_py4j(frame: FrameType | None) -> bool:
-    frames = islice(walk_stack(frame), _FRAMES_ABOVE_PY4J) if frame else ()
+def _is_in_py4j(frame: FrameType | None, depth: int | None = _FRAMES_ABOVE_PY4J) -> bool:
+    frames = islice(walk_stack(frame), depth) if frame else ()
     return any(each.f_globals.get("__name__", "").startswith("py4j.") for each, _ in frames)
+
+
+def is_called_by_jvm() -> bool:
+    """As a stream's batches are, at any time, and whichever cell is running."""
+    return not _is_on_main_thread() and _is_in_py4j(sys._getframe(), depth=None)
+
+
+def quiet_logs() -> Callable[[], None]:
+    """py4j logs an interrupt, and then each connection that it loses by it, with tracebacks.
+
+    They are left out until what is returned is called.
+    """
+    interrupted = False
+
+    def is_news(record: logging.LogRecord) -> bool:
+        nonlocal interrupted
+        interrupted |= record.msg == "KeyboardInterrupt while sending command."
+        from_py4j = "py4j" in record.pathname
+        return not (from_py4j and (interrupted or record.threadName == "spa-progress"))
+
+    patches = Monkeypatches()
+    for name in ("", "py4j.java_gateway", "py4j.clientserver"):
+        patches.prepend(logging.getLogger(name).filters, is_news)
+    return patches.undo

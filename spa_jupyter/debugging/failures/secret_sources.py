@@ -10,9 +10,6 @@ from contextlib import AbstractContextManager, suppress
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from py4j.protocol import Py4JError
-from pyspark.errors import PySparkException
-
 from spa_jupyter.executor.capture.previews import Sketch, Sketcher
 from spa_jupyter.model.failures import Place
 from spa_jupyter.model.masking import Masker
@@ -20,6 +17,7 @@ from spa_jupyter.model.secret_columns import DELIMITERS, Header, header_in, head
 from spa_jupyter.model.secret_names import is_secret_name, secrecy_of
 from spa_jupyter.spark import errors, rows
 from spa_jupyter.spark.classic.job import Job
+from spa_jupyter.spark.errors import SPARK_ERRORS
 from spa_jupyter.spark.input_headers import InputFiles, first_of_collections, query_of
 from spa_jupyter.spark.rows.faults import MALFORMED
 from spa_jupyter.spark.secret_inputs import Plan
@@ -68,7 +66,7 @@ class Headers:
 
 def _if_spark_answers() -> AbstractContextManager[None]:
     """A file may be gone, or be no text, and Spark may have stopped."""
-    return suppress(Py4JError, PySparkException)
+    return suppress(*SPARK_ERRORS)
 
 
 def may_hold_lines(sketch: Sketch) -> bool:

@@ -91,6 +91,11 @@ class IncompleteCaches:
             ]:
                 self._remove(incomplete)
 
+    def remove_all(self) -> None:
+        with self._lock:
+            for incomplete in list(self._incomplete_caches):
+                self._remove(incomplete)
+
     def _is_claimed(self, job: Job) -> bool:
         return any(
             thread is not threading.current_thread() and functions & job.graph.holders.keys()

@@ -30,15 +30,16 @@ from typing import Any, NamedTuple
 from pyspark import Accumulator, Broadcast, TaskContext, cloudpickle
 
 from ..columns import is_pandas
+from ..internals import JVM_BRIDGE, SPARK_PACKAGES
 from ..paths import is_library
 
 _ATOMS = frozenset({str, bytes, int, float, complex, bool, type(None), CodeType})
 _SPA = (__name__.partition(".")[0], "spa_jupyter")
-_NO_USERS_STATE = sys.stdlib_module_names | {"pyspark", "py4j", "pandas", "numpy", "pyarrow", *_SPA}
+_NO_USERS_STATE = sys.stdlib_module_names | {*SPARK_PACKAGES, "pandas", "numpy", "pyarrow", *_SPA}
 """Their globals are their own business."""
 _MACHINERY = frozenset(
     {"logging", "threading", "_thread", "concurrent", "multiprocessing", "asyncio", "socket", "ssl"}
-    | {"weakref", "typing", "py4j", "pandas", "pyarrow", *_SPA}
+    | {"weakref", "typing", JVM_BRIDGE, "pandas", "pyarrow", *_SPA}
 )
 """Their objects never change, or must not be turned back."""
 _IMPORTING = ("__builtins__", "__spec__", "__loader__", "__warningregistry__")
@@ -449,7 +450,7 @@ def _is_users(space: dict[str, Any], must_have_file: bool = False) -> bool:
     if name == "__main__":  # a notebook's classes say so, but the worker's own is Spark's
         return not must_have_file
     is_source = isinstance(file, str) and file.endswith(".py") and not is_library(file)
-    return is_source and name.partition(".")[0] not in (*_SPA, "pyspark", "py4j")
+    return is_source and name.partition(".")[0] not in (*_SPA, *SPARK_PACKAGES)
 
 
 def _is_submodule(value: object, space: dict[str, Any]) -> bool:

@@ -13,6 +13,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
+from pyspark import SparkContext
+
 from spa_jupyter.spark.shipping import ship
 
 _SOURCES = Path(__file__).parent / "jvm"
@@ -81,6 +83,13 @@ def own_jobs_hushed(context: Any) -> Iterator[None]:
             yield
     finally:
         context.setLocalProperty(_ACTION_PROPERTY, outer)
+
+
+def remove_listeners() -> None:
+    """Take Spa off the scheduler's bus and the console's log. The next action puts it back."""
+    with _lock:
+        if _core.cache_info().currsize and SparkContext._gateway:
+            _hush(SparkContext._gateway).remove()
 
 
 @cache

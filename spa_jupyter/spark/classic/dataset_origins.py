@@ -26,12 +26,15 @@ from spa_jupyter.executor.rdd.pipeline import spark_name
 from spa_jupyter.model.faults import contained
 from spa_jupyter.spark import hooks
 from spa_jupyter.spark.calls import BOUNDARIES, submits
+from spa_jupyter.spark.classic import hooks as classic_hooks
 from spa_jupyter.spark.classic.rdds.definitions import (
     definition_of,
     hold_while_jvm_does,
     inherit_conversions,
     release_forgotten,
 )
+from spa_jupyter.spark.compat.modules import pyspark_class
+from spa_jupyter.spark.monkeypatches import Monkeypatches
 from spa_jupyter.spark.session import active_context, is_connect
 
 _ORIGIN = "_spa_origin"
@@ -70,6 +73,7 @@ _HANDOVERS = frozenset(
 )
 _CACHING = ("cache", "persist", "unpersist")
 _ACTIONS = frozenset(name for methods in BOUNDARIES.values() for name in methods)
+_HOOK_FILES = (hooks.__file__, classic_hooks.__file__)
 _DEEPEST_HANDOVER = 40
 _COSTLY = ("PYTHON_UDF", "JOIN", "AGGREGATE", "WINDOW")
 _REDUCING = ("reduce", "treeReduce", "fold", "aggregate", "treeAggregate")
@@ -186,11 +190,13 @@ def _origin_of_rdd(rdd: "RDD[Any]") -> Origin:
     return found
 
 
-def record_uses(listener: Listener) -> None:
-    stock = JavaMember._build_args
-    if hasattr(stock, _ORIGIN):
-        return
+def record_uses(patches: Monkeypatches, listener: Listener) -> None:
+    if not hasattr(JavaMember._build_args, _ORIGIN):
+        patches.wrap(JavaMember, "_build_args", functools.partial(_noting_calls, listener))
+        patches.wrap(pyspark_class("DataFrame"), "__init__", _noting_dataframes)
 
+
+def _noting_calls(listener: Listener, stock: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(stock)
     def packing(member: JavaMember, *arguments: Any) -> Any:
         name = member.name
@@ -200,14 +206,10 @@ def record_uses(listener: Listener) -> None:
         return stock(member, *arguments)
 
     setattr(packing, _ORIGIN, None)
-    JavaMember._build_args = packing
-    _note_dataframes()
+    return packing
 
 
-def _note_dataframes() -> None:
-    classic = hooks.pyspark_class("DataFrame")
-    stock = classic.__init__
-
+def _noting_dataframes(stock: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(stock)
     def noting(dataframe: Any, *args: Any, **kwargs: Any) -> None:
         stock(dataframe, *args, **kwargs)
@@ -225,7 +227,7 @@ def _note_dataframes() -> None:
             setattr(dataframe, _ORIGIN, origin)
             inherit_conversions(dataframe, (each.dataset() for each in parents), sys._getframe(1))
 
-    classic.__init__ = noting
+    return noting
 
 
 def _note_call(
@@ -287,7 +289,7 @@ def _outermost(frame: FrameType) -> tuple[FrameType | None, FrameType, Line]:
 
 def _is_spa_function(entry: FrameType) -> bool:
     """A hook is none: the user's own action enters by one."""
-    return is_spa(file := entry.f_code.co_filename) and file != hooks.__file__
+    return is_spa(file := entry.f_code.co_filename) and file not in _HOOK_FILES
 
 
 def _arguments_of(call: FrameType) -> dict[str, Any]:

@@ -1,7 +1,11 @@
-"""PySpark 4 moved its RDD modules from `pyspark` to `pyspark.core`."""
+"""Where this PySpark keeps what version 4 has moved."""
 
 import re
 from importlib.util import find_spec
+from typing import Any
+
+import pyspark
+from pyspark.sql import readwriter
 
 _HAS_CORE = find_spec("pyspark.core") is not None
 _MOVED = re.compile(r"pyspark\.(?:core\.)?(broadcast|context|files|rdd|status)")
@@ -11,3 +15,15 @@ def module_here(name: str) -> str:
     """What this PySpark calls the module that another version may have named."""
     moved = _MOVED.fullmatch(name)
     return f"pyspark.{'core.' * _HAS_CORE}{moved[1]}" if moved else name
+
+
+def pyspark_class(name: str) -> Any:
+    """The classic one, or None if this version has none."""
+    if name == "DataFrame":
+        try:
+            from pyspark.sql.classic.dataframe import DataFrame
+        except ImportError:  # before Connect had a class of its own
+            return pyspark.sql.DataFrame
+        return DataFrame
+    homes = (pyspark, readwriter, pyspark.sql)
+    return next((getattr(home, name) for home in homes if hasattr(home, name)), None)

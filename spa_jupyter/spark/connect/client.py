@@ -1,4 +1,4 @@
-"""Where Connect's client runs actions, and what comes back with their results.
+"""Connect's client, and the tasks' reports that come back with its results.
 
 Its modules need grpc, so they are imported only once the user has a Connect session.
 """
@@ -12,13 +12,8 @@ from importlib import import_module
 from typing import Any
 
 from spa_jupyter.model.errors import Refused
-from spa_jupyter.spark.calls import BOUNDARIES, Kind
 from spa_jupyter.spark.report_channel import deliver
 
-REQUESTS = "_execute_and_fetch_as_iterator"
-"""The client's method that every query and every write goes through."""
-
-_PRIVATE_ACTIONS = dict.fromkeys(("_to_table", "_show_string", "_repr_html_"), Kind.READ)
 _ACCUMULATORS = "__python_accumulator__"
 _SECONDS_FOR_OTHER_QUERIES = 10.0
 
@@ -27,18 +22,6 @@ _open_requests: dict[threading.Event, tuple[Any, threading.Thread]] = {}
 
 def part(module: str, name: str) -> Any:
     return getattr(import_module(f"pyspark.sql.connect.{module}"), name)
-
-
-def boundaries() -> list[tuple[Any, dict[str, Kind]]]:
-    return [
-        (part("dataframe", "DataFrame"), BOUNDARIES["DataFrame"] | _PRIVATE_ACTIONS),
-        (part("readwriter", "DataFrameWriter"), BOUNDARIES["DataFrameWriter"]),
-        (part("readwriter", "DataFrameWriterV2"), BOUNDARIES["DataFrameWriterV2"]),
-    ]
-
-
-def sql() -> tuple[Any, str]:
-    return part("session", "SparkSession"), "sql"
 
 
 def with_reports(client: Any, responses: Iterator[Any]) -> Iterator[Any]:

@@ -16,12 +16,12 @@ from spa_jupyter.model.runs import StageProgress
 from spa_jupyter.spark.calls import Submission, writes_before_it_ends
 from spa_jupyter.spark.classic.job import Job
 from spa_jupyter.spark.connect.client import part
+from spa_jupyter.spark.connect.hooks import route_requests
 from spa_jupyter.spark.connect.plan.requests import LIMITS, Function, Tree, decompress, id_of
 from spa_jupyter.spark.connect.plan.row_filters import add_row_filters
 from spa_jupyter.spark.connect.registrations import register_unrecorded
 from spa_jupyter.spark.errors import unlogged
 from spa_jupyter.spark.graph import Graph
-from spa_jupyter.spark.hooks import route_requests
 from spa_jupyter.spark.shipping import shell_around
 
 _PYTHON_IN_PLAN = re.compile(r"\)#\d+|EvalPython|InPandas|InArrow")
@@ -164,6 +164,7 @@ class RemoteJob(Job):
 
     def enter(self) -> None:
         """Each request is tagged as it is sent."""
+        route_requests(self._client)  # Spa may have been unloaded since the action
 
     def leave(self) -> bool:
         return self._sent

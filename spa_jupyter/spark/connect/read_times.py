@@ -3,9 +3,11 @@
 import functools
 import sys
 import time
+from collections.abc import Callable
 from typing import Any
 
 from spa_jupyter.model.faults import contained
+from spa_jupyter.spark.monkeypatches import Monkeypatches
 
 _DEFINED = "_spa_defined"
 _IMPORTED = time.monotonic()
@@ -16,14 +18,14 @@ def defined_at(read: Any) -> float:
     return float(vars(read).get(_DEFINED, _IMPORTED))
 
 
-def record_read_times() -> None:
-    with contained("note when files are read"):
-        kind = sys.modules["pyspark.sql.connect.plan"].DataSource
-        stock = kind.__init__
-
+def record_read_times(patches: Monkeypatches) -> None:
+    def timed(stock: Callable[..., None]) -> Callable[..., None]:
         @functools.wraps(stock)
         def noting(read: Any, *args: Any, **kwargs: Any) -> None:
             stock(read, *args, **kwargs)
             setattr(read, _DEFINED, time.monotonic())
 
-        kind.__init__ = noting
+        return noting
+
+    with contained("note when files are read"):
+        patches.wrap(sys.modules["pyspark.sql.connect.plan"].DataSource, "__init__", timed)

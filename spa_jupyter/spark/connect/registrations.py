@@ -1,13 +1,16 @@
 """Remembers the functions that a Connect client registers, since SQL text names them only."""
 
 import functools
+import inspect
 import sys
+from collections.abc import Callable
 from importlib.machinery import ModuleSpec, PathFinder
 from typing import Any
 from weakref import WeakKeyDictionary
 
 from spa_jupyter.model.faults import contained
 from spa_jupyter.spark.connect.read_times import record_read_times
+from spa_jupyter.spark.monkeypatches import Monkeypatches
 
 _CLIENT = "pyspark.sql.connect.client.core"
 _REGISTERS = ("register_function", "register_table_function")
@@ -15,11 +18,13 @@ _commands: WeakKeyDictionary[Any, dict[tuple[str, str], Any]] = WeakKeyDictionar
 _sources: WeakKeyDictionary[Any, set[str]] = WeakKeyDictionary()
 
 
-def record_registrations() -> None:
+def record_registrations(patches: Monkeypatches) -> None:
+    # A function may be registered anew while nobody listens, and its old code must not come back.
+    patches.on_undo(_commands.clear)
     if _CLIENT in sys.modules:
-        _hook(sys.modules[_CLIENT])
+        _hook(patches, sys.modules[_CLIENT])
     else:
-        sys.meta_path.insert(0, _AfterImport())
+        patches.prepend(sys.meta_path, _AfterImport(patches))
 
 
 def registered_by(client: Any) -> dict[tuple[str, str], Any]:
@@ -35,13 +40,15 @@ def python_sources_of(client: Any) -> set[str]:
 def register_unrecorded(client: Any, command: Any) -> None:
     request = client._execute_plan_request_with_metadata()
     request.plan.command.CopyFrom(command)
-    type(client)._execute.__wrapped__(client, request)
+    inspect.unwrap(type(client)._execute)(client, request)
 
 
-def _hook(module: Any) -> None:
-    record_read_times()
-    stock = module.SparkConnectClient._execute
+def _hook(patches: Monkeypatches, module: Any) -> None:
+    record_read_times(patches)
+    patches.wrap(module.SparkConnectClient, "_execute", _noting)
 
+
+def _noting(stock: Callable[[Any, Any], None]) -> Callable[[Any, Any], None]:
     @functools.wraps(stock)
     def execute(client: Any, request: Any) -> None:
         stock(client, request)
@@ -53,11 +60,14 @@ def _hook(module: Any) -> None:
             elif kind == "register_data_source":
                 _sources.setdefault(client, set()).add(command.register_data_source.name.lower())
 
-    module.SparkConnectClient._execute = execute
+    return execute
 
 
 class _AfterImport:
     """Importing the client now would bring in grpc and pandas, which most users never need."""
+
+    def __init__(self, patches: Monkeypatches) -> None:
+        self._patches = patches
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         spec = PathFinder.find_spec(name, path) if name == _CLIENT else None
@@ -68,7 +78,7 @@ class _AfterImport:
             def exec_module(module: Any) -> None:
                 run(module)
                 if module.__name__ == _CLIENT:  # one loader serves a whole zip file
-                    _hook(module)
+                    _hook(self._patches, module)
 
             loader.exec_module = exec_module
         return spec

@@ -11,22 +11,30 @@ import org.apache.spark.scheduler.*;
  * and jobs. No count may depend on either. A listener here must be quick, and safe between threads.
  */
 public class Events extends AsyncEventQueue {
+  /** A JVM has one context at a time. */
+  private static Events latest;
+  private final CopyOnWriteArrayList queues;
   private final List subscribers = new CopyOnWriteArrayList();
   /** Set once a listener has failed, and so missed an event. */
   public volatile Throwable fault;
 
-  private Events(SparkConf conf, LiveListenerBus bus) {
+  private Events(SparkConf conf, LiveListenerBus bus, CopyOnWriteArrayList queues) {
     super("spa", conf, new LiveListenerBusMetrics(conf), bus);
+    this.queues = queues;
     addListener(new org.apache.spark.SparkFirehoseListener()); // the bus removes a queue that has none
   }
 
   public static synchronized Events of(Object context) throws Exception {
     LiveListenerBus bus = ((SparkContext) context).listenerBus();
-    List queues = (List) Reflect.field(bus, "queues");
-    for (Object queue : queues) if (queue instanceof Events) return (Events) queue;
-    Events events = new Events(((SparkContext) context).conf(), bus);
-    queues.add(events);
-    return events;
+    CopyOnWriteArrayList queues = (CopyOnWriteArrayList) Reflect.field(bus, "queues");
+    if (latest == null || latest.queues != queues) latest = new Events(((SparkContext) context).conf(), bus, queues);
+    queues.addIfAbsent(latest);
+    return latest;
+  }
+
+  /** Until the next call of `of`. The subscribers stay, as an earlier action may yet be scanned. */
+  public static synchronized void leaveBus() {
+    if (latest != null) latest.queues.remove(latest);
   }
 
   public void subscribe(SparkListener listener) {

@@ -21,16 +21,28 @@ public class Hush extends AbstractFilter {
   private final ArmedStages stages = new ArmedStages(running);
   private volatile org.apache.spark.SparkContext context;
   private long usualDelay;
+  private boolean filtering;
 
-  public Hush() {
+  /** Takes this filter off the console, and Spa's listeners off the bus. */
+  public synchronized void remove() {
+    setFiltering(false);
+    Events.leaveBus();
+  }
+
+  private void setFiltering(boolean on) {
+    if (on == filtering) return;
+    filtering = on;
     LoggerContext logs = (LoggerContext) LogManager.getContext(false);
     for (Object appender : logs.getConfiguration().getAppenders().values()) {
-      if (appender instanceof ConsoleAppender) ((ConsoleAppender) appender).addFilter(this);
+      if (!(appender instanceof ConsoleAppender)) continue;
+      if (on) ((ConsoleAppender) appender).addFilter(this);
+      else ((ConsoleAppender) appender).removeFilter(this);
     }
   }
 
   public synchronized void begin(org.apache.spark.SparkContext context) throws Exception {
     this.context = context;
+    setFiltering(true);
     Events.of(context).subscribe(stages);
     if (running.incrementAndGet() == 1) usualDelay = delayConsoleBar(context, Long.MAX_VALUE);
   }

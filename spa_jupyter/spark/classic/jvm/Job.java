@@ -24,6 +24,7 @@ public class Job {
 
   /** Marks the jobs that this thread starts from now on. A tag leaves the user's job group alone. */
   public void enter() throws Exception {
+    Events.of(context); // it is off the bus after an unload
     outerAction = (String) Reflect.call(context, "getLocalProperty", ACTION_PROPERTY);
     Reflect.call(context, "setLocalProperty", ACTION_PROPERTY, action);
     Reflect.call(context, "addJobTag", action);

@@ -25,6 +25,7 @@ from pyspark.sql.types import DataType
 from spa_jupyter.executor.paths import is_spa, is_spark
 from spa_jupyter.executor.rdd.pipeline import DEFINITION, spark_name
 from spa_jupyter.model.faults import contained
+from spa_jupyter.spark.monkeypatches import Monkeypatches
 
 _RDD_API = ("rdd.py", "context.py", "join.py")
 _PASSES_ON = ("foreach", "foreachPartition")
@@ -135,21 +136,22 @@ def functions_behind_checkpoints(dataset: Any) -> list[Callable[..., Any]]:
     return functions
 
 
-def record_definitions() -> None:
+def record_definitions(patches: Monkeypatches) -> None:
     pipelined = sys.modules[RDD.__module__].PipelinedRDD
     if hasattr(pipelined.__init__, DEFINITION):
         return
-    _after(RDD, "__init__", _note_definition)
-    _after(pipelined, "__init__", _note_step)
-    _after(RDD, "checkpoint", _note_checkpoint)
-    _after(RDD, "localCheckpoint", _note_checkpoint)
-    # createDataFrame hands its RDD to the JVM through this, and keeps no link to it.
-    _after(RDD, "_to_java_object_rdd", _note_conversion)
+    for owner, name, note in (
+        (RDD, "__init__", _note_definition),
+        (pipelined, "__init__", _note_step),
+        (RDD, "checkpoint", _note_checkpoint),
+        (RDD, "localCheckpoint", _note_checkpoint),
+        # createDataFrame hands its RDD to the JVM through this, and keeps no link to it.
+        (RDD, "_to_java_object_rdd", _note_conversion),
+    ):
+        patches.wrap(owner, name, functools.partial(_followed_by, note))
 
 
-def _after(owner: Any, name: str, note: Callable[[Any, Any, FrameType], None]) -> None:
-    stock = getattr(owner, name)
-
+def _followed_by(note: Callable[[Any, Any, FrameType], None], stock: Any) -> Any:
     @functools.wraps(stock)
     def noting(rdd: Any, *args: Any, **kwargs: Any) -> Any:
         result = stock(rdd, *args, **kwargs)
@@ -158,7 +160,7 @@ def _after(owner: Any, name: str, note: Callable[[Any, Any, FrameType], None]) -
         return result
 
     setattr(noting, DEFINITION, None)
-    setattr(owner, name, noting)
+    return noting
 
 
 def _note_step(rdd: Any, _: None, frame: FrameType) -> None:
