@@ -20,9 +20,8 @@ import spa_jupyter as spa
 from benchmarks import jobs
 from benchmarks.measuring import Result, compare, compare_jobs
 from spa_jupyter.slowness import baseline
-from spa_jupyter.slowness.attribution import scores
 from spa_jupyter.slowness.baseline import Comparison
-from spa_jupyter.slowness.graph import FACTORS, LEAVES, ROOT, evaluated
+from spa_jupyter.slowness.causal_graph import FACTORS, LEAVES, ROOT, evaluated, scores
 from spa_jupyter.slowness.history import Entry, History
 
 _USUAL = {

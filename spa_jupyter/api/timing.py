@@ -13,8 +13,7 @@ from spa_jupyter.model.errors import Refused, SpaError, SpaWarning
 from spa_jupyter.model.runs import Status
 
 if TYPE_CHECKING:
-    from spa_jupyter.slowness.recorder import Recorder
-    from spa_jupyter.slowness.records import Record
+    from spa_jupyter.slowness.recorder import Record, Recorder
 
 # Nobody asked for an unnamed cell to be watched, so it takes more for it to speak up.
 _LEAST_UNASKED_DELAY = 1.0
@@ -59,7 +58,7 @@ def record_of(session: Session) -> "Record":
 
 
 def _keep(session: Session, name: str, recorder: "Recorder") -> None:
-    from spa_jupyter.slowness.records import Record
+    from spa_jupyter.slowness.recorder import Record
 
     run = recorder.finish(name)
     if session.status is not Status.SUCCEEDED or session.raised or session.outcomes:

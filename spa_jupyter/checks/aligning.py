@@ -11,9 +11,9 @@ from typing import Any
 from spa_jupyter.checks import saved
 from spa_jupyter.checks.comparing import Comparison, compare
 from spa_jupyter.checks.lookalikes import Lookalike, Side, lookalikes
-from spa_jupyter.checks.portable.ids import SLOTS
 from spa_jupyter.checks.recipe import Recipe, checked_recipe
 from spa_jupyter.checks.sampling import Drawn, Sampler, sampler_for
+from spa_jupyter.executor.by_value.ids import SLOTS
 from spa_jupyter.model.errors import BadOption, Refused
 
 

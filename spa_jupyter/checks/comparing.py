@@ -7,9 +7,9 @@ from decimal import Decimal
 from typing import Any
 
 from spa_jupyter.checks.digests import Digest
-from spa_jupyter.checks.portable.ids import parts_of
-from spa_jupyter.checks.portable.values import alike, fingerprint, unmatched
 from spa_jupyter.checks.sampling import Drawn, Row
+from spa_jupyter.executor.by_value.ids import parts_of
+from spa_jupyter.executor.by_value.values import alike, fingerprint, unmatched
 
 
 @dataclass(frozen=True, repr=False)

@@ -4,7 +4,7 @@ import hashlib
 from dataclasses import dataclass
 from typing import Any
 
-from spa_jupyter.checks.portable.values import fingerprint
+from spa_jupyter.executor.by_value.values import fingerprint
 from spa_jupyter.model.masking import MASK
 
 

@@ -9,10 +9,10 @@ from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame
 
 from spa_jupyter.checks.persistence import where
-from spa_jupyter.checks.portable import subjects
-from spa_jupyter.checks.portable.trials import SHORTENER
-from spa_jupyter.checks.portable.values import alike, plain, unmatched
 from spa_jupyter.checks.probes import Probe, Result, finding
+from spa_jupyter.executor.by_value import subjects
+from spa_jupyter.executor.by_value.trials import SHORTENER
+from spa_jupyter.executor.by_value.values import alike, plain, unmatched
 from spa_jupyter.model.failures import Finding
 from spa_jupyter.spark.classic.dataset_history import ancestors
 from spa_jupyter.spark.classic.dataset_origins import Origin

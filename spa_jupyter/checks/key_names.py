@@ -8,8 +8,8 @@ from operator import attrgetter, itemgetter
 from types import FunctionType, MethodType
 from typing import Any
 
-from spa_jupyter.checks.portable.ids import Key, parts_of
 from spa_jupyter.checks.sampling import Drawn
+from spa_jupyter.executor.by_value.ids import Key, parts_of
 from spa_jupyter.executor.live_code.breakpoints import codes_in
 from spa_jupyter.executor.paths import is_library
 from spa_jupyter.model.masking import is_secret_name

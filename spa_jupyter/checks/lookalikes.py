@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from spa_jupyter.checks.comparing import Comparison, in_order
 from spa_jupyter.checks.digests import Digest
-from spa_jupyter.checks.portable.ids import folded, parts_of
 from spa_jupyter.checks.sampling import Drawn, Sampler
+from spa_jupyter.executor.by_value.ids import folded, parts_of
 
 _MOST_SOUGHT = 1000
 

@@ -7,9 +7,9 @@ from typing import Any
 
 from pyspark import cloudpickle
 
-from spa_jupyter.checks.portable.subjects import Subject
-from spa_jupyter.checks.portable.trials import RAISED, Disagreement, disagreement, trying
 from spa_jupyter.checks.previews import previews_of
+from spa_jupyter.executor.by_value.subjects import Subject
+from spa_jupyter.executor.by_value.trials import RAISED, Disagreement, disagreement, trying
 from spa_jupyter.model.failures import Finding
 from spa_jupyter.model.masking import Masker
 from spa_jupyter.model.privacy import shareable

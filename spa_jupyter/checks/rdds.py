@@ -13,8 +13,8 @@ from typing import Any
 from pyspark import RDD, cloudpickle
 
 from spa_jupyter.checks.persistence import where
-from spa_jupyter.checks.portable import subjects, taps
 from spa_jupyter.checks.probes import Probe, Result, finding
+from spa_jupyter.executor.by_value import subjects, taps
 from spa_jupyter.executor.rdd.pipeline import Step, function_name, take_apart
 from spa_jupyter.model.failures import Finding
 from spa_jupyter.spark.classic.dataset_origins import origin_of

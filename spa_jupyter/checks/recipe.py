@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
-from spa_jupyter.checks.portable.ids import SLOTS, Key
+from spa_jupyter.executor.by_value.ids import SLOTS, Key
 from spa_jupyter.model.errors import BadOption
 
 HASHES = {

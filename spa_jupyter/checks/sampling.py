@@ -11,9 +11,9 @@ from pyspark import RDD
 from pyspark.sql import DataFrame
 
 from spa_jupyter.checks import sql
-from spa_jupyter.checks.portable import ids
-from spa_jupyter.checks.portable.values import plain
 from spa_jupyter.checks.recipe import Recipe
+from spa_jupyter.executor.by_value import ids
+from spa_jupyter.executor.by_value.values import plain
 from spa_jupyter.model.errors import BadOption, Refused
 from spa_jupyter.spark.identifiers import quoted
 from spa_jupyter.spark.session import active_session, is_connect

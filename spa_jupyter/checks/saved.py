@@ -12,9 +12,9 @@ from typing import Any
 
 from spa_jupyter.checks.digests import Digest
 from spa_jupyter.checks.key_names import secret_name_of
-from spa_jupyter.checks.portable.values import scalar
 from spa_jupyter.checks.recipe import Recipe, checked_recipe
 from spa_jupyter.checks.sampling import Drawn, Row
+from spa_jupyter.executor.by_value.values import scalar
 from spa_jupyter.model.errors import BadOption, Refused
 from spa_jupyter.model.files import checked_path, replacing
 from spa_jupyter.model.masking import Masker, is_secret_name, is_secret_pair

@@ -1,4 +1,4 @@
-"""An id's text and slot, in Spark SQL. `portable.ids` says the same in Python.
+"""An id's text and slot, in Spark SQL. `by_value.ids` says the same in Python.
 
 It is text, and not Columns, so that it serves classic and Connect sessions alike.
 """
@@ -8,8 +8,8 @@ from collections.abc import Iterable, Sequence
 from pyspark.sql import types
 from pyspark.sql.types import StructField
 
-from spa_jupyter.checks.portable import ids
 from spa_jupyter.checks.recipe import HASHES, Recipe
+from spa_jupyter.executor.by_value import ids
 from spa_jupyter.model.errors import BadOption
 from spa_jupyter.spark.identifiers import quoted
 

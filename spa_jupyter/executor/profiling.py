@@ -22,11 +22,14 @@ from pyspark.accumulators import _accumulatorRegistry
 
 from .paths import is_library, is_spa, is_spark
 from .rdd.pipeline import take_apart
+from .task import Task
 
 _SECONDS_BETWEEN_LOOKS = 0.04
 _MOST_FUNCTIONS = 50
 
 Line = tuple[str, int]
+
+_profiles: dict[Task, "Profile"] = {}
 
 
 class Timed(NamedTuple):
@@ -39,6 +42,15 @@ class Timed(NamedTuple):
     """Of its code, and that of the functions which it names."""
     seconds: dict[Line, float]
     """By the innermost line of the user's that was running."""
+
+
+def profile(task: Task, command: Any, is_stage: bool) -> None:
+    """Time the functions of this command, along with the task's others."""
+    if task not in _profiles:
+        _profiles[task] = Profile(task.config.profile_channel)
+        task.cleanup.callback(lambda: _profiles.pop(task).end())
+    function = command[0] if isinstance(command, tuple) else command  # a UDTF is a class
+    _profiles[task].add(function, is_stage)
 
 
 class Profile:

@@ -48,15 +48,15 @@ def _opened(
     original: bytes, task: Task | None, config: TaskConfig, function: str, source: str
 ) -> Any:
     if task and config.confined:
-        from .isolation.sparks_own import is_sparks_own
+        from .isolation.confinement import confine_worker, holds_only_spark_code
 
-        if not is_sparks_own(original):
-            task.confine()
+        if not holds_only_spark_code(original):
+            confine_worker(task)
     notes_modules = config.may_be_repeated or config.scanning
     if notes_modules or config.undoes or config.modules:  # no note may outlast a reload
-        from .isolation import module_state
+        from .isolation import rewinding
 
-        module_state.undo_earlier_job(config)
+        rewinding.undo_earlier_job(config)
     if config.modules:
         from .live_code.reloading import apply
 
@@ -64,7 +64,7 @@ def _opened(
     command = _load(original)
     if task and notes_modules:
         with task.contained():
-            module_state.note_modules(config)
+            rewinding.note_modules(config)
     return _guarded(task, function, source, command) if task else command
 
 
@@ -74,23 +74,15 @@ def _load(original: bytes) -> Any:
     return CPickleSerializer().loads(command.value) if isinstance(command, Broadcast) else command
 
 
-def _profile(task: Task, command: Any) -> None:
-    from .profiling import Profile
-
-    if task.profile is None:
-        task.profile = Profile(task.config.profile_channel)
-        task.cleanup.callback(task.profile.end)
-    function = command[0] if isinstance(command, tuple) else command  # a UDTF is a class
-    task.profile.add(function, task.worker.eval_type == _RDD_FUNCTION)
-
-
 def _guarded(task: Task, function: str, source: str, command: Any) -> Any:
     if task.config.breakpoints and task.config.hits:
         with task.contained():
             task.hits.install(command, task.config.breakpoints)
     if task.config.profile_channel and not task.config.scanning:
         with task.contained():
-            _profile(task, command)
+            from .profiling import profile
+
+            profile(task, command, task.worker.eval_type == _RDD_FUNCTION)
     with task.contained():
         if task.worker.eval_type == _RDD_FUNCTION:
             from .rdd.stage import guard_stage
@@ -98,9 +90,5 @@ def _guarded(task: Task, function: str, source: str, command: Any) -> Any:
             return guard_stage(task, function, source, command)
         from .udf.udf_kinds import guard_udf_command
 
-        if task.config.hunting:
-            from .isolation.crash_trials import sandboxed_udf
-
-            command = sandboxed_udf(command, task)
         return guard_udf_command(task, function, command)
     return command

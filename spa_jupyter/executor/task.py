@@ -1,7 +1,6 @@
 """One armed task in one worker: what its guards saw, and how that reaches the driver."""
 
 import pickle
-import signal
 import sys
 import traceback
 import zlib
@@ -10,14 +9,14 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from pyspark import TaskContext
 
 # The only channel out of a task that succeeds.
 from pyspark.accumulators import _accumulatorRegistry
 
-from .capture.blame import CANNOT_CONFINE, Blame, ReachedOutside, is_records_fault
+from .capture.blame import Blame, ReachedOutside, is_records_fault
 from .wire import Packed, Report, TaskConfig, WireGroup
 from .worker import Worker
 
@@ -25,13 +24,9 @@ if TYPE_CHECKING:
     from .capture.chunks import Chunks
     from .capture.drops import Drops
     from .capture.hits import Hits
-    from .isolation.watchdog import Watchdog
-    from .profiling import Profile
+    from .watchdog import Watchdog
 
 _LONGEST_SEAL = 64_000
-_EARLY_PARTITIONS = 16
-_REJECT_BYTES_EARLY = 16_000_000
-_REJECT_BYTES_LATER = 1_000_000
 
 
 class Task:
@@ -74,12 +69,10 @@ class Task:
         self._context = context
         self._drops: Drops | None = None
         self._hits: Hits | None = None
-        self._is_confined = False
         self._watchdog: Watchdog | None = None
         self._faults: list[str] = []
         self._stock_breakpointhook = sys.breakpointhook
         self.cleanup = ExitStack()
-        self.profile: Profile | None = None
 
     @classmethod
     def current(cls, config: TaskConfig) -> "Task | None":
@@ -98,31 +91,11 @@ class Task:
         task.cleanup.callback(task._stop_watching)
         return task
 
-    def confine(self) -> None:
-        """Cut this worker off from all but the JVM. It then ends with the task."""
-        from .isolation import seccomp
-        from .isolation.confinement import NATIVE_CALL, confine
-
-        def blocked(reason: str) -> NoReturn:
-            self.outside = self.outside or reason  # in case user code swallows the error
-            raise ReachedOutside(reason)
-
-        if self._is_confined:
-            return
-        self._is_confined = True
-        if not (seccomp.is_available() and (to_jvm := self.worker.retire())):
-            blocked(CANNOT_CONFINE)
-        signal.signal(signal.SIGSYS, lambda *_: blocked(NATIVE_CALL))
-        try:
-            confine(to_jvm, blocked, may_fork=True)
-        except ReachedOutside as error:
-            blocked(str(error))
-
     def watch(self) -> None:
         """From now on, hold each call to the record timeout."""
         if self.config.record_timeout and not self.config.hunting:
             with self.contained():
-                from .isolation.watchdog import Watchdog
+                from .watchdog import Watchdog
 
                 self._watchdog = Watchdog(self.config.record_timeout, self.position)
 
@@ -141,15 +114,6 @@ class Task:
         finally:
             if was_watched:
                 self.watch()
-
-    @property
-    def room_for_rejects(self) -> int:
-        """In bytes. They count against `spark.driver.maxResultSize`, so most tasks get little."""
-        from .capture.packing import UNLIMITED
-
-        if self.config.rejects == UNLIMITED:
-            return UNLIMITED**2
-        return _REJECT_BYTES_EARLY if self.partition < _EARLY_PARTITIONS else _REJECT_BYTES_LATER
 
     def may_give_null(self, function: str) -> bool:
         """Only where no later code can take the null for data, or the user has asked for it."""
@@ -262,7 +226,7 @@ class Task:
             fingerprint=hash((self._drops.fingerprint if self._drops else 0, self.last_row())),
             tallies=self._drops.tallies() if self._drops else [],
             nulled=self.nulled,
-            fetched=self.fetched,
+            fetched=self.fetched or (self._drops.fetched if self._drops else None),
             hits=hits,
             faults=self._faults,
         )

@@ -6,9 +6,9 @@ from typing import Any
 from pyspark.sql import Row
 from pyspark.sql import functions as F
 
+from spa_jupyter.executor.by_value import lineage
 from spa_jupyter.executor.rdd.pipeline import Step
 from spa_jupyter.executor.wire import WireSite
-from spa_jupyter.lineage import shipped
 from spa_jupyter.lineage.building import graph_of
 from spa_jupyter.lineage.frame_selections import FrameNode, Ids, Rows
 from spa_jupyter.lineage.nodes import Node, leading_to
@@ -63,7 +63,7 @@ def _selected(node: RddNode, record: Any, place: tuple[int, int]) -> Records:
     """By key or position where they are sure, and else with all the records equal to it."""
     if isinstance(node, Keyed):
         return Records(node, tags=Tags(frozenset([node.tag_of()(record)])))
-    (partition, index), outline, at_indices = place, shipped.outline, shipped.at_indices
+    (partition, index), outline, at_indices = place, lineage.outline, lineage.at_indices
     if partition < node.tagged.getNumPartitions():
         hits = node.rdd.context.runJob(
             node.tagged, lambda rows: at_indices({index}, rows)[1], [partition]

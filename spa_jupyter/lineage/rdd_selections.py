@@ -13,9 +13,9 @@ from typing import Any
 
 from pyspark import RDD, StorageLevel
 
-from spa_jupyter.lineage import shipped
+from spa_jupyter.executor.by_value import lineage
+from spa_jupyter.executor.by_value.lineage import Test
 from spa_jupyter.lineage.nodes import Node, Selection
-from spa_jupyter.lineage.shipped import Test
 from spa_jupyter.model.errors import BadOption
 from spa_jupyter.spark.classic.rdds.stages import Closure, PickledCode
 from spa_jupyter.spark.unpickling import as_in_task
@@ -28,7 +28,7 @@ Partitions = dict[int, list[Any]]
 
 def if_few(items: "RDD[Any]", most: int | None = None) -> frozenset[Any] | None:
     share = max((most or MOST_ON_DRIVER) // max(items.getNumPartitions(), 1), 1)
-    parts: list[Any] = items.mapPartitions(partial(shipped.at_most, share)).collect()
+    parts: list[Any] = items.mapPartitions(partial(lineage.at_most, share)).collect()
     return None if None in parts else frozenset(chain.from_iterable(parts))
 
 
@@ -91,7 +91,7 @@ class RddNode(Node):
     def keeps_layout(self, ordered: bool) -> bool:
         if self.aligned:
             return True
-        sign = partial(shipped.signature, ordered)
+        sign = partial(lineage.signature, ordered)
         replayed = self.tagged.values().mapPartitions(sign).collect()
         return replayed == self.plain.mapPartitions(sign).collect()
 
@@ -148,7 +148,7 @@ class Records(Selection):
     @cached_property
     def rows(self) -> "RDD[Any]":
         if self.test:
-            return self.node.tagged.mapPartitions(partial(shipped.passing, self.test))
+            return self.node.tagged.mapPartitions(partial(lineage.passing, self.test))
         return self.tags.keep(self.node.tagged, lambda row: row[0])
 
     @cached_property
@@ -160,24 +160,24 @@ class Records(Selection):
     def data(self) -> "RDD[Any]":
         if not (test := self.test):
             return self.rows.values()
-        passing = shipped.passing
+        passing = lineage.passing
         return self.node.plain.mapPartitions(lambda part: passing(test, enumerate(part))).values()
 
     def where(self, condition: Any) -> "Records":
         narrower, test = _as_test(condition), self.test
         if not test:
-            rows = self.rows.mapPartitions(partial(shipped.passing, narrower))
+            rows = self.rows.mapPartitions(partial(lineage.passing, narrower))
             return Records(self.node, rows=rows)
-        return Records(self.node, test=shipped.combined(all, test, narrower))
+        return Records(self.node, test=lineage.combined(all, test, narrower))
 
     def merged(self, other: "Records") -> "Records":
         if self.test and other.test:
-            return Records(self.node, test=shipped.combined(any, self.test, other.test))
+            return Records(self.node, test=lineage.combined(any, self.test, other.test))
         mine, theirs, context = self.tags, other.tags, self.node.rdd.context
         if isinstance(mine.items, frozenset) and isinstance(theirs.items, frozenset):
             return Records(self.node, tags=Tags(mine.items | theirs.items))
         return Records(self.node, tags=Tags(mine.spread(context).union(theirs.spread(context))))
 
     def summary(self, limit: int) -> tuple[int, list[Any]]:
-        parts = self.data().mapPartitions(partial(shipped.counted, limit)).collect()
+        parts = self.data().mapPartitions(partial(lineage.counted, limit)).collect()
         return sum(count for count, _ in parts), [r for _, some in parts for r in some][:limit]

@@ -7,8 +7,9 @@ from typing import Any
 from pyspark import RDD
 from pyspark.resultiterable import ResultIterable
 
+from spa_jupyter.executor.by_value import lineage
+from spa_jupyter.executor.by_value.lineage import Test
 from spa_jupyter.executor.rdd.pipeline import take_apart
-from spa_jupyter.lineage import shipped
 from spa_jupyter.lineage.rdd_selections import (
     Partitions,
     Records,
@@ -18,7 +19,6 @@ from spa_jupyter.lineage.rdd_selections import (
     run_locally,
 )
 from spa_jupyter.lineage.rdd_steps import Carrying, Defined
-from spa_jupyter.lineage.shipped import Test
 
 _BY_WHOLE_RECORD = ("distinct", "intersection")
 # Each record of a traced key is tried with each of them.
@@ -43,11 +43,11 @@ class Keyed(Defined):
         return (lambda record: record) if self.name in _BY_WHOLE_RECORD else None
 
     def _tag_in(self) -> Test:
-        key_of, findable = self._key_in(), shipped.findable
+        key_of, findable = self._key_in(), lineage.findable
         return lambda row: (findable(key_of(row[1]) if key_of else row[1][0]),)
 
     def tag_of(self) -> Test:
-        whole, findable = self.name in _BY_WHOLE_RECORD, shipped.findable
+        whole, findable = self.name in _BY_WHOLE_RECORD, lineage.findable
         return lambda record: (findable(record if whole else record[0]),)
 
     def tag(self) -> "RDD[Any]":
@@ -58,7 +58,7 @@ class Keyed(Defined):
         if not isinstance(tags.items, frozenset):
             return Records(parent, rows=tags.keep(parent.tagged, self._tag_in()))
         keys = frozenset(key for (key,) in tags.items)
-        return Records(parent, test=shipped.among(keys, self._key_in())) if keys else None
+        return Records(parent, test=lineage.among(keys, self._key_in())) if keys else None
 
     def forth(self, selection: Records, branch: int) -> Records:
         tags = Tags.of(selection.rows.map(self._tag_in()))
@@ -98,9 +98,9 @@ class Joined(Defined, Carrying):
     def back(self, selection: Records, branch: int) -> Records | None:
         """A key is not enough: a record must make a traced one with a partner that it had."""
         if test := selection.test:
-            partners = self.plain.mapPartitions(partial(shipped.partners, test, 1 - branch))
+            partners = self.plain.mapPartitions(partial(lineage.partners, test, 1 - branch))
             if (few := if_few(partners, _MOST_PARTNERS)) is not None:
-                return Records(self.parents[branch], test=shipped.joining(test, branch, few))
+                return Records(self.parents[branch], test=lineage.joining(test, branch, few))
         return super().back(selection, branch)
 
     def rerun(self, given: list[Partitions]) -> Partitions:

@@ -11,7 +11,7 @@ from typing import Any
 
 from pyspark import RDD
 
-from spa_jupyter.lineage import shipped
+from spa_jupyter.executor.by_value import lineage
 from spa_jupyter.lineage.local_lines import lines_with_offsets
 from spa_jupyter.lineage.nodes import Found, Source
 from spa_jupyter.lineage.rdd_selections import Partitions, RddNode, Records, Tags
@@ -80,12 +80,12 @@ class RddSource(RddNode, Source):
             tags if isinstance(tags, frozenset) else tags.mapPartitions(first).collect()
         ):
             indices[tag % partitions].add(tag // partitions)
-        at_indices = shipped.at_indices
+        at_indices = lineage.at_indices
         needed = max(indices, default=-1) + 1
         return self._with_offsets(), lambda n, part: at_indices(indices[n], part), needed
 
-    def _scan_for(self, test: shipped.Test, most: int) -> "tuple[RDD[Any], Scan]":
-        scan = shipped.records_passing
+    def _scan_for(self, test: lineage.Test, most: int) -> "tuple[RDD[Any], Scan]":
+        scan = lineage.records_passing
         read = self.tagged.values() if self.shuffled else self.plain
         return read, lambda _, part: scan(test, most, part)
 
@@ -143,8 +143,8 @@ class TextSource(RddSource):
         lines = lines_with_offsets(self._files)
         return lines if self._files.decoded else lines.mapValues(str.encode)
 
-    def _scan_for(self, test: shipped.Test, most: int) -> "tuple[RDD[Any], Scan]":
-        scan = shipped.lines_passing
+    def _scan_for(self, test: lineage.Test, most: int) -> "tuple[RDD[Any], Scan]":
+        scan = lineage.lines_passing
         return self._with_offsets(), lambda _, part: scan(test, most, part)
 
     def _file(self, partition: int) -> str:

@@ -7,8 +7,9 @@ from typing import Any
 
 from pyspark import RDD
 
+from spa_jupyter.executor.by_value import lineage
+from spa_jupyter.executor.by_value.lineage import Test
 from spa_jupyter.executor.rdd.pipeline import Shape, function_name, take_apart
-from spa_jupyter.lineage import shipped
 from spa_jupyter.lineage.nondeterminism import doubts_about
 from spa_jupyter.lineage.rdd_selections import (
     Partitions,
@@ -18,7 +19,6 @@ from spa_jupyter.lineage.rdd_selections import (
     flattened,
     run_locally,
 )
-from spa_jupyter.lineage.shipped import Test
 from spa_jupyter.spark.classic.rdds.definitions import Definition, own_function
 from spa_jupyter.spark.classic.rdds.stages import PickledCode
 
@@ -61,7 +61,7 @@ class PerRecord(Piped):
         return self._applied(self.parents[0].tagged)
 
     def _applied(self, rows: "RDD[Any]") -> "RDD[Any]":
-        return rows.mapPartitions(shipped.applied(self.step.shape.name, self.step.function))
+        return rows.mapPartitions(lineage.applied(self.step.shape.name, self.step.function))
 
     def origin(self, branch: int) -> Test:
         is_flat = self.step.shape in (Shape.FLAT_MAP, Shape.FLAT_MAP_VALUES)
@@ -70,7 +70,7 @@ class PerRecord(Piped):
     def back(self, selection: Records, branch: int) -> Records | None:
         if not selection.test:
             return super().back(selection, branch)
-        test = shipped.before(self.step.shape.name, self.step.function, selection.test)
+        test = lineage.before(self.step.shape.name, self.step.function, selection.test)
         return Records(self.parents[0], test=test)
 
     def forth(self, selection: Records, branch: int) -> Records:
@@ -84,7 +84,7 @@ class Positional(Piped):
         (parent,) = self.parents
         if not parent.keeps_layout(ordered=True):
             self.doubts.append(_REORDERED)
-        step = partial(shipped.in_lockstep, self.closure)
+        step = partial(lineage.in_lockstep, self.closure)
         return self.steadied(parent.tagged.mapPartitionsWithIndex(step))
 
     def rerun(self, given: list[Partitions]) -> Partitions:

@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
-from spa_jupyter.lineage import shipped
+from spa_jupyter.executor.by_value import lineage
 from spa_jupyter.lineage.local_lines import lines_with_offsets
 from spa_jupyter.spark.classic.text_files import ends_lines, text_in_blocks
 from spa_jupyter.spark.operators import Files, Operator
@@ -64,7 +64,7 @@ def lines_of(
     for block, index in places:
         wanted[homes[block][0]].add(homes[block][1] + index)
 
-    is_row, scan = _row_test(files), shipped.lines_of_rows
+    is_row, scan = _row_test(files), lineage.lines_of_rows
     has_header = files.format == "csv" and _is_on(files, "header")
     skipped = [int(has_header and start == 0) for _, start in text.splits]
     scanned = (
@@ -90,7 +90,7 @@ def _is_on(files: Files, option: str) -> bool:
     return files.options.get(option, "").lower() == "true"
 
 
-def _row_test(files: Files) -> shipped.Test:
+def _row_test(files: Files) -> lineage.Test:
     comment = files.options.get("comment") if files.format == "csv" else None
     if files.format == "text":
         return lambda line: True

@@ -4,7 +4,7 @@ import ctypes
 from collections.abc import Container, Iterable
 from types import CodeType, FunctionType
 
-from spa_jupyter.executor.live_code.grafting import Grafter
+from spa_jupyter.executor.live_code.hot_swap import HotSwapper
 from spa_jupyter.executor.live_code.journal import Journal
 from spa_jupyter.patching.baseline import FunctionState
 from spa_jupyter.patching.codes import global_names, key_of
@@ -75,15 +75,15 @@ def _rejoin(method: FunctionType, revision: Revision, journal: Journal) -> None:
             journal.set(space, name, home.space[name])
 
 
-def graft(revision: Revision, findings: Findings, journal: Journal) -> None:
+def hot_swap(revision: Revision, findings: Findings, journal: Journal) -> None:
     """Update the old functions and classes that the job uses, for whoever still holds them."""
-    grafter = Grafter(journal)
+    swapper = HotSwapper(journal)
     for each in findings.redefinitions:
         if hasattr(each.old, "returnType") and hasattr(each.new, "returnType"):
-            grafter.graft(each.old.func, each.new.func)
+            swapper.swap(each.old.func, each.new.func)
         elif isinstance(each.old, type | FunctionType):
-            grafter.graft(each.old, each.new)
-    grafter.finish()
+            swapper.swap(each.old, each.new)
+    swapper.finish()
     spaces = {id(scope.space) for scope in revision.scopes}
     for function in revision.functions if findings.codes else ():
         if id(function.__globals__) in spaces and key_of(function.__code__) in findings.codes:

@@ -15,14 +15,13 @@ from spa_jupyter.model.failures import Place
 from spa_jupyter.model.fixing import Change
 from spa_jupyter.model.masking import Masker
 from spa_jupyter.patching import live, modules
-from spa_jupyter.patching.arguments import is_left_behind, names_read_at
 from spa_jupyter.patching.baseline import FunctionState, scopes_of, users_frames
 from spa_jupyter.patching.codes import fingerprint, global_names
 from spa_jupyter.patching.copying import copy_of, inventory_of
 from spa_jupyter.patching.definitions import definitions_from, source_of
 from spa_jupyter.patching.diffs import change_of, text_of
 from spa_jupyter.patching.edits import Edit, compile_edit, edited, real_code
-from spa_jupyter.patching.module_changes import ModuleChange, ModuleChanges
+from spa_jupyter.patching.modules import ModuleChange, ModuleChanges
 from spa_jupyter.patching.refreshing import Findings, Refresher, check
 from spa_jupyter.patching.revision import Revision, is_users
 from spa_jupyter.patching.signatures import identity_of, retyped, signatures_in
@@ -34,7 +33,12 @@ from spa_jupyter.patching.texts import (
     written_as,
     written_at,
 )
-from spa_jupyter.patching.variables import assigned_beside, variables_among
+from spa_jupyter.patching.variables import (
+    assigned_beside,
+    is_left_behind,
+    names_read_at,
+    variables_among,
+)
 from spa_jupyter.spark.classic.dataset_origins import Site
 from spa_jupyter.spark.compat.pickling import by_reference
 
@@ -248,7 +252,7 @@ class Patcher:
                 journal.flip()
                 return live.Switch([journal], self._active)
             with self._surveyed(self._changed_modules()) as survey:
-                live.graft(survey.revision, survey.findings, journal)
+                live.hot_swap(survey.revision, survey.findings, journal)
                 journal.flip()
             return live.Switch([*survey.journals, journal], self._active)
 
@@ -267,7 +271,7 @@ class Patcher:
                 journal.forget()  # an open stepper shares the modules' journal
             # The commands may be the patched ones by now, which no longer hold the old code.
             for findings in (self._sent, survey.findings):
-                live.graft(survey.revision, findings, Journal())
+                live.hot_swap(survey.revision, findings, Journal())
             if goes_on:
                 for frame in self._frames:
                     live.rewrite_running(frame.f_code, survey.revision)

@@ -5,7 +5,7 @@ from math import log
 from statistics import median
 from typing import NamedTuple, Protocol, TypeVar
 
-from spa_jupyter.slowness.graph import GRAPH, LEAVES, ROWS, Graph, Product
+from spa_jupyter.slowness.causal_graph import GRAPH, LEAVES, ROWS, Graph, Product
 
 _MOST_RUNS = 20
 _FEWEST_EARLIER_RUNS = 4

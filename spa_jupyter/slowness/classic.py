@@ -1,4 +1,4 @@
-"""Meters a live run of classic Spark: the scheduler's events, and what the guards saw."""
+"""Times a live run of classic Spark: the scheduler's events, and what the guards saw."""
 
 import threading
 from collections import Counter, defaultdict
@@ -12,10 +12,8 @@ from pyspark import RDD
 from spa_jupyter.executor.paths import is_users_file
 from spa_jupyter.executor.profiling import Line, Timed
 from spa_jupyter.model.slowness import FunctionTime, Origin, RunTime, StageTime
+from spa_jupyter.slowness.collector import RunCollector, StageCollector, call_site, site_of
 from spa_jupyter.slowness.fingerprints import Fingerprint
-from spa_jupyter.slowness.meter import Meter
-from spa_jupyter.slowness.sites import call_site, site_of
-from spa_jupyter.slowness.stages import StageMeter
 from spa_jupyter.slowness.threads import MOST_HELD_BACK, Threads
 from spa_jupyter.spark import events
 from spa_jupyter.spark.calls import Call
@@ -32,7 +30,7 @@ class _Action(NamedTuple):
     call_site: tuple[str, str, int]
 
 
-class ClassicMeter(Meter):
+class ClassicCollector(RunCollector):
     def __init__(
         self, started: float, threads: Threads, rows_read: Mapping[tuple[int, int], int]
     ) -> None:
@@ -98,9 +96,9 @@ class ClassicMeter(Meter):
 
     def heavy_keys(self, stage: int) -> list[HeavyKey]:
         """Those of the stage's slowest task. This runs a job."""
-        for meter in self._uneven_stages():
-            if meter.start.stage == stage and meter.slowest:
-                task = meter.start.rdds, meter.slowest.partition, len(meter.partitions)
+        for collector in self._uneven_stages():
+            if collector.start.stage == stage and collector.slowest:
+                task = collector.start.rdds, collector.slowest.partition, len(collector.partitions)
                 found = (heavy_keys(context, data, *task) for context, data in self._shuffling)
                 return next(filter(None, found), [])
         return []
@@ -113,21 +111,21 @@ class ClassicMeter(Meter):
         """Spark keeps a shuffle's files for as long as anything refers to it."""
         self._shuffling = []
 
-    def counted_rows(self, stage: StageMeter) -> Mapping[int, int]:
+    def counted_rows(self, stage: StageCollector) -> Mapping[int, int]:
         read, id = self._rows_read, stage.start.stage
         return {n: read[id, n] for n in stage.partitions if (id, n) in read}
 
-    def stage_time(self, meter: StageMeter) -> StageTime:
-        operation, file, line = call_site(meter.start.name)
+    def stage_time(self, collector: StageCollector) -> StageTime:
+        operation, file, line = call_site(collector.start.name)
         # Spark knows no Python line for most of a DataFrame's stages.
         if not line or not is_users_file(file) or file.startswith("<unknown"):
-            action = self._actions.get(meter.action)
+            action = self._actions.get(collector.action)
             operation, file, line = action.call_site if action else (operation, "", 0)
-        profile = self._profiles.get(meter.start.stage, {})
+        profile = self._profiles.get(collector.start.stage, {})
         timed = [Timed._make((*function, seconds)) for function, seconds in profile.items()]
         timed.sort(key=lambda each: -sum(each.seconds.values()))
         return replace(
-            super().stage_time(meter),
+            super().stage_time(collector),
             operation=operation,
             site=site_of(file, line) if line else None,
             functions=tuple(map(_function_time, timed[:_MOST_FUNCTIONS])),
@@ -155,7 +153,7 @@ class ClassicMeter(Meter):
             return True
         return self._threads.counts(self._actions[event.action].thread)
 
-    def _uneven_stages(self) -> list[StageMeter]:
+    def _uneven_stages(self) -> list[StageCollector]:
         return [
             stage
             for stage in self.stages

@@ -1,4 +1,4 @@
-"""Meters a run on Spark Connect, whose client sees its own clock and each operator's figures."""
+"""Times a run on Spark Connect, whose client sees its own clock and each operator's figures."""
 
 import threading
 import time
@@ -9,10 +9,8 @@ from dataclasses import replace
 from functools import partial
 
 from spa_jupyter.model.slowness import Origin, RunTime, Site, StageTime
-from spa_jupyter.slowness.clock import Clock
+from spa_jupyter.slowness.collector import MOST_STAGES, Clock, site_of
 from spa_jupyter.slowness.fingerprints import PlanShape
-from spa_jupyter.slowness.meter import MOST_STAGES
-from spa_jupyter.slowness.sites import site_of
 from spa_jupyter.slowness.threads import MOST_HELD_BACK, Threads
 from spa_jupyter.spark.calls import Call
 from spa_jupyter.spark.connect.query_metrics import Operator, operators_of
@@ -35,7 +33,7 @@ _FIGURES = {
 }
 
 
-class ConnectMeter:
+class ConnectCollector:
     """Each action stands for a stage."""
 
     def __init__(self, threads: Threads) -> None:

@@ -1,19 +1,30 @@
 """Reads a Spark event log as one run, a line at a time."""
 
+import gzip
+import io
 import json
 import re
+import zlib
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
+
+import zstandard
 
 from spa_jupyter.model.errors import BadOption
 from spa_jupyter.model.masking import Masker
 from spa_jupyter.model.slowness import Origin, RunTime
-from spa_jupyter.slowness.log_files import Cut, lines_of, missing_parts, parts_of
-from spa_jupyter.slowness.meter import Meter
+from spa_jupyter.slowness.collector import RunCollector
 from spa_jupyter.spark import events
 
+# The plan of a very large query. What is longer is passed over.
+_LONGEST_LINE = 32 * 2**20
+_ROLLED = re.compile(r"events_(\d+)_.*|eventlog-(\d[\d-]+).*|eventlog")
+_ZSTD, _GZIP = b"\x28\xb5\x2f\xfd", b"\x1f\x8b"
+_ZIP = b"PK\x03\x04"
+_REMOTE = re.compile(r"\w{2,}:/")
+_JVM_ONLY = {b"LZ4Block": "lz4", b"\x82SNAPPY": "snappy", b"ZV": "lzf"}
 Json = dict[str, Any]
 
 _KIND = re.compile(rb'"Event"\s*:\s*"(?:[\w.$]*\.)?(SparkListener|DBC)?([^"]+)"')
@@ -23,6 +34,91 @@ _WANTED = (
     *("SQLExecutionStart", "SQLExecutionEnd"),
 )
 _END_OF_TIME = 1e11
+
+
+class Cut(Exception):
+    """The compressed stream ends early, or is damaged."""
+
+
+def parts_of(log: Path) -> list[Path]:
+    """In order. Spark numbers its parts; Databricks dates all but the last."""
+    try:
+        paths = list(log.iterdir())
+    except NotADirectoryError:
+        return [log]
+    except (FileNotFoundError, ValueError):
+        hint = " Spa reads local paths: copy the log here first." * bool(_REMOTE.match(str(log)))
+        raise BadOption(f"There is no event log at {log}.{hint}", slug="bad-event-log") from None
+    except OSError as error:
+        raise _unreadable(log, error) from None
+    parts = {}
+    for path in paths:
+        if name := _ROLLED.fullmatch(path.name):
+            number = re.sub(r"\D", "", name[1] or name[2] or "")
+            parts[path] = int(number) if number else float("inf")
+    if not parts:
+        raise BadOption(
+            f"{log} is a folder, but no rolling event log: it has no events_N_… files. "
+            f"If it holds several logs, name each, oldest first.",
+            slug="bad-event-log",
+        )
+    # A compacted part stands for all up to its own number.
+    compacted = [number for path, number in parts.items() if path.suffix == ".compact"]
+    first = max(compacted, default=-1)
+    kept = (p for p, n in parts.items() if n > first or (n == first and p.suffix == ".compact"))
+    return sorted(kept, key=parts.__getitem__)
+
+
+def missing_parts(parts: list[Path]) -> int:
+    """How many of Spark's numbered parts lack between the first and the last."""
+    numbers = {int(name[1]) for part in parts if (name := _ROLLED.fullmatch(part.name)) and name[1]}
+    return max(numbers) - min(numbers) + 1 - len(numbers) if numbers else 0
+
+
+def lines_of(part: Path) -> Iterator[bytes]:
+    """Raises `Cut` after the last line that can be read."""
+    try:
+        file = part.open("rb")
+    except OSError as error:
+        raise _unreadable(part, error) from None
+    with file:
+        stream = _decompressed(file, part)
+        try:
+            while line := stream.readline(_LONGEST_LINE):
+                is_too_long = len(line) == _LONGEST_LINE
+                yield line[:200] if is_too_long else line
+                while is_too_long and line and not line.endswith(b"\n"):
+                    line = stream.readline(_LONGEST_LINE)
+        except (EOFError, zlib.error, gzip.BadGzipFile, zstandard.ZstdError) as error:
+            raise Cut from error
+        # A zstd block is read whole or not at all, and one that is cut raises nothing.
+        if stream is not file and not stream.tell():
+            raise Cut
+
+
+def _unreadable(path: Path, error: OSError) -> BadOption:
+    return BadOption(f"{path} cannot be read: {error.strerror}.", slug="bad-event-log")
+
+
+def _decompressed(file: io.BufferedReader, part: Path) -> IO[bytes] | gzip.GzipFile:
+    head = file.peek(8)
+    if head.startswith(_ZSTD):
+        raw: Any = zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True)
+        return io.BufferedReader(raw)
+    if head.startswith(_GZIP):
+        return gzip.GzipFile(fileobj=file)
+    if head.startswith(_ZIP):
+        raise BadOption(
+            f"{part} is a zip archive. Unzip it, and name the event log inside.",
+            slug="bad-event-log",
+        )
+    if codec := next((name for magic, name in _JVM_ONLY.items() if head.startswith(magic)), None):
+        raise BadOption(
+            f"{part} is compressed with {codec}, and Spa reads plain, zstd and gzip logs. "
+            f"Set spark.eventLog.compression.codec to zstd.",
+            slug="bad-event-log",
+        )
+    return file
 
 
 def read_event_log(path: Path) -> RunTime:
@@ -59,7 +155,7 @@ class _Log:
     def __init__(self) -> None:
         self.has_events = False
         self.unreadable = 0
-        self._meter = Meter()
+        self._collector = RunCollector()
         self._queries: dict[str, float] = {}
         self._has_start = self._has_end = False
         self._failed_jobs = 0
@@ -73,12 +169,12 @@ class _Log:
         if (name := kind[2].decode(errors="replace")) in _WANTED:
             try:
                 for event in self._events(name, json.loads(line.decode("utf-8-sig", "replace"))):
-                    self._meter.take(event)
+                    self._collector.take(event)
             except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
                 self.unreadable += 1
 
     def run(self, name: str, missing: int) -> RunTime:
-        meter, notes = self._meter, []
+        collector, notes = self._collector, []
         if missing:
             notes.append(f"{name} lacks some of its parts ({missing:,}), and so their jobs.")
         if not self._has_start:
@@ -87,7 +183,9 @@ class _Log:
             )
         if not self._has_end:
             early = (
-                "in the middle of a job" if meter.running_jobs else "before its application does"
+                "in the middle of a job"
+                if collector.running_jobs
+                else "before its application does"
             )
             notes.append(
                 f"{name} ends {early}: it is cut, or still being "
@@ -97,7 +195,7 @@ class _Log:
             notes.append(f"{name} has lines that cannot be read ({self.unreadable:,}).")
         if self._failed_jobs:
             notes.append(f"{name} has jobs that failed or were cancelled ({self._failed_jobs:,}).")
-        run = meter.finish(name, Origin.EVENT_LOG, self._last)
+        run = collector.finish(name, Origin.EVENT_LOG, self._last)
         return replace(run, notes=tuple(notes), cold=True)
 
     def _moment(self, millis: float) -> float:
@@ -105,7 +203,7 @@ class _Log:
         if not 0 <= moment < _END_OF_TIME:
             raise ValueError(f"{millis} is no moment")
         self._last = max(self._last, moment)
-        self._meter.started = self._meter.started or moment
+        self._collector.started = self._collector.started or moment
         return moment
 
     def _events(self, kind: str, event: Json) -> Iterator[events.Event]:
@@ -114,7 +212,7 @@ class _Log:
                 self._moment(event["Task Info"]["Finish Time"])
                 yield _task(event)
             case "ApplicationStart":
-                self._meter.started, self._has_start = self._moment(event["Timestamp"]), True
+                self._collector.started, self._has_start = self._moment(event["Timestamp"]), True
             case "ApplicationEnd":
                 self._moment(event["Timestamp"])
                 self._has_end = True

@@ -5,7 +5,7 @@ from statistics import median
 
 from spa_jupyter.model.quantities import amount, quantity
 from spa_jupyter.model.slowness import Cause, FunctionTime, RunTime, Site, StageTime
-from spa_jupyter.slowness.graph import FACTORS
+from spa_jupyter.slowness.causal_graph import FACTORS
 
 KeysOf = Callable[[int], str]
 """Given a stage's id, the heaviest keys of its slowest partition, in words, if they can be had."""
@@ -41,7 +41,7 @@ _CORROBORATING = {
 _NOTICEABLE = 0.1
 
 
-class Witness:
+class Evidence:
     def __init__(self, run: RunTime, usual: Sequence[RunTime], keys_of: KeysOf) -> None:
         self._run, self._usual, self._keys_of = run, usual, keys_of
         self._twins = [{stage.key: stage for stage in each.stages} for each in usual]

@@ -8,10 +8,9 @@ from statistics import median
 from spa_jupyter.model.errors import BadOption
 from spa_jupyter.model.slowness import ExplanationData, PastRun, RunTime
 from spa_jupyter.slowness import baseline
-from spa_jupyter.slowness.attribution import scores
+from spa_jupyter.slowness.causal_graph import FACTORS, ROOT, evaluated, scores
 from spa_jupyter.slowness.event_logs import read_event_log
-from spa_jupyter.slowness.evidence import KeysOf, Witness
-from spa_jupyter.slowness.graph import FACTORS, ROOT, evaluated
+from spa_jupyter.slowness.evidence import Evidence, KeysOf
 
 _NO_SHARE = 1e-9
 _COLD = (
@@ -28,9 +27,11 @@ def explained(
     graph, before, after = baseline.compared([each.metrics for each in usual], run.metrics)
     score = scores(graph, before, after)
     shares = {name: sum(score[leaf] for leaf in factor.leaves) for name, factor in FACTORS.items()}
-    witness = Witness(run, usual, keys_of)
+    evidence = Evidence(run, usual, keys_of)
     ranked = sorted(shares, key=lambda name: -abs(shares[name]))
-    causes = [witness.cause(name, shares[name]) for name in ranked if abs(shares[name]) > _NO_SHARE]
+    causes = [
+        evidence.cause(name, shares[name]) for name in ranked if abs(shares[name]) > _NO_SHARE
+    ]
     anomalous, notes = baseline.is_slow(run.seconds, earlier, run.cold), run.notes
     if run.cold and sum(each.cold for each in usual) < len(usual) / 2:
         notes += (_COLD,)

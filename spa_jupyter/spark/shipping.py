@@ -1,5 +1,6 @@
-"""Sends `executor/` to the workers, as one broadcast for each SparkContext.
+"""Sends the guards to the workers: `by_value.loader`, and the rest of `executor/` as its argument.
 
+Classic Spark gets them as one broadcast for each SparkContext, and Spark Connect in each function.
 Bytecode is safe to send: PySpark already requires the driver's Python version on every worker.
 """
 
@@ -15,14 +16,13 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from pyspark import Broadcast
+from pyspark import Broadcast, cloudpickle
 
 from spa_jupyter import executor
+from spa_jupyter.executor.by_value.loader import opener
 from spa_jupyter.executor.paths import SHIPPED_PREFIX
 
 SHIPPED_PACKAGE = re.compile(r"^_spa_executor_[0-9a-f]+")
-
-_START = "(lambda space: exec(loads(code), space) or space['opener'](package, modules))({})"
 
 
 class _Call:
@@ -45,15 +45,16 @@ def _opener() -> _Call:
             compile((root / file).read_bytes(), f"{SHIPPED_PREFIX}/{file}", "exec", optimize=2)
         )
         for file in files
+        if not file.startswith("by_value/")
     }
     # Named by content, as workers can outlive one version of Spa and serve another.
     package = "_spa_executor_" + hashlib.sha256(b"".join(compiled.values())).hexdigest()[:12]
-    names = {"loads": marshal.loads, "code": compiled.pop("bootstrap"), "package": package}
     modules = {
         f"{package}.{name}".removesuffix(".__init__"): zlib.compress(code)
         for name, code in compiled.items()
     }
-    return _Call(eval, _START, {**names, "modules": modules})
+    # PySpark writes a broadcast with plain pickle, which would give the loader by name.
+    return _Call(pickle.loads, cloudpickle.dumps(_Call(opener, package, modules)))
 
 
 def shell_around(original: bytes, armings: dict[str, bytes]) -> bytes:

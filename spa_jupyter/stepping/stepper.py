@@ -9,19 +9,14 @@ from functools import partial
 
 from spa_jupyter.model.errors import BadOption, Refused
 from spa_jupyter.model.stepping import ActionResult, ConsoleEntry, GridData, StepperData
-from spa_jupyter.stepping.console import Entry
-from spa_jupyter.stepping.grid import grid_of
-from spa_jupyter.stepping.moves import Move
-from spa_jupyter.stepping.output import Printed
+from spa_jupyter.stepping.python.console import Entry
 from spa_jupyter.stepping.python.previews import Previewer
-from spa_jupyter.stepping.randomness import Randomness
-from spa_jupyter.stepping.replay import Start
+from spa_jupyter.stepping.python.recording import LiveFrame, Recording
+from spa_jupyter.stepping.python.replay import Start
+from spa_jupyter.stepping.python.threads import Printed, Randomness, run_bounded
+from spa_jupyter.stepping.python.tracing import Move
+from spa_jupyter.stepping.python.window import action_result, calls_before_culprit, grid_of
 from spa_jupyter.stepping.replayable import Replayable
-from spa_jupyter.stepping.results import action_result
-from spa_jupyter.stepping.scouting import calls_before_culprit
-from spa_jupyter.stepping.session import Session
-from spa_jupyter.stepping.snapshots import LiveFrame
-from spa_jupyter.stepping.threads import run_bounded
 
 _MOST_CONSOLE_ENTRIES = 200
 _WINDOW_TIME_FACTOR = 4
@@ -33,8 +28,8 @@ class _State:
 
     given: Replayable
     replayable: Replayable
-    """With the session's code in effect."""
-    session: Session
+    """With the recording's code in effect."""
+    recording: Recording
     console: deque[ConsoleEntry] = field(
         default_factory=lambda: deque(maxlen=_MOST_CONSOLE_ENTRIES)
     )
@@ -54,49 +49,49 @@ class Stepper:
         randomness, earlier = Randomness.now(), 0
         # What goes wrong here goes wrong again in the replay, which reports it.
         with suppress(Exception), randomness.copy().in_use():
-            scout = partial(calls_before_culprit, replayable)
-            earlier = run_bounded(scout, seconds, replayable.context, Printed())
+            count = partial(calls_before_culprit, replayable)
+            earlier = run_bounded(count, seconds, replayable.context, Printed())
         self._captured = Start(
             replayable.index, replayable.failing_step, earlier, False, randomness
         )
         self._state: _State | None = _State(
-            given, replayable, Session(replayable, self._captured, seconds)
+            given, replayable, Recording(replayable, self._captured, seconds)
         )
 
     @property
     def data(self) -> StepperData:
         with self._open() as state:
-            session = state.session
+            recording = state.recording
             return StepperData(
-                session.transformations,
-                tuple(stop.data for stop in session.stops),
-                session.position,
-                session.forgotten,
+                recording.transformations,
+                tuple(stop.data for stop in recording.stops),
+                recording.position,
+                recording.forgotten,
                 tuple(state.console),
                 state.result,
-                session.divergence,
-                session.start.current_code,
+                recording.divergence,
+                recording.start.current_code,
             )
 
     @property
     def frames(self) -> list[LiveFrame]:
         with self._open() as state:
-            return state.session.frames
+            return state.recording.frames
 
     @property
     def index(self) -> int:
         with self._open() as state:
-            return state.session.stop.event.index
+            return state.recording.stop.event.index
 
     @property
     def transformation(self) -> str:
         with self._open() as state:
-            return state.session.transformations[state.session.stop.event.step].name
+            return state.recording.transformations[state.recording.stop.event.step].name
 
     @property
     def error(self) -> BaseException | None:
         with self._open() as state:
-            return state.session.stop.error
+            return state.recording.stop.error
 
     def step_into(self, libraries: bool = False) -> None:
         self._move(Move.INTO_LIBRARIES if libraries else Move.INTO)
@@ -115,18 +110,18 @@ class Stepper:
 
     def step_back(self) -> None:
         with self._open() as state:
-            state.session.back()
+            state.recording.back()
 
     def restart(self) -> None:
         """Start again where the replay last started, with the notebook's current code."""
         with self._open() as state:
-            start = state.session.start
+            start = state.recording.start
             self._begin(state, start.index, start.step, current_code=True)
 
     def replay_record(self, index: int, step: int | None = None) -> None:
         """Start again on any record of the window; by default, where it enters the stage."""
         with self._open() as state:
-            source, steps = state.replayable, len(state.session.transformations)
+            source, steps = state.replayable, len(state.recording.transformations)
             records = run_bounded(source.load_records, self._seconds, source.context, Printed())
             first, last = source.window_start, source.window_start + len(records) - 1
             if not first <= index <= last:
@@ -135,7 +130,7 @@ class Stepper:
                 step = source.failing_step if index == source.index else 0
             if not 0 <= step < steps:
                 raise BadOption(f"There is no transformation {step}: choose 0 to {steps - 1}.")
-            self._begin(state, index, step, state.session.start.current_code)
+            self._begin(state, index, step, state.recording.start.current_code)
 
     def evaluate(self, source: str, frame: int = -1) -> object:
         """The value of `source`, or its error. Either is added to the console's history."""
@@ -144,7 +139,7 @@ class Stepper:
             previewer, result, raised = Previewer(masker), None, None
             try:
                 entry = Entry(source)
-                value = state.session.evaluate(entry, frame, printed)
+                value = state.recording.evaluate(entry, frame, printed)
                 # The source serves as the name, so that `password` or `conf["token"]` is masked.
                 result = previewer.preview(value, source) if entry.has_value else None
                 return value
@@ -158,7 +153,7 @@ class Stepper:
     def to_action_result(self) -> object:
         """Runs the window afresh, so the replay stays where it is and assignments do not count."""
         with self._open() as state:
-            source, start, printed = state.replayable, state.session.start, Printed()
+            source, start, printed = state.replayable, state.recording.start, Printed()
             run = partial(action_result, source, start.current_code)
             with start.randomness.copy().in_use():
                 seconds = _WINDOW_TIME_FACTOR * self._seconds
@@ -169,14 +164,14 @@ class Stepper:
             return value
 
     def grid(self) -> GridData:
-        with self._open() as state, state.session.start.randomness.copy().in_use():
+        with self._open() as state, state.recording.start.randomness.copy().in_use():
             seconds = _WINDOW_TIME_FACTOR * self._seconds
-            return grid_of(state.replayable, state.session.start.current_code, seconds)
+            return grid_of(state.replayable, state.recording.start.current_code, seconds)
 
     def close(self) -> None:
         with self._lock:
             if self._state is not None:
-                self._state.session.close()
+                self._state.recording.close()
             self._state = None
 
     @contextmanager
@@ -191,7 +186,7 @@ class Stepper:
 
     def _move(self, move: Move) -> None:
         with self._open() as state:
-            state.session.forward(move)
+            state.recording.forward(move)
 
     def _begin(self, state: _State, index: int, step: int, current_code: bool) -> None:
         captured = self._captured
@@ -199,5 +194,5 @@ class Stepper:
         start = Start(index, step, earlier, current_code, captured.randomness)
         state.replayable = state.given.with_code(current_code)
         # First, as the paused code may hold a lock that the new replay needs.
-        state.session.close()
-        state.session, state.result = Session(state.replayable, start, self._seconds), None
+        state.recording.close()
+        state.recording, state.result = Recording(state.replayable, start, self._seconds), None

@@ -15,10 +15,10 @@ from spa_jupyter.api.checks import _Findings
 from spa_jupyter.checks.aligning import Aligned, Stage
 from spa_jupyter.checks.comparing import compare
 from spa_jupyter.checks.lookalikes import Side, lookalikes
-from spa_jupyter.checks.portable.ids import keyed
 from spa_jupyter.checks.probes import finding
 from spa_jupyter.checks.recipe import checked_recipe
 from spa_jupyter.checks.sampling import Drawn
+from spa_jupyter.executor.by_value.ids import keyed
 from spa_jupyter.executor.capture.previews import Sketcher
 from spa_jupyter.executor.rdd.pipeline import Shape, Step
 from spa_jupyter.lineage import describing, tracing

@@ -21,8 +21,8 @@ PAGE = (Path(__file__).parents[2] / "docs" / "limits.md").read_text(encoding="ut
         ("rejects that a run keeps", "debugging.ignoring.task_reports.KEPT_REJECTS"),
         ("hits", "debugging.failures.hits.HITS_PER_TASK"),
         ("other failed actions", "debugging.actions.kept_results.MOST_KEPT"),
-        ("one move", "stepping.replay.MOST_TICKS"),
-        ("Back", "stepping.session.MOST_STOPS"),
+        ("one move", "stepping.python.replay.MOST_TICKS"),
+        ("Back", "stepping.python.recording.MOST_STOPS"),
     ],
 )
 def test_a_stated_limit_is_the_codes(row, constant):

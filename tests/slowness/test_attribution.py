@@ -8,9 +8,8 @@ from hypothesis import strategies as st
 
 import spa_jupyter as spa
 from spa_jupyter.slowness import baseline
-from spa_jupyter.slowness.attribution import scores
+from spa_jupyter.slowness.causal_graph import GRAPH, LEAVES, ROOT, Product, Sum, evaluated, scores
 from spa_jupyter.slowness.explaining import explained
-from spa_jupyter.slowness.graph import GRAPH, LEAVES, ROOT, Product, Sum, evaluated
 from spa_jupyter.slowness.history import Entry
 
 LEAF_VALUES = st.fixed_dictionaries(dict.fromkeys(LEAVES, st.floats(0.1, 20)))

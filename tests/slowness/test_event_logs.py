@@ -8,7 +8,7 @@ import zstandard
 
 import spa_jupyter as spa
 from spa_jupyter.cli import main
-from spa_jupyter.slowness import clock
+from spa_jupyter.slowness import collector
 from spa_jupyter.slowness.event_logs import read_event_log
 
 CODECS = {"plain": bytes, "gzip": gzip.compress, "zstd": zstandard.compress}
@@ -105,7 +105,7 @@ def test_bad_arguments_get_clear_errors(tmp_path):
 
 
 def test_memory_does_not_grow_with_the_log(log_text, tmp_path, monkeypatch):
-    monkeypatch.setattr(clock, "_MOST_SPANS", 100)
+    monkeypatch.setattr(collector, "_MOST_SPANS", 100)
     lines = log_text(tasks=(1.0,) * 6).splitlines()
 
     def later(value, job, name=""):

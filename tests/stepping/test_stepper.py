@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from spa_jupyter.executor.rdd.pipeline import Shape
 from spa_jupyter.model.errors import BadOption
 from spa_jupyter.model.stepping import Fate, StopKind
-from spa_jupyter.stepping import session
+from spa_jupyter.stepping.python import recording
+from spa_jupyter.stepping.python.threads import ReplayFailed
 from spa_jupyter.stepping.replayable import Expected
-from spa_jupyter.stepping.threads import ReplayFailed
 
 
 def number(text):
@@ -270,7 +270,7 @@ def test_any_record_of_the_window_can_be_replayed(replay):
 
 
 def test_the_recording_is_bounded_and_still_evaluates(replay, monkeypatch):
-    monkeypatch.setattr(session, "MOST_STOPS", 3)
+    monkeypatch.setattr(recording, "MOST_STOPS", 3)
     stepper = replay([number], list("0123456"))
     for move in [stepper.next_record] * 6 + [stepper.step_back] * 6:
         move()

@@ -8,9 +8,9 @@ import pytest
 
 from spa_jupyter.model.errors import Refused
 from spa_jupyter.model.stepping import Fate, StopKind
+from spa_jupyter.stepping.python.threads import ReplayFailed, ReplayTimeout
 from spa_jupyter.stepping.replayable import Replayable
 from spa_jupyter.stepping.stepper import Stepper
-from spa_jupyter.stepping.threads import ReplayFailed, ReplayTimeout
 
 
 def stubborn(n):

@@ -1,8 +1,8 @@
 """Makes a checkpoint: the record first, then the frames, then the nearest neighbours."""
 
 import hashlib
-from contextlib import suppress
-from typing import Any
+from contextlib import AbstractContextManager, suppress
+from typing import Any, Protocol
 
 from ..paths import is_library
 from ..wire import Packed, TaskConfig, WireCheckpoint, WireFrame, WireSite
@@ -11,7 +11,7 @@ from .cutting import NO_PIVOT
 from .deadline import within
 from .exception_chains import Call, calls_of, causes, whole_stack
 from .packing import Packer
-from .previews import Patience
+from .previews import TimeBudget
 
 _SECONDS_FOR_LATER_RECORDS = 0.5
 _MOST_LOCALS = 100
@@ -22,6 +22,17 @@ _FRAMES_WITHOUT_LOCALS = (
     f"Only the outermost {_OUTER_FRAMES_WITH_LOCALS} and innermost {_INNER_FRAMES_WITH_LOCALS} "
     "frames keep their locals."
 )
+
+
+class CapturingTask(Protocol):
+    """The part of a `Task` that its dropped records and its hits need."""
+
+    config: TaskConfig
+    partition: int
+    source: str
+    functions: list[str]
+
+    def contained(self) -> AbstractContextManager[None]: ...
 
 
 def capture_failure(
@@ -68,7 +79,7 @@ class Capture:
         config: TaskConfig,
         partition: int | None,
         blame: Blame | None,
-        patience: Patience | None = None,
+        time_budget: TimeBudget | None = None,
     ) -> None:
         self._action = config.action
         self._partition = partition
@@ -76,7 +87,7 @@ class Capture:
         self._cuts: dict[str, None] = {}
         self._earlier = blame.earlier() if blame else []
         pivot = blame.arguments[0] if blame and blame.arguments else NO_PIVOT
-        self.packer = Packer(config.window, pivot=pivot, patience=patience)
+        self.packer = Packer(config.window, pivot=pivot, time_budget=time_budget)
 
     def of_error(self, error: BaseException, site: WireSite | None) -> WireCheckpoint:
         chain = causes(error)

@@ -2,18 +2,22 @@
 
 from collections import defaultdict
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from ..wire import SHOWN_REJECTS, Reject, Tally, WireCheckpoint, WireGroup, WireSite
+from ..wire import SHOWN_REJECTS, Packed, Reject, Tally, WireCheckpoint, WireGroup, WireSite
 from .blame import Blame
-from .checkpoints import Capture, error_signature
+from .checkpoints import Capture, CapturingTask, error_signature
 from .chunks import Chunks
 from .exception_chains import calls_of, causes
-from .packing import TOO_LARGE, UNLIMITED, RejectPacker, WholePacker, fetched_window
-from .previews import Patience
-
-if TYPE_CHECKING:
-    from ..task import Task
+from .packing import (
+    TOO_LARGE,
+    UNLIMITED,
+    RejectPacker,
+    WholePacker,
+    fetched_window,
+    room_for_rejects,
+)
+from .previews import TimeBudget
 
 _MOST_CHECKPOINTS = 500
 """For each task, beyond the first of each group."""
@@ -41,14 +45,16 @@ def _route(error: BaseException | None) -> Route:
 
 
 class Drops:
-    def __init__(self, task: "Task") -> None:
+    def __init__(self, task: CapturingTask) -> None:
+        self.fetched: tuple[int, list[Packed]] | None = None
         self._task = task
         self._config = task.config
-        self._patience = Patience()
+        self._time_budget = TimeBudget()
+        room = room_for_rejects(task.config, task.partition)
         self._packer = (
-            WholePacker(task.config.window, patience=self._patience)
+            WholePacker(task.config.window, time_budget=self._time_budget)
             if task.config.rejects == UNLIMITED
-            else RejectPacker(task.config.window, task.room_for_rejects, self._patience)
+            else RejectPacker(task.config.window, room, self._time_budget)
         )
         self._tallies: dict[str, Tally] = {}
         self._known: dict[tuple[int, Route], _Counters] = {}
@@ -193,7 +199,7 @@ class Drops:
         return known
 
     def _capture(self, blame: Blame | None) -> Capture:
-        return Capture(self._config, self._task.partition, blame, self._patience)
+        return Capture(self._config, self._task.partition, blame, self._time_budget)
 
     def _add_checkpoint(
         self,
@@ -217,7 +223,7 @@ class Drops:
         window = list(earlier)
         blame.later(window)
         start = blame.index - len(earlier) + 1
-        self._task.fetched = fetched_window(window, start, blame.index, self._config.window)
+        self.fetched = fetched_window(window, start, blame.index, self._config.window)
 
 
 def complete_window(

@@ -5,29 +5,26 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import FrameType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..live_code import breakpoints
 from ..paths import is_spa
 from ..wire import HitReport, Watch, WireCheckpoint, WireSite
 from .blame import Blame
-from .checkpoints import Capture, signature_of
+from .checkpoints import Capture, CapturingTask, signature_of
 from .drops import complete_window
 from .exception_chains import Call, is_shown
-from .previews import Patience
-
-if TYPE_CHECKING:
-    from ..task import Task
+from .previews import TimeBudget
 
 Running = tuple[Blame | None, list[Any] | None]
 """The call that is under way, and the list in which a checkpoint waits for later records."""
 
 
 class Hits:
-    def __init__(self, task: "Task") -> None:
+    def __init__(self, task: CapturingTask) -> None:
         self._task = task
         self._half = task.config.window // 2
-        self._patience = Patience()
+        self._time_budget = TimeBudget()
         self._installed: list[breakpoints.Installed] = []
         self._counts: Counter[str] = Counter()
         self._capturing = False
@@ -109,7 +106,7 @@ class Hits:
     def _add(
         self, kind: str, id: str, stack: list[Call], blame: Blame | None, waiting: list[Any] | None
     ) -> None:
-        capture = Capture(self._task.config, self._task.partition, blame, self._patience)
+        capture = Capture(self._task.config, self._task.partition, blame, self._time_budget)
         checkpoint: WireCheckpoint = capture.of_stack(stack, blame.site if blame else None)
         checkpoint["signature"] = signature_of([id], stack, None)
         checkpoint["error_type"], checkpoint["message"] = kind, id
@@ -119,7 +116,7 @@ class Hits:
 
     def _trouble(self, id: str, error: BaseException) -> None:
         if id not in self.report["troubles"]:
-            text = self._patience.text(error, str)[0][:300]
+            text = self._time_budget.text(error, str)[0][:300]
             self.report["troubles"][id] = f"{type(error).__name__}: {text}"
 
 

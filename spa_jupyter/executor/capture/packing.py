@@ -9,10 +9,10 @@ from typing import Any
 
 from pyspark import cloudpickle
 
-from ..wire import NOT_KEPT, SHOWN_REJECTS, Packed
+from ..wire import NOT_KEPT, SHOWN_REJECTS, Packed, TaskConfig
 from .cutting import NO_PIVOT, Cutter
 from .deadline import Overdue
-from .previews import Patience, Sketch, Sketcher
+from .previews import Sketch, Sketcher, TimeBudget
 
 BUDGET = 40_000
 """Compressed bytes of values in one checkpoint. With base64 and the rest, that is under 64 KB."""
@@ -26,6 +26,8 @@ _LARGEST_LOCAL = 100_000
 # What is fetched passes through the driver's JVM in several copies, and its default heap is 1 GB.
 _LARGEST_FETCHED = 128_000_000
 _FETCHED_NEIGHBOURS = 64_000_000
+_EARLY_PARTITIONS = 16
+_REJECT_BYTES_EARLY, _REJECT_BYTES_LATER = 16_000_000, 1_000_000
 _LONGEST_MESSAGE = 2000
 _BUDGET_FOR_BRIEFS = 5_000
 _BRIEF_TEXT = 100
@@ -87,13 +89,13 @@ class Packer:
         window: int,
         budget: int = BUDGET,
         pivot: object = NO_PIVOT,
-        patience: Patience | None = None,
+        time_budget: TimeBudget | None = None,
     ) -> None:
         self._left = budget
         self._left_for_briefs = _BUDGET_FOR_BRIEFS
         self._cutter = Cutter(window, pivot)
-        self._patience = patience or Patience()
-        self._sketcher = Sketcher(self._cutter, self._patience)
+        self._time_budget = time_budget or TimeBudget()
+        self._sketcher = Sketcher(self._cutter, self._time_budget)
 
     def record(self, value: object) -> Packed:
         """A record is whole or missing, never cut: replay needs the real thing."""
@@ -112,7 +114,7 @@ class Packer:
         if type(type(error).__str__) is _BUILT_IN_METHOD and set(map(type, error.args)) <= _PLAIN:
             with suppress(ValueError):  # an int can be too long to print
                 return _clipped(str(error))
-        return _clipped(self._patience.text(error, str)[0])
+        return _clipped(self._time_budget.text(error, str)[0])
 
     def _pack(self, value: object, cut: object, limit: int) -> Packed:
         if self._left < 64:
@@ -139,7 +141,7 @@ class Packer:
             try:
                 return _dumps(_PlainPickler, value, limit), True, None
             except _NotPlain:
-                live = self._patience.call(
+                live = self._time_budget.call(
                     value, "pickle", lambda: _dumps(_LivePickler, value, limit)
                 )
                 return live, False, None
@@ -162,9 +164,9 @@ class WholePacker(Packer):
     """For a job that is run to bring records. Only those too large to travel spend its `room`."""
 
     def __init__(
-        self, window: int, room: int = _LARGEST_FETCHED, patience: Patience | None = None
+        self, window: int, room: int = _LARGEST_FETCHED, time_budget: TimeBudget | None = None
     ) -> None:
-        super().__init__(window, UNLIMITED**2, patience=patience)
+        super().__init__(window, UNLIMITED**2, time_budget=time_budget)
         self._room = room
 
     def record(self, value: object) -> Packed:
@@ -177,8 +179,8 @@ class WholePacker(Packer):
 class RejectPacker(Packer):
     """For a task's dropped records, which can be many, and each as large as the whole budget."""
 
-    def __init__(self, window: int, budget: int, patience: Patience) -> None:
-        super().__init__(window, budget, patience=patience)
+    def __init__(self, window: int, budget: int, time_budget: TimeBudget) -> None:
+        super().__init__(window, budget, time_budget=time_budget)
         self._packed = 0
 
     def record(self, value: object) -> Packed:
@@ -198,6 +200,13 @@ class RejectPacker(Packer):
             pickled = found
         self._left -= len(pickled)
         return pickled, None if is_plain else _named(value), None
+
+
+def room_for_rejects(config: TaskConfig, partition: int) -> int:
+    """In bytes. They count against `spark.driver.maxResultSize`, so most tasks get little."""
+    if config.rejects == UNLIMITED:
+        return UNLIMITED**2
+    return _REJECT_BYTES_EARLY if partition < _EARLY_PARTITIONS else _REJECT_BYTES_LATER
 
 
 def fetched_window(

@@ -32,7 +32,7 @@ _OPAQUE = (type, types.ModuleType, types.FunctionType, types.MethodType)
 _BRACKETS = {"list": "[]", "tuple": "()", "set": "{}", "dict": "{}"}
 
 
-class Patience:
+class TimeBudget:
     """Limits the time spent in the user's `__repr__`, `__str__` and `__reduce__` methods."""
 
     def __init__(self) -> None:
@@ -63,9 +63,9 @@ class Patience:
 
 
 class Sketcher:
-    def __init__(self, cutter: Cutter | None = None, patience: Patience | None = None) -> None:
+    def __init__(self, cutter: Cutter | None = None, time_budget: TimeBudget | None = None) -> None:
         self._cutter = cutter or Cutter(window=20)
-        self._patience = patience or Patience()
+        self._time_budget = time_budget or TimeBudget()
         self._nodes_left = 0
         self._open: set[int] = set()
         self.broken_repr = False
@@ -116,7 +116,7 @@ class Sketcher:
             start, items, position, total = part
             text = f"<{name} at item {position:,} of {total:,}>"
             return "object", name, text, self._children(enumerate(items, start), depth), total
-        text, worked = self._patience.text(value)
+        text, worked = self._time_budget.text(value)
         self.broken_repr |= not worked
         tail = "…" if len(text) > longest else ""
         return (
@@ -191,7 +191,7 @@ class Sketcher:
     def _key_text(self, key: object) -> str:
         if type(key) is int and key.bit_length() < 300:
             return repr(key)
-        return self._patience.text(key)[0]
+        return self._time_budget.text(key)[0]
 
 
 def is_structured(value: Any) -> bool:

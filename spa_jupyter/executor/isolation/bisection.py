@@ -1,6 +1,6 @@
 """Finds the records for which a function over many records fails, by running it on fewer.
 
-A record is blamed only on evidence. The function must pass on some other records (the ballast),
+A record is blamed only on evidence. The function must pass on some other records (the controls),
 and fail once that one is added. So a function that fails on any short input blames nobody for
 being alone. A record that fails only in company must do so in two separate companies, which
 acquits one of a pair of duplicates, and the record that merely made a batch too long.
@@ -15,7 +15,7 @@ from ..paths import is_users_file
 Attempt = Callable[[list[int]], BaseException | None]
 Culprits = dict[int, BaseException]
 
-_LIGHT_BALLAST = 8
+_FEW_CONTROLS = 8
 _SAMPLE = 16
 
 
@@ -66,7 +66,7 @@ class _Search:
         if passing is None:
             # Every record may be bad. But what fails on no records at all is simply broken.
             return self._against([]) if self._error([]) is None else None
-        light = passing[:_LIGHT_BALLAST]
+        light = passing[:_FEW_CONTROLS]
         if light != passing and self._error(light) is None and (found := self._against(light)):
             return found
         return self._against(passing)
@@ -77,24 +77,24 @@ class _Search:
         return self._attempt(sorted(positions))
 
     def _parts(self) -> Iterator[list[int]]:
-        """Candidates for ballast, longest first."""
+        """Candidates for the controls, longest first."""
         size = length = len(self._all)
-        if 2 < size <= _LIGHT_BALLAST:
+        if 2 < size <= _FEW_CONTROLS:
             yield from (self._all[:at] + self._all[at + 1 :] for at in self._all)
         while length > 1:
             length = (length + 1) // 2
             for start in _sample(range(0, size, length)):
                 yield self._all[start : start + length]
 
-    def _against(self, ballast: list[int]) -> Culprits | None:
+    def _against(self, controls: list[int]) -> Culprits | None:
         found: Culprits = {}
         in_company: list[int] = []
-        for position, error in self._suspects(self._without(set(ballast)), ballast):
-            alone = self._error([position]) if ballast else error
+        for position, error in self._suspects(self._without(set(controls)), controls):
+            alone = self._error([position]) if controls else error
             if alone is None or origin(alone) != origin(error):
                 found[position] = error
                 in_company.append(position)
-            elif ballast and not found and self._error([*ballast[:-1], position]) is None:
+            elif controls and not found and self._error([*controls[:-1], position]) is None:
                 return None  # it is the input's length that fails
             elif self._first_only and not found and self._fails_after_its_elders(position):
                 return {position: alone}
@@ -103,9 +103,9 @@ class _Search:
         rest = self._without(set(found))
         if not found or (rest and self._error(rest) is not None):
             return None
-        if rest and not ballast:  # now there is some, and it may acquit a few
+        if rest and not controls:  # now there are some, and they may acquit a few
             return self._against(rest)
-        if in_company and not self._fail_in_any_company(in_company, rest, len(ballast)):
+        if in_company and not self._fail_in_any_company(in_company, rest, len(controls)):
             return None
         # One that leans on another, as a child on its parent, fails without it and is innocent.
         if any(self._error([*rest, each]) is None for each in _sample(list(found))):
@@ -118,15 +118,17 @@ class _Search:
     def _without(self, positions: set[int]) -> list[int]:
         return [position for position in self._all if position not in positions]
 
-    def _suspects(self, part: list[int], ballast: list[int]) -> Iterator[tuple[int, BaseException]]:
-        if not part or (error := self._error(ballast + part)) is None:
+    def _suspects(
+        self, part: list[int], controls: list[int]
+    ) -> Iterator[tuple[int, BaseException]]:
+        if not part or (error := self._error(controls + part)) is None:
             return
         if len(part) == 1:
             yield part[0], error
             return
         middle = len(part) // 2
-        yield from self._suspects(part[:middle], ballast)
-        yield from self._suspects(part[middle:], ballast)
+        yield from self._suspects(part[:middle], controls)
+        yield from self._suspects(part[middle:], controls)
 
     def _fail_in_any_company(self, suspects: list[int], rest: list[int], length: int) -> bool:
         if len(suspects) >= len(rest):  # the others could as well be the odd ones

@@ -7,18 +7,31 @@ own error. There is no way back: the process must end afterwards.
 
 import ctypes
 import faulthandler
+import io
 import mmap
 import os
+import pickle
+import signal
 import stat
 import sys
 import tempfile
 from collections.abc import Callable, Collection
-from typing import Any
+from contextlib import suppress
+from importlib import import_module
+from types import CodeType
+from typing import Any, NoReturn
+
+from pyspark import Broadcast
 
 from ..capture.blame import CANNOT_CONFINE, ReachedOutside
-from ..paths import is_spa
+from ..paths import is_spa, is_spark
+from ..task import Task
 from . import seccomp
 
+_WITHOUT_EFFECTS = frozenset(
+    {"pyspark", "builtins", "types", "typing", "copyreg", "operator", "_operator", "functools"}
+    | {"itertools", "collections", "array", "datetime", "decimal", "math", "heapq", "_heapq"}
+)
 NATIVE_CALL = "the code tried to use an open file or connection, or to reach outside by native code"
 SHARED_MEMORY = "the code may have tried to write to a memory-mapped file"
 
@@ -41,6 +54,24 @@ _cut: set[int] = set()
 """These three are inherited by the forks of a confined process."""
 _on_blocked: list[Callable[[str], None]] = []
 _protected: list[tuple[int, int]] = []
+
+
+def confine_worker(task: Task) -> None:
+    """Cut this worker off from all but the JVM. It then ends with the task."""
+
+    def blocked(reason: str) -> NoReturn:
+        task.outside = task.outside or reason  # in case user code swallows the error
+        raise ReachedOutside(reason)
+
+    if _on_blocked:  # for another of the task's functions
+        return
+    if not (seccomp.is_available() and (to_jvm := task.worker.retire())):
+        blocked(CANNOT_CONFINE)
+    signal.signal(signal.SIGSYS, lambda *_: blocked(NATIVE_CALL))
+    try:
+        confine(to_jvm, blocked, may_fork=True)
+    except ReachedOutside as error:
+        blocked(str(error))
 
 
 def confine(keep: Collection[int], blocked: Callable[[str], None], may_fork: bool) -> None:
@@ -144,3 +175,42 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
 
 def _is_called_by_spa() -> bool:
     return is_spa(sys._getframe(2).f_code.co_filename)
+
+
+def holds_only_spark_code(pickled: bytes) -> bool:
+    """As `createDataFrame`'s command does. It imports and runs nothing of the user's to tell."""
+    with suppress(Exception):
+        unpickler: Any = _Unpickler(io.BytesIO(pickled))
+        unpickler.load()
+        return not any(
+            isinstance(part, Broadcast)
+            or (type(part) is CodeType and not is_spark(part.co_filename))
+            for part in unpickler.memo.copy().values()
+        )
+    return False
+
+
+class _Unpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        _known(module)
+        if name == "subimport":  # how cloudpickle refers to a module
+            return _known
+        found = super().find_class(module, name)
+        return _only_sparks(found) if name == "_make_function" else found
+
+
+def _known(module: str) -> Any:
+    if module.partition(".")[0] not in _WITHOUT_EFFECTS:
+        raise pickle.UnpicklingError(module)
+    return import_module(module)
+
+
+def _only_sparks(make_function: Any) -> Any:
+    """Stops at the user's first function, before it can be used to build an object."""
+
+    def checked(code: CodeType, *more: Any) -> Any:
+        if not is_spark(code.co_filename):
+            raise pickle.UnpicklingError(code.co_filename)
+        return make_function(code, *more)
+
+    return checked

@@ -12,12 +12,10 @@ import signal
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import replace
 from itertools import islice
 from typing import Any
 
 from ..capture.blame import Deadly, ReachedOutside, RecordTimeout, WorkerCrashed
-from ..rdd.pipeline import Step, watch_of
 from ..task import Task
 from .forks import Fork
 
@@ -25,18 +23,6 @@ _MOST_YIELDS = 1_000_000
 
 Work = Callable[[Callable[[], None]], object]
 """It is given a function to call whenever it gets to another record."""
-
-
-def sandboxed_step(step: Step, task: Task) -> Step:
-    if not (step.per_record and step.from_user) or step.name == "watch":
-        return step
-    return replace(step, function=_sandboxed(step.function, task))
-
-
-def sandboxed_udf(command: Any, task: Task) -> Any:
-    if isinstance(command, type):  # a table function
-        return type(command.__name__, (command,), {"eval": _sandboxed(command.eval, task)})  # type: ignore[attr-defined]
-    return command if watch_of(command[0]) else (_sandboxed(command[0], task), *command[1:])
 
 
 def try_in_fork(work: Work, task: Task) -> None:
@@ -52,20 +38,21 @@ def try_in_fork(work: Work, task: Task) -> None:
             fork.end()
 
 
-def _sandboxed(function: Callable[..., Any], task: Task) -> Callable[..., Any]:
-    canary = _Canary(function, task)
-    task.cleanup.callback(canary.end)
+def tried_first(function: Callable[..., Any], task: Task) -> Callable[..., Any]:
+    """The function, with a trial before each call."""
+    process = _TrialProcess(function, task)
+    task.cleanup.callback(process.end)
 
     @functools.wraps(function, updated=())
-    def sandboxed(*args: Any, **kwargs: Any) -> Any:
+    def with_trial(*args: Any, **kwargs: Any) -> Any:
         # Both calls must read a batch function's input.
         lists = {at: list(each) for at, each in enumerate(args) if _is_stream(each)}
-        canary.call([lists.get(at, each) for at, each in enumerate(args)], set(lists), kwargs)
+        process.call([lists.get(at, each) for at, each in enumerate(args)], set(lists), kwargs)
         return function(*_streaming([lists.get(n, a) for n, a in enumerate(args)], lists), **kwargs)
 
     with suppress(TypeError, ValueError):  # PySpark counts a grouped function's parameters
-        sandboxed.__signature__ = inspect.signature(function)  # type: ignore[attr-defined]
-    return sandboxed
+        with_trial.__signature__ = inspect.signature(function)  # type: ignore[attr-defined]
+    return with_trial
 
 
 def _is_stream(value: object) -> bool:
@@ -76,7 +63,7 @@ def _streaming(args: list[Any], streams: Any) -> list[Any]:
     return [iter(each) if at in streams else each for at, each in enumerate(args)]
 
 
-class _Canary:
+class _TrialProcess:
     """One fork serves many calls. Arguments that cannot be sent to it get a fork of their own."""
 
     def __init__(self, function: Callable[..., Any], task: Task) -> None:

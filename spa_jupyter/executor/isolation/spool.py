@@ -1,6 +1,7 @@
-"""Bytes that wait on disk, encrypted with a key that never leaves this process's memory.
+"""Holds a partition's records on disk, so that they can be read again without filling memory.
 
-It does so always, and so need not learn whether `spark.io.encryption.enabled` is set.
+They are encrypted with a key that never leaves this process's memory. That is always so, and Spa
+need not learn whether `spark.io.encryption.enabled` is set.
 """
 
 import io
@@ -182,7 +183,10 @@ def holds_iterator(value: Any) -> bool:
 
 
 class ObjectSpool(RecordSpool):
-    """An object that is equal only to itself comes back as itself, unless it has changed since."""
+    """For values that user code goes on to read, for which a plain copy will not always do.
+
+    An object that is equal only to itself comes back as itself, unless it has changed since.
+    """
 
     def __init__(self) -> None:
         super().__init__()

@@ -15,7 +15,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from .grafting import Grafter
+from .hot_swap import HotSwapper
 from .journal import MISSING, Journal
 
 FILE_PREFIX = "<reloaded "
@@ -82,7 +82,7 @@ class _Importer:
             finally:
                 sys.meta_path.remove(self)
                 self._note_new_names()
-            self._graft()
+            self._swap()
         except BaseException:
             self._journal.flip()
             raise
@@ -126,17 +126,17 @@ class _Importer:
             for added in vars(module).keys() - self._before[name].keys():
                 self._journal.note(vars(module), added, MISSING)
 
-    def _graft(self) -> None:
-        grafter = Grafter(self._journal)
+    def _swap(self) -> None:
+        swapper = HotSwapper(self._journal)
         for module, before in self._before.items():
             space = vars(self._old[module])
             for name, old in before.items():
                 if name not in space or not _is_own(old, name, space):
                     continue
                 # Pickle refers to a function by name only while that name holds the very object.
-                if grafter.graft(old, space[name]) and _is_own(space[name], name, space):
+                if swapper.swap(old, space[name]) and _is_own(space[name], name, space):
                     self._journal.set(space, name, old)
-        grafter.finish()
+        swapper.finish()
 
 
 def _is_own(value: object, name: str, space: dict[str, Any]) -> bool:

@@ -1,40 +1,115 @@
 """Drops failing records from steps that see a whole partition: isolate, exclude, rerun.
 
 Catching in place is unsound here. A generator is dead once it raises, and a combiner trips over
-the bad value that it had kept, while it reads an innocent one. So the input is shelved, and the
+the bad value that it had kept, while it reads an innocent one. So the input is spooled, and the
 output is held back until the steps have passed on all but the culprits.
 
-A value that holds an iterator, such as a group of `itertools.groupby`, can be neither shelved nor
+A value that holds an iterator, such as a group of `itertools.groupby`, can be neither spooled nor
 held back. From there on the steps run as they would unarmed, and a failure is not ignored.
 """
 
 import time
 from array import array
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 from ..capture.blame import Blame, is_records_fault, reraise
-from ..isolation.bisection import Culprits
+from ..isolation.bisection import Culprits, culprits
 from ..isolation.crash_trials import try_in_fork
 from ..isolation.reruns import accumulators_now
 from ..isolation.rewinding import Rewind
 from ..isolation.searching import find_culprits
-from ..isolation.spool import ObjectSpool
+from ..isolation.spool import ObjectSpool, RecordSpool
 from ..task import Task
 from ..wire import WireSite
-from .combining import Selection, culprits_among, culprits_by_key, is_keyed, selected
-from .group_sizes import Size, rows_in
-from .partial_results import UNKNOWN
-from .pipeline import Step
+from .pipeline import BY_KEY, Step
+from .row_counts import UNKNOWN, Size, rows_in
 
+Selection = tuple[Sequence[int], int | None]
+"""The positions of some values and, if they are all to have one key, that of a pair with it."""
+Trial = Callable[[Selection], BaseException | None]
+"""Runs the step on those values."""
+
+_BORROWED_VALUES = 12
 Apply = Callable[[Iterable[Any]], Iterable[Any]]
 
 
-class Whole:
+def is_keyed(step: Step) -> bool:
+    return step.closure.endswith(BY_KEY)
+
+
+def selected(values: RecordSpool, selection: Selection) -> Iterator[Any]:
+    positions, keyed_as = selection
+    if keyed_as is None:
+        return values.read(positions)
+    key, _ = values[keyed_as]
+    return ((key, value) for _, value in values.read(positions))
+
+
+def culprits_among(values: RecordSpool, trial: Trial, until: float) -> Culprits | None:
+    if found := culprits(len(values), lambda part: trial((part, None)), until):
+        return found
+
+    def after_first(part: list[int]) -> BaseException | None:
+        return trial(([0, *(position + 1 for position in part)], None))
+
+    # The function may take its first value for a header.
+    found = culprits(len(values) - 1, after_first, until) if len(values) > 1 else None
+    if not found or 2 * len(found) >= len(values) - 1:  # the first could as well be the odd one
+        return None
+    return {position + 1: error for position, error in found.items()}
+
+
+def culprits_by_key(values: RecordSpool, trial: Trial, until: float) -> Culprits | None:
+    """Keys do not affect each other, so the failing ones are found first."""
+    groups = _by_key(values)
+
+    def of_groups(part: list[int]) -> BaseException | None:
+        return trial(([at for number in part for at in groups[number]], None))
+
+    failing = culprits(len(groups), of_groups, until)
+    if failing is None:
+        return None
+    sound = (group[0] for number, group in enumerate(groups) if number not in failing)
+    borrowed = list(islice(sound, _BORROWED_VALUES))
+    found: Culprits = {}
+    for number, error in failing.items():
+        group = groups[number]
+        own = {group[0]: error} if len(group) == 1 else _within(group, [], trial, until)
+        # Of two values that do not combine, other keys' values tell which is the odd one.
+        own = own or (_within(group, borrowed, trial, until) if borrowed else None)
+        if not own:
+            return None
+        found.update(own)
+    return None if trial(([at for at in range(len(values)) if at not in found], None)) else found
+
+
+def _by_key(values: RecordSpool) -> list[list[int]]:
+    groups: dict[object, list[int]] = defaultdict(list)
+    for position in range(len(values)):
+        try:
+            key, _ = values[position]
+            groups[key].append(position)
+        except Exception:  # it is no pair, or its key has no hash
+            groups[object()].append(position)
+    return list(groups.values())
+
+
+def _within(group: list[int], borrowed: list[int], trial: Trial, until: float) -> Culprits | None:
+    positions = list(chain(group, borrowed))
+
+    def attempt(part: list[int]) -> BaseException | None:
+        return trial(([positions[n] for n in part], group[0]))
+
+    found = culprits(len(positions), attempt, until) or {}
+    return {group[n]: error for n, error in found.items() if n < len(group)}
+
+
+class PartitionGuard:
     def __init__(
         self, task: Task, steps: list[Step], site: WireSite, apply: Apply, size: Size
     ) -> None:

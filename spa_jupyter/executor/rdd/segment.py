@@ -9,8 +9,8 @@ from ..capture.blame import Blame, is_records_fault, reraise
 from ..task import Task
 from ..wire import WireSite
 from .fusing import FLAT, fuse, restartable
-from .group_sizes import Size, rows_in
 from .pipeline import Shape, Step
+from .row_counts import Size, rows_in
 from .window import PickledInput, Window
 
 MOST_HELD_BACK = 1_000_000

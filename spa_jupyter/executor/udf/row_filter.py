@@ -50,7 +50,10 @@ def _keeping_rejects(task: Task | None, step: str) -> tuple[Callable[..., bool],
     """The command of the second function."""
     rows, most, room = Chunks(), 0, 0
     if task:
-        task.rejected_rows, most, room = rows, task.config.rejects, task.room_for_rejects
+        from ..capture.packing import room_for_rejects
+
+        task.rejected_rows, most = rows, task.config.rejects
+        room = room_for_rejects(task.config, task.partition)
         task.step = step
         _read_any_row(task)
 

@@ -2,12 +2,15 @@
 
 from typing import Any
 
+from ..rdd.pipeline import watch_of
 from ..task import Task
 from .eval_types import EVAL_TYPES, Style
 from .udf_guard import is_users
 
 
 def guard_udf_command(task: Task, function: str, command: Any) -> Any:
+    if task.config.hunting:
+        command = _with_trials(task, command)
     kind = EVAL_TYPES.get(task.worker.eval_type)
     if kind is None:
         return command
@@ -33,3 +36,11 @@ def guard_udf_command(task: Task, function: str, command: Any) -> Any:
     from .batch_guard import CallGuard
 
     return CallGuard(task, function, *command).guarded(), command[1]
+
+
+def _with_trials(task: Task, command: Any) -> Any:
+    from ..isolation.crash_trials import tried_first
+
+    if isinstance(command, type):  # a table function
+        return type(command.__name__, (command,), {"eval": tried_first(command.eval, task)})  # type: ignore[attr-defined]
+    return command if watch_of(command[0]) else (tried_first(command[0], task), *command[1:])

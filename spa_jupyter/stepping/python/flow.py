@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from spa_jupyter.executor.rdd.pipeline import Shape, Step
-from spa_jupyter.stepping.threads import Abandoned
+from spa_jupyter.stepping.python.threads import Abandoned
 
 _FLAT = (Shape.FLAT_MAP, Shape.FLAT_MAP_VALUES)
 

@@ -3,18 +3,18 @@
 from collections.abc import Callable
 from typing import Any
 
-from spa_jupyter.executor.capture.previews import Patience, Sketch, Sketcher
+from spa_jupyter.executor.capture.previews import Sketch, Sketcher, TimeBudget
 from spa_jupyter.executor.rdd.pipeline import Step, function_name
 from spa_jupyter.model.masking import Masker
 from spa_jupyter.model.stepping import Transformation
 from spa_jupyter.model.values import Preview, Raised
-from spa_jupyter.stepping.output import Printed, printing_to
+from spa_jupyter.stepping.python.threads import Printed, printing_to
 
 _MOST_NODES = 150
 _LONGEST_MESSAGE = 2000
 
 
-class _SilentPatience(Patience):
+class _SilentTimeBudget(TimeBudget):
     """Drops what a `__repr__` prints."""
 
     def call(self, value: object, purpose: str, call: Callable[[], Any]) -> Any:
@@ -28,10 +28,10 @@ class _SilentPatience(Patience):
 class Previewer:
     def __init__(self, masker: Masker) -> None:
         self.masker = masker
-        self._patience = _SilentPatience()
+        self._time_budget = _SilentTimeBudget()
 
     def sketch(self, value: object) -> Sketch:
-        return Sketcher(patience=self._patience).sketch(value, _MOST_NODES)
+        return Sketcher(time_budget=self._time_budget).sketch(value, _MOST_NODES)
 
     def preview(self, value: object, name: str = "") -> Preview:
         sketch = self.sketch(value)
@@ -39,7 +39,7 @@ class Previewer:
         return self.masker.preview(sketch, name)
 
     def raised(self, error: BaseException) -> Raised:
-        message = self.masker.text(self._patience.text(error, str)[0][: 2 * _LONGEST_MESSAGE])
+        message = self.masker.text(self._time_budget.text(error, str)[0][: 2 * _LONGEST_MESSAGE])
         return Raised(type(error).__name__, message[:_LONGEST_MESSAGE])
 
 

@@ -14,12 +14,10 @@ from spa_jupyter.model.fixing import TrialData, Tried
 from spa_jupyter.model.values import Preview, Raised
 from spa_jupyter.patching.codes import key_of
 from spa_jupyter.patching.likeness import same
-from spa_jupyter.stepping.output import Printed
 from spa_jupyter.stepping.python.flow import Flow
 from spa_jupyter.stepping.python.previews import Previewer
-from spa_jupyter.stepping.randomness import Randomness
+from spa_jupyter.stepping.python.threads import Printed, Randomness, ReplayTimeout, run_bounded
 from spa_jupyter.stepping.replayable import Replayable
-from spa_jupyter.stepping.threads import ReplayTimeout, run_bounded
 
 _MOST_VALUES = 10_000
 # A record that never finishes must leave time for the others.

@@ -17,7 +17,7 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import StructType
 
 import spa_jupyter as spa
-from spa_jupyter.executor.isolation.sparks_own import is_sparks_own
+from spa_jupyter.executor.isolation.confinement import holds_only_spark_code
 from spa_jupyter.spark.classic.job import Job
 
 pytestmark = pytest.mark.filterwarnings("ignore:.* ignored .* of ")
@@ -179,10 +179,12 @@ def test_only_code_that_is_not_sparks_needs_confining(spark, sc, failing):
     with failing() as run:
         spark.createDataFrame([("x",)], "text string").select(F.raise_error("text")).collect()
     job = run._session.failed.job
-    assert all(is_sparks_own(job.original_bytes(function)) for function in job.graph.holders)
+    assert all(
+        holds_only_spark_code(job.original_bytes(function)) for function in job.graph.holders
+    )
 
     def needs(rdd):
-        return not is_sparks_own(cloudpickle.dumps(rdd.func))
+        return not holds_only_spark_code(cloudpickle.dumps(rdd.func))
 
     numbers = sc.parallelize([(1,)], 1)
     assert not needs(numbers.keys())

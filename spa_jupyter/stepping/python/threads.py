@@ -1,24 +1,130 @@
-"""Threads that run the user's code, and can be ended whatever that code catches."""
+"""Runs the user's code in threads that can be ended, whatever that code catches.
+
+What it prints, its `breakpoint()` calls and the random numbers that it draws are kept away from the
+notebook's own.
+"""
 
 import ctypes
 import dis
+import random
 import sys
 import threading
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
 from itertools import islice
 from types import FrameType
 from typing import Any, NoReturn, TypeVar
 
 from spa_jupyter.executor.paths import is_spa
 from spa_jupyter.model.errors import SpaError
-from spa_jupyter.stepping.output import Printed, printing_to
 
+_MOST_CHARACTERS = 10_000
 T = TypeVar("T")
 Trace = Callable[[FrameType, str, Any], Any]
 
 _SECONDS_TO_END = 0.5
 _LINES_TO_CLEAN_UP = 1000
+
+
+class Printed:
+    """The start of what was printed since it was last taken."""
+
+    def __init__(self) -> None:
+        self._text = ""
+
+    def write(self, text: str) -> int:
+        if len(self._text) <= _MOST_CHARACTERS:
+            self._text += text[: _MOST_CHARACTERS + 1]
+        return len(text)
+
+    def take(self) -> str:
+        text, self._text = self._text, ""
+        return text if len(text) <= _MOST_CHARACTERS else text[:_MOST_CHARACTERS] + "…\n"
+
+
+_sinks: dict[int, Printed] = {}
+_lock = threading.RLock()
+
+
+class _Router:
+    """Stands in for a stream, or for the breakpoint hook, in all threads."""
+
+    original: Any = None
+
+    def write(self, text: str) -> int:
+        written: int = _sinks.get(threading.get_ident(), self.original).write(text)
+        return written
+
+    def writelines(self, lines: Iterable[str]) -> None:
+        for line in lines:
+            self.write(line)
+
+    def flush(self) -> None:
+        if threading.get_ident() not in _sinks:
+            self.original.flush()
+
+    def __call__(self, *args: object, **kwargs: object) -> object:
+        return None if threading.get_ident() in _sinks else self.original(*args, **kwargs)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.original, name)
+
+
+# They live for good, because `print` borrows `sys.stdout` without holding a reference to it.
+_routers = {name: _Router() for name in ("stdout", "stderr", "breakpointhook")}
+
+
+@contextmanager
+def printing_to(sink: Printed) -> Iterator[None]:
+    """Send this thread's output to `sink`. Other threads print as before."""
+    thread = threading.get_ident()
+    with _lock:
+        for name, router in _routers.items():
+            if getattr(sys, name) is not router:
+                router.original = getattr(sys, name)
+                setattr(sys, name, router)
+        _sinks[thread] = sink
+    try:
+        yield
+    finally:
+        with _lock:
+            del _sinks[thread]
+            for name, router in _routers.items():
+                if not _sinks and getattr(sys, name) is router:
+                    setattr(sys, name, router.original)
+
+
+@dataclass
+class Randomness:
+    """A state of the global generators of `random` and, if it is in use, NumPy."""
+
+    python: tuple[Any, ...]
+    numpy: object
+
+    @classmethod
+    def now(cls) -> "Randomness":
+        numpy = sys.modules.get("numpy.random")
+        return cls(random.getstate(), numpy.get_state() if numpy else None)
+
+    def copy(self) -> "Randomness":
+        return Randomness(self.python, self.numpy)
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        outside = Randomness.now()
+        self._install()
+        try:
+            yield
+        finally:
+            reached = Randomness.now()
+            self.python, self.numpy = reached.python, reached.numpy
+            outside._install()
+
+    def _install(self) -> None:
+        random.setstate(self.python)
+        if self.numpy is not None:
+            sys.modules["numpy.random"].set_state(self.numpy)
 
 
 class ReplayTimeout(SpaError):

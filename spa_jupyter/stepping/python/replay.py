@@ -10,13 +10,25 @@ from types import FrameType
 from typing import NamedTuple
 
 from spa_jupyter.model.stepping import StopKind
-from spa_jupyter.stepping.moves import Event, Goal, is_entry
-from spa_jupyter.stepping.output import Printed, printing_to
 from spa_jupyter.stepping.python.flow import Call
-from spa_jupyter.stepping.randomness import Randomness
+from spa_jupyter.stepping.python.threads import (
+    Abandoned,
+    Printed,
+    Randomness,
+    ReplayFailed,
+    ReplayTimeout,
+    UserThread,
+    printing_to,
+)
+from spa_jupyter.stepping.python.tracing import (
+    Event,
+    Goal,
+    TracedFlow,
+    allow_opcode_events,
+    is_entry,
+    is_users,
+)
 from spa_jupyter.stepping.replayable import Replayable
-from spa_jupyter.stepping.threads import Abandoned, ReplayFailed, ReplayTimeout, UserThread
-from spa_jupyter.stepping.tracing import TracedFlow, allow_opcode_events, is_users
 
 MOST_TICKS = 200_000
 """How far one move goes before it gives up on its goal."""

@@ -12,9 +12,9 @@ from collections.abc import Callable
 from traceback import walk_stack
 from types import FrameType
 
-from ..capture.blame import RecordTimeout
-from ..capture.exception_chains import is_shown
-from ..paths import is_spa, is_spark
+from .capture.blame import RecordTimeout
+from .capture.exception_chains import is_shown
+from .paths import is_spa, is_spark
 
 _LONGEST_NAP = 0.5
 _SECONDS_FOR_C_CODE = 5.0

@@ -1,15 +1,12 @@
-"""What a trace of an RDD runs on executors. It travels by value, as they have no Spa."""
+"""What a trace of an RDD runs on executors."""
 
 import re
-import sys
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from typing import Any
 
 from pyspark import cloudpickle
-
-cloudpickle.register_pickle_by_value(sys.modules[__name__])
 
 Test = Callable[[Any], Any]
 Tagged = tuple[Any, Any]

@@ -4,6 +4,7 @@ A trial is `(code, inputs, whole)`. `code` unpickles as a maker from `subjects`,
 the steps that follow. `whole` says that an input is a partition, which gets a fresh function.
 """
 
+import datetime
 import pickle
 import pickletools
 import random
@@ -14,9 +15,10 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from typing import Any
 
-from spa_jupyter.checks.portable.clock import later
-from spa_jupyter.checks.portable.values import Same, alike, is_group, plain, unmatched
+from .values import Same, alike, is_group, plain, unmatched
 
+# Every field of the date and the time changes, and so does the day of the week.
+_AHEAD = datetime.timedelta(days=400, hours=7, minutes=11, seconds=13)
 Trial = tuple[bytes, list[bytes], bool]
 Outcome = tuple[list[Any], list[Any]]
 """The outputs, and what the steps that follow make of them."""
@@ -30,6 +32,68 @@ SHORTENER = 2**17 + 1
 _SECONDS_A_PASS = 1.5
 _MOST_OUTPUTS = 10_000
 _TIGHT = 1e-12
+
+
+def later(work: Callable[[], Any]) -> Any:
+    """Does the work with Python's clock moved: two runs on one day would agree on the date.
+
+    Work that unpickles a function gets the moved clock in that function's own names too.
+    """
+    moved = _moved()
+    installed = (sys.prefix, sys.base_prefix)
+    homes = [
+        vars(module)
+        for module in list(sys.modules.values())
+        if module in (time, datetime)
+        or not (getattr(module, "__dict__", {}).get("__file__") or sys.prefix).startswith(installed)
+    ]
+    swaps = [
+        (home, name, value)
+        for home in homes
+        for name, value in list(home.items())
+        if id(value) in moved
+    ]
+    for home, name, value in swaps:
+        home[name] = moved[id(value)]
+    try:
+        return work()
+    finally:
+        for home, name, value in swaps:
+            home[name] = value
+
+
+def _moved() -> dict[int, Any]:
+    seconds = _AHEAD.total_seconds()
+    now, now_ns, local, utc = time.time, time.time_ns, time.localtime, time.gmtime
+    strftime, moment, day = time.strftime, datetime.datetime, datetime.date
+
+    def moved_class(real: Any, **readers: Any) -> Any:
+        """It makes and recognises instances of the real class."""
+        methods = {
+            "__call__": lambda _, *args, **kwargs: real(*args, **kwargs),
+            "__instancecheck__": lambda _, value: isinstance(value, real),
+            "__subclasscheck__": lambda _, kind: issubclass(kind, real),
+        }
+        static = {name: staticmethod(reader) for name, reader in readers.items()}
+        return type("Clock", (type,), methods)(real.__name__, (real,), static)
+
+    def local_moment(tz: Any = None) -> Any:
+        return moment.now(tz) + _AHEAD
+
+    return {
+        id(now): lambda: now() + seconds,
+        id(now_ns): lambda: now_ns() + int(seconds * 1e9),
+        id(local): lambda at=None: local(now() + seconds if at is None else at),
+        id(utc): lambda at=None: utc(now() + seconds if at is None else at),
+        id(strftime): lambda form, at=None: strftime(form, at or local(now() + seconds)),
+        id(day): moved_class(day, today=lambda: local_moment().date()),
+        id(moment): moved_class(
+            moment,
+            now=local_moment,
+            today=local_moment,
+            utcnow=lambda: local_moment(datetime.UTC).replace(tzinfo=None),
+        ),
+    }
 
 
 def trying(trials: Sequence[Trial], thorough: bool) -> Callable[[int, Any], list[list[Report]]]:

@@ -1,6 +1,7 @@
-"""The first code of Spa's that a worker runs: it makes the shipped package importable.
+"""The first code of Spa's that an armed worker runs: it makes the guards importable.
 
-This file is executed on its own, so it can import nothing of the package by relative name.
+Pickled one by one, they would all be loaded by every task. So they come as bytecode, and a worker
+loads only the modules that its tasks need, once.
 """
 
 import importlib
@@ -8,13 +9,11 @@ import marshal
 import pickle
 import sys
 import zlib
-from collections.abc import Callable
 from importlib.machinery import ModuleSpec
 from types import ModuleType
-from typing import Any
 
 
-class _Shipped:
+class _Finder:
     """Finds and loads the package's modules, each only when a task first needs it."""
 
     def __init__(self, modules: dict[str, bytes]) -> None:
@@ -33,12 +32,12 @@ class _Shipped:
         exec(marshal.loads(zlib.decompress(self._modules[module.__name__])), vars(module))
 
 
-def opener(package: str, modules: dict[str, bytes]) -> Callable[..., Any]:
+def opener(package: str, modules: dict[str, bytes]) -> object:
+    """`open_shell`, or else a function that loads the command unarmed."""
     try:
         if package not in sys.modules:
-            sys.meta_path.append(_Shipped(modules))
-        opens: Callable[..., Any] = importlib.import_module(f"{package}.shell").open_shell
+            sys.meta_path.append(_Finder(modules))
+        return importlib.import_module(f"{package}.shell").open_shell
     except Exception as error:
         print(f"Spa could not start on this worker: {error!r}", file=sys.stderr)
         return lambda original, *armings: pickle.loads(original)
-    return opens

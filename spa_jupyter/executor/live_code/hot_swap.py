@@ -16,7 +16,7 @@ _EARLIER: WeakKeyDictionary[Any, WeakSet[Any]] = WeakKeyDictionary()
 """The older versions of a function or class that something still holds."""
 
 
-class Grafter:
+class HotSwapper:
     """Makes old functions and classes behave as their new versions."""
 
     def __init__(self, journal: Journal) -> None:
@@ -24,7 +24,7 @@ class Grafter:
         self._seen: set[int] = set()
         self._replaced: dict[int, tuple[Any, Any]] = {}
 
-    def graft(self, old: Any, new: Any) -> bool:
+    def swap(self, old: Any, new: Any) -> bool:
         """True if `old` is now the equal of `new`."""
         if old is new or id(old) in self._seen:
             return False
@@ -33,7 +33,7 @@ class Grafter:
             earlier = list(_EARLIER.get(old, ()))
             _EARLIER.setdefault(new, WeakSet()).update([old, *earlier])
             for each in earlier:
-                self.graft(each, new)
+                self.swap(each, new)
         if type(old) is FunctionType and callable(new):
             if type(new) is FunctionType and self._function(old, new):
                 return True
@@ -42,7 +42,7 @@ class Grafter:
         elif isinstance(old, type) and isinstance(new, type):
             self._class(old, new)
         elif hasattr(old, "__wrapped__"):
-            self.graft(old.__wrapped__, getattr(new, "__wrapped__", new))
+            self.swap(old.__wrapped__, getattr(new, "__wrapped__", new))
             if hasattr(old, "cache_clear"):
                 old.cache_clear()
         self._replaced[id(old)] = old, new
@@ -108,7 +108,7 @@ class Grafter:
                 continue
             # A bound method holds the old function, and an instance that moves to the new class.
             if isinstance(before, FunctionType | type) and before.__qualname__.endswith(f".{name}"):
-                self.graft(before, after)
+                self.swap(before, after)
             with suppress(TypeError, AttributeError):
                 self._journal.set(old, name, _for_class(after, old))
 
@@ -129,7 +129,7 @@ def _for_class(member: Any, owner: type) -> Any:
 
 
 def _holds(new: object, old: object) -> bool:
-    """Whether `new` wraps `old`, as after `f = cached(f)`. A graft would then call itself."""
+    """Whether `new` wraps `old`, as after `f = cached(f)`. A swap would then call itself."""
     level: Iterable[object] = [new]
     for _ in range(4):
         closed = (type, ModuleType, str)

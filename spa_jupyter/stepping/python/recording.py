@@ -1,24 +1,35 @@
 """A replay with a past: the recording of its stops, and the way back to any of them."""
 
+import copy
 import sys
 import weakref
-from collections import deque
+from collections import Counter, OrderedDict, defaultdict, deque
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import islice
+from types import CodeType
+from typing import Any
 
+from spa_jupyter.executor.capture.previews import Sketch
 from spa_jupyter.model.errors import BadOption, Refused
-from spa_jupyter.model.source import label_of
-from spa_jupyter.model.stepping import StopKind
-from spa_jupyter.stepping.console import Entry
-from spa_jupyter.stepping.moves import Event, Goal, Move, goal_of
-from spa_jupyter.stepping.output import Printed
+from spa_jupyter.model.failures import Place
+from spa_jupyter.model.source import Positions, label_of, place_of
+from spa_jupyter.model.stepping import PausedFrame, Returned, StopData, StopKind
+from spa_jupyter.model.values import Placeholder
+from spa_jupyter.stepping.python.console import Entry
 from spa_jupyter.stepping.python.previews import Previewer, transformation_of
-from spa_jupyter.stepping.replay import Replay, Start
+from spa_jupyter.stepping.python.replay import Position, Replay, Start
+from spa_jupyter.stepping.python.threads import Printed, ReplayTimeout, run_bounded
+from spa_jupyter.stepping.python.tracing import Event, Goal, Move, goal_of, is_users
 from spa_jupyter.stepping.replayable import Replayable
-from spa_jupyter.stepping.snapshots import Camera, LiveFrame, Stop
-from spa_jupyter.stepping.threads import ReplayTimeout, run_bounded
 
+_MOST_COPIED_ITEMS = 2000
+_DEEPEST_COPY = 8
+_DICTS = (dict, defaultdict, Counter, OrderedDict)
+_COPIED = frozenset((*_DICTS, list, tuple, set, deque, bytearray))
+_SPANNED = (StopKind.EXPRESSION, StopKind.EXCEPTION)
 MOST_STOPS = 2000
 
 _CUT_SHORT = "Paused before the step was done, as it took so long. This may be an endless loop."
@@ -30,8 +41,153 @@ _OTHER_PATH = (
 )
 
 
+@dataclass(frozen=True)
+class LiveFrame:
+    place: Place
+    locals: Mapping[str, object]
+    """Not masked. Built-in collections are as they were at the stop, unless they are large."""
+
+
+@dataclass(frozen=True)
+class Stop:
+    event: Event
+    data: StopData
+    frames: tuple[LiveFrame, ...]
+    error: BaseException | None
+    sketches: tuple[Mapping[str, Sketch], ...]
+
+
+class _Copier:
+    """Copies built-in collections, which later steps may alter. It runs no code of the user's."""
+
+    def __init__(self) -> None:
+        self._items_left = _MOST_COPIED_ITEMS
+
+    def copy(self, value: Any, depth: int = 0) -> Any:
+        kind = type(value)
+        if kind not in _COPIED or len(value) > self._items_left or depth > _DEEPEST_COPY:
+            return value
+        self._items_left -= len(value)
+        if kind in (list, tuple):
+            return kind([self.copy(item, depth + 1) for item in value])
+        copied = copy.copy(value)
+        if kind in _DICTS:
+            for key, item in list(copied.items()):
+                if type(item) in _COPIED:
+                    copied[key] = self.copy(item, depth + 1)
+        return copied
+
+
+class _StopTaker:
+    """Reads a paused replay: masked data for the panel, and values for the API."""
+
+    def __init__(self, previewer: Previewer) -> None:
+        self._previewer = previewer
+        self._places: dict[tuple[CodeType, str, Positions], Place] = {}
+
+    def take(self, replay: Replay, event: Event, before: Stop | None, note: str | None) -> Stop:
+        previewer, flow = self._previewer, replay.flow
+        positions, omitted = replay.positions(event)
+        # Names such as ".0" are the compiler's own.
+        scopes = [
+            {name: value for name, value in dict(at.frame.f_locals).items() if name[0] != "."}
+            for at in positions
+        ]
+        sketches = tuple(
+            {name: previewer.sketch(value) for name, value in scope.items()} for scope in scopes
+        )
+        # Secrets are learnt from all frames before any frame is shown.
+        for depth, scope in enumerate(sketches):
+            known = before.sketches[depth] if before and depth < len(before.sketches) else {}
+            for name, sketch in scope.items():
+                if known.get(name) != sketch:
+                    previewer.masker.learn(sketch, name)
+        shown, live = [], []
+        for depth, at in enumerate(positions):
+            place = self._place(at, event.kind in _SPANNED or at is not positions[-1])
+            shown.append(self._frame(place, sketches[depth], _same(before, event, depth, place)))
+            copies = {name: _Copier().copy(value) for name, value in scopes[depth].items()}
+            live.append(LiveFrame(place, copies))
+        error = flow.error if event.kind is StopKind.EXCEPTION else None
+        returned = None
+        if latest := flow.latest_return:
+            returned = Returned(latest[0], previewer.preview(latest[1], latest[0]))
+        data = StopData(
+            event.kind,
+            event.index,
+            event.step,
+            tuple(shown),
+            given=None if event.kind is StopKind.END else previewer.preview(flow.call.value),
+            returned=returned,
+            error=None if error is None else previewer.raised(error),
+            printed=previewer.masker.text(replay.printed.take()),
+            note=note,
+            omitted_frames=omitted,
+        )
+        return Stop(event, data, tuple(live), error, sketches)
+
+    def frames_of_past(self, stop: Stop) -> list[LiveFrame]:
+        """With a placeholder for each value that was not copied, and has changed since."""
+        frames = []
+        for live, shown, sketches in zip(stop.frames, stop.data.frames, stop.sketches, strict=True):
+            values = dict(live.locals)
+            for name, value in live.locals.items():
+                # The copy of a set may be in another order.
+                is_copied_set = type(value) is set and len(value) <= _MOST_COPIED_ITEMS
+                if not is_copied_set and self._previewer.sketch(value) != sketches[name]:
+                    then = shown.locals[name]
+                    values[name] = Placeholder(then.text, then.type, "a later step changed it")
+            frames.append(LiveFrame(live.place, values))
+        return frames
+
+    def _frame(
+        self,
+        place: Place,
+        sketches: Mapping[str, Sketch],
+        before: tuple[Mapping[str, Sketch], PausedFrame] | None,
+    ) -> PausedFrame:
+        previews, changed = {}, set()
+        for name, sketch in sketches.items():
+            if before and before[0].get(name) == sketch:
+                previews[name] = before[1].locals[name]
+                continue
+            previews[name] = self._previewer.masker.preview(sketch, name)
+            if before:
+                changed.add(name)
+        return PausedFrame(place, previews, frozenset(changed))
+
+    def _place(self, at: Position, spanned: bool) -> Place:
+        code = at.frame.f_code
+        positions: Positions = (at.line, None, None, None)
+        if spanned:
+            positions = next(islice(code.co_positions(), max(at.instruction, 0) // 2, None))
+        key = (code, code.co_filename, positions)
+        if key not in self._places:
+            self._places[key] = place_of(
+                code.co_name,
+                code.co_filename,
+                code.co_firstlineno,
+                positions,
+                not is_users(code),
+                self._previewer.masker,
+            )
+        return self._places[key]
+
+
+def _same(
+    before: Stop | None, event: Event, depth: int, place: Place
+) -> tuple[Mapping[str, Sketch], PausedFrame] | None:
+    """How the frame at `depth` looked at the stop before, if it was there."""
+    if before is None or depth >= len(before.frames):
+        return None
+    frame = before.data.frames[depth]
+    if (frame.place.function, frame.place.file) != (place.function, place.file):
+        return None
+    return (before.sketches[depth], frame) if before.event.call == event.call else None
+
+
 @dataclass
-class _Leg:
+class _Visit:
     """How a stop was reached, and what was typed there. It outlives the stop's snapshot."""
 
     move: Move | None
@@ -41,17 +197,17 @@ class _Leg:
     entries: list[tuple[Entry, int]] = field(default_factory=list)
 
 
-class Session:
+class Recording:
     def __init__(self, replayable: Replayable, start: Start, seconds: float) -> None:
         self.start = start
         self.stops: deque[Stop] = deque(maxlen=MOST_STOPS)
         self.divergence: str | None = None
         self._replayable, self._seconds = replayable, seconds
         self._previewer = Previewer(replayable.masker)
-        self._camera = Camera(self._previewer)
-        self._legs: list[_Leg] = []
+        self._stop_taker = _StopTaker(self._previewer)
+        self._visits: list[_Visit] = []
         self._at = self._replay_at = 0
-        """The legs at which the user stands, and the replay."""
+        """The visits at which the user stands, and the replay."""
         self._edited = False
         self._launch()
         try:
@@ -64,7 +220,7 @@ class Session:
 
     @property
     def forgotten(self) -> int:
-        return len(self._legs) - len(self.stops)
+        return len(self._visits) - len(self.stops)
 
     @property
     def position(self) -> int:
@@ -76,8 +232,8 @@ class Session:
 
     @property
     def frames(self) -> list[LiveFrame]:
-        is_latest = self._at == len(self._legs) - 1
-        return list(self.stop.frames) if is_latest else self._camera.frames_of_past(self.stop)
+        is_latest = self._at == len(self._visits) - 1
+        return list(self.stop.frames) if is_latest else self._stop_taker.frames_of_past(self.stop)
 
     def back(self) -> None:
         self._at = max(self._at - 1, self.forgotten)
@@ -112,7 +268,7 @@ class Session:
             raise
         finally:
             if repeatable:
-                self._legs[self._at].entries.append((entry, frame))
+                self._visits[self._at].entries.append((entry, frame))
             if entry.may_alter:
                 self._retake(entry.assigns)
 
@@ -127,12 +283,12 @@ class Session:
         self._close_replay.atexit = False
 
     def _goal(self, move: Move, origin: int) -> Goal:
-        return goal_of(move, self._legs[origin].event, self._legs[origin].shown_error)
+        return goal_of(move, self._visits[origin].event, self._visits[origin].shown_error)
 
     def _is_recorded(self, move: Move) -> bool:
-        if self._at + 1 == len(self._legs):
+        if self._at + 1 == len(self._visits):
             return False
-        here, after = self._legs[self._at : self._at + 2]
+        here, after = self._visits[self._at : self._at + 2]
         if after.move is move:
             return True
         adjacent = after.event.tick == here.event.tick + 1
@@ -148,11 +304,11 @@ class Session:
         elif move is None and replay.first_call is None and not replay.cut_short:
             name = self.transformations[self.start.step].name
             note = f"Record {self.start.index} does not get as far as {name}."
-        stop = self._camera.take(replay, event, before, note)
-        shown_error = event.error or (self._legs[-1].shown_error if self._legs else 0)
-        self._legs.append(_Leg(move, event, shown_error, replay.cut_short))
+        stop = self._stop_taker.take(replay, event, before, note)
+        shown_error = event.error or (self._visits[-1].shown_error if self._visits else 0)
+        self._visits.append(_Visit(move, event, shown_error, replay.cut_short))
         self.stops.append(stop)
-        self._at = self._replay_at = len(self._legs) - 1
+        self._at = self._replay_at = len(self._visits) - 1
         self.divergence = self.divergence or self._compare_with_executor()
         if replay.interrupted:
             raise KeyboardInterrupt
@@ -178,8 +334,8 @@ class Session:
         )
 
     def _forget_future(self) -> None:
-        while len(self._legs) > self._at + 1:
-            self._legs.pop()
+        while len(self._visits) > self._at + 1:
+            self._visits.pop()
             self.stops.pop()
 
     def _catch_up(self) -> None:
@@ -197,27 +353,27 @@ class Session:
             self.close()
             raise
         self._replay.printed.take()
-        leg, event = self._legs[self._at], self._reached
+        visit, event = self._visits[self._at], self._reached
         shown = [(frame.place.function, frame.place.line) for frame in self.stop.frames]
         found = [(at.frame.f_code.co_name, at.line) for at in self._replay.positions(event)[0]]
-        if shown != found or (event.kind, event.index) != (leg.event.kind, leg.event.index):
-            if leg.event.kind is not StopKind.BUSY:
+        if shown != found or (event.kind, event.index) != (visit.event.kind, visit.event.index):
+            if visit.event.kind is not StopKind.BUSY:
                 self.divergence = _OTHER_PATH
             self._forget_future()
-            self.stops[-1] = self._camera.take(self._replay, event, None, None)
-        leg.event = event
+            self.stops[-1] = self._stop_taker.take(self._replay, event, None, None)
+        visit.event = event
 
     def _repeat(self, number: int) -> None:
-        leg = self._legs[number]
-        goal = None if leg.move is None else self._goal(leg.move, number - 1)
-        if leg.cut_short:
-            goal = partial(_is_past, leg.event.tick)
-        libraries = leg.move is Move.INTO_LIBRARIES
+        visit = self._visits[number]
+        goal = None if visit.move is None else self._goal(visit.move, number - 1)
+        if visit.cut_short:
+            goal = partial(_is_past, visit.event.tick)
+        libraries = visit.move is Move.INTO_LIBRARIES
         self._reached = self._replay.advance(goal, 2 * self._seconds, libraries)
         if self._replay.interrupted:
             raise KeyboardInterrupt
         self._replay_at = number
-        for entry, frame in leg.entries:
+        for entry, frame in visit.entries:
             with suppress(Exception):  # it was reported when it was typed
                 self._run(entry, frame, Printed(), self._reached)
 
@@ -241,7 +397,7 @@ class Session:
 
     def _retake(self, assigned: bool) -> None:
         old = self.stop
-        new = self._camera.take(self._replay, old.event, old, old.data.note)
+        new = self._stop_taker.take(self._replay, old.event, old, old.data.note)
         if assigned or new.sketches != old.sketches:
             self._edited = True
             self._forget_future()

@@ -10,7 +10,7 @@ import pickle
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from spa_jupyter.checks.portable.values import is_group
+from .values import is_group
 
 Apply = Callable[[Any], Iterable[Any]]
 Subject = tuple[Apply, dict[str, Apply]]

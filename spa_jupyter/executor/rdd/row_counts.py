@@ -1,21 +1,64 @@
-"""Tells the far side of a combiner's shuffle how many rows each partial result stands for.
+"""Counts the rows that a record stands for: those of a group, or of a combiner's partial result.
 
-The counts follow the end of each batch's pickle, where an unarmed reader does not look.
+A partial result's count crosses the shuffle after the end of its batch's pickle, where an unarmed
+reader does not look.
 """
 
 import pickle
 from array import array
 from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 from typing import Any
 
+from pyspark.resultiterable import ResultIterable
 from pyspark.serializers import BatchedSerializer, CPickleSerializer
 
-from .group_sizes import rows_in
+from .fusing import restartable
 
+Size = Callable[[Any], int | None]
 UNKNOWN = 0
 _MARK = b"spa-rows"
 _MOST_KEYS = 1_000_000
 """Spark spills a partition's keys to disk when they are many, and these counts cannot be."""
+
+
+def rows_in(record: Any) -> int | None:
+    """None unless it is a group, alone or with its key."""
+    if type(record) is ResultIterable:
+        return len(record)
+    if type(record) is not tuple:
+        return None
+    parts = (part for item in record for part in (item if type(item) is tuple else (item,)))
+    sizes = [len(part) for part in parts if type(part) is ResultIterable]
+    return sum(sizes) if sizes else None
+
+
+def size_after(closure: str) -> Size:
+    """How to count the rows in a record that comes out of this step of Spark's."""
+    return len if closure == "RDD.glom.<locals>.func" else rows_in
+
+
+class GroupSizes:
+    """Passes records through. If the first is no group, the rest cost no Python call."""
+
+    def __init__(self, source: Iterable[Any]) -> None:
+        self.rows = 0
+        """In all the groups so far. It stays 0 for other records."""
+        self._source = iter(source)
+        self.records: Iterator[Any] = chain.from_iterable(restartable(self._first_and_rest))
+
+    def _first_and_rest(self, ended: list[bool]) -> Iterator[Iterable[Any]]:
+        for first in self._source:
+            if rows_in(first) is None:
+                yield from ((first,), self._source)
+            else:
+                yield from ((self._counted(first),), map(self._counted, self._source))
+            break
+        ended.append(True)
+
+    def _counted(self, record: Any) -> Any:
+        self.rows += rows_in(record) or 1
+        return record
 
 
 def with_row_counts(

@@ -8,7 +8,7 @@ from datetime import UTC, date, datetime, timedelta
 from decimal import ROUND_HALF_UP, Context, Decimal
 from typing import Any
 
-from spa_jupyter.checks.portable.values import fields_of, plain, scalar
+from .values import fields_of, plain, scalar
 
 Key = tuple[str, ...] | Callable[[Any], Any]
 Fold = tuple[str | None, ...]
