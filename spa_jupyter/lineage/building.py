@@ -12,12 +12,10 @@ from spa_jupyter.lineage.nodes import Node, in_order
 from spa_jupyter.lineage.rdd_sources import RddSource, TextSource
 from spa_jupyter.model.source import label_of
 from spa_jupyter.spark.classic.leaves import is_collection, text_behind
-from spa_jupyter.spark.classic.plan.operators import ClassicOperator, classic_operator
 from spa_jupyter.spark.classic.rdds.definitions import Definition, definition_of, own_function
 from spa_jupyter.spark.classic.rdds.stages import PickledCode, previous
-from spa_jupyter.spark.connect.plan.operators import connect_operator
-from spa_jupyter.spark.operators import Kind, Operator
-from spa_jupyter.spark.session import is_connect
+from spa_jupyter.spark.datasets import plan_of
+from spa_jupyter.spark.plan.operators import Kind, Operator
 
 _BY_OPERATION: dict[str, Any] = {
     name: rule
@@ -54,7 +52,7 @@ def graph_of(dataset: Any) -> Node:
 
     def parts_of(thing: Any) -> list[Any]:
         parts[id(thing)] = _rdd_parts(thing) if isinstance(thing, RDD) else _frame_parts(thing)
-        if isinstance(thing, ClassicOperator) and thing.rdds:
+        if isinstance(thing, Operator) and thing.rdds:
             code.add(thing.rdds[1])
         return parts[id(thing)]
 
@@ -62,7 +60,7 @@ def graph_of(dataset: Any) -> Node:
         root: Any = dataset
         code.add(dataset)
     else:
-        root = connect_operator(dataset) if is_connect(dataset) else classic_operator(dataset)
+        root = plan_of(dataset).operators()
     nodes: dict[int, Node] = {}
     for thing in in_order(root, parts_of):
         parents = [nodes[id(part)] for part in parts[id(thing)]]
@@ -78,7 +76,7 @@ def _step(rdd: "RDD[Any]") -> Step:
 def _rdd_parts(rdd: "RDD[Any]") -> list[Any]:
     definition = definition_of(rdd)
     if definition and definition.operation == "rdd":
-        return [classic_operator(definition.parents[0])]
+        return [plan_of(definition.parents[0]).operators()]
     if definition and (definition.operation in _BY_OPERATION or not definition.parents):
         return list(definition.parents)
     parent = previous(rdd)
@@ -129,12 +127,12 @@ def _rdd_source(rdd: "RDD[Any]", definition: Definition | None, code: PickledCod
 
 
 def _frame_parts(operator: Operator) -> list[Any]:
-    if isinstance(operator, ClassicOperator) and operator.rdds:
+    if operator.rdds:
         return [operator.rdds[0]]
     return [*operator.children, *(link.operator for link in operator.links)]
 
 
-def _frame_node(operator: Any, parents: list[Any], code: PickledCode) -> Node:
+def _frame_node(operator: Operator, parents: list[Any], code: PickledCode) -> Node:
     if operator.kind in _BY_KIND:
         node: Node = _BY_KIND[operator.kind](operator, parents)
         return node

@@ -15,10 +15,9 @@ from pyspark.sql.types import LongType, StructField, StructType
 
 from spa_jupyter.lineage.frame_selections import FrameNode, Ids, Leaves, Rows
 from spa_jupyter.lineage.rdd_selections import Partitions, RddNode, Records, Tags, flattened
-from spa_jupyter.spark.classic.plan.operators import ClassicOperator
 from spa_jupyter.spark.classic.rdds.definitions import own_function
 from spa_jupyter.spark.classic.rdds.stages import Closure, PickledCode, previous
-from spa_jupyter.spark.operators import new_column, pinned
+from spa_jupyter.spark.plan.operators import Operator, new_column, pinned
 
 
 class FromFrame(RddNode):
@@ -53,9 +52,7 @@ class FromFrame(RddNode):
 
 
 class FromRdd(FrameNode):
-    operator: ClassicOperator
-
-    def __init__(self, operator: ClassicOperator, parent: RddNode, code: PickledCode) -> None:
+    def __init__(self, operator: Operator, parent: RddNode, code: PickledCode) -> None:
         super().__init__(operator, [parent])
         assert operator.rdds
         source, converted = operator.rdds

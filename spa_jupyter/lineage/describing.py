@@ -7,10 +7,6 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
-from py4j.protocol import Py4JError
-from pyspark import RDD
-from pyspark.errors import PySparkException
-
 from spa_jupyter.lineage.frame_selections import FrameNode
 from spa_jupyter.lineage.nodes import Node, Source
 from spa_jupyter.lineage.tracing import Position
@@ -19,8 +15,9 @@ from spa_jupyter.model.lineage import StepRecords, TraceStep
 from spa_jupyter.model.masking import Masker
 from spa_jupyter.model.privacy import SETTINGS
 from spa_jupyter.model.secret_columns import header_in
+from spa_jupyter.spark.datasets import context_of
+from spa_jupyter.spark.errors import SPARK_ERRORS
 from spa_jupyter.spark.input_headers import first_line
-from spa_jupyter.spark.session import is_connect
 from spa_jupyter.stepping.python.previews import Previewer
 
 _RECORDS_SHOWN = 8
@@ -65,7 +62,7 @@ def records_of(position: Position, masker: Masker) -> tuple[StepRecords, ...]:
     related, half = position.related, _MOST_COUNTED // 2
     ends = {*related[:half], *related[-half:], position.node}
 
-    context = _context_of(position.selection.data())
+    context = context_of(position.selection.data())
 
     def counted(number: int, node: Node) -> Counted:
         if node not in selections:
@@ -74,19 +71,13 @@ def records_of(position: Position, masker: Masker) -> tuple[StepRecords, ...]:
         if count and isinstance(node, Source):
             found = [each.record for each in node.found(selections[node], _RECORDS_SHOWN)]
             for file in {each.file for each in found if each.file and each.line}:
-                with suppress(Py4JError, PySparkException):  # it may be gone by now
+                with suppress(*SPARK_ERRORS):  # it may be gone by now
                     masker.learn_header(header_in(first_line(context, file)))
             return Counted(number, count, [each.value for each in found], list(map(_place, found)))
         return Counted(number, count, records, [])
 
     nodes = enumerate(position.pipeline.nodes)
     return masked([counted(number, node) for number, node in nodes if node in ends], masker)
-
-
-def _context_of(dataset: Any) -> Any:
-    if isinstance(dataset, RDD):
-        return dataset.context
-    return dataset.sparkSession if is_connect(dataset) else dataset.sparkSession.sparkContext
 
 
 def masked(steps: Sequence[Counted], masker: Masker | None = None) -> tuple[StepRecords, ...]:

@@ -16,7 +16,7 @@ from pyspark.sql import functions as F
 
 from spa_jupyter.lineage.nodes import Node, Selection
 from spa_jupyter.model.errors import BadOption
-from spa_jupyter.spark.operators import Operator, new_column, pinned
+from spa_jupyter.spark.plan.operators import Operator, new_column, pinned
 
 _MOST_BROADCAST = 200_000
 

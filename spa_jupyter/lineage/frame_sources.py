@@ -17,7 +17,7 @@ from spa_jupyter.lineage.nodes import Found, Source
 from spa_jupyter.lineage.text_rows import Block, lines_of
 from spa_jupyter.model.failures import InputRecord
 from spa_jupyter.spark.classic.text_files import as_typed
-from spa_jupyter.spark.operators import Kind, Operator, new_column
+from spa_jupyter.spark.plan.operators import Kind, Operator, new_column
 
 _MOST_RANKED = 100_000
 _PARTITION_BITS = 33

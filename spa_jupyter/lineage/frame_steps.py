@@ -10,7 +10,7 @@ from pyspark.sql import functions as F
 
 from spa_jupyter.lineage.frame_selections import FrameNode, Ids, Rows
 from spa_jupyter.lineage.nondeterminism import doubts_about
-from spa_jupyter.spark.operators import Link, Operator, new_column, pinned
+from spa_jupyter.spark.plan.operators import Link, Operator, new_column, pinned
 
 
 def _if_any(rows: DataFrame, others: DataFrame) -> DataFrame:

@@ -2,36 +2,24 @@
 
 import re
 from collections import defaultdict
-from dataclasses import dataclass
 from typing import Any
 from urllib.parse import unquote
 
+from pyspark.sql import SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.types import StringType, StructField, StructType
 
 from spa_jupyter.spark.identifiers import quoted
-from spa_jupyter.spark.rows.faults import MALFORMED, hint
-from spa_jupyter.spark.rows.found import MOST_ROWS, TOO_MANY, Offender, Offenders
+from spa_jupyter.spark.jvm_errors import MALFORMED, hint
+from spa_jupyter.spark.plan.probes import MOST_ROWS, NO_SCHEMA, TOO_MANY
+from spa_jupyter.spark.plan.protocol import StrictRead
+from spa_jupyter.spark.rows.offenders import Offender, Offenders
 
 _TEXT = "_spa_malformed"
-NO_SCHEMA = StructType([StructField("_spa_any", StringType())])
-"""For JSON whose schema could not be inferred: every record that parses fits it."""
 _LISTING_OPTIONS = ("recursivefilelookup", "pathglobfilter")
 
 
-@dataclass(frozen=True)
-class Reading:
-    """A reader parses only the `used` columns, of the records that pass its `filters`."""
-
-    format: str
-    paths: list[str]
-    options: dict[str, str]
-    schema: StructType
-    used: list[str]
-    filters: list[Any]
-
-
-def malformed_records(spark: Any, reading: Reading, limit: int) -> Offenders | None:
+def malformed_records(spark: SparkSession, reading: StrictRead, limit: int) -> Offenders | None:
     records = _refused(spark, reading)
     if not records:
         return None
@@ -55,7 +43,7 @@ def malformed_records(spark: Any, reading: Reading, limit: int) -> Offenders | N
     return Offenders(MALFORMED, f"read.{reading.format}", advice, count, exact, rows)
 
 
-def _refused(spark: Any, reading: Reading) -> list[tuple[str, str]]:
+def _refused(spark: SparkSession, reading: StrictRead) -> list[tuple[str, str]]:
     own_column = reading.options.get("columnnameofcorruptrecord", "_corrupt_record")
     fields = [field for field in reading.schema if field.name != own_column]
     used = [field.name for field in fields if field.name in reading.used] or [fields[0].name]
@@ -76,7 +64,7 @@ def _refused(spark: Any, reading: Reading) -> list[tuple[str, str]]:
 
 
 def _lines(
-    spark: Any, reading: Reading, records: list[tuple[str, str]]
+    spark: SparkSession, reading: StrictRead, records: list[tuple[str, str]]
 ) -> dict[tuple[str, str], list[int]]:
     """The numbers of the lines with each text. Only the files that hold one are read."""
     lines: dict[tuple[str, str], list[int]] = defaultdict(list)
@@ -99,7 +87,7 @@ def _lines(
     return lines
 
 
-def _numbered_lines(spark: Any, reading: Reading, files: set[str]) -> Any:
+def _numbered_lines(spark: SparkSession, reading: StrictRead, files: set[str]) -> Any:
     """Each line as the reader decodes it, with an id that counts up within a block of its file."""
     options = {name: reading.options[name] for name in _LISTING_OPTIONS if name in reading.options}
     encoding = reading.options.get("encoding") or reading.options.get("charset") or "UTF-8"

@@ -10,7 +10,7 @@ from pyspark.sql import functions as F
 
 from spa_jupyter.model.errors import Refused
 from spa_jupyter.spark.rows import describe, offending_rows
-from spa_jupyter.spark.secret_inputs import Plan
+from spa_jupyter.spark.secret_inputs import SecretInputs
 
 # Rows 3 and 7 hold no number, row 5 a zero, and row 9 a null.
 ITEMS = """SELECT id, CASE id WHEN 3 THEN 'x' WHEN 7 THEN '' WHEN 9 THEN NULL ELSE '12' END AS text,
@@ -359,6 +359,6 @@ def test_a_wide_plans_secret_column_is_known_though_a_view_renames_it(connect, n
     connect.sql(f"SELECT {name} AS c FROM VALUES ('x') t({name})").createOrReplaceTempView("one")
     try:
         query = connect.table("one").selectExpr(*(f"int(c) AS n{n}" for n in range(120)))
-        assert Plan(query).computes_on_secrets() == (name == "password")
+        assert SecretInputs(query).computes_on_secrets() == (name == "password")
     finally:
         connect.catalog.dropTempView("one")

@@ -12,7 +12,8 @@ from pyspark.sql import Window
 from pyspark.sql import functions as F
 from pyspark.sql.types import LongType
 
-from spa_jupyter.spark.rows import group_keys, matching, whole_rows
+from spa_jupyter.spark.plan.probes import in_small_groups
+from spa_jupyter.spark.rows import group_keys, udf_rows, whole_rows
 from spa_jupyter.spark.session import is_connect
 
 
@@ -142,7 +143,7 @@ def test_an_aggregate_that_spark_leaves_out_names_no_key(shops):
 
 
 def test_only_groups_of_a_wanted_size_are_gathered(shops):
-    kept = matching.in_small_groups(shops, [F.col("id") < 3], 3)
+    kept = in_small_groups(shops, [F.col("id") < 3], 3)
     assert (kept.columns, sorted(row.id for row in kept.collect())) == (["id", "code"], [0, 1, 2])
 
 
@@ -160,7 +161,7 @@ def test_a_computed_key_is_named_and_a_grand_total_has_none(shops):
 
 
 def test_matching_needs_no_spa_on_executors():
-    pickled = cloudpickle.dumps(matching._keys([LongType()], False, "UTC"))
+    pickled = cloudpickle.dumps(udf_rows._keys([LongType()], False, "UTC"))
     imports_nothing = type("Strict", (pickle.Unpickler,), {"find_class": _not_spa})
     assert imports_nothing(io.BytesIO(pickled)).load()((np.int64(1),)) == (1,)
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 
 from spa_jupyter.spark.classic.plan.nodes import APART, Node
-from spa_jupyter.spark.rows.found import Unclear
+from spa_jupyter.spark.plan.probes import Unclear
 
 # Each takes calls into the JVM for every part of an expression, and may double its size.
 _MOST_INLININGS = 6

@@ -8,7 +8,7 @@ from typing import Any
 from py4j.java_gateway import JavaObject
 
 from spa_jupyter.spark.classic.bridge import new_instance
-from spa_jupyter.spark.rows.found import UNFOLDABLE_NULL
+from spa_jupyter.spark.plan.probes import UNFOLDABLE_NULL
 
 _CATALYST = "org.apache.spark.sql.catalyst."
 SUBQUERIES = frozenset({"ScalarSubquery", "Exists", "InSubquery", "ListQuery", "LateralSubquery"})

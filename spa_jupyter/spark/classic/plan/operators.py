@@ -19,7 +19,7 @@ from spa_jupyter.spark.classic.plan.subqueries import feeds_of
 from spa_jupyter.spark.classic.rdds.stages import code_of, command_bytes
 from spa_jupyter.spark.classic.text_files import as_typed, file_status
 from spa_jupyter.spark.file_times import file_changed_since
-from spa_jupyter.spark.operators import (
+from spa_jupyter.spark.plan.operators import (
     PICKS_BY_ORDER,
     READS_CLOCK,
     Files,
@@ -64,9 +64,6 @@ def classic_operator(frame: DataFrame) -> "ClassicOperator":
 
 
 class ClassicOperator(Operator):
-    rdds: "tuple[RDD[Any], RDD[Any]] | None" = None
-    """For `createDataFrame(rdd)`: that RDD, and the same as SQL's rows."""
-
     def __init__(self, catalyst: Catalyst, plan: Any) -> None:
         self._catalyst, self._plan = catalyst, plan
         self._wrappers: list[Any] = []

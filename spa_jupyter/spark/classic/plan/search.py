@@ -12,16 +12,16 @@ from typing import Any
 
 from spa_jupyter.spark.classic.plan.guards import Later, later_than, use_of
 from spa_jupyter.spark.classic.plan.nodes import APART, SUBQUERIES, Builder, Node
-from spa_jupyter.spark.classic.plan.plans import (
+from spa_jupyter.spark.classic.plan.optimizer import (
     in_running_order,
     is_computed_at_once,
     needed_below,
     pushed_down,
     tidied,
 )
-from spa_jupyter.spark.classic.plan.projections import HIDDEN, Pipeline, collected
-from spa_jupyter.spark.rows.faults import read
-from spa_jupyter.spark.rows.found import (
+from spa_jupyter.spark.classic.plan.probes import HIDDEN, Pipeline, collected
+from spa_jupyter.spark.jvm_errors import JvmFault, read
+from spa_jupyter.spark.plan.probes import (
     MAY_BE_GUARDED,
     MAY_BE_INNOCENT,
     MAY_BE_SPARED,
@@ -29,11 +29,10 @@ from spa_jupyter.spark.rows.found import (
     MOST_ROWS,
     MOST_TESTED_APART,
     TOO_MANY,
-    Failure,
-    JvmFault,
     Unclear,
     row_of,
 )
+from spa_jupyter.spark.plan.protocol import FailingRow
 
 _NOT_VALUES = frozenset(
     """AggregateExpression Generator NamedArgumentExpression OuterReference PythonUDF SortOrder
@@ -54,9 +53,9 @@ class Search:
         self._build = Builder(dataframe)
         self._fault = fault
         self._limit = limit
-        self._found: list[Failure] = []
+        self._found: list[FailingRow] = []
 
-    def failures(self) -> list[Failure]:
+    def failures(self) -> list[FailingRow]:
         self._query(self._build.root(), None)
         return self._found
 
@@ -331,7 +330,7 @@ class Search:
         )
         names = [column.java.name() for column in (*shown, counted)]
         found = build.frame(rows).collect()
-        failure = Failure(None, None, call.java.sql(), function.java.prettyName(), doubt)
+        failure = FailingRow(None, None, call.java.sql(), function.java.prettyName(), doubt)
         if len(found) > MOST_ROWS:
             failure = replace(failure, doubt=TOO_MANY)
         self._found += [replace(failure, row=row_of(names, list(row))) for row in found[:MOST_ROWS]]

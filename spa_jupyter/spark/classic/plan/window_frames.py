@@ -6,7 +6,7 @@ from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
 from spa_jupyter.spark.classic.plan.catalyst import Catalyst, items, kind_of
-from spa_jupyter.spark.operators import new_column
+from spa_jupyter.spark.plan.operators import new_column
 
 _OF_WHOLE_PARTITION = ("NTile", "PercentRank", "CumeDist")
 

@@ -23,14 +23,9 @@ from spa_jupyter.spark.connect.plan.plans import (
     walk,
 )
 from spa_jupyter.spark.connect.plan.search import caught
+from spa_jupyter.spark.plan.probes import MOST_GATHERED, gathered, in_small_groups, is_aggregate
+from spa_jupyter.spark.plan.protocol import UdfInput
 from spa_jupyter.spark.rows import sql_text
-from spa_jupyter.spark.rows.matching import (
-    MOST_GATHERED,
-    Call,
-    gathered,
-    in_small_groups,
-    is_aggregate,
-)
 
 _GENERATOR = re.compile(r"((pos)?explode|inline)(_outer)?|stack|json_tuple")
 _VARYING = frozenset({"rand", "randn", "random", "uuid", "shuffle", "monotonically_increasing_id"})
@@ -38,7 +33,7 @@ _VARYING = frozenset({"rand", "randn", "random", "uuid", "shuffle", "monotonical
 
 def calls_of(
     dataframe: Any, is_udf: Callable[[bytes], bool] | None, name: str, largest_group: int
-) -> list[Call]:
+) -> list[UdfInput]:
     def called(call: Any, python: Any) -> bool:
         return bool(python.command) and (
             is_udf(python.command) if is_udf else call.function_name == name
@@ -65,7 +60,7 @@ def calls_of(
         )
 
     spark = dataframe.sparkSession
-    found: list[Call] = []
+    found: list[UdfInput] = []
     for step in steps_of(dataframe):
         inputs = list(nested(step.relation, proto.Relation))
         calls = [call for each in _computed(step) for call in calls_in(each)]
@@ -102,7 +97,7 @@ def calls_of(
                 )
                 with suppress(AnalysisException):  # the arguments belong to a join's other side
                     if rows.columns:
-                        found.append(Call(rows, len(values), eval_type, step.may_be_spared))
+                        found.append(UdfInput(rows, len(values), eval_type, step.may_be_spared))
     return found
 
 
@@ -126,22 +121,24 @@ def _generates(expression: Any) -> bool:
     return any(map(_GENERATOR.fullmatch, _functions_in(expression)))
 
 
-def _groups(step: Step, values: list[Any], eval_type: int, spark: Any, largest: int) -> list[Call]:
+def _groups(
+    step: Step, values: list[Any], eval_type: int, spark: Any, largest: int
+) -> list[UdfInput]:
     keys = step.body.grouping_expressions if kind(step.relation) == "aggregate" else []
     if not keys or any(map(_varies, keys)):
         return []
     relation = proto.Relation(aggregate=step.body)
     rows = frame(step.body.input, spark)
     if step.body.group_type == proto.Aggregate.GROUP_TYPE_GROUPBY:
-        small = in_small_groups(rows, [column(unaliased(key)[0]) for key in keys], largest)
+        small: Any = in_small_groups(rows, [column(unaliased(key)[0]) for key in keys], largest)
         relation.aggregate.input.CopyFrom(small._plan.plan(spark.client))
     elif rows.limit(MOST_GATHERED + 1).count() > MOST_GATHERED:  # a rollup's total holds them all
         return []
     del relation.aggregate.aggregate_expressions[:]
-    arguments = gathered([column(each) for each in values])
+    arguments: Any = gathered([column(each) for each in values])
     relation.aggregate.aggregate_expressions.append(arguments.to_plan(spark.client))
     is_filtered = any(kind(later.relation) == "filter" for later in step.later)
-    return [Call(frame(relation, spark), 1, eval_type, step.may_be_spared or is_filtered)]
+    return [UdfInput(frame(relation, spark), 1, eval_type, step.may_be_spared or is_filtered)]
 
 
 def _inputs(

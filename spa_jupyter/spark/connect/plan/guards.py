@@ -21,8 +21,8 @@ from spa_jupyter.spark.connect.plan.plans import (
     walk,
 )
 from spa_jupyter.spark.identifiers import quoted
+from spa_jupyter.spark.plan.probes import Unclear
 from spa_jupyter.spark.rows import sql_text
-from spa_jupyter.spark.rows.found import Unclear
 
 _COMPUTING_ALL = ("aggregate", "sort", "repartition", "repartition_by_expression")
 

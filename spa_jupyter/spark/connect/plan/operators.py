@@ -13,7 +13,7 @@ from spa_jupyter.spark.classic.text_files import as_typed
 from spa_jupyter.spark.connect.read_times import defined_at
 from spa_jupyter.spark.file_times import file_changed_since
 from spa_jupyter.spark.identifiers import quoted
-from spa_jupyter.spark.operators import (
+from spa_jupyter.spark.plan.operators import (
     PICKS_BY_ORDER,
     READS_CLOCK,
     Files,

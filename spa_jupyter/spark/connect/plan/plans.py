@@ -14,9 +14,10 @@ from pyspark.sql.connect.dataframe import DataFrame
 from pyspark.sql.connect.expressions import Expression
 from pyspark.sql.connect.plan import LogicalPlan
 
+from spa_jupyter.spark.jvm_errors import MALFORMED, describe
+from spa_jupyter.spark.plan.probes import NO_SCHEMA
+from spa_jupyter.spark.plan.protocol import StrictRead
 from spa_jupyter.spark.rows import sql_text
-from spa_jupyter.spark.rows.faults import MALFORMED, describe
-from spa_jupyter.spark.rows.malformed import NO_SCHEMA, Reading
 
 UDF = "common_inline_user_defined_function"
 _KEEPING = ("repartition", "repartition_by_expression", "sort", "hint", "subquery_alias", "drop")
@@ -297,7 +298,7 @@ def _is_computed_at_once(relation: Any) -> bool:
     return UDF not in parts and _is_computed_at_once(step.body.input)
 
 
-def strict_readings(dataframe: Any) -> list[Reading]:
+def strict_readings(dataframe: Any) -> list[StrictRead]:
     readings = []
     for step in steps_of(dataframe):
         source = step.relation.read.data_source
@@ -308,7 +309,9 @@ def strict_readings(dataframe: Any) -> list[Reading]:
             filters = [column(detached(each)) for each in step.filters if _is_comparison(each)]
             filters = [] if schema is NO_SCHEMA else filters
             paths = list(source.paths) or [options["path"]]
-            readings.append(Reading(source.format.lower(), paths, options, schema, used, filters))
+            readings.append(
+                StrictRead(source.format.lower(), paths, options, schema, used, filters)
+            )
     return readings
 
 

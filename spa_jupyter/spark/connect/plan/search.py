@@ -25,9 +25,8 @@ from spa_jupyter.spark.connect.plan.plans import (
     walk,
 )
 from spa_jupyter.spark.errors import is_cancellation
-from spa_jupyter.spark.rows import sql_text
-from spa_jupyter.spark.rows.faults import describe
-from spa_jupyter.spark.rows.found import (
+from spa_jupyter.spark.jvm_errors import JvmFault, describe
+from spa_jupyter.spark.plan.probes import (
     MAY_BE_GUARDED,
     MAY_BE_INNOCENT,
     MAY_BE_SPARED,
@@ -35,11 +34,11 @@ from spa_jupyter.spark.rows.found import (
     MOST_TESTED_APART,
     TOO_MANY,
     UNFOLDABLE_NULL,
-    Failure,
-    JvmFault,
     Unclear,
     row_of,
 )
+from spa_jupyter.spark.plan.protocol import FailingRow
+from spa_jupyter.spark.rows import sql_text
 
 # Functions whose arguments are computed for each input row, apart from their own result.
 _OVER_ROWS = re.compile(
@@ -68,9 +67,9 @@ class Search:
         self._spark = dataframe.sparkSession
         self._fault = fault
 
-    def failures(self) -> list[Failure]:
+    def failures(self) -> list[FailingRow]:
         """Rows that may be spared do not end the search, since the cause may lie above them."""
-        found: list[Failure] = []
+        found: list[FailingRow] = []
         for step in steps_of(self._dataframe):
             try:
                 found += self._failures_in(step)
@@ -83,7 +82,7 @@ class Search:
             self._make_safe(step, every_column=bool(found))
         return found
 
-    def _failures_in(self, step: Step) -> list[Failure]:
+    def _failures_in(self, step: Step) -> list[FailingRow]:
         doubt = MAY_BE_SPARED if step.may_be_spared else None
         for rows, tests, are_conditions in self._trials(step):
             # A probe that does not resolve, such as a key on the other side, tests nothing.
@@ -141,7 +140,7 @@ class Search:
 
     def _tested(
         self, rows: Any, tests: list[_Test], are_conditions: bool, doubt: str | None
-    ) -> list[Failure]:
+    ) -> list[FailingRow]:
         self._check_time()
         if not are_conditions:
             tests = _narrowed(rows, tests)
@@ -175,7 +174,7 @@ class Search:
                 unsure = _UNEXPLAINED if not fault and len(classes) > 1 else None
                 function = value.unresolved_function.function_name or None
                 unsure = doubt or own_doubt or unsure
-                failures.append(Failure(row, text, _shown(value), function, unsure))
+                failures.append(FailingRow(row, text, _shown(value), function, unsure))
         return failures
 
     def _alone(self, row: Any, schema: Any, value: Any) -> JvmFault | None:
@@ -191,7 +190,7 @@ class Search:
             return describe(error)
         return None
 
-    def _groups(self, step: Step, doubt: str | None) -> list[Failure]:
+    def _groups(self, step: Step, doubt: str | None) -> list[FailingRow]:
         keys = [column(key) for key in step.body.grouping_expressions]
         groups = frame(step.body.input, self._spark).groupBy(*keys)
         failures = []
@@ -209,7 +208,7 @@ class Search:
                 continue
             probe = groups.agg(*shown, failed.alias("_spa_fate")).filter("_spa_fate")
             for row in probe.drop("_spa_fate").limit(MOST_ROWS).collect():
-                failures.append(Failure(row, None, _shown(value), _name(value), doubt))
+                failures.append(FailingRow(row, None, _shown(value), _name(value), doubt))
         return failures
 
 

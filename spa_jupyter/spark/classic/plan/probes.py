@@ -13,7 +13,8 @@ from typing import Any
 from pyspark.sql import Row
 
 from spa_jupyter.spark.classic.plan.nodes import Node
-from spa_jupyter.spark.rows.found import MOST_ROWS, MOST_TESTED_APART, TOO_MANY, Failure, row_of
+from spa_jupyter.spark.plan.probes import MOST_ROWS, MOST_TESTED_APART, TOO_MANY, row_of
+from spa_jupyter.spark.plan.protocol import FailingRow
 
 HIDDEN = "_spa_"
 _INTERNAL = re.compile(rf"{HIDDEN}.*|_we?\d+")
@@ -77,7 +78,7 @@ class Pipeline:
             holds = build.expression("EqualNullSafe", condition, build.literal(True))
             self._decide(build.expression("Not", holds), _DROPPED)
 
-    def failures(self, limit: int) -> list[Failure]:
+    def failures(self, limit: int) -> list[FailingRow]:
         """Runs the probe, if anything is to be tested, and starts afresh."""
         self._update_fate()
         probe, fate, sites = self._probe, self._fate, self._sites
@@ -103,7 +104,7 @@ class Pipeline:
             if seen[kind] <= limit:
                 named.append(place)
             sql = re.sub(rf"`{HIDDEN}((?:[^`]|``)*)`|{HIDDEN}", lambda name: name[1] or "", sql)
-            found.append(Failure(None, text, sql, function, too_many or sites[number].doubt))
+            found.append(FailingRow(None, text, sql, function, too_many or sites[number].doubt))
         if len(named) < len(told):
             chosen = build.trees.chosen(rows, json.dumps(named))
             found_rows = build.session.createDataFrame(chosen, schema)

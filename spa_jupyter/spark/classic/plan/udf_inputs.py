@@ -4,8 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 from spa_jupyter.spark.classic.plan.nodes import SUBQUERIES, Builder, Node
-from spa_jupyter.spark.classic.plan.plans import needed_below, tidied
-from spa_jupyter.spark.rows.matching import Call, gathered, in_small_groups
+from spa_jupyter.spark.classic.plan.optimizer import needed_below, tidied
+from spa_jupyter.spark.plan.probes import gathered, in_small_groups
+from spa_jupyter.spark.plan.protocol import UdfInput
 
 _PYTHON = frozenset({"PythonUDF", "PythonUDAF", "PythonUDTF"})
 _GROUPING_ID = "spark_grouping_id"
@@ -19,9 +20,9 @@ _FILTERED_SIDES = {
 }
 
 
-def calls_of(
+def udf_inputs(
     dataframe: Any, is_udf: Callable[[bytes], bool] | None, name: str, largest_group: int
-) -> list[Call]:
+) -> list[UdfInput]:
     finder, plan = _Finder(is_udf, name, largest_group), tidied(Builder(dataframe).root())
     finder.visit(plan, [], set(plan.columns))
     return finder.calls
@@ -36,7 +37,7 @@ class _Finder:
         self._largest_group = largest_group
         self._unknown: set[int] = set()
         self._lost_filter = False
-        self.calls: list[Call] = []
+        self.calls: list[UdfInput] = []
 
     def visit(self, node: Node, later: list[Node], needed: set[int] | None = None) -> Node:
         """The plan with null for the UDF's results.
@@ -147,7 +148,7 @@ class _Finder:
             return
         rows, is_unsure = self._reaching(rows, later)
         frame = _frame(rows, rows.output, arguments)
-        self.calls.append(Call(frame, len(arguments), call.java.evalType(), is_unsure))
+        self.calls.append(UdfInput(frame, len(arguments), call.java.evalType(), is_unsure))
 
     def _note_groups(self, call: Node, aggregate: Node, rows: Node, later: list[Node]) -> None:
         keys = aggregate.parts("groupingExpressions")
@@ -158,10 +159,10 @@ class _Finder:
         rows, is_unsure = self._reaching(rows, later)
         flat = _frame(rows, [], [*keys, *arguments])
         by, values = flat.columns[: len(keys)], flat.columns[len(keys) :]
-        flat = in_small_groups(flat, by, self._largest_group)
+        flat = in_small_groups(flat, [flat[each] for each in by], self._largest_group)
         groups = flat.groupBy(*by).agg(gathered([flat[each] for each in values]))
         frame = groups.toDF(*names, groups.columns[-1]).drop(_GROUPING_ID)
-        self.calls.append(Call(frame, 1, call.java.evalType(), is_unsure))
+        self.calls.append(UdfInput(frame, 1, call.java.evalType(), is_unsure))
 
     def _repeats(self, expression: Node) -> bool:
         return bool(expression.java.deterministic()) and self._is_known(expression)

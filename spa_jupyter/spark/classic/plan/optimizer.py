@@ -5,7 +5,7 @@ from typing import Any
 
 from spa_jupyter.spark.classic.plan.catalyst import kind_of
 from spa_jupyter.spark.classic.plan.nodes import SUBQUERIES, Builder, Node
-from spa_jupyter.spark.rows.malformed import Reading
+from spa_jupyter.spark.plan.protocol import StrictRead
 
 _PUSHING = ("optimizer.PushDownPredicates", "optimizer.EliminateOuterJoin")
 _MOST_ROUNDS = 30
@@ -104,16 +104,16 @@ def _is_applied_by_reader(condition: Node, source: Node) -> bool:
     return by_folder or (_format(files) in ("csv", "json") and condition.kinds <= _READER_FILTERS)
 
 
-def strict_readings(dataframe: Any) -> list[Reading]:
+def strict_reads(dataframe: Any) -> list[StrictRead]:
     return list(_readings_of(Builder(dataframe).root()))
 
 
-def _readings_of(plan: Node) -> Iterator[Reading]:
+def _readings_of(plan: Node) -> Iterator[StrictRead]:
     plan = pushed_down(tidied(plan))
     return _readings(plan, set(plan.columns), [])
 
 
-def _readings(node: Node, needed: set[int] | None, conditions: list[Node]) -> Iterator[Reading]:
+def _readings(node: Node, needed: set[int] | None, conditions: list[Node]) -> Iterator[StrictRead]:
     build = node.build
     if node.kind == "InMemoryRelation":
         yield from _readings_of(node.build.cached_plan(node))
@@ -127,7 +127,7 @@ def _readings(node: Node, needed: set[int] | None, conditions: list[Node]) -> It
             applied = [each for each in conditions if _is_applied_by_reader(each, node)]
             filters = [each.replaced(_unqualified).java.sql() for each in applied]
             schema = build.frame(build.dataset(node)).schema
-            yield Reading(_format(files), paths, options, schema, used, filters)
+            yield StrictRead(_format(files), paths, options, schema, used, filters)
     below = node.part("condition").conjuncts() if node.kind == "Filter" else []
     for child, used_below in zip(node.children, needed_below(node, needed), strict=True):
         yield from _readings(child, used_below, below)

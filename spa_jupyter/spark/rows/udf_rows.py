@@ -2,55 +2,68 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
-from pyspark.sql import Row, Window
+from pyspark.sql import DataFrame, Row, Window
 from pyspark.sql import functions as F
 
+from spa_jupyter.executor.columns import values_of
 from spa_jupyter.executor.udf.eval_types import EVAL_TYPES, Style
-from spa_jupyter.spark.rows.found import row_of
+from spa_jupyter.spark.datasets import plan_of
+from spa_jupyter.spark.plan.probes import MOST_GATHERED, is_aggregate, row_of
+from spa_jupyter.spark.plan.protocol import UdfInput
+from spa_jupyter.spark.rows.search import probing
 
 _PANDAS_EVAL_TYPES = frozenset(
     number
     for number, kind in EVAL_TYPES.items()
     if kind.style in (Style.COLUMNS, Style.AGGREGATE) and not kind.arrow
 )
-# The JVM holds a group whole while it is compared.
-MOST_GATHERED = 100_000
 
 
-@dataclass(frozen=True)
-class Call:
-    """One place where the UDF is called. `rows` holds the input's columns, then the arguments.
-
-    For an aggregate it holds each group's key, then the one column that `gathered` makes.
-    """
-
-    rows: Any
-    arguments: int
-    eval_type: int
-    may_be_spared: bool
+def whole_rows(
+    dataframe: DataFrame,
+    is_udf: Callable[[bytes], bool] | None,
+    name: str,
+    records: list[tuple[Any, ...]],
+) -> list[Row | None]:
+    """For each tuple of arguments that a UDF failed on, the whole row that it came from."""
+    return _matching(dataframe, is_udf, name, records, largest_group=0)
 
 
-def is_aggregate(eval_type: int) -> bool:
-    return eval_type in EVAL_TYPES and EVAL_TYPES[eval_type].style is Style.AGGREGATE
+def group_keys(
+    dataframe: DataFrame,
+    is_udf: Callable[[bytes], bool] | None,
+    name: str,
+    records: list[tuple[Any, ...]],
+) -> list[Row | None]:
+    """For each tuple of columns that an aggregate failed on, the key, which Spark withholds."""
+    groups = [list(zip(*map(values_of, columns), strict=True)) for columns in records]
+    small = [(group,) for group in groups if 0 < len(group) <= MOST_GATHERED]
+    largest = max((len(group) for (group,) in small), default=0)
+    keys = iter(_matching(dataframe, is_udf, name, small, largest_group=largest))
+    return [next(keys) if 0 < len(group) <= MOST_GATHERED else None for group in groups]
 
 
-def in_small_groups(rows: Any, keys: list[Any], largest: int) -> Any:
-    """The rows of groups up to that size. A window spills to disk, where `gathered` cannot."""
-    sized = rows.withColumn("_spa_size", F.count(F.lit(1)).over(Window.partitionBy(*keys)))
-    return sized.filter(F.col("_spa_size") <= largest).drop("_spa_size")
+def _matching(
+    dataframe: DataFrame,
+    is_udf: Callable[[bytes], bool] | None,
+    name: str,
+    records: list[tuple[Any, ...]],
+    *,
+    largest_group: int,
+) -> list[Row | None]:
+    """`largest_group` is 0 if the records are rows."""
+    if not records:
+        return []
+    with probing():
+        calls = plan_of(dataframe).udf_inputs(is_udf, name, largest_group)
+        of_groups = largest_group > 0
+        return _rows_for([c for c in calls if is_aggregate(c.eval_type) == of_groups], records)
 
 
-def gathered(arguments: list[Any]) -> Any:
-    """A group's arguments, as an array of rows."""
-    fields = (each.alias(f"_spa_{place}") for place, each in enumerate(arguments))
-    return F.collect_list(F.struct(*fields)).alias("_spa_group")
-
-
-def matching_rows(calls: list[Call], records: list[tuple[Any, ...]]) -> list[Row | None]:
+def _rows_for(calls: list[UdfInput], records: list[tuple[Any, ...]]) -> list[Row | None]:
     """If Spark may have spared some matching rows, they are named only if all of them failed."""
     if not calls:
         return [None] * len(records)
@@ -77,7 +90,7 @@ def matching_rows(calls: list[Call], records: list[tuple[Any, ...]]) -> list[Row
     return rows
 
 
-def _are_to_blame(call: Call, matches: int, failed: list[tuple[Any, ...]]) -> bool:
+def _are_to_blame(call: UdfInput, matches: int, failed: list[tuple[Any, ...]]) -> bool:
     """Whether any of the rows that match these equal records can stand for any of them."""
     all_failed = matches <= len(failed)
     if is_aggregate(call.eval_type) and len(set(map(repr, failed[0][0]))) > 1:
@@ -87,13 +100,13 @@ def _are_to_blame(call: Call, matches: int, failed: list[tuple[Any, ...]]) -> bo
 
 
 def _candidates(
-    call: Call, number: int, records: list[tuple[Any, ...]], slots: list[list[int]]
-) -> Any:
+    call: UdfInput, number: int, records: list[tuple[Any, ...]], slots: list[list[int]]
+) -> DataFrame:
     """Adds to `slots` a number for each record, which equal records share."""
     rows = call.rows.toDF(*(f"c{place}" for place in range(len(call.rows.columns))))
     width = len(rows.columns) - call.arguments
     types = [field.dataType for field in rows.schema.fields[width:]]
-    zone = rows.sparkSession.conf.get("spark.sql.session.timeZone")
+    zone = str(rows.sparkSession.conf.get("spark.sql.session.timeZone"))
     of_group = is_aggregate(call.eval_type)
     key_of = _keys(types, call.eval_type in _PANDAS_EVAL_TYPES, zone, any_order=of_group)
     keys = [key_of(record) for record in records]

@@ -1,0 +1,132 @@
+"""What Spa can ask of a DataFrame's plan, on classic Spark or on Connect, and the answers.
+
+`classic/plan/` and `connect/plan/` implement it, in files of the same names.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal, Protocol
+
+from pyspark.sql import Column, DataFrame, Row
+from pyspark.sql.types import StructType
+
+from spa_jupyter.spark.jvm_errors import JvmFault
+from spa_jupyter.spark.plan.operators import Operator
+
+
+@dataclass(frozen=True)
+class FailingRow:
+    """`text` is its own error's, and `function` the name of the part that raises it."""
+
+    row: Row | None
+    text: str | None
+    expression: str | None
+    function: str | None = None
+    doubt: str | None = None
+
+
+@dataclass(frozen=True)
+class UdfInput:
+    """One place where a UDF is called. `rows` holds the input's columns, then the arguments.
+
+    For an aggregate it holds each group's key, then the one column that `gathered` makes.
+    """
+
+    rows: DataFrame
+    arguments: int
+    eval_type: int
+    may_be_spared: bool
+
+
+@dataclass(frozen=True)
+class StrictRead:
+    """A FAILFAST reader. It parses only the `used` columns, of records that pass its `filters`."""
+
+    format: str
+    paths: list[str]
+    options: dict[str, str]
+    schema: StructType
+    used: list[str]
+    filters: Sequence[Column | str]
+
+
+@dataclass(frozen=True)
+class PlanText:
+    """The analyzed plan as text, with every column if Spark can give that quickly."""
+
+    text: str
+    all_words: Callable[[], Iterable[str]] | None = None
+    """Only if the text leaves something out: every word of the query and its sources' schemas."""
+
+
+@dataclass(frozen=True)
+class Suspect:
+    """A part of a plan that may give another result when it is run again."""
+
+    kind: Literal["expression", "udf", "node"]
+    """A node may depend on the order of its rows."""
+    name: str
+    """Catalyst's class."""
+    text: str
+    code: str
+    """Tells it from others of that text, but not from the copy that a self-join makes."""
+    origin: int
+    """Which of the DataFrames first had it."""
+    columns: list[str]
+    """Those that it reads."""
+    after_shuffle: bool
+    inputs: Callable[[], DataFrame | None]
+    """Its columns as c0, c1..., then the keys of its groups as k0, k1... None if it cannot run
+    apart from its query, as in a join's condition or a correlated subquery."""
+    trials: Callable[[DataFrame], tuple[DataFrame, DataFrame]]
+    """Runs some of its inputs, and gives its result for them in that order and in reverse."""
+    function: Callable[[], tuple[bytes, list[Any]]]
+    """A UDF's pickle, and the JVM broadcasts that it reads."""
+    seed: int | None = None
+    eval_type: int = 0
+    keywords: Sequence[str] = ()
+    """The names that a UDF's last arguments are passed by."""
+
+
+class Plan(Protocol):
+    """Making one asks nothing of Spark. No method changes the DataFrame or the session."""
+
+    supports_rdds: ClassVar[bool]
+    """The session has a SparkContext, and so RDDs and accumulators."""
+    supports_sql_operators: ClassVar[bool]
+    """`operators` goes on into views, SQL text, windows and subqueries."""
+    supports_udf_calls: ClassVar[bool]
+    """An operator lists the calls of Python functions in it."""
+    supports_suspects: ClassVar[bool]
+
+    def operators(self) -> Operator:
+        """The last operator, which leads to the rest. Each can be run on other rows."""
+
+    def failing_rows(
+        self, fault: JvmFault, limit: int, check_time: Callable[[], None]
+    ) -> list[FailingRow]:
+        """Runs probes from the leaves up, as far as the first step in which rows fail for certain.
+
+        At least `limit` of each kind have their `row`. `check_time` raises to end the search.
+        """
+
+    def udf_inputs(
+        self, is_udf: Callable[[bytes], bool] | None, name: str, largest_group: int
+    ) -> list[UdfInput]:
+        """For the UDF with such a pickle or, with no test, this name. None of them calls it."""
+
+    def strict_reads(self) -> list[StrictRead]: ...
+
+    def text_files(self, most: int) -> Iterator[list[str]]:
+        """For each input of text or CSV, its paths, or `most` of the files in them."""
+
+    def explained(self) -> str:
+        """The analyzed plan as `explain` prints it, with wide steps cut short."""
+
+    def text(self) -> PlanText: ...
+
+    def suspects(self, origins: Sequence[object]) -> list[Suspect]:
+        """`origins` are the JVM's Datasets that it was made from, oldest first, and its own.
+
+        Empty without `supports_suspects`.
+        """
