@@ -7,7 +7,6 @@ from typing import Any
 
 from pyspark import cloudpickle
 
-from spa_jupyter.checks.previews import previews_of
 from spa_jupyter.executor.by_value.subjects import Subject
 from spa_jupyter.executor.by_value.trials import RAISED, Disagreement, disagreement, trying
 from spa_jupyter.model.failures import Finding
@@ -15,6 +14,7 @@ from spa_jupyter.model.masking import Masker
 from spa_jupyter.model.privacy import shareable
 from spa_jupyter.model.values import Preview
 from spa_jupyter.spark.classic.probing import in_other_pythons
+from spa_jupyter.spark.previews import Previewer
 
 _FROM_OUTSIDE = "Work such a value out once, on the driver, or derive it from the record."
 _CAUSES = {
@@ -124,7 +124,7 @@ def finding(
     records: Sequence[Any] = (),
 ) -> Finding:
     """Each of `values` is a label, and one value or none."""
-    previews = iter(previews_of(("", each[0]) for _, each in values if each))
+    previews = iter(Previewer(Masker()).previews(("", each[0]) for _, each in values if each))
     evidence = [(label, next(previews) if each else None) for label, each in values]
     message = "\n".join([Masker().text(summary), *_lines(evidence), advice])
     return _WithEvidence(kind, message, where, list(records), evidence=evidence)

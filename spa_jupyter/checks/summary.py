@@ -6,11 +6,12 @@ from typing import Any
 
 from spa_jupyter.checks.aligning import Aligned, Stage
 from spa_jupyter.checks.key_names import secret_name_of
-from spa_jupyter.checks.previews import shown
 from spa_jupyter.checks.sampling import Row
 from spa_jupyter.model.alignment import AlignmentData, Difference, Example, StageData
 from spa_jupyter.model.code_words import is_in_code
-from spa_jupyter.model.privacy import SETTINGS, WITHHELD
+from spa_jupyter.model.masking import Masker
+from spa_jupyter.model.privacy import SETTINGS, WITHHELD, shape_of
+from spa_jupyter.spark.previews import Previewer
 
 _MOST_EXAMPLES = 5
 _MOST_COLUMNS = 3
@@ -34,7 +35,7 @@ def _stage(stage: Stage, key: str, reference: str | None) -> StageData:
         then, now = before.rows.get(id, []), after.rows.get(id, [])
         changes = list(comparison.changed.get(id, {}).items())[:_MOST_COLUMNS]
         values = ((name, value) for name, pair in changes for value in pair)
-        label, old, new, *texts = shown([(key, id), ("", then[:1]), ("", now[:1]), *values])
+        label, old, new, *texts = _shown([(key, id), ("", then[:1]), ("", now[:1]), *values])
         if len(then) != len(now):
             yield Example(label, _rows(then, old), _rows(now, new))
         for number, (name, _) in enumerate(changes):
@@ -48,7 +49,7 @@ def _stage(stage: Stage, key: str, reference: str | None) -> StageData:
     lookalikes = []
     for reason, count in Counter(each.reason for each in stage.lookalikes).most_common():
         first = next(each for each in stage.lookalikes if each.reason == reason)
-        old, new = shown([(key, first.before), (key, first.after)])
+        old, new = _shown([(key, first.before), (key, first.after)])
         lookalikes.append((count, Example(old, old, new, reason)))
     return StageData(
         stage.name,
@@ -71,3 +72,8 @@ def _rows(rows: list[Row], first: str) -> str:
         return ""
     first = first.removeprefix("[").removesuffix("]")
     return first if len(rows) == 1 else f"{len(rows):,} rows: {first}, …"
+
+
+def _shown(named: list[tuple[str, object]]) -> list[str]:
+    previews = Previewer(Masker()).previews(named)
+    return [(each if SETTINGS.data else shape_of(each)).text for each in previews]

@@ -16,7 +16,7 @@ from .capture.blame import RecordTimeout
 from .capture.exception_chains import is_shown
 from .paths import is_spa, is_spark
 
-_LONGEST_NAP = 0.5
+_LONGEST_INTERVAL = 0.5
 _SECONDS_FOR_C_CODE = 5.0
 """Code that ignores the alarm gets this much more. Then the worker ends, as in a crash."""
 _GUARDS = ("loop", "guarded_udf", "per_batch")
@@ -25,7 +25,7 @@ _GUARDS = ("loop", "guarded_udf", "per_batch")
 class Watchdog:
     def __init__(self, seconds: float, position: Callable[[], object]) -> None:
         self._seconds, self._position = seconds, position
-        self._nap = min(seconds / 10, _LONGEST_NAP)
+        self._interval = min(seconds / 10, _LONGEST_INTERVAL)
         self._worker = threading.get_ident()
         self._seen: object = None
         self._stock_handler = signal.signal(signal.SIGALRM, self._ring)
@@ -42,14 +42,14 @@ class Watchdog:
         signal.signal(signal.SIGALRM, self._stock_handler)
 
     def _watch(self) -> None:
-        while not self._stopped.wait(self._nap):
+        while not self._stopped.wait(self._interval):
             call = self._call_in(sys._current_frames()[self._worker])
             if call is None or call != self._seen:
                 self._seen = call
                 self._put_off()
 
     def _put_off(self) -> None:
-        signal.setitimer(signal.ITIMER_REAL, self._seconds + self._nap, self._seconds)
+        signal.setitimer(signal.ITIMER_REAL, self._seconds + self._interval, self._seconds)
         last = 2 * self._seconds + _SECONDS_FOR_C_CODE
         faulthandler.dump_traceback_later(last, exit=True, file=2)
 
@@ -61,7 +61,7 @@ class Watchdog:
             raise RecordTimeout(self._seconds)
         # It began after the last look, and has kept the thread from looking since.
         self._seen = call
-        signal.setitimer(signal.ITIMER_REAL, self._nap, self._seconds)
+        signal.setitimer(signal.ITIMER_REAL, self._interval, self._seconds)
 
     def _call_in(self, innermost: FrameType) -> object:
         """What tells this call from the next. None while the worker is in no call of the user's."""

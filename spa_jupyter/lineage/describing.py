@@ -18,7 +18,7 @@ from spa_jupyter.model.secret_columns import header_in
 from spa_jupyter.spark.datasets import context_of
 from spa_jupyter.spark.errors import SPARK_ERRORS
 from spa_jupyter.spark.input_headers import first_line
-from spa_jupyter.stepping.python.previews import Previewer
+from spa_jupyter.stepping.python.previews import replay_previewer
 
 _RECORDS_SHOWN = 8
 _MOST_COUNTED = 30
@@ -82,7 +82,7 @@ def records_of(position: Position, masker: Masker) -> tuple[StepRecords, ...]:
 
 def masked(steps: Sequence[Counted], masker: Masker | None = None) -> tuple[StepRecords, ...]:
     """A secret that gets its name at a later step is hidden in the lines that it came from too."""
-    previewer = Previewer(masker or Masker())
+    previewer = replay_previewer(masker or Masker())
     masker = previewer.masker
     sketches = [[previewer.sketch(_readable(record)) for record in each.records] for each in steps]
     for sketch in chain.from_iterable(sketches):

@@ -4,13 +4,13 @@ import difflib
 from types import CodeType, FunctionType
 from typing import Any
 
-from spa_jupyter.executor.capture.previews import Sketcher
 from spa_jupyter.executor.live_code.journal import MISSING
 from spa_jupyter.model.fixing import Change
 from spa_jupyter.model.masking import Masker
 from spa_jupyter.model.source import label_of
 from spa_jupyter.patching.likeness import members
 from spa_jupyter.patching.texts import written_as
+from spa_jupyter.spark.previews import Previewer
 
 _MOST_LINES = 400
 _MOST_NODES = 150
@@ -48,9 +48,7 @@ def text_of(name: str, value: Any, masker: Masker) -> str:
         body = "\n".join(text_of(n, member, masker) for n, member in shown.items())
         bases = ", ".join(base.__name__ for base in value.__bases__ if base is not object)
         return "\n    ".join([f"class {value.__name__}({bases}):", *body.splitlines()])
-    sketch = Sketcher().sketch(value, _MOST_NODES)
-    masker.learn(sketch, name)
-    return f"{name} = {masker.preview(sketch, name).text}"
+    return f"{name} = {Previewer(masker, _MOST_NODES).preview(value, name).text}"
 
 
 def _is_written(member: object) -> bool:

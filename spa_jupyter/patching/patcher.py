@@ -44,7 +44,7 @@ from spa_jupyter.spark.compat.pickling import by_reference
 
 
 @dataclass
-class _Survey:
+class _Changes:
     revision: Revision
     findings: Findings
     commands: dict[str, object]
@@ -337,7 +337,7 @@ class Patcher:
         ]
 
     @contextmanager
-    def _surveyed(self, changed: list[ModuleChange]) -> Iterator[_Survey]:
+    def _surveyed(self, changed: list[ModuleChange]) -> Iterator[_Changes]:
         try:
             commands = self._load_commands()
         except (AttributeError, ImportError) as error:
@@ -347,7 +347,7 @@ class Patcher:
             ) from error
         named = inventory_of(commands).references if changed else []
         with self._revised(changed) as (revision, journals):
-            survey = _Survey(revision, Findings(), {}, journals)
+            survey = _Changes(revision, Findings(), {}, journals)
             survey.findings.refusals += [
                 f"The job uses {each.__qualname__}, which its module no longer has. {PIPELINE}"
                 for each in named

@@ -27,7 +27,7 @@ from spa_jupyter.patching.patcher import Patcher
 from spa_jupyter.sharing.portable_pickles import Importer
 from spa_jupyter.spark.unpickling import as_in_task
 from spa_jupyter.stepping.python.batches import per_record_step
-from spa_jupyter.stepping.python.previews import Previewer
+from spa_jupyter.stepping.python.previews import replay_previewer
 from spa_jupyter.stepping.python.trials import try_fix
 from spa_jupyter.stepping.replayable import Expected, Replayable
 
@@ -84,7 +84,7 @@ class Revived:
             raise NotLive(f"This checkpoint was saved with nothing to replay. {replay}")
         if why := self._broken.get(replay.stage):
             raise NotLive(f"The saved code does not load here ({why}). Install what it needs.")
-        previewer = Previewer(self._masker)  # it learns the secrets in what it is shown
+        previewer = replay_previewer(self._masker)  # it learns the secrets in what it is shown
         for name, slot in (item for frame in live.frames for item in frame.items()):
             previewer.preview(self.value(slot, Preview("", "")), name)
         return Replayable(

@@ -44,7 +44,7 @@ _NOTICEABLE = 0.1
 class Evidence:
     def __init__(self, run: RunTime, usual: Sequence[RunTime], keys_of: KeysOf) -> None:
         self._run, self._usual, self._keys_of = run, usual, keys_of
-        self._twins = [{stage.key: stage for stage in each.stages} for each in usual]
+        self._usual_stages = [{stage.key: stage for stage in each.stages} for each in usual]
 
     def cause(self, name: str, seconds: float) -> Cause:
         stage = self._stage(name, rose=seconds > 0)
@@ -108,7 +108,7 @@ class Evidence:
         return None if cause == "idle" and moved(stage) < self._idle_at_end(rose) else stage
 
     def _twins_of(self, stage: StageTime) -> list[StageTime]:
-        return [stages[stage.key] for stages in self._twins if stage.key in stages]
+        return [stages[stage.key] for stages in self._usual_stages if stage.key in stages]
 
     def _idle_at_end(self, rose: bool) -> float:
         before, now = self._figures("idle_at_end")

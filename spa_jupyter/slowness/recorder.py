@@ -8,7 +8,6 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 
-from spa_jupyter.executor.capture.previews import Sketcher
 from spa_jupyter.model.errors import BadOption
 from spa_jupyter.model.faults import contained
 from spa_jupyter.model.masking import Masker
@@ -23,6 +22,7 @@ from spa_jupyter.slowness.history import Entry, History, HistoryUnusable
 from spa_jupyter.slowness.threads import Threads
 from spa_jupyter.spark.calls import Call
 from spa_jupyter.spark.classic.shuffles import HeavyKey
+from spa_jupyter.spark.previews import Previewer
 from spa_jupyter.spark.report_channel import Channel
 from spa_jupyter.spark.session import active_context, is_connect
 
@@ -139,6 +139,6 @@ def _earlier(history: History, entries: Sequence[Entry], run: RunTime) -> list[R
 
 def _key_text(heavy: HeavyKey) -> str:
     key, column, count = heavy
-    text = shareable(Masker().preview(Sketcher().sketch(key), column)).text
+    text = shareable(Previewer(Masker()).preview(key, column)).text
     shown = text if len(text) <= _LONGEST_KEY else text[: _LONGEST_KEY - 1] + "…"
     return f"{shown} ({amount(count)} row{'' if count == 1 else 's'})"

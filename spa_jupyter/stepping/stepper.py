@@ -10,7 +10,7 @@ from functools import partial
 from spa_jupyter.model.errors import BadOption, Refused
 from spa_jupyter.model.stepping import ActionResult, ConsoleEntry, GridData, StepperData
 from spa_jupyter.stepping.python.console import Entry
-from spa_jupyter.stepping.python.previews import Previewer
+from spa_jupyter.stepping.python.previews import replay_previewer
 from spa_jupyter.stepping.python.recording import LiveFrame, Recording
 from spa_jupyter.stepping.python.replay import Start
 from spa_jupyter.stepping.python.threads import Printed, Randomness, run_bounded
@@ -136,7 +136,7 @@ class Stepper:
         """The value of `source`, or its error. Either is added to the console's history."""
         with self._open() as state:
             masker, printed = state.replayable.masker, Printed()
-            previewer, result, raised = Previewer(masker), None, None
+            previewer, result, raised = replay_previewer(masker), None, None
             try:
                 entry = Entry(source)
                 value = state.recording.evaluate(entry, frame, printed)
@@ -158,7 +158,7 @@ class Stepper:
             with start.randomness.copy().in_use():
                 seconds = _WINDOW_TIME_FACTOR * self._seconds
                 value, left_out = run_bounded(run, seconds, source.context, printed)
-            preview = Previewer(source.masker).preview(value)
+            preview = replay_previewer(source.masker).preview(value)
             output = source.masker.text(printed.take())
             state.result = ActionResult(source.action, preview, left_out, output)
             return value

@@ -19,7 +19,7 @@ Sketch = tuple[str, str, str, tuple[tuple[str, Any], ...], int | None]
 
 SECONDS_PER_CALL = 1.0
 _SECONDS_OVERDUE_IN_ALL = 3.0
-_MOST_NODES = 400
+MOST_NODES = 400
 _DEEPEST = 8
 _LONGEST_TEXT = 4000
 _LONGEST_NESTED_TEXT = 600
@@ -71,7 +71,7 @@ class Sketcher:
         self.broken_repr = False
         """Whether a `repr` within the latest value failed or did not return."""
 
-    def sketch(self, value: object, most_nodes: int = _MOST_NODES) -> Sketch:
+    def sketch(self, value: object, most_nodes: int = MOST_NODES) -> Sketch:
         self._nodes_left, self.broken_repr = most_nodes, False
         return self._node(value, 0)
 

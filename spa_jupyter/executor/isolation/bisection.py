@@ -96,7 +96,7 @@ class _Search:
                 in_company.append(position)
             elif controls and not found and self._error([*controls[:-1], position]) is None:
                 return None  # it is the input's length that fails
-            elif self._first_only and not found and self._fails_after_its_elders(position):
+            elif self._first_only and not found and self._fails_after_earlier_ones(position):
                 return {position: alone}
             else:
                 found[position] = alone
@@ -112,7 +112,7 @@ class _Search:
             return None
         return dict(list(found.items())[:1]) if self._first_only else found
 
-    def _fails_after_its_elders(self, position: int) -> bool:
+    def _fails_after_earlier_ones(self, position: int) -> bool:
         return self._error(self._all[: position + 1]) is not None
 
     def _without(self, positions: set[int]) -> list[int]:

@@ -35,7 +35,7 @@ _WITHOUT_EFFECTS = frozenset(
 NATIVE_CALL = "the code tried to use an open file or connection, or to reach outside by native code"
 SHARED_MEMORY = "the code may have tried to write to a memory-mapped file"
 
-_DEEDS = {
+_EFFECTS = {
     **dict.fromkeys(
         ("socket.getaddrinfo", "socket.gethostbyname", "socket.gethostbyaddr"), "use the network"
     ),
@@ -157,20 +157,20 @@ def _protect_shared_memory() -> None:
 
 
 def _audit(event: str, arguments: tuple[Any, ...]) -> None:
-    deed = _DEEDS.get(event)
+    effect = _EFFECTS.get(event)
     if event == "open":
         path, _, flags = arguments
         # A folder is opened for a temporary file with no name, which nobody else can see.
         if flags & seccomp.WRITING and not (isinstance(path, int) or os.path.isdir(path)):
-            deed = "write to {}"
+            effect = "write to {}"
     elif event == "socket.__new__" and arguments[1] > 1:  # not a pair within this process
-        deed = "use the network"
+        effect = "use the network"
     elif event == "os.kill" and arguments[0] != os.getpid():
-        deed = "signal another process"
+        effect = "signal another process"
     elif event == "os.mkdir" and os.path.isdir(arguments[0]):
         raise FileExistsError(arguments[0])  # as it would, and `makedirs` expects it
-    if deed and not (event in ("os.fork", "os.kill") and _is_called_by_spa()):
-        _on_blocked[-1](f"the code tried to {deed.format(*arguments)}")
+    if effect and not (event in ("os.fork", "os.kill") and _is_called_by_spa()):
+        _on_blocked[-1](f"the code tried to {effect.format(*arguments)}")
 
 
 def _is_called_by_spa() -> bool:

@@ -86,7 +86,7 @@ class Fork:
             _forget_thread_pools()
             if self._confined:
                 confine({self._pipe.fileno()}, self._blocked, may_fork)
-            threading.Thread(target=self._mind_parent, args=(progress,), daemon=True).start()
+            threading.Thread(target=self._watch_parent, args=(progress,), daemon=True).start()
             serve(self)
         except ReachedOutside as error:
             self._blocked(str(error))
@@ -97,7 +97,7 @@ class Fork:
         self.reply(reason, _BLOCKED)
         os._exit(0)
 
-    def _mind_parent(self, progress: Callable[[], object] | None) -> None:
+    def _watch_parent(self, progress: Callable[[], object] | None) -> None:
         seen = None
         while os.getppid() == self.parent:
             time.sleep(_SECONDS_BETWEEN_LOOKS)

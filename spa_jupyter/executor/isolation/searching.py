@@ -53,7 +53,7 @@ def find_culprits(
         return proofs(go_back)
 
     found: Culprits = {}
-    for at, call in (_apart(task, work, seconds, will_go_on) or {}).items():
+    for at, call in (_confined(task, work, seconds, will_go_on) or {}).items():
         go_back()
         if (error := attempt(call)) is None:
             return None
@@ -70,7 +70,7 @@ def undo_failed_call(task: Task, rewind: Rewind) -> bool:
         rewind.go_back()
         return True
 
-    if rewind.runs_code() and not _apart(task, work, task.config.isolation, True):
+    if rewind.runs_code() and not _confined(task, work, task.config.isolation, True):
         return False
     try:
         return work()
@@ -79,7 +79,7 @@ def undo_failed_call(task: Task, rewind: Rewind) -> bool:
         return False
 
 
-def _apart(task: Task, work: Callable[[], Any], seconds: float, will_go_on: bool) -> Any:
+def _confined(task: Task, work: Callable[[], Any], seconds: float, will_go_on: bool) -> Any:
     """What the work gives, or None. The task is told why, where that is known."""
 
     def outcome() -> tuple[Any, str | None]:

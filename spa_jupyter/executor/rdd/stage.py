@@ -93,20 +93,20 @@ class Chain:
         runs, task = self._runs, self._task
         # After a shuffle the stage's records are the merged ones, not the parts that each map sent.
         merges = bool(runs) and runs[0].steps[0].closure.endswith(MERGES)
-        wholes = [self._whole(number) for number in range(len(runs))]
+        guards = [self._partition_guard(number) for number in range(len(runs))]
         reached_user_code = fed = False
         count: Callable[[], int]
         for number, run in enumerate(runs):
-            first, whole = run.steps[0], wholes[number]
+            first, guard = run.steps[0], guards[number]
             counts = not reached_user_code and not (merges and number == 0)
-            if (run.per_record or whole) and not reached_user_code:
+            if (run.per_record or guard) and not reached_user_code:
                 records = self._counting_rows_of_groups(number, records)
             if run.per_record:
-                feeds = wholes[number + 1] if number + 1 < len(runs) else None
+                feeds = guards[number + 1] if number + 1 < len(runs) else None
                 records, count = self._segment(number, feeds.noting(records) if feeds else records)
                 reached_user_code = reached_user_code or first.from_user
-            elif not fed and (whole or self._overrides(number)):
-                counted = Counted(whole.noting(records) if whole else records)
+            elif not fed and (guard or self._overrides(number)):
+                counted = Counted(guard.noting(records) if guard else records)
                 records, count = (
                     self._overridden(number, counted.records, counted.count),
                     counted.count,
@@ -120,8 +120,8 @@ class Chain:
                     counted = Counted(records)
                     records, count = counted.records, counted.count
                     task.progress.append(count)
-            if whole:
-                records = whole.output(records, count)
+            if guard:
+                records = guard.output(records, count)
             elif not run.per_record:
                 records = self._apply([quicker_combiner(step) for step in run.steps], records)
             if counts:
@@ -172,7 +172,7 @@ class Chain:
         split = self._task.partition
         return reduce(lambda values, step: step.function(split, values), steps, records)
 
-    def _whole(self, number: int) -> "PartitionGuard | None":
+    def _partition_guard(self, number: int) -> "PartitionGuard | None":
         (steps, sites), config = self._runs[number], self._task.config
         if not (self._isolates and can_isolate(steps[0], config)):
             return None

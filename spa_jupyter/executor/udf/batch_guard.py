@@ -119,7 +119,7 @@ class CallGuard(BatchesGuard):
         try:
             self._result = [self._call(*parts)]
         except BaseException as error:
-            self._accuse(error, partial(self._culprit, error, batch.indexes))
+            self._note_blame(error, partial(self._culprit, error, batch.indexes))
             raise
         return self._result[0]
 
@@ -130,9 +130,9 @@ class CallGuard(BatchesGuard):
             return self._filled(batch, kept, None if self._overrides else parts)
         except BaseException as error:
             if not self._drops:
-                self._accuse(error, partial(self._culprit, error, kept))
+                self._note_blame(error, partial(self._culprit, error, kept))
                 raise
-            found = self._isolate(error, kept, partial(self._rehearse, batch), first_only=False)
+            found = self._isolate(error, kept, partial(self._try_rows, batch), first_only=False)
             if not found:
                 raise
         restore()
@@ -143,7 +143,7 @@ class CallGuard(BatchesGuard):
 
     def _before_call(self, batch: Batch, indexes: Sequence[int]) -> None:
         if indexes:
-            self._note_state(len(indexes), partial(self._rehearse, batch, indexes))
+            self._note_state(len(indexes), partial(self._try_rows, batch, indexes))
 
     def _filled(self, batch: Batch, kept: list[int], parts: Sequence[Any] | None) -> Any:
         if len(kept) < len(batch.indexes):
@@ -162,11 +162,11 @@ class CallGuard(BatchesGuard):
         self._conversion.check(result, rows)
         return result
 
-    def _rehearse(self, batch: Batch, indexes: Sequence[int]) -> None:
+    def _try_rows(self, batch: Batch, indexes: Sequence[int]) -> None:
         self._checked(batch.parts(indexes))
 
     def _culprit(self, error: BaseException, indexes: Iterable[int]) -> Blame | None:
-        run = partial(self._rehearse, self._latest[-1])
+        run = partial(self._try_rows, self._latest[-1])
         return self._blame_first(self._latest, self._isolate(error, list(indexes), run, True))
 
     def _refused(self, error: BaseException) -> Blame | None:

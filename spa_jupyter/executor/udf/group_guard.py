@@ -104,7 +104,7 @@ class GroupGuard(UdfGuard):
                 return result
         except BaseException as error:
             if not (self._drops and is_records_fault(error)):
-                self._accuse(error, self._blame)
+                self._note_blame(error, self._blame)
                 raise
             site, rows = self._site(), self._group_rows()
             self._task.drops.add(error, site, self._read - 1, self._reject, self._blame, rows=rows)
@@ -178,7 +178,7 @@ class GroupGuard(UdfGuard):
         except GeneratorExit:
             raise
         except BaseException as error:
-            self._accuse(error, self._blame)
+            self._note_blame(error, self._blame)
             raise
 
     def _nothing(self) -> Any:

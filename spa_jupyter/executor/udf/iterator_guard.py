@@ -72,7 +72,7 @@ class StreamGuard(BatchesGuard):
         try:
             outputs = self._function(map(self._noted, items))
         except BaseException as error:
-            self._accuse(error, partial(self._culprit, error))
+            self._note_blame(error, partial(self._culprit, error))
             raise
         # Anything else is Spark's to refuse, or to accept.
         return self._followed(outputs) if isinstance(outputs, Iterator) else outputs
@@ -102,13 +102,13 @@ class StreamGuard(BatchesGuard):
                 outputs.close()
             raise
         except BaseException as error:
-            self._accuse(error, partial(self._culprit, error))
+            self._note_blame(error, partial(self._culprit, error))
             raise
 
     def _culprit(self, error: BaseException) -> Blame | None:
         batches = list(self._in_hand)
         indexes = [index for batch in batches for index in batch.indexes]
-        found = self._isolate(error, indexes, partial(self._rehearse, batches), first_only=True)
+        found = self._isolate(error, indexes, partial(self._try_rows, batches), first_only=True)
         earlier = [batch for batch in self._latest[:1] if batch not in batches]
         return self._blame_first([*earlier, *batches], found)
 
@@ -119,7 +119,7 @@ class StreamGuard(BatchesGuard):
             return self._culprit(error)
         return None
 
-    def _rehearse(self, batches: list[Batch], indexes: list[int]) -> None:
+    def _try_rows(self, batches: list[Batch], indexes: list[int]) -> None:
         given = [parts for batch in batches if len((parts := batch.parts(indexes))[0])]
         items = map(as_item, given or [batches[0].parts(())])
         self._run(items, len(indexes), lambda output: None)
@@ -157,7 +157,7 @@ class StreamGuard(BatchesGuard):
             return self._held_back()
         except BaseException as error:
             if not self._drops:
-                self._accuse(error, partial(self._culprit, error))
+                self._note_blame(error, partial(self._culprit, error))
                 raise
             self._shelf.flush()
             kept, in_hand = self._kept, self._numbers_in_hand()
@@ -202,7 +202,7 @@ class StreamGuard(BatchesGuard):
         numbers, indexes = trial
         if self._tried[0] != numbers:
             self._tried = numbers, list(self._shelf.read(numbers))
-        return attempted(self._rehearse, self._tried[1], indexes)
+        return attempted(self._try_rows, self._tried[1], indexes)
 
     def _all_culprits(
         self, error: BaseException, kept: _Kept, in_hand: range, attempt: _Attempt

@@ -33,7 +33,7 @@ _ACCEPTED: dict[str, tuple[type, ...]] = {
 _KNOWN_TO_JVM = ("builtins", "datetime", "decimal", "array")
 _NEVER_KNOWN_TO_JVM = ("numpy", "pandas")
 
-Slip = tuple[str, str, str]
+Mismatch = tuple[str, str, str]
 """Where in the result, the type that is there, and the one that is declared."""
 
 
@@ -49,22 +49,22 @@ def usual_type(data_type: Any) -> type | None:
 class PickledResults:
     def __init__(self, task: Task, return_type: Any) -> None:
         self._task, self._type = task, return_type
-        self._groups: dict[Slip, WireGroup] = {}
+        self._groups: dict[Mismatch, WireGroup] = {}
 
     def look_at(self, result: Any, blame: Callable[[], Blame], strictly: bool) -> Exception | None:
         """Note a silent null. Spark's coming error is returned or, `strictly`, raised."""
         try:
-            slips = list(self._slips(result, self._type, ""))
+            mismatches = list(self._mismatches(result, self._type, ""))
         except Exception as error:
             if strictly:
                 raise
             return error
-        if slips:
+        if mismatches:
             with self._task.contained():
-                self._note(slips[0], blame)
+                self._note(mismatches[0], blame)
         return None
 
-    def _slips(self, value: Any, data_type: Any, path: str) -> Iterator[Slip]:
+    def _mismatches(self, value: Any, data_type: Any, path: str) -> Iterator[Mismatch]:
         name, kind = data_type.typeName(), type(value)
         if value is None:
             return
@@ -74,7 +74,7 @@ class PickledResults:
         elif name == "struct":
             for field, item in _fields(value, data_type):
                 if type(item) is not usual_type(field.dataType) or type(item) is int:
-                    yield from self._slips(item, field.dataType, f"{path}.{field.name}")
+                    yield from self._mismatches(item, field.dataType, f"{path}.{field.name}")
         elif name == "array" and kind in (list, tuple):
             yield from self._among(value, data_type.elementType, f"{path}[]")
         elif name == "map" and kind is dict:
@@ -88,14 +88,14 @@ class PickledResults:
             if _becomes_null(value, name):
                 yield path, kind.__name__, data_type.simpleString()
 
-    def _among(self, items: Any, data_type: Any, path: str) -> Iterator[Slip]:
+    def _among(self, items: Any, data_type: Any, path: str) -> Iterator[Mismatch]:
         usual = usual_type(data_type)
         if set(map(type, items)) <= {usual} and (
             usual is not int or not items or (min(items) in _LONG and max(items) in _LONG)
         ):
             return
         for item in items:
-            yield from self._slips(item, data_type, path)
+            yield from self._mismatches(item, data_type, path)
 
     def _require_readable(self, value: Any) -> None:
         kind = type(value)
@@ -110,21 +110,21 @@ class PickledResults:
         if is_unknown or (config.scanning and _needs_arguments(value)):
             raise PickleException(f"The JVM cannot unpickle a {package}.{kind.__qualname__}.")
 
-    def _note(self, slip: Slip, make_blame: Callable[[], Blame]) -> None:
-        group = self._groups.get(slip)
+    def _note(self, mismatch: Mismatch, make_blame: Callable[[], Blame]) -> None:
+        group = self._groups.get(mismatch)
         if group is None or len(group["checkpoints"]) < _MOST_CHECKPOINTS:
             from ..capture.checkpoints import Capture
 
             blame = make_blame()
             capture = Capture(self._task.config, self._task.partition, blame)
             checkpoint = capture.of_stack([], blame.site)
-            path, found, declared = slip
+            path, found, declared = mismatch
             place = f" at result{path}" if path else ""
             checkpoint["message"] = f"{found}{place} where {declared} is declared"
             checkpoint["signature"] = f"{blame.site['function']} {checkpoint['message']}"
             if group is None:
                 group = WireGroup(count=0, records=0, outline=checkpoint, checkpoints=[])
-                self._groups[slip] = group
+                self._groups[mismatch] = group
                 self._task.nulled.append(group)
             group["checkpoints"].append(checkpoint)
         group["count"] += 1

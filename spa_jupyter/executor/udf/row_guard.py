@@ -34,11 +34,11 @@ def guard_udf(
             return user_function
         keep = task.hits.watcher(watch, site)
         return lambda rows: keep(rows[0] if rows else None)
-    task.worker.replace("fail_on_stopiteration", lambda stock: _displacing(stock, task))
+    task.worker.replace("fail_on_stopiteration", lambda stock: _replacing(stock, task))
     return RowGuard(task, function, user_function, return_type).per_row()
 
 
-def _displacing(stock: Callable[[Any], Any], task: Task) -> Callable[[Any], Any]:
+def _replacing(stock: Callable[[Any], Any], task: Task) -> Callable[[Any], Any]:
     """Lets a guard stand in for PySpark's own wrapper or loop, so that it adds no call per row."""
 
     def wrap(function: Any) -> Any:
@@ -98,7 +98,7 @@ class RowGuard(UdfGuard):
         self._usual = usual_type(return_type)
         self._bits = _ARROW_BITS.get(return_type.typeName(), 64) if self._kind.arrow else 64
         self._pickled = PickledResults(task, return_type)
-        self._doubts: dict[type, tuple[Any, int, Row]] = {}
+        self._odd_results: dict[type, tuple[Any, int, Row]] = {}
         """For each odd type of result, the latest one, with its index and row."""
         self._batch: tuple[list[Row], Frozen | None, list[Any]] = [], None, []
 
@@ -193,7 +193,7 @@ class RowGuard(UdfGuard):
                 return result
         elif self._drops:
             self._conversion.check([result])
-        self._doubts[type(result)] = result, index, row
+        self._odd_results[type(result)] = result, index, row
         return result
 
     def _refusals(self, results: list[Any]) -> dict[int, BaseException]:
@@ -225,7 +225,7 @@ class RowGuard(UdfGuard):
                     self._read - len(rows) + at, rows[at], partial(self._around, at)
                 )
                 return replace(first, error=own)
-        for result, index, row in self._doubts.values():
+        for result, index, row in self._odd_results.values():
             blame = partial(self._blame, index, row, partial(_alone, row))
             if self._kind.arrow:
                 refusal = attempted(self._conversion.check, [result])
@@ -282,7 +282,7 @@ class RowGuard(UdfGuard):
             if not self._task.worker.threaded_udfs:
                 self._quick_count = self._task.drops.quick_count(site, self._current_record)
             return
-        self._accuse(error, blame)
+        self._note_blame(error, blame)
         reraise(error)
 
     def _current_record(self) -> dict[str, Any]:

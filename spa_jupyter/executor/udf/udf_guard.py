@@ -161,7 +161,7 @@ class UdfGuard:
             )
         return self._sites[form]
 
-    def _accuse(self, error: BaseException, blame: Callable[[], Blame | None]) -> None:
+    def _note_blame(self, error: BaseException, blame: Callable[[], Blame | None]) -> None:
         """Say whose fault it is that the task is about to fail."""
         with self._task.contained():
             if found := blame():
@@ -185,11 +185,11 @@ class UdfGuard:
 
         if self._rewind is None:
             return True
-        with self._rehearsing():
+        with self._unobserved():
             return undo_failed_call(self._task, self._rewind) or self._task.config.scanning
 
     @contextmanager
-    def _rehearsing(self) -> Iterator[None]:
+    def _unobserved(self) -> Iterator[None]:
         """Breakpoints and accumulators do not see what runs inside."""
         restore = accumulators_now()
         try:
@@ -228,7 +228,7 @@ class UdfGuard:
 
         self._until = started + seconds
         try:
-            with self._rehearsing():
+            with self._unobserved():
                 return find_culprits(
                     self._task, self._rewind, search, counted, seconds, will_go_on=will_go_on
                 )

@@ -95,7 +95,7 @@ class _Evaluating(UdfGuard):
 
         def failed(error: BaseException) -> None:
             if not (_is_skip(error) or isinstance(error, GeneratorExit)):
-                self._accuse(error, partial(blame, error))
+                self._note_blame(error, partial(blame, error))
 
         def followed(result: Iterable[Any]) -> Iterator[Any]:
             try:
@@ -152,7 +152,7 @@ class RowsGuard(_Evaluating):
             blame = partial(self.blame_in, {})
             self._task.drops.add(error, self._own_site, self._read - 1, self._last_record, blame)
             if not self._undo_failed_call():
-                self._accuse(error, blame)
+                self._note_blame(error, blame)
                 raise
             return ()
 
@@ -220,7 +220,7 @@ class ArrowBatchGuard(_Evaluating, CallGuard):
                 raise
             return _then_raise([], error)
 
-    def _rehearse(self, batch: Batch, indexes: Sequence[int]) -> None:
+    def _try_rows(self, batch: Batch, indexes: Sequence[int]) -> None:
         self._whole(self._instance, batch.parts(indexes))
 
     def _refused(self, error: BaseException) -> Blame | None:

@@ -3,15 +3,14 @@
 from collections.abc import Callable
 from typing import Any
 
-from spa_jupyter.executor.capture.previews import Sketch, Sketcher, TimeBudget
+from spa_jupyter.executor.capture.previews import TimeBudget
 from spa_jupyter.executor.rdd.pipeline import Step, function_name
 from spa_jupyter.model.masking import Masker
 from spa_jupyter.model.stepping import Transformation
-from spa_jupyter.model.values import Preview, Raised
+from spa_jupyter.spark.previews import Previewer
 from spa_jupyter.stepping.python.threads import Printed, printing_to
 
 _MOST_NODES = 150
-_LONGEST_MESSAGE = 2000
 
 
 class _SilentTimeBudget(TimeBudget):
@@ -25,22 +24,8 @@ class _SilentTimeBudget(TimeBudget):
         return super().call(value, purpose, silently)
 
 
-class Previewer:
-    def __init__(self, masker: Masker) -> None:
-        self.masker = masker
-        self._time_budget = _SilentTimeBudget()
-
-    def sketch(self, value: object) -> Sketch:
-        return Sketcher(time_budget=self._time_budget).sketch(value, _MOST_NODES)
-
-    def preview(self, value: object, name: str = "") -> Preview:
-        sketch = self.sketch(value)
-        self.masker.learn(sketch, name)
-        return self.masker.preview(sketch, name)
-
-    def raised(self, error: BaseException) -> Raised:
-        message = self.masker.text(self._time_budget.text(error, str)[0][: 2 * _LONGEST_MESSAGE])
-        return Raised(type(error).__name__, message[:_LONGEST_MESSAGE])
+def replay_previewer(masker: Masker) -> Previewer:
+    return Previewer(masker, _MOST_NODES, _SilentTimeBudget())
 
 
 def transformation_of(step: Step) -> Transformation:

@@ -18,8 +18,9 @@ from spa_jupyter.model.failures import Place
 from spa_jupyter.model.source import Positions, label_of, place_of
 from spa_jupyter.model.stepping import PausedFrame, Returned, StopData, StopKind
 from spa_jupyter.model.values import Placeholder
+from spa_jupyter.spark.previews import Previewer
 from spa_jupyter.stepping.python.console import Entry
-from spa_jupyter.stepping.python.previews import Previewer, transformation_of
+from spa_jupyter.stepping.python.previews import replay_previewer, transformation_of
 from spa_jupyter.stepping.python.replay import Position, Replay, Start
 from spa_jupyter.stepping.python.threads import Printed, ReplayTimeout, run_bounded
 from spa_jupyter.stepping.python.tracing import Event, Goal, Move, goal_of, is_users
@@ -203,7 +204,7 @@ class Recording:
         self.stops: deque[Stop] = deque(maxlen=MOST_STOPS)
         self.divergence: str | None = None
         self._replayable, self._seconds = replayable, seconds
-        self._previewer = Previewer(replayable.masker)
+        self._previewer = replay_previewer(replayable.masker)
         self._stop_taker = _StopTaker(self._previewer)
         self._visits: list[_Visit] = []
         self._at = self._replay_at = 0

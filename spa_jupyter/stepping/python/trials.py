@@ -14,8 +14,9 @@ from spa_jupyter.model.fixing import TrialData, Tried
 from spa_jupyter.model.values import Preview, Raised
 from spa_jupyter.patching.codes import key_of
 from spa_jupyter.patching.likeness import same
+from spa_jupyter.spark.previews import Previewer
 from spa_jupyter.stepping.python.flow import Flow
-from spa_jupyter.stepping.python.previews import Previewer
+from spa_jupyter.stepping.python.previews import replay_previewer
 from spa_jupyter.stepping.python.threads import Printed, Randomness, ReplayTimeout, run_bounded
 from spa_jupyter.stepping.replayable import Replayable
 
@@ -50,7 +51,7 @@ class _Trial:
         return run_bounded(call, allowed, source.context, Printed())
 
     def window(self, source: Replayable) -> None:
-        previewer = Previewer(source.masker)
+        previewer = replay_previewer(source.masker)
         sides = source.with_code(False), source.with_code(True)
         records = self.bounded(source, source.load_records)
         old, new = (self.bounded(s, partial(s.load_steps, s is sides[1])) for s in sides)
@@ -110,7 +111,7 @@ def try_fix(replayables: Sequence[Replayable], seconds: float = 20.0) -> TrialDa
         except SpaError:
             raise
         except Exception as error:
-            raised = Previewer(source.masker).raised(error)
+            raised = replay_previewer(source.masker).raised(error)
             trial.notes[f"A window could not be loaded: {raised.error_type}: {raised.message}"] = (
                 None
             )

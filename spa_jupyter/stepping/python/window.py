@@ -11,7 +11,7 @@ from spa_jupyter.executor.isolation.reruns import copied
 from spa_jupyter.executor.rdd.pipeline import Shape, Step
 from spa_jupyter.model.stepping import Fate, GridCell, GridData, GridRow
 from spa_jupyter.stepping.python.flow import Flow, arguments_of, is_flat
-from spa_jupyter.stepping.python.previews import Previewer, transformation_of
+from spa_jupyter.stepping.python.previews import replay_previewer, transformation_of
 from spa_jupyter.stepping.python.threads import Printed, ReplayFailed, ReplayTimeout, run_bounded
 from spa_jupyter.stepping.replayable import Replayable
 
@@ -63,7 +63,7 @@ def calls_before_culprit(replayable: Replayable) -> int:
 
 def grid_of(replayable: Replayable, current_code: bool, seconds: float) -> GridData:
     """The window as records by transformations."""
-    previewer, printed = Previewer(replayable.masker), Printed()
+    previewer, printed = replay_previewer(replayable.masker), Printed()
     deadline = time.monotonic() + seconds
 
     def load() -> tuple[list[Step], list[object]]:

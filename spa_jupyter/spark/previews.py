@@ -1,0 +1,36 @@
+"""Describes values on the driver as workers describe theirs, and masks them."""
+
+from collections.abc import Iterable
+
+from spa_jupyter.executor.capture.previews import MOST_NODES, Sketch, Sketcher, TimeBudget
+from spa_jupyter.model.masking import Masker
+from spa_jupyter.model.values import Preview, Raised
+
+_LONGEST_MESSAGE = 2000
+
+
+class Previewer:
+    """The masker learns the secrets in all that it is shown."""
+
+    def __init__(
+        self, masker: Masker, most_nodes: int = MOST_NODES, time_budget: TimeBudget | None = None
+    ) -> None:
+        self.masker, self._most_nodes = masker, most_nodes
+        self._time_budget = time_budget or TimeBudget()
+
+    def sketch(self, value: object) -> Sketch:
+        return Sketcher(time_budget=self._time_budget).sketch(value, self._most_nodes)
+
+    def preview(self, value: object, name: str = "") -> Preview:
+        return self.previews([(name, value)])[0]
+
+    def previews(self, named: Iterable[tuple[str, object]]) -> list[Preview]:
+        """A secret in one of the values is hidden in the others too."""
+        sketches = [(name, self.sketch(value)) for name, value in named]
+        for name, sketch in sketches:
+            self.masker.learn(sketch, name)
+        return [self.masker.preview(sketch, name) for name, sketch in sketches]
+
+    def raised(self, error: BaseException) -> Raised:
+        message = self.masker.text(self._time_budget.text(error, str)[0][: 2 * _LONGEST_MESSAGE])
+        return Raised(type(error).__name__, message[:_LONGEST_MESSAGE])
