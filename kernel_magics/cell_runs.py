@@ -55,15 +55,15 @@ class Arming:
         )
         opened = OpenRun(session, manner)
         # A cell that only looks at the last run must not become the last run.
-        DEBUGGER.last = last
+        DEBUGGER.make_last(last)
         claim = partial(self._claim, session, standing.variable)
-        session.listeners.insert(0, claim)
+        session.listeners.append(claim, first=True)
         opened.on_close.append(partial(session.listeners.remove, claim))
         return CellRun(opened, standing.find_all)
 
     def _claim(self, session: Session, variable: str | None) -> None:
-        if session.status is Status.RUNNING and (session.actions or session.failed):
-            DEBUGGER.last = session
+        if session.status is Status.RUNNING and (session.actions.count or session.actions.failed):
+            DEBUGGER.make_last(session)
             self._bind(variable, session)
 
     def _bind(self, variable: str | None, session: Session) -> None:

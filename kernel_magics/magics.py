@@ -204,7 +204,8 @@ class SpaMagics(Magics):
         """It holds from this line of the running cell, but yields to the cell's own %%spadebug."""
         cell = self._running.cell
         cell.close_unasked()
-        self.arming.standing, DEBUGGER.chosen_mode = standing, None
+        self.arming.standing = standing
+        DEBUGGER.choose_mode(None)
         if standing and not (cell.asked or self._pausing.current):
             cell.unasked = self.arming.open_unasked(standing)
         self._notebook.settings_changed()

@@ -133,7 +133,7 @@ class PausableCell:
 
     def adopt(self, run: CellRun, *, background: bool) -> None:
         self._run, self._in_background = run, background
-        self._session.evaluator = self._evaluate
+        self._session.observers.evaluate_with(self._evaluate)
 
     def discard(self, why: str) -> None:
         wait, self._why_discarded = self._wait, f", as {why}"
@@ -168,8 +168,8 @@ class PausableCell:
         return self._wait_for(wait)
 
     def _pause_for(self, error: Exception) -> _Wait | None:
-        stopped, frames = self._session.stopped, call_stack.callers()
-        if not (self.may_wait and stopped and stopped.error is error):
+        failed, frames = self._session.actions.failed, call_stack.callers()
+        if not (self.may_wait and failed and failed.error is error):
             return None
         debugs_limits = self._session.options.mode is Mode.IGNORE_AND_DEBUG
         if isinstance(error, IgnoreLimitExceeded) and not debugs_limits:
@@ -177,7 +177,7 @@ class PausableCell:
         if not call_stack.can_wait(frames) or call_stack.is_expected(error, frames):
             return None
         call_stack.as_if_raised(error, frames)
-        return _Wait(call=stopped.call, error=error)
+        return _Wait(call=failed.call, error=error)
 
     def _wait_for(self, wait: _Wait) -> Any:
         reply: _Reply = self._strand.parent.switch(wait)
@@ -232,11 +232,13 @@ class PausableCell:
                 self._close_run(error)
 
     def _offer(self, wait: _Wait) -> None:
-        self._session.pause = _Pause(partial(self._resumed, wait), partial(self._unwind, wait))
+        self._session.actions.pause_cell(
+            _Pause(partial(self._resumed, wait), partial(self._unwind, wait))
+        )
 
     def _note_displacement(self) -> None:
-        wait, stopped = self._wait, self._session.stopped
-        if wait and stopped and stopped.call is not wait.call:
+        wait, failed = self._wait, self._session.actions.failed
+        if wait and failed and failed.call is not wait.call:
             wait.displaced = True
 
     def _end(self, error: BaseException | None) -> None:
@@ -245,7 +247,7 @@ class PausableCell:
             if variable not in self._first_context or self._first_context[variable] is not value:
                 variable.set(value)
         if self._run:
-            self._session.evaluator = None
+            self._session.observers.evaluate_with(None)
             self._close_run(error or (None if self._unwound_at is None else Unwound()))
 
     def _close_run(self, error: BaseException | None) -> None:
@@ -261,7 +263,8 @@ class PausableCell:
             return
         assert self._run is not None
         session, last = self._session, DEBUGGER.last
-        self._wait = self._result.error_in_exec = session.pause = None
+        self._wait = self._result.error_in_exec = None
+        session.actions.take_pause()
         if wait.error:
             session.listeners.remove(self._note_displacement)
         unwinds = isinstance(reply.error, Unwound)
@@ -270,7 +273,7 @@ class PausableCell:
                 self._notebook.say(_RESUMED)
             self._run.opened.arm()
             if unwinds:
-                DEBUGGER.last = last
+                DEBUGGER.make_last(last)
             self._surroundings.enter()
             self._proceed(reply)
 
@@ -291,7 +294,7 @@ class PausableCell:
         )
         with replaced(self._shell, showtraceback=show_others, run_code=fail):
             yield
-        self._session.stop_at(None)
+        self._session.actions.discard_failed()
 
     # On any thread.
 
@@ -303,7 +306,7 @@ class PausableCell:
         except BaseException as error:
             reply = _Reply(error=as_interrupt(error))
         if self._unwound_at is not None:
-            self._session.stop_at(None)
+            self._session.actions.discard_failed()
         self._main.call(partial(self._go_on, wait, reply))
 
     def _resumed(self, wait: _Wait, value: Any) -> None:

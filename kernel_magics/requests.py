@@ -18,7 +18,7 @@ def mode() -> str:
 
 
 def set_mode(name: str, threshold: float) -> str:
-    DEBUGGER.chosen_mode = FailureMode(checked_mode(name), checked_threshold(threshold))
+    DEBUGGER.choose_mode(FailureMode(checked_mode(name), checked_threshold(threshold)))
     notebook_of(get_ipython()).settings_changed()
     return mode()
 

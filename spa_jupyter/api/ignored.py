@@ -4,6 +4,7 @@ import os
 from typing import TYPE_CHECKING, Any
 
 from spa_jupyter.debugging.ignoring import rejects
+from spa_jupyter.debugging.scans.all_rejects import all_ignored
 from spa_jupyter.debugging.session import Session
 from spa_jupyter.model.ignoring import IgnoredData
 from spa_jupyter.views import static, text
@@ -23,26 +24,26 @@ class Ignored:
     @property
     def count(self) -> int:
         with self._session.lock:
-            return self._session.ledger.count
+            return self._session.ignored.count
 
     @property
     def total(self) -> int:
         """How many records were read."""
         with self._session.lock:
-            return self._session.ledger.total
+            return self._session.ignored.total
 
     @property
     def records(self) -> list[Any]:
         """The first 1,000, as they entered their stage's user code. They are not masked."""
         with self._session.lock:
-            return [ignored.live() for ignored in self._session.ledger.kept]
+            return [ignored.live() for ignored in self._session.ignored.kept]
 
     def to_pandas(self) -> "pandas.DataFrame":
         """The first 1,000 records, with their errors and places. Secrets are masked."""
         import pandas
 
         with self._session.lock:
-            rows = list(rejects.described(self._session, self._session.ledger.kept))
+            rows = list(rejects.described(self._session.ignored.kept))
         has_rows = any("row" in each for each in rows)
         return pandas.DataFrame(rows, columns=[c for c in _COLUMNS if c != "row" or has_rows])
 
@@ -51,7 +52,8 @@ class Ignored:
 
         If the run had no room for them all, this needs `side_effects` to run the input again.
         """
-        rejects.save(self._session, path, side_effects)
+        records = all_ignored(self._session, side_effects)
+        rejects.save(records, self._session.ignored.rejects, path)
 
     def __repr__(self) -> str:
         return text.ignored_text(self._data())
@@ -61,4 +63,4 @@ class Ignored:
 
     def _data(self) -> IgnoredData:
         with self._session.lock:
-            return self._session.ledger.data()
+            return self._session.ignored.data()

@@ -174,7 +174,7 @@ def trace(dataset: Any, where: Any = None, to: Any = None) -> Trace:
 
 
 def trace_checkpoint(session: Session, captured: Captured) -> Trace:
-    wire, job_context = captured.wire, captured.job_context
+    wire = captured.wire
     site, index = wire["site"], wire["index"]
     if index is None or (site is None and captured.row is None):
         raise Refused(
@@ -182,6 +182,7 @@ def trace_checkpoint(session: Session, captured: Captured) -> Trace:
             "run.find_all() may name one.",
             slug="no-record",
         )
+    job_context = captured.job_context
     dataset = dataset_behind(job_context.receiver)
     if dataset is None and not is_dataset(
         dataset := job_context.job.dataframe(job_context.receiver)

@@ -15,19 +15,15 @@ def follow(session: Session) -> Iterator[None]:
     def observe(call: Call) -> Iterator[None]:
         with told_by_a_run():
             yield
-        failed = session.stopped is not None and session.stopped.call is call
-        if not failed and (origin := origin_of(call.receiver)):
+        failed = session.actions.failed
+        if not (failed and failed.call is call) and (origin := origin_of(call.receiver)):
             HISTORY.acted(origin, call.name, (call.file, call.line), period)
 
-    with HISTORY.period() as period:
-        session.around_actions.append(observe)
-        try:
-            yield
-        finally:
-            session.around_actions.remove(observe)
+    with HISTORY.period() as period, session.observers.observing(observe):
+        yield
     if period.may_hold_mistakes:
         from spa_jupyter.checks.persistence import mistakes_in
 
         findings = mistakes_in(period)
         with session.lock:
-            session.findings += [each for each in findings if each not in session.findings]
+            session.add_findings([each for each in findings if each not in session.findings])

@@ -36,7 +36,7 @@ class Run:
 
         This waits for a search that is under way, and starts none.
         """
-        self._session.wait_for_searches()
+        self._session.actions.wait_for_searches()
         return self._failures_so_far()
 
     def _failures_so_far(self) -> list[FailureGroup]:
@@ -45,7 +45,7 @@ class Run:
             groups = session.failures.ranked()
             if session.options.mode is Mode.IGNORE_AND_DEBUG:
                 failed = session.failures.by_signature
-                ignored = session.ledger.groups.ranked()
+                ignored = session.ignored.groups.ranked()
                 groups += [each for each in ignored if each.outline.wire["signature"] not in failed]
             groups.sort(key=lambda group: -group.count)
         return [FailureGroup(session, group) for group in groups]
@@ -65,8 +65,7 @@ class Run:
     @property
     def findings(self) -> list[Finding]:
         """Trouble that failed no action, such as an error that a retry cured."""
-        with self._session.lock:
-            return [*self._session.findings, *self._session.hits.findings]
+        return self._session.findings
 
     def find_all(self, side_effects: bool = False) -> list[FailureGroup]:
         """Scan the whole input of the latest failed action, and return exact `failures`.
@@ -138,7 +137,7 @@ class Run:
     def _saved(self, live: bool) -> SavedRun:
         from spa_jupyter.sharing.live_values import gather
 
-        self._session.wait_for_searches()
+        self._session.actions.wait_for_searches()
         values = packed(gather(self._session)) if live else None
         with self._session.lock:
             failures = tuple(each._data().id for each in self._failures_so_far())
@@ -148,7 +147,7 @@ class Run:
         fixes.edit(self._session, place, source)
 
     def _data(self) -> RunData:
-        self._session.wait_for_searches()
+        self._session.actions.wait_for_searches()
         return self._session.snapshot()
 
     def _own(self, checkpoint: Checkpoint) -> Captured:
@@ -165,9 +164,7 @@ class Run:
 
 def run_of(session: Session) -> Run:
     """The same object each time."""
-    run: Run = session.handle or Run(session)
-    session.handle = run
-    return run
+    return session.handle(Run)
 
 
 def data_of(run: Run) -> RunData:

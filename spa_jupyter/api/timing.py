@@ -38,14 +38,11 @@ def follow(session: Session) -> Iterator[None]:
         return
     from spa_jupyter.slowness.recorder import Recorder
 
-    recorder = Recorder(session.rows_read)
-    session.profile_channel = recorder.profiles.id
-    session.around_actions.append(recorder.timing)
+    recorder = Recorder(session.observers.rows_read)
     try:
-        yield
+        with session.observers.observing(recorder.timing, recorder.profiles.id):
+            yield
     finally:
-        session.around_actions.remove(recorder.timing)
-        session.profile_channel = 0
         _ended[session] = "This run started no Spark job, so it has nothing to explain."
         _keep(session, name, recorder)
 
@@ -61,7 +58,11 @@ def _keep(session: Session, name: str, recorder: "Recorder") -> None:
     from spa_jupyter.slowness.recorder import Record
 
     run = recorder.finish(name)
-    if session.status is not Status.SUCCEEDED or session.raised or session.outcomes:
+    if (
+        session.status is not Status.SUCCEEDED
+        or session.failures.raised
+        or session.actions.outcomes
+    ):
         _ended[session] = _NOT_WHOLE
     elif run:
         _ended[session] = record = Record(name, run, recorder.classic)

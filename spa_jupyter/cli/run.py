@@ -164,8 +164,8 @@ class _Aftermath:
     def use_spark(self) -> None:
         """Most scripts stop Spark themselves, so this runs just before, or else at the end."""
         session = self._session
-        session.wait_for_searches()
-        if session.actions == self._actions_seen or session.running:
+        session.actions.wait_for_searches()
+        if session.actions.count == self._actions_seen or session.actions.running:
             return
         if self._find_all:
             with _told("find all failures"):
@@ -173,7 +173,7 @@ class _Aftermath:
         if self._wants_live:
             with _told("take the live values"):
                 self._live = packed(gather(session))
-        self._actions_seen = session.actions
+        self._actions_seen = session.actions.count
 
     def report(self, target: str | None) -> None:
         run = run_of(self._session)

@@ -1,1 +1,12 @@
-"""Arming, gathering failures and holding ignored records to their limit."""
+"""A run and its actions. Imports point down this list.
+
+resume/      fixes, and finishing a failed action with them
+debugger     which runs are open on which threads
+attempts     arms one action and runs it
+replays      prepares a checkpoint for the stepper
+scans/       Spa's own jobs: Find all, Fetch and Locate
+session      one run, made of the parts below
+actions/     `lifecycle` has an action's states
+ignoring/    `limits` is where a limit is checked
+failures/    `capturing` is where a failure is captured
+"""

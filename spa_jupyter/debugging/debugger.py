@@ -3,21 +3,19 @@
 import sys
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from itertools import count
 from typing import Any
 from weakref import WeakKeyDictionary, ref
 
-from spa_jupyter.debugging.actions.attempts import run_attempts
-from spa_jupyter.debugging.actions.classic import Action
-from spa_jupyter.debugging.actions.connect import RemoteAction
 from spa_jupyter.debugging.actions.kept_results import KeptResults
-from spa_jupyter.debugging.actions.stopped import Setting, Stopped
+from spa_jupyter.debugging.actions.lifecycle import Action, FailedAction
+from spa_jupyter.debugging.attempts import ProcessState, run_action
 from spa_jupyter.debugging.failures.hits import Point, request_for
-from spa_jupyter.debugging.failures.task_failures import note_failure_outside_actions
 from spa_jupyter.debugging.ignoring.incomplete_caches import IncompleteCaches
-from spa_jupyter.debugging.ignoring.limits import Scopes
+from spa_jupyter.debugging.ignoring.scopes import Scopes
 from spa_jupyter.debugging.session import Options, Session
 from spa_jupyter.model.faults import contained
 from spa_jupyter.model.options import FailureMode, GutterBreakpoint
@@ -28,7 +26,7 @@ from spa_jupyter.spark.classic import marks
 from spa_jupyter.spark.hooks import outside_action, routed
 from spa_jupyter.spark.installation import Installation
 from spa_jupyter.spark.interrupts import held
-from spa_jupyter.spark.session import active_context, is_connect, session_behind
+from spa_jupyter.spark.session import active_context, session_behind
 from spa_jupyter.stepping.breakpoints import resolve
 
 _STREAMS_UNARMED = (
@@ -123,20 +121,18 @@ class Debugger:
             self._tidy(session)
         if isinstance(error, Exception):
             with contained("capture the failure"):
-                note_failure_outside_actions(session, error)
+                session.capture_outside_actions(error)
         session.end(error)
 
-    def finish(self, session: Session, stopped: Stopped) -> Any:
-        """Run a stopped action again on this thread, whether or not its run is still open."""
+    def finish(self, session: Session, failed: FailedAction) -> Any:
+        """Run a failed action again on this thread, whether or not its run is still open."""
         token = object()
         try:
             with held(), self._lock:
                 self._open.add(token)
                 self.load()
-            with routed(None), stopped.properties.applied():
-                return run_action(
-                    session, stopped.call, self._setting(stopped.job_context.job.context), stopped
-                )
+            with routed(None), failed.properties.applied():
+                return run_action(session, failed.action, self._state(failed.job.context), failed)
         finally:
             with held(), self._lock:
                 self._open.discard(token)
@@ -167,6 +163,12 @@ class Debugger:
             self._installation.hook_actions()
         return scoped
 
+    def make_last(self, session: Session | None) -> None:
+        self.last = session
+
+    def choose_mode(self, mode: FailureMode | None) -> None:
+        self.chosen_mode = mode
+
     def set_breakpoint(self, file: str, line: int, when: str | None) -> None:
         """Raises `BadOption` if no executor's code can stop there."""
         added = GutterBreakpoint(file, line, label_of(file), (when or "").strip() or None)
@@ -182,21 +184,16 @@ class Debugger:
         if context is None or not (session or self._hooks_must_stay):
             return call.perform(call.receiver)
         if session is None:
-            return self._run_outside_block(call, self._setting(context))
-
-        def act() -> Any:
-            with routed(None), _observed(session, call):
-                return run_action(session, call, self._setting(context))
-
+            return self._run_outside_block(call, context)
         with outside_action():
-            return session.evaluator(act) if session.evaluator else act()
+            return session.observers.run(
+                call, lambda: run_action(session, Action(call), self._state(context))
+            )
 
     def stream_starting(self) -> None:
-        session = self._current()
-        if session and not session.told_of_streams:
-            session.told_of_streams = True
+        if session := self._current():
             caller = sys._getframe(2)
-            session.tell(_STREAMS_UNARMED, caller.f_code.co_filename, caller.f_lineno)
+            session.tell_once(_STREAMS_UNARMED, caller.f_code.co_filename, caller.f_lineno)
 
     def thread_starting(self, thread: threading.Thread) -> None:
         with self._lock:
@@ -207,8 +204,8 @@ class Debugger:
     def _hooks_must_stay(self) -> bool:
         return bool(self._scopes or self.incomplete_caches or self._modules)
 
-    def _setting(self, context: Any) -> Setting:
-        return Setting(
+    def _state(self, context: Any) -> ProcessState:
+        return ProcessState(
             context, self._scopes, self.incomplete_caches, self._kept, self.gutter, self._modules
         )
 
@@ -230,38 +227,18 @@ class Debugger:
         sessions = (each() for each in reversed(self._covering.get(threading.current_thread(), [])))
         return next((session for session in sessions if session in self._open), None)
 
-    def _run_outside_block(self, call: Call, setting: Setting) -> Any:
+    def _run_outside_block(self, call: Call, context: Any) -> Any:
         session = self.new_session(Options())
-        setting = replace(setting, in_block=False, on_armed=lambda: setattr(self, "last", session))
+        state = replace(
+            self._state(context), in_block=False, on_armed=partial(self.make_last, session)
+        )
         try:
-            value = run_action(session, call, setting)
+            value = run_action(session, Action(call), state)
         except BaseException as error:
             session.end(error)
             raise
         session.end(None)
         return value
-
-
-def run_action(
-    session: Session, call: Call, setting: Setting, resumed: Stopped | None = None
-) -> Any:
-    kind = RemoteAction if is_connect(setting.context) else Action
-    return run_attempts(kind, session, call, setting, resumed)
-
-
-@contextmanager
-def _observed(session: Session, call: Call) -> Iterator[None]:
-    """Observers never see the action's error, so none can swallow or replace it."""
-    observers = ExitStack()
-    try:
-        with held():
-            for observe in list(session.around_actions):
-                with contained("observe the action"):
-                    observers.enter_context(observe(call))
-        yield
-    finally:
-        with held(), contained("observe the action"):
-            observers.close()
 
 
 DEBUGGER = Debugger()

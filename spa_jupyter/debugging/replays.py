@@ -27,7 +27,7 @@ def replayable(session: Session, checkpoint: Captured) -> Replayable:
             "This record failed in Spark itself, so there is no function to replay.",
             slug="no-record",
         )
-    if checkpoint.job_context.job.is_deadly:
+    if checkpoint.job_context.code.is_deadly:
         raise Refused(
             "A record of this action killed or hung a worker, as it would this kernel.",
             slug="deadly-record",
@@ -39,7 +39,7 @@ def replayable(session: Session, checkpoint: Captured) -> Replayable:
     if checkpoint.lacks_records:
         fetch(session, checkpoint)
     job, wire = checkpoint.job_context.job, checkpoint.wire
-    patcher = session.patcher(job)
+    patcher = checkpoint.job_context.code.patcher
     start, window = _unbroken(checkpoint.window, wire["window_start"], index)
 
     def steps(current: bool) -> list[Step]:
@@ -91,8 +91,7 @@ def _unbroken(window: tuple[Value, ...], start: int, index: int) -> tuple[int, t
 
 def offer_post_mortem(session: Session, error: BaseException) -> None:
     """If `error` came from one of the run's tasks, make `%debug` open in that task's frames."""
-    if session.raised and session.raised[0] is error:
-        checkpoint = session.raised[1]
+    if checkpoint := session.failures.cause_of(error):
         frames = [
             (frame.place, {name: checkpoint.live(value) for name, value in frame.locals.items()})
             for frame in checkpoint.frames

@@ -1,10 +1,9 @@
 """What the user has looked into since a failure, kept so that it is saved with the run."""
 
 import threading
-from collections.abc import Callable
 from dataclasses import replace
 
-from spa_jupyter.model.faults import contained
+from spa_jupyter.debugging.observers import Listeners
 from spa_jupyter.model.runs import ReplayData, TracedInputs
 from spa_jupyter.model.stepping import GridData, StepperData
 
@@ -13,8 +12,8 @@ _MOST_RECORDINGS = 50
 
 class SavedReplays:
     def __init__(self) -> None:
-        self.listeners: list[Callable[[], None]] = []
-        """Called after every step of a replay, so they must be quick."""
+        self.listeners = Listeners("save the replay")
+        """Called after every step of a replay."""
         self._lock = threading.Lock()
         self._takes: dict[object, ReplayData] = {}
         self._traces: dict[str, TracedInputs] = {}
@@ -41,9 +40,7 @@ class SavedReplays:
             if take not in self._takes:
                 self._make_room(replay.checkpoint)
             self._takes[take] = replay
-        for listener in list(self.listeners):
-            with contained("save the replay"):
-                listener()
+        self.listeners.notify()
 
     def _make_room(self, checkpoint: str) -> None:
         """A replay that was opened and left at once is not worth keeping beside a later one."""

@@ -17,7 +17,7 @@ from spa_jupyter.lineage.rdd_shuffles import Keyed
 from spa_jupyter.lineage.tracing import Pipeline, Position
 from spa_jupyter.model.errors import Refused
 from spa_jupyter.spark import errors
-from spa_jupyter.spark.classic.job import Job
+from spa_jupyter.spark.backend import Job
 from spa_jupyter.spark.classic.rdds.definitions import own_function
 from spa_jupyter.spark.classic.rdds.stages import place_in_stage, previous, serial_of
 from spa_jupyter.spark.operators import UdfCall, new_column

@@ -129,7 +129,7 @@ class Presenter:
                 self._sum_up()
             elif self.panel:
                 self.panel.draw()
-            elif session.running and not self._has_ended:
+            elif session.actions.running and not self._has_ended:
                 self._show_progress_if_slow()
 
     def _show_progress_if_slow(self) -> None:
@@ -163,7 +163,7 @@ class Presenter:
     def _sum_up(self) -> None:
         cell, session = self._cell, self._session
         # A loop of blocks that run nothing would send updates faster than a browser takes them.
-        repeats = bool(cell.tally) and not session.actions
+        repeats = bool(cell.tally) and not session.actions.count
         if self._has_opened or (_deserves_a_line(session, self._manner) and not repeats):
             cell.tally.add(_shown(session.snapshot(), self._manner))
         if self._has_opened:
@@ -201,12 +201,12 @@ class TextPresenter:
         except SpaError as error:
             print(error)
         except KeyboardInterrupt:
-            session.stop()
+            session.actions.cancel()
         finally:
             session.listeners.remove(self._changed)
         run = _shown(session.snapshot(), self._manner)
         printed, self._has_printed = self._has_printed, True
-        if printed and not session.stopped:
+        if printed and not session.actions.failed:
             # The cell has gone on, or been discarded, and its failure is no longer news.
             if session.status is Status.SUCCEEDED:
                 print(text.headline(run))
@@ -225,18 +225,22 @@ def _deserves_a_line(session: Session, manner: Manner) -> bool:
     # An error that no task raised is IPython's to show.
     if manner.in_background or session.status is Status.FAILED:
         return False
-    return bool(session.actions) or not manner.unasked
+    return bool(session.actions.count) or not manner.unasked
 
 
 def _has_news(session: Session, manner: Manner) -> bool:
     """Cheaper than a snapshot, as every action of a clean run asks."""
     with session.lock:
-        lists = [session.failures, session.hits.groups, *(job.failures for job in session.running)]
-        findings = [*session.findings, *session.hits.findings]
+        lists = [
+            session.failures,
+            session.hits.groups,
+            *(job.failures for job in session.actions.running),
+        ]
+        findings = session.findings
         return (
             any(groups.by_signature for groups in lists)
             or any(_matters(finding, manner) for finding in findings)
-            or session.ledger.count > 0
+            or session.ignored.count > 0
         )
 
 

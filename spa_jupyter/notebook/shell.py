@@ -100,14 +100,14 @@ class Notebook:
     def stop(self) -> bool:
         """Cancel every job of the runs shown here. False if none was running."""
         with self._lock:
-            running = [session for session in self._manners if session.running]
+            running = [session for session in self._manners if session.actions.running]
         # First, so that they know why their jobs end. A cell might catch Spark's error and go on.
         if running and _main_thread_is_in_a_job():
             _thread.interrupt_main()
         for panel in self._panels():
             panel.stop()
         for session in running:
-            session.stop()
+            session.actions.cancel()
         return bool(running)
 
     def warm_up(self) -> None:

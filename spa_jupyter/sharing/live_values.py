@@ -18,9 +18,9 @@ _NOT_FETCHED = "Its records were too large to travel. Call its fetch() before sa
 def gather(session: Session) -> LiveData:
     """It runs a job for a group whose first checkpoint lacks records."""
     with session.lock:
-        kinds = session.failures, session.ledger.groups, session.hits.groups
+        kinds = session.failures, session.ignored.groups, session.hits.groups
         groups = [list(group.members) for kind in kinds for group in kind.ranked()]
-        kept = session.ledger.kept
+        kept = session.ignored.kept
     gathering = _Gathering(session)
     checkpoints = {
         member.id: gathering.checkpoint(member, may_fetch=member is members[0])

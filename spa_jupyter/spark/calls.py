@@ -43,6 +43,10 @@ class Submission:
     send: Callable[..., Any]
     """Takes the arguments."""
 
+    @property
+    def collects_rdd(self) -> bool:
+        return self.method == "collectAndServe"
+
 
 def _kinds(**names: str) -> dict[str, Kind]:
     return {name: Kind[kind] for kind, listed in names.items() for name in listed.split()}

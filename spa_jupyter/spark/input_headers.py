@@ -10,7 +10,8 @@ from urllib.parse import unquote
 
 from pyspark.sql import DataFrame, SparkSession
 
-from spa_jupyter.spark.classic.job import Job
+from spa_jupyter.spark.backend import Job
+from spa_jupyter.spark.classic.job_graph import JobGraph, in_jvm
 from spa_jupyter.spark.classic.sources import COLLECTION, FILE, may_have_source, source_of
 from spa_jupyter.spark.classic.text_files import TextFiles
 from spa_jupyter.spark.hooks import routed
@@ -36,7 +37,7 @@ class InputFiles:
         files: list[str] = []
         readers = [each for each in job.graph.vertices if each.kind in (FILE, "FileScanRDD")]
         for vertex in readers[:_MOST_INPUTS]:
-            rdd = job.java.value(vertex.number)
+            rdd = in_jvm(job).java.value(vertex.number)
             if vertex.kind == FILE:
                 files += _few(file for file, _ in self._splits_of(job, rdd))
             elif (partitions := rdd.filePartitions()).nonEmpty():
@@ -69,7 +70,7 @@ def first_of_collections(job: Job) -> Iterator[str]:
     """The first record of each list that was given to `parallelize`, if it is text."""
     collections = [vertex for vertex in job.graph.vertices if vertex.kind == COLLECTION]
     for vertex in collections[:_MOST_INPUTS]:
-        partitions = job.java.value(vertex.number).partitions()
+        partitions = in_jvm(job).java.value(vertex.number).partitions()
         batches = next((v for p in partitions if (v := p.values().take(1)).nonEmpty()), None)
         size_of = job.context._jvm.org.apache.spark.util.SizeEstimator.estimate
         if batches is None or size_of(batches) > _LARGEST_BATCH:
@@ -87,7 +88,7 @@ class _PlainData(pickle.Unpickler):
 
 def query_of(job: Job, receiver: Any) -> Any:
     """As `Job.dataframe`, but it leaves the job as it is."""
-    if job.sql:
+    if isinstance(job, JobGraph) and job.sql:
         query, session = job.plans.queryOf(*job.sql), SparkSession._instantiatedSession
         return DataFrame(query, session) if query is not None and session else None
     dataframe = job.dataframe(receiver)

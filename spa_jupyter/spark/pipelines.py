@@ -7,22 +7,10 @@ from typing import Any
 
 from pyspark import RDD
 
-from spa_jupyter.spark.classic.dataset_history import ancestors
-from spa_jupyter.spark.classic.dataset_origins import origin_of
-from spa_jupyter.spark.classic.job import Job
 from spa_jupyter.spark.classic.rdds.definitions import definition_of
-from spa_jupyter.spark.connect.job import RemoteJob
 from spa_jupyter.spark.session import is_connect
 
 _IDS = re.compile(r"#\d+L?|\[\d+\]|(?<=lambda )\w+|(?<=CTERelationDef )\d+|(?<=CTERelationRef )\d+")
-
-
-def is_read_by(job: Job, receiver: Any, dataset: Any) -> bool:
-    if isinstance(job, RemoteJob):
-        ids = {node.relation.common.plan_id for node in job.tree.nodes} if job.tree else ()
-        return is_connect(dataset) and dataset._plan._plan_id in ids
-    last = origin_of(receiver)
-    return last is not None and origin_of(dataset) in ancestors(last)
 
 
 def have_same_steps(old: Any, new: Any, same: Callable[[Any, Any], bool]) -> bool:

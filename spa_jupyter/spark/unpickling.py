@@ -16,8 +16,7 @@ from spa_jupyter import executor
 from spa_jupyter.executor.paths import is_library
 from spa_jupyter.executor.rdd.pipeline import Shape, Step, take_apart
 from spa_jupyter.model.errors import Refused
-from spa_jupyter.spark.classic.bridge import tools_of
-from spa_jupyter.spark.classic.job import Job
+from spa_jupyter.spark.backend import Job
 from spa_jupyter.spark.shipping import SHIPPED_PACKAGE
 
 # What follows these is bytes for the JVM, not records.
@@ -56,7 +55,7 @@ class DriverUnpickler(pickle.Unpickler):
         return made if any(made is each for each in self._existing) else fill(made, state)
 
     def _broadcast(self, id: int) -> Broadcast[Any]:
-        file = self._job and tools_of(self._job.context).inputs().broadcast(self._job.java, id)
+        file = self._job and self._job.broadcast_file(id)
         if not (self._job and file):
             raise Refused(
                 f"Broadcast {id} is no longer on the driver. Run the job again.",

@@ -46,7 +46,7 @@ def test_a_sample_is_followed_through_all_three_kinds_of_dataset(spark):
     changed = [n for n in sampled if n % 4 == 1]
     assert differences(alignment.stages["scored"]) == ([], [], [], changed)
     assert alignment.stages["scored"].columns == {"price": len(changed)}
-    assert run._session.actions == 0
+    assert run._session.actions.count == 0
 
 
 def test_a_dataset_that_ignores_exceptions_can_be_aligned(sc):

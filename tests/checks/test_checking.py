@@ -49,7 +49,7 @@ def test_settings_caches_and_accumulators_are_left_as_they_were(spark, sc):
     with spa.debug(spark, mode="ignore") as run:
         found = kinds(spa.check(firsts))
     assert {"nondeterministic", "order_dependent", "unused_cache"} == set(found)
-    assert state() == before and run._session.actions == 0
+    assert state() == before and run._session.actions.count == 0
     assert (table.count(), table.count(), calls.value) == (10, 10, 10)
     source.unpersist(), counted.unpersist()
 

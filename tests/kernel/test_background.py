@@ -30,7 +30,7 @@ def test_kernel_is_free_and_unarmed_and_the_cell_goes_on_in_its_own_output(kerne
     gate.touch()
     kernel.wait_for(lambda: cell.panels and cell.panel["run"]["status"] == "succeeded")
     assert (cell.printed, cell.value) == ("44\n", "10")
-    assert kernel.value("spa.last_run()._session.actions") == "2"
+    assert kernel.value("spa.last_run()._session.actions.count") == "2"
 
 
 def test_failure_pauses_the_cell(kernel):

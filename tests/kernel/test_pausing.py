@@ -101,7 +101,12 @@ def test_paused_cell_leaks_nothing_and_gets_it_all_back(kernel):
         f"held.getvalue(), {state}"
     )
     assert kernel.run(f"print({state})").printed == "None None set()\n"
-    assert kernel.value("n = run._session.actions; dirty.count(); run._session.actions - n") == "0"
+    assert (
+        kernel.value(
+            "n = run._session.actions.count; dirty.count(); run._session.actions.count - n"
+        )
+        == "0"
+    )
     other = kernel.run(f"{FIXED}\nsc.setJobDescription('theirs')\nrun.resume()\n{state}")
     kernel.run("sc.setJobDescription(None)")
     assert other.value == "(None, 'theirs', set())"

@@ -85,7 +85,7 @@ def test_a_shuffle_is_replayed_with_the_values_that_it_was_defined_with(sc):
     modulus = 3
     with spa.debug() as run:
         assert positions(spa.trace(sums, lambda pair: pair[0] == 1)) == [1, 3, 5]
-    assert counter.value == 6 and run._session.actions == 0
+    assert counter.value == 6 and run._session.actions.count == 0
 
 
 def test_inputs_are_as_they_were_before_a_function_altered_them(sc):

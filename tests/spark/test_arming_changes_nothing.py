@@ -11,10 +11,10 @@ from pyspark.sql import functions as F
 
 import spa_jupyter as spa
 from spa_jupyter.debugging.debugger import Debugger
-from spa_jupyter.debugging.failures import task_failures as failing_module
+from spa_jupyter.debugging.failures import capturing
 from spa_jupyter.debugging.session import Options
 from spa_jupyter.model.errors import InternalFault
-from spa_jupyter.spark.classic.job import Job
+from spa_jupyter.spark.classic.job import ClassicJob
 
 STEPS = [
     lambda rdd: rdd.map(lambda n: n * 3 % 11),
@@ -216,7 +216,7 @@ def test_a_stream_starts_unarmed_and_its_batches_can_be_debugged(spark, tmp_path
 
 
 @pytest.mark.parametrize(
-    ("owner", "name"), [(Job, "__init__"), (Job, "arm"), (failing_module, "unseal_all")]
+    ("owner", "name"), [(ClassicJob, "__init__"), (ClassicJob, "arm"), (capturing, "unseal_all")]
 )
 def test_a_fault_inside_spa_gives_a_warning_and_the_users_own_error(
     sc, monkeypatch, faults, owner, name

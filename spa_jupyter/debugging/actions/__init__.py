@@ -1,1 +1,1 @@
-"""The life of one action: its attempts, its progress, and what it holds in Spark."""
+"""The state of a run's actions: their life, their fixes, and what they hold in Spark."""

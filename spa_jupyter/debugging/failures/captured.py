@@ -1,11 +1,14 @@
 """A checkpoint on the driver: what the worker sent, and the way back to the job that sent it."""
 
 import hashlib
-from dataclasses import dataclass
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, cast
 
 from spa_jupyter.debugging.failures.decoding import Decoder
+from spa_jupyter.debugging.failures.job_code import JobCode
 from spa_jupyter.debugging.failures.secret_sources import may_hold_lines
 from spa_jupyter.executor.capture.blame import DEADLY
 from spa_jupyter.executor.capture.packing import TOO_LARGE
@@ -14,8 +17,8 @@ from spa_jupyter.executor.wire import Packed, TaskConfig, WireCheckpoint, WireFr
 from spa_jupyter.model.failures import CheckpointData, FrameData, InputRecord, LinkedError, Locals
 from spa_jupyter.model.masking import Masker, Sketch
 from spa_jupyter.model.values import Placeholder, Value
+from spa_jupyter.spark.backend import Job, Uncounted
 from spa_jupyter.spark.calls import Kind
-from spa_jupyter.spark.classic.job import Job
 from spa_jupyter.spark.classic.sources import may_have_source
 from spa_jupyter.spark.unpickling import load
 
@@ -28,24 +31,38 @@ class JobContext:
     config: TaskConfig
     action: str
     kind: Kind
-    receiver: Any = None
-    """The dataset or writer that the action was called on, where there is one."""
+    receiver: Any
+    """The dataset or writer that the action was called on, or None."""
+    decoder: Decoder
+    code: JobCode
+    turn: threading.RLock = field(default_factory=threading.RLock)
+    """Held by whoever runs the job again."""
+
+    def captured(
+        self, wire: WireCheckpoint, *, repeat: int = 0, has_locals: bool = True
+    ) -> "Captured":
+        if wire["error_type"] in DEADLY:
+            self.code.proved_deadly()
+        return Captured(wire, self, self.decoder, repeat, has_locals)
+
+    def drain(self, config: TaskConfig, parts: Sequence[Uncounted] = ()) -> None:
+        self.job.drain(config, self.action, parts)
 
 
 class Captured:
     def __init__(
         self,
         wire: WireCheckpoint,
-        job_context: JobContext,
+        job_context: JobContext | None,
         decoder: Decoder,
-        *,
         repeat: int = 0,
         has_locals: bool = True,
     ) -> None:
         """`repeat` tells apart the hits that one record makes at one breakpoint."""
-        self.wire, self.job_context, self.decoder = wire, job_context, decoder
+        self.wire, self._job_context, self.decoder = wire, job_context, decoder
+        self.job = job_context.job if job_context else None
+        """None for a failure that came before Spark was given anything, which has no site."""
         self.has_locals = has_locals
-        job_context.job.is_deadly |= wire["error_type"] in DEADLY
         self._row: Value | None = None
         self.location: InputRecord | None = None
         self.locatable = wire["index"] is not None
@@ -56,6 +73,11 @@ class Captured:
         named = repr((wire["signature"], self.place, partition, index, repeat))
         self.id = hashlib.sha256(named.encode()).hexdigest()[:16]
         self._data: tuple[object, CheckpointData] | None = None
+
+    @property
+    def job_context(self) -> JobContext:
+        assert self._job_context is not None
+        return self._job_context
 
     @cached_property
     def frames(self) -> tuple[FrameData, ...]:
@@ -76,12 +98,11 @@ class Captured:
 
     def teach(self, masker: Masker, record: Sketch) -> None:
         """Show it a record's secrets. A UDF's argument is one if its column's name says so."""
-        if may_hold_lines(record) or any(n[:2] == "_c" for ns in self._columns for n in ns):
+        unnamed = any(name[:2] == "_c" for names in self._columns for name in names)
+        if self.job and (unnamed or may_hold_lines(record)):
             site, partition = self.wire["site"], self.wire["partition"]
             task = (site["function"], partition) if site and partition is not None else None
-            for header in self.decoder.headers.of(
-                self.job_context.job, self.job_context.receiver, task
-            ):
+            for header in self.decoder.headers.of(self.job, self.job_context.receiver, task):
                 masker.learn_header(header)
         masker.learn(record)
         masker.learn_lines([record])
@@ -141,7 +162,7 @@ class Captured:
         if site is None or self.wire["index"] is None or not self.has_locals:
             return False
         # Any record of its window may be the one.
-        if self.job_context.job.is_deadly or site.get("has_no_code"):
+        if self.job_context.code.is_deadly or site.get("has_no_code"):
             return False
         return not (site["transformation"] == "watch" and site["function"].startswith("udf-"))
 
@@ -150,7 +171,7 @@ class Captured:
         reason = value.missing
         if value.pickled is not None and reason is None:
             try:
-                return load(value.pickled, self.job_context.job)
+                return load(value.pickled, self.job)
             except Exception as error:
                 reason = f"cannot be unpickled here: {type(error).__name__}"
         return Placeholder(value.preview.text, value.preview.type, reason or TOO_LARGE)
@@ -165,6 +186,12 @@ class Captured:
         vars(self).pop("window", None)
         vars(self).pop("arguments", None)
         self._data = None
+
+    def search_stopped(self, why: str) -> None:
+        self.wire["outside"] = why
+
+    def caption(self, message: str) -> None:
+        self.message = message
 
     def found_row(self, row: Value) -> None:
         self._row, self._data = row, None

@@ -12,6 +12,7 @@ from spa_jupyter.executor.capture.cutting import Cutter
 from spa_jupyter.executor.capture.previews import Sketch, Sketcher
 from spa_jupyter.executor.wire import Packed, WireFrame
 from spa_jupyter.model.failures import FrameData, Place
+from spa_jupyter.model.faults import report_fault
 from spa_jupyter.model.masking import Masker
 from spa_jupyter.model.source import label_of, place_of
 from spa_jupyter.model.values import Value
@@ -68,6 +69,11 @@ class Decoder:
 
 def where(file: str, line: int) -> str:
     return f"{label_of(file)} line {line}"
+
+
+def tell_faults(faults: list[str]) -> None:
+    for fault in faults:
+        report_fault("do its work on an executor", fault.strip().splitlines()[-1][:300], fault)
 
 
 def _on_driver(file: str) -> str:

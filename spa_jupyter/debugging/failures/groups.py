@@ -1,6 +1,6 @@
 """Gathers checkpoints into groups, counting each record once however often Spark meets it."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 
 from spa_jupyter.debugging.failures.captured import Captured
 from spa_jupyter.debugging.failures.decoding import where
@@ -15,12 +15,12 @@ Key = tuple[Hashable, ...]
 
 class Group:
     def __init__(self, outline: Captured, kind: GroupKind) -> None:
-        self.outline = outline
-        self.kind = kind
+        self.outline, self.kind = outline, kind
+        self.signature: str = outline.wire["signature"]
         self.exact = False
         self.advice: str | None = None
-        self.most_members = MOST_MEMBERS
-        self.caption: tuple[str, str | None] | None = None
+        self._most_members = MOST_MEMBERS
+        self._caption: tuple[str, str | None] | None = None
         """For hits, the message and the place of definition."""
         self.counts: dict[Key, int] = {}
         self.members: list[Captured] = []
@@ -36,13 +36,50 @@ class Group:
         cuts = (self.members or [self.outline])[0].wire.get("cuts", ())
         return " ".join(filter(None, (self.advice, *cuts))) or None
 
+    def advise(self, advice: str | None) -> None:
+        self.advice = advice
+
+    def set_exact(self, exact: bool) -> None:
+        self.exact = exact
+
+    def add_hit(
+        self, hit: Captured, count: int, caption: tuple[str, str | None], most: int
+    ) -> None:
+        self._caption, self._most_members = caption, most
+        hit.caption(caption[0])
+        self.add((hit.place, hit.wire["partition"]), count, [hit])
+
+    def add_failure(self, failure: Captured) -> None:
+        """A task stops at its first failure, and each retry of it stops at the same one."""
+        key = (failure.place, failure.wire["partition"])
+        if not any(known[0] == key[0] for known in self.counts):
+            self.exact = False
+        if key not in self.counts and not self.exact:
+            self.add(key, 1, [failure])
+
+    def take_scan(self, found: "Group", exact: bool) -> None:
+        """Put a scan's figures in place of the few failures that the action got to."""
+        places = {place for key in found.counts for place in _places(key)}
+        partitions = {key[1] for key in found.counts}
+        self.counts = {
+            key: count
+            for key, count in self.counts.items()
+            if not (places & _places(key) and (exact or key[1] in partitions))
+        }
+        self.exact = exact and not self.counts
+        self.counts.update(found.counts)
+        if exact:  # Spark may have split a DataFrame otherwise, and so numbered its rows otherwise
+            again = {member.id for member in found.members}
+            self.members = [m for m in self.members if m.place not in places or m.id in again]
+        self.admit(found.members)
+
     def add(self, key: Key, count: int, members: Iterable[Captured]) -> None:
         self.counts[key] = max(count, self.counts.get(key, 0))
         self.admit(members)
 
     def admit(self, members: Iterable[Captured]) -> None:
         known = {member.id: member for member in (*members, *self.members)}
-        self.members = sorted(known.values(), key=lambda member: member.rank)[: self.most_members]
+        self.members = sorted(known.values(), key=lambda member: member.rank)[: self._most_members]
 
     def summary(self) -> GroupData:
         """Without its members, which are costly to decode."""
@@ -59,7 +96,7 @@ class Group:
     def _describe(self, first: Captured, with_members: bool) -> GroupData:
         wire, site = first.wire, first.wire["site"]
         defined_at = where(*site["defined_at"]) if site and site["defined_at"] else None
-        message, defined_at = self.caption or (first.message, defined_at)
+        message, defined_at = self._caption or (first.message, defined_at)
         expression = wire.get("expression")
         return GroupData(
             id=f"{self.kind}-{wire['signature']}",
@@ -78,6 +115,11 @@ class Group:
             kind=self.kind,
             expression=expression and first.decoder.masker.text(expression),
         )
+
+
+def _places(key: Key) -> set[str]:
+    """Several UDFs that one worker evaluates share a key."""
+    return set(str(key[0]).split("+"))
 
 
 def _identity(data: GroupData) -> tuple[object, ...]:
@@ -101,14 +143,15 @@ class Groups:
         return self.by_signature[signature]
 
     def add_failure(self, failure: Captured) -> Group:
-        """A task stops at its first failure, and each retry of it stops at the same one."""
         group = self.of(failure, GroupKind.FAILURE)
-        key = (failure.place, failure.wire["partition"])
-        if not any(known[0] == key[0] for known in group.counts):
-            group.exact = False
-        if key not in group.counts and not group.exact:
-            group.add(key, 1, [failure])
+        group.add_failure(failure)
         return group
+
+    def put(self, groups: Iterable[Group]) -> None:
+        self.by_signature |= {group.signature: group for group in groups}
+
+    def remove_if(self, test: Callable[[Group], bool]) -> None:
+        self.by_signature = {name: g for name, g in self.by_signature.items() if not test(g)}
 
     def ranked(self) -> list[Group]:
         """Largest first, then in the order of the input."""

@@ -6,6 +6,7 @@ import re
 from spa_jupyter.executor.capture.blame import CANNOT_CONFINE, DEADLY
 from spa_jupyter.executor.rdd.late_faults import PICKLING, SORTS
 from spa_jupyter.executor.wire import WireCheckpoint, WireSite
+from spa_jupyter.model.errors import Refused
 
 _NOT_REPLAYED = "Spa does not replay it here, where it would take the kernel with it."
 _BY_TYPE = {
@@ -65,11 +66,12 @@ def asking_for_consent(hint: str | None, reason: str) -> str:
     return f"{before.strip()} {_CONSENT.format(reason)}".strip()
 
 
-def too_many_runs(reason: str) -> str:
-    return (
+def too_many_runs(reason: str, failure: str = "") -> Refused:
+    message = (
         "To ignore records here, Spa would have to run your code a third time, and it stopped "
         f"because {reason}. Run the action in debug mode to find the records, then filter them out."
     )
+    return Refused(f"{failure}\n{message}".strip(), slug="too-many-runs")
 
 
 def _of_encoding(wire: WireCheckpoint) -> str | None:

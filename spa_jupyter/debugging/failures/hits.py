@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from pyspark import cloudpickle
 
-from spa_jupyter.debugging.failures.captured import Captured, JobContext
+from spa_jupyter.debugging.failures.captured import JobContext
 from spa_jupyter.debugging.failures.decoding import Decoder
 from spa_jupyter.debugging.failures.groups import MOST_MEMBERS, Groups
 from spa_jupyter.executor.wire import HitReport
@@ -69,20 +69,16 @@ class Hits:
         counts: Counter[tuple[str, str]] = Counter()
         for wire in report["checkpoints"]:
             signature = wire["signature"]
-            hit = Captured(
-                wire, job_context, self._decoder, repeat=repeats[signature, wire["index"]]
-            )
+            hit = job_context.captured(wire, repeat=repeats[signature, wire["index"]])
             repeats[signature, wire["index"]] += 1
             counts[signature, hit.place] += 1
             watch = wire["error_type"] == "Watchpoint"
             group = self.groups.of(hit, GroupKind.WATCHPOINT if watch else GroupKind.BREAKPOINT)
             point = self._point(wire["message"])
-            group.most_members = point.limit
-            group.caption = self._decoder.masker.source(point.condition), point.defined_at
-            hit.message = group.caption[0]
-            group.add((hit.place, wire["partition"]), counts[signature, hit.place], [hit])
+            caption = self._decoder.masker.source(point.condition), point.defined_at
+            group.add_hit(hit, counts[signature, hit.place], caption, point.limit)
         for group in self.groups.by_signature.values():
-            group.exact = group.outline.wire["message"] not in self._capped
+            group.set_exact(group.outline.wire["message"] not in self._capped)
         for id, error in report["troubles"].items():
             point = self._point(id)
             text = f"The condition {point.condition} raised {error}. It counted as false there."

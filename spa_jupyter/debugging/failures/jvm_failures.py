@@ -2,8 +2,7 @@
 
 import hashlib
 
-from spa_jupyter.debugging.failures.captured import Captured, JobContext
-from spa_jupyter.debugging.failures.decoding import Decoder
+from spa_jupyter.debugging.failures.captured import JobContext
 from spa_jupyter.debugging.failures.groups import Group
 from spa_jupyter.executor.capture.blame import WorkerCrashed
 from spa_jupyter.executor.capture.checkpoints import Capture
@@ -46,7 +45,7 @@ def is_rows_fault(wire: WireCheckpoint) -> bool:
     return "expression" in wire
 
 
-def group_of(found: rows.Offenders, job_context: JobContext, decoder: Decoder) -> Group:
+def group_of(found: rows.Offenders, job_context: JobContext) -> Group:
     def checkpoint(message: str) -> WireCheckpoint:
         wire = _outline(job_context, found.error_class, message, found.expression or "")
         wire["in_jvm"], wire["expression"], wire["hint"] = True, found.expression, found.hint
@@ -57,15 +56,15 @@ def group_of(found: rows.Offenders, job_context: JobContext, decoder: Decoder) -
         wire = checkpoint(offender.message)
         wire["index"] = wire["window_start"] = number
         wire["window"] = [WholePacker(0).record(offender.row)]
-        member = Captured(wire, job_context, decoder)
+        member = job_context.captured(wire)
         member.located(_location(offender))
         if not isinstance(offender.row, str):
             member.found_row(member.window[0])
         members.append(member)
-    outline = members[0] if members else Captured(checkpoint(""), job_context, decoder)
+    outline = members[0] if members else job_context.captured(checkpoint(""))
     group = Group(outline, GroupKind.FAILURE)
     group.add((outline.place, None), found.count, members)
-    group.exact = found.exact
+    group.set_exact(found.exact)
     return group
 
 
@@ -82,6 +81,6 @@ def _outline(
     wire = Capture(job_context.config, None, None).of_stack([], None)
     wire["error_type"] = error_type
     wire["message"] = errors.without_seals(message)[:_LONGEST_MESSAGE]
-    named = f"{error_type} {detail} {job_context.job.action}"
+    named = f"{error_type} {detail} {job_context.job.tag}"
     wire["signature"] = hashlib.sha256(named.encode()).hexdigest()[:16]
     return wire

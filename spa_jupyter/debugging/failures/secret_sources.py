@@ -16,7 +16,7 @@ from spa_jupyter.model.masking import Masker
 from spa_jupyter.model.secret_columns import DELIMITERS, Header, header_in, headers_in_code
 from spa_jupyter.model.secret_names import is_secret_name, secrecy_of
 from spa_jupyter.spark import errors, rows
-from spa_jupyter.spark.classic.job import Job
+from spa_jupyter.spark.backend import Job
 from spa_jupyter.spark.errors import SPARK_ERRORS
 from spa_jupyter.spark.input_headers import InputFiles, first_of_collections, query_of
 from spa_jupyter.spark.rows.faults import MALFORMED

@@ -50,7 +50,7 @@ def function_of(group: WireGroup) -> str:
     return site["function"] if site else ""
 
 
-class Account:
+class Counts:
     def __init__(self, graph: Graph, reports: list[Report]) -> None:
         self._graph = graph
         self.entries: dict[Key, Entry] = {}

@@ -9,8 +9,7 @@ from dataclasses import dataclass
 
 from spa_jupyter.debugging.ignoring.counts import leaves_of
 from spa_jupyter.executor.wire import Report
-from spa_jupyter.spark.classic.job import Job
-from spa_jupyter.spark.classic.outputs import Outputs
+from spa_jupyter.spark.backend import Job, Outputs
 
 _MOST_KEPT = 16
 
@@ -34,17 +33,17 @@ class IncompleteCaches:
     def __init__(self) -> None:
         self._lock = threading.Condition()
         self._claims: dict[Job, tuple[threading.Thread, frozenset[str]]] = {}
-        self._incomplete_caches: list[IncompleteCache] = []
+        self._caches: list[IncompleteCache] = []
 
     def __bool__(self) -> bool:
-        return bool(self._incomplete_caches or self._claims)
+        return bool(self._caches or self._claims)
 
     def add(self, incomplete: IncompleteCache) -> None:
         with self._lock:
-            self._incomplete_caches.append(incomplete)
+            self._caches.append(incomplete)
             # Each one keeps its shuffle files from being cleaned up.
-            if len(self._incomplete_caches) > _MOST_KEPT:
-                self._remove(max(self._incomplete_caches[:-1], key=lambda each: each.inherited))
+            if len(self._caches) > _MOST_KEPT:
+                self._remove(max(self._caches[:-1], key=lambda each: each.inherited))
 
     def before_reading(
         self, job: Job, dropping: frozenset[str], claim: frozenset[str] = frozenset()
@@ -60,7 +59,7 @@ class IncompleteCaches:
                 self._lock.wait(0.1)
             if claim:
                 self._claims[job] = threading.current_thread(), claim
-            for incomplete in list(self._incomplete_caches):
+            for incomplete in list(self._caches):
                 if incomplete.job is job or incomplete.job.context is not job.context:
                     continue
                 shared = incomplete.functions & job.graph.holders.keys()
@@ -79,21 +78,17 @@ class IncompleteCaches:
 
     def forget(self, job: Job) -> None:
         with self._lock:
-            for incomplete in [
-                incomplete for incomplete in self._incomplete_caches if incomplete.job is job
-            ]:
+            for incomplete in [each for each in self._caches if each.job is job]:
                 self._remove(incomplete)
 
     def end_run(self, run: str) -> None:
         with self._lock:
-            for incomplete in [
-                incomplete for incomplete in self._incomplete_caches if incomplete.run == run
-            ]:
+            for incomplete in [each for each in self._caches if each.run == run]:
                 self._remove(incomplete)
 
     def remove_all(self) -> None:
         with self._lock:
-            for incomplete in list(self._incomplete_caches):
+            for incomplete in list(self._caches):
                 self._remove(incomplete)
 
     def _is_claimed(self, job: Job) -> bool:
@@ -104,7 +99,7 @@ class IncompleteCaches:
 
     def _remove(self, incomplete: IncompleteCache) -> None:
         incomplete.outputs.forget(incomplete.functions)
-        self._incomplete_caches.remove(incomplete)
+        self._caches.remove(incomplete)
 
 
 def _reports_for(job: Job, incomplete: IncompleteCache) -> list[Report]:

@@ -2,29 +2,43 @@
 
 import threading
 from collections import defaultdict
+from collections.abc import Iterable
 
+from spa_jupyter.debugging.failures.decoding import tell_faults
 from spa_jupyter.executor.capture.chunks import Chunks, items_in
 from spa_jupyter.executor.udf.row_filter import OUT_OF_ROOM
 from spa_jupyter.executor.wire import SHOWN_REJECTS, Report, Tally, WireCheckpoint
-from spa_jupyter.model.faults import report_fault
 
 KEPT_REJECTS = 100_000
 """From each task."""
-KEPT_BYTES = 32_000_000
+_KEPT_BYTES = 32_000_000
 """Of a run's rejects, compressed. The first that are shown are kept in any case."""
 KEPT_CHECKPOINTS = 100
 
 
-class Inbox:
+class RejectBudget:
+    """An action's reports have one while it runs, and a run has one for all that it keeps."""
+
+    def __init__(self) -> None:
+        self._left = _KEPT_BYTES
+
+    def take(self, chunks: Iterable[bytes]) -> bool:
+        """Returns whether there was room for them."""
+        if fits := (size := sum(map(len, chunks))) <= self._left:
+            self._left -= size
+        return fits
+
+
+class TaskReports:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._reports: list[Report] = []
         self._outlines: dict[tuple[str, str], WireCheckpoint] = {}
-        self._room = KEPT_BYTES
+        self._budget = RejectBudget()
         self._kept: dict[tuple[str, str], dict[int, int]] = defaultdict(dict)
 
     @property
-    def reports(self) -> list[Report]:
+    def all(self) -> list[Report]:
         with self._lock:
             return list(self._reports)
 
@@ -57,8 +71,7 @@ class Inbox:
             return chunks
         count = sum(1 for _ in items_in(chunks[:1])) if count is None else count
         is_shown = self._among_first(SHOWN_REJECTS, (place, ""), partition, count)
-        if (size := sum(map(len, chunks))) <= self._room:
-            self._room -= size
+        if self._budget.take(chunks):
             return chunks
         return chunks[:1] if is_shown else []
 
@@ -68,8 +81,3 @@ class Inbox:
             return False
         kept[partition] = count
         return True
-
-
-def tell_faults(faults: list[str]) -> None:
-    for fault in faults:
-        report_fault("do its work on an executor", fault.strip().splitlines()[-1][:300], fault)

@@ -1,4 +1,4 @@
-"""Prepares a stopped action for its resume: changes of code, their trial, and records to skip."""
+"""Prepares a failed action for its resume: changes of code, their trial, and records to skip."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -9,7 +9,7 @@ from typing import Any
 from pyspark import cloudpickle
 
 from spa_jupyter.debugging import replays
-from spa_jupyter.debugging.actions.stopped import Stopped
+from spa_jupyter.debugging.actions.fix import Overridden
 from spa_jupyter.debugging.failures.captured import Captured
 from spa_jupyter.debugging.resume import stale_work
 from spa_jupyter.debugging.scans.fetch_and_locate import fetch
@@ -26,56 +26,46 @@ from spa_jupyter.spark.unpickling import load_steps
 from spa_jupyter.stepping.python.trials import try_fix as run_trial
 
 
-def stopped_action(session: Session) -> Stopped:
-    if session.stopped is None:
-        raise Refused(
-            "This run has no failed action left: none failed, or it was resumed or discarded.",
-            slug="no-failed-action",
-        )
-    return session.stopped
-
-
 def changes(session: Session) -> tuple[Change, ...]:
     """Look again at what differs from the code that the action ran."""
-    stopped = session.stopped
-    if stopped is None:
+    failed = session.actions.failed
+    if failed is None:
         return ()
-    patcher = session.patcher(stopped.job_context.job)
+    patcher = failed.job_context.code.patcher
     found, notes = tuple(patcher.changes()), tuple(patcher.notes())
-    if (found, notes) != (stopped.changes, stopped.notes):
-        stopped.changes, stopped.notes, stopped.trial = found, notes, None
+    if failed.fix.found(found, notes):
         session.changed()
     return found
 
 
 def mark_seen(session: Session) -> None:
     """The user has been shown the changes, as they were last looked for."""
-    if stopped := session.stopped:
-        stopped.seen.update(stopped.changes)
+    if failed := session.actions.failed:
+        failed.fix.mark_seen()
 
 
 def source_for_edit(session: Session, place: Place) -> str:
-    return session.patcher(stopped_action(session).job_context.job).source_for_edit(place)
+    return session.actions.require_failed().job_context.code.patcher.source_for_edit(place)
 
 
 def edit(session: Session, place: Place, source: str) -> None:
-    session.patcher(stopped_action(session).job_context.job).edit(place, source)
+    session.actions.require_failed().job_context.code.patcher.edit(place, source)
     changes(session)
 
 
 def try_fix(session: Session) -> TrialData:
-    stopped = stopped_action(session)
+    failed = session.actions.require_failed()
     changes(session)
     with session.lock:
-        groups = [*session.failures.ranked(), *session.ledger.groups.ranked()]
+        groups = [*session.failures.ranked(), *session.ignored.groups.ranked()]
     windows, notes = [], []
     # Finding what changed is slow, so it is done once for all windows, and once for each stage.
-    running = cache(session.patcher(stopped.job_context.job).running)
+    running = cache(failed.job_context.code.patcher.running)
     loaders: dict[object, Any] = {}
     # Each group in turn, in case time runs out.
     for member in filter(None, chain(*zip_longest(*(group.members for group in groups)))):
         try:
-            if member.job_context.job is stopped.job_context.job:
+            if member.job is failed.job:
                 window, site = replays.replayable(session, member), member.wire["site"]
                 stage = site and (site["function"], site["first_step"])
                 loader = loaders.setdefault(stage, cache(window.load_steps))
@@ -83,16 +73,17 @@ def try_fix(session: Session) -> TrialData:
         except Refused as refusal:
             notes.append(f"{member.wire['error_type']} was not tried. {refusal}")
     trial = run_trial(windows)
-    reach, old_work = session.patcher(stopped.job_context.job).reach(), OldWork()
+    reach, old_work = failed.job_context.code.patcher.reach(), OldWork()
     if reach.variables:
         notes.append(new_values_note(reach.variables))
         mark_seen(session)
     with contained("count the old code's finished tasks"):
-        if stopped.job_context.job.is_live:
-            old_work = stale_work.old_work(stopped, stale_work.old_code(stopped, reach))
-    stopped.trial = replace(trial, notes=(*dict.fromkeys(notes), *trial.notes), old_work=old_work)
+        if failed.job.is_live:
+            old_work = stale_work.old_work(failed, stale_work.old_code(failed, reach))
+    trial = replace(trial, notes=(*dict.fromkeys(notes), *trial.notes), old_work=old_work)
+    failed.fix.tried(trial)
     session.changed()
-    return stopped.trial
+    return trial
 
 
 def new_values_note(variables: Iterable[str]) -> str:
@@ -102,8 +93,8 @@ def new_values_note(variables: Iterable[str]) -> str:
 
 def override(session: Session, checkpoint: Captured, replacement: Any = NO_RECORD) -> None:
     """Skip the checkpoint's record on resume or, given a replacement, use that in its place."""
-    stopped = stopped_action(session)
-    job = stopped.job_context.job
+    failed = session.actions.require_failed()
+    job = failed.job
     site = checkpoint.wire["site"]
     if site is None or checkpoint.record is None or site["transformation"] == "watch":
         raise Refused("This checkpoint names no record that entered a function.", slug="no-record")
@@ -125,21 +116,18 @@ def override(session: Session, checkpoint: Captured, replacement: Any = NO_RECOR
             ) from None
         preview = session.decoder.masker.preview(Sketcher().sketch(replacement))
     partition = checkpoint.wire["partition"] or 0
+    is_hit = checkpoint.wire["error_type"] in ("Breakpoint", "Watchpoint")
+    failed_job = job.tag if checkpoint.job is job and not is_hit else None
+    sent = Override(site["place"], partition, index, record, pickled)
     with session.lock:
-        session.skipped[checkpoint.id] = (
-            Override(site["place"], partition, index, record, pickled),
-            preview,
-        )
-        is_hit = checkpoint.wire["error_type"] in ("Breakpoint", "Watchpoint")
-        if checkpoint.job_context.job is job and not is_hit:
-            stopped.failing_records.add(checkpoint.id)
+        session.overrides.add(checkpoint.id, Overridden(sent, preview, failed_job))
     session.changed()
 
 
 def restore(session: Session, checkpoint: str) -> None:
     """Take back a skip or a substitution."""
     with session.lock:
-        session.skipped.pop(checkpoint, None)
+        session.overrides.remove(checkpoint)
     session.changed()
 
 

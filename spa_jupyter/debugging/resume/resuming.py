@@ -1,30 +1,28 @@
-"""Finishes a stopped action with the current code, and keeps the work that Spark has done."""
+"""Finishes a failed action with the current code, and keeps the work that Spark has done."""
 
 from dataclasses import replace
 from typing import Any
 
+from spa_jupyter.debugging.actions.isolation import DOUBLES_EFFECTS
 from spa_jupyter.debugging.actions.kept_results import MOST_KEPT
-from spa_jupyter.debugging.actions.stopped import Stopped
+from spa_jupyter.debugging.actions.lifecycle import FailedAction
 from spa_jupyter.debugging.debugger import DEBUGGER
 from spa_jupyter.debugging.resume import fixes, stale_work
 from spa_jupyter.debugging.resume.stale_work import Stale
-from spa_jupyter.debugging.scans.isolation import DOUBLES_EFFECTS
 from spa_jupyter.debugging.session import Session
 from spa_jupyter.model.errors import BadOption, Refused
 from spa_jupyter.model.fixing import Change, OldWork, Outcome, Scope
-from spa_jupyter.model.options import Mode, checked_threshold
+from spa_jupyter.model.options import checked_threshold
 from spa_jupyter.model.quantities import counted
 from spa_jupyter.patching.likeness import same
 from spa_jupyter.patching.patcher import Patcher, Reach
 from spa_jupyter.patching.signatures import retyped
 from spa_jupyter.spark.calls import Kind
-from spa_jupyter.spark.classic.outputs import Outputs
-from spa_jupyter.spark.classic.registered_udfs import registered_types
-from spa_jupyter.spark.classic.writes import unsafe_write
 from spa_jupyter.spark.hooks import routed
 from spa_jupyter.spark.interrupts import held
 from spa_jupyter.spark.pipelines import have_same_steps, have_same_types
-from spa_jupyter.spark.session import is_connect, require_running
+from spa_jupyter.spark.session import require_running
+from spa_jupyter.spark.writes import unsafe_write
 
 
 def resume(session: Session, scope: object, ignore: object) -> tuple[Any, Outcome]:
@@ -32,118 +30,100 @@ def resume(session: Session, scope: object, ignore: object) -> tuple[Any, Outcom
     if scope is not None and (not isinstance(scope, str) or scope not in tuple(Scope)):
         raise BadOption(f"There is no scope {scope!r}. Give none, or {', '.join(Scope)}.")
     threshold = None if ignore is None else checked_threshold(ignore)
-    stopped = fixes.stopped_action(session)
-    require_running(stopped.job_context.job.context)
+    failed = session.actions.require_failed()
+    require_running(failed.job.context)
     if (
         threshold is not None
-        and stopped.isolation_level.hunting
-        and stopped.call.kind is Kind.FOREACH
+        and failed.isolation_level.survives_crashes
+        and failed.call.kind is Kind.FOREACH
     ):
         raise Refused(
             f"Spa does not ignore records here, as {DOUBLES_EFFECTS}. Filter the record out, or "
             "find it with run.find_all(side_effects=True) and skip it.",
             slug="side-effects-would-repeat",
         )
-    session.stop_searches()
-    if not stopped.job_context.job.turn.acquire(blocking=False):
-        raise Refused(
-            "This action is being resumed or scanned. Wait for that, or stop it.", slug="busy"
-        )
-    try:
+    with session.actions.resuming(failed):
         with held(), routed(None):
             outcome = _prepare(
-                session, stopped, Scope(scope) if scope else None, threshold is not None
+                session, failed, Scope(scope) if scope else None, threshold is not None
             )
         with routed(None):
-            if stopped.rdd_code_changed and stale_work.has_other_schema(stopped):
-                stopped.has_stale_schema = True
-        _check_inferred_schemas(stopped)
+            if failed.fix.rdd_code_changed and stale_work.has_other_schema(failed):
+                failed.fix.spoiled_schema()
+        _check_inferred_schemas(failed)
         if threshold is not None:
-            mode = session.options.mode if session.options.mode.ignores else Mode.IGNORE_AND_DEBUG
-            session.options = replace(session.options, mode=mode, threshold=threshold)
-        value, outcome = _run(session, stopped, outcome)
-    finally:
-        stopped.job_context.job.turn.release()
-    pause, session.pause = session.pause, None
-    if pause:
+            session.ignore_from_now_on(threshold)
+        value, outcome = _run(session, failed, outcome)
+    if pause := session.actions.take_pause():
         pause.go_on(value)
     return value, outcome
 
 
 def discard(session: Session) -> None:
-    pause, session.pause = session.pause, None
-    session.stop()
-    session.stop_searches()
-    if pause:
-        pause.unwind()
-    session.stop_at(None)
+    session.actions.discard()
     session.changed()
 
 
-def _prepare(session: Session, stopped: Stopped, scope: Scope | None, ignores: bool) -> Outcome:
+def _prepare(session: Session, failed: FailedAction, scope: Scope | None, ignores: bool) -> Outcome:
     """All that can refuse comes before all that changes anything."""
-    job, patcher = stopped.job_context.job, session.patcher(stopped.job_context.job)
-    _check_write(stopped)
-    _check_inferred_schemas(stopped)
+    job, patcher = failed.job, failed.job_context.code.patcher
+    _check_write(failed)
+    _check_inferred_schemas(failed)
     changes, reach = fixes.changes(session), patcher.reach()
     commands = {id: job.replace(id, command) for id, command in patcher.patched().items()}
     modules = patcher.modules()
-    _check_types(stopped, patcher)
+    _check_types(failed, patcher)
     job.wait_for_tasks()
-    stale = stale_work.find(session, stopped, reach, ignores)
-    overrides = set(session.overrides()) != set(stopped.job_context.config.overrides)
-    unconfirmed = _check_variables(stopped, reach, ignores or overrides or bool(stale.files))
-    stale, counted_again = _with_accumulators(stopped, patcher, stale, scope)
+    stale = stale_work.find(session, failed, reach, ignores)
+    overrides = set(session.overrides.for_tasks()) != set(failed.job_context.config.overrides)
+    unconfirmed = _check_variables(failed, reach, ignores or overrides or bool(stale.files))
+    stale, counted_again = _with_accumulators(failed, patcher, stale, scope)
     if scope is None:
-        _check_equals_fresh_run(stopped, patcher, reach, stale)
-    before = stale_work.old_work(stopped, stale.code) if scope is None else OldWork()
-    why_all_again = _why_last_stage_runs_again(stopped, scope)
+        _check_equals_fresh_run(failed, patcher, reach, stale)
+    before = stale_work.old_work(failed, stale.code) if scope is None else OldWork()
+    why_all_again = _why_last_stage_runs_again(failed, scope)
 
-    if stopped.destination:
-        stopped.destination.clear()
-    stale_work.remove(stopped, stale, scope)
-    if stopped.accumulators:
-        stopped.accumulators.take_back(counted_again)
-    kept = 0 if is_connect(job.context) else Outputs(job).finished_tasks(stopped.results)
-    old = OldWork() if scope is None else stale_work.old_work(stopped, stale.code)
-    patcher.commit(goes_on=session.pause is not None)
+    if failed.destination:
+        failed.destination.clear()
+    stale_work.remove(failed, stale, scope)
+    if failed.accumulators:
+        failed.accumulators.take_back(counted_again)
+    kept = outputs.finished_tasks(failed.results) if (outputs := job.outputs()) else 0
+    old = OldWork() if scope is None else stale_work.old_work(failed, stale.code)
+    patcher.commit(goes_on=session.actions.pause is not None)
     DEBUGGER.send_modules(modules)
     renamed = {id: apply() for id, apply in commands.items()}
-    for id, (override, preview) in session.skipped.items():
-        place = renamed.get(override.place, override.place)
-        session.skipped[id] = override._replace(place=place), preview
-    stopped.applied += changes
-    stopped.rdd_code_changed |= any(not id.startswith("udf-") for id in reach.functions)
-    stopped.new_values += reach.variables
-    stopped.unconfirmed = unconfirmed
-    stopped.old_code = frozenset(renamed.get(id, id) for id in stale.code if old)
+    with session.lock:
+        session.overrides.follow_functions(renamed)
+    old_code = frozenset(renamed.get(id, id) for id in stale.code if old)
+    failed.fix.apply(changes, reach, unconfirmed, old_code)
 
-    notes = [*_work_notes(stopped, stale, before, old), *why_all_again, *_notes(session, stopped)]
-    return Outcome(stopped.call.name, scope, kept, stopped.applied, tuple(notes))
+    notes = [*_work_notes(failed, stale, before, old), *why_all_again, *_notes(session, failed)]
+    return Outcome(failed.call.name, scope, kept, failed.fix.applied, tuple(notes))
 
 
-def _check_write(stopped: Stopped) -> None:
-    if stopped.destination:
-        stopped.destination.check()
-    elif stopped.call.kind is Kind.WRITE:
+def _check_write(failed: FailedAction) -> None:
+    if failed.destination:
+        failed.destination.check()
+    elif failed.call.kind is Kind.WRITE:
         raise unsafe_write("Spa could not tell where it writes")
 
 
-def _check_types(stopped: Stopped, patcher: Patcher) -> None:
+def _check_types(failed: FailedAction, patcher: Patcher) -> None:
     """Those of the UDFs that no variable holds."""
-    for name, (old, new) in stale_work.rebound_inputs(stopped, patcher).items():
+    for name, (old, new) in stale_work.rebound_inputs(failed, patcher).items():
         if have_same_steps(old, new, same) and not have_same_types(old, new):
             raise Refused(retyped(f"A UDF of {name}"), slug="result-type-changed")
     # SQL text is planned anew, but a DataFrame that was made from it is not.
-    if stopped.registered_types and stopped.call.name != "sql":
-        for name, now in registered_types(stopped.job_context.job).items():
-            if stopped.registered_types.get(name, now) != now:
+    if failed.registered_types and failed.call.name != "sql":
+        for name, now in failed.job.registered_types().items():
+            if failed.registered_types.get(name, now) != now:
                 raise Refused(retyped(name), slug="result-type-changed")
 
 
-def _check_inferred_schemas(stopped: Stopped) -> None:
+def _check_inferred_schemas(failed: FailedAction) -> None:
     """Spark makes a null of each value that does not have the inferred type."""
-    if stopped.has_stale_schema:
+    if failed.fix.has_stale_schema:
         raise Refused(
             "The changed code gave records of other types than those from which the DataFrame's "
             "schema was inferred. Define the DataFrame again, and run the cell again.",
@@ -151,18 +131,19 @@ def _check_inferred_schemas(stopped: Stopped) -> None:
         )
 
 
-def _check_variables(stopped: Stopped, reach: Reach, has_remedy: bool) -> tuple[Change, ...]:
+def _check_variables(failed: FailedAction, reach: Reach, has_remedy: bool) -> tuple[Change, ...]:
     """Refuse, once, a new value that may be no part of the fix. Returns one taken for the fix."""
     doubted = set(reach.variables) - reach.set_beside_code
-    unseen = [each for each in stopped.changes if each.name in doubted and each not in stopped.seen]
-    if len(unseen) == len(stopped.changes) == 1 and not (has_remedy or stopped.unconfirmed):
+    unseen = [
+        each for each in failed.fix.changes if each.name in doubted and each not in failed.fix.seen
+    ]
+    if len(unseen) == len(failed.fix.changes) == 1 and not (has_remedy or failed.fix.unconfirmed):
         return tuple(unseen)  # nothing else could be the fix
-    changed = {each.name for each in stopped.changes}
-    unseen += [each for each in stopped.unconfirmed if each.name not in changed]
+    changed = {each.name for each in failed.fix.changes}
+    unseen += [each for each in failed.fix.unconfirmed if each.name not in changed]
     if not unseen:
         return ()
-    stopped.seen.update(unseen)
-    stopped.unconfirmed = ()
+    failed.fix.asked_about(unseen)
     diffs = "\n".join(line for each in unseen for line in each.diff.splitlines()[3:13])
     raise Refused(
         f"The job reads {', '.join(each.name for each in unseen)}, which changed after the "
@@ -173,17 +154,17 @@ def _check_variables(stopped: Stopped, reach: Reach, has_remedy: bool) -> tuple[
 
 
 def _with_accumulators(
-    stopped: Stopped, patcher: Patcher, stale: Stale, scope: Scope | None
+    failed: FailedAction, patcher: Patcher, stale: Stale, scope: Scope | None
 ) -> tuple[Stale, set[int]]:
     """The accumulators that would count a task twice. All that added to those must run again."""
-    added_to = stopped.accumulators.added_to() if stopped.accumulators else set()
+    added_to = failed.accumulators.added_to() if failed.accumulators else set()
     if not added_to or scope in (Scope.FAILED, Scope.PERSISTED):
         return stale, set()
     held = {function: ids & added_to for function, ids in patcher.accumulators().items()}
     if scope is Scope.ALL:
         return stale, {id for ids in held.values() for id in ids}
     while True:
-        again = stale_work.running_again(stopped, stale)
+        again = stale_work.running_again(failed, stale)
         twice = {id for function in again for id in held.get(function, ())}
         sharing = frozenset(function for function, ids in held.items() if ids & twice)
         if sharing <= stale.records:
@@ -191,67 +172,60 @@ def _with_accumulators(
         stale = replace(stale, records=stale.records | sharing)
 
 
-def _check_equals_fresh_run(stopped: Stopped, patcher: Patcher, reach: Reach, stale: Stale) -> None:
-    if doubt := stale_work.doubt(stopped, patcher, reach, stale):
+def _check_equals_fresh_run(
+    failed: FailedAction, patcher: Patcher, reach: Reach, stale: Stale
+) -> None:
+    if doubt := stale_work.doubt(failed, patcher, reach, stale):
         raise Refused(
             f"A resume may not give what a fresh run would, as {doubt}. Define the dataset again "
             'and run the cell again, or accept that with scope="all".',
             slug="resume-needs-scope",
         )
-    if stopped.call.kind is Kind.FOREACH and stale_work.repeats_finished_tasks(stopped, stale):
+    if failed.call.kind is Kind.FOREACH and stale_work.repeats_finished_tasks(failed, stale):
         keep = (
             'scope="failed" to keep what they did, or '
-            if stale_work.keeps_results(stopped, stale, Scope.FAILED)
+            if stale_work.keeps_results(failed, stale, Scope.FAILED)
             else ""
         )
         raise Refused(
-            f"A resume would run finished tasks of {stopped.call.name} again, and repeat their "
+            f"A resume would run finished tasks of {failed.call.name} again, and repeat their "
             f'side effects. Give {keep}scope="all" to repeat them.',
             slug="side-effects-would-repeat",
         )
 
 
-def _hand_on(stopped: Stopped, again: Stopped) -> None:
-    again.applied, again.old_code = stopped.applied, stopped.old_code
-    again.new_values = stopped.new_values
-    causes = (each.cause and each.cause.wire["signature"] for each in (stopped, again))
-    again.unconfirmed = stopped.unconfirmed if len(set(causes)) == 1 else ()
-
-
-def _run(session: Session, stopped: Stopped, outcome: Outcome) -> tuple[Any, Outcome]:
-    is_open, earlier_losses = DEBUGGER.is_open(session), len(session.ledger.losses)
-    session.resumed_failures = set(session.failures.by_signature)
+def _run(session: Session, failed: FailedAction, outcome: Outcome) -> tuple[Any, Outcome]:
+    is_open, earlier_losses = DEBUGGER.is_open(session), len(session.ignored.losses)
+    with session.lock:
+        session.failures.mark_resumed()
     if not is_open:
         session.begin()
         session.changed()
     try:
-        value = DEBUGGER.finish(session, stopped)
+        value = DEBUGGER.finish(session, failed)
     except BaseException as error:
-        if again := session.stopped:
-            _hand_on(stopped, again)
         if not is_open:
             session.end(error)
         raise
-    if session.stopped is stopped:
-        stopped.results = None  # the action has freed them
-        session.stop_at(None)
-    losses = [loss.sentence for loss in session.ledger.losses[earlier_losses:]]
+    losses = [loss.sentence for loss in session.ignored.losses[earlier_losses:]]
     outcome = replace(outcome, notes=(*losses, *outcome.notes))
-    session.outcomes.append(outcome)
-    if is_open or session.pause:
+    session.actions.resumed(failed, outcome)
+    if is_open or session.actions.pause:
         session.changed()
     else:
         session.end(None)
     return value, outcome
 
 
-def _work_notes(stopped: Stopped, stale: Stale, redone: OldWork, old: OldWork) -> list[str]:
+def _work_notes(failed: FailedAction, stale: Stale, redone: OldWork, old: OldWork) -> list[str]:
     notes = []
     if redone:
         notes.append(f"The old code's {redone.phrase} ran again.")
     if old:
         differ = (
-            ", which differ for good records" if stopped.trial and stopped.trial.changed else ""
+            ", which differ for good records"
+            if failed.fix.trial and failed.fix.trial.changed
+            else ""
         )
         notes.append(f"It has the old code's results from {old.phrase}{differ}.")
     for file in stale.files.values():
@@ -259,48 +233,48 @@ def _work_notes(stopped: Stopped, stale: Stale, redone: OldWork, old: OldWork) -
     return notes
 
 
-def _why_last_stage_runs_again(stopped: Stopped, scope: Scope | None) -> list[str]:
-    job = stopped.job_context.job
+def _why_last_stage_runs_again(failed: FailedAction, scope: Scope | None) -> list[str]:
+    job = failed.job
     if scope not in (None, Scope.FAILED):
         return []
-    if stopped.results:
-        is_barrier = Outputs(job).ends_in_barrier()
+    if failed.results:
+        is_barrier = stale_work.ends_in_barrier(job)
         return ["A barrier stage's tasks run together, so all of it ran again."] * is_barrier
-    if job.reads_dataframe or job.sql:
+    if job.reads_dataframe or job.hides_query:
         return ["Spark keeps no tasks of a DataFrame's plan, so all but its caches ran again."]
-    if stopped.lost_results:
+    if failed.lost_results:
         return [
             f"Only the latest {MOST_KEPT} failed actions keep the results of their last "
             "stage, so all of it ran again."
         ]
-    if stopped.job_context.config.dropping:
+    if failed.job_context.config.dropping:
         return ["The tasks that may have dropped records ran again."]
     return ["Spark keeps no results of this action's last stage, so all of it ran again."]
 
 
-def _notes(session: Session, stopped: Stopped) -> list[str]:
-    notes = [fixes.new_values_note(stopped.new_values)] if stopped.new_values else []
-    notes += stopped.notes
-    replaced = sum(preview is not None for _, preview in session.skipped.values())
-    for verb, count in (("skipped", len(session.skipped) - replaced), ("substituted", replaced)):
-        if count:
+def _notes(session: Session, failed: FailedAction) -> list[str]:
+    notes = [fixes.new_values_note(failed.fix.new_values)] if failed.fix.new_values else []
+    notes += failed.fix.notes
+    overrides = session.overrides
+    for verb, records in (("skipped", overrides.skipped), ("substituted", overrides.substituted)):
+        if count := len(records):
             notes.append(f"{count:,} record{' was' if count == 1 else 's were'} {verb}.")
-    if stopped.applied:
-        notes += _earlier_actions(session, stopped)
-    if stopped.call.kind is Kind.FOREACH:
+    if failed.fix.applied:
+        notes += _earlier_actions(session, failed)
+    if failed.call.kind is Kind.FOREACH:
         notes.append("The partitions that ran again repeated their side effects.")
-    if session.pause is None and not DEBUGGER.is_open(session):
+    if session.actions.pause is None and not DEBUGGER.is_open(session):
         notes.append("The code after the action did not run.")
     return notes
 
 
-def _earlier_actions(session: Session, stopped: Stopped) -> list[str]:
+def _earlier_actions(session: Session, failed: FailedAction) -> list[str]:
     """Their values are in the user's variables, where no resume reaches."""
-    call = stopped.call
-    rounds = session.finished[call.name, call.file, call.line]
+    call = failed.call
+    rounds = session.actions.successes[call.name, call.file, call.line]
     if rounds:
         what = f"{counted(rounds, 'earlier round')} of {call.name} ran the old code"
-    elif others := session.finished.total():
+    elif others := session.actions.successes.total():
         what = f"{counted(others, 'earlier action')} of this run came before the change"
     else:
         return []

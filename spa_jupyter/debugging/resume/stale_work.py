@@ -1,10 +1,10 @@
-"""Which of a stopped action's finished work a fresh run would do otherwise, and its removal."""
+"""Which of a failed action's finished work a fresh run would do otherwise, and its removal."""
 
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from spa_jupyter.debugging.actions.stopped import Stopped
+from spa_jupyter.debugging.actions.lifecycle import FailedAction
 from spa_jupyter.debugging.ignoring.dropping import functions_at
 from spa_jupyter.debugging.session import Session
 from spa_jupyter.executor.rdd.pipeline import Shape
@@ -12,14 +12,13 @@ from spa_jupyter.executor.wire import Override
 from spa_jupyter.model.fixing import OldWork, Scope
 from spa_jupyter.patching.likeness import same
 from spa_jupyter.patching.patcher import Patcher, Reach, is_dataset
+from spa_jupyter.spark.backend import Job, Outputs
 from spa_jupyter.spark.classic.dataset_origins import origin_of, sites_of
-from spa_jupyter.spark.classic.job import Job
-from spa_jupyter.spark.classic.outputs import Outputs
 from spa_jupyter.spark.classic.rdds.converted import dataframes_behind
 from spa_jupyter.spark.classic.rdds.definitions import conversions_in, functions_behind_checkpoints
 from spa_jupyter.spark.errors import unlogged
-from spa_jupyter.spark.pipelines import have_same_steps, is_read_by
-from spa_jupyter.spark.session import is_connect
+from spa_jupyter.spark.jobs import new_job
+from spa_jupyter.spark.pipelines import have_same_steps
 from spa_jupyter.spark.unpickling import load_command, load_steps
 
 _ZIP_WITH_INDEX = "RDD.zipWithIndex.<locals>.func"
@@ -38,18 +37,16 @@ class Stale:
     """The sources whose files have changed, each with one of those."""
 
 
-def find(session: Session, stopped: Stopped, reach: Reach, ignores: bool) -> Stale:
-    job = stopped.job_context.job
-    ran = {Override(*each) for each in stopped.job_context.config.overrides}
-    now = {id: override for id, (override, _) in session.skipped.items()}
-    undone = ran - set(now.values())
-    added = {each for id, each in now.items() if id not in stopped.failing_records} - ran
+def find(session: Session, failed: FailedAction, reach: Reach, ignores: bool) -> Stale:
+    job = failed.job
+    ran = {Override(*each) for each in failed.job_context.config.overrides}
+    now = session.overrides.by_checkpoint.values()
+    undone = ran - {each.override for each in now}
+    added = {each.override for each in now if each.failed_job != job.tag} - ran
     records = functions_at(job, [*undone, *added])
     if ignores:
         records |= _uncounted_map_sides(session, job)
-    return Stale(
-        old_code(stopped, reach), records, stopped.inputs.changed() if stopped.inputs else {}
-    )
+    return Stale(old_code(failed, reach), records, failed.inputs.changed() if failed.inputs else {})
 
 
 def _uncounted_map_sides(session: Session, job: Job) -> set[str]:
@@ -60,47 +57,47 @@ def _uncounted_map_sides(session: Session, job: Job) -> set[str]:
     return set(map(job.graph.map_side_of, merging & job.graph.holders.keys()))
 
 
-def old_code(stopped: Stopped, reach: Reach) -> frozenset[str]:
-    job = stopped.job_context.job
-    functions = reach.functions | stopped.old_code
-    if reach.modules and not is_connect(job.context):
+def old_code(failed: FailedAction, reach: Reach) -> frozenset[str]:
+    job = failed.job
+    functions = reach.functions | failed.fix.old_code
+    if reach.modules and (outputs := job.outputs()):
         # Records bring their class's module with them, whether or not a function names it.
-        sources = Outputs(job).parallelized_with(reach.modules)
+        sources = outputs.parallelized_with(reach.modules)
         functions |= job.graph.functions_in(job.graph.downstream(sources))
     return frozenset(functions)
 
 
-def old_work(stopped: Stopped, code: frozenset[str]) -> OldWork:
+def old_work(failed: FailedAction, code: frozenset[str]) -> OldWork:
     """What Spark holds that passed through these functions."""
-    job = stopped.job_context.job
-    if not code or is_connect(job.context) or not job.is_live:
-        return OldWork()
-    return Outputs(job).work_through(set(code), stopped.results)
+    job = failed.job
+    outputs = job.outputs() if code and job.is_live else None
+    return outputs.work_through(code, failed.results) if outputs else OldWork()
 
 
-def doubt(stopped: Stopped, patcher: Patcher, reach: Reach, stale: Stale) -> str | None:
+def doubt(failed: FailedAction, patcher: Patcher, reach: Reach, stale: Stale) -> str | None:
     """Why running the stale work again would still not give a fresh run's result."""
-    job = stopped.job_context.job
     if reach.redefined_around:
         return f"{reach.redefined_around[0]} has changed, and it made some of the job's functions"
     if reach.changed_in_place:
         name = reach.changed_in_place[0]
         return f"{name} has changed in place (to apply that, run {name} = {name}.copy())"
-    for name, (old, new) in rebound_inputs(stopped, patcher).items():
+    for name, (old, new) in rebound_inputs(failed, patcher).items():
         if not have_same_steps(old, new, same):
             return f"{name} has been defined again with other steps"
-    if not is_connect(job.context) and (reason := _classic_doubt(stopped, patcher, reach, stale)):
+    if failed.job.backend.supports_rdds and (
+        reason := _doubt_of_rdds(failed, patcher, reach, stale)
+    ):
         return reason
-    call = stopped.call
+    call = failed.call
     since, before = sites_of(filter(None, map(origin_of, _datasets_of(call.receiver))))
     if argument := patcher.changed_argument({(call.name, (call.file, call.line)), *since}, before):
         return f"{argument} has changed, and the action was defined with its old value"
     return None
 
 
-def has_other_schema(stopped: Stopped) -> bool:
+def has_other_schema(failed: FailedAction) -> bool:
     """Whether `toDF` would infer other types from the new code. Call it once that is in place."""
-    dataframes = _datasets_of(stopped.call.receiver)[1:]
+    dataframes = _datasets_of(failed.call.receiver)[1:]
     for conversion in {each for dataframe in dataframes for each in conversions_in(dataframe)}:
         with suppress(Exception), unlogged():  # the resume will meet that error too
             if conversion.has_other_schema and conversion.has_other_schema():
@@ -114,100 +111,102 @@ def _datasets_of(receiver: Any) -> list[Any]:
     return [receiver, *dataframes_behind(origin and origin.dataset())]
 
 
-def _classic_doubt(stopped: Stopped, patcher: Patcher, reach: Reach, stale: Stale) -> str | None:
-    job = stopped.job_context.job
-    if reach.classes and Outputs(job).parallelized_with(reach.classes, by_value=True):
+def _doubt_of_rdds(
+    failed: FailedAction, patcher: Patcher, reach: Reach, stale: Stale
+) -> str | None:
+    job = failed.job
+    outputs = job.outputs() if reach.classes else None
+    if outputs and outputs.parallelized_with(reach.classes, by_value=True):
         return "the records given to parallelize carry the old version of a class"
-    if _has_stale_checkpoint(stopped, patcher, stale):
+    if _has_stale_checkpoint(failed, patcher, stale):
         return "a checkpoint holds what the old code made, and cannot be computed again"
     if _has_stale_indexes(job, patcher, stale):
         return "zipWithIndex has counted the records as they were before the change"
-    if not job.reads_dataframe and _has_stale_broadcast(stopped, patcher):
+    if not job.reads_dataframe and _has_stale_broadcast(failed, patcher):
         return "the old code ran for a join or a subquery when a DataFrame was turned into an RDD"
     return None
 
 
-def rebound_inputs(stopped: Stopped, patcher: Patcher) -> dict[str, tuple[Any, Any]]:
+def rebound_inputs(failed: FailedAction, patcher: Patcher) -> dict[str, tuple[Any, Any]]:
     """The action's datasets whose variables now hold other datasets."""
     return {
         name: (old, new)
         for name, (old, new) in patcher.rebound_datasets().items()
-        if is_dataset(new) and is_read_by(stopped.job_context.job, stopped.call.receiver, old)
+        if is_dataset(new) and failed.job.reads(failed.call.receiver, old)
     }
 
 
-def remove(stopped: Stopped, stale: Stale, scope: Scope | None) -> None:
+def remove(failed: FailedAction, stale: Stale, scope: Scope | None) -> None:
     """Call it before the job's functions are replaced: a UDF's id is a digest of its code."""
-    job = stopped.job_context.job
-    if not is_connect(job.context):
-        _remove_outputs(stopped, stale, scope)
-    if stopped.inputs:
-        stopped.inputs.list_again(stale.files)
-    if not is_connect(job.context):
-        job.renew(stopped.call.receiver)  # it may have been planned with what has gone
+    if outputs := failed.job.outputs():
+        _remove_outputs(failed, outputs, stale, scope)
+    if failed.inputs:
+        failed.inputs.list_again(stale.files)
+    failed.job.renew(failed.call.receiver)  # it may have been planned with what has gone
 
 
-def keeps_results(stopped: Stopped, stale: Stale, scope: Scope | None) -> bool:
+def ends_in_barrier(job: Job) -> bool:
+    outputs = job.outputs()
+    return outputs is not None and outputs.ends_in_barrier()
+
+
+def keeps_results(failed: FailedAction, stale: Stale, scope: Scope | None) -> bool:
     """Whether the last stage's finished tasks are spared."""
-    job = stopped.job_context.job
-    if stopped.results is None or stale.records or stale.files or Outputs(job).ends_in_barrier():
+    if failed.results is None or stale.records or stale.files or ends_in_barrier(failed.job):
         return False
     return scope is Scope.FAILED or (scope is None and not stale.code)
 
 
-def running_again(stopped: Stopped, stale: Stale) -> set[str]:
+def running_again(failed: FailedAction, stale: Stale) -> set[str]:
     """The functions of which a resume with no scope may run finished tasks again."""
-    job, graph = stopped.job_context.job, stopped.job_context.job.graph
-    starts = graph.holding(stale.code | stale.records | stopped.job_context.config.dropping)
+    job, graph = failed.job, failed.job.graph
+    starts = graph.holding(stale.code | stale.records | failed.job_context.config.dropping)
     starts |= stale.files.keys()
-    if not keeps_results(stopped, stale, None):
+    if not keeps_results(failed, stale, None):
         starts |= {*job.roots, *graph.upstream(job.roots, across_shuffles=False)}
     return graph.functions_in(starts | graph.downstream(starts))
 
 
-def repeats_finished_tasks(stopped: Stopped, stale: Stale) -> bool:
+def repeats_finished_tasks(failed: FailedAction, stale: Stale) -> bool:
     """Whether a resume with no scope would run a finished task of the last stage again."""
-    job = stopped.job_context.job
-    if is_connect(job.context):
-        return True  # a client is not told of tasks
-    if stopped.results is None:
-        return any(stage.done for stage in job.status()[0][-1:])
-    finished = Outputs(job).finished_results(stopped.results)
-    return bool(finished) and not keeps_results(stopped, stale, None)
+    if (outputs := failed.job.outputs()) is None:
+        return True  # there is no telling which have finished
+    if failed.results is None:
+        return any(stage.done for stage in failed.job.status()[0][-1:])
+    finished = outputs.finished_results(failed.results)
+    return bool(finished) and not keeps_results(failed, stale, None)
 
 
-def _remove_outputs(stopped: Stopped, stale: Stale, scope: Scope | None) -> None:
-    job = stopped.job_context.job
-    outputs = Outputs(job)
-    if stopped.results and keeps_results(stopped, stale, scope):
-        outputs.forget_unreported(stopped.results, stopped.reports)
-    elif stopped.results:
-        stopped.results.free()
-        stopped.results = None
-    outputs.forget_unfinished_barrier_stages()
-    outputs.forget_after(set(stale.files))
+def _remove_outputs(
+    failed: FailedAction, outputs: Outputs, stale: Stale, scope: Scope | None
+) -> None:
+    if failed.results and keeps_results(failed, stale, scope):
+        outputs.forget_unreported(failed.results, failed.reports)
+    elif failed.results:
+        failed.free_results()
+    outputs.forget_for_resume(set(stale.files))
     if scope is Scope.ALL:
-        outputs.forget(set(job.graph.holders))
+        outputs.forget(failed.job.graph.holders)
         return
-    outputs.forget(set(stale.records | stale.code if scope is None else stale.records))
+    outputs.forget(stale.records | stale.code if scope is None else stale.records)
     if scope is Scope.PERSISTED:
         outputs.forget_since_last_cache()
 
 
-def _has_stale_checkpoint(stopped: Stopped, patcher: Patcher, stale: Stale) -> bool:
-    graph = stopped.job_context.job.graph
+def _has_stale_checkpoint(failed: FailedAction, patcher: Patcher, stale: Stale) -> bool:
+    graph = failed.job.graph
     files = {each.number for each in graph.vertices if each.kind.endswith("CheckpointRDD")}
     saved = [each for each in graph.vertices if any(parent in files for parent, _ in each.edges)]
     if any(stale.code.intersection(vertex.functions) for vertex in saved):
         return True
-    return bool(saved) and patcher.affects(functions_behind_checkpoints(stopped.call.receiver))
+    return bool(saved) and patcher.affects(functions_behind_checkpoints(failed.call.receiver))
 
 
-def _has_stale_broadcast(stopped: Stopped, patcher: Patcher) -> bool:
+def _has_stale_broadcast(failed: FailedAction, patcher: Patcher) -> bool:
     """`DataFrame.rdd` computes its broadcasts and subqueries once, and its RDD holds the rows."""
-    job = stopped.job_context.job
-    for dataframe in dataframes_behind(stopped.call.receiver):
-        plan = Job(job.context, f"{job.action}-plan")
+    job = failed.job
+    for dataframe in dataframes_behind(failed.call.receiver):
+        plan = new_job(job.context)
         plan.leave()
         plan.add_dataframe(dataframe)
         graph = plan.graph

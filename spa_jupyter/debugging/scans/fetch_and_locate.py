@@ -3,8 +3,7 @@
 from typing import Any
 
 from spa_jupyter.debugging.failures.captured import Captured, JobContext
-from spa_jupyter.debugging.scans.inquiry import inquiry
-from spa_jupyter.debugging.scans.scanning import drain
+from spa_jupyter.debugging.scans.scanning import followed_scan
 from spa_jupyter.debugging.scans.whole_rows import fetch_whole_rows, is_aggregates
 from spa_jupyter.debugging.session import Session
 from spa_jupyter.executor.capture.packing import TOO_LARGE, UNSEEN
@@ -64,14 +63,13 @@ def _probe(
 
     is_rdd = function.startswith("rdd-")
     dropping = job_context.config.dropping if is_rdd else frozenset(job_context.job.graph.holders)
-    with inquiry(
+    with followed_scan(
         session, job_context, name, receive, wanted=wanted, dropping=dropping, checkpoints=0
     ) as config:
         if is_rdd:
-            job_context.job.arm(config._replace(probe=function, draining=frozenset()))
-            job_context.job.probe(function, partitions)
+            job_context.job.probe(config._replace(draining=frozenset()), function, partitions)
         else:  # a plan's partitions cannot be run one by one
-            drain(job_context, config)
+            job_context.drain(config)
     return fetched
 
 
@@ -132,7 +130,7 @@ def _locate(session: Session, checkpoint: Captured, site: WireSite) -> InputReco
     if source.is_file:
         if isinstance(record, Placeholder):
             return None
-        with inquiry(session, job_context, "Locate", lambda report: None):
+        with followed_scan(session, job_context, "Locate"):
             return sources.find_line(job_context.job, source, record, index if aligned else None)
     if not aligned:
         return None

@@ -4,19 +4,23 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
+from spa_jupyter.debugging.actions.isolation import WHEN_ASKED
 from spa_jupyter.debugging.failures.captured import JobContext
+from spa_jupyter.debugging.failures.capturing import RunningJob
+from spa_jupyter.debugging.failures.decoding import where
 from spa_jupyter.debugging.ignoring.incomplete_caches import IncompleteCaches
-from spa_jupyter.debugging.scans.isolation import WHEN_ASKED
+from spa_jupyter.debugging.progress import following
+from spa_jupyter.debugging.session import Session
 from spa_jupyter.executor.capture.blame import ReachedOutside
 from spa_jupyter.executor.capture.exception_chains import linked_errors
 from spa_jupyter.executor.capture.sealing import unseal_all
 from spa_jupyter.executor.wire import Report, TaskConfig
 from spa_jupyter.model.errors import Refused
-from spa_jupyter.spark.calls import may_stop_early
-from spa_jupyter.spark.classic.job import Job
-from spa_jupyter.spark.classic.outputs import Outputs
-from spa_jupyter.spark.connect.job import RemoteJob
-from spa_jupyter.spark.errors import full_text, is_from_jvm
+from spa_jupyter.model.failures import Finding
+from spa_jupyter.spark import rows
+from spa_jupyter.spark.backend import Job
+from spa_jupyter.spark.calls import Call, may_stop_early
+from spa_jupyter.spark.errors import full_text, is_cancellation, is_from_jvm
 from spa_jupyter.spark.hooks import routed
 from spa_jupyter.spark.interrupts import held, interruptible
 from spa_jupyter.spark.report_channel import Channel
@@ -37,6 +41,45 @@ class ReachesOutside(Exception):
         self.reason = reason
 
 
+class ScanFailed(Refused):
+    slug = "scan-failed"
+
+    def __init__(self, scan: RunningJob, error: Exception) -> None:
+        self.error, self.was_stopped = error, is_cancellation(error)
+        self.failure = scan.cause_of(error)
+        if self.failure:
+            reason = f"{self.failure.wire['error_type']}: {self.failure.message}"
+        else:
+            reason = scan.job_context.decoder.masker.text(rows.describe(error).message)
+        super().__init__(f"{scan.name} did not finish. {reason.partition(chr(10))[0][:300]}")
+
+
+@contextmanager
+def followed_scan(
+    session: Session,
+    job_context: JobContext,
+    name: str,
+    receive: Callable[[Report], None] = lambda _: None,
+    **changes: Any,
+) -> Iterator[TaskConfig]:
+    """A scan that the panel can follow and stop. If its job fails, it raises `ScanFailed`."""
+    require_running(job_context.job.context)
+    scan = session.running_job(name, job_context)
+    with (
+        session.actions.scanning(job_context),
+        held(),
+        following(session, scan, scan.look_at_stages),
+    ):
+        try:
+            with scanning(job_context, session.incomplete_caches, receive, **changes) as config:
+                yield config
+        except Exception as error:
+            if not is_from_jvm(error):
+                raise
+            # Apart from the one on show, since a scan's failures are not the run's.
+            raise ScanFailed(session.running_job(name, job_context), error) from None
+
+
 @contextmanager
 def scanning(
     job_context: JobContext,
@@ -49,7 +92,7 @@ def scanning(
     require_running(job.context)
     with held(), routed(None), ExitStack() as afterwards:
         job.narrow_to_query()
-        if job.sql or not job.roots:
+        if job.hides_query or not job.roots:
             raise Refused(
                 f"Spa cannot run {job_context.action} again without its effects.",
                 slug="nothing-to-scan",
@@ -58,15 +101,12 @@ def scanning(
             raise ReachesOutside(reason)
         channel = Channel(receive)
         afterwards.callback(channel.close)
-        if isinstance(job, RemoteJob):  # an armed plan equals none that is cached
-            afterwards.enter_context(routed(job.send))
-        else:
-            _leave_no_outputs(job, incomplete_caches, afterwards)
+        _leave_no_outputs(job, incomplete_caches, afterwards)
         afterwards.callback(job.release)
         job.enter()
         afterwards.callback(job.leave)
         try:
-            with interruptible(job.cancel):
+            with routed(job.send), interruptible(job.cancel):
                 yield job_context.config._replace(isolation=WHEN_ASKED, confined=False)._replace(
                     **{"channel": channel.id, "scanning": True, "hits": 0, "rejects": 0, **changes}
                 )
@@ -92,6 +132,8 @@ def _why_stopped(error: BaseException, key: bytes) -> str | None:
 
 
 def _leave_no_outputs(job: Job, incomplete_caches: IncompleteCaches, afterwards: ExitStack) -> None:
+    if (outputs := job.outputs()) is None:
+        return
     if job.reads_dataframe and any(vertex.checkpointing for vertex in job.graph.vertices):
         raise Refused(
             "An RDD beneath is marked for a checkpoint, which a scan would spoil.",
@@ -100,63 +142,36 @@ def _leave_no_outputs(job: Job, incomplete_caches: IncompleteCaches, afterwards:
     afterwards.callback(incomplete_caches.release, job)
     incomplete_caches.before_reading(job, frozenset(), claim=frozenset(job.graph.holders))
     incomplete_caches.forget(job)
-    outputs = Outputs(job)
     outputs.remember()
     afterwards.callback(outputs.forget, set(job.graph.holders))
 
 
-def scan_for_unreported_hits(
-    job_context: JobContext,
-    method: str,
-    incomplete_caches: IncompleteCaches,
-    receive: Callable[[Report], None],
-) -> None:
-    """After a partial read. It is a second pass, since reading on in the action could fail it.
-
-    Raises `ReachesOutside`.
-    """
+def scan_for_unreported_hits(session: Session, action: RunningJob, call: Call, method: str) -> None:
+    """After a partial read. It is a second pass, since reading on in the action could fail it."""
+    job_context = action.job_context
     job = job_context.job
     if not may_stop_early(method):
         return
     may_hit = job_context.config.breakpoints or any(vertex.may_hit for vertex in job.graph.vertices)
-    if not (may_hit and job.obstacles(method)):
+    if not (may_hit and job.uncounted(method)):
         return
-    changes = {"hits": job_context.config.hits, "drop_in_libraries": True, "confined": True}
     try:
         with scanning(
             job_context,
-            incomplete_caches,
-            receive,
+            session.incomplete_caches,
+            action.receive_hits,
             dropping=frozenset(job.graph.holders),
-            **changes,
+            hits=job_context.config.hits,
+            drop_in_libraries=True,
+            confined=True,
         ) as config:
-            drain(job_context, config)
+            job_context.drain(config)
+    except ReachesOutside as stopped:
+        message = session.decoder.masker.text(
+            f"Hits may be missing, as {call.name} reads only part of its input. "
+            f"{stopped} To see them, use an action that reads everything, such as collect."
+        )
+        session.add_findings([Finding("breakpoint", message, where(call.file, call.line))])
     except Exception as error:
         if not is_from_jvm(error):  # rows that the action never read may fail
             raise
-
-
-def drain(job_context: JobContext, config: TaskConfig, datasets: list[Any] | None = None) -> None:
-    """Compute the action's whole input, without the step that collects, reduces or writes it."""
-    job = job_context.job
-    if isinstance(job, RemoteJob):
-        job.arm(config)
-        job.drain()
-        return
-    root = job.graph.vertices[job.roots[-1]]
-    if root.kind == "PythonRDD":
-        job.arm(config._replace(probe=root.functions[0]))
-        job.probe(root.functions[0])
-        return
-    job.arm(config)
-    if datasets:
-        for dataset in datasets:
-            job.plans.drain(dataset, False)
-    elif job.reads_dataframe:
-        whole = job.plans.withoutLimit(job.root)
-        obstacles = job.obstacles("", whole)
-        with job.holding(each.dataset for each in obstacles):
-            job.compute_first(obstacles)
-            job.plans.drain(whole, job_context.action not in ("count", "isEmpty"))
-    else:
-        job.plans.drain(job.root, True)

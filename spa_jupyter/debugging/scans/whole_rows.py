@@ -10,8 +10,7 @@ from contextlib import suppress
 from pyspark.sql import Row
 
 from spa_jupyter.debugging.failures.captured import Captured, JobContext
-from spa_jupyter.debugging.scans.inquiry import inquiry
-from spa_jupyter.debugging.scans.scanning import ReachesOutside
+from spa_jupyter.debugging.scans.scanning import ReachesOutside, followed_scan
 from spa_jupyter.debugging.session import Session
 from spa_jupyter.executor.capture.packing import WholePacker
 from spa_jupyter.executor.udf.eval_types import EVAL_TYPES, Style
@@ -36,9 +35,7 @@ def fetch_whole_rows(
     with (
         contained("fetch the whole rows"),
         suppress(Refused, ReachesOutside),
-        inquiry(
-            session, job_context, name, lambda _: None, checkpoints=0, confined=confined
-        ) as config,
+        followed_scan(session, job_context, name, checkpoints=0, confined=confined) as config,
     ):
         job_context.job.arm(config)
         _match(job_context, wanted)

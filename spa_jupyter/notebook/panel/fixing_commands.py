@@ -91,8 +91,8 @@ class FixingCommands:
 
     def look_again(self) -> None:
         """For changes of code: a cell may have run, or a module may have been saved."""
-        stopped = self._session.stopped
-        if not (stopped and stopped.job_context.job.is_live and self._turn.acquire(blocking=False)):
+        failed = self._session.actions.failed
+        if not (failed and failed.job.is_live and self._turn.acquire(blocking=False)):
             return
         try:
             fixes.changes(self._session)
@@ -107,7 +107,7 @@ class FixingCommands:
     def stop(self) -> None:
         if self.work.resuming:
             self._stopped = True
-            self._session.stop()
+            self._session.actions.cancel()
             threading.Thread(target=self._keep_stopping, name="spa-stop", daemon=True).start()
 
     def _keep_stopping(self) -> None:
@@ -117,7 +117,7 @@ class FixingCommands:
                 self._turn.release()
             elif self._stopped:
                 with contained("stop the resume"):
-                    self._session.stop()
+                    self._session.actions.cancel()
 
     def _open(self, group_id: str, depth: int) -> dict[str, object]:
         run = self._session.snapshot()
@@ -183,14 +183,16 @@ class FixingCommands:
 
     def _resume(self, scope: object, ignore: object) -> Activity | None:
         session = self._session
-        before, paused = session.stopped, session.pause is not None
+        before, paused = session.actions.failed, session.actions.pause is not None
         fixes.mark_seen(session)  # the panel shows them above its button
         try:
             value, outcome = resuming.resume(session, scope, ignore)
         except Exception as error:
             if self._stopped:
-                return Activity("Stopped." + (" Resume to go on." if session.stopped else ""))
-            if session.stopped in (before, None):
+                return Activity(
+                    "Stopped." + (" Resume to go on." if session.actions.failed else "")
+                )
+            if session.actions.failed in (before, None):
                 raise
             self._moved_on()
             if isinstance(error, SpaError):
@@ -207,9 +209,7 @@ class FixingCommands:
         names = (f"{_RESULT}_{number}" if number > 1 else _RESULT for number in count(1))
         name = next(name for name in names if name not in namespace)
         namespace[name] = value
-        told = replace(outcome, notes=(*outcome.notes, f"Its value is in the variable {name}."))
-        with session.lock:
-            session.outcomes[:] = [told if each is outcome else each for each in session.outcomes]
+        session.actions.add_note(outcome, f"Its value is in the variable {name}.")
         sketch = Sketcher().sketch(value)
         session.decoder.masker.learn(sketch)
         preview = shareable(session.decoder.masker.preview(sketch))
@@ -224,7 +224,7 @@ class FixingCommands:
 
 
 def _require_spark(session: Session) -> None:
-    require_running(fixes.stopped_action(session).job_context.job.context)
+    require_running(session.actions.require_failed().job.context)
 
 
 def _is_same_function(one: Place, other: Place) -> bool:

@@ -177,7 +177,7 @@ class LivePanel:
 
     def _stop(self) -> None:
         self._stopped = True
-        self._subject.session.stop()
+        self._subject.session.actions.cancel()
 
     def _set(self, command: str, arguments: Mapping[str, Any]) -> None:
         outcome = None
@@ -188,9 +188,10 @@ class LivePanel:
                 case "clear_breakpoint":
                     DEBUGGER.clear_breakpoint(arguments["file"], arguments["line"])
                 case "set_mode":
-                    DEBUGGER.chosen_mode = FailureMode(
+                    mode = FailureMode(
                         checked_mode(arguments["mode"]), checked_threshold(arguments["threshold"])
                     )
+                    DEBUGGER.choose_mode(mode)
         except BadOption as error:
             outcome = self._failure(error)
         with self._lock:
@@ -211,7 +212,7 @@ class LivePanel:
         try:
             outcome = _perform(session, command, arguments)
         except KeyboardInterrupt:
-            session.stop()
+            session.actions.cancel()
         except Exception as error:
             if not self._stopped:
                 outcome = self._failure(error)
@@ -230,8 +231,8 @@ def with_settings(session: Session, next_mode: FailureMode | None) -> RunData:
     mask = session.decoder.masker.source
     gutter = tuple(replace(at, when=at.when and mask(at.when)) for at in DEBUGGER.gutter)
     run = session.snapshot()
-    if session.raised and not any(group.exact for group in run.groups):
-        run = _led_by(run, session.raised[1].id)
+    if session.failures.raised and not any(group.exact for group in run.groups):
+        run = _led_by(run, session.failures.raised[1].id)
     return replace(run, gutter=gutter, next_mode=next_mode)
 
 
@@ -247,12 +248,13 @@ def _led_by(run: RunData, checkpoint: str) -> RunData:
 
 def _perform(session: Session, command: str, arguments: Mapping[str, Any]) -> Activity | None:
     if command == "find_all":
-        if session.failed:
-            require_running(session.failed.job.context)
+        if session.actions.failed:
+            require_running(session.actions.failed.job.context)
         finding_all.find_all(session, bool(arguments.get("side_effects")))
         return None
     checkpoint = session.checkpoint(arguments["checkpoint"])
-    require_running(checkpoint.job_context.job.context)
+    if checkpoint.job:
+        require_running(checkpoint.job.context)
     if command == "trace":
         trace_to_inputs(session, checkpoint)
         return None

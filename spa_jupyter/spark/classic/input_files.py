@@ -4,11 +4,11 @@ Spark notes each file's length when it first lists it, and reads no further than
 """
 
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any
 
 from spa_jupyter.model.errors import Refused
 from spa_jupyter.spark.classic.bridge import new_instance
-from spa_jupyter.spark.classic.job import Job
+from spa_jupyter.spark.classic.job_graph import JobGraph
 
 _SOURCES = (
     "HadoopRDD",
@@ -21,18 +21,10 @@ _SOURCES = (
 )
 
 
-class InputFiles(Protocol):
-    def changed(self) -> dict[int, str]:
-        """A changed file of each such source, by its vertex. Refuses if one cannot be read anew."""
-
-    def list_again(self, changed: dict[int, str]) -> None: ...
-
-
 class ClassicInputFiles:
     """Make it when the action fails."""
 
-    def __init__(self, job: Job) -> None:
-        job.narrow_to_query()
+    def __init__(self, job: JobGraph) -> None:
         self._job, graph = job, job.graph
         read = sorted({*job.roots, *graph.upstream(job.roots)})
         self._sources = {n: job.java.value(n) for n in read if graph.vertices[n].kind in _SOURCES}

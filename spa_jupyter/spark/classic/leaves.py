@@ -1,6 +1,5 @@
 """What is behind the leaves of a pipeline: the files that they read, and a plan's RDDs."""
 
-import uuid
 from itertools import takewhile
 from typing import Any
 
@@ -8,7 +7,7 @@ from pyspark import RDD
 from pyspark.serializers import UTF8Deserializer
 
 from spa_jupyter.executor.rdd.pipeline import take_apart
-from spa_jupyter.spark.classic.job import Job
+from spa_jupyter.spark.classic.job_graph import JobGraph
 from spa_jupyter.spark.classic.rdds.definitions import rdd_behind
 from spa_jupyter.spark.classic.rdds.stages import code_of
 from spa_jupyter.spark.classic.sources import COLLECTION, FILE
@@ -27,9 +26,7 @@ def holds_collection(context: Any, java: Any) -> bool:
     kinds = [kind for kind, _ in _narrow_chain(java) if kind != "MapPartitionsRDD"]
     if kinds != ["PythonRDD", "ParallelCollectionRDD"]:
         return kinds == ["ParallelCollectionRDD"]
-    job = Job(context, f"spa-lineage-{uuid.uuid4().hex}")
-    job.leave()
-    job.java.add(java)
+    job = JobGraph.of(context, java)
     # One step only pickles the rows anew.
     stages = (code_of(context, job.java.function(name)) for name in job.graph.holders)
     return all(len(take_apart(stage)) == 1 for stage in stages)

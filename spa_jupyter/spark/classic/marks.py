@@ -12,15 +12,15 @@ from pyspark.sql.udf import UserDefinedFunction
 from spa_jupyter.executor.paths import SHIPPED_PREFIX
 from spa_jupyter.executor.wire import WATCH, Watch
 from spa_jupyter.model.errors import BadOption, Refused
+from spa_jupyter.spark.backend import backend_of
 from spa_jupyter.spark.classic.bridge import tools_of
 from spa_jupyter.spark.classic.plan.row_filters import filtered
-from spa_jupyter.spark.session import is_connect
 
 _KEPT = "__spa_watch"
 
 
 def require_dataset(dataset: object, caller: str) -> None:
-    if is_connect(dataset):
+    if not backend_of(dataset).supports_marks:
         raise Refused(
             f"spa.{caller} needs a classic Spark session, not Spark Connect.",
             slug="needs-classic-spark",

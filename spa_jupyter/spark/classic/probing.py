@@ -11,7 +11,7 @@ from pyspark import RDD, Broadcast, accumulators, cloudpickle
 
 from spa_jupyter.spark.classic.bridge import new_instance, own_jobs_hushed
 from spa_jupyter.spark.classic.dataset_origins import origin_of
-from spa_jupyter.spark.classic.job import Job
+from spa_jupyter.spark.classic.job import ClassicJob
 from spa_jupyter.spark.classic.rdds.definitions import definition_of, own_function
 from spa_jupyter.spark.unpickling import DriverUnpickler
 
@@ -81,7 +81,7 @@ def counting_nothing(context: Any, dataset: Any) -> Iterator[None]:
 
 
 class _AccumulatorFinder(DriverUnpickler):
-    def __init__(self, pickled: bytes, job: Job, found: set[int]) -> None:
+    def __init__(self, pickled: bytes, job: ClassicJob, found: set[int]) -> None:
         super().__init__(pickled, job)
         self._found = found
 
@@ -100,7 +100,7 @@ class _AccumulatorFinder(DriverUnpickler):
 def _accumulators_of(context: Any, dataset: Any) -> set[int] | None:
     """The ids of those that its functions hold. None if that cannot be told."""
     found: set[int] = set()
-    job = Job(context, f"spa-check-{uuid.uuid4().hex}")
+    job = ClassicJob(context, f"spa-check-{uuid.uuid4().hex}")
     job.leave()
     try:
         # Asking for an RDD's own JVM RDD would fix, for good, the values that its functions read.

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from spa_jupyter.model.failures import InputRecord
+from spa_jupyter.spark.backend import Job
 from spa_jupyter.spark.classic.bridge import tools_of
-from spa_jupyter.spark.classic.job import Job
+from spa_jupyter.spark.classic.job_graph import in_jvm
 from spa_jupyter.spark.classic.text_files import TextFiles
 
 FILE, COLLECTION = "HadoopRDD", "ParallelCollectionRDD"
@@ -30,7 +31,7 @@ def may_have_source(job: Job, function: str) -> bool:
 
 
 def source_of(job: Job, function: str, partition: int) -> Source | None:
-    rdd = job.java.value(job.graph.holders[function][0])
+    rdd = in_jvm(job).java.value(job.graph.holders[function][0])
     found = tools_of(job.context).inputs().sourceOf(rdd, partition)
     kind = found and found[0].getClass().getSimpleName()
     if kind not in (FILE, COLLECTION):

@@ -1,14 +1,13 @@
-"""Knows where a write goes, so that a failed one is made again only where that does no harm."""
+"""Where a write goes on classic Spark, read from its writer in the JVM."""
 
 import json
-from abc import ABC, abstractmethod
 from typing import Any
 
-from spa_jupyter.model.errors import Refused
 from spa_jupyter.spark.calls import Submission
 from spa_jupyter.spark.classic.bridge import new_instance
-from spa_jupyter.spark.classic.job import Job
+from spa_jupyter.spark.classic.job_graph import JobGraph
 from spa_jupyter.spark.commits import FILE_FORMATS, Catalog, Mode, Write, format_of, why_unsafe
+from spa_jupyter.spark.writes import Destination
 
 _SCRATCH = ("_temporary", ".spark-staging-", "__magic")
 _FILE_OUTPUT_FORMATS = (
@@ -21,61 +20,8 @@ _FILE_OUTPUT_FORMATS = (
 _TABLE_MODES = {"create": Mode.CREATE, "replace": Mode.CREATE, "createOrReplace": Mode.CREATE}
 
 
-class Destination(ABC):
-    """Make it before the write starts."""
-
-    blocked = False
-    """Whether the path exists, and the write's mode therefore runs no job."""
-
-    def __init__(self) -> None:
-        self._started = False
-        self._risk: str | None = None
-
-    def starting(self) -> None:
-        self._started, self._risk = True, "Spa could not tell what it had committed"
-
-    def stopped(self, committed: bool) -> None:
-        """Judge it now, by the settings that it ran with."""
-        if self._started:
-            self._risk = "it has committed already" if committed else self._why_unsafe()
-
-    def check(self) -> None:
-        if self._risk:
-            raise unsafe_write(self._risk)
-        if self._started and (stranger := self._stranger()):
-            raise Refused(
-                f"Resuming this write could duplicate rows, as its folder holds {stranger}. That "
-                "may not be the failed write's, so Spa leaves it. Move it away, and resume again.",
-                slug="write-may-repeat",
-            )
-
-    def clear(self) -> None:
-        """See to it that the folder which the failed attempt made does not block the next."""
-        self.check()
-        if self._started:
-            self._clear()
-
-    @abstractmethod
-    def _why_unsafe(self) -> str | None: ...
-
-    @abstractmethod
-    def _stranger(self) -> str | None:
-        """A file, other than Spark's scratch, in a folder that was not there before the write."""
-
-    @abstractmethod
-    def _clear(self) -> None: ...
-
-
-def unsafe_write(reason: str) -> Refused:
-    return Refused(
-        f"Resuming this write could duplicate rows or lose them, as {reason}. "
-        "Remove what it wrote, and run the cell again.",
-        slug="write-may-repeat",
-    )
-
-
 class ClassicDestination(Destination):
-    def __init__(self, job: Job, submission: Submission) -> None:
+    def __init__(self, job: JobGraph, submission: Submission) -> None:
         super().__init__()
         self._context = job.context
         self._catalog: Catalog = _Catalog(job)
@@ -135,7 +81,7 @@ class ClassicDestination(Destination):
 
 
 class _Catalog:
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: JobGraph) -> None:
         self._job = job
 
     def setting(self, name: str) -> str | None:
@@ -147,11 +93,11 @@ class _Catalog:
         return None if rows is None else [(name, value) for name, value in rows]
 
 
-def _writers(job: Job) -> Any:
+def _writers(job: JobGraph) -> Any:
     return new_instance(job.context, "Writers")
 
 
-def _write_of(job: Job, submission: Submission, named: str | None) -> Write:
+def _write_of(job: JobGraph, submission: Submission, named: str | None) -> Write:
     method, writer = submission.method, json.loads(_writers(job).describe(submission.target))
     options, format = writer.get("options", {}), writer.get("format", "")
     if "table" in writer:  # `writeTo` or `mergeInto`

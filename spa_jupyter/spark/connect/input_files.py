@@ -5,16 +5,15 @@ from typing import Any
 
 from pyspark.errors import AnalysisException
 
-from spa_jupyter.spark.connect.job import RemoteJob
+from spa_jupyter.spark.connect.plan.requests import Tree
 from spa_jupyter.spark.errors import unlogged
 from spa_jupyter.spark.file_times import file_changed_since
 from spa_jupyter.spark.rows.sql_text import dotted_names
 
 
-class RemoteInputFiles:
-    def __init__(self, job: RemoteJob, started: float) -> None:
-        """`started` is when the action did, by the monotonic clock."""
-        self._job, self._session, self._started = job, job.context, started
+class ConnectInputFiles:
+    def __init__(self, session: Any, tree: Tree | None, tag: str, started: float) -> None:
+        self._session, self._tree, self._tag, self._started = session, tree, tag, started
 
     def changed(self) -> dict[int, str]:
         """A client is not told what the server listed, so it goes by the files' times."""
@@ -28,7 +27,7 @@ class RemoteInputFiles:
         catalog = self._session.catalog
         for number, relation in self._reads():
             # The server keeps analysed plans, each with its list of files, by their messages.
-            relation.common.source_info = self._job.action
+            relation.common.source_info = self._tag
             if number in changed:
                 for path in relation.read.data_source.paths:
                     catalog.refreshByPath(path)
@@ -36,8 +35,7 @@ class RemoteInputFiles:
                     catalog.refreshTable(table)
 
     def _reads(self) -> list[tuple[int, Any]]:
-        tree = self._job.tree
-        nodes = enumerate(tree.nodes if tree else ())
+        nodes = enumerate(self._tree.nodes if self._tree else ())
         return [(number, node.relation) for number, node in nodes if node.kind in ("read", "sql")]
 
     def _tables_in(self, relation: Any) -> list[str]:

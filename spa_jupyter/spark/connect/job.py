@@ -1,9 +1,10 @@
-"""One action on Spark Connect. Its functions get their shells in the request, on its way out."""
+"""`backend.Job` on Spark Connect. Functions get their shells in the request, on its way out."""
 
 import pickle
 import re
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, nullcontext
+from itertools import chain, islice
 from typing import Any
 
 from pyspark import cloudpickle
@@ -13,37 +14,46 @@ from spa_jupyter.executor.shell import ROW_FILTER
 from spa_jupyter.executor.wire import TaskConfig
 from spa_jupyter.model.faults import contained
 from spa_jupyter.model.runs import StageProgress
-from spa_jupyter.spark.calls import Submission, writes_before_it_ends
-from spa_jupyter.spark.classic.job import Job
-from spa_jupyter.spark.connect.client import part
+from spa_jupyter.spark.backend import CONNECT, InputFiles, Job, Uncounted
+from spa_jupyter.spark.calls import Call, Kind, Submission, writes_before_it_ends
+from spa_jupyter.spark.connect.client import await_reports, part
 from spa_jupyter.spark.connect.hooks import route_requests
+from spa_jupyter.spark.connect.input_files import ConnectInputFiles
 from spa_jupyter.spark.connect.plan.requests import LIMITS, Function, Tree, decompress, id_of
 from spa_jupyter.spark.connect.plan.row_filters import add_row_filters
 from spa_jupyter.spark.connect.registrations import register_unrecorded
+from spa_jupyter.spark.connect.writes import ConnectDestination
 from spa_jupyter.spark.errors import unlogged
 from spa_jupyter.spark.graph import Graph
+from spa_jupyter.spark.hooks import routed
+from spa_jupyter.spark.session import is_connect
 from spa_jupyter.spark.shipping import shell_around
+from spa_jupyter.spark.thread_properties import ThreadProperties
+from spa_jupyter.spark.writes import Destination
 
 _PYTHON_IN_PLAN = re.compile(r"\)#\d+|EvalPython|InPandas|InArrow")
 
 
-class RemoteJob(Job):
-    def __init__(self, session: Any, action: str, resumed: "RemoteJob | None" = None) -> None:
+class ConnectJob:
+    backend = CONNECT
+    retries_tasks = False
+
+    def __init__(self, session: Any, tag: str, earlier: Job | None = None) -> None:
         """A resume sends the plan that failed: a new one would pickle its functions anew."""
-        self._begin(session, action)
-        self.retries_tasks = False
+        self.context, self.tag = session, tag
+        self.roots: list[int] = []
+        resumed = earlier if isinstance(earlier, ConnectJob) else None
         self._client = session.client
         route_requests(self._client)
-        self._graph = Graph("[]")
+        self.graph = Graph("[]")
         self.tree: Tree | None = None
         self._resumed = resumed.tree if resumed else None
         self._replaced: dict[str, bytes] = dict(resumed._replaced) if resumed else {}
         self._config: TaskConfig | None = None
         self._spared: set[str] = set()
-        self.filtered: frozenset[str] = frozenset()
+        self._filtered: frozenset[str] = frozenset()
         """The UDFs whose failing rows are to be dropped."""
-        self.reads_unused = True
-        """Whether their rejects get the columns that the query does not read."""
+        self._reads_unused = True
         self._stages: tuple[StageProgress, ...] = ()
         self._sent = False
 
@@ -52,14 +62,22 @@ class RemoteJob(Job):
         return not self.context.is_stopped
 
     @property
-    def graph(self) -> Graph:
-        assert self._graph is not None
-        return self._graph
+    def reads_dataframe(self) -> bool:
+        return bool(self.roots)
 
     @property
-    def has_limit(self) -> bool:
-        """Spark kills a worker that it has stopped reading, so that worker never reports."""
-        return any(vertex.kind in LIMITS for vertex in self.graph.vertices)
+    def hides_query(self) -> bool:
+        return not self.roots
+
+    def perform(self, call: Call, receiver: Any, submit: Callable[[Submission], Any]) -> Any:
+        def with_first_read(records: Iterator[Any]) -> Iterator[Any]:
+            with routed(submit):  # an iterator sends its request when it is first read
+                first = list(islice(records, 1))
+            yield from chain(first, records)
+
+        with routed(submit):
+            value = call.perform(receiver)
+        return with_first_read(value) if call.kind is Kind.ITERATE else value
 
     def add(self, submission: Submission) -> bool:
         """Take in the action's own request, with the code that a resume has changed."""
@@ -73,12 +91,31 @@ class RemoteJob(Job):
                 function.python.command = self._code_of(function)
             plan.CopyFrom(self.tree.plan)
             self.tree = self._tree_of(plan)
-        self._graph = self.tree.graph()
+        self.graph = self.tree.graph()
         self.roots = self.tree.top.inputs if self.tree.query is not None else []
         return bool(self.tree.functions)
 
+    def reads(self, receiver: Any, dataset: Any) -> bool:
+        ids = {node.relation.common.plan_id for node in self.tree.nodes} if self.tree else ()
+        return is_connect(dataset) and dataset._plan._plan_id in ids
+
+    def uncounted(self, method: str) -> list[Uncounted]:
+        return [Uncounted(each, False) for each in self.graph.vertices if each.kind in LIMITS]
+
+    def destination(self, submission: Submission) -> Destination:
+        assert self.tree is not None
+        return ConnectDestination(self.context, self.tree.plan.command)
+
+    def input_files(self, started: float) -> InputFiles:
+        return ConnectInputFiles(self.context, self.tree, self.tag, started)
+
+    def drop_rows(
+        self, submission: Submission, functions: frozenset[str], reads_unused: bool
+    ) -> Submission:
+        self._filtered, self._reads_unused = functions, reads_unused
+        return submission
+
     def spare_caches(self) -> None:
-        """Leave unarmed what is beneath a cache, since a plan with a shell would miss it."""
         tree = self.tree
         assert tree is not None
         spared: set[int] = set()
@@ -99,15 +136,19 @@ class RemoteJob(Job):
     def send(self, submission: Submission) -> Iterator[Any]:
         """The responses to a request, which goes with its functions armed."""
         request = submission.arguments[0]
-        request.tags.append(self.action)
+        request.tags.append(self.tag)
         self._sent = True
         afterwards = ExitStack()
         with contained("arm the action"):
             request = self._armed(request, afterwards)
         return self._responses(submission, request, afterwards)
 
-    def drain(self) -> None:
+    def probe(self, config: TaskConfig, function: str, partitions: list[int]) -> None:
+        self.drain(config, "")  # a plan's partitions cannot be run one by one
+
+    def drain(self, config: TaskConfig, action: str, parts: Sequence[Uncounted] = ()) -> None:
         assert self.tree is not None
+        self.arm(config)
         relation = type(self.tree.query)()
         relation.CopyFrom(self.tree.query)
         self._dataframe_of(part("plan", "CachedRelation")(relation)).write.save(
@@ -125,7 +166,7 @@ class RemoteJob(Job):
             self._code_of(each, False) for each in self.tree.functions if each.id == function
         )
 
-    def replace(self, function: str, command: Any) -> Callable[[], str]:
+    def replace(self, function: str, command: object) -> Callable[[], str]:
         pickled = cloudpickle.dumps(command)
 
         def apply() -> str:
@@ -139,8 +180,8 @@ class RemoteJob(Job):
         return apply
 
     def may_spoil_table(self) -> bool:
-        """Whether it is a SQL command that calls Python, and writes before it ends."""
-        assert self.tree is not None
+        if self.tree is None:
+            return False
         command = self.tree.plan.command.sql_command
         source = (
             command.input.with_relations.root
@@ -159,25 +200,53 @@ class RemoteJob(Job):
             return False
         return bool(_PYTHON_IN_PLAN.search(plan))
 
-    def narrow_to_query(self) -> None:
-        """A client cannot look into SQL text."""
-
     def enter(self) -> None:
         """Each request is tagged as it is sent."""
         route_requests(self._client)  # Spa may have been unloaded since the action
 
     def leave(self) -> bool:
-        return self._sent
+        sent, self._sent = self._sent, False
+        return sent
+
+    def wait_for_reports(self) -> bool:
+        await_reports(self._client)
+        return True  # an armed task fills no cache, so its retry reports all that it did
 
     def cancel(self) -> None:
-        self.context.interruptTag(self.action)
+        self.context.interruptTag(self.tag)
 
     def status(self) -> tuple[tuple[StageProgress, ...], list[str]]:
         """A client is not told of the tasks that fail."""
         return self._stages, []
 
-    def wait_for_tasks(self) -> None:
-        """An armed task fills no cache, so nothing depends on its end."""
+    # A client plans nothing, and holds nothing in Spark: the server takes each request afresh.
+
+    def add_dataframe(self, receiver: Any) -> bool:
+        return False
+
+    def throwaway(self, dataframe: Any) -> Any:
+        return dataframe
+
+    def renew(self, receiver: Any) -> bool:
+        return False
+
+    def cannot_drop_rows(self, functions: Iterable[str]) -> bool:
+        return False
+
+    def registered_types(self) -> dict[str, str]:
+        return {}
+
+    def hushed(self) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def outputs(self) -> None: ...
+    def keep_results(self) -> None: ...
+    def broadcast_file(self, id: int) -> None: ...
+    def add_json_reader(self, call: Call, schema: str) -> None: ...
+    def narrow_to_query(self) -> None: ...
+    def adopt_thread(self, properties: ThreadProperties) -> None: ...
+    def abandon(self) -> None: ...
+    def wait_for_tasks(self) -> None: ...
 
     def _tree_of(self, plan: Any) -> Tree:
         copy = type(plan)()
@@ -206,8 +275,8 @@ class RemoteJob(Job):
         armed = type(request)()
         armed.CopyFrom(request)
         decompress(armed.plan)
-        filtered = self.filtered - self._spared
-        add_row_filters(Tree(armed.plan, self._client), self._client, filtered, self.reads_unused)
+        filtered = self._filtered - self._spared
+        add_row_filters(Tree(armed.plan, self._client), self._client, filtered, self._reads_unused)
         config, registered = pickle.dumps(tuple(self._config)), set()
         for function in Tree(armed.plan, self._client).functions:
             if function.id in self._spared or (function.registration and function.id in registered):
@@ -217,7 +286,7 @@ class RemoteJob(Job):
                 stock = type(function.registration)()
                 stock.CopyFrom(function.registration)
                 afterwards.callback(register_unrecorded, self._client, stock)
-            armings = {f"{self.action} {function.id} ": config}
+            armings = {f"{self.tag} {function.id} ": config}
             if function.mark:
                 armings[f"{ROW_FILTER} {function.mark}"] = b""
             function.python.command = shell_around(self._code_of(function), armings)

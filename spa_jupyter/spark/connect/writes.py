@@ -4,18 +4,16 @@ from typing import Any
 
 from pyspark.errors import AnalysisException
 
-from spa_jupyter.spark.classic.writes import Destination
 from spa_jupyter.spark.commits import FILE_FORMATS, Mode, Write, format_of, why_unsafe
-from spa_jupyter.spark.connect.job import RemoteJob
 from spa_jupyter.spark.errors import unlogged
+from spa_jupyter.spark.writes import Destination
 
 
-class RemoteDestination(Destination):
-    def __init__(self, job: RemoteJob) -> None:
+class ConnectDestination(Destination):
+    def __init__(self, session: Any, command: Any) -> None:
         super().__init__()
-        assert job.tree is not None
-        self._session, self._command = job.context, job.tree.plan.command
-        self._catalog = _Catalog(job.context)
+        self._session, self._command = session, command
+        self._catalog = _Catalog(session)
         self._write = _write_of(self._command)
         self._created: str | None = None
 

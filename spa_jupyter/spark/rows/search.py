@@ -2,18 +2,16 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 
 from py4j.protocol import Py4JJavaError
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame
 
 from spa_jupyter.model.errors import Refused
+from spa_jupyter.spark.backend import Job
 from spa_jupyter.spark.calls import Call
-from spa_jupyter.spark.classic.job import Job
 from spa_jupyter.spark.datasets import plan_of
 from spa_jupyter.spark.errors import is_cancellation, unlogged
-from spa_jupyter.spark.hooks import routed
 from spa_jupyter.spark.jvm_errors import MALFORMED, describe
 from spa_jupyter.spark.plan.probes import NO_SCHEMA
 from spa_jupyter.spark.rows.malformed import malformed_records
@@ -53,11 +51,7 @@ def offending_rows(
 
 def stand_in_for_json(job: Job, call: Call) -> None:
     """Gives a classic reader that failed as it inferred the schema of JSON a dataset to search."""
-    with routed(lambda submission: submission):  # nothing is sent
-        reading = call.perform(None)
-    paths, schema = next(iter(reading.arguments), None), f"{NO_SCHEMA.names[0]} string"
-    if (dataset := job.plans.jsonWithSchema(reading.target, paths, schema)) is not None:
-        job.add(replace(reading, target=dataset, arguments=()))
+    job.add_json_reader(call, f"{NO_SCHEMA.names[0]} string")
 
 
 @contextmanager

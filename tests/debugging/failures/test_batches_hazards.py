@@ -301,7 +301,7 @@ def test_a_later_crash_or_hang_does_not_hide_the_error(spark, failing, monkeypat
             raise ValueError("mine")
         return later() if number == 6 else number
 
-    monkeypatch.setattr("spa_jupyter.debugging.actions.attempts.isolate", lambda *_: None)
+    monkeypatch.setattr("spa_jupyter.debugging.attempts.isolate", lambda *_: None)
     with failing() as run:
         spark.range(0, 8, 1, 1).select(F.pandas_udf(lambda c: c.map(one), "long")("id")).collect()
     assert [(group.error_type, group.message) for group in run.failures] == [("ValueError", "mine")]

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from pyspark import TaskContext
 
 import spa_jupyter as spa
-from spa_jupyter.debugging.actions import attempts
+from spa_jupyter.debugging import attempts
 
 pytestmark = pytest.mark.filterwarnings("ignore:.* ignored .* of ")
 

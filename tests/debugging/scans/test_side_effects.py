@@ -18,7 +18,7 @@ from pyspark.sql.types import StructType
 
 import spa_jupyter as spa
 from spa_jupyter.executor.isolation.confinement import holds_only_spark_code
-from spa_jupyter.spark.classic.job import Job
+from spa_jupyter.spark.classic.job import ClassicJob
 
 pytestmark = pytest.mark.filterwarnings("ignore:.* ignored .* of ")
 
@@ -178,7 +178,7 @@ def test_a_confined_worker_serves_no_later_job(sc, failing, log):
 def test_only_code_that_is_not_sparks_needs_confining(spark, sc, failing):
     with failing() as run:
         spark.createDataFrame([("x",)], "text string").select(F.raise_error("text")).collect()
-    job = run._session.failed.job
+    job = run._session.actions.failed.job
     assert all(
         holds_only_spark_code(job.original_bytes(function)) for function in job.graph.holders
     )
@@ -379,7 +379,7 @@ def test_code_in_the_jvm_is_not_run_again_unasked(kind, request):
 
 def test_a_java_udf_cannot_be_confined_unless_it_is_sparks_own(spark, sc):
     def kinds(dataframe):
-        job = Job(sc, "spa-test")
+        job = ClassicJob(sc, "spa-test")
         job.leave()
         job.add_dataframe(dataframe)
         return {vertex.unconfinable for vertex in job.graph.vertices} - {None}

@@ -8,14 +8,14 @@ from py4j.java_gateway import JavaObject
 
 from spa_jupyter.spark.calls import Submission
 from spa_jupyter.spark.classic.bridge import bridge_of, new_instance
-from spa_jupyter.spark.classic.job import Job
+from spa_jupyter.spark.classic.job_graph import JobGraph
 
 _NEEDS = ("Trees", "Plans", "Marks", "Catalyst", "ColumnUse", "RowFilter", "UdfRows", "PrunedCalls")
 _READS_NAMED_COLUMNS = ("approxQuantile", "corr", "cov", "crosstab", "freqItems", "pivot")
 
 
 def with_row_filters(
-    job: Job, submission: Submission, functions: frozenset[str], reads_unused: bool
+    job: JobGraph, submission: Submission, functions: frozenset[str], reads_unused: bool
 ) -> Submission:
     """The same call on an equivalent plan, which becomes the job's root."""
     udfs = sorted(each for each in functions if each.startswith("udf-"))
@@ -64,7 +64,7 @@ def filtered(
     return _rewriter(context).rewritten(holder, udfs, columns, counts, reads_unused, bridge)
 
 
-def unfiltered(job: Job, functions: Iterable[str]) -> bool:
+def unfiltered(job: JobGraph, functions: Iterable[str]) -> bool:
     """Whether one of these is a UDF that no step of the job's plan can drop a row for."""
     udfs = sorted(each for each in functions if each.startswith("udf-"))
     return bool(udfs) and not _rewriter(job.context).unmoved(job.java, udfs).isEmpty()

@@ -5,14 +5,13 @@ changed since, so a replay takes them from those pickles and not from the notebo
 """
 
 import inspect
-import uuid
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from pyspark import RDD, Broadcast
 
 from spa_jupyter.executor.rdd.pipeline import DEFINITION, spark_name
-from spa_jupyter.spark.classic.job import Job
+from spa_jupyter.spark.classic.job_graph import JobGraph
 from spa_jupyter.spark.classic.rdds.definitions import own_function
 from spa_jupyter.spark.unpickling import BroadcastCopy, DriverUnpickler
 
@@ -63,9 +62,7 @@ class PickledCode:
         if previous(rdd) is not None and not vars(rdd)["_jrdd_val"]:
             # Asking for its own JVM RDD would fix, for good, the values that its functions read.
             rdd = rdd.mapPartitions(iter)
-        job = Job(rdd.context, f"spa-lineage-{uuid.uuid4().hex}")
-        job.leave()
-        job.java.add(rdd._jrdd.rdd())
+        job = JobGraph.of(rdd.context, rdd._jrdd.rdd())
         for name in job.graph.holders:
             if name.startswith("rdd-") and name not in self._read:
                 self._read.add(name)

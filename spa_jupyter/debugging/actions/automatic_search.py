@@ -4,10 +4,10 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 
-from spa_jupyter.debugging.scans.isolation import BY_ITSELF
+from spa_jupyter.debugging.actions.isolation import BY_ITSELF
 from spa_jupyter.model.errors import Refused
 from spa_jupyter.model.faults import contained
-from spa_jupyter.spark.classic.job import Job
+from spa_jupyter.spark.backend import Job
 from spa_jupyter.spark.interrupts import interruptible
 from spa_jupyter.spark.session import is_stopping
 
@@ -15,7 +15,7 @@ _SECONDS_THE_ERROR_WAITS = 1.0
 _SECONDS_BETWEEN_CANCELS = 0.1
 
 
-class UnaskedSearch:
+class AutomaticSearch:
     def __init__(self, job: Job) -> None:
         self._job = job
         self._is_over, self._has_ended = threading.Event(), threading.Event()

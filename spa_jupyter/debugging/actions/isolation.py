@@ -1,4 +1,4 @@
-"""When user code may run again to find the record at fault, and with what care."""
+"""When user code may run again to find the record at fault, and with which guards."""
 
 from dataclasses import dataclass, replace
 
@@ -32,8 +32,9 @@ class IsolationLevel:
     """The costly guards, which an action gets only once a failure has shown the need."""
 
     isolating: bool = False
-    hunting: bool = False
-    witness: Witness | None = None
+    survives_crashes: bool = False
+    sound_value: Witness | None = None
+    """One that the driver could merge with most others, for workers to test each against."""
     may_repeat_effects: bool = False
     reads_unused: bool = True
     """Whether a file's columns that the query does not use are read, for the rejects."""
@@ -41,19 +42,19 @@ class IsolationLevel:
     def applied_to(self, config: TaskConfig) -> TaskConfig:
         return config._replace(
             isolating=self.isolating,
-            hunting=self.hunting,
-            witness=self.witness,
+            hunting=self.survives_crashes,
+            witness=self.sound_value,
             may_repeat_effects=self.may_repeat_effects,
         )
 
     def after(self, cause: Captured, error: BaseException) -> "IsolationLevel":
-        """If a crash got past the care that was taken, this notes why in the cause."""
+        """If a crash got past the guards, this notes why in the cause."""
         if cause.record is not None or "outside" in cause.wire or "irreversible" in cause.wire:
             return self
         if cause.wire["error_type"] == WorkerCrashed.__name__:
             if cause.job_context.config.hunting and not cause.job_context.config.may_repeat_effects:
-                cause.wire["outside"] = _UNTRIED
-            return replace(self, isolating=True, hunting=True)
+                cause.search_stopped(_UNTRIED)
+            return replace(self, isolating=True, survives_crashes=True)
         if "suspects" in cause.wire:
-            return replace(self, isolating=True, witness=self.witness or witness_in(error))
+            return replace(self, isolating=True, sound_value=self.sound_value or witness_in(error))
         return self

@@ -10,10 +10,9 @@ from operator import itemgetter
 from typing import Any
 
 from spa_jupyter.debugging.failures.captured import Captured, JobContext
-from spa_jupyter.debugging.failures.decoding import Decoder
 from spa_jupyter.debugging.failures.groups import Group, Groups, Key
-from spa_jupyter.debugging.ignoring.counts import Account, Entry
-from spa_jupyter.debugging.ignoring.task_reports import KEPT_BYTES
+from spa_jupyter.debugging.ignoring.counts import Counts, Entry
+from spa_jupyter.debugging.ignoring.task_reports import RejectBudget
 from spa_jupyter.executor.capture.chunks import items_in
 from spa_jupyter.executor.capture.packing import TOO_LARGE
 from spa_jupyter.executor.udf.row_filter import OUT_OF_ROOM
@@ -54,8 +53,8 @@ class Ignored:
         return self.outline.live(self.outline.decoder.values([("", packed)])[0])
 
 
-class Ledger:
-    def __init__(self, decoder: Decoder) -> None:
+class IgnoredRecords:
+    def __init__(self) -> None:
         self.groups = Groups()
         self.losses: list[Loss] = []
         self.counts: dict[Key, int] = {}
@@ -63,16 +62,19 @@ class Ledger:
         """How many rejects those rows make. A group is one."""
         self.job_contexts: dict[Key, JobContext] = {}
         """The first action that dropped the most under each key."""
-        self._decoder = decoder
         self._inputs: dict[Key, int] = {}
         self._kept: dict[Key, list[Ignored]] = {}
         self._entries: dict[Key, tuple[Entry, dict[str, Group]]] = {}
-        self._room = KEPT_BYTES
+        self._budget = RejectBudget()
         self._exact = True
 
     @property
     def count(self) -> int:
         return sum(self.counts.values())
+
+    @property
+    def rejects(self) -> int:
+        return sum(self.records.values())
 
     @property
     def total(self) -> int:
@@ -81,10 +83,7 @@ class Ledger:
     @property
     def kept(self) -> list[Ignored]:
         """The first, by action and then in the order of the input."""
-        actions = {
-            job_context: n
-            for n, job_context in enumerate(dict.fromkeys(self.job_contexts.values()))
-        }
+        actions = self._action_numbers()
         ranked = [
             ((actions[self.job_contexts[key]], ignored.partition, ignored.reject[0]), ignored)
             for key, found in self._kept.items()
@@ -94,10 +93,7 @@ class Ledger:
 
     def everything(self) -> Iterator[Ignored]:
         """All that there was room for, in the same order."""
-        actions = {
-            job_context: n
-            for n, job_context in enumerate(dict.fromkeys(self.job_contexts.values()))
-        }
+        actions = self._action_numbers()
 
         def place(key: Key) -> tuple[int, Any]:
             return actions[self.job_contexts[key]], key[1]
@@ -106,27 +102,29 @@ class Ledger:
             found = (ignored_in(*self._entries[key]) for key in keys)
             yield from heapq.merge(*found, key=lambda ignored: ignored.reject[0])
 
-    def enter(self, account: Account, job_context: JobContext, losses: list[Loss]) -> None:
+    def add(self, counts: Counts, job_context: JobContext, losses: list[Loss]) -> None:
         self.losses += losses
-        self._exact &= account.exact
-        for key, read in account.inputs().items():
+        self._exact &= counts.exact
+        for key, read in counts.inputs().items():
             self._inputs[key] = max(read, self._inputs.get(key, 0))
-        new = [e for e in account.entries.values() if e.count > self.counts.get(e.key, 0)]
+        new = [e for e in counts.entries.values() if e.count > self.counts.get(e.key, 0)]
         for entry in sorted(new, key=lambda entry: entry.partition):
             self.counts[entry.key], self.job_contexts[entry.key] = entry.count, job_context
             self.records[entry.key] = entry.records
             self._keep(entry, job_context)
         for group in self.groups.by_signature.values():
-            group.exact = self._exact
+            group.set_exact(self._exact)
 
     def data(self) -> IgnoredData:
         groups = tuple(group.data() for group in self.groups.ranked())
         return IgnoredData(self.count, self.total, self._exact, groups, tuple(self.losses))
 
+    def _action_numbers(self) -> dict[JobContext, int]:
+        return {each: n for n, each in enumerate(dict.fromkeys(self.job_contexts.values()))}
+
     def _keep(self, entry: Entry, job_context: JobContext) -> None:
-        found = gather(self.groups, entry, job_context, self._decoder, GroupKind.IGNORED)
-        if (size := sum(map(len, (*entry.rejects, *(entry.rows or ()))))) <= self._room:
-            self._room -= size
+        found = gather(self.groups, entry, job_context, GroupKind.IGNORED)
+        if self._budget.take((*entry.rejects, *(entry.rows or ()))):
             self._entries[entry.key] = entry, found
         earlier = (
             kept
@@ -147,17 +145,15 @@ class Ledger:
 
 
 def gather(
-    groups: Groups, entry: Entry, job_context: JobContext, decoder: Decoder, kind: GroupKind
+    groups: Groups, entry: Entry, job_context: JobContext, kind: GroupKind
 ) -> dict[str, Group]:
     """Add an entry's failures to their groups, and return those."""
     found = {}
     for signature, wire in entry.groups.items():
-        outline = Captured(wire["outline"], job_context, decoder, has_locals=False)
+        outline = job_context.captured(wire["outline"], has_locals=False)
         group = found[signature] = groups.of(outline, kind)
         count = wire["count"] if kind is GroupKind.IGNORED else wire["records"]
-        group.add(
-            entry.key, count, (Captured(each, job_context, decoder) for each in wire["checkpoints"])
-        )
+        group.add(entry.key, count, map(job_context.captured, wire["checkpoints"]))
     return found
 
 
@@ -182,4 +178,4 @@ def _sample(ignored: Ignored, job_context: JobContext) -> Captured:
         "window_start": index,
         "window": [record],
     }
-    return Captured(wire, job_context, ignored.outline.decoder, has_locals=False)
+    return job_context.captured(wire, has_locals=False)

@@ -1,0 +1,314 @@
+"""The life of an action. `Actions` makes every change of state.
+
+    RUNNING ---> SUCCEEDED
+       |
+       v
+    FAILED <---> SCANNING       Find all, Fetch or Locate runs its input again
+       ^
+       +-------> RESUMING ---> RESUMED
+
+A run holds one failed action. Whatever that is doing, it becomes DISCARDED when the user gives it
+up or another action fails. An error that is not the job's, such as a missing column, is not held.
+"""
+
+import threading
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
+from typing import Protocol
+
+from spa_jupyter.debugging.actions.accumulators import Accumulators
+from spa_jupyter.debugging.actions.automatic_search import AutomaticSearch
+from spa_jupyter.debugging.actions.fix import Fix
+from spa_jupyter.debugging.actions.isolation import IsolationLevel
+from spa_jupyter.debugging.failures.captured import Captured, JobContext
+from spa_jupyter.debugging.failures.capturing import RunningJob
+from spa_jupyter.executor.wire import Report
+from spa_jupyter.model.errors import Refused
+from spa_jupyter.model.faults import contained
+from spa_jupyter.model.fixing import Outcome
+from spa_jupyter.spark.backend import InputFiles, Job, Results
+from spa_jupyter.spark.calls import Call
+from spa_jupyter.spark.thread_properties import ThreadProperties
+from spa_jupyter.spark.unpickling import namespaces_in
+from spa_jupyter.spark.writes import Destination
+
+
+class State(Enum):
+    RUNNING = auto()
+    SUCCEEDED = auto()
+    FAILED = auto()
+    SCANNING = auto()
+    RESUMING = auto()
+    RESUMED = auto()
+    DISCARDED = auto()
+
+
+@dataclass(eq=False)
+class Action:
+    """One call of the user's, through all its attempts and resumes."""
+
+    call: Call
+    state: State = State.RUNNING
+
+    def move(self, to: State, only_from: State | None = None) -> bool:
+        """Returns whether it did. Another thread may have discarded the action meanwhile."""
+        if moves := only_from in (None, self.state):
+            self.state = to
+        return moves
+
+
+@dataclass(eq=False)
+class FailedAction:
+    """What one failure left, with all that it takes to finish the action later."""
+
+    action: Action
+    job_context: JobContext
+    error: BaseException
+    cause: Captured | None
+    isolation_level: IsolationLevel
+    results: Results | None
+    """What the last stage's finished tasks gave."""
+    reports: list[Report]
+    """Of the finished tasks that dropped nothing."""
+    destination: Destination | None
+    accumulators: Accumulators | None
+    properties: ThreadProperties = field(default_factory=ThreadProperties.of_this_thread)
+    fix: Fix = field(default_factory=Fix)
+    inputs: InputFiles | None = None
+    registered_types: dict[str, str] = field(default_factory=dict)
+    lost_results: bool = False
+    """Whether they were freed to make room for those of later failures."""
+    _why_search_stopped: str | None = None
+
+    @property
+    def call(self) -> Call:
+        return self.action.call
+
+    @property
+    def job(self) -> Job:
+        return self.job_context.job
+
+    @property
+    def why_search_stopped(self) -> str | None:
+        """If there is a reason, to search again needs the user's consent."""
+        return self._why_search_stopped or (self.cause.wire.get("outside") if self.cause else None)
+
+    @property
+    def hides_record(self) -> bool:
+        """Whether the failure named no record, though a search might."""
+        wire = self.cause.wire if self.cause and self.cause.record is None else None
+        return wire is not None and ("suspects" in wire or "expression" in wire)
+
+    def take_stock(self, started: float, committed: bool, resumed: "FailedAction | None") -> None:
+        """Note how things stand at the failure, to tell on resume what has changed since."""
+        if resumed:
+            causes = {each.cause and each.cause.wire["signature"] for each in (resumed, self)}
+            self.fix = resumed.fix.after_failing_again(same_cause=len(causes) == 1)
+        with contained("tell what the write has committed"):
+            if self.destination:
+                self.destination.stopped(committed)
+        with contained("note the action's input files"):
+            self.inputs = self.job.input_files(started)
+            self.registered_types = self.job.registered_types()
+        if self.accumulators:
+            self.accumulators.stopped()
+
+    def needs_isolation(self, level: IsolationLevel) -> None:
+        self.isolation_level = level
+
+    def search_stopped(self, why: str | None) -> None:
+        """It was about to have a side effect."""
+        self._why_search_stopped = why or self._why_search_stopped
+
+    def free_results(self, *, to_make_room: bool = False) -> None:
+        results, self.results, self.lost_results = self.results, None, to_make_room
+        if results and self.job.is_live:
+            results.free()
+
+
+class Pause(Protocol):
+    """A cell that waits for a failed action's value. Any thread may call these."""
+
+    def go_on(self, value: object) -> None: ...
+
+    def unwind(self) -> None: ...
+
+
+class Actions:
+    """Those of one run."""
+
+    def __init__(self, lock: threading.RLock) -> None:
+        self._lock = lock
+        self.running: tuple[RunningJob, ...] = ()
+        """The attempts and scans that are under way."""
+        self.failed: FailedAction | None = None
+        """The latest action that failed, until it is resumed or discarded."""
+        self.pause: Pause | None = None
+        self.count = 0
+        """Of those that have started a Spark job."""
+        self.successes: Counter[tuple[str, str, int]] = Counter()
+        """By the action's name, file and line."""
+        self.outcomes: tuple[Outcome, ...] = ()
+        """Of the resumes that succeeded."""
+        self.start_isolating = False
+        """Whether an action has needed isolation, which the next ones then start with."""
+        self._searches: list[AutomaticSearch] = []
+        """Those that may have gone on after their actions raised."""
+
+    # Running.
+
+    @contextmanager
+    def under_way(self, job: RunningJob) -> Iterator[None]:
+        with self._lock:
+            self.running += (job,)
+        try:
+            yield
+        finally:
+            with self._lock:
+                self.running = tuple(each for each in self.running if each is not job)
+
+    def ran_a_job(self) -> None:
+        with self._lock:
+            self.count += 1
+
+    def needed_isolation(self) -> None:
+        self.start_isolating = True
+
+    def succeed(self, action: Action, ran_a_job: bool) -> None:
+        with self._lock:
+            action.move(State.SUCCEEDED, only_from=State.RUNNING)
+            if ran_a_job:
+                self.successes[action.call.name, action.call.file, action.call.line] += 1
+
+    def cancel(self) -> None:
+        for running in self.running:
+            running.job_context.job.cancel()
+
+    # Failed.
+
+    def fail(self, failed: FailedAction) -> None:
+        """Call it on the action's own stack, whose frames hold the code to compare fixes with."""
+        before = self._hold(failed)
+        earlier = before.job_context.code if before and before.action is failed.action else None
+        failed.job_context.code.take_baseline(namespaces_in(failed.call.receiver), earlier)
+        if before and before.results is not failed.results:
+            before.free_results()
+
+    def require_failed(self) -> FailedAction:
+        if (failed := self.failed) is None:
+            raise _no_failed_action()
+        return failed
+
+    def pause_cell(self, pause: Pause) -> None:
+        self.pause = pause
+
+    def take_pause(self) -> Pause | None:
+        with self._lock:
+            pause, self.pause = self.pause, None
+        return pause
+
+    # Scanned.
+
+    @contextmanager
+    def scanning(self, job_context: JobContext) -> Iterator[None]:
+        """Waits for the job's turn. It may be the job of a hit or a reject, which did not fail."""
+        with job_context.turn:
+            with self._lock:
+                failed = self.failed
+                action = failed.action if failed and failed.job is job_context.job else None
+                moved = action and action.move(State.SCANNING, only_from=State.FAILED)
+            try:
+                yield
+            finally:
+                with self._lock:
+                    if action and moved:
+                        action.move(State.FAILED, only_from=State.SCANNING)
+
+    def search_beside(self, search: AutomaticSearch) -> None:
+        with self._lock:
+            self._searches = [*(each for each in self._searches if not each.has_ended), search]
+
+    def wait_for_searches(self) -> None:
+        """Never under the lock, which they need."""
+        for search in self._searches:
+            search.wait()
+
+    def stop_searches(self) -> None:
+        for search in self._searches:
+            search.stop()
+
+    # Resumed.
+
+    @contextmanager
+    def resuming(self, failed: FailedAction) -> Iterator[None]:
+        """Unless the block calls `resumed`, the action is a failed one again afterwards."""
+        self.stop_searches()
+        if not failed.job_context.turn.acquire(blocking=False):
+            raise _busy()
+        try:
+            with self._lock:
+                if self.failed is not failed:
+                    raise _no_failed_action()
+                if not failed.action.move(State.RESUMING, only_from=State.FAILED):
+                    raise _busy()
+            try:
+                yield
+            finally:
+                with self._lock:
+                    if self.failed is failed:
+                        failed.action.move(State.FAILED)
+        finally:
+            failed.job_context.turn.release()
+
+    def resumed(self, failed: FailedAction, outcome: Outcome) -> None:
+        """Its last attempt has freed the results."""
+        with self._lock:
+            failed.action.move(State.RESUMED)
+            self.outcomes += (outcome,)
+            if self.failed is failed:
+                self.failed = None
+
+    def add_note(self, outcome: Outcome, note: str) -> None:
+        noted = replace(outcome, notes=(*outcome.notes, note))
+        with self._lock:
+            self.outcomes = tuple(noted if each is outcome else each for each in self.outcomes)
+
+    # Discarded.
+
+    def discard(self) -> None:
+        """Stop all that runs, and give up the failed action and the cell that waits for it."""
+        pause = self.take_pause()
+        self.cancel()
+        self.stop_searches()
+        if pause:
+            pause.unwind()
+        self.discard_failed()
+
+    def discard_failed(self) -> None:
+        if before := self._hold(None):
+            before.free_results()
+
+    def _hold(self, failed: FailedAction | None) -> FailedAction | None:
+        with self._lock:
+            before, self.failed = self.failed, failed
+            if before:
+                before.action.move(State.DISCARDED)
+            if failed:
+                failed.action.move(State.FAILED)
+        return before
+
+
+def _no_failed_action() -> Refused:
+    return Refused(
+        "This run has no failed action left: none failed, or it was resumed or discarded.",
+        slug="no-failed-action",
+    )
+
+
+def _busy() -> Refused:
+    return Refused(
+        "This action is being resumed or scanned. Wait for that, or stop it.", slug="busy"
+    )
