@@ -1,4 +1,4 @@
-"""`spa doctor`. It starts no Spark."""
+"""`spa doctor`, which starts Spark only with `--spark`."""
 
 import argparse
 import json
@@ -7,20 +7,28 @@ import re
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterator
+import tempfile
+import warnings
+from collections.abc import Callable, Iterator
 from enum import Enum
 from importlib import metadata
 from importlib.machinery import PathFinder
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pyspark
 from jupyter_core.paths import jupyter_path
+from pyspark.sql import SparkSession
 from rich.text import Text
 
-from spa_jupyter.model.errors import NoSpark
+from spa_jupyter.model.errors import NoSpark, SpaWarning
+from spa_jupyter.model.masking import Masker
 from spa_jupyter.model.spa_file import THIS_PYTHON
-from spa_jupyter.spark.session import OLDEST_JAVA, require_java
+from spa_jupyter.spark.compat.features import Feature
+from spa_jupyter.spark.compat.probes import lack_of
+from spa_jupyter.spark.errors import unlogged
+from spa_jupyter.spark.session import OLDEST_JAVA, is_connect, require_java, running_spark
 from spa_jupyter.views.phrases import printable
 from spa_jupyter.views.terminal import print_text
 
@@ -28,10 +36,12 @@ _EXTENSION = "spa-jupyter"
 # Each of these installs its own files under the name pyspark.
 _PROVIDERS = ("pyspark", "pyspark-client", "databricks-connect")
 _SECONDS = 20
+_TROUBLE = ("Spa could not", "Spa has switched off")
 
 
 class _Verdict(Enum):
     ok = "green"
+    skipped = "dim"
     warning = "yellow"
     problem = "bold red"
 
@@ -43,6 +53,7 @@ class _Check(NamedTuple):
 
 def add_to(commands: Any) -> None:
     doctor = commands.add_parser("doctor", help="check Java, PySpark and the JupyterLab extension")
+    doctor.add_argument("--spark", action="store_true", help="start Spark, and try each feature")
     doctor.set_defaults(run=_doctor)
 
 
@@ -54,10 +65,53 @@ def _doctor(options: argparse.Namespace) -> int:
         "Workers' Python": _workers_python(),
         "JupyterLab extension": _extension(),
     }
-    for subject, (verdict, text) in checks.items():
+    has_problem = False
+    for subject, (verdict, text) in chain(checks.items(), _features() if options.spark else ()):
         label = f"{verdict.name:8}", verdict.value
         print_text(Text.assemble(label, (subject, "bold"), f": {printable(text)}"), sys.stdout)
-    return int(any(check.verdict is _Verdict.problem for check in checks.values()))
+        has_problem |= verdict is _Verdict.problem
+    return int(has_problem)
+
+
+def _features() -> Iterator[tuple[str, _Check]]:
+    os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+    try:
+        spark = SparkSession.builder.getOrCreate()
+        if is_connect(spark) and hasattr(spark.client, "set_retry_policies"):
+            spark.client.set_retry_policies([])  # or it would wait ten minutes for a server
+        yield "Spark", _Check(_Verdict.ok, spark.version)
+    except Exception as error:
+        yield "Spark", _Check(_Verdict.problem, f"No session starts: {_brief(error)}")
+        return
+    with tempfile.TemporaryDirectory() as folder, unlogged():
+        os.environ["SPA_HOME"] = folder  # the timed run stays out of the user's history
+        copy = Path(shutil.copy(Path(__file__).with_name("feature_trials.py"), folder))
+        script: dict[str, Any] = {"__name__": "__main__"}
+        exec(compile(copy.read_bytes(), copy, "exec"), script)
+        for feature, trial in script["TRIALS"].items():
+            subject = feature.name[0].upper() + feature.name[1:]
+            if feature in script["NEED_RDDS"] and not script["has_rdds"](spark):
+                yield subject, _Check(_Verdict.skipped, "Spark Connect does not offer it")
+            else:
+                yield subject, _tried(feature, trial, spark)
+
+
+def _tried(feature: Feature, trial: Callable[[Any], bool], spark: Any) -> _Check:
+    with warnings.catch_warnings(record=True) as warned:
+        warnings.simplefilter("always")
+        try:
+            if lack := lack_of(feature, running_spark(spark)):
+                return _Check(_Verdict.problem, str(lack))
+            trouble = "" if trial(spark) else "It gave a wrong answer."
+        except Exception as error:
+            trouble = _brief(error)
+    said = (str(each.message) for each in warned if issubclass(each.category, SpaWarning))
+    trouble = next((each for each in said if each.startswith(_TROUBLE)), trouble)
+    return _Check(_Verdict.problem, trouble) if trouble else _Check(_Verdict.ok, "works")
+
+
+def _brief(error: Exception) -> str:
+    return Masker().text(" ".join(f"{type(error).__name__}: {error}".split()))[:300]
 
 
 def _java() -> _Check:

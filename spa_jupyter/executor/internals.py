@@ -1,5 +1,130 @@
-"""What workers need from PySpark's insides."""
+"""What workers need from PySpark's insides, and the probe for such a list, which the driver shares.
+
+In a list, `owner:` is a module, class or function below `pyspark`, and the names after it are the
+owner's: its attributes, those of its instances, or a function's variables and inner functions.
+`a|b` is either, and `a?` is in some versions only, so that the code does without it.
+"""
+
+import pickle
+import zlib
+from collections.abc import Iterator
+from functools import cache
+from importlib import import_module
+from inspect import unwrap
+from opcode import opmap
+from types import CodeType, SimpleNamespace
+from typing import Any
+
+from pyspark import accumulators
 
 JVM_BRIDGE = "py4j"
 """The package whose objects are handles to the JVM. Workers never use it, but meet its objects."""
 SPARK_PACKAGES = ("pyspark", JVM_BRIDGE)
+
+TASKS = """
+    worker: report_times write_int handle_worker_exception|try_simplify_traceback
+    worker.invoke_udf|worker.main: eval_type outfile runner_conf?
+    accumulators: _accumulatorRegistry _deserialize_accumulator    Accumulator: _value
+    Broadcast: _path _value    util: fail_on_stopiteration
+    cloudpickle.cloudpickle: _make_function?
+    serializers: AutoBatchedSerializer BatchedSerializer CPickleSerializer FramedSerializer
+        SpecialLengths UTF8Deserializer write_int write_with_length
+"""
+UDFS = """
+    worker: fail_on_stopiteration? read_udtf assign_cols_by_name? _evaluate_batch_udf?
+        _evaluate_batch_udf_legacy? verify_pandas_result verify_scalar_result? verify_return_type?
+        wrap_scalar_pandas_udf? wrap_arrow_batch_iter_udf? ArrowBatchTransformer?
+        LocalDataToArrowConversion? PandasToArrowConversion? _create_converter? _create_batch?
+        _conf?
+    worker.read_udfs: eval_type runner_conf ser
+    worker.read_single_udf: chained_func udf_index udf_info|kwargs_offsets?
+    worker.read_udtf: return_type udtf_info? pickled_analyze_result? wrap_udtf? wrap_arrow_udtf?
+        evaluate_rows? evaluate?
+    sql.types: _create_row _create_row_inbound_converter    sql.pandas.types: to_arrow_type
+    sql.pandas.serializers.ArrowStreamSerializer: dump_stream
+"""
+RDD_STEPS = """
+    rdd.PipelinedRDD.__init__: pipeline_func func prev_func
+    util.fail_on_stopiteration: wrapper f
+    RDD.map: func f    RDD.flatMap: func f    RDD.filter: func f    RDD.mapPartitions: func f
+    RDD.mapValues: map_values_fn f    RDD.flatMapValues: flat_map_fn f    RDD.keyBy: <lambda> f
+    RDD.groupBy: <lambda> f    RDD.foreach: processPartition f    RDD.foreachPartition: func
+    RDD.combineByKey: combineLocally agg    RDD.groupByKey: combine agg    RDD.glom: func
+    RDD.reduce: func f vals    RDD.fold: func op vals    RDD.aggregate: func combOp vals
+    RDD.sortByKey: keyfunc samples    RDD.sum: <lambda>    RDD.stats: <lambda>
+    RDD.takeOrdered: <lambda>    RDD.histogram: histogram    RDD.partitionBy: add_shuffle_key
+    RDD.saveAsTextFile: func    RDDBarrier.mapPartitions: func f
+    sql.SparkSession._create_dataframe: prepare obj data
+"""
+
+
+def missing_for(function: str) -> tuple[str, ...]:
+    """What this worker lacks to guard a function: the name of the list, and then its own names."""
+    lists = {"tasks": TASKS} if function.startswith("rdd-") else {"tasks": TASKS, "udfs": UDFS}
+    return next(((kind, *missing(needs)) for kind, needs in lists.items() if missing(needs)), ())
+
+
+def send(channel: int, report: object) -> None:
+    """To the driver. Accumulators are the only way out of a task that succeeds."""
+    update: Any = SimpleNamespace(_value=zlib.compress(pickle.dumps(report), 1))
+    accumulators._accumulatorRegistry[channel] = update
+
+
+def entries(needs: str) -> Iterator[tuple[str, str]]:
+    """Each owner with the name "", and then with each of its names."""
+    owner = ""
+    for word in needs.split():
+        if word.endswith(":"):
+            owner, word = word[:-1], ""
+        yield owner, word
+
+
+def required(needs: str) -> list[tuple[str, str]]:
+    return [each for each in entries(needs) if not any(part.endswith("?") for part in each)]
+
+
+@cache
+def missing(needs: str) -> tuple[str, ...]:
+    """Those that this process's PySpark lacks."""
+    lacking, found = [], None
+    for owner, names in required(needs):
+        if not names:
+            found = next(filter(None, map(_resolved, owner.split("|"))), None)
+            lacking += [] if found else [owner]
+        elif found and not any(_has(found, name) for name in names.split("|")):
+            lacking.append(f"{owner}.{names}")
+    return tuple(lacking)
+
+
+def _resolved(path: str) -> object:
+    first, *rest = path.split(".") if path.startswith(JVM_BRIDGE) else ("pyspark", *path.split("."))
+    found = import_module(first)
+    try:
+        for name in rest:
+            found = getattr(found, name, None) or import_module(f"{found.__name__}.{name}")
+    except (ImportError, AttributeError):
+        return None
+    return found
+
+
+def _has(owner: Any, name: str) -> bool:
+    if hasattr(owner, name):
+        return True
+    if isinstance(owner, type):
+        members = (member for kind in owner.__mro__ for member in vars(kind).values())
+        return any(_assigns(unwrap(each), name) for each in members if hasattr(each, "__code__"))
+    return hasattr(owner, "__code__") and name in _names_within(unwrap(owner).__code__)
+
+
+def _assigns(method: Any, attribute: str) -> bool:
+    names, code = method.__code__.co_names, method.__code__.co_code
+    instructions = zip(code[::2], code[1::2], strict=True)
+    return (
+        attribute in names and (opmap["STORE_ATTR"], names.index(attribute) % 256) in instructions
+    )
+
+
+def _names_within(code: CodeType) -> set[str]:
+    inner = (each for each in code.co_consts if isinstance(each, CodeType))
+    own = {*code.co_varnames, *code.co_cellvars}
+    return own.union(*({each.co_name, *_names_within(each)} for each in inner))

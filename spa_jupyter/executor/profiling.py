@@ -5,21 +5,18 @@ cost more than many functions do.
 """
 
 import functools
-import pickle
 import random
 import sys
 import threading
 import time
 import zlib
 from collections.abc import Iterator
-from types import CodeType, FrameType, FunctionType, MethodType, SimpleNamespace
+from types import CodeType, FrameType, FunctionType, MethodType
 from typing import Any, NamedTuple
 
 from pyspark import TaskContext
 
-# The only channel out of a task that succeeds.
-from pyspark.accumulators import _accumulatorRegistry
-
+from .internals import send
 from .paths import is_library, is_spa, is_spark
 from .rdd.pipeline import take_apart
 from .task import Task
@@ -85,9 +82,7 @@ class Profile:
         self._ended = True
         if self._timed:
             timed = [(*each[:-1], each.seconds.copy()) for each in self._timed.values()]
-            report = zlib.compress(pickle.dumps((self._stage, timed)), 1)
-            update: Any = SimpleNamespace(_value=report)
-            _accumulatorRegistry[self._channel] = update
+            send(self._channel, (self._stage, timed))
 
     def _keep_looking(self) -> None:
         # At a fixed pace, a function with the same period would always be seen on one line.

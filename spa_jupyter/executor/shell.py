@@ -1,12 +1,14 @@
 """Opens the shell that the driver put around a function's original pickled bytes."""
 
 import pickle
+import sys
 from functools import partial
 from typing import Any
 
 from pyspark import Broadcast, TaskContext
 from pyspark.serializers import CPickleSerializer
 
+from . import internals
 from .task import Task
 from .wire import ACTION_PROPERTY, TaskConfig
 
@@ -35,13 +37,24 @@ def open_shell(original: bytes, *armings: bytes) -> Any:
         elif owner == action or f"_Tag_{owner}" in tags:
             armed = armed or (TaskConfig(*pickle.loads(config)), words[0], words[1])
     # The task comes first, so that a module missing here is captured like any failure.
-    task = Task.current(armed[0]) if armed and armed[0].guarding else None
+    task = _task(*armed[:2]) if armed and armed[0].guarding else None
     load = partial(_opened, original, task, *armed) if armed else partial(_load, original)
     if mark is None:
         return load()
     from .udf.row_filter import opened
 
     return opened(mark[0], mark[1], task, load)
+
+
+def _task(config: TaskConfig, function: str) -> Task | None:
+    """None if this worker's PySpark lacks what guards need. The function then runs as it is."""
+    lacking = internals.missing_for(function)
+    if not lacking and (task := Task.current(config)):
+        return task
+    kind, *names = lacking or ("tasks", "worker.main")
+    print(f"Spa guards no task here: this PySpark lacks {', '.join(names)}.", file=sys.stderr)
+    internals.send(config.channel, " ".join([kind, *names]))
+    return None
 
 
 def _opened(

@@ -1,22 +1,17 @@
 """One armed task in one worker: what its guards saw, and how that reaches the driver."""
 
-import pickle
 import sys
 import traceback
-import zlib
 from array import array
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
-from pyspark import TaskContext
-
-# The only channel out of a task that succeeds.
-from pyspark.accumulators import _accumulatorRegistry
+from pyspark import TaskContext, accumulators
 
 from .capture.blame import Blame, ReachedOutside, is_records_fault
+from .internals import send
 from .wire import Packed, Report, TaskConfig, WireGroup
 from .worker import Worker
 
@@ -208,7 +203,7 @@ class Task:
                 self.worker.fail_after_output(traceback.format_exc())
         self._release()
         if self.config.scanning:
-            _accumulatorRegistry.clear()
+            accumulators._accumulatorRegistry.clear()
         hits = self._hits.report if self._hits and any(self._hits.report.values()) else None
         # An RDD's task always says how much it read: a resume may keep it, and then start ignoring.
         if not (self.source or self.config.dropping or hits or self.nulled or self._faults):
@@ -231,5 +226,4 @@ class Task:
             faults=self._faults,
         )
         # Not contained: a task that cannot say what it dropped must not succeed.
-        update: Any = SimpleNamespace(_value=zlib.compress(pickle.dumps(report), 1))
-        _accumulatorRegistry[self.config.channel] = update
+        send(self.config.channel, report)

@@ -8,6 +8,8 @@ from spa_jupyter.spark.classic.bridge import remove_listeners
 from spa_jupyter.spark.classic.dataset_history import HISTORY
 from spa_jupyter.spark.classic.dataset_origins import record_uses
 from spa_jupyter.spark.classic.rdds.definitions import record_definitions
+from spa_jupyter.spark.compat import features
+from spa_jupyter.spark.compat.probes import works
 from spa_jupyter.spark.connect import hooks as connect
 from spa_jupyter.spark.connect.registrations import record_registrations
 from spa_jupyter.spark.hooks import Hooks, Interceptor
@@ -22,8 +24,9 @@ class Installation:
     def start_recording(self) -> None:
         """Note from now on how datasets are defined and used, whether or not anything is armed."""
         if not self._recorders:
-            record_definitions(self._recorders)
-            record_uses(self._recorders, HISTORY)
+            if works(features.DATASET_NOTES):
+                record_definitions(self._recorders)
+                record_uses(self._recorders, HISTORY)
             record_registrations(self._recorders)
 
     def hook_actions(self) -> None:

@@ -6,12 +6,17 @@ from collections.abc import Callable
 from itertools import count
 from typing import Any
 
-# Spark adds each update to the entry that has the update's id.
-from pyspark.accumulators import _accumulatorRegistry
+from pyspark import accumulators
 
 from spa_jupyter.model.faults import contained
+from spa_jupyter.spark.compat.probes import tell_of_worker
 
 _ids = count(-1000, -1)  # the user's accumulators count up from 0, and PySpark's down from -1
+
+
+def _registry() -> dict[int, Any]:
+    """Spark adds each update to the entry that has the update's id."""
+    return accumulators._accumulatorRegistry
 
 
 class Channel:
@@ -19,23 +24,22 @@ class Channel:
         self.id = next(_ids)
         self.lost_a_report = False
         self._receive: Callable[[Any], None] | None = receive
-        registry: dict[int, Any] = _accumulatorRegistry
-        registry[self.id] = self
+        _registry()[self.id] = self
 
     def __iadd__(self, update: bytes) -> Any:
         # Spark's scheduler waits for this, and an error here would end the socket for good.
         received = False
         with contained("read a task's report"):
             if self._receive:
-                self._receive(pickle.loads(zlib.decompress(update)))
+                report = pickle.loads(zlib.decompress(update))
+                (tell_of_worker if isinstance(report, str) else self._receive)(report)
             received = True
         self.lost_a_report |= not received
         return self
 
     def close(self) -> None:
         # It stays registered: a killed task may yet report, and PySpark 3.5 raises at a strange id.
-        registry: dict[int, Any] = _accumulatorRegistry
-        self._receive, registry[self.id] = None, _CLOSED
+        self._receive, _registry()[self.id] = None, _CLOSED
 
 
 class _Closed:
@@ -48,6 +52,6 @@ _CLOSED = _Closed()
 
 def deliver(id: int, update: bytes) -> None:
     """As PySpark's accumulator socket would, where there is none."""
-    channel: Any = _accumulatorRegistry.get(id)
+    channel = _registry().get(id)
     if isinstance(channel, Channel):
         channel += update

@@ -5,11 +5,12 @@ from collections.abc import Callable
 from typing import Any
 
 # Accumulators are listed nowhere else.
-from pyspark.accumulators import Accumulator, _accumulatorRegistry
+from pyspark import Accumulator, accumulators
 
 
 def users_accumulators() -> "list[Accumulator[Any]]":
-    return [each for each in list(_accumulatorRegistry.values()) if isinstance(each, Accumulator)]
+    known = list(accumulators._accumulatorRegistry.values())
+    return [each for each in known if isinstance(each, Accumulator)]
 
 
 def accumulators_now() -> Callable[[], None]:

@@ -15,6 +15,7 @@ from weakref import WeakKeyDictionary
 
 from pyspark import SparkContext
 
+from spa_jupyter.spark.compat.probes import compile_java
 from spa_jupyter.spark.shipping import ship
 
 _SOURCES = Path(__file__).parent / "jvm"
@@ -115,8 +116,5 @@ def _hush(gateway: Any) -> Any:
 def _compiled(names: tuple[str, ...], gateway: Any, parent: Any = None) -> Any:
     sources = [(_SOURCES / f"{name}.java").read_text(encoding="utf-8") for name in names]
     imports = dict.fromkeys(line for source in sources for line in _IMPORT.findall(source))
-    compiler = gateway.jvm.org.codehaus.janino.SimpleCompiler()
-    spark_classes = gateway.jvm.org.apache.spark.util.Utils.getSparkClassLoader
-    compiler.setParentClassLoader(parent or spark_classes())
-    compiler.cook("".join(imports) + "".join(_IMPORT.sub("", source) for source in sources))
-    return compiler.getClassLoader()
+    source = "".join(imports) + "".join(_IMPORT.sub("", source) for source in sources)
+    return compile_java(source, gateway, parent)

@@ -1,0 +1,38 @@
+import java.lang.reflect.Member;
+import java.util.*;
+
+/** Looks for Spark's classes and members by name, and initializes none. */
+public class Probe {
+  /** Each line is "Class member", or a class alone. Either may be several names with "|" between. */
+  public String missing(String lines) {
+    StringBuilder missing = new StringBuilder();
+    Set members = null;
+    for (String line : lines.split("\n")) {
+      String[] parts = line.split(" ");
+      if (parts.length == 1) members = membersOf(parts[0]);
+      boolean lacks = parts.length == 1 ? members == null
+          : members != null && Collections.disjoint(members, Arrays.asList(parts[1].split("\\|")));
+      if (lacks) missing.append(line.trim().replace(' ', '.')).append(' ');
+    }
+    return missing.toString();
+  }
+
+  private static Set membersOf(String classes) {
+    for (String name : classes.split("\\|")) {
+      try {
+        Class type = Class.forName("org.apache.spark." + name, false, Probe.class.getClassLoader());
+        List members = new ArrayList(Arrays.asList(type.getMethods()));
+        for (; type != null; type = type.getSuperclass()) members.addAll(Arrays.asList(type.getDeclaredFields()));
+        Set names = new HashSet();
+        for (Object member : members) {
+          String full = ((Member) member).getName(); // Scala prefixes some with their class
+          names.add(full.substring(full.contains("$$") ? full.lastIndexOf("$$") + 2 : 0));
+        }
+        return names;
+      } catch (ClassNotFoundException another) {
+        continue;
+      }
+    }
+    return null;
+  }
+}

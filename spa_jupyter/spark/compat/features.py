@@ -1,0 +1,196 @@
+"""What the driver needs from Spark's insides, by feature. A test holds these lists to the code.
+
+`executor/internals.py` explains the notation, and has the workers' lists. In `jvm`, an owner is a
+class below `org.apache.spark`.
+"""
+
+from dataclasses import dataclass
+
+from spa_jupyter.executor import internals
+
+
+@dataclass(frozen=True, eq=False)
+class Feature:
+    name: str
+    without: str = ""
+    """What users meet when it is off, unless it is refused."""
+    builds_on: tuple["Feature", ...] = ()
+    python: str = ""
+    """On either back end."""
+    classic: str = ""
+    connect: str = ""
+    jvm: str = ""
+
+
+def _classes(package: str, names: str) -> str:
+    return "".join(f" sql.catalyst.{package}.{name}: " for name in names.split())
+
+
+DATASET_NOTES = Feature(
+    "noting where datasets are defined",
+    "Steps are shown without their lines, and mistakes in caching go unseen.",
+    classic="""
+    py4j.java_gateway: JavaClass get_method    py4j.java_gateway.JavaMember: _build_args
+    py4j.java_gateway.JavaObject: _gateway_client
+    RDD: _to_java_object_rdd    rdd.PipelinedRDD: _prev_jrdd
+    sql.SparkSession: _create_dataframe _createFromRDD
+    sql.classic.dataframe.DataFrame|sql.DataFrame: _jdf    sql.PandasCogroupedOps: _gd1 _gd2
+    """,
+)
+DEBUGGING = Feature(
+    "debugging",
+    "Jobs run as plain Spark runs them.",
+    python=internals.TASKS
+    + """
+    cloudpickle.cloudpickle: _should_pickle_by_reference _DYNAMIC_CLASS_TRACKER_BY_ID
+        _make_skeleton_class _make_skeleton_enum
+    cloudpickle.cloudpickle_fast|cloudpickle.cloudpickle: _class_setstate
+    errors.exceptions.captured.CapturedException: _desc|desc _stackTrace|stackTrace _cause|cause
+    errors.PySparkException: _message|message
+    """,
+    classic="""
+    py4j.java_gateway: JavaObject    py4j.java_gateway.JavaMember: name container
+    py4j.protocol: Py4JError Py4JJavaError    traceback_utils: first_spark_call? CallSite?
+    SparkContext: _active_spark_context _jsc _jvm _gateway _encryption_enabled
+    sql.SparkSession: _instantiatedSession _jsparkSession    sql.DataFrameWriter: _df
+    sql.classic.dataframe.DataFrame|sql.DataFrame: _jdf _sc _to_pandas?
+    RDD: _jrdd _jrdd_deserializer    rdd.PipelinedRDD: _jrdd_val _prev_jrdd
+    Broadcast: _jbroadcast    broadcast: _from_id local_connect_and_auth
+    """,
+    connect="""
+    sql.connect.client.SparkConnectClient: _execute _execute_and_fetch_as_iterator _analyze
+        _execute_plan_request_with_metadata
+    sql.connect.dataframe.DataFrame: _plan _session _to_table? _show_string _repr_html_
+        _explain_string
+    sql.connect.readwriter.DataFrameWriter: _df _spark
+    sql.connect.plan: DataSource CachedRelation?
+    errors.exceptions.connect.SparkConnectGrpcException: _stacktrace?
+    """,
+    jvm="""
+    SparkContext: dagScheduler taskScheduler listenerBus progressBar getLocalProperties
+        setLocalProperties
+    scheduler.DAGScheduler: numTotalJobs    scheduler.LiveListenerBus: queues
+    scheduler.AsyncEventQueue: post doPostEvent    scheduler.LiveListenerBusMetrics:
+    scheduler.TaskSchedulerImpl: maxTaskFailures taskIdToTaskSetManager
+    scheduler.TaskSetManager: stageId    ui.ConsoleProgressBar: firstDelayMSec?
+    api.python.SimplePythonFunction: command broadcastVars    api.python.PythonRDD:
+    api.python.PythonBroadcast: setupDecryptionServer    util.Utils: getSparkClassLoader
+    rdd.RDD: checkpointData elementClassTag doCheckpointCalled isBarrier    rdd.UnionRDD:
+    sql.execution.QueryExecution: commandExecuted analyzed    sql.catalyst.trees.TreeNode: children
+    sql.catalyst.plans.QueryPlan: output semanticHash
+    sql.catalyst.expressions.PythonUDF: func resultId evalType name references
+    sql.internal.SessionState: functionRegistry tableFunctionRegistry catalog
+    sql.internal.SharedState: globalTempViewManager cacheManager
+    sql.catalyst.analysis.SimpleFunctionRegistry: functionBuilders
+    sql.catalyst.catalog.SessionCatalog: tempViews
+    sql.catalyst.catalog.GlobalTempViewManager: viewDefinitions
+    sql.execution.CacheManager: cachedData
+    sql.classic.SparkSession|sql.SparkSession: sessionState sharedState
+    """,
+)
+RDD_RECORDS = Feature(
+    "naming the failing record of some RDD steps",
+    "Such a step is guarded as a whole, like mapPartitions.",
+    classic=internals.RDD_STEPS,
+)
+UDF_RECORDS = Feature(
+    "guarding UDFs", "They run as plain Spark runs them.", (DEBUGGING,), internals.UDFS
+)
+STEPPING = Feature(
+    "stepping",
+    builds_on=(DEBUGGING,),
+    python="""
+    TaskContext: _taskContext _partitionId _stageId _attemptNumber _taskAttemptId _cpus
+        _localProperties _resources    Accumulator: _deserialized
+    """,
+)
+SCANS = Feature(
+    "running a failed job again",
+    "Find all, Fetch and Locate are refused, and no search follows a failure.",
+    (DEBUGGING,),
+    jvm="""
+    scheduler.TaskSchedulerImpl: mapOutputTracker    scheduler.DAGScheduler: blockManagerMaster
+    MapOutputTrackerMaster: shuffleStatuses unregisterMapOutput    ShuffleStatus: mapStatuses
+    scheduler.MapStatus: location    storage.BlockManagerMaster: getLocations removeBlock
+    sql.execution.CacheManager: recacheByPlan    sql.execution.CachedData: plan cachedRepresentation
+    sql.execution.columnar.InMemoryRelation: cacheBuilder
+    sql.execution.columnar.CachedRDDBuilder: _cachedColumnBuffers isCachedColumnBuffersLoaded
+        clearCache
+    sql.classic.Dataset$|sql.Dataset$: ofRows    sql.catalyst.trees.TreeNode: makeCopy
+    sql.internal.SessionState: sqlParser executePlan    sql.execution.CommandExecutionMode: SKIP
+    sql.catalyst.plans.logical.LogicalPlan: isCanonicalizedPlan
+    rdd.HadoopPartition: inputSplit    rdd.ParallelCollectionRDD: data
+    api.python.PythonHadoopUtil: convertRDD    api.python.SerDeUtil: pairRDDToPython
+    api.python.WritableToJavaConverter:
+    sql.execution.python.UserDefinedPythonFunction: pythonEvalType
+    """,
+)
+IGNORING = Feature(
+    "ignoring",
+    builds_on=(SCANS, UDF_RECORDS),
+    jvm="""
+    sql.execution.QueryExecution: optimizedPlan withCachedData
+    sql.internal.SessionState: optimizer
+    sql.execution.CacheManager: cacheQuery lookupCachedData
+    sql.execution.columnar.CachedRDDBuilder: cachedPlan tableName
+    sql.catalyst.plans.logical.LogicalPlan: withNewChildren expressions producedAttributes
+        sameResult collectLeaves treeString transformExpressionsUp transformExpressionsDown
+        transformUpWithSubqueries transformAllExpressionsWithSubqueries
+    sql.catalyst.expressions.Alias: exprId toAttribute deterministic canonicalized semanticEquals
+    sql.catalyst.expressions.SubqueryExpression: withNewPlan
+    sql.catalyst.plans.logical.Aggregate: groupingExpressions aggregateExpressions
+    sql.catalyst.plans.logical.Project: projectList    sql.catalyst.plans.logical.Sort: order
+    sql.catalyst.plans.logical.Window: windowExpressions
+    sql.catalyst.plans.logical.Join: condition joinType
+    sql.catalyst.plans.logical.Generate: generatorOutput
+    sql.catalyst.plans.logical.Expand: projections
+    sql.catalyst.plans.logical.CTERelationRef: cteId
+    sql.catalyst.plans.logical.Filter:    sql.catalyst.optimizer.InlineCTE:
+    sql.execution.datasources.HadoopFsRelation: dataSchema
+    sql.internal.SQLConf: ignoreCorruptFiles
+    """
+    + _classes(
+        "expressions",
+        "Cast CreateArray CreateNamedStruct GetStructField GreaterThanOrEqual Greatest If Inline "
+        "Literal TryEval",
+    ),
+)
+RESUMING = Feature(
+    "resuming",
+    builds_on=(SCANS,),
+    python="""
+    cloudpickle.cloudpickle: _DYNAMIC_CLASS_TRACKER_BY_CLASS
+    sql.udf.UserDefinedFunction: _returnType
+    """,
+    classic="rdd: _prepare_for_python_RDD",
+    jvm="""
+    SparkContext: statusStore    scheduler.DAGScheduler: nextStageId
+    status.AppStatusStore: lastStageAttempt    rdd.RDD: partitions_ getPartitions
+    rdd.NewHadoopPartition: serializableHadoopSplit    sql.internal.SessionState: newHadoopConf
+    sql.execution.CacheManager: recacheByPath    sql.execution.datasources.LogicalRelation: relation
+    sql.execution.datasources.HadoopFsRelation: location
+    sql.execution.datasources.v2.FileTable: fileIndex
+    sql.execution.datasources.FilePartition: files
+    sql.execution.datasources.PartitioningAwareFileIndex: allFiles rootPaths refresh hadoopConf
+    sql.execution.datasources.CatalogFileIndex: filterPartitions
+    sql.execution.datasources.PartitionedFile: toPath fileSize modificationTime
+    sql.classic.DataFrameWriter|sql.DataFrameWriter: source extraOptions mode|curmode
+    """,
+)
+PLANS = Feature(
+    "finding the rows behind an error in the JVM", "Such an error is shown with no row."
+)
+LINEAGE = Feature("lineage", builds_on=(PLANS,))
+CHECKS = Feature("checks", builds_on=(PLANS,))
+SLOW_RUNS = Feature(
+    "timing runs",
+    "None is explained, or kept in the history.",
+    (DEBUGGING,),
+    jvm="""
+    SparkContext: statusStore    status.AppStatusStore: executorList
+    sql.execution.SparkPlanInfo: nodeName simpleString
+    sql.execution.ui.SparkListenerSQLExecutionStart:
+    """,
+)
+
+FEATURES = tuple(each for each in list(globals().values()) if isinstance(each, Feature))

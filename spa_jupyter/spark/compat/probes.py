@@ -1,0 +1,96 @@
+"""Asks whether this Spark has what a feature needs. It runs no job, and remembers the answer."""
+
+import warnings
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pyspark
+from py4j.protocol import Py4JError
+
+from spa_jupyter.executor import internals
+from spa_jupyter.model.errors import Refused, SpaWarning
+from spa_jupyter.spark.compat.features import DEBUGGING, UDF_RECORDS, Feature
+from spa_jupyter.spark.session import is_connect
+
+_MOST_NAMED = 4
+_told: set[Feature] = set()
+
+
+class Lack(NamedTuple):
+    feature: Feature
+    """The one that was asked about, or one that it builds on."""
+    names: tuple[str, ...]
+    where: str = f"this Spark ({pyspark.__version__})"
+
+    def __str__(self) -> str:
+        more = len(self.names) - _MOST_NAMED
+        names = ", ".join(self.names[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")
+        return f"Spa has switched off {self.feature.name}: {self.where} lacks {names}."
+
+    def tell(self) -> None:
+        """Once for each feature."""
+        if self.feature not in _told:
+            _told.add(self.feature)
+            message = f"{self} {self.feature.without} `spa doctor --spark` tries every feature."
+            with suppress(SpaWarning):  # under `-W error` it would stop the job
+                warnings.warn(message, SpaWarning, stacklevel=3)
+
+
+def works(feature: Feature, spark: object = None) -> bool:
+    """For what Spa does unasked, or can do without. `spark` is a context or a Connect session."""
+    if lack := lack_of(feature, spark):
+        lack.tell()
+    return not lack
+
+
+def require(feature: Feature, spark: object = None) -> None:
+    """For what would give a wrong answer, or none, if it were left out."""
+    if lack := lack_of(feature, spark):
+        raise Refused(
+            f"{lack} Use a supported PySpark. `spa doctor --spark` tries every feature.",
+            slug="unsupported-spark",
+        )
+
+
+def tell_of_worker(report: str) -> None:
+    """Its PySpark is not the driver's. The report is what `internals.missing_for` gave."""
+    kind, *names = report.split()
+    Lack(UDF_RECORDS if kind == "udfs" else DEBUGGING, tuple(names), "a worker's PySpark").tell()
+
+
+def lack_of(feature: Feature, spark: object = None) -> Lack | None:
+    """With no `spark`, the JVM is not asked."""
+    gateway = None if is_connect(spark) else getattr(spark, "_gateway", None)
+    return _lack(feature, is_connect(spark), gateway)
+
+
+@cache
+def _lack(feature: Feature, on_connect: bool, gateway: Any) -> Lack | None:
+    for base in feature.builds_on:
+        if lack := _lack(base, on_connect, gateway):
+            return lack
+    names = internals.missing(feature.python + (feature.connect if on_connect else feature.classic))
+    if gateway and feature.jvm and not names:
+        lines = "\n".join(map(" ".join, internals.required(feature.jvm)))
+        try:
+            names = tuple(_jvm_probe(gateway).missing(lines).split())
+        except (Py4JError, TypeError):  # the second is py4j's word for a class that is not there
+            names = ("a way to compile Java with Janino",)
+    return Lack(feature, names) if names else None
+
+
+@cache
+def _jvm_probe(gateway: Any) -> Any:
+    source = Path(__file__).with_name("Probe.java").read_text(encoding="utf-8")
+    return compile_java(source, gateway).loadClass("Probe").newInstance()
+
+
+def compile_java(source: str, gateway: Any, parent: Any = None) -> Any:
+    """In the driver's JVM, by the compiler that Spark ships. Gives the class loader."""
+    compiler = gateway.jvm.org.codehaus.janino.SimpleCompiler()
+    spark_classes = gateway.jvm.org.apache.spark.util.Utils.getSparkClassLoader
+    compiler.setParentClassLoader(parent or spark_classes())
+    compiler.cook(source)
+    return compiler.getClassLoader()
