@@ -72,7 +72,7 @@ def records_of(position: Position, masker: Masker) -> tuple[StepRecords, ...]:
             found = [each.record for each in node.found(selections[node], _RECORDS_SHOWN)]
             for file in {each.file for each in found if each.file and each.line}:
                 with suppress(*SPARK_ERRORS):  # it may be gone by now
-                    masker.learn_header(header_in(first_line(context, file)))
+                    masker.learn_header(header_in(first_line(context, file, node.reader)))
             return Counted(number, count, [each.value for each in found], list(map(_place, found)))
         return Counted(number, count, records, [])
 

@@ -6,7 +6,8 @@ from typing import Any
 from pyspark.sql import Row
 from pyspark.sql import functions as F
 
-from spa_jupyter.executor.by_value import lineage
+from spa_jupyter.executor.by_value.lineage import outline
+from spa_jupyter.executor.by_value.lines import at_indices
 from spa_jupyter.executor.rdd.pipeline import Step
 from spa_jupyter.executor.wire import WireSite
 from spa_jupyter.lineage.building import graph_of
@@ -63,7 +64,7 @@ def _selected(node: RddNode, record: Any, place: tuple[int, int]) -> Records:
     """By key or position where they are sure, and else with all the records equal to it."""
     if isinstance(node, Keyed):
         return Records(node, tags=Tags(frozenset([node.tag_of()(record)])))
-    (partition, index), outline, at_indices = place, lineage.outline, lineage.at_indices
+    partition, index = place
     if partition < node.tagged.getNumPartitions():
         hits = node.rdd.context.runJob(
             node.tagged, lambda rows: at_indices({index}, rows)[1], [partition]

@@ -14,9 +14,9 @@ from pyspark.sql.types import LongType, StructField, StructType
 
 from spa_jupyter.lineage.frame_selections import FrameNode, Ids, Leaves, Rows
 from spa_jupyter.lineage.nodes import Found, Source
-from spa_jupyter.lineage.text_rows import Block, lines_of
 from spa_jupyter.model.failures import InputRecord
 from spa_jupyter.spark.classic.text_files import as_typed
+from spa_jupyter.spark.lines import Block, ReaderOptions, lines_of_rows
 from spa_jupyter.spark.plan.operators import Kind, Operator, new_column
 
 _MOST_RANKED = 100_000
@@ -30,8 +30,10 @@ class FrameSource(FrameNode, Source):
     def __init__(self, operator: Operator) -> None:
         super().__init__(operator, [])
         self.identity = operator.identity or id(self)
-        self._number = new_column()
-        if operator.files and operator.files.options.get("mode", "").upper() == "DROPMALFORMED":
+        self._number, files = new_column(), operator.files
+        if files:
+            self.reader = ReaderOptions(files.format, files.options)
+        if self.reader.options.get("mode", "").upper() == "DROPMALFORMED":
             self.doubts.append("drops malformed rows, and which ones depends on the columns read")
         if operator.kind is Kind.SOURCE and not operator.keeps_order:
             self.doubts.append("reads a source, such as a database, whose changes Spa cannot see")
@@ -77,12 +79,12 @@ class FrameSource(FrameNode, Source):
             while row[-1] >= block.first + block.rows:
                 block = next(ahead)
             places.append((block, row[-1] - block.first))
-        lines = lines_of(self.operator, blocks, places)
+        lines = lines_of_rows(self.operator.frame.sparkSession, self.reader, blocks, places)
         found = []
-        for row, (block, index) in zip(rows, places, strict=True):
-            position, line = before[block] + index, lines.get((block, index), ())
+        for row, (block, index), line in zip(rows, places, lines, strict=True):
+            position = before[block] + index
             record = InputRecord(
-                self._value(row), self.operator.source, position, block.file, *line
+                self._value(row), self.operator.source, position, block.file, *(line or ())
             )
             found.append(Found(record, self, (row[-1],)))
         return sorted(found, key=lambda each: (each.record.file or "", each.record.position))

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from spa_jupyter.model.failures import InputRecord
+from spa_jupyter.spark.lines import ReaderOptions
 
 Item = TypeVar("Item")
 
@@ -83,6 +84,7 @@ class Found:
 class Source(Node):
     identity: Hashable
     """Equal for two nodes that read the same records, as in a self-join."""
+    reader = ReaderOptions("", {})
 
     @abstractmethod
     def found(self, selection: Any, limit: int | None) -> list[Found]:

@@ -4,26 +4,27 @@ import copy
 import heapq
 import pickle
 import sys
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterable
-from itertools import count, repeat
+from itertools import count, islice, repeat
 from typing import Any
 
 from pyspark import RDD
 
-from spa_jupyter.executor.by_value import lineage
-from spa_jupyter.lineage.local_lines import lines_with_offsets
+from spa_jupyter.executor.by_value.lineage import Test, records_passing
+from spa_jupyter.executor.by_value.lines import at_indices, passing
 from spa_jupyter.lineage.nodes import Found, Source
 from spa_jupyter.lineage.rdd_selections import Partitions, RddNode, Records, Tags
 from spa_jupyter.model.failures import InputRecord
 from spa_jupyter.spark.classic.rdds.definitions import definition_of
 from spa_jupyter.spark.classic.rdds.stages import PickledCode
 from spa_jupyter.spark.classic.text_files import TextFiles, file_status, files_changed_since
-
-Scan = Callable[[int, Iterable[Any]], tuple[int, Any]]
+from spa_jupyter.spark.lines import Match, Pick, input_record, search
 
 
 class RddSource(RddNode, Source):
+    _files: TextFiles | None = None
+
     def __init__(self, rdd: "RDD[Any]", code: PickledCode, name: str, path: str) -> None:
         super().__init__(rdd, [], code)
         self.name, self.path, self.identity = name, path, id(rdd)
@@ -42,30 +43,20 @@ class RddSource(RddNode, Source):
         return self.steadied(numbered)
 
     def found(self, selection: Records, limit: int | None) -> list[Found]:
-        """Reads a few partitions at a time, so that the driver holds little beyond the limit."""
-        context, partitions = self.rdd.context, self.rdd.getNumPartitions()
-        most = limit or sys.maxsize
-        read, scan, needed = self._scan(selection, most)
-        scanned = read.mapPartitionsWithIndex(lambda number, part: [scan(number, part)])
-        wave = max(4 * context.defaultParallelism, 16)
-        before: Counter[str | None] = Counter()
-        found: list[Found] = []
-        for start in range(0, needed, wave):
-            numbers = list(range(start, min(start + wave, needed)))
-            results = context.runJob(scanned, lambda part: part, numbers)
-            for number, (size, hits) in zip(numbers, results, strict=True):
-                file = self._file(number)
-                if self._starts_file(number):  # it may be listed twice
-                    before[file] = 0
-                for index, offset, value in hits[: most - len(found)]:
-                    record = self._record(number, before[file] + index, offset, value)
-                    found.append(Found(record, self, index * partitions + number))
-                before[file] += size
-            if len(found) == most:
-                break
-        return found
+        most, partitions = limit or sys.maxsize, self.rdd.getNumPartitions()
+        read, pick, needed = self._scan(selection, most)
+        matches = search(read, pick, range(needed), self._files, in_waves=True)
+        return [
+            Found(self._record(match), self, match.index_in_split * partitions + match.split)
+            for match in islice(matches, most)
+        ]
 
-    def _scan(self, selection: Records, most: int) -> "tuple[RDD[Any], Scan, int]":
+    def _record(self, match: Match) -> InputRecord:
+        if self._files is None:
+            return InputRecord(match.value, self.path, match.position)
+        return input_record(self._files, match, self.path)
+
+    def _scan(self, selection: Records, most: int) -> "tuple[RDD[Any], Pick, int]":
         """What to read, how, and how many of its partitions."""
         partitions = self.rdd.getNumPartitions()
         if selection.test:
@@ -80,26 +71,15 @@ class RddSource(RddNode, Source):
             tags if isinstance(tags, frozenset) else tags.mapPartitions(first).collect()
         ):
             indices[tag % partitions].add(tag // partitions)
-        at_indices = lineage.at_indices
         needed = max(indices, default=-1) + 1
         return self._with_offsets(), lambda n, part: at_indices(indices[n], part), needed
 
-    def _scan_for(self, test: lineage.Test, most: int) -> "tuple[RDD[Any], Scan]":
-        scan = lineage.records_passing
+    def _scan_for(self, test: Test, most: int) -> "tuple[RDD[Any], Pick]":
         read = self.tagged.values() if self.shuffled else self.plain
-        return read, lambda _, part: scan(test, most, part)
+        return read, lambda _, part: records_passing(test, most, part)
 
     def _with_offsets(self) -> "RDD[Any]":
         return self.tagged.values().mapPartitions(lambda part: zip(repeat(None), part))
-
-    def _file(self, partition: int) -> str | None:
-        return None
-
-    def _starts_file(self, partition: int) -> bool:
-        return False
-
-    def _record(self, partition: int, position: int, offset: Any, value: Any) -> InputRecord:
-        return InputRecord(value, self.path, position)
 
     def only(self, found: Found) -> Records:
         rows = self.rdd.context.parallelize([(found.tag, found.record.value)], 1)
@@ -132,6 +112,8 @@ def _copy(records: list[Any]) -> list[Any]:
 
 
 class TextSource(RddSource):
+    _files: TextFiles
+
     def __init__(
         self, rdd: "RDD[Any]", code: PickledCode, files: TextFiles, defined: float | None
     ) -> None:
@@ -140,26 +122,11 @@ class TextSource(RddSource):
         self._files, self._defined, self.detail = files, defined, self.path
 
     def _with_offsets(self) -> "RDD[Any]":
-        lines = lines_with_offsets(self._files)
+        lines = self._files.lines
         return lines if self._files.decoded else lines.mapValues(str.encode)
 
-    def _scan_for(self, test: lineage.Test, most: int) -> "tuple[RDD[Any], Scan]":
-        scan = lineage.lines_passing
-        return self._with_offsets(), lambda _, part: scan(test, most, part)
-
-    def _file(self, partition: int) -> str:
-        return self._splits[partition][0]
-
-    def _starts_file(self, partition: int) -> bool:
-        return self._splits[partition][1] == 0
-
-    def _record(self, partition: int, position: int, offset: Any, value: Any) -> InputRecord:
-        file, start = self._splits[partition]
-        # In a later split of a bzip2 file, Hadoop counts from a compressed position.
-        offset = None if start and file.endswith(".bz2") else offset
-        return InputRecord(
-            value, self.path, position, file, self._files.line_of(value, position), offset
-        )
+    def _scan_for(self, test: Test, most: int) -> "tuple[RDD[Any], Pick]":
+        return self._with_offsets(), lambda _, part: passing(test, most, part)
 
     def changed_files(self) -> list[str]:
         files = dict.fromkeys(file for file, _ in self._splits)

@@ -3,9 +3,9 @@
 import io
 import pickle
 from collections.abc import Iterable, Iterator
-from contextlib import closing, suppress
+from contextlib import suppress
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from pyspark.sql import DataFrame, SparkSession
@@ -13,8 +13,9 @@ from pyspark.sql import DataFrame, SparkSession
 from spa_jupyter.spark.backend import Job
 from spa_jupyter.spark.classic.job_graph import JobGraph, in_jvm
 from spa_jupyter.spark.classic.sources import COLLECTION, FILE, may_have_source, source_of
-from spa_jupyter.spark.classic.text_files import TextFiles
+from spa_jupyter.spark.classic.text_files import TextFiles, first_line_bytes
 from spa_jupyter.spark.hooks import routed
+from spa_jupyter.spark.lines import ReaderOptions
 from spa_jupyter.spark.session import is_connect
 
 # The files of one input usually share their header.
@@ -23,6 +24,12 @@ _LONGEST_LINE = 100_000
 _LARGEST_BATCH = 1_000_000
 _TEXT_FORMATS = ("text", "csv")
 _NOT_TEXT = (".parquet", ".orc", ".avro")
+_AS_UTF8 = ReaderOptions("text", {})
+
+
+class InputFile(NamedTuple):
+    path: str
+    reader: ReaderOptions
 
 
 class InputFiles:
@@ -30,11 +37,11 @@ class InputFiles:
 
     def __init__(self) -> None:
         self._splits: dict[int, list[tuple[str, int]]] = {}
-        self._first_lines: dict[str, str] = {}
+        self._first_lines: dict[tuple[str, str], str] = {}
 
-    def of_job(self, job: Job, receiver: Any) -> list[str]:
+    def of_job(self, job: Job, receiver: Any) -> list[InputFile]:
         """A few files of each input."""
-        files: list[str] = []
+        files: list[InputFile] = []
         readers = [each for each in job.graph.vertices if each.kind in (FILE, "FileScanRDD")]
         for vertex in readers[:_MOST_INPUTS]:
             rdd = in_jvm(job).java.value(vertex.number)
@@ -45,25 +52,25 @@ class InputFiles:
         is_query = any(vertex.rdd is None for vertex in job.graph.vertices)
         if is_query and (dataframe := query_of(job, receiver)) is not None:
             inputs = _requested(dataframe) if is_connect(dataframe) else _listed(dataframe)
-            files += [file for each in islice(inputs, _MOST_INPUTS) for file in _few(each)]
+            files += [file for each in islice(inputs, _MOST_INPUTS) for file in each]
         return files
 
-    def of_partition(self, job: Job, function: str, partition: int) -> list[str]:
+    def of_partition(self, job: Job, function: str, partition: int) -> list[InputFile]:
         source = may_have_source(job, function) and source_of(job, function, partition)
         if not (source and source.is_file):
             return []
-        return [self._splits_of(job, source.java)[source.partition][0]]
+        return [InputFile(self._splits_of(job, source.java)[source.partition][0], _AS_UTF8)]
 
     def _splits_of(self, job: Job, rdd: Any) -> list[tuple[str, int]]:
         if (id := rdd.id()) not in self._splits:
             self._splits[id] = TextFiles(job.context, rdd).splits
         return self._splits[id]
 
-    def first_line(self, job: Job, file: str) -> str:
-        if file not in self._first_lines:
-            self._first_lines[file] = ""  # one that cannot be read is not tried again
-            self._first_lines[file] = first_line(job.context, file)
-        return self._first_lines[file]
+    def first_line(self, job: Job, file: InputFile) -> str:
+        if (key := (file.path, file.reader.encoding)) not in self._first_lines:
+            self._first_lines[key] = ""  # one that cannot be read is not tried again
+            self._first_lines[key] = first_line(job.context, *file)
+        return self._first_lines[key]
 
 
 def first_of_collections(job: Job) -> Iterator[str]:
@@ -95,7 +102,7 @@ def query_of(job: Job, receiver: Any) -> Any:
     return dataframe if hasattr(type(dataframe), "sparkSession") else None
 
 
-def _listed(dataframe: Any) -> Iterator[list[str]]:
+def _listed(dataframe: Any) -> Iterator[list[InputFile]]:
     """Only what Spark has listed already: to list a catalog's table can take a job."""
     leaves = dataframe._jdf.queryExecution().analyzed().collectLeaves()
     for leaf in map(leaves.apply, range(leaves.size())):
@@ -106,14 +113,18 @@ def _listed(dataframe: Any) -> Iterator[list[str]]:
             continue
         is_text = files.fileFormat().toString().lower() in _TEXT_FORMATS
         if is_text and _kind(files.location()) == "InMemoryFileIndex":
-            yield [unquote(file) for file in islice(files.inputFiles(), _FILES_OF_EACH_INPUT)]
+            given = (files.options().get(name) for name in ("encoding", "charset"))
+            reader = ReaderOptions(
+                "text", {"encoding": next((e.get() for e in given if e.isDefined()), "")}
+            )
+            yield _few(map(unquote, islice(files.inputFiles(), _FILES_OF_EACH_INPUT)), reader)
 
 
 def _kind(java: Any) -> str:
     return str(java.getClass().getSimpleName())
 
 
-def _requested(dataframe: Any) -> Iterator[list[str]]:
+def _requested(dataframe: Any) -> Iterator[list[InputFile]]:
     from spa_jupyter.spark.connect.plan.plans import nested
 
     waiting = [dataframe._plan.to_proto(dataframe.sparkSession.client).root]
@@ -121,33 +132,20 @@ def _requested(dataframe: Any) -> Iterator[list[str]]:
         relation = waiting.pop()
         waiting += nested(relation, type(relation))
         if (source := relation.read.data_source).format.lower() in _TEXT_FORMATS:
-            yield list(source.paths) or list(filter(None, [source.options.get("path")]))
+            options = {name.lower(): value for name, value in source.options.items()}
+            paths = list(source.paths) or filter(None, [options.get("path")])
+            yield _few(paths, ReaderOptions("text", options))
 
 
-def first_line(context: Any, file: str) -> str:
-    """`context` is a SparkContext, or a session of Spark Connect."""
-    return (_through_query if is_connect(context) else _through_hadoop)(context, file)
-
-
-def _few(files: Iterable[str]) -> list[str]:
-    texts = dict.fromkeys(file for file in files if not file.endswith(_NOT_TEXT))
-    return list(islice(texts, _FILES_OF_EACH_INPUT))
-
-
-def _through_hadoop(context: Any, file: str) -> str:
-    hadoop, settings = context._jvm.org.apache.hadoop, context._jsc.hadoopConfiguration()
-    path = hadoop.fs.Path(f"file:{file}" if file[0] == "/" else file)
-    codec = hadoop.io.compress.CompressionCodecFactory(settings).getCodec(path)
-    with closing(path.getFileSystem(settings).open(path)) as stream:
-        line = hadoop.io.Text()
-        opened = codec.createInputStream(stream) if codec else stream
-        with closing(hadoop.util.LineReader(opened)) as reader:
-            reader.readLine(line, _LONGEST_LINE, _LONGEST_LINE)
-    return str(line.toString()).replace("\0", "").lstrip("\ufffd")  # it may be UTF-16
-
-
-def _through_query(session: Any, file: str) -> str:
-    """Spark Connect's client cannot open the server's files."""
+def first_line(context: Any, file: str, reader: ReaderOptions) -> str:
+    """`context` is a SparkContext, or a session of Spark Connect, which opens the file for us."""
+    if not is_connect(context):
+        return reader.decode(first_line_bytes(context, file, _LONGEST_LINE))
     with routed(None):
-        rows = session.read.text(file).limit(1).collect()
-    return str(rows[0][0]) if rows else ""
+        rows = context.read.text(file).limit(1).selectExpr("binary(value)").collect()
+    return reader.decode(bytes(rows[0][0])) if rows else ""
+
+
+def _few(paths: Iterable[str], reader: ReaderOptions = _AS_UTF8) -> list[InputFile]:
+    texts = dict.fromkeys(path for path in paths if not path.endswith(_NOT_TEXT))
+    return [InputFile(path, reader) for path in islice(texts, _FILES_OF_EACH_INPUT)]

@@ -13,7 +13,6 @@ from pyspark import RDD, cloudpickle
 
 import spa_jupyter as spa
 from spa_jupyter.lineage import minimizing, rdd_selections
-from spa_jupyter.lineage.local_lines import lines_with_offsets
 from spa_jupyter.notebook.panel.traced_inputs import trace_to_inputs
 from spa_jupyter.spark.classic.leaves import text_behind
 from spa_jupyter.spark.classic.rdds.definitions import DEFINITION
@@ -55,7 +54,7 @@ def test_local_files_are_read_just_as_hadoop_reads_them(sc, tmp_path):
     (tmp_path / "a.txt").write_bytes(content)
     files = text_behind(sc.textFile(str(tmp_path), 10))
     assert files.are_plain_and_local
-    assert lines_with_offsets(files).glom().collect() == files.lines.glom().collect()
+    assert files.lines.glom().collect() == files.lines_by_hadoop().glom().collect()
 
 
 def test_a_trace_is_stepped_narrowed_minimized_replayed_and_drawn(sc):

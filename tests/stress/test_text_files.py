@@ -1,6 +1,7 @@
 """Files as people save them: the record, file and line are those that an editor shows."""
 
 import pytest
+from pyspark.sql.functions import udf
 
 import spa_jupyter as spa
 
@@ -78,19 +79,33 @@ def test_csv_reader_with_an_encoding(spark, failing, tmp_path, encoding, options
 
 
 @pytest.mark.parametrize(
-    ("encoding", "hint"),
-    [("utf-16-le", "file is UTF-16"), ("utf-16-be", "file is UTF-16"), ("cp1252", "not UTF-8")],
+    ("content", "line", "hinted"),
+    [
+        (WINDOWS.encode("cp1252"), 3, True),
+        (WINDOWS.encode("utf-16"), 5, True),  # Spark takes its CRLF for two line ends
+        (WINDOWS.replace("Köln", "K\0ö\0l\0n\0").encode(), 3, False),
+    ],
+    ids=["latin", "wide", "nuls"],
 )
-@pytest.mark.parametrize("mark", ["\ufeff", ""], ids=["marked", "unmarked"])
-def test_text_file_in_another_encoding_says_so(sc, failing, tmp_path, encoding, hint, mark):
-    (tmp_path / "prices.csv").write_bytes(f"{mark}{WINDOWS}".encode(encoding, "ignore"))
+def test_text_file_is_read_as_utf8_whatever_it_holds(sc, failing, tmp_path, content, line, hinted):
+    (tmp_path / "prices.csv").write_bytes(content)
     lines = sc.textFile(str(tmp_path), 1)
     with failing() as run:
         lines.map(price).sum()
-    assert hint in run.failures[0].hint
-    line = 3 if encoding == "cp1252" else None  # Spark takes a UTF-16 CRLF for two line ends
+    assert ("not UTF-8" in (run.failures[0].hint or "")) == hinted
     assert run.failures[0].checkpoints[0].locate().line == line
     assert [each.line for each in spa.trace(lines, lambda line: "/" in line).inputs()] == [line]
+
+
+@pytest.mark.parametrize("session", ["spark", "connect"])
+def test_a_header_is_decoded_with_the_readers_encoding(request, failing, tmp_path, session):
+    (tmp_path / "users.csv").write_bytes("name,password\r\nann,Tr0ub4dor\r\n".encode("utf-16"))
+    reader = request.getfixturevalue(session).read.options(encoding="UTF-16", multiLine=True)
+    rows = reader.csv(str(tmp_path / "users.csv"), "_c0 string, _c1 string")
+    with failing() as run:
+        rows.where("_c0 = 'ann'").select(udf(lambda *row: int(row[1]))("_c0", "_c1")).collect()
+    shown = f"{run!r} {run.failures[0].checkpoints[0]!r}"
+    assert "ann" in shown and "Tr0ub4dor" not in shown
 
 
 def test_a_record_with_a_separator_of_its_own_is_given_no_line(spark, tmp_path):

@@ -32,9 +32,10 @@ _IN_SPARKS_CODE = {
 }
 _COMBINERS = re.compile(r"[Rr]educe|[Ff]old|[Aa]ggregate|combineByKey|^(sum|mean|max|min|st|var)")
 _REFUSED_RESULT = re.compile(r"Arrow\w+|PySpark\w+Error")
-_ENCODED = (
-    "{sign}, and textFile reads only UTF-8. Save the file as UTF-8, or name its encoding: "
-    "spark.read.csv(path, encoding='{name}', multiLine=True)."
+_NOT_UTF8 = (
+    "Each \ufffd stands for bytes that are not UTF-8, and textFile reads only UTF-8. Save the file "
+    "as UTF-8, or name its encoding, as in spark.read.csv(path, encoding='ISO-8859-1', "
+    "multiLine=True)."
 )
 _UNNAMED = "Find all looks for the record at fault."
 _CONSENT = (
@@ -80,14 +81,7 @@ def _of_encoding(wire: WireCheckpoint) -> str | None:
     pickled, sketch, _ = wire["window"][wire["index"] - wire["window_start"]]
     # With no sketch it is built-in data, which unpickles with no code run.
     record = pickle.loads(pickled) if pickled and not sketch else None
-    if not isinstance(record, str) or not record:
-        return None
-    if record.count("\0") * 3 >= len(record) and "\0\0" not in record:
-        return _ENCODED.format(sign="Its NULs suggest that the file is UTF-16", name="UTF-16")
-    if "\ufffd" in record:
-        sign = "Each \ufffd stands for bytes that are not UTF-8"
-        return _ENCODED.format(sign=sign, name="ISO-8859-1")
-    return None
+    return _NOT_UTF8 if isinstance(record, str) and "\ufffd" in record else None
 
 
 def _by_place(wire: WireCheckpoint) -> str | None:

@@ -13,6 +13,8 @@ from spa_jupyter.model.failures import InputRecord
 from spa_jupyter.model.values import Placeholder
 from spa_jupyter.spark.calls import Kind
 from spa_jupyter.spark.classic import sources
+from spa_jupyter.spark.classic.text_files import TextFiles
+from spa_jupyter.spark.lines import line_of_record
 from spa_jupyter.spark.session import require_running
 from spa_jupyter.spark.unpickling import load_steps
 
@@ -131,7 +133,8 @@ def _locate(session: Session, checkpoint: Captured, site: WireSite) -> InputReco
         if isinstance(record, Placeholder):
             return None
         with followed_scan(session, job_context, "Locate"):
-            return sources.find_line(job_context.job, source, record, index if aligned else None)
+            files = TextFiles(job_context.job.context, source.java)
+            return line_of_record(files, source.partition, record, index if aligned else None)
     if not aligned:
         return None
     earlier = list(range(partition - source.partition, partition))

@@ -8,6 +8,8 @@ from typing import Any
 
 from pyspark import cloudpickle
 
+from .lines import Picked
+
 Test = Callable[[Any], Any]
 Tagged = tuple[Any, Any]
 
@@ -150,46 +152,13 @@ def signature(ordered: bool, records: Iterable[Any]) -> list[int]:
     return [total]
 
 
-def lines_passing(test: Test, limit: int, lines: Iterable[tuple[int, Any]]) -> tuple[int, Any]:
-    """How many lines were read, and the index, offset and text of the first that pass."""
-    index, hits = -1, []
-    for index, (offset, line) in enumerate(lines):
-        if test(line):
-            hits.append((index, offset, line))
-            if len(hits) == limit:
-                break
-    return index + 1, hits
-
-
-def records_passing(test: Test, limit: int, records: Iterable[Any]) -> tuple[int, Any]:
-    """As `lines_passing`, for records that have no offset."""
+def records_passing(test: Test, limit: int, records: Iterable[Any]) -> Picked:
+    """As `lines.passing`, for records that have no offset."""
     read = [0]
 
     def numbered() -> Iterator[Tagged]:
         for read[0], record in enumerate(records, 1):
             yield read[0] - 1, record
 
-    hits = [(index, None, record) for index, record in islice(passing(test, numbered()), limit)]
-    return read[0], hits
-
-
-def at_indices(indices: set[int], rows: Iterable[Tagged]) -> tuple[int, Any]:
-    """As `lines_passing`, for the (offset, record) pairs at these indices."""
-    index, hits = -1, []
-    for index, (offset, record) in enumerate(rows):
-        if index in indices:
-            hits.append((index, offset, record))
-    return index + 1, hits
-
-
-def lines_of_rows(
-    wanted: set[int], is_row: Test, skip: int, lines: Iterable[tuple[int, str]]
-) -> tuple[int, int, dict[int, tuple[int, int]]]:
-    """How many lines and rows there are, and the index and offset of each wanted row's line."""
-    index, row, places = -1, -skip, {}
-    for index, (offset, line) in enumerate(lines):
-        if is_row(line):
-            if row in wanted:
-                places[row] = index, offset
-            row += 1
-    return index + 1, max(row, 0), places
+    hits = list(islice(passing(test, numbered()), limit))
+    return read[0], [(index, None, record) for index, record in hits]

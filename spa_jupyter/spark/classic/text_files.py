@@ -2,12 +2,15 @@
 
 import json
 import re
+import sys
+from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from pyspark import RDD
 
+from spa_jupyter.executor.by_value.lines import read_local_split
 from spa_jupyter.spark.classic.bridge import tools_of
 
 _DELIMITER = "textinputformat.record.delimiter"
@@ -44,21 +47,24 @@ class TextFiles:
         return not any(codecs.getCodec(hadoop.fs.Path(f"/a.{ending}")) for ending in endings)
 
     @cached_property
-    def _records_are_lines(self) -> bool:
+    def records_are_lines(self) -> bool:
         delimiter, longest = map(self.java.getConf().get, _LINE_SETTINGS)
         return ends_lines(delimiter) and not longest  # Hadoop skips the lines that are longer
-
-    def line_of(self, record: str | bytes, position: int) -> int | None:
-        """None unless Hadoop's records are the file's lines.
-
-        It reads UTF-8, so it miscounts in a wider encoding, whose records are full of NULs.
-        """
-        has_nul = "\0" in record if isinstance(record, str) else 0 in record
-        return position + 1 if self._records_are_lines and not has_nul else None
 
     @cached_property
     def lines(self) -> "RDD[tuple[int, str]]":
         """Each line after its byte offset, in the same partitions."""
+        if not (self.splits and self.are_plain_and_local):
+            return self.lines_by_hadoop()
+        following = [*self.splits[1:], ("", 0)]
+        spans = [
+            (file, start, end if end > start else sys.maxsize)
+            for (file, start), (_, end) in zip(self.splits, following, strict=True)
+        ]
+        empty: RDD[None] = self.context.parallelize([], len(spans))
+        return empty.mapPartitionsWithIndex(lambda number, _: read_local_split(*spans[number]))
+
+    def lines_by_hadoop(self) -> "RDD[tuple[int, str]]":
         return RDD(tools_of(self.context).inputs().withOffsets(self.java), self.context)
 
 
@@ -77,6 +83,17 @@ def file_status(context: Any, path: str) -> tuple[int, float] | None:
         return None
     status = system.getFileStatus(java)
     return status.getLen(), status.getModificationTime() / 1000
+
+
+def first_line_bytes(context: Any, file: str, most: int) -> bytes:
+    hadoop, (system, path) = context._jvm.org.apache.hadoop, _file_system(context, file)
+    codecs = hadoop.io.compress.CompressionCodecFactory(context._jsc.hadoopConfiguration())
+    with closing(system.open(path)) as stream:
+        line, codec = hadoop.io.Text(), codecs.getCodec(path)
+        opened = codec.createInputStream(stream) if codec else stream
+        with closing(hadoop.util.LineReader(opened)) as reader:
+            reader.readLine(line, most, most)
+    return bytes(line.copyBytes())
 
 
 def _file_system(context: Any, path: str) -> tuple[Any, Any]:
