@@ -88,7 +88,7 @@ class Task:
 
     def watch(self) -> None:
         """From now on, hold each call to the record timeout."""
-        if self.config.record_timeout and not self.config.hunting:
+        if self.config.record_timeout and not self.config.trying_in_fork:
             with self.contained():
                 from .watchdog import Watchdog
 

@@ -61,10 +61,10 @@ class TaskConfig(NamedTuple):
     """Seconds that a task may spend running user code again, to tell which record is at fault."""
     isolating: bool = False
     """Whether RDD steps that see a whole partition, and Spark's own checks, drop records too."""
-    witness: tuple[str, bytes, bytes] | None = None
+    merge_check: tuple[str, bytes, bytes] | None = None
     """For a failure on the driver: "sort" or "merge", its function, and a value that it took."""
     record_timeout: float | None = None
-    hunting: bool = False
+    trying_in_fork: bool = False
     """Whether each call is first tried in a forked process, since one may kill the worker."""
     confined: bool = False
     """Whether the whole task is cut off from the outside, since its records have had their turn."""

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from spa_jupyter.executor.live_code.breakpoints import codes_in
 from spa_jupyter.executor.live_code.journal import MISSING, Journal
 from spa_jupyter.executor.paths import is_library, is_users_file
-from spa_jupyter.patching.likeness import contents, is_pandas, is_users_class, members, same
+from spa_jupyter.patching.equality import contents, is_pandas, is_users_class, members, same
 from spa_jupyter.patching.modules import users_modules
 from spa_jupyter.patching.signatures import signatures_in
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from pyspark import Accumulator, Broadcast, cloudpickle
 
-from spa_jupyter.patching.likeness import is_users_class
+from spa_jupyter.patching.equality import is_users_class
 from spa_jupyter.spark.compat.pickling import Nowhere, by_reference, track_as
 
 _Pickler: Any = cloudpickle.CloudPickler

@@ -9,7 +9,7 @@ from spa_jupyter.executor.live_code.journal import Journal
 from spa_jupyter.patching.baseline import FunctionState
 from spa_jupyter.patching.codes import global_names, key_of
 from spa_jupyter.patching.edits import edited
-from spa_jupyter.patching.likeness import members
+from spa_jupyter.patching.equality import members
 from spa_jupyter.patching.refreshing import Findings
 from spa_jupyter.patching.revision import Revision, is_users
 

@@ -11,7 +11,7 @@ from spa_jupyter.patching.codes import Key, fingerprint, global_names, imported_
 from spa_jupyter.patching.copying import copy_of, inventory_of
 from spa_jupyter.patching.diffs import name_of
 from spa_jupyter.patching.edits import edited
-from spa_jupyter.patching.likeness import contents, members, same
+from spa_jupyter.patching.equality import contents, members, same
 from spa_jupyter.patching.revision import Redefinition, Revision, is_users
 from spa_jupyter.patching.texts import PIPELINE
 from spa_jupyter.spark.compat.pickling import by_reference

@@ -14,7 +14,7 @@ from spa_jupyter.executor.paths import is_users_file
 from spa_jupyter.patching.baseline import FunctionState, Scope
 from spa_jupyter.patching.codes import Key, fingerprint, global_names, key_of, nested_pairs, outline
 from spa_jupyter.patching.edits import Edit, edited, space_of_edited
-from spa_jupyter.patching.likeness import contents, is_users_class, members, same
+from spa_jupyter.patching.equality import contents, is_users_class, members, same
 
 
 @dataclass(frozen=True)

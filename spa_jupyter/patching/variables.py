@@ -20,7 +20,7 @@ from spa_jupyter.executor.live_code.journal import MISSING
 from spa_jupyter.patching.baseline import Scope
 from spa_jupyter.patching.codes import key_of, outline
 from spa_jupyter.patching.definitions import source_of
-from spa_jupyter.patching.likeness import is_pandas, same
+from spa_jupyter.patching.equality import is_pandas, same
 from spa_jupyter.patching.refreshing import Findings
 from spa_jupyter.patching.revision import Revision
 from spa_jupyter.spark.classic.dataset_origins import Site

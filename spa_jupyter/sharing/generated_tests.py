@@ -21,7 +21,7 @@ from spa_jupyter.model.privacy import SETTINGS, shape_of, shareable
 from spa_jupyter.model.values import Raised
 from spa_jupyter.patching.codes import global_names
 from spa_jupyter.patching.copying import inventory_of
-from spa_jupyter.patching.likeness import contents
+from spa_jupyter.patching.equality import contents
 from spa_jupyter.patching.texts import written_as
 from spa_jupyter.sharing.batch_forms import BatchForm, batch_form
 from spa_jupyter.sharing.literal_writer import LiteralWriter

@@ -12,7 +12,7 @@ from spa_jupyter.executor import columns
 from spa_jupyter.executor.capture.previews import Sketcher, is_structured
 from spa_jupyter.model.masking import MASK, Masker, is_secret_name, is_secret_pair
 from spa_jupyter.model.values import Placeholder
-from spa_jupyter.patching.likeness import is_users_class
+from spa_jupyter.patching.equality import is_users_class
 from spa_jupyter.views.phrases import one_line
 
 _MOST_ITEMS = 10_000

@@ -24,7 +24,7 @@ from spa_jupyter.executor.paths import is_users_file
 from spa_jupyter.model.errors import BadOption
 from spa_jupyter.model.source import label_of
 from spa_jupyter.patching.definitions import Definition, compile_quietly, definitions_in, source_of
-from spa_jupyter.patching.likeness import contents
+from spa_jupyter.patching.equality import contents
 
 _NAME = "<checked>"
 _CHECK = """

@@ -6,7 +6,7 @@ from spa_jupyter.debugging.failures.captured import Captured
 from spa_jupyter.executor.capture.blame import WorkerCrashed
 from spa_jupyter.executor.wire import TaskConfig
 from spa_jupyter.spark.calls import Kind
-from spa_jupyter.spark.classic.rdds.driver_merge_errors import Witness, witness_in
+from spa_jupyter.spark.classic.rdds.driver_merge_errors import MergeCheck, merge_check_for
 
 WHEN_ASKED = 120.0
 """Seconds for each task."""
@@ -33,7 +33,7 @@ class IsolationLevel:
 
     isolating: bool = False
     survives_crashes: bool = False
-    sound_value: Witness | None = None
+    sound_value: MergeCheck | None = None
     """One that the driver could merge with most others, for workers to test each against."""
     may_repeat_effects: bool = False
     reads_unused: bool = True
@@ -42,8 +42,8 @@ class IsolationLevel:
     def applied_to(self, config: TaskConfig) -> TaskConfig:
         return config._replace(
             isolating=self.isolating,
-            hunting=self.survives_crashes,
-            witness=self.sound_value,
+            trying_in_fork=self.survives_crashes,
+            merge_check=self.sound_value,
             may_repeat_effects=self.may_repeat_effects,
         )
 
@@ -52,9 +52,14 @@ class IsolationLevel:
         if cause.record is not None or "outside" in cause.wire or "irreversible" in cause.wire:
             return self
         if cause.wire["error_type"] == WorkerCrashed.__name__:
-            if cause.job_context.config.hunting and not cause.job_context.config.may_repeat_effects:
+            if (
+                cause.job_context.config.trying_in_fork
+                and not cause.job_context.config.may_repeat_effects
+            ):
                 cause.search_stopped(_UNTRIED)
             return replace(self, isolating=True, survives_crashes=True)
         if "suspects" in cause.wire:
-            return replace(self, isolating=True, sound_value=self.sound_value or witness_in(error))
+            return replace(
+                self, isolating=True, sound_value=self.sound_value or merge_check_for(error)
+            )
         return self

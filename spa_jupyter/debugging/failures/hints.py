@@ -4,7 +4,7 @@ import pickle
 import re
 
 from spa_jupyter.executor.capture.blame import CANNOT_CONFINE, DEADLY
-from spa_jupyter.executor.rdd.late_faults import PICKLING, SORTS
+from spa_jupyter.executor.rdd.early_checks import PICKLING, SORTS
 from spa_jupyter.executor.wire import WireCheckpoint, WireSite
 from spa_jupyter.model.errors import Refused
 

@@ -98,7 +98,9 @@ def _confined(task: Task, work: Callable[[], Any], seconds: float, will_go_on: b
     progress = task.position if will_go_on else None
     try:
         with task.unwatched():
-            answered = answer_of_fork(in_fork, seconds, progress, may_fork=task.config.hunting)
+            answered = answer_of_fork(
+                in_fork, seconds, progress, may_fork=task.config.trying_in_fork
+            )
     except ReachedOutside as blocked:
         task.outside = str(blocked)
         return None

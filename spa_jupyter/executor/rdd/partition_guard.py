@@ -210,7 +210,7 @@ class PartitionGuard:
                     return
 
         try:
-            if self._task.config.hunting and self._first.from_user:
+            if self._task.config.trying_in_fork and self._first.from_user:
                 self._values.flush()
                 try_in_fork(partial(run, None), self._task)
             run(outputs, lambda: None)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..task import Task
 from ..wire import TaskConfig, WireSite
-from .late_faults import SORTS, merge_checked, place_of_sort, with_checks
+from .early_checks import SORTS, merge_checked, place_of_sort, with_checks
 from .pipeline import (
     MERGED_ON_DRIVER,
     MERGES,
@@ -179,13 +179,13 @@ class Chain:
         from .partition_guard import PartitionGuard
         from .row_counts import with_row_counts
 
-        witness = config.witness if steps[-1].closure in MERGED_ON_DRIVER else None
+        merge_check = config.merge_check if steps[-1].closure in MERGED_ON_DRIVER else None
 
         def apply(values: Records) -> Records:
             if shuffles_partials(steps):
                 return with_row_counts(partial(self._apply, steps), values)
             outputs = self._apply(steps, values)
-            return merge_checked(outputs, witness) if witness else outputs
+            return merge_checked(outputs, merge_check) if merge_check else outputs
 
         return PartitionGuard(self._task, steps, sites[0], apply, self._size(number))
 
@@ -201,7 +201,7 @@ def guard_stage(task: Task, function: str, source: str, command: tuple[Any, ...]
     # Spark's retry runs the records again anyway, which spares the whole action doing so.
     isolates = (config.isolating or task.is_retry) and function in config.dropping
     if isolates:
-        steps, sites = with_checks(steps, sites, serializer, config.witness)
+        steps, sites = with_checks(steps, sites, serializer, config.merge_check)
     if function == config.probe:
         steps = steps[: _needed_by_probe(steps, config)]
     pickled = None
@@ -209,7 +209,7 @@ def guard_stage(task: Task, function: str, source: str, command: tuple[Any, ...]
         pickled = PickledInput.of(deserializer, config.window // 2)
     if config.hits:
         steps = [_watching(task, step, site) for step, site in zip(steps, sites, strict=False)]
-    if config.hunting:
+    if config.trying_in_fork:
         from ..isolation.crash_trials import tried_first
 
         steps = [

@@ -9,7 +9,7 @@ from .udf_guard import is_users
 
 
 def guard_udf_command(task: Task, function: str, command: Any) -> Any:
-    if task.config.hunting:
+    if task.config.trying_in_fork:
         command = _with_trials(task, command)
     kind = EVAL_TYPES.get(task.worker.eval_type)
     if kind is None:

@@ -13,7 +13,7 @@ from spa_jupyter.model.errors import SpaError
 from spa_jupyter.model.fixing import TrialData, Tried
 from spa_jupyter.model.values import Preview, Raised
 from spa_jupyter.patching.codes import key_of
-from spa_jupyter.patching.likeness import same
+from spa_jupyter.patching.equality import same
 from spa_jupyter.spark.previews import Previewer
 from spa_jupyter.stepping.python.flow import Flow
 from spa_jupyter.stepping.python.previews import replay_previewer

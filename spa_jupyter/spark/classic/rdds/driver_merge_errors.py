@@ -13,9 +13,9 @@ from typing import Any
 from pyspark import cloudpickle
 
 from spa_jupyter.executor.paths import is_spark
-from spa_jupyter.executor.rdd.late_faults import Witness
+from spa_jupyter.executor.rdd.early_checks import MergeCheck
 
-__all__ = ["Witness", "is_merging", "witness_in"]
+__all__ = ["MergeCheck", "is_merging", "merge_check_for"]
 
 _MOST_CANDIDATES = 12
 # PySpark's method, and its locals that hold the function and the values.
@@ -31,7 +31,7 @@ def is_merging(error: BaseException) -> bool:
     return _step_of(error) is not None
 
 
-def witness_in(error: BaseException) -> Witness | None:
+def merge_check_for(error: BaseException) -> MergeCheck | None:
     if (step := _step_of(error)) is None:
         return None
     kind, function, values = step

@@ -14,17 +14,17 @@ PICKLING = "pickling"
 _TAKES = ".takeUpToNumLeft"
 _ALWAYS_PICKLED = (str, int, float, bytes, bool, type(None))
 
-Witness = tuple[str, bytes, bytes]
+MergeCheck = tuple[str, bytes, bytes]
 
 
 def with_checks(
-    steps: list[Step], sites: list[WireSite], serializer: Any, witness: Witness | None
+    steps: list[Step], sites: list[WireSite], serializer: Any, merge_check: MergeCheck | None
 ) -> tuple[list[Step], list[WireSite]]:
     """A check goes where no later step can be at fault, so those keep their numbers."""
     pairs = enumerate(pairwise(steps))
     at = next((n for n, (step, after) in pairs if _samples(step) and after.name in SORTS), None)
-    if at is not None and witness and witness[0] == "sort":
-        check, site = _comparing(witness), sites[at + 1].copy()
+    if at is not None and merge_check and merge_check[0] == "sort":
+        check, site = _comparing(merge_check), sites[at + 1].copy()
         site["place"], site["function_name"] = place_of_sort(site), ""
     else:
         at = len(steps) - steps[-1].closure.endswith(_TAKES)
@@ -48,11 +48,11 @@ def place_of_sort(site: WireSite) -> str:
     return f"{site['place'].partition('/')[0]}/sort {site['defined_at']}"
 
 
-def merge_checked(partials: Iterable[Any], witness: Witness) -> Iterator[Any]:
+def merge_checked(partials: Iterable[Any], merge_check: MergeCheck) -> Iterator[Any]:
     """The driver could not merge some partition's result with the others."""
-    merge = pickle.loads(witness[1])
+    merge = pickle.loads(merge_check[1])
     for partial in partials:
-        merge(pickle.loads(witness[2]), pickle.loads(pickle.dumps(partial)))
+        merge(pickle.loads(merge_check[2]), pickle.loads(pickle.dumps(partial)))
         yield partial
 
 
@@ -64,8 +64,8 @@ def _gives_records(step: Step) -> bool:
     return step.per_record or step.from_user
 
 
-def _comparing(witness: Witness) -> Callable[[Any], Any]:
-    key_of, sound = pickle.loads(witness[1]), pickle.loads(witness[2])
+def _comparing(merge_check: MergeCheck) -> Callable[[Any], Any]:
+    key_of, sound = pickle.loads(merge_check[1]), pickle.loads(merge_check[2])
 
     def compare(pair: Any) -> Any:
         sorted([key_of(sound), key_of(pair[0])])
