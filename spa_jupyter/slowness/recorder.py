@@ -20,11 +20,12 @@ from spa_jupyter.slowness.connect import ConnectCollector
 from spa_jupyter.slowness.explaining import explained
 from spa_jupyter.slowness.history import Entry, History, HistoryUnusable
 from spa_jupyter.slowness.threads import Threads
+from spa_jupyter.spark.backend import backend_of
 from spa_jupyter.spark.calls import Call
 from spa_jupyter.spark.classic.shuffles import HeavyKey
 from spa_jupyter.spark.previews import Previewer
 from spa_jupyter.spark.report_channel import Channel
-from spa_jupyter.spark.session import active_context, is_connect
+from spa_jupyter.spark.session import active_context
 
 _LIVE_RUNS = 3
 _LONGEST_KEY = 60
@@ -46,7 +47,7 @@ class Recorder:
 
     @contextmanager
     def timing(self, call: Call) -> Iterator[None]:
-        context = None if is_connect(call.receiver) else active_context()
+        context = active_context() if backend_of(call.receiver).supports_task_events else None
         timed = self.classic.timing(call, context) if context else self._connect.timing(call)
         with self._threads.acting(), timed:
             yield
