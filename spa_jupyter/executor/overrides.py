@@ -33,14 +33,14 @@ def is_same(left: Any, right: Any) -> bool:
 
 def overridden(
     records: Iterator[Any], count: Callable[[], int], overrides: Iterable[Override]
-) -> Iterator[Any]:
+) -> Iterator[object]:
     """Each override is used once. `count` says how many records have been read."""
     waiting = [
         (each.at, each.record and [pickle.loads(each.record)], each.replacement)
         for each in overrides
     ]
 
-    def outputs(record: Any) -> tuple[Any, ...]:
+    def outputs(record: Any) -> tuple[object, ...]:
         for number, (index, expected, replacement) in enumerate(waiting):
             if index in (None, count() - 1) and (not expected or is_same(record, expected[0])):
                 del waiting[number]

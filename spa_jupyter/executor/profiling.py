@@ -41,7 +41,7 @@ class Timed(NamedTuple):
     """By the innermost line of the user's that was running."""
 
 
-def profile(task: Task, command: Any, is_stage: bool) -> None:
+def profile(task: Task, command: object, is_stage: bool) -> None:
     """Time the functions of this command, along with the task's others."""
     if task not in _profiles:
         _profiles[task] = Profile(task.config.profile_channel)
@@ -110,7 +110,7 @@ class Profile:
             frame = frame.f_back
 
 
-def _users_functions(value: Any, seen: set[int]) -> Iterator[FunctionType]:
+def _users_functions(value: object, seen: set[int]) -> Iterator[FunctionType]:
     """The outermost ones, inside whatever PySpark has wrapped them in."""
     if id(value) in seen:
         return

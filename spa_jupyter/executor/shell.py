@@ -18,7 +18,7 @@ _RDD_FUNCTION = 0
 _JOB_TAGS = "spark.job.tags"
 
 
-def open_shell(original: bytes, *armings: bytes) -> Any:
+def open_shell(original: bytes, *armings: bytes) -> object:
     """Return the worker's command: guarded if this task's action is armed, or else as it was.
 
     `armings` alternates "action function source" with that action's pickled config. There are
@@ -59,7 +59,7 @@ def _task(config: TaskConfig, function: str) -> Task | None:
 
 def _opened(
     original: bytes, task: Task | None, config: TaskConfig, function: str, source: str
-) -> Any:
+) -> object:
     if task and config.confined:
         from .isolation.confinement import confine_worker, holds_only_spark_code
 
@@ -87,7 +87,7 @@ def _load(original: bytes) -> Any:
     return CPickleSerializer().loads(command.value) if isinstance(command, Broadcast) else command
 
 
-def _guarded(task: Task, function: str, source: str, command: Any) -> Any:
+def _guarded(task: Task, function: str, source: str, command: Any) -> object:
     if task.config.breakpoints and task.config.hits:
         with task.contained():
             task.hits.install(command, task.config.breakpoints)

@@ -88,8 +88,8 @@ class Worker:
 
 
 def _after(first: Callable[[], None]) -> Callable[[Any], Any]:
-    def wrap(real: Callable[..., Any]) -> Callable[..., Any]:
-        def hooked(*args: Any, **kwargs: Any) -> Any:
+    def wrap(real: Callable[..., Any]) -> Callable[..., object]:
+        def hooked(*args: object, **kwargs: object) -> object:
             first()
             return real(*args, **kwargs)
 

@@ -44,7 +44,7 @@ def is_from_spa(value: object) -> bool:
     return str(type(value).__module__).startswith("spa_jupyter.api.")
 
 
-def _items(value: Any) -> list[Any] | None:
+def _items(value: Any) -> list[object] | None:
     """What a value holds directly, or None if that is unknown or too much to keep."""
     kind = type(value)
     if kind is FunctionType:
@@ -168,7 +168,7 @@ def users_frames() -> list[FrameType]:
     return frames
 
 
-def scopes_of(frames: list[FrameType], known: list[dict[str, Any]]) -> list[Scope]:
+def scopes_of(frames: list[FrameType], known: list[dict[str, object]]) -> list[Scope]:
     """The namespaces that can be found without a search of the heap, and the frames' locals."""
     running = [frame for frame in frames if frame.f_code.co_flags & 1]  # a function's
     spaces = [frame.f_globals for frame in frames] + known + [vars(sys.modules["__main__"])]

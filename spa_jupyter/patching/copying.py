@@ -29,10 +29,10 @@ class Inventory:
     accumulators: list[Any] = field(default_factory=list)
 
 
-def _dump(value: object, file: object, stand_in: Callable[[Any], int | None]) -> None:
+def _dump(value: object, file: object, persistent_id_of: Callable[[object], int | None]) -> None:
     class Pickler(_Pickler):  # type: ignore[misc]
         def persistent_id(self, each: object) -> int | None:
-            return None if type(each) in _PLAIN else stand_in(each)
+            return None if type(each) in _PLAIN else persistent_id_of(each)
 
     Pickler(file).dump(value)
 
@@ -41,7 +41,7 @@ def inventory_of(value: object, *, into_classes: bool = False) -> Inventory:
     """Raises whatever pickling `value` would."""
     found, seen = Inventory(), dict[int, object]()
 
-    def visit(each: Any) -> int | None:
+    def visit(each: object) -> int | None:
         is_new = id(each) not in seen
         listed: list[Any] = []
         closed = isinstance(each, Broadcast | Accumulator)
@@ -79,7 +79,7 @@ def copy_of(
     """
     shared: list[object] = []
 
-    def stand_in(each: Any) -> int | None:
+    def persistent_id_of(each: object) -> int | None:
         if replacing and id(each) in replacing:
             each = replacing[id(each)]
         elif isinstance(each, Accumulator):
@@ -101,7 +101,7 @@ def copy_of(
             return shared[number]
 
     buffer = io.BytesIO()
-    _dump(value, buffer, stand_in)
+    _dump(value, buffer, persistent_id_of)
     buffer.seek(0)
     return Unpickler(buffer).load()
 
@@ -113,8 +113,8 @@ def _clone(make: Callable[..., type], *arguments: Any) -> type:
     return made
 
 
-def _detached(accumulator: Accumulator[Any]) -> Accumulator[Any]:
-    copy: Accumulator[Any] = object.__new__(Accumulator)
+def _detached(accumulator: Accumulator[object]) -> Accumulator[object]:
+    copy: Accumulator[object] = object.__new__(Accumulator)
     # PySpark's constructor would register it, and only a worker's copy refuses to be read.
     zero = accumulator.accum_param.zero(accumulator._value)
     vars(copy).update(vars(accumulator), _value=zero, _deserialized=True)

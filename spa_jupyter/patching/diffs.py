@@ -2,7 +2,6 @@
 
 import difflib
 from types import CodeType, FunctionType
-from typing import Any
 
 from spa_jupyter.executor.live_code.journal import MISSING
 from spa_jupyter.model.fixing import Change
@@ -32,7 +31,7 @@ def name_of(code: CodeType) -> str:
     return code.co_qualname.rpartition("<locals>.")[2]
 
 
-def text_of(name: str, value: Any, masker: Masker) -> str:
+def text_of(name: str, value: object, masker: Masker) -> str:
     if value is MISSING:
         return ""
     if isinstance(value, staticmethod | classmethod | property):

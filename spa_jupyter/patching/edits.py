@@ -57,7 +57,7 @@ def real_code(written: Written) -> CodeType:
     return _compiled.get(_position(code), (code,))[0]
 
 
-def space_of_edited(code: CodeType) -> dict[str, Any] | None:
+def space_of_edited(code: CodeType) -> dict[str, object] | None:
     known = _compiled.get(_position(code))
     return known[2] if known else None
 
@@ -66,7 +66,7 @@ def _position(code: CodeType) -> Key:
     return code.co_filename, code.co_name, *key_of(code)[2:]
 
 
-def compile_edit(written: Written, given: Replacement, space: dict[str, Any]) -> Edit:
+def compile_edit(written: Written, given: Replacement, space: dict[str, object]) -> Edit:
     definition, old = written.definition, real_code(written)
     class_name = _compiled.get(_position(old), (old, definition.class_name))[1]
     digest = hashlib.sha256(repr((key_of(old), given.text)).encode()).hexdigest()[:10]
@@ -187,7 +187,7 @@ def _name_the_class(function: ast.FunctionDef, class_name: str) -> None:
             node.func, node.args = call.func, node.args or call.args
 
 
-def _check_reach(written: Written, new: CodeType, space: dict[str, Any]) -> None:
+def _check_reach(written: Written, new: CodeType, space: dict[str, object]) -> None:
     parent = written.definition.parent
     unknown = set(global_names(new)) - space.keys() - vars(builtins).keys() - {new.co_name}
     while parent:

@@ -39,7 +39,7 @@ def contents(cell: CellType) -> Any:
         return MISSING
 
 
-def members(kind: type) -> dict[str, Any]:
+def members(kind: type) -> dict[str, object]:
     return {name: value for name, value in vars(kind).items() if name not in _BOOKKEEPING}
 
 

@@ -113,7 +113,7 @@ def _codes(values: Iterable[Any], depth: int) -> Iterator[CodeType]:
             yield from _codes([value.__wrapped__], 1)
 
 
-def _bindings_differ(tree: ast.Module, space: dict[str, Any]) -> bool:
+def _bindings_differ(tree: ast.Module, space: dict[str, object]) -> bool:
     names = [node for node in ast.walk(tree) if isinstance(node, ast.Name)]
     written = [node.id for node in names if not isinstance(node.ctx, ast.Load)]
     for node in tree.body:

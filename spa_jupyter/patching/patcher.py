@@ -111,7 +111,7 @@ class Patcher:
         notes = [*(redefined if rebound else ()), *findings.notes, *findings.refusals]
         return [self._masker.text(note) for note in dict.fromkeys(notes)]
 
-    def rebound_datasets(self) -> dict[str, tuple[Any, Any]]:
+    def rebound_datasets(self) -> dict[str, tuple[object, object]]:
         """The variables that held a dataset and now hold something else, with both values."""
         return {
             name: (old, scope.now[name])
@@ -282,12 +282,12 @@ class Patcher:
             self._committed += self._edits
             self._take_baseline([scope.space for scope in self._scopes])
 
-    def _take_baseline(self, spaces: list[dict[str, Any]]) -> None:
+    def _take_baseline(self, spaces: list[dict[str, object]]) -> None:
         self._scopes = scopes_of(self._frames, spaces)
         self._modules = ModuleChanges()
         self._sent = Findings()
         self._edits: list[Edit] = []
-        self._bound_over: list[dict[str, Any]] = []
+        self._bound_over: list[dict[str, object]] = []
         self._ran: tuple[dict[str, str], Journal] = {}, Journal()
 
     @contextmanager
@@ -362,7 +362,7 @@ class Patcher:
                     survey.commands[id] = refreshed
             yield survey
 
-    def _retyped(self, commands: Mapping[str, Any]) -> list[str]:
+    def _retyped(self, commands: Mapping[str, object]) -> list[str]:
         """The job's UDFs that now have another return type, or are of another kind."""
         used = {
             identity_of(each[0] if isinstance(each, tuple) else each) for each in commands.values()

@@ -54,7 +54,7 @@ class Refresher:
         self._done: dict[int, object] = {}
         self._bound: set[tuple[int, str]] = set()
 
-    def refresh(self, value: Any) -> Any:
+    def refresh(self, value: object) -> object:
         found = inventory_of(value)
         self._findings.codes.update(key_of(function.__code__) for function in found.functions)
         for each in (*found.classes, *found.objects, *found.functions):
@@ -273,7 +273,7 @@ def _is_reference(value: object) -> bool:
     return isinstance(value, FunctionType | type | ModuleType) and by_reference(value)
 
 
-def _origin(value: Any) -> tuple[str, str]:
+def _origin(value: object) -> tuple[str, str]:
     if isinstance(value, ModuleType):
         return value.__name__, ""
     return getattr(value, "__module__", None) or "", getattr(value, "__qualname__", "")

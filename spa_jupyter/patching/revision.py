@@ -93,7 +93,7 @@ class Revision:
         """Whether copies of this old function are brought up to date by their code alone."""
         return id(value) in self._paired
 
-    def home_of(self, code: CodeType, space: dict[str, Any] | None = None) -> Scope | None:
+    def home_of(self, code: CodeType, space: dict[str, object] | None = None) -> Scope | None:
         """The namespace that code was written in. `space` is the globals of a copy of it."""
         space = space_of_edited(code) or space
         spaces = [scope for scope in self.scopes if not scope.frame]
@@ -164,7 +164,7 @@ class Revision:
             if not same(old, new):
                 self.redefinitions.append(Redefinition(name, old, new))
 
-    def _pair(self, old: Any, new: Any, seen: set[int]) -> bool:
+    def _pair(self, old: object, new: object, seen: set[int]) -> bool:
         """Match the functions in two values. True if they differ in nothing else."""
         if old is new or id(old) in seen:
             return True
@@ -189,7 +189,7 @@ class Revision:
         cells = zip(old.__closure__ or (), new.__closure__ or (), strict=True)
         return all(self._pair_cell(contents(a), contents(b), seen) for a, b in cells)
 
-    def _pair_cell(self, old: Any, new: Any, seen: set[int]) -> bool:
+    def _pair_cell(self, old: object, new: object, seen: set[int]) -> bool:
         # `make(f)` that became `make(g)` does not make g the new version of f.
         unrelated = getattr(old, "__qualname__", None) != getattr(new, "__qualname__", None)
         return not unrelated and self._pair(old, new, seen)
@@ -209,7 +209,7 @@ def _is_users(definition: Any) -> bool:
     return is_wrapper or is_users(definition.__code__)
 
 
-def _matching_parts(old: Any, new: Any) -> Iterator[tuple[Any, Any]]:
+def _matching_parts(old: Any, new: Any) -> Iterator[tuple[object, object]]:
     if isinstance(old, type) and isinstance(new, type) and old.__name__ == new.__name__:
         after = members(new)
         for name, member in members(old).items():

@@ -17,7 +17,7 @@ class Signature(NamedTuple):
     eval_type: int | None
 
 
-def signatures_in(variables: Mapping[str, Any]) -> dict[str, Signature]:
+def signatures_in(variables: Mapping[str, object]) -> dict[str, Signature]:
     """Of the UDFs that variables hold, directly or in a dict, a list or a class."""
     found = {}
     for name, value in list(variables.items()):
@@ -34,14 +34,14 @@ def retyped(name: str) -> str:
     )
 
 
-def identity_of(function: Any) -> object:
+def identity_of(function: object) -> object:
     if type(function) is FunctionType:
         return key_of(function.__code__)
     kind = function if isinstance(function, type) else type(function)
     return kind.__module__, kind.__qualname__
 
 
-def _held_by(name: str, value: Any) -> Iterable[tuple[str, Any]]:
+def _held_by(name: str, value: Any) -> Iterable[tuple[str, object]]:
     kind = type(value)
     if kind is type:
         return [

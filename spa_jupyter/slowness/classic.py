@@ -44,9 +44,9 @@ class ClassicCollector(RunCollector):
         self._profiles: dict[int, dict[tuple[Any, ...], Counter[Line]]] = defaultdict(dict)
         self._code = Fingerprint()
         self._cold = False
-        self._rdds: dict[int, Any] = {}
+        self._rdds: dict[int, object] = {}
         """By action, those whose shuffles may be asked for their keys."""
-        self._shuffling: list[tuple[Any, Any]] = []
+        self._shuffling: list[tuple[object, object]] = []
 
     def listen(self, context: Any) -> None:
         """Spark also runs jobs outside any action, as when it infers a file's schema."""

@@ -115,7 +115,7 @@ def _file_named(name: str) -> str:
     return paths.pop()
 
 
-def _code_of(function: Any) -> CodeType | None:
+def _code_of(function: object) -> CodeType | None:
     while not isinstance(function, FunctionType) or hasattr(function, "__wrapped__"):
         if isinstance(function, partial):
             function = function.func

@@ -31,7 +31,7 @@ def unhashable(kind: str) -> str:
     )
 
 
-def id_of(record: Any, key: Key) -> Any:
+def id_of(record: object, key: Key) -> object:
     """A scalar for one part, a tuple for several."""
     if callable(key):
         found = key(record)
@@ -45,16 +45,16 @@ def id_of(record: Any, key: Key) -> Any:
     return id_from(named[name] for name in key)
 
 
-def id_from(values: Iterable[Any]) -> Any:
+def id_from(values: Iterable[object]) -> object:
     parts = tuple(map(_part, values))
     return parts[0] if len(parts) == 1 else parts
 
 
-def parts_of(id: Any) -> tuple[Any, ...]:
+def parts_of(id: object) -> tuple[object, ...]:
     return id if isinstance(id, tuple) else (id,)
 
 
-def _part(value: Any) -> Any:
+def _part(value: object) -> object:
     part = scalar(value)
     if part is None or isinstance(part, (str, int, bytes, date)):
         return part
@@ -95,10 +95,10 @@ def encoded(texts: Iterable[str | None]) -> bytes:
     return b"".join(b"N" if each is None else b"%d:%b" % (len(each), each) for each in fields)
 
 
-def slot_finder(salt: str, hash: str) -> Callable[[Any], int]:
+def slot_finder(salt: str, hash: str) -> Callable[[object], int]:
     start = encoded([salt])
 
-    def slot_of(id: Any) -> int:
+    def slot_of(id: object) -> int:
         message = start + encoded(map(text_of, parts_of(id)))
         digest = getattr(hashlib, hash)(message, usedforsecurity=False).digest()
         return int.from_bytes(digest[:4], "big") % SLOTS
@@ -106,16 +106,16 @@ def slot_finder(salt: str, hash: str) -> Callable[[Any], int]:
     return slot_of
 
 
-def sampled(key: Key, slots: int, salt: str, hash: str) -> Callable[[Any], bool]:
+def sampled(key: Key, slots: int, salt: str, hash: str) -> Callable[[object], bool]:
     slot_of = slot_finder(salt, hash)
 
-    def in_sample(record: Any) -> bool:
+    def in_sample(record: object) -> bool:
         return slot_of(id_of(record, key)) < slots
 
     return in_sample
 
 
-def folded(id: Any, keep: str = "") -> Fold:
+def folded(id: object, keep: str = "") -> Fold:
     """The same for ids that differ only in case, spaces, leading zeros or type, bar `keep`."""
 
     def fold(part: Any) -> str | None:
@@ -129,23 +129,25 @@ def folded(id: Any, keep: str = "") -> Fold:
     return tuple(map(fold, parts_of(id)))
 
 
-def ids_folding_to(key: Key, wanted: frozenset[Fold]) -> Callable[[Iterable[Any]], Iterable[Any]]:
+def ids_folding_to(
+    key: Key, wanted: frozenset[Fold]
+) -> Callable[[Iterable[object]], Iterable[object]]:
     return lambda records: {
         id for id in (id_of(record, key) for record in records) if folded(id) in wanted
     }
 
 
-def keyed(key: Key) -> Callable[[Any], tuple[Any, dict[str, Any]]]:
+def keyed(key: Key) -> Callable[[object], tuple[object, dict[str, object]]]:
     """Turns a record into its id and its other columns. A tuple's are "[0]", "[1]" and so on."""
 
-    def columns_of(record: Any) -> Mapping[Any, Any]:
+    def columns_of(record: object) -> Mapping[object, object]:
         if (named := fields_of(record)) is not None:
             return named
         if isinstance(record, (tuple, list)):
             return {f"[{number}]": item for number, item in enumerate(record)}
         return {"value": record}
 
-    def split(record: Any) -> tuple[Any, dict[str, Any]]:
+    def split(record: Any) -> tuple[object, dict[str, object]]:
         columns = columns_of(record).items()
         others = {str(name): plain(v) for name, v in columns if callable(key) or name not in key}
         return id_of(record, key), others

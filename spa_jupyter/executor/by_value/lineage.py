@@ -18,14 +18,14 @@ _IMMUTABLE = (str, bytes, int, float)
 _ADDRESS = r" at 0x[0-9a-fA-F]+"
 
 
-def findable(key: Any) -> Any:
+def findable(key: object) -> object:
     """The key, unless it holds a NaN, which no set would find again."""
     if isinstance(key, float):
         return _NAN if key != key else key
     return tuple(map(findable, key)) if isinstance(key, tuple) else key
 
 
-def among(keys: frozenset[Any], key_of: Test | None) -> Test:
+def among(keys: frozenset[object], key_of: Test | None) -> Test:
     """Whether a record has one of these keys. With no `key_of`, it is a pair."""
     if any(_NAN in repr(key) for key in keys):
         return lambda record: findable(key_of(record) if key_of else record[0]) in keys
@@ -76,7 +76,7 @@ def in_lockstep(closure: Any, partition: int, rows: Iterable[Tagged]) -> Iterato
         latest[1] += 1
 
 
-def _pickled(value: Any) -> bytes | None:
+def _pickled(value: object) -> bytes | None:
     """A test calls the user's functions, which may alter a record. This keeps it as it was."""
     try:
         return bytes(cloudpickle.dumps(value))
@@ -84,8 +84,8 @@ def _pickled(value: Any) -> bytes | None:
         return None
 
 
-def combined(rule: Callable[[Iterable[Any]], bool], first: Test, second: Test) -> Test:
-    def results(value: Any) -> Iterator[Any]:
+def combined(rule: Callable[[Iterable[object]], bool], first: Test, second: Test) -> Test:
+    def results(value: Any) -> Iterator[object]:
         kept = None if type(value) in _IMMUTABLE else _pickled(value)
         yield first(value)
         yield second(cloudpickle.loads(kept) if kept else value)
@@ -102,7 +102,7 @@ def passing(test: Test, rows: Iterable[Tagged]) -> Iterator[Tagged]:
             yield from (batch[number] for number in hits)
 
 
-def partners(test: Test, side: int, pairs: Iterable[Any]) -> Iterator[tuple[Any, bytes]]:
+def partners(test: Test, side: int, pairs: Iterable[object]) -> Iterator[tuple[object, bytes]]:
     """For each record of a join that passes, its key and the pickled value from one side."""
     for _, (key, values) in passing(test, enumerate(pairs)):
         yield key, cloudpickle.dumps(values[side])
@@ -110,7 +110,7 @@ def partners(test: Test, side: int, pairs: Iterable[Any]) -> Iterator[tuple[Any,
 
 def joining(test: Test, side: int, others: Iterable[tuple[Any, bytes]]) -> Test:
     """Whether a record of one side, joined to one of these from the other, passes the test."""
-    by_key: dict[Any, list[bytes]] = {}
+    by_key: dict[object, list[bytes]] = {}
     for key, other in others:
         by_key.setdefault(findable(key), []).append(other)
     has_key = among(frozenset(by_key), None)
@@ -123,7 +123,7 @@ def joining(test: Test, side: int, others: Iterable[tuple[Any, bytes]]) -> Test:
     return lambda record: has_key(record) and joins(record)
 
 
-def at_most(limit: int, items: Iterable[Any]) -> list[set[Any] | None]:
+def at_most(limit: int, items: Iterable[object]) -> list[set[object] | None]:
     """The distinct items, or None if there are more than `limit`."""
     distinct = set()
     for item in items:
@@ -133,7 +133,7 @@ def at_most(limit: int, items: Iterable[Any]) -> list[set[Any] | None]:
     return [distinct]
 
 
-def counted(limit: int, records: Iterable[Any]) -> list[tuple[int, list[Any]]]:
+def counted(limit: int, records: Iterable[object]) -> list[tuple[int, list[Any]]]:
     records = iter(records)
     first = list(islice(records, limit))
     return [(len(first) + sum(1 for _ in records), first)]
@@ -144,7 +144,7 @@ def outline(value: Any) -> str:
     return re.sub(_ADDRESS, "", repr(value))
 
 
-def signature(ordered: bool, records: Iterable[Any]) -> list[int]:
+def signature(ordered: bool, records: Iterable[object]) -> list[int]:
     total = 0
     for record in records:
         text = outline(record).encode(errors="replace")
@@ -152,7 +152,7 @@ def signature(ordered: bool, records: Iterable[Any]) -> list[int]:
     return [total]
 
 
-def records_passing(test: Test, limit: int, records: Iterable[Any]) -> Picked:
+def records_passing(test: Test, limit: int, records: Iterable[object]) -> Picked:
     """As `lines.passing`, for records that have no offset."""
     read = [0]
 

@@ -22,7 +22,7 @@ def read_local_split(path: str, start: int, end: int) -> Iterator[tuple[int, str
     return chain.from_iterable(_chunks(path, start, end))
 
 
-def passing(test: Callable[[Any], object], limit: int, lines: Lines) -> Picked:
+def passing(test: Callable[[object], object], limit: int, lines: Lines) -> Picked:
     """It reads no further than the last of them."""
     index, picked = -1, []
     for index, (offset, line) in enumerate(lines):

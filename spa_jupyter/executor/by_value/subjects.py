@@ -13,6 +13,7 @@ from typing import Any
 from .values import is_group
 
 Apply = Callable[[Any], Iterable[Any]]
+Combine = Callable[[Any, Any], Any]
 Subject = tuple[Apply, dict[str, Apply]]
 Step = Callable[[int, Iterable[Any]], Iterable[Any]]
 
@@ -28,13 +29,13 @@ _BATCH_UDFS = (_PANDAS_SCALAR, _GROUPED_MAP, _GROUPED_AGG, _SCALAR_ITERATOR, _MA
 
 
 def per_record(step: Step) -> Subject:
-    def reversing(record: Any) -> Iterable[Any]:
+    def reversing(record: object) -> Iterable[object]:
         return step(0, iter([_reversed_groups(record)]))
 
     return lambda record: step(0, iter([record])), {"values reversed": reversing}
 
 
-def _reversed_groups(value: Any) -> Any:
+def _reversed_groups(value: Any) -> object:
     if is_group(value):
         return type(value)(list(value)[::-1])
     return tuple(map(_reversed_groups, value)) if type(value) is tuple else value
@@ -44,19 +45,19 @@ def per_partition(step: Step) -> Subject:
     return lambda pickles: step(0, map(pickle.loads, pickles)), {}
 
 
-def key_function(function: Callable[[Any], Any]) -> Subject:
+def key_function(function: Callable[[object], object]) -> Subject:
     return lambda record: [function(record)], {}
 
 
-def reducer(reduce: Any) -> Subject:
+def reducer(reduce: Combine) -> Subject:
     return combiner(lambda value: value, reduce, reduce)
 
 
-def folder(zero: Any, add: Any, merge: Any) -> Subject:
+def folder(zero: object, add: Combine, merge: Combine) -> Subject:
     return combiner(lambda value: add(copy.deepcopy(zero), value), add, merge)
 
 
-def combiner(start: Any, add: Any, merge: Any) -> Subject:
+def combiner(start: Callable[[Any], object], add: Combine, merge: Combine) -> Subject:
     """Its input is a key and that key's values."""
 
     def over(arrange: Callable[[list[Any]], list[list[Any]]]) -> Apply:
@@ -75,7 +76,7 @@ def combiner(start: Any, add: Any, merge: Any) -> Subject:
     }
 
 
-def keyless(make: Callable[..., Subject], *arguments: Any) -> Subject:
+def keyless(make: Callable[..., Subject], *arguments: object) -> Subject:
     """A combiner that an action was given. Its input is some records."""
 
     def without_key(apply: Apply) -> Apply:
@@ -90,7 +91,7 @@ def udf_takes(eval_type: int) -> str | None:
     return "row" if eval_type in _ROW_UDFS else "batch" if eval_type in _BATCH_UDFS else None
 
 
-def _by_position(function: Any, keywords: list[str]) -> Any:
+def _by_position(function: Callable[..., Any], keywords: list[str]) -> Callable[..., Any]:
     cut = -len(keywords)
     return lambda *values: function(*values[:cut], **dict(zip(keywords, values[cut:], strict=True)))
 
@@ -123,7 +124,7 @@ def udf(command: bytes, eval_type: int, names: list[str], keywords: list[str]) -
         return zip(arguments, (value for each in rows for value in each), strict=False)
 
     def in_batches(count: int) -> Apply:
-        def apply(rows: list[tuple[Any, ...]]) -> Iterable[Any]:
+        def apply(rows: list[tuple[object, ...]]) -> Iterable[Any]:
             import pandas
 
             frame, size = pandas.DataFrame(rows, columns=names), -(-len(rows) // count)

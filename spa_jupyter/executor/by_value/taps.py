@@ -15,18 +15,20 @@ _MOST_COPIES = 3
 class Merging(AccumulatorParam[dict[Any, Any]]):
     """A partition that is computed again replaces what it told before."""
 
-    def zero(self, value: dict[Any, Any]) -> dict[Any, Any]:
+    def zero(self, value: dict[object, object]) -> dict[object, object]:
         return {}
 
-    def addInPlace(self, value1: dict[Any, Any], value2: dict[Any, Any]) -> dict[Any, Any]:
+    def addInPlace(
+        self, value1: dict[object, object], value2: dict[object, object]
+    ) -> dict[object, object]:
         value1.update(value2)
         return value1
 
 
-def tap(name: int, quota: int, told: Any) -> Callable[[int, Iterable[Any]], Iterator[Any]]:
+def tap(name: int, quota: int, told: Any) -> Callable[[int, Iterable[object]], Iterator[object]]:
     """Passes a partition on, and tells of `quota` records from all over it, in their order."""
 
-    def tapping(partition: int, records: Iterable[Any]) -> Iterator[Any]:
+    def tapping(partition: int, records: Iterable[object]) -> Iterator[object]:
         chance = random.Random(partition)
         kept: list[tuple[int, bytes]] = []
         room = quota
@@ -44,7 +46,7 @@ def tap(name: int, quota: int, told: Any) -> Callable[[int, Iterable[Any]], Iter
     return tapping
 
 
-def _pickled(value: Any) -> bytes | None:
+def _pickled(value: object) -> bytes | None:
     """Between two steps of a stage a record need not be fit to travel."""
     try:
         pickled: bytes = cloudpickle.dumps(value)
@@ -53,7 +55,7 @@ def _pickled(value: Any) -> bytes | None:
     return pickled if len(pickled) <= _MOST_BYTES else None
 
 
-def as_few(value: Any) -> list[bytes]:
+def as_few(value: object) -> list[bytes]:
     return list(filter(None, [_pickled(value)]))
 
 
@@ -65,16 +67,16 @@ def few_of(some: list[bytes], more: list[bytes]) -> list[bytes]:
     return some
 
 
-def has_several(pair: tuple[Any, list[bytes]]) -> bool:
+def has_several(pair: tuple[object, list[bytes]]) -> bool:
     return len(pair[1]) > 1
 
 
-def passing(step: Callable[[int, Any], Any]) -> Callable[[int, Any], Any]:
+def passing(step: Callable[[int, object], object]) -> Callable[[int, Any], Any]:
     """Defining an RDD with the step itself would note a new place on it."""
     return lambda partition, records: step(partition, records)
 
 
-def drain(records: Iterable[Any]) -> list[Any]:
+def drain(records: Iterable[object]) -> list[object]:
     for _ in records:
         pass
     return []

@@ -15,6 +15,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from typing import Any
 
+from .subjects import Apply, Step
 from .values import Same, alike, is_group, plain, unmatched
 
 # Every field of the date and the time changes, and so does the day of the week.
@@ -67,7 +68,7 @@ def _moved() -> dict[int, Any]:
     now, now_ns, local, utc = time.time, time.time_ns, time.localtime, time.gmtime
     strftime, moment, day = time.strftime, datetime.datetime, datetime.date
 
-    def moved_class(real: Any, **readers: Any) -> Any:
+    def moved_class(real: Any, **readers: Any) -> object:
         """It makes and recognises instances of the real class."""
         methods = {
             "__call__": lambda _, *args, **kwargs: real(*args, **kwargs),
@@ -120,13 +121,13 @@ def disagreement(
     return None
 
 
-def _load(code: bytes) -> tuple[Any, dict[str, Any], Sequence[Any]]:
+def _load(code: bytes) -> tuple[Apply, dict[str, Apply], Sequence[Step]]:
     make, arguments, following = pickle.loads(code)
     apply, rearrangements = make(*arguments)
     return apply, rearrangements, following
 
 
-def _outcome(apply: Any, pickled: bytes, following: Sequence[Any] = ()) -> Outcome:
+def _outcome(apply: Apply, pickled: bytes, following: Sequence[Step] = ()) -> Outcome:
     try:
         outputs = list(islice(apply(pickle.loads(pickled)), _MOST_OUTPUTS))
         results = [plain(output) for output in outputs]
@@ -156,7 +157,7 @@ def _settled(trial: Trial) -> list[Outcome]:
 def _search(trial: Trial, settled: list[Outcome]) -> Disagreement | None:
     code, inputs, whole = trial
 
-    def afresh(apply: Any = None) -> list[Outcome]:
+    def afresh(apply: Apply | None = None) -> list[Outcome]:
         apply = apply or _load(code)[0]
         return [_outcome(_load(code)[0] if whole else apply, pickled) for pickled in inputs]
 
@@ -200,7 +201,7 @@ def _shortened(pickled: bytes) -> bytes:
     return bytes(short)
 
 
-def _rounding(value: Any) -> Same:
+def _rounding(value: object) -> Same:
     """Adding in another order loses digits of the largest input, whatever the sum comes to."""
     floats = list(_floats(value))
     largest = max((abs(float(each)) for each in floats if abs(each) < float("inf")), default=0)

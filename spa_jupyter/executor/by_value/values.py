@@ -45,7 +45,7 @@ def scalar(value: Any) -> Any:
     return next((base(value) for base in (int, float, str) if isinstance(value, base)), value)
 
 
-def plain(value: Any, within: tuple[int, ...] = ()) -> Any:
+def plain(value: object, within: tuple[int, ...] = ()) -> Any:
     """A deep copy made of scalars, lists, tuples and dicts. What has no order is sorted."""
     value = scalar(value)
     if value is None or type(value) in _AS_THEY_ARE or type(value) is datetime:
@@ -75,7 +75,7 @@ def is_group(value: object) -> bool:
     return type(value).__name__ == "ResultIterable"
 
 
-def fields_of(value: Any) -> Mapping[Any, Any] | None:
+def fields_of(value: object) -> Mapping[Any, Any] | None:
     """The named parts of a dict, a Row, a named tuple or an object."""
     if isinstance(value, Mapping):
         return value
@@ -89,12 +89,12 @@ def fields_of(value: Any) -> Mapping[Any, Any] | None:
     return {**stored, **getattr(value, "__dict__", {})} or None
 
 
-def _name(key: Any, within: tuple[int, ...]) -> Any:
+def _name(key: object, within: tuple[int, ...]) -> Any:
     key = plain(key, within)
     return fingerprint(key) if isinstance(key, (tuple, list, dict)) else key
 
 
-def fingerprint(value: Any, floats: str = "") -> str:
+def fingerprint(value: object, floats: str = "") -> str:
     """Equal for equal plain values. Their pickles need not be."""
     if isinstance(value, dict):
         items = sorted(f"{key!r}:{fingerprint(item, floats)}" for key, item in value.items())
@@ -124,7 +124,9 @@ def alike(relative: float, absolute: float, nan_is_null: bool = False) -> Same:
     return same
 
 
-def unmatched(left: Sequence[Any], right: Sequence[Any], same: Same) -> tuple[list[Any], list[Any]]:
+def unmatched(
+    left: Sequence[object], right: Sequence[object], same: Same
+) -> tuple[list[Any], list[Any]]:
     """What each side has left, once equal values are paired off in any order."""
     only_left, only_right = [], _without(right, left)
     for value in _without(left, right):
@@ -137,7 +139,7 @@ def unmatched(left: Sequence[Any], right: Sequence[Any], same: Same) -> tuple[li
     return only_left, only_right
 
 
-def _without(values: Sequence[Any], others: Sequence[Any]) -> list[Any]:
+def _without(values: Sequence[object], others: Sequence[object]) -> list[object]:
     spare, rest = Counter(map(fingerprint, others)), []
     for value in values:
         spare[text := fingerprint(value)] -= 1

@@ -2,7 +2,7 @@
 
 import hashlib
 from contextlib import AbstractContextManager, suppress
-from typing import Any, Protocol
+from typing import Protocol
 
 from ..paths import is_library
 from ..wire import Packed, TaskConfig, WireCheckpoint, WireFrame, WireSite
@@ -44,7 +44,7 @@ def capture_failure(
         blame = None
     capture = Capture(config, partition, blame)
     checkpoint = capture.of_error(error, site)
-    later: list[Any] = []
+    later: list[object] = []
     whole = False
     if blame:
         # Reading on may fail or block, and the failure must still be reported.
@@ -137,7 +137,7 @@ class Capture:
             cuts=tuple(self._cuts),
         )
 
-    def add_neighbours(self, checkpoint: WireCheckpoint, later: list[Any]) -> None:
+    def add_neighbours(self, checkpoint: WireCheckpoint, later: list[object]) -> None:
         earlier = self._earlier[-2::-1]
         for distance in range(max(len(earlier), len(later))):
             if distance < len(earlier):
@@ -151,7 +151,7 @@ class Capture:
         same = type(value) is str and type(self._earlier[-1]) is str and value == self._earlier[-1]
         return record if same else self.packer.record(value)
 
-    def _frames(self, stack: list[Call]) -> list[tuple[Any, ...]]:
+    def _frames(self, stack: list[Call]) -> list[tuple[object, ...]]:
         if len(stack) > _MOST_FRAMES:
             self._cuts[f"The middle {len(stack) - _MOST_FRAMES:,} frames are left out."] = None
             stack = stack[: _MOST_FRAMES // 2] + stack[-_MOST_FRAMES // 2 :]

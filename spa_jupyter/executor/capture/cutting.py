@@ -47,7 +47,7 @@ class Cutter:
         self._longest = max(LARGE, window + 1)
         self._pivot = pivot
 
-    def sequence(self, value: Any, base: Any) -> tuple[int, list[Any]]:
+    def sequence(self, value: Any, base: Any) -> tuple[int, list[object]]:
         """The index of the first item kept, and the items."""
         if base.__len__(value) <= self._longest:
             return 0, list(base.__iter__(value))
@@ -67,7 +67,7 @@ class Cutter:
         start, stop = self._around(position - 1 if position else None)
         return start, list(items[start:stop]), position, len(items)
 
-    def cut(self, value: Any, depth: int = 0, seen: set[int] | None = None) -> Any:
+    def cut(self, value: Any, depth: int = 0, seen: set[int] | None = None) -> object:
         """`value` itself if nothing in it is large, or else a copy with the large parts cut."""
         kind, seen = type(value), set() if seen is None else seen
         if part := self.iterator(value):
@@ -95,7 +95,7 @@ class Cutter:
         unchanged = all(new is old for new, old in zip(kept, items, strict=True))
         return value if unchanged or kind not in (list, tuple, dict) else kind(contents)
 
-    def _pivot_index(self, items: Iterable[Any]) -> int | None:
+    def _pivot_index(self, items: Iterable[object]) -> int | None:
         if self._pivot is NO_PIVOT:
             return None
         searched = enumerate(islice(items, _SEARCHED_FOR_RECORD))

@@ -32,7 +32,7 @@ _Counters = tuple[Tally, WireGroup, list[int]]
 
 def _route(error: BaseException | None) -> Route:
     """A cheap stand-in for a signature: the error's types, and the instructions that it left by."""
-    route: list[Any] = []
+    route: list[object] = []
     while error is not None and len(route) < 5000:
         route.append(type(error))
         entry = error.__traceback__
@@ -75,7 +75,7 @@ class Drops:
         index: int,
         record: Callable[[], Any],
         blame: Callable[[], Blame],
-        waiting: list[Any] | None = None,
+        waiting: list[object] | None = None,
         rows: range | None = None,
     ) -> None:
         """Count one failure, and keep of it what the driver still has room for.
@@ -102,7 +102,7 @@ class Drops:
         if full and not self._config.wanted:
             self._only_counted[id(site)][key] = tally, group, last_index
 
-    def quick_count(self, site: WireSite, record: Callable[[], Any]) -> QuickCount:
+    def quick_count(self, site: WireSite, record: Callable[[], object]) -> QuickCount:
         """A function that counts and keeps a failure that needs no more, and says if it did."""
         known, rows = self._only_counted[id(site)].get, self._rows
 
@@ -206,7 +206,7 @@ class Drops:
         group: WireGroup,
         error: BaseException,
         make_blame: Callable[[], Blame],
-        waiting: list[Any] | None,
+        waiting: list[object] | None,
     ) -> None:
         if group["checkpoints"] and self._checkpoints_left <= 0:
             return
@@ -227,10 +227,14 @@ class Drops:
 
 
 def complete_window(
-    capture: Capture, checkpoint: WireCheckpoint, blame: Blame, half: int, waiting: list[Any] | None
+    capture: Capture,
+    checkpoint: WireCheckpoint,
+    blame: Blame,
+    half: int,
+    waiting: list[object] | None,
 ) -> None:
     """Give a checkpoint its neighbours while the task goes on, so without reading ahead."""
-    later: list[Any] = []
+    later: list[object] = []
     if waiting is None:  # a UDF's later rows are at hand, or not to be had
         blame.later(later)
     capture.add_neighbours(checkpoint, later)
@@ -238,7 +242,7 @@ def complete_window(
         return
     size = len(checkpoint["window"]) + half
 
-    def take(record: Any) -> bool:
+    def take(record: object) -> bool:
         checkpoint["window"].append(capture.packer.record(record))
         return len(checkpoint["window"]) < size
 

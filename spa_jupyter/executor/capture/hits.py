@@ -70,7 +70,7 @@ class Hits:
         id, predicate, limit = watch
         half = self._half if predicate else 0
         site = {**site, "first_step": site["step"]}
-        recent: deque[Any] = deque(maxlen=half + 1)
+        recent: deque[object] = deque(maxlen=half + 1)
         waiting: list[Any] = []
         index, on = -1, True
 
@@ -104,7 +104,12 @@ class Hits:
         return self._counts[id] <= cap
 
     def _add(
-        self, kind: str, id: str, stack: list[Call], blame: Blame | None, waiting: list[Any] | None
+        self,
+        kind: str,
+        id: str,
+        stack: list[Call],
+        blame: Blame | None,
+        waiting: list[object] | None,
     ) -> None:
         capture = Capture(self._task.config, self._task.partition, blame, self._time_budget)
         checkpoint: WireCheckpoint = capture.of_stack(stack, blame.site if blame else None)

@@ -75,7 +75,7 @@ class Sketcher:
         self._nodes_left, self.broken_repr = most_nodes, False
         return self._node(value, 0)
 
-    def _node(self, value: Any, depth: int) -> Sketch:
+    def _node(self, value: object, depth: int) -> Sketch:
         self._nodes_left -= 1
         name = type(value).__name__
         if id(value) in self._open:

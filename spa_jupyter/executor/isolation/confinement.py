@@ -191,7 +191,7 @@ def holds_only_spark_code(pickled: bytes) -> bool:
 
 
 class _Unpickler(pickle.Unpickler):
-    def find_class(self, module: str, name: str) -> Any:
+    def find_class(self, module: str, name: str) -> object:
         _known(module)
         if name == "subimport":  # how cloudpickle refers to a module
             return _known
@@ -199,16 +199,16 @@ class _Unpickler(pickle.Unpickler):
         return _only_sparks(found) if name == "_make_function" else found
 
 
-def _known(module: str) -> Any:
+def _known(module: str) -> object:
     if module.partition(".")[0] not in _WITHOUT_EFFECTS:
         raise pickle.UnpicklingError(module)
     return import_module(module)
 
 
-def _only_sparks(make_function: Any) -> Any:
+def _only_sparks(make_function: Callable[..., object]) -> Callable[..., object]:
     """Stops at the user's first function, before it can be used to build an object."""
 
-    def checked(code: CodeType, *more: Any) -> Any:
+    def checked(code: CodeType, *more: object) -> object:
         if not is_spark(code.co_filename):
             raise pickle.UnpicklingError(code.co_filename)
         return make_function(code, *more)

@@ -38,13 +38,13 @@ def try_in_fork(work: Work, task: Task) -> None:
             fork.end()
 
 
-def tried_first(function: Callable[..., Any], task: Task) -> Callable[..., Any]:
+def tried_first(function: Callable[..., Any], task: Task) -> Callable[..., object]:
     """The function, with a trial before each call."""
     process = _TrialProcess(function, task)
     task.cleanup.callback(process.end)
 
     @functools.wraps(function, updated=())
-    def with_trial(*args: Any, **kwargs: Any) -> Any:
+    def with_trial(*args: Any, **kwargs: object) -> object:
         # Both calls must read a batch function's input.
         lists = {at: list(each) for at, each in enumerate(args) if _is_stream(each)}
         process.call([lists.get(at, each) for at, each in enumerate(args)], set(lists), kwargs)
@@ -59,7 +59,7 @@ def _is_stream(value: object) -> bool:
     return isinstance(value, Iterator) and not hasattr(value, "read")
 
 
-def _streaming(args: list[Any], streams: Any) -> list[Any]:
+def _streaming(args: list[Any], streams: Any) -> list[object]:
     return [iter(each) if at in streams else each for at, each in enumerate(args)]
 
 
@@ -107,7 +107,9 @@ class _TrialProcess:
             call = pickle.loads(fork.next_request())
             _do(functools.partial(self._perform, *call), self._timeout, fork)
 
-    def _perform(self, args: list[Any], streams: set[int], kwargs: dict[str, Any], _: Any) -> None:
+    def _perform(
+        self, args: list[Any], streams: set[int], kwargs: dict[str, object], _: object
+    ) -> None:
         result = self._function(*_streaming(args, streams), **kwargs)
         if inspect.isgenerator(result) or type(result) in (map, filter):
             deque(islice(result, _MOST_YIELDS), maxlen=0)

@@ -48,11 +48,11 @@ class Fork:
     def next_request(self) -> bytes:
         return self._pipe.recv_bytes()
 
-    def reply(self, answer: Any, kind: int = _ANSWER) -> None:
+    def reply(self, answer: object, kind: int = _ANSWER) -> None:
         with self._sending:
             self._pipe.send((kind, answer))
 
-    def answer(self, seconds: float | None = None) -> Any:
+    def answer(self, seconds: float | None = None) -> object:
         """Raises `ReachedOutside`, `WorkerCrashed`, or `TimeoutError` if it makes no progress."""
         with suppress(EOFError, ConnectionError):
             while seconds is None or self._pipe.poll(seconds):
@@ -107,7 +107,10 @@ class Fork:
 
 
 def answer_of_fork(
-    work: Callable[[], Any], seconds: float, progress: Callable[[], object] | None, may_fork: bool
+    work: Callable[[], object],
+    seconds: float,
+    progress: Callable[[], object] | None,
+    may_fork: bool,
 ) -> Any:
     """What confined work returns, or None if it raises, kills its process or takes too long."""
     fork = Fork(lambda own: own.reply(work()), confined=True, may_fork=may_fork, progress=progress)

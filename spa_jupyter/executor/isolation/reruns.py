@@ -24,7 +24,7 @@ def accumulators_now() -> Callable[[], None]:
     return restore
 
 
-def copied(value: Any) -> Any:
+def copied(value: object) -> object:
     try:
         return copy.deepcopy(value)
     except Exception:

@@ -79,16 +79,16 @@ def undo_failed_call(task: Task, rewind: Rewind) -> bool:
         return False
 
 
-def _confined(task: Task, work: Callable[[], Any], seconds: float, will_go_on: bool) -> Any:
+def _confined(task: Task, work: Callable[[], object], seconds: float, will_go_on: bool) -> Any:
     """What the work gives, or None. The task is told why, where that is known."""
 
-    def outcome() -> tuple[Any, str | None]:
+    def outcome() -> tuple[object, str | None]:
         try:
             return work(), None
         except CannotRestore as error:
             return None, str(error)
 
-    def in_fork() -> tuple[Any, str | None]:
+    def in_fork() -> tuple[object, str | None]:
         task.watch()
         return outcome()
 

@@ -80,7 +80,7 @@ class Snapshot:
         self._seen: dict[int, Any] = {}
         self._seen_names: set[tuple[int, str]] = set()
         self._irreplaceable: set[int] = set()
-        self._waiting: list[Any] = []
+        self._waiting: list[object] = []
         self._modules = set(sys.modules)
         self._imports: set[str] = set()
         self._follow(list(roots), replaceable=False)
@@ -133,7 +133,7 @@ class Snapshot:
         if self._largest is not None and self.size > self._largest:
             raise TooLarge
 
-    def _follow(self, values: list[Any], replaceable: bool) -> None:
+    def _follow(self, values: list[object], replaceable: bool) -> None:
         self._spend(len(values) // _ITEMS_PER_UNIT)
         if not _ATOMS.issuperset(map(type, values)):
             values = [value for value in values if type(value) not in _ATOMS]
@@ -183,7 +183,7 @@ class Snapshot:
                     self._named(inner, names)
                     modules += map(inner.get, names)
 
-    def _named(self, space: dict[str, Any], names: Iterable[str]) -> None:
+    def _named(self, space: dict[str, object], names: Iterable[str]) -> None:
         """Those of a module's globals."""
         own = [n for n in names if (id(space), n) not in self._seen_names and n not in _IMPORTING]
         self._seen_names.update((id(space), name) for name in own)
@@ -207,7 +207,7 @@ class Snapshot:
         if _native_base(kind) is kind or (module and not _is_users(_globals(module))):
             return
 
-        def attributes() -> dict[str, Any]:
+        def attributes() -> dict[str, object]:
             return {name: each for name, each in vars(kind).items() if name != "__slotnames__"}
 
         def put_back(swap: Swap) -> None:
@@ -265,7 +265,7 @@ class Snapshot:
             self._follow(_held_by(value, base), replaceable=False)
         return True
 
-    def _slot(self, holder: Any, slot: Any) -> None:
+    def _slot(self, holder: object, slot: Any) -> None:
         def read() -> Any:
             try:
                 return slot.__get__(holder)
@@ -336,7 +336,9 @@ class Snapshot:
         if is_numpy and buffer.dtype == object:
             self._follow(list(saved.flat), replaceable=False)
 
-    def _settable(self, value: Any, get: Callable[[Any], Any], put: Callable[..., Any]) -> None:
+    def _settable(
+        self, value: object, get: Callable[[object], object], put: Callable[..., object]
+    ) -> None:
         saved = get(value)
         before = pickle.dumps(saved)
         self._notes.append(
@@ -353,7 +355,7 @@ class Snapshot:
                 )
             )
 
-    def _iterator(self, iterator: Any) -> None:
+    def _iterator(self, iterator: object) -> None:
         def place() -> object:
             line = getattr(getattr(iterator, "gi_frame", None), "f_lasti", None)
             count = repr(iterator) if type(iterator).__name__ == "count" else None
@@ -367,7 +369,7 @@ class Snapshot:
         self._checked(iterator, place, remake)
         self._follow(held, replaceable=False)
 
-    def _opaque(self, value: Any, most_bytes: float = math.inf) -> bool:
+    def _opaque(self, value: object, most_bytes: float = math.inf) -> bool:
         """Known only by its pickle. False if it has none, as a handle of a native library."""
 
         def grown(size: int, by: int) -> None:
@@ -392,7 +394,7 @@ class Snapshot:
         return True
 
     def _checked(
-        self, value: Any, sign: Callable[[], object], remake: Callable[[], Any] | None = None
+        self, value: Any, sign: Callable[[], object], remake: Callable[[], object] | None = None
     ) -> None:
         before = sign()
         self._notes.append(_Note(value, lambda: sign() == before, None, remake))
@@ -416,7 +418,7 @@ class _Pickle:
             self.parts = None
 
 
-def users_modules() -> list[Any]:
+def users_modules() -> list[object]:
     modules = list(sys.modules.values())
     return [module for module in modules if _is_users(_globals(module), must_have_file=True)]
 
@@ -425,7 +427,7 @@ def _same(now: Any, saved: Any) -> bool:
     return len(now) == len(saved) and all(map(is_, now, saved))
 
 
-def _same_items(now: dict[str, Any], saved: dict[str, Any]) -> bool:
+def _same_items(now: dict[str, object], saved: dict[str, object]) -> bool:
     return now.keys() == saved.keys() and all(now[name] is saved[name] for name in saved)
 
 
@@ -433,19 +435,19 @@ def _package(kind: type) -> str:
     return str(kind.__module__).partition(".")[0]
 
 
-def _globals(module: object) -> dict[str, Any]:
+def _globals(module: object) -> dict[str, object]:
     """Empty if it is no module. A lazy one is not made to load."""
     is_module = issubclass(type(module), ModuleType)
     return object.__getattribute__(module, "__dict__") if is_module else {}
 
 
-def _is_foreign(space: dict[str, Any]) -> bool:
+def _is_foreign(space: dict[str, object]) -> bool:
     """Whether these are the globals of Python, Spark, Spa or the libraries that Spark uses."""
     is_known = str(space.get("__name__")).partition(".")[0] in _NO_USERS_STATE
     return is_known and not _is_users(space, must_have_file=True)
 
 
-def _is_users(space: dict[str, Any], must_have_file: bool = False) -> bool:
+def _is_users(space: dict[str, object], must_have_file: bool = False) -> bool:
     name, file = str(space.get("__name__")), space.get("__file__")
     if name == "__main__":  # a notebook's classes say so, but the worker's own is Spark's
         return not must_have_file
@@ -453,7 +455,7 @@ def _is_users(space: dict[str, Any], must_have_file: bool = False) -> bool:
     return is_source and name.partition(".")[0] not in (*_SPA, *SPARK_PACKAGES)
 
 
-def _is_submodule(value: object, space: dict[str, Any]) -> bool:
+def _is_submodule(value: object, space: dict[str, object]) -> bool:
     """One that is still imported, and so would not be put in its package again."""
     name = str(_globals(value).get("__name__"))
     return name.rpartition(".")[0] == space.get("__name__") and name in sys.modules
@@ -470,7 +472,7 @@ def _names_in(code: CodeType) -> list[str]:
     return list(names)
 
 
-def _held_by(value: Any, base: Any) -> list[Any]:
+def _held_by(value: object, base: Any) -> list[object]:
     if base in (tuple, frozenset):
         return list(base.__iter__(value))
     return gc.get_referents(value)
@@ -487,7 +489,7 @@ def _native_base(kind: type) -> type:
 
 
 @lru_cache(maxsize=1024)
-def _slots_of(kind: type) -> list[Any]:
+def _slots_of(kind: type) -> list[MemberDescriptorType]:
     members = (
         each for base in kind.__mro__ if "__slots__" in vars(base) for each in vars(base).values()
     )

@@ -103,7 +103,7 @@ class RecordSpool:
         self._add(value, pickled)
         return value
 
-    def _add(self, value: Any, pickled: bytes) -> None:
+    def _add(self, value: object, pickled: bytes) -> None:
         if not pickled:
             self._unpicklable[len(self)] = value
         self._ends.append(self._spool.append(pickled))
@@ -113,7 +113,7 @@ class RecordSpool:
             return self._unpicklable[position]
         return self._loads(self._pickled(position))
 
-    def _loads(self, pickled: bytes) -> Any:
+    def _loads(self, pickled: bytes) -> object:
         return pickle.loads(pickled)
 
     def _pickled(self, position: int) -> bytes:
@@ -122,7 +122,7 @@ class RecordSpool:
     def read(self, positions: Iterable[int]) -> Iterator[Any]:
         return map(self.__getitem__, positions)
 
-    def emptied(self) -> Iterator[Any]:
+    def emptied(self) -> Iterator[object]:
         try:
             yield from self.read(range(len(self)))
         finally:
@@ -135,7 +135,7 @@ class RecordSpool:
         self._spool.close()
 
 
-def _shared(key: int) -> Any:
+def _shared(key: int) -> object:
     """Only a name in pickles, which `_Unpickler` resolves."""
 
 
@@ -146,7 +146,7 @@ class _Pickler(pickle.Pickler):
         self.kinds: set[type] = set()
         """Of all that it met but built-in data."""
 
-    def reducer_override(self, value: Any) -> Any:
+    def reducer_override(self, value: object) -> Any:
         if value is _shared:
             return NotImplemented
         kind = type(value)
@@ -162,7 +162,7 @@ class _Pickler(pickle.Pickler):
 class _Unpickler(pickle.Unpickler):
     shared: Callable[[int], Any]
 
-    def find_class(self, module: str, name: str) -> Any:
+    def find_class(self, module: str, name: str) -> object:
         is_ours = (module, name) == (__name__, _shared.__name__)
         return self.shared if is_ours else super().find_class(module, name)
 
@@ -175,7 +175,7 @@ def _is_equal_only_to_itself(kind: Any) -> bool:
     return kind.__eq__ is object.__eq__
 
 
-def holds_iterator(value: Any) -> bool:
+def holds_iterator(value: object) -> bool:
     pickler = _Pickler(io.BytesIO(), {})
     with suppress(Exception):
         pickler.dump(value)
@@ -226,7 +226,7 @@ class ObjectSpool(RecordSpool):
                 return self._alive[position]
         return super().__getitem__(position)
 
-    def _loads(self, pickled: bytes) -> Any:
+    def _loads(self, pickled: bytes) -> object:
         unpickler = _Unpickler(io.BytesIO(pickled))
         unpickler.shared = self._shared.__getitem__
         return unpickler.load()

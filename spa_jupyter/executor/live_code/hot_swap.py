@@ -24,7 +24,7 @@ class HotSwapper:
         self._seen: set[int] = set()
         self._replaced: dict[int, tuple[Any, Any]] = {}
 
-    def swap(self, old: Any, new: Any) -> bool:
+    def swap(self, old: object, new: Any) -> bool:
         """True if `old` is now the equal of `new`."""
         if old is new or id(old) in self._seen:
             return False
@@ -81,7 +81,7 @@ class HotSwapper:
                 self._journal.set(cell, "cell_contents", fresh.cell_contents)
         return True
 
-    def _forward(self, old: FunctionType, new: Any) -> None:
+    def _forward(self, old: FunctionType, new: object) -> None:
         """A function's closure cannot be resized, so the old one calls the new."""
         free = ", ".join(f"_{number}" for number in range(len(old.__code__.co_freevars)))
         source = (

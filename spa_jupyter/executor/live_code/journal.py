@@ -15,7 +15,7 @@ class Journal:
         """Set a dict's item or another object's attribute. MISSING deletes it."""
         self._writes.append((owner, name, _exchange(owner, name, value)))
 
-    def note(self, owner: Any, name: str, before: Any) -> None:
+    def note(self, owner: object, name: str, before: object) -> None:
         """Record a write that something else made."""
         self._writes.append((owner, name, before))
 
@@ -28,7 +28,7 @@ class Journal:
         self._writes = [(at, name, _exchange(at, name, v)) for at, name, v in self._writes[::-1]]
 
 
-def _exchange(owner: Any, name: str, value: Any) -> Any:
+def _exchange(owner: object, name: str, value: object) -> object:
     if isinstance(owner, dict) and name != "__class__":
         before = owner.get(name, MISSING)
         if value is MISSING:

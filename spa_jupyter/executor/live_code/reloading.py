@@ -88,7 +88,7 @@ class _Importer:
             raise
         return self._journal
 
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+    def find_spec(self, name: str, path: Any = None, target: object = None) -> ModuleSpec | None:
         is_parent = any(each.startswith(name + ".") for each in self._sources)
         if name not in self._sources and not is_parent:
             return None
@@ -139,7 +139,7 @@ class _Importer:
         swapper.finish()
 
 
-def _is_own(value: object, name: str, space: dict[str, Any]) -> bool:
+def _is_own(value: object, name: str, space: dict[str, object]) -> bool:
     """Whether it was defined under this name, and is no import or alias."""
     with suppress(Exception):
         own = getattr(value, "__name__", None) in (name, "<lambda>")

@@ -48,7 +48,7 @@ def place_of_sort(site: WireSite) -> str:
     return f"{site['place'].partition('/')[0]}/sort {site['defined_at']}"
 
 
-def merge_checked(partials: Iterable[Any], merge_check: MergeCheck) -> Iterator[Any]:
+def merge_checked(partials: Iterable[object], merge_check: MergeCheck) -> Iterator[object]:
     """The driver could not merge some partition's result with the others."""
     merge = pickle.loads(merge_check[1])
     for partial in partials:
@@ -67,15 +67,15 @@ def _gives_records(step: Step) -> bool:
 def _comparing(merge_check: MergeCheck) -> Callable[[Any], Any]:
     key_of, sound = pickle.loads(merge_check[1]), pickle.loads(merge_check[2])
 
-    def compare(pair: Any) -> Any:
+    def compare(pair: Any) -> object:
         sorted([key_of(sound), key_of(pair[0])])
         return pair
 
     return compare
 
 
-def _pickling(dumps: Callable[[Any], bytes]) -> Callable[[Any], Any]:
-    def check(value: Any) -> Any:
+def _pickling(dumps: Callable[[object], bytes]) -> Callable[[object], object]:
+    def check(value: Any) -> object:
         if type(value) not in _ALWAYS_PICKLED:
             dumps([value])
         return value

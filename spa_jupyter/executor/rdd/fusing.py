@@ -48,10 +48,10 @@ def _loop(shapes: tuple[Shape, ...], feeds: bool) -> tuple[CodeType, dict[int, i
     return compile("\n".join(lines), f"{SHIPPED_PREFIX}/loop", "exec"), step_on_line
 
 
-def restartable(start: Callable[[list[bool]], Iterator[Any]]) -> Iterator[Any]:
+def restartable(start: Callable[[list[bool]], Iterator[object]]) -> Iterator[Any]:
     """A generator dies when it raises, but `map` does not, and user code may catch and read on."""
 
-    def attempts() -> Iterator[Iterator[Any]]:
+    def attempts() -> Iterator[Iterator[object]]:
         ended: list[bool] = []
         while not ended:
             yield start(ended)
@@ -60,15 +60,15 @@ def restartable(start: Callable[[list[bool]], Iterator[Any]]) -> Iterator[Any]:
 
 
 def fuse(
-    source: Iterable[Any],
+    source: Iterable[object],
     shapes: tuple[Shape, ...],
     functions: list[Callable[..., Any]],
     *,
-    failed: Callable[[BaseException, int, Any], None],
-    unpacked: Callable[[Any, int, Any], Iterable[Any]],
-    waiting: list[Any] | None,
-    feed: Callable[[Any], None],
-) -> Iterator[Any]:
+    failed: Callable[[BaseException, int, object], None],
+    unpacked: Callable[[object, int, object], Iterable[object]],
+    waiting: list[object] | None,
+    feed: Callable[[object], None],
+) -> Iterator[object]:
     """Apply steps of which only the last may be a flat one."""
     code, step_on_line = _loop(shapes, waiting is not None)
     namespace: dict[str, Any] = {"repeat": repeat, "step_on_line": step_on_line}

@@ -122,7 +122,7 @@ class PartitionGuard:
         self._read = 0
         task.progress.append(lambda: self._read)
 
-    def noting(self, records: Iterable[Any]) -> Iterator[Any]:
+    def noting(self, records: Iterable[object]) -> Iterator[Any]:
         """Keep the records as they enter the user's code, which turns them into the values."""
         return map(self._records.keep, records)
 
@@ -220,7 +220,9 @@ class PartitionGuard:
             return error
         return None
 
-    def _counted(self, values: Iterable[Any], progressed: Callable[[], None]) -> Iterator[Any]:
+    def _counted(
+        self, values: Iterable[object], progressed: Callable[[], None]
+    ) -> Iterator[object]:
         for value in values:
             self._read += 1
             progressed()

@@ -87,7 +87,7 @@ _ADAPTORS = {
 }
 
 
-def take_apart(stage: Callable[..., Any]) -> list[Step]:
+def take_apart(stage: Callable[..., object]) -> list[Step]:
     """The steps of a `PipelinedRDD`'s function, in the order that a record meets them."""
     steps = []
     while spark_name(stage) == "PipelinedRDD.__init__.<locals>.pipeline_func":
@@ -130,7 +130,7 @@ def free_variable(function: Any, name: str) -> Any:
     return function.__closure__[function.__code__.co_freevars.index(name)].cell_contents
 
 
-def _step(closure: Callable[..., Any]) -> Step:
+def _step(closure: Callable[..., object]) -> Step:
     try:
         name, shape, function = _recognise(closure)
     except (ValueError, TypeError):  # a closure of the same name with other free variables
@@ -158,7 +158,7 @@ def _result_iterable() -> type:
     return ResultIterable
 
 
-def _recognise(closure: Callable[..., Any]) -> tuple[str, Shape, Callable[..., Any]]:
+def _recognise(closure: Callable[..., object]) -> tuple[str, Shape, Callable[..., Any]]:
     kind = spark_name(closure)
     if kind in ("RDD.map.<locals>.func", "RDD.flatMap.<locals>.func"):
         function = free_variable(closure, "f")

@@ -22,7 +22,7 @@ _MOST_KEYS = 1_000_000
 """Spark spills a partition's keys to disk when they are many, and these counts cannot be."""
 
 
-def rows_in(record: Any) -> int | None:
+def rows_in(record: object) -> int | None:
     """None unless it is a group, alone or with its key."""
     if type(record) is ResultIterable:
         return len(record)
@@ -47,7 +47,7 @@ class GroupSizes:
         self._source = iter(source)
         self.records: Iterator[Any] = chain.from_iterable(restartable(self._first_and_rest))
 
-    def _first_and_rest(self, ended: list[bool]) -> Iterator[Iterable[Any]]:
+    def _first_and_rest(self, ended: list[bool]) -> Iterator[Iterable[object]]:
         for first in self._source:
             if rows_in(first) is None:
                 yield from ((first,), self._source)
@@ -56,19 +56,19 @@ class GroupSizes:
             break
         ended.append(True)
 
-    def _counted(self, record: Any) -> Any:
+    def _counted(self, record: object) -> object:
         self.rows += rows_in(record) or 1
         return record
 
 
 def with_row_counts(
-    shuffled: Callable[[Iterable[Any]], Iterable[bytes]], pairs: Iterable[Any]
+    shuffled: Callable[[Iterable[object]], Iterable[bytes]], pairs: Iterable[Any]
 ) -> Iterator[bytes]:
     """`shuffled` combines all the pairs, then gives a partition's number and a batch in turn."""
-    rows: dict[Any, int] = {}
+    rows: dict[object, int] = {}
     is_sure = True
 
-    def counted() -> Iterator[Any]:
+    def counted() -> Iterator[object]:
         nonlocal is_sure
         for pair in pairs:
             yield pair  # first, so that Spark's own code meets what is no pair
@@ -82,7 +82,7 @@ def with_row_counts(
         yield data + _counts_after(data, rows) if position % 2 and is_sure else data
 
 
-def _counts_after(batch: bytes, rows: dict[Any, int]) -> bytes:
+def _counts_after(batch: bytes, rows: dict[object, int]) -> bytes:
     if not batch.startswith(pickle.PROTO):  # the context has another serializer
         return b""
     try:
@@ -98,7 +98,7 @@ class _CountReader(CPickleSerializer):  # type: ignore[misc,valid-type,unused-ig
         super().__init__()
         self._rows = rows
 
-    def loads(self, obj: bytes, encoding: str = "bytes") -> Any:
+    def loads(self, obj: bytes, encoding: str = "bytes") -> object:
         batch = pickle.loads(obj, encoding=encoding)
         size = self._rows.itemsize * len(batch)
         has_counts = obj.endswith(_MARK)
@@ -106,7 +106,7 @@ class _CountReader(CPickleSerializer):  # type: ignore[misc,valid-type,unused-ig
         return batch
 
 
-def reading_row_counts(deserializer: Any, rows: "array[int]") -> Any:
+def reading_row_counts(deserializer: Any, rows: "array[int]") -> object:
     """As it reads the partial results, it adds the count of each to `rows`."""
     if (
         type(deserializer) is BatchedSerializer

@@ -19,7 +19,7 @@ MOST_HELD_BACK = 1_000_000
 _BY_VALUE = (Shape.MAP_VALUES, Shape.FLAT_MAP_VALUES)
 
 
-def _unread(into: list[Any]) -> None:
+def _unread(into: list[object]) -> None:
     raise LookupError("to read on would run user code that the job never reached")
 
 
@@ -74,7 +74,7 @@ class Segment:
         later = _unread if self._follows_user_code else window.later()
         return Blame(site, window.count() - 1, (value,), window.earlier(), later)
 
-    def _failed(self, start: int, error: BaseException, offset: int, value: Any) -> None:
+    def _failed(self, start: int, error: BaseException, offset: int, value: object) -> None:
         position = start + offset
         quick_count = self._quick_counts.get(position)
         if quick_count and quick_count(error, self.window.count() - 1):
@@ -98,7 +98,7 @@ class Segment:
         self._remember(error, position, value)
         reraise(error)
 
-    def _rows_lost(self, position: int, value: Any) -> int | None:
+    def _rows_lost(self, position: int, value: object) -> int | None:
         """If the value is a group, or all that has been made of one."""
         is_part = any(step.shape in FLAT for step in self._steps[:position])
         return rows_in(value) if is_part else self._size(self.window.current())
@@ -111,11 +111,11 @@ class Segment:
 
         return holds_iterator(self.window.current())
 
-    def _remember(self, error: BaseException, position: int, value: Any) -> None:
+    def _remember(self, error: BaseException, position: int, value: object) -> None:
         with self._task.contained():
             self._task.blames.append((error, self.blame(position, value)))
 
-    def _unpacked(self, start: int, items: Any, offset: int, value: Any) -> Iterable[Any]:
+    def _unpacked(self, start: int, items: Any, offset: int, value: Any) -> Iterable[object]:
         """What a flatMap function returned, if that is not a list and so may yet raise."""
         position = start + offset
         if type(items) in (tuple, str, range):
@@ -128,7 +128,7 @@ class Segment:
             return held
         return chain(held, self._watched(iterator, position, value))
 
-    def _watched(self, iterator: Iterator[Any], position: int, value: Any) -> Iterator[Any]:
+    def _watched(self, iterator: Iterator[object], position: int, value: Any) -> Iterator[object]:
         def watch(ended: list[bool]) -> Iterator[Any]:
             try:
                 for item in iterator:  # noqa: UP028 - `yield from` would close the user's iterator
@@ -144,5 +144,5 @@ class Segment:
         dies = hasattr(iterator, "gi_frame") or self._steps[position].shape in _BY_VALUE
         return watch([]) if dies else restartable(watch)
 
-    def _feed(self, record: Any) -> None:
+    def _feed(self, record: object) -> None:
         self.waiting[:] = [take for take in self.waiting if take(record)]

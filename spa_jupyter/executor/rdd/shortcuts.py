@@ -15,7 +15,7 @@ _COMBINERS = ("RDD.combineByKey.<locals>.combineLocally", "RDD.groupByKey.<local
 
 
 class _Lines(UTF8Deserializer):
-    def load_stream(self, stream: Any) -> Iterator[Any]:
+    def load_stream(self, stream: Any) -> Iterator[object]:
         read, unpack = stream.read, struct.Struct("!i").unpack
         try:
             while True:
@@ -30,7 +30,7 @@ class _Lines(UTF8Deserializer):
             return
 
 
-def quicker_reader(deserializer: Any) -> Any:
+def quicker_reader(deserializer: Any) -> object:
     is_text = type(deserializer) is UTF8Deserializer and deserializer.use_unicode
     return _Lines() if is_text else deserializer  # type: ignore[no-untyped-call]
 
@@ -47,7 +47,7 @@ def quicker_combiner(step: Step) -> Step:
         if spark_name(wrapper := getattr(aggregator, name, None)) == _WRAPPER:
             setattr(aggregator, name, free_variable(wrapper, "f"))
 
-    def combine(split: int, pairs: Iterable[Any]) -> Any:
+    def combine(split: int, pairs: Iterable[object]) -> object:
         try:
             return step.function(split, pairs)
         except StopIteration as error:

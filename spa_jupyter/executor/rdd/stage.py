@@ -190,7 +190,7 @@ class Chain:
         return PartitionGuard(self._task, steps, sites[0], apply, self._size(number))
 
 
-def guard_stage(task: Task, function: str, source: str, command: tuple[Any, ...]) -> Any:
+def guard_stage(task: Task, function: str, source: str, command: tuple[Any, ...]) -> object:
     stage, profiler, deserializer, serializer = command
     steps = take_apart(stage)
     config = task.config
@@ -220,7 +220,7 @@ def guard_stage(task: Task, function: str, source: str, command: tuple[Any, ...]
         ]
     chain_up = Chain(task, runs_of(steps, sites), pickled, isolates).output
 
-    def guarded(split: int, records: Iterable[Any]) -> Iterable[Any]:
+    def guarded(split: int, records: Iterable[object]) -> Iterable[object]:
         task.partition = split  # under a union, not the task's own partition id
         raw = iter(records) if function in config.draining else ()
         output = chain_up(raw or records)
@@ -276,7 +276,7 @@ def _needed_by_probe(steps: list[Step], config: TaskConfig) -> int:
     return max((count for count, is_needed in enumerate(needed, 1) if is_needed), default=0)
 
 
-def _probe(task: Task, records: Iterable[Any]) -> Iterable[Any]:
+def _probe(task: Task, records: Iterable[object]) -> Iterable[object]:
     wanted = task.config.wanted
     if wanted is None:
         deque(records, maxlen=0)
@@ -292,6 +292,6 @@ def _probe(task: Task, records: Iterable[Any]) -> Iterable[Any]:
     return ()
 
 
-def _exhausting(records: Iterable[Any]) -> Iterator[Any]:
+def _exhausting(records: Iterable[object]) -> Iterator[object]:
     deque(records, maxlen=0)
     yield from ()

@@ -83,7 +83,7 @@ class PickledInput:
         framed = batched and isinstance(deserializer.serializer, FramedSerializer)
         return cls(deserializer, half) if framed else None
 
-    def _remembering_loads(self, pickled: bytes) -> Any:
+    def _remembering_loads(self, pickled: bytes) -> object:
         batches = self._batches
         start = batches[-1].end if batches else 0
         if batches and len(batches[-1].pickled or b"") > self._heaviest * (
@@ -97,11 +97,11 @@ class PickledInput:
         batches.append(_Batch(start, len(records), pickled))
         return records
 
-    def reader(self) -> Callable[[int], Any]:
+    def reader(self) -> Callable[[int], object]:
         """Gives the records now held by index, as they were before any code saw them."""
         batches = list(self._batches)
 
-        def untouched(index: int) -> Any:
+        def untouched(index: int) -> object:
             batch = next(batch for batch in reversed(batches) if batch.start <= index)
             if batch.pickled is None:
                 return NOT_KEPT
@@ -133,7 +133,7 @@ class Window:
             self._light = 0 if kept is NOT_KEPT else self._light + 1
         return self._light < _LIGHT_IN_A_ROW
 
-    def _affordable(self, neighbour: Any) -> Any:
+    def _affordable(self, neighbour: object) -> object:
         return NOT_KEPT if _weight(neighbour) > _heaviest(self._half) else neighbour
 
     def current(self) -> Any:
@@ -153,7 +153,7 @@ class Window:
     def later(self) -> Callable[[list[Any]], None]:
         at = self.count()
 
-        def read_on(into: list[Any]) -> None:
+        def read_on(into: list[object]) -> None:
             if self.count() != at:
                 raise LookupError("the records after this one have already passed")
             for record in islice(self._source, self._half):

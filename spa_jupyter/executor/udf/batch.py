@@ -32,11 +32,13 @@ class Batch:
     def record(self, index: int) -> dict[str, Any]:
         return self.records(index, index + 1)[0]
 
-    def rewrite(self, records: list[dict[str, Any]]) -> None:
+    def rewrite(self, records: list[dict[str, object]]) -> None:
         self._parts = parts_of(records, self._parts, whole_rows=self._names is None)
 
 
-def parts_of(records: list[dict[str, Any]], models: Sequence[Any], whole_rows: bool) -> list[Any]:
+def parts_of(
+    records: list[dict[str, Any]], models: Sequence[Any], whole_rows: bool
+) -> list[object]:
     """The arguments that hold these records, typed like `models`."""
     if whole_rows:
         return [columns.like(models[0], records)]

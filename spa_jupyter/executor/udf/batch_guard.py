@@ -89,7 +89,7 @@ class BatchesGuard(UdfGuard):
                 drops.add(found[index], site, index, partial(batch.record, index), blame)
 
 
-def _is_null(value: Any) -> bool:
+def _is_null(value: object) -> bool:
     if type(value) is float:
         return value != value
     return value is None or type(value).__name__ in ("NAType", "NaTType")
@@ -103,10 +103,10 @@ class CallGuard(BatchesGuard):
         self._call = by_position(self._function, self._keywords)
         self._result: list[Any] = []
 
-    def guarded(self) -> Callable[..., Any]:
+    def guarded(self) -> Callable[..., object]:
         return lambda *args, **kwargs: self._evaluate((*args, *kwargs.values()))
 
-    def _evaluate(self, parts: tuple[Any, ...]) -> Any:
+    def _evaluate(self, parts: tuple[Any, ...]) -> object:
         batch, self._result = None, []
         with self._task.contained():
             batch = self._keep(parts)
@@ -123,7 +123,7 @@ class CallGuard(BatchesGuard):
             raise
         return self._result[0]
 
-    def _selectively(self, batch: Batch, parts: Sequence[Any]) -> Any:
+    def _selectively(self, batch: Batch, parts: Sequence[Any]) -> object:
         kept, restore = self._revise(batch), accumulators_now()
         self._before_call(batch, kept)
         try:

@@ -26,7 +26,7 @@ Record = dict[str, Any]
 
 def call_with_group(
     function: Callable[..., Any], kind: EvalType, keywords: tuple[str, ...], record: Record
-) -> Any:
+) -> object:
     """Call the function as Spark would for the group that this record tells of."""
     if kind.style not in _SIDES:
         parts = list(record.values())
@@ -47,7 +47,7 @@ def _takes_key(function: Callable[..., Any], kind: EvalType) -> bool:
     return len(inspect.getfullargspec(function).args) != len(_SIDES[kind.style])
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: Any) -> object:
     if hasattr(value, "as_py"):
         return value.as_py()
     is_number = type(value).__module__ == "numpy" and value.shape == () and value.dtype.kind != "M"
@@ -67,9 +67,9 @@ class GroupGuard(UdfGuard):
         self._key: tuple[Any, ...] = ()
         self._pieces: list[list[Any]] = []
         """The group's batches, each a list of parts."""
-        self._unread: Iterator[Any] = iter(())
+        self._unread: Iterator[object] = iter(())
         self._earlier: deque[Callable[[], Record]] = deque(maxlen=min(self._half, _MOST_NEIGHBOURS))
-        self._result: list[Any] = []
+        self._result: list[object] = []
         self._deep = False
         saves_rejects = self._task.config.rejects == UNLIMITED
         self._most_rows = math.inf if saves_rejects else _MOST_ROWS_COPIED
@@ -80,7 +80,7 @@ class GroupGuard(UdfGuard):
         """Where the latest group starts among the task's rows, and how many have been read."""
         self._task.counters.append(lambda: self._rows)
 
-    def guarded(self) -> Callable[..., Any]:
+    def guarded(self) -> Callable[..., object]:
         # Spark gives the key to whatever has a parameter for it.
         if self._kind.style is Style.GROUP:
             return lambda key, rows: self.guarded_udf(key, rows)
@@ -88,7 +88,7 @@ class GroupGuard(UdfGuard):
             return lambda key, left, right: self.guarded_udf(key, left, right)
         return lambda *args, **kwargs: self.guarded_udf((), *args, *kwargs.values())
 
-    def guarded_udf(self, key: tuple[Any, ...], *parts: Any) -> Any:
+    def guarded_udf(self, key: tuple[Any, ...], *parts: Any) -> object:
         given = self._begin(key, parts)
         try:
             if self._overrides:
@@ -118,7 +118,7 @@ class GroupGuard(UdfGuard):
         """The call that is under way, unless that would take its input from under it."""
         return None if self._kind.streams else self._blame()
 
-    def _begin(self, key: tuple[Any, ...], parts: tuple[Any, ...]) -> tuple[Any, ...]:
+    def _begin(self, key: tuple[object, ...], parts: tuple[Any, ...]) -> tuple[object, ...]:
         if len(self._pieces) == 1 and sum(map(len, self._pieces[0])) <= _MOST_ROWS_OF_NEIGHBOUR:
             self._earlier.append(partial(self._describe, self._key, self._pieces))
         else:
@@ -164,13 +164,13 @@ class GroupGuard(UdfGuard):
             ]
         self._pieces.append(kept)
 
-    def _checked(self, result: Any) -> Any:
+    def _checked(self, result: Any) -> object:
         outputs = list(result) if self._yields else [result]
         for output in outputs:
             self._conversion.check(output)
         return iter(outputs) if self._yields else result
 
-    def _followed(self, outputs: Iterator[Any]) -> Iterator[Any]:
+    def _followed(self, outputs: Iterator[object]) -> Iterator[object]:
         try:
             for output in outputs:
                 self._result = [output]

@@ -58,7 +58,7 @@ class StreamGuard(BatchesGuard):
         self._kept: _Kept = []
         self._tried: tuple[range, list[Batch]] = range(0), []
 
-    def guarded(self) -> Callable[[Iterable[Any]], Any]:
+    def guarded(self) -> Callable[[Iterable[object]], object]:
         return self._selectively if self._drops or self._overrides else self._plainly
 
     def _argument_names(self, arity: int) -> list[str] | None:
@@ -67,7 +67,7 @@ class StreamGuard(BatchesGuard):
         (name,) = argument_names(self._function, 1, ())
         return [name] if arity == 1 else [f"{name}[{column}]" for column in range(arity)]
 
-    def _plainly(self, items: Iterable[Any]) -> Any:
+    def _plainly(self, items: Iterable[Any]) -> object:
         self._note_state()
         try:
             outputs = self._function(map(self._noted, items))
@@ -92,7 +92,7 @@ class StreamGuard(BatchesGuard):
         self._in_hand.append(batch)
         self._latest = [*self._latest[-1:], batch]
 
-    def _followed(self, outputs: Iterator[Any]) -> Iterator[Any]:
+    def _followed(self, outputs: Iterator[object]) -> Iterator[object]:
         try:
             for output in outputs:
                 self._output = [output]
@@ -134,7 +134,7 @@ class StreamGuard(BatchesGuard):
         if self._is_scalar:
             require_length(made, rows)
 
-    def _selectively(self, items: Iterable[Any]) -> Iterator[Any]:
+    def _selectively(self, items: Iterable[Any]) -> Iterator[object]:
         items = iter(items)
         with closing(RecordSpool()) as self._shelf:
             for item in items:
@@ -254,7 +254,7 @@ class StreamGuard(BatchesGuard):
                 around = range(max(0, number - 1), min(number + 2, len(self._shelf)))
                 self._drop(list(self._shelf.read(around)), own)
 
-    def _aligned(self, outputs: Iterator[Any]) -> Iterator[Any]:
+    def _aligned(self, outputs: Iterator[Any]) -> Iterator[object]:
         """With a null for each row that the function was not given."""
         kept, done = (index for each in self._kept for index in each), 0
         for output in outputs:

@@ -51,7 +51,9 @@ class PickledResults:
         self._task, self._type = task, return_type
         self._groups: dict[Mismatch, WireGroup] = {}
 
-    def look_at(self, result: Any, blame: Callable[[], Blame], strictly: bool) -> Exception | None:
+    def look_at(
+        self, result: object, blame: Callable[[], Blame], strictly: bool
+    ) -> Exception | None:
         """Note a silent null. Spark's coming error is returned or, `strictly`, raised."""
         try:
             mismatches = list(self._mismatches(result, self._type, ""))
@@ -97,7 +99,7 @@ class PickledResults:
         for item in items:
             yield from self._mismatches(item, data_type, path)
 
-    def _require_readable(self, value: Any) -> None:
+    def _require_readable(self, value: object) -> None:
         kind = type(value)
         package = kind.__module__.partition(".")[0]
         if package in _KNOWN_TO_JVM and not isinstance(value, Iterator):
@@ -140,7 +142,7 @@ def _fields(value: Any, struct: Any) -> Iterable[tuple[Any, Any]]:
     return [(field, named.get(field.name)) for field in struct.fields]
 
 
-def _becomes_null(value: Any, declared: str) -> bool:
+def _becomes_null(value: object, declared: str) -> bool:
     if declared == "array":
         return not isinstance(value, (list, tuple, array.array, bytes, bytearray))
     if declared == "map":  # any object arrives as a map of its attributes
@@ -148,7 +150,7 @@ def _becomes_null(value: Any, declared: str) -> bool:
     return declared in _ACCEPTED and declared != "string"
 
 
-def _is_constant(value: Any) -> bool:
+def _is_constant(value: object) -> bool:
     """Such as `pandas.NA`. Its pickle holds only a name, which the JVM reads and makes null."""
     with suppress(Exception):
         reduced = value.__reduce_ex__(pickle.HIGHEST_PROTOCOL)

@@ -24,7 +24,7 @@ _PICKLED_UDF = 100
 _THREADS = "spark.sql.execution.pythonUDF.arrow.concurrency.level"
 
 
-def opened(part: str, step: str, task: Task | None, load: Callable[[], Any]) -> Any:
+def opened(part: str, step: str, task: Task | None, load: Callable[[], object]) -> object:
     """The command of a function that has this part in a step. Unarmed, there is no task."""
     if part == "rejects":
         return _keeping_rejects(task, step)
@@ -57,7 +57,7 @@ def _keeping_rejects(task: Task | None, step: str) -> tuple[Callable[..., bool],
         task.step = step
         _read_any_row(task)
 
-    def is_good(ticket: int, row: Any) -> bool:
+    def is_good(ticket: int, row: object) -> bool:
         nonlocal most, room
         if ticket == GOOD:
             return True
@@ -77,13 +77,13 @@ def _keeping_rejects(task: Task | None, step: str) -> tuple[Callable[..., bool],
 def _read_any_row(task: Task) -> None:
     """A column that Python cannot hold, such as a date in the year 10000, stays Spark's number."""
 
-    def converted(field: types.StructField, value: Any) -> Any:
+    def converted(field: types.StructField, value: object) -> object:
         try:
             return field.fromInternal(value)
         except (ValueError, OverflowError, OSError):
             return value
 
-    def converter(schema: types.StructType) -> Callable[..., Any]:
+    def converter(schema: types.StructType) -> Callable[..., object]:
         if not any(field.needConversion() for field in schema.fields):
             return lambda *row: types._create_row(schema.names, row)
         return lambda *row: types._create_row(schema.names, [*map(converted, schema.fields, row)])
@@ -100,7 +100,7 @@ def _in_one_thread(task: Task) -> None:
     task.worker.threaded_udfs = False
 
 
-def _with_tickets(command: Any, left_out: list[set[int]]) -> Any:
+def _with_tickets(command: Any, left_out: list[set[int]]) -> object:
     """`left_out` has a set for each guard whose function leads to this result."""
     function, return_type = command
     reading = Reading()
@@ -117,7 +117,7 @@ def _ticketed(function: Any, return_type: Any, left_out: list[set[int]]) -> Any:
     convert = return_type.toInternal if return_type.needConversion() else None
     index, alone = -1, left_out[0] if len(left_out) == 1 else None
 
-    def ticketed(*args: Any, **kwargs: Any) -> tuple[Any, int]:
+    def ticketed(*args: Any, **kwargs: object) -> tuple[object, int]:
         nonlocal index
         index += 1
         value = function(*args, **kwargs)
@@ -136,14 +136,14 @@ class _Column:
         self._calls: int | None = None
         """Counted for a window, where one call may serve all the rows of a batch."""
 
-    def counting(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        def counted(*args: Any, **kwargs: Any) -> Any:
+    def counting(self, function: Callable[..., Any]) -> Callable[..., object]:
+        def counted(*args: object, **kwargs: Any) -> object:
             self._calls = (self._calls or 0) + 1
             return function(*args, **kwargs)
 
         return counted
 
-    def with_tickets(self, values: Any) -> Any:
+    def with_tickets(self, values: Any) -> object:
         import pyarrow
 
         first = self._done
@@ -182,7 +182,7 @@ class _Batches:
         found: _Batches = serializer._spa_batches
         return found
 
-    def changed(self, batches: Iterable[Any]) -> Iterator[Any]:
+    def changed(self, batches: Iterable[Any]) -> Iterator[object]:
         import pyarrow
 
         for batch in batches:

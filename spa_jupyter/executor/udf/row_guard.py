@@ -98,9 +98,9 @@ class RowGuard(UdfGuard):
         self._usual = usual_type(return_type)
         self._bits = _ARROW_BITS.get(return_type.typeName(), 64) if self._kind.arrow else 64
         self._pickled = PickledResults(task, return_type)
-        self._odd_results: dict[type, tuple[Any, int, Row]] = {}
+        self._odd_results: dict[type, tuple[object, int, Row]] = {}
         """For each odd type of result, the latest one, with its index and row."""
-        self._batch: tuple[list[Row], Frozen | None, list[Any]] = [], None, []
+        self._batch: tuple[list[Row], Frozen | None, list[object]] = [], None, []
 
     def per_row(self) -> Callable[..., Any]:
         function, remember = self._called, self._recent.append
@@ -108,7 +108,7 @@ class RowGuard(UdfGuard):
         bits, unbounded = self._bits, usual is not int
         calls, careful = 0, True
 
-        def guarded_udf(*row: Any) -> Any:
+        def guarded_udf(*row: object) -> Any:
             nonlocal calls, careful
             calls += 1
             if careful:
@@ -127,7 +127,7 @@ class RowGuard(UdfGuard):
                 self.left_out.add(calls - 1)
                 return None
 
-        def with_keywords(*args: Any, **kwargs: Any) -> Any:
+        def with_keywords(*args: object, **kwargs: Any) -> object:
             return guarded_udf(*args, *kwargs.values())
 
         self._task.counters.append(lambda: calls)
@@ -135,7 +135,7 @@ class RowGuard(UdfGuard):
         setattr(guarded, _GUARD, self)
         return guarded
 
-    def per_batch(self, rows: list[Row]) -> list[Any]:
+    def per_batch(self, rows: list[Row]) -> list[object]:
         function, half = self._called, self._half
         for row in rows:
             if not self._may_change(row) or self._mutable:
@@ -144,7 +144,7 @@ class RowGuard(UdfGuard):
         last: list[Any] = rows[-half - 1 :]
         if self._mutable:
             frozen, last = Frozen(rows), [Frozen(row) for row in last]
-        results: list[Any] = []
+        results: list[object] = []
         self._batch = rows, frozen, results
         append, remaining = results.append, iter(rows)
         while True:
@@ -174,8 +174,12 @@ class RowGuard(UdfGuard):
         return self._blame(names["calls"] - 1, names["row"], partial(self._before, names["row"]))
 
     def _revised(
-        self, function: Callable[..., Any], revisions: Revisions, indexes: Iterator[int], *row: Any
-    ) -> Any:
+        self,
+        function: Callable[..., object],
+        revisions: Revisions,
+        indexes: Iterator[int],
+        *row: Any,
+    ) -> object:
         index = next(indexes)
         self._describe(row)
         if (record := revisions.of(self._record(row))) is None:
@@ -183,7 +187,7 @@ class RowGuard(UdfGuard):
             return None
         return function(*record.values())
 
-    def _inspected(self, result: Any, index: int, row: Row) -> Any:
+    def _inspected(self, result: object, index: int, row: Row) -> Any:
         """A result that its type does not vouch for. Raises if it is to be dropped."""
         if not self._reading.feeds_spark:
             return result
@@ -196,7 +200,7 @@ class RowGuard(UdfGuard):
         self._odd_results[type(result)] = result, index, row
         return result
 
-    def _refusals(self, results: list[Any]) -> dict[int, BaseException]:
+    def _refusals(self, results: list[object]) -> dict[int, BaseException]:
         """The results that keep Spark from converting a batch, if it can convert the rest."""
         check = partial(attempted, self._conversion.check)
         if check(results) is None:

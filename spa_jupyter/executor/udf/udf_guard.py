@@ -30,7 +30,7 @@ _LARGEST_STATE_UNASKED = 5000
 """In objects. Unless rows are to be dropped, a function's state is only noted if that is cheap."""
 
 
-def is_users(function: Any) -> bool:
+def is_users(function: object) -> bool:
     """pandas-on-Spark's own functions count, as they are how it calls the user's."""
     code = getattr(function, "__code__", None)
     wrapped = getattr(function, "__wrapped__", None)
@@ -55,7 +55,7 @@ def argument_names(function: Any, arity: int, keywords: tuple[str, ...]) -> list
     ] + list(keywords)
 
 
-def by_position(function: Callable[..., Any], keywords: tuple[str, ...]) -> Callable[..., Any]:
+def by_position(function: Callable[..., Any], keywords: tuple[str, ...]) -> Callable[..., object]:
     """The function, taking its keyword arguments after the others."""
     if not keywords:
         return function
@@ -77,7 +77,7 @@ def attempted(call: Callable[..., object], *arguments: Any) -> BaseException | N
     return None
 
 
-def site_of(function: str, transformation: str, name: str = "", **more: Any) -> WireSite:
+def site_of(function: str, transformation: str, name: str = "", **more: object) -> WireSite:
     site = WireSite(
         function=function,
         place=function,
@@ -167,7 +167,9 @@ class UdfGuard:
             if found := blame():
                 self._task.blames.append((error, found))
 
-    def _is_same_refusal(self, error: BaseException, result: Any, rows: int | None = None) -> bool:
+    def _is_same_refusal(
+        self, error: BaseException, result: object, rows: int | None = None
+    ) -> bool:
         return type(attempted(self._conversion.check, result, rows)) is type(error)
 
     def _note_state(self, rows: int = 0, again: Callable[[], object] = lambda: None) -> None:
@@ -222,7 +224,7 @@ class UdfGuard:
         if seconds <= 0 or self._rewind is None or not is_records_fault(error):
             return None
 
-        def counted(call: Any) -> BaseException | None:
+        def counted(call: object) -> BaseException | None:
             self._attempts += 1
             return attempt(call)
 

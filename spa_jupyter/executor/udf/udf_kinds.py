@@ -8,7 +8,7 @@ from .eval_types import EVAL_TYPES, Style
 from .udf_guard import is_users
 
 
-def guard_udf_command(task: Task, function: str, command: Any) -> Any:
+def guard_udf_command(task: Task, function: str, command: Any) -> object:
     if task.config.trying_in_fork:
         command = _with_trials(task, command)
     kind = EVAL_TYPES.get(task.worker.eval_type)
@@ -38,7 +38,7 @@ def guard_udf_command(task: Task, function: str, command: Any) -> Any:
     return CallGuard(task, function, *command).guarded(), command[1]
 
 
-def _with_trials(task: Task, command: Any) -> Any:
+def _with_trials(task: Task, command: Any) -> object:
     from ..isolation.crash_trials import tried_first
 
     if isinstance(command, type):  # a table function

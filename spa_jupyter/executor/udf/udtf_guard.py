@@ -29,7 +29,7 @@ def guard_udtf(task: Task, function: str, handler: type) -> type:
     guard = (RowsGuard if by_rows else ArrowBatchGuard)(task, function, method, None)
 
     @wraps(method)
-    def eval(self: Any, *args: Any, **kwargs: Any) -> Any:
+    def eval(self: Any, *args: object, **kwargs: Any) -> object:
         if guard.is_inside:  # `eval` calls itself
             return method(self, *args, **kwargs)
         return guard.guarded_udf(self, (*args, *kwargs.values()))
@@ -43,7 +43,7 @@ def _is_skip(error: BaseException) -> bool:
     return any(kind.__name__ == _SKIP for kind in type(error).__mro__)
 
 
-def _then_raise(rows: list[Any], error: BaseException) -> Iterator[Any]:
+def _then_raise(rows: list[object], error: BaseException) -> Iterator[object]:
     yield from rows
     raise error
 
@@ -59,21 +59,21 @@ class _Evaluating(UdfGuard):
         if instance is not self._instance:  # each partition of a table gets its own
             self._instance, self._stateful, self._rewind = instance, [instance], None
 
-    def _eval(self, instance: Any, row: Sequence[Any]) -> Any:
+    def _eval(self, instance: Any, row: Sequence[object]) -> Any:
         self.is_inside = True
         try:
             return by_position(partial(self._function, instance), self._keywords)(*row)
         finally:
             self.is_inside = False
 
-    def _pulled(self, result: Iterable[Any]) -> Iterator[Any]:
+    def _pulled(self, result: Iterable[object]) -> Iterator[object]:
         self.is_inside = True
         try:
             yield from result
         finally:
             self.is_inside = False
 
-    def _whole(self, instance: Any, row: Sequence[Any]) -> Any:
+    def _whole(self, instance: Any, row: Sequence[object]) -> object:
         """All that `eval` gives, once Spark is known to accept it."""
         result, rows = self._eval(instance, row), []
         if isinstance(result, Iterable):
@@ -90,14 +90,16 @@ class _Evaluating(UdfGuard):
         self._conversion.check(result)
         return result
 
-    def _lazily(self, row: Sequence[Any], blame: Callable[[BaseException], Blame | None]) -> Any:
+    def _lazily(
+        self, row: Sequence[object], blame: Callable[[BaseException], Blame | None]
+    ) -> object:
         """As `eval` gives it, so that Spark words an error as it would have."""
 
         def failed(error: BaseException) -> None:
             if not (_is_skip(error) or isinstance(error, GeneratorExit)):
                 self._note_blame(error, partial(blame, error))
 
-        def followed(result: Iterable[Any]) -> Iterator[Any]:
+        def followed(result: Iterable[object]) -> Iterator[object]:
             try:
                 for each in self._pulled(result):
                     given.append(each)
@@ -107,7 +109,7 @@ class _Evaluating(UdfGuard):
                 raise
 
         given: deque[Any] = deque(maxlen=1000)
-        self._result: list[Any] = []
+        self._result: list[object] = []
         try:
             result = self._eval(self._instance, row)
         except BaseException as error:
@@ -131,7 +133,7 @@ class RowsGuard(_Evaluating):
         self._result = []
         self._pickled: PickledResults | None = None
 
-    def guarded_udf(self, instance: Any, row: tuple[Any, ...]) -> Any:
+    def guarded_udf(self, instance: Any, row: tuple[object, ...]) -> object:
         self._serve(instance)
         self._read += 1
         self._recent.append(Frozen(row) if is_mutable(row) else row)
@@ -159,17 +161,17 @@ class RowsGuard(_Evaluating):
     def _again(self, row: Any) -> None:
         self._whole(self._instance, row.thaw() if type(row) is Frozen else row)
 
-    def _seen(self, result: Any) -> Any:
+    def _seen(self, result: Any) -> object:
         if type(result) in (list, tuple):
             deque(self._inspected(result), maxlen=0)
         return result
 
-    def _inspected(self, rows: Iterable[Any]) -> Iterator[Any]:
+    def _inspected(self, rows: Iterable[object]) -> Iterator[object]:
         if self._kind.arrow:
             return iter(rows)
         return map(self._inspect, rows)
 
-    def _inspect(self, row: Any) -> Any:
+    def _inspect(self, row: object) -> object:
         if self._pickled is None:
             self._pickled = PickledResults(self._task, self._reading.get("return_type"))
         self._pickled.look_at(row, partial(self.blame_in, {}), strictly=self._drops)
@@ -179,7 +181,7 @@ class RowsGuard(_Evaluating):
     def _own_site(self) -> Any:
         return self._site((None, self._reading.get("pickled_analyze_result")))
 
-    def _record(self, row: Any) -> dict[str, Any]:
+    def _record(self, row: Any) -> dict[str, object]:
         row = row.thaw() if type(row) is Frozen else row
         return dict(zip(self._argument_names(len(row)), row, strict=True))
 
@@ -196,7 +198,7 @@ class RowsGuard(_Evaluating):
 
 
 class ArrowBatchGuard(_Evaluating, CallGuard):
-    def guarded_udf(self, instance: Any, parts: tuple[Any, ...]) -> Any:
+    def guarded_udf(self, instance: object, parts: tuple[Any, ...]) -> object:
         self._serve(instance)
         if (batch := self._keep(parts)) is None:
             return self._eval(instance, parts)

@@ -25,7 +25,7 @@ def per_record_step(step: Step, form: tuple[int, Any], keywords: tuple[str, ...]
         models, analysis = models
         takes_analysis = analysis is not None and len(inspect.getfullargspec(function).args) == 2
         function = (function(analysis) if takes_analysis else function()).eval
-    call: Callable[[Record], Any]
+    call: Callable[[Record], object]
     if kind.style is Style.ROW_UDTF:
         call = partial(_with_row, by_position(function, keywords))
     elif models is None:
@@ -34,7 +34,7 @@ def per_record_step(step: Step, form: tuple[int, Any], keywords: tuple[str, ...]
         call = partial(_with_batch_of_one, by_position(function, keywords), kind, models)
 
     @wraps(function, updated=())
-    def with_record(record: Record) -> Any:
+    def with_record(record: Record) -> object:
         result = call(record)
         if kind.style in (Style.AGGREGATE, Style.WINDOW):
             return result
@@ -44,18 +44,18 @@ def per_record_step(step: Step, form: tuple[int, Any], keywords: tuple[str, ...]
     return Step(kind.name, Shape.MAP, with_record, from_user=True)
 
 
-def _with_row(function: Callable[..., Any], record: Record) -> Any:
+def _with_row(function: Callable[..., object], record: Record) -> object:
     return function(*record.values())
 
 
 def _with_batch_of_one(
-    function: Callable[..., Any], kind: EvalType, models: list[Any], record: Record
-) -> Any:
+    function: Callable[..., object], kind: EvalType, models: list[Any], record: Record
+) -> object:
     parts = parts_of([record], models, whole_rows=kind.style is Style.TABLE)
     return function(iter([as_item(parts)])) if kind.streams else function(*parts)
 
 
-def _rows(result: Any) -> list[Any]:
+def _rows(result: object) -> list[Any]:
     """As plain values, which can be compared before and after a fix."""
     if columns.is_columnar(result):
         return columns.values_of(result)
@@ -64,5 +64,5 @@ def _rows(result: Any) -> list[Any]:
     return [row for item in result for row in _rows_or_itself(item)]
 
 
-def _rows_or_itself(item: Any) -> Iterable[Any]:
+def _rows_or_itself(item: object) -> Iterable[object]:
     return columns.values_of(item) if columns.is_columnar(item) else [item]

@@ -13,20 +13,20 @@ def is_flat(step: Step) -> bool:
     return step.shape in _FLAT
 
 
-def arguments_of(step: Step, value: Any) -> tuple[Any, ...]:
+def arguments_of(step: Step, value: Any) -> tuple[object, ...]:
     if step.shape is Shape.UDF:
         return tuple(value.values())
     return (value[1] if step.shape in (Shape.MAP_VALUES, Shape.FLAT_MAP_VALUES) else value,)
 
 
-def invoke(step: Step, value: Any, keywords: frozenset[str]) -> Any:
+def invoke(step: Step, value: Any, keywords: frozenset[str]) -> object:
     if step.shape is not Shape.UDF:
         return step.function(*arguments_of(step, value))
     by_position = [item for name, item in value.items() if name not in keywords]
     return step.function(*by_position, **{name: value[name] for name in keywords})
 
 
-def _outputs(shape: Shape, value: Any, result: Any) -> Iterable[Any]:
+def _outputs(shape: Shape, value: Any, result: Any) -> Iterable[object]:
     match shape:
         case Shape.FILTER:
             return [value] if result else []

@@ -17,7 +17,7 @@ class _SilentTimeBudget(TimeBudget):
     """Drops what a `__repr__` prints."""
 
     def call(self, value: object, purpose: str, call: Callable[[], Any]) -> Any:
-        def silently() -> Any:
+        def silently() -> object:
             with printing_to(Printed()):
                 return call()
 

@@ -67,7 +67,7 @@ class _Router:
     def __call__(self, *args: object, **kwargs: object) -> object:
         return None if threading.get_ident() in _sinks else self.original(*args, **kwargs)
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> object:
         return getattr(self.original, name)
 
 

@@ -184,7 +184,7 @@ class TracedFlow(Flow):
             self.error = error
             self._errors += 1
 
-    def trace(self, frame: FrameType, event: str, arg: Any) -> Trace | None:
+    def trace(self, frame: FrameType, event: str, arg: object) -> Trace | None:
         try:
             return self._trace(frame, event, arg)
         except BaseException:
@@ -193,7 +193,7 @@ class TracedFlow(Flow):
                 each.f_trace_opcodes = False
             raise
 
-    def _trace(self, frame: FrameType, event: str, arg: Any) -> Trace | None:
+    def _trace(self, frame: FrameType, event: str, arg: object) -> Trace | None:
         if self._thread.abandoned:
             return self._thread.unwind(frame, event, arg)
         if event == "call":

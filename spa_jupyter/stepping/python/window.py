@@ -125,7 +125,7 @@ def _listed(values: Iterator[object]) -> list[object]:
     return listed
 
 
-def _finish(action: str | None, values: list[Any]) -> object:
+def _finish(action: str | None, values: list[object]) -> object:
     try:
         if action in _STATISTICS:
             return getattr(values[0], action)()
