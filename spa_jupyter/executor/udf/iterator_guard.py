@@ -1,7 +1,7 @@
 """Guards functions that take an iterator of batches, such as `mapInPandas`'s.
 
 A generator is dead once it raises, and it may carry state from batch to batch. So to drop rows,
-the input is shelved, and the output is held back until one run has passed on all but the culprits.
+the input is spooled, and the output is held back until one run has passed on all but the culprits.
 """
 
 import time
@@ -52,7 +52,7 @@ class StreamGuard(BatchesGuard):
         """The latest, until the function reads on."""
         self._in_hand: deque[Batch] = deque()
         """The batches that it read since it last yielded, or for its latest output."""
-        self._shelf: RecordSpool
+        self._spool: RecordSpool
         self._reached = -1
         self._spans: list[range] = []
         self._kept: _Kept = []
@@ -136,17 +136,17 @@ class StreamGuard(BatchesGuard):
 
     def _selectively(self, items: Iterable[Any]) -> Iterator[object]:
         items = iter(items)
-        with closing(RecordSpool()) as self._shelf:
+        with closing(RecordSpool()) as self._spool:
             for item in items:
                 if (batch := self._keep(from_item(item))) is None:
-                    shelved = zip(self._shelf.read(range(len(self._kept))), self._kept, strict=True)
-                    earlier = (as_item(each.parts(kept)) for each, kept in shelved)
+                    spooled = zip(self._spool.read(range(len(self._kept))), self._kept, strict=True)
+                    earlier = (as_item(each.parts(kept)) for each, kept in spooled)
                     yield from self._function(chain(earlier, [item], items))
                     return
                 kept = self._revise(batch)
                 self._kept.append(batch.indexes if len(kept) == len(batch.indexes) else kept)
                 self._spans.append(batch.indexes)
-                self._shelf.keep(batch)
+                self._spool.keep(batch)
             outputs = self._settled()
         yield from self._aligned(outputs.emptied()) if self._is_scalar else outputs.emptied()
 
@@ -159,7 +159,7 @@ class StreamGuard(BatchesGuard):
             if not self._drops:
                 self._note_blame(error, partial(self._culprit, error))
                 raise
-            self._shelf.flush()
+            self._spool.flush()
             kept, in_hand = self._kept, self._numbers_in_hand()
             search = partial(self._all_culprits, error, kept, in_hand)
             if not (found := self._search(error, search, self._attempt)):
@@ -180,8 +180,8 @@ class StreamGuard(BatchesGuard):
 
     def _run_from(self, first: int, keep: Callable[[Any], object]) -> None:
         def items() -> Iterator[Any]:
-            for number in range(first, len(self._shelf)):
-                self._reached, batch, kept = number, self._shelf[number], self._kept[number]
+            for number in range(first, len(self._spool)):
+                self._reached, batch, kept = number, self._spool[number], self._kept[number]
                 self._note(batch)
                 self._attempts += 1
                 yield as_item(batch.parts(kept))
@@ -201,7 +201,7 @@ class StreamGuard(BatchesGuard):
             return error
         numbers, indexes = trial
         if self._tried[0] != numbers:
-            self._tried = numbers, list(self._shelf.read(numbers))
+            self._tried = numbers, list(self._spool.read(numbers))
         return attempted(self._try_rows, self._tried[1], indexes)
 
     def _all_culprits(
@@ -212,7 +212,7 @@ class StreamGuard(BatchesGuard):
         found: Culprits = {}
         while self._exclude(error, [in_hand, range(in_hand.stop)], attempt, found):
             # Find the later batches' culprits in one pass, and not in one pass for each.
-            while in_hand.stop < len(self._shelf) and (later := attempt(in_hand.stop)):
+            while in_hand.stop < len(self._spool) and (later := attempt(in_hand.stop)):
                 in_hand = self._numbers_in_hand()
                 if not self._exclude(later, [in_hand], attempt, found):
                     break
@@ -249,10 +249,10 @@ class StreamGuard(BatchesGuard):
         return False
 
     def _drop_all(self, found: Culprits) -> None:
-        for number in range(len(self._shelf)):
+        for number in range(len(self._spool)):
             if own := {index: found[index] for index in self._spans[number] if index in found}:
-                around = range(max(0, number - 1), min(number + 2, len(self._shelf)))
-                self._drop(list(self._shelf.read(around)), own)
+                around = range(max(0, number - 1), min(number + 2, len(self._spool)))
+                self._drop(list(self._spool.read(around)), own)
 
     def _aligned(self, outputs: Iterator[Any]) -> Iterator[object]:
         """With a null for each row that the function was not given."""
