@@ -1,4 +1,4 @@
-/** The JSON that `spa_jupyter/views/view_model.py` writes. All its text is to be shown as text. */
+/** The JSON that `spa_jupyter/views/content/` writes. All its text is to be shown as text. */
 import type { FixParts } from "./fix";
 import type { ReplayParts } from "./replay";
 

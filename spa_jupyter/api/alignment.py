@@ -10,7 +10,7 @@ from spa_jupyter.checks.lookalikes import Lookalike
 from spa_jupyter.checks.summary import summary
 from spa_jupyter.model.alignment import AlignmentData, estimate, largest_missed
 from spa_jupyter.model.errors import BadOption
-from spa_jupyter.views.funnel import funnel_bundle, funnel_text
+from spa_jupyter.views.reports.alignment import funnel_bundle, funnel_text
 
 
 class _Funnel:

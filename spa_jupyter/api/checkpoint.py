@@ -12,7 +12,7 @@ from spa_jupyter.debugging.scans import fetch_and_locate
 from spa_jupyter.debugging.session import Session
 from spa_jupyter.model.failures import CheckpointData, GroupData, InputRecord
 from spa_jupyter.model.values import NO_RECORD
-from spa_jupyter.views import phrases, static, text
+from spa_jupyter.views import static, text
 
 if TYPE_CHECKING:
     from spa_jupyter.api.lineage import Trace
@@ -94,7 +94,7 @@ class Checkpoint:
         return trace_checkpoint(session, self._captured)
 
     def __repr__(self) -> str:
-        return str(phrases.checkpoint_headline(*self._data()))
+        return text.checkpoint_headline(*self._data())
 
     def __str__(self) -> str:
         return text.checkpoint_text(*self._data())

@@ -13,7 +13,7 @@ from spa_jupyter.checks.sampling import sampler_for
 from spa_jupyter.debugging.debugger import DEBUGGER
 from spa_jupyter.model.failures import Finding
 from spa_jupyter.model.masking import Masker
-from spa_jupyter.views.findings import findings_bundle, findings_text
+from spa_jupyter.views.reports.findings import findings_bundle, findings_text
 
 __all__ = ["Alignment", "align", "check", "sample"]
 

@@ -13,7 +13,7 @@ from spa_jupyter.model.slowness import Cause, ExplanationData
 from spa_jupyter.slowness.explaining import explained_logs
 from spa_jupyter.slowness.history import History
 from spa_jupyter.slowness.recorder import explained_latest
-from spa_jupyter.views import slowness
+from spa_jupyter.views.reports import slowness
 
 LogPath = str | os.PathLike[str]
 

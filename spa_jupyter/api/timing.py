@@ -76,7 +76,7 @@ def _keep(session: Session, name: str, recorder: "Recorder") -> None:
 
 
 def _speak(record: "Record", *, named: bool) -> None:
-    from spa_jupyter.views.slowness import alarm
+    from spa_jupyter.views.reports.slowness import alarm
 
     data = record.explain(may_run_jobs=False)
     if data.anomalous and (named or data.delay >= _LEAST_UNASKED_DELAY):

@@ -21,7 +21,8 @@ def add_to(commands: Any) -> None:
 
 def _explain(options: argparse.Namespace) -> None:
     from spa_jupyter.slowness.explaining import explained_logs
-    from spa_jupyter.views import phrases, slowness
+    from spa_jupyter.views import phrases
+    from spa_jupyter.views.reports import slowness
 
     data = explained_logs(options.logs)
     for note in data.notes:

@@ -137,6 +137,10 @@ class GroupData:
     expression: str | None = None
     """For an error inside the JVM, the SQL expression that failed."""
 
+    @property
+    def is_hit(self) -> bool:
+        return self.kind in (GroupKind.BREAKPOINT, GroupKind.WATCHPOINT)
+
     def frames_of(self, member: CheckpointData) -> tuple[FrameData, ...]:
         frames = []
         for frame, changes in zip(self.stack, member.changed_locals, strict=True):

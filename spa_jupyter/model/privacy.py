@@ -9,7 +9,7 @@ from operator import is_
 from typing import Any, ParamSpec, TypeVar
 
 from spa_jupyter.model.code_words import is_in_code, only_code
-from spa_jupyter.model.failures import GroupData, GroupKind
+from spa_jupyter.model.failures import GroupData
 from spa_jupyter.model.lineage import StepRecords, TraceData, TraceStep
 from spa_jupyter.model.masking import Masker, has_added_rules
 from spa_jupyter.model.runs import RunData
@@ -179,10 +179,7 @@ class _Shapes(_Rewriter):
             else:
                 changes[each.name] = None if each.default is MISSING else each.default
         shaped = replace(data, **changes)
-        if isinstance(data, GroupData) and data.kind in (
-            GroupKind.BREAKPOINT,
-            GroupKind.WATCHPOINT,
-        ):
+        if isinstance(data, GroupData) and data.is_hit:
             return replace(shaped, message=data.message)  # the condition, which is code
         kept = {field: getattr(data, field) for field in _NOT_DATA_IN.get(type(data), ())}
         return replace(shaped, **kept) if kept else shaped

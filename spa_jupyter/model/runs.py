@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from spa_jupyter.model.failures import Finding, GroupData
+from spa_jupyter.model.failures import Finding, GroupData, Place
 from spa_jupyter.model.fixing import FixData, Outcome
-from spa_jupyter.model.ignoring import IgnoredData
+from spa_jupyter.model.ignoring import IgnoredData, Loss
 from spa_jupyter.model.options import FailureMode, GutterBreakpoint
 from spa_jupyter.model.stepping import GridData, StepperData
 from spa_jupyter.model.values import Preview
@@ -37,6 +37,27 @@ class Activity:
     text: str
     busy: bool = False
     failed: bool = False
+
+
+@dataclass(frozen=True)
+class PanelEdit:
+    """A function that was edited in the panel. Its unmasked source is kept elsewhere."""
+
+    place: Place
+    in_cell: bool = False
+    written: bool = False
+    """Whether its cell holds the latest version."""
+
+
+@dataclass(frozen=True)
+class FixWork:
+    """What a panel has done towards a fix, which the run itself does not record."""
+
+    activity: Activity | None = None
+    resuming: bool = False
+    edits: tuple[PanelEdit, ...] = ()
+    result: tuple[str, Preview] | None = None
+    """The variable that holds a resumed action's value, if no cell waited for it."""
 
 
 @dataclass(frozen=True)
@@ -101,3 +122,19 @@ class RunData:
     recordings: tuple[ReplayData, ...] = ()
     """The replays that were run, oldest first. A restart begins a new one."""
     traces: tuple[TracedInputs, ...] = ()
+
+    @property
+    def all_groups(self) -> tuple[GroupData, ...]:
+        return (*self.groups, *self.hits, *self.ignored.groups)
+
+    @property
+    def exceeded(self) -> Loss | None:
+        """The loss that failed the run, if one did."""
+        over = [loss for loss in self.ignored.losses if loss.over]
+        return over[-1] if over and self.status is Status.FAILED else None
+
+    @property
+    def is_resolved(self) -> bool:
+        """Whether a resume has put the run's failures behind it."""
+        going_well = self.status in (Status.RUNNING, Status.SUCCEEDED)
+        return bool(self.outcomes) and self.fix is None and going_well

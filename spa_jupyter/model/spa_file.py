@@ -56,8 +56,7 @@ class SavedRun:
 
     @property
     def groups(self) -> dict[str, GroupData]:
-        run = self.run
-        return {group.id: group for group in (*run.groups, *run.hits, *run.ignored.groups)}
+        return {group.id: group for group in self.run.all_groups}
 
 
 def file_text(saved: SavedRun, view: object) -> str:
@@ -164,7 +163,7 @@ def _check(saved: SavedRun) -> None:
     run = saved.run
     if not saved.groups.keys() >= set(saved.failures):
         raise Misfit("it lists a failure that it does not hold")
-    for group in (*run.groups, *run.hits, *run.ignored.groups):
+    for group in run.all_groups:
         for member in group.members:
             if len(member.changed_locals) != len(group.stack):
                 raise Misfit("a checkpoint's frames are not its group's")

@@ -17,7 +17,6 @@ from spa_jupyter.model.failures import Finding
 from spa_jupyter.model.runs import RunData, Status
 from spa_jupyter.notebook.output_slots import Slot
 from spa_jupyter.views import static, text
-from spa_jupyter.views.tally import Tally
 
 if TYPE_CHECKING:
     from spa_jupyter.notebook.panel.live_panel import LivePanel, Subject
@@ -38,7 +37,7 @@ class CellOutput:
         self._shell, self.request, self.settings_changed = shell, request, settings_changed
         self.lock = threading.RLock()
         self.line = self.new_slot()
-        self.tally = Tally()
+        self.totals = text.RunTotals()
         self.on_line: Presenter | None = None
         self.with_panels: list[Presenter] = []
         self.closed = False
@@ -53,7 +52,7 @@ class CellOutput:
 
     def draw_line(self) -> None:
         if self.on_line is None:
-            self.line.show(static.line_bundle(str(self.tally)) if self.tally else {})
+            self.line.show(static.line_bundle(str(self.totals)) if self.totals else {})
 
     @property
     def panels(self) -> list["LivePanel"]:
@@ -163,9 +162,9 @@ class Presenter:
     def _sum_up(self) -> None:
         cell, session = self._cell, self._session
         # A loop of blocks that run nothing would send updates faster than a browser takes them.
-        repeats = bool(cell.tally) and not session.actions.count
+        repeats = bool(cell.totals) and not session.actions.count
         if self._has_opened or (_deserves_a_line(session, self._manner) and not repeats):
-            cell.tally.add(_shown(session.snapshot(), self._manner))
+            cell.totals.add(_shown(session.snapshot(), self._manner))
         if self._has_opened:
             self.close()
         cell.draw_line()

@@ -8,7 +8,7 @@ from spa_jupyter.model.files import replacing, writable_path
 from spa_jupyter.model.privacy import SETTINGS, shareable
 from spa_jupyter.model.runs import RunData
 from spa_jupyter.model.spa_file import SavedRun, TooLarge, file_text
-from spa_jupyter.views.saved import saved_page, saved_view
+from spa_jupyter.views.saved.packing import saved_page, saved_view
 
 _FEWER_MEMBERS = (10, 1)
 

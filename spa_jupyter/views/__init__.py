@@ -1,1 +1,1 @@
-"""Model data as a widget, static HTML or terminal text."""
+"""Model data as a widget, static HTML or terminal text, each drawn from the view in `content/`."""

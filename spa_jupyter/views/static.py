@@ -1,4 +1,4 @@
-"""Model data as the bundles that a saved notebook keeps.
+"""The view as HTML, in the bundles that a saved notebook keeps.
 
 An untrusted notebook loses the style sheet, so the meaning is all in the markup: `details`,
 `mark`, `pre` and `table`.
@@ -11,10 +11,14 @@ from spa_jupyter.model.ignoring import IgnoredData
 from spa_jupyter.model.privacy import gated
 from spa_jupyter.model.runs import RunData
 from spa_jupyter.model.stepping import StepperData
-from spa_jupyter.views import phrases, text
-from spa_jupyter.views.saved import as_text, saved_view, size_of
+from spa_jupyter.views import text
+from spa_jupyter.views.content.failures import GroupSummary, MemberView
+from spa_jupyter.views.content.headlines import member_headline
+from spa_jupyter.views.content.ignoring import IgnoredView
+from spa_jupyter.views.content.replays import StepperView
+from spa_jupyter.views.content.runs import RunView
+from spa_jupyter.views.saved.packing import as_text, saved_view, size_of
 from spa_jupyter.views.templating import template
-from spa_jupyter.views.view_model import run_marker
 
 MIME_TYPE = "application/vnd.spa.run+json"
 """The extension draws it. The view inside carries the version."""
@@ -50,25 +54,24 @@ def copy_bundle(run: RunData, request: str) -> dict[str, object]:
 
 
 def _run_bundle(run: RunData, request: str | None) -> dict[str, object]:
-    is_copy = request is not None
-    html = _render("copy.html" if is_copy else "run.html", run=run, marker=run_marker(run))
+    is_copy, view = request is not None, RunView(run)
+    html = _render("copy.html" if is_copy else "run.html", run=view)
     plain = text.run_text(run)
     if len(encoded := plain.encode(errors="replace")) > _MOST_BYTES:
         plain = encoded[:_MOST_BYTES].decode(errors="ignore") + "…"
     bundle: dict[str, object] = {"text/html": html, "text/plain": plain}
-    if run.groups or run.hits or run.findings or run.outcomes or run.ignored.groups:
+    if run.all_groups or run.findings or run.outcomes:
         # A notebook holds text as a list of indented lines.
         room = _MOST_BYTES_OF_RUN - sum(
             size_of(part) + 12 * str(part).count("\n") for part in bundle.values()
         )
-        view = saved_view(run, max(min(room, _MOST_BYTES_OF_VIEW), _FEWEST_BYTES_OF_VIEW))
-        tone = phrases.run_headline(run).tone
+        saved = saved_view(run, max(min(room, _MOST_BYTES_OF_VIEW), _FEWEST_BYTES_OF_VIEW))
         bundle[MIME_TYPE] = {
             "copy": is_copy,
-            "marker": run_marker(run),
+            "marker": view.marker,
             "request": request,
-            "tone": tone,
-            "view": as_text(view),
+            "tone": view.headline.tone,
+            "view": as_text(saved),
         }
     return bundle
 
@@ -80,24 +83,27 @@ def line_bundle(line: str) -> dict[str, object]:
 
 @gated()
 def group_bundle(group: GroupData) -> dict[str, object]:
-    return {"text/html": _render("group.html", group=group), "text/plain": text.group_text(group)}
+    html = _render("group.html", group=GroupSummary(group))
+    return {"text/html": html, "text/plain": text.group_text(group)}
 
 
 @gated()
 def checkpoint_bundle(group: GroupData, member: CheckpointData) -> dict[str, object]:
-    html = _render("checkpoint.html", group=group, member=member)
+    headline = member_headline(group, member)
+    html = _render("checkpoint.html", headline=headline, member=MemberView(group, member))
     return {"text/html": html, "text/plain": text.checkpoint_text(group, member)}
 
 
 @gated()
 def ignored_bundle(ignored: IgnoredData) -> dict[str, object]:
-    html = _render("ignored.html", ignored=ignored)
+    html = _render("ignored.html", ignored=IgnoredView(ignored))
     return {"text/html": html, "text/plain": text.ignored_text(ignored)}
 
 
 @gated()
 def stepper_bundle(data: StepperData) -> dict[str, object]:
-    return {"text/html": _render("stepper.html", data=data), "text/plain": text.stepper_text(data)}
+    html = _render("stepper.html", stepper=StepperView(data))
+    return {"text/html": html, "text/plain": text.stepper_text(data)}
 
 
 def load_templates() -> None:

@@ -7,7 +7,8 @@ from rich.text import Text
 
 from spa_jupyter.model.privacy import gated
 from spa_jupyter.model.runs import RunData
-from spa_jupyter.views import phrases, text
+from spa_jupyter.views import text
+from spa_jupyter.views.content.headlines import run_headline
 
 _MOST_DETAILED = 5
 _TONES = {"failure": "bold red", "hit": "bold yellow", "success": "bold green", "plain": "bold"}
@@ -28,11 +29,11 @@ _STYLES = (
 @gated()
 def print_report(run: RunData, stream: TextIO) -> None:
     """A terminal has nothing to click, so the largest groups are each shown in full."""
-    later = [] if phrases.is_resolved(run) else run.groups[1:_MOST_DETAILED]
+    later = [] if run.is_resolved else run.groups[1:_MOST_DETAILED]
     report = Text("\n\n".join([text.run_text(run), *map(text.group_text, later)]))
     for pattern, style in _STYLES:
         report.highlight_regex(f"(?m){pattern}", style)
-    headline = phrases.run_headline(run)
+    headline = run_headline(run)
     report.stylize(_TONES[headline.tone], 0, len(headline.subject))
     print_text(report, stream)
 

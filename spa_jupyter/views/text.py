@@ -1,22 +1,23 @@
-"""Model data as plain text for a terminal."""
+"""The view as plain text, for a terminal and for `repr`."""
 
 import unicodedata
 from collections.abc import Container, Iterator, Sequence
 
-from spa_jupyter.model.failures import CheckpointData, GroupData, GroupKind, Place
-from spa_jupyter.model.fixing import Change
+from spa_jupyter.model.failures import CheckpointData, GroupData
 from spa_jupyter.model.ignoring import IgnoredData
 from spa_jupyter.model.privacy import gated
 from spa_jupyter.model.quantities import counted
 from spa_jupyter.model.runs import RunData, Status
 from spa_jupyter.model.stepping import StepperData
-from spa_jupyter.model.values import Value
-from spa_jupyter.views import phrases
-from spa_jupyter.views.diffs import diff_lines
-from spa_jupyter.views.distinctions import distinctions
-from spa_jupyter.views.highlighting import excerpt
-from spa_jupyter.views.phrases import clip, one_line
-from spa_jupyter.views.windows import window_table
+from spa_jupyter.views.content.failures import GroupList, GroupSummary, GroupView, MemberView
+from spa_jupyter.views.content.fixes import FixView, OutcomeView
+from spa_jupyter.views.content.headlines import member_headline, run_headline
+from spa_jupyter.views.content.ignoring import IgnoredView
+from spa_jupyter.views.content.replays import StepperView
+from spa_jupyter.views.content.runs import RunView
+from spa_jupyter.views.content.source import FrameView
+from spa_jupyter.views.content.values import ErrorView, ValueView
+from spa_jupyter.views.phrases import capitalised, clip, duration, one_line
 
 _WIDTH = 120
 _MOST_LISTED = 10
@@ -28,7 +29,7 @@ _MOST_DIFF_LINES = 60
 @gated()
 def headline(run: RunData) -> str:
     """One sentence: what failed, where, and on which record."""
-    sentence = str(phrases.run_headline(run))
+    sentence = str(run_headline(run))
     if (run.groups or run.hits) and run.status is Status.RUNNING:
         return f"{sentence} (Spark is still running)"
     return sentence
@@ -37,178 +38,189 @@ def headline(run: RunData) -> str:
 @gated()
 def run_text(run: RunData) -> str:
     """The headline, every group in a line, and the first checkpoint in full."""
-    sections = [headline(run)]
-    if phrases.is_resolved(run):
-        sections += _diffs("Applied to", run.outcomes[-1].changes)
-        sections += [_group_list("Before the resume", run.groups)] if run.groups else []
-    elif run.groups:
-        sections.append(_group_list(phrases.run_count(run), run.groups))
-        sections += _first_checkpoint(run.groups[0])
-    sections += _fix_sections(run)
-    if run.hits:
-        sections.append(_group_list(phrases.capitalised(phrases.hit_count(run.hits)), run.hits))
-        sections += [] if run.groups else _details(run.hits[0])
-    if run.ignored.losses or run.ignored.groups:
-        sections.append(_losses_and_causes(run.ignored))
-    if run.findings:
-        found = [
-            f"  {one_line(finding.message, 300)}"
-            + (f" ({one_line(finding.where, _WIDTH)})" if finding.where else "")
-            for finding in run.findings[:_MOST_LISTED]
-        ]
-        found += _more(len(run.findings) - _MOST_LISTED, "more finding")
-        sections.append("\n".join(["Findings:", *found]))
-    return "\n\n".join(sections)
+    return "\n\n".join([headline(run), *_run(RunView(run))])
 
 
 @gated()
 def group_text(group: GroupData) -> str:
-    return "\n\n".join([_group_line(group), *_details(group)])
+    return "\n\n".join([_group_line(GroupSummary(group)), *_details(GroupView(group))])
+
+
+@gated()
+def checkpoint_headline(group: GroupData, member: CheckpointData) -> str:
+    return str(member_headline(group, member))
+
+
+@gated()
+def checkpoint_text(group: GroupData, member: CheckpointData) -> str:
+    return "\n\n".join([checkpoint_headline(group, member), *_member(MemberView(group, member))])
 
 
 @gated()
 def ignored_text(ignored: IgnoredData) -> str:
     """How many records were dropped, what each action dropped, and why."""
-    count = phrases.capitalised(phrases.ignored_count(ignored))
-    return "\n\n".join(filter(None, [count, _losses_and_causes(ignored)]))
+    view = IgnoredView(ignored)
+    return "\n\n".join([view.headline, *_losses(view)])
 
 
 @gated()
 def stepper_text(data: StepperData) -> str:
     """Where a replay stands. A star marks the locals that the step changed."""
-    stop = data.stop
-    lines = [phrases.pause(data), *_stack([frame.place for frame in stop.frames])]
+    view = StepperView(data)
+    stop, frames = view.stop, view.stop.frames
+    lines = [stop.sentence, *_stack(frames)]
     if stop.error:
-        lines.append(_error(stop.error.error_type, stop.error.message))
+        lines.append(_error(stop.error))
     elif stop.returned:
-        value = one_line(stop.returned.value.text, _WIDTH)
-        lines.append(f"{one_line(stop.returned.function, 60)} returned {value}")
-    if stop.frames and (frame := stop.frames[-1]).locals:
-        lines.append(f"Locals of {one_line(frame.place.function, 60)}:")
-        lines += _values(
-            [(name, Value(value)) for name, value in frame.locals.items()], frame.changed
-        )
+        lines.append(f"{stop.returning} returned {_value(stop.returned)}")
+    if frames and frames[-1].locals:
+        lines += _locals(frames[-1], starred=frames[-1].varying)
     elif stop.given:
-        lines += _values([("value", Value(stop.given))])
+        lines += _values([stop.given])
     if stop.printed:
         lines.append(f"Printed:\n{clip(stop.printed.rstrip(), 2000)}")
-    lines += [clip(note, 1000) for note in (stop.note, data.divergence) if note]
-    return "\n".join(lines)
+    return "\n".join([*lines, *filter(None, (stop.note, view.divergence))])
 
 
-@gated()
-def checkpoint_text(group: GroupData, member: CheckpointData) -> str:
-    sentence = str(phrases.checkpoint_headline(group, member))
-    return "\n\n".join([sentence, *_checkpoint_sections(group, member)])
+class RunTotals:
+    """The one line that stands for the runs of a cell that have no panel."""
+
+    def __init__(self) -> None:
+        self._runs = self._actions = self._failed = self._ignored = self._hits = self._findings = 0
+        self._seconds = 0.0
+        self._latest = ""
+
+    @gated()
+    def add(self, run: RunData) -> None:
+        self._runs += 1
+        self._actions += run.actions
+        self._failed += bool(run.groups) or any(loss.over for loss in run.ignored.losses)
+        self._ignored += run.ignored.count
+        self._hits += sum(group.count for group in run.hits)
+        self._findings += len(run.findings)
+        self._seconds += run.seconds
+        self._latest = headline(run)
+
+    def __bool__(self) -> bool:
+        return self._runs > 0
+
+    def __str__(self) -> str:
+        news = [
+            self._failed and f"{self._failed:,} with failures",
+            self._ignored and f"{counted(self._ignored, 'record')} ignored",
+            self._hits and counted(self._hits, "hit"),
+            self._findings and counted(self._findings, "finding"),
+        ]
+        if said := ", ".join(part for part in news if part):
+            return f"Spa: {counted(self._runs, 'more run')} without a panel: {said}"
+        if self._runs == 1:
+            return self._latest
+        figures = f"{counted(self._runs, 'run')}, {counted(self._actions, 'action')}"
+        return f"Spa: {figures}, no failures, {duration(self._seconds)}"
 
 
-def _fix_sections(run: RunData) -> Iterator[str]:
-    """The resumes that the headline does not speak of, and what the next one would apply."""
-    earlier = run.outcomes[:-1] if phrases.is_resolved(run) else run.outcomes
-    for outcome in earlier[-_MOST_LISTED:]:
-        yield f"Earlier: {clip(outcome.sentence, 1000)}"
-        yield from _diffs("Applied to", outcome.changes)
-    if fix := run.fix:
-        yield from _diffs("A resume would change", fix.changes)
-        yield from (clip(note, 1000) for note in fix.notes)
-        if fix.trial:
-            yield f"Tried: {clip(fix.trial.sentence, 1000)}"
+def _run(run: RunView) -> Iterator[str]:
+    if run.resumed:
+        yield from _diffs("Applied to", run.resumed)
+        yield from [_groups("Before the resume", run.failures)] if run.failures else []
+    elif run.failures:
+        yield _groups(run.tally, run.failures)
+        yield from _member(run.failures.first(1)[0].details.first)
+    for outcome in run.earlier_resumes(_MOST_LISTED):
+        yield f"Earlier: {outcome.sentence}"
+        yield from _diffs("Applied to", outcome)
+    if run.fix:
+        yield from _diffs("A resume would change", run.fix)
+        yield from run.fix.notes
+        yield from [f"Tried: {run.fix.trial.report}"] if run.fix.trial else []
+    if run.hits:
+        yield _groups(capitalised(run.hit_tally), run.hits)
+        yield from [] if run.failures else _details(run.hits.first(1)[0].details)
+    yield from _losses(run.ignored)
+    if run.findings:
+        found = [
+            f"  {one_line(each.message, 300)}" + (f" ({each.where})" if each.where else "")
+            for each in run.findings[:_MOST_LISTED]
+        ]
+        more = _more(run.finding_count - _MOST_LISTED, "more finding")
+        yield "\n".join(["Findings:", *found, *more])
 
 
-def _diffs(title: str, changes: Sequence[Change]) -> Iterator[str]:
-    for change in changes[:_MOST_LISTED]:
-        lines = [f"  {line.text}" for line in diff_lines(change)]
-        shown = [*lines[:_MOST_DIFF_LINES], *_more(len(lines) - _MOST_DIFF_LINES, "more line")]
-        yield "\n".join([f"{title} {one_line(change.name, _WIDTH)}:", *shown])
-    yield from _more(len(changes) - _MOST_LISTED, "more change")
+def _diffs(title: str, fix: FixView | OutcomeView) -> Iterator[str]:
+    for change in fix.changes[:_MOST_LISTED]:
+        lines = [f"  {line.text}" for line in change.lines[:_MOST_DIFF_LINES]]
+        more = _more(len(change.lines) - len(lines), "more line")
+        yield "\n".join([f"{title} {change.name}:", *lines, *more])
+    yield from _more(len(fix.changes) + fix.unlisted_changes - _MOST_LISTED, "more change")
 
 
-def _losses_and_causes(ignored: IgnoredData) -> str:
-    causes = [_group_list("Ignored, by cause", ignored.groups)] if ignored.groups else []
-    return "\n".join([*phrases.loss_sentences(ignored), *causes])
+def _losses(ignored: IgnoredView) -> list[str]:
+    causes = [_groups("Ignored, by cause", ignored.groups)] if ignored.groups else []
+    return ["\n".join([*ignored.sentences, *causes])] if ignored else []
 
 
-def _group_list(title: str, groups: Sequence[GroupData]) -> str:
-    apart = distinctions(groups[:_MOST_LISTED])
-    listed = [f"  {_group_line(group, apart.get(group.id))}" for group in groups[:_MOST_LISTED]]
+def _groups(title: str, groups: GroupList) -> str:
+    listed = [f"  {_group_line(group)}" for group in groups.first(_MOST_LISTED)]
     return "\n".join([f"{title}:", *listed, *_more(len(groups) - _MOST_LISTED, "more group")])
 
 
-def _group_line(group: GroupData, distinction: str | None = None) -> str:
-    where = f" in {one_line(group.where, _WIDTH)}" if group.where else ""
-    where += f" ({distinction})" if distinction else ""
-    what = phrases.error_line(group.error_type, group.message, _WIDTH)
-    if phrases.is_hit(group):
-        what = f"{one_line(group.error_type, 80)} {phrases.condition(group)}".rstrip()
-    return f"{phrases.group_count(group)}{where}: {what}"
+def _group_line(group: GroupSummary) -> str:
+    where = f" in {group.where}" if group.where else ""
+    where += f" ({group.distinction})" if group.distinction else ""
+    return f"{group.count}{where}: {group.cause(_WIDTH)}"
 
 
-def _details(group: GroupData) -> list[str]:
-    if group.kind is not GroupKind.WATCHPOINT:
-        return _first_checkpoint(group)
-    lines = [
-        f"  {phrases.position(member)}  {_value(member.record)}"
-        for member in group.members[:_MOST_RECORDS]
-        if member.record
-    ]
+def _details(group: GroupView) -> list[str]:
+    if not (table := group.watched(_MOST_RECORDS)):
+        return _member(group.first)
+    lines = [f"  {row.label}  {_value(row.value)}" for row in table.rows]
     return ["\n".join(["Records:", *lines, *_more(group.count - len(lines), "more record")])]
 
 
-def _first_checkpoint(group: GroupData) -> list[str]:
-    return _checkpoint_sections(group, group.members[0]) if group.members else []
-
-
-def _checkpoint_sections(group: GroupData, member: CheckpointData) -> list[str]:
-    frames = group.frames_of(member)
-    error = list(_stack([frame.place for frame in frames]))
-    if not phrases.is_hit(group):
-        error.append(_error(group.error_type, member.message))
-    for linked in member.chain[:3]:
-        line = phrases.error_line(linked.error_type, linked.message, _WIDTH)
-        error.append(f"  {linked.relation.capitalize()}: {line}")
-    if group.hint:
-        error.append(f"Hint: {clip(group.hint, 600)}")
+def _member(member: MemberView | None) -> list[str]:
+    if member is None:
+        return []
+    group, frames = member.shared, member.frames
+    error = [*_stack(frames), *([_error(member.error)] if member.error else [])]
+    error += [f"  {each.relation.capitalize()}: {each.line(_WIDTH)}" for each in member.chain[:3]]
+    error += [f"{fact.label}: {clip(fact.text, 600)}" for fact in group.facts if fact.in_text]
     sections = [error]
-    if group.focus is not None and (frame := frames[group.focus]).locals:
-        named = list(frame.locals.items())
-        sections.append([f"Locals of {one_line(frame.place.function, 60)}:", *_values(named)])
+    if group.focus is not None and frames[group.focus].locals:
+        sections.append(_locals(frames[group.focus]))
     elif member.arguments:
-        numbered = [(str(number), value) for number, value in enumerate(member.arguments)]
-        sections.append(["Arguments:", *_values(numbered)])
-    if member.index is not None:
+        sections.append(["Arguments:", *_values(member.arguments)])
+    if member.record:
         sections.append(list(_window(member)))
     return ["\n".join(lines) for lines in sections if lines]
 
 
-def _error(error_type: str, message: str) -> str:
-    return one_line(error_type, 80) + (f": {clip(message, 1000)}" if message else "")
+def _error(error: ErrorView) -> str:
+    return error.error_type + (f": {clip(error.message, 1000)}" if error.message else "")
 
 
-def _stack(places: Sequence[Place]) -> Iterator[str]:
+def _stack(frames: Sequence[FrameView]) -> Iterator[str]:
     # A deep stack keeps its innermost frames, and the user's before any library's.
-    ranked = sorted(range(len(places)), key=lambda depth: (places[depth].library, -depth))
+    ranked = sorted(range(len(frames)), key=lambda depth: (frames[depth].library, -depth))
     previous = -1
     for depth in sorted(ranked[:_MOST_LISTED]):
         yield from _more(depth - previous - 1, "frame")
-        place, previous = places[depth], depth
-        yield f"  {one_line(place.function, 60)}, {one_line(place.where, _WIDTH)}"
-        if not place.library:
-            yield from _source(place)
-    yield from _more(len(places) - previous - 1, "frame")
+        frame, previous = frames[depth], depth
+        yield f"  {one_line(frame.function, 60)}, {frame.where}"
+        if not frame.library:
+            yield from _source(frame)
+    yield from _more(len(frames) - previous - 1, "frame")
 
 
-def _source(place: Place) -> Iterator[str]:
-    last = min(place.span.end_line, place.line + 2) if place.span else place.line
-    for line in excerpt(place, 2, _WIDTH):
-        if place.line <= line.number <= last:
-            texts = [piece.text.replace("\t", "    ") for piece in line.pieces]
-            yield f"  {line.number:>5} | {''.join(texts)}"
-            carets = "".join(
-                ("^" if piece.marked else " ") * _cells(text)
-                for piece, text in zip(line.pieces, texts, strict=True)
-            )
-            if carets.strip():
-                yield f"        | {carets.rstrip()}"
+def _source(frame: FrameView) -> Iterator[str]:
+    for line in frame.marked_lines(3, _WIDTH):
+        texts = [piece.text.replace("\t", "    ") for piece in line.pieces]
+        yield f"  {line.number:>5} | {''.join(texts)}"
+        carets = "".join(
+            ("^" if piece.marked else " ") * _cells(text)
+            for piece, text in zip(line.pieces, texts, strict=True)
+        )
+        if carets.strip():
+            yield f"        | {carets.rstrip()}"
 
 
 def _cells(text: str) -> int:
@@ -217,25 +229,29 @@ def _cells(text: str) -> int:
     return sum(2 if unicodedata.east_asian_width(shown) in "WF" else 1 for shown in visible)
 
 
-def _values(named: Sequence[tuple[str, Value]], starred: Container[str] = ()) -> Iterator[str]:
-    for name, value in named[:_MOST_LOCALS]:
-        yield f"{'*' if name in starred else ' '} {one_line(name, 40)} = {_value(value)}"
-    yield from _more(len(named) - _MOST_LOCALS, "more value")
+def _locals(frame: FrameView, starred: Container[str] = ()) -> list[str]:
+    return [f"Locals of {one_line(frame.function, 60)}:", *_values(frame.locals, starred)]
 
 
-def _value(value: Value) -> str:
+def _values(values: Sequence[ValueView], starred: Container[str] = ()) -> Iterator[str]:
+    for each in values[:_MOST_LOCALS]:
+        yield f"{'*' if each.name in starred else ' '} {one_line(each.name, 40)} = {_value(each)}"
+    yield from _more(len(values) - _MOST_LOCALS, "more value")
+
+
+def _value(value: ValueView) -> str:
     note = f"  ({one_line(value.missing, 60)})" if value.missing else ""
-    return one_line(value.preview.text, _WIDTH) + note
+    return one_line(value.text, _WIDTH) + note
 
 
-def _window(member: CheckpointData) -> Iterator[str]:
-    found = f" ({phrases.location(member.location)})" if member.location else ""
-    yield f"Window around {phrases.position(member)}{found}:"
-    rows = window_table(member, _MOST_RECORDS).rows
+def _window(member: MemberView) -> Iterator[str]:
+    found = f" ({member.location})" if member.location else ""
+    yield f"Window around {member.position}{found}:"
+    rows = member.window(_MOST_RECORDS).rows
     for row in rows:
         index = str(row.index).rjust(len(str(rows[-1].index)))
         yield f"{'>' if row.failing else ' '} {index}  {_value(row.value)}"
-    yield from _more(len(member.window) - len(rows), "more record")
+    yield from _more(member.window_size - len(rows), "more record")
 
 
 def _more(count: int, noun: str) -> list[str]:

@@ -15,7 +15,7 @@ PAGE = (Path(__file__).parents[2] / "docs" / "limits.md").read_text(encoding="ut
         ("frames with locals", "executor.capture.checkpoints._INNER_FRAMES_WITH_LOCALS"),
         ("chain of causes", "executor.capture.exception_chains._LONGEST_CHAIN"),
         ("an error's message", "executor.capture.packing._LONGEST_MESSAGE"),
-        ("groups", "views.view_model._MOST_GROUPS"),
+        ("groups", "views.content.runs._MOST_GROUPS"),
         ("a group's checkpoints", "debugging.failures.groups.MOST_MEMBERS"),
         ("`ignored.records`", "executor.wire.SHOWN_REJECTS"),
         ("rejects that a run keeps", "debugging.ignoring.task_reports.KEPT_REJECTS"),

@@ -6,6 +6,7 @@ import inspect
 import random
 import re
 import warnings
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,8 +20,10 @@ from spa_jupyter.model.masking import Masker
 from spa_jupyter.model.privacy import shareable
 from spa_jupyter.model.runs import TracedInput, TracedInputs
 from spa_jupyter.model.values import Preview
-from spa_jupyter.views import saved, static, text
-from spa_jupyter.views.panel import Panel
+from spa_jupyter.views import static, text
+from spa_jupyter.views.reports import slowness
+from spa_jupyter.views.saved.packing import saved_view
+from spa_jupyter.views.widget.panel import Panel
 from tests.model import planting
 
 ROOT = Path(spa.__file__).parent.parent
@@ -36,10 +39,12 @@ def used_outside_views():
         nodes = list(ast.walk(ast.parse(file.read_text())))
         imports = (n for n in nodes if isinstance(n, ast.ImportFrom) and VIEWS in (n.module or ""))
         for node, name in ((n, alias) for n in imports for alias in n.names):
-            if node.module != VIEWS:
-                yield getattr(importlib.import_module(node.module), name.name)
+            with suppress(ModuleNotFoundError):
+                importlib.import_module(f"{node.module}.{name.name}")
+            module = getattr(importlib.import_module(node.module), name.name)
+            if not inspect.ismodule(module):
+                yield module
                 continue
-            module = importlib.import_module(f"{VIEWS}.{name.name}")
             yield from (
                 getattr(module, each.attr, None)
                 for each in nodes
@@ -58,7 +63,7 @@ def test_every_view_that_takes_model_data_is_gated():
         members = [m for n, m in vars(used).items() if not re.match("_[a-z]", n)] if is_view else []
         entries.update(filter(inspect.isfunction, [used, *members]))
     entries = {each for each in entries if takes_model_data(each) and each.__name__ not in PHRASES}
-    assert {text.run_text, Panel.show} <= entries
+    assert {text.run_text, text.RunTotals.add, slowness.text, Panel.show} <= entries
     assert not [each.__qualname__ for each in entries if not hasattr(each, "is_gated")]
 
 
@@ -67,7 +72,7 @@ def drawn(run):
     return panel.get_state([name for name in panel.keys if name[0] != "_"])
 
 
-@pytest.mark.parametrize("view", [text.run_text, static.static_bundle, saved.saved_view, drawn])
+@pytest.mark.parametrize("view", [text.run_text, static.static_bundle, saved_view, drawn])
 def test_a_view_masks_what_its_caller_forgot_to(view):
     raw = f"NEAR password={WORD}"
     traced = TracedInputs("0", (TracedInput(raw, Preview("str", repr(raw))),))

@@ -6,10 +6,10 @@ from sample_runs import failed_run, finished_run, forms_of, hits, ignored, loss,
 
 from spa_jupyter.model.ignoring import IgnoredData
 from spa_jupyter.model.runs import Status
-from spa_jupyter.views.loss_bars import loss_bars
-from spa_jupyter.views.panel import Panel
+from spa_jupyter.views.content.ignoring import IgnoredView
 from spa_jupyter.views.static import ignored_bundle, static_bundle
 from spa_jupyter.views.text import headline, ignored_text
+from spa_jupyter.views.widget.panel import Panel
 
 
 @pytest.mark.parametrize(
@@ -54,7 +54,7 @@ def test_saved_hits_show_their_condition_locals_and_records():
 
 def test_a_loop_is_one_bar_at_its_worst_and_those_over_the_limit_come_first():
     losses = [*(loss(count, action="count") for count in (3, 16, 9)), loss(64), loss(5, 100)]
-    over, loop, unlimited = loss_bars(losses)
+    over, loop, unlimited = IgnoredView(ignored(*losses)).bars
     assert over.over and over.filled > over.limit
     assert (loop.calls, loop.filled / loop.limit) == (3, pytest.approx(0.5))
     assert (unlimited.limit, unlimited.verdict) == (None, "no limit")

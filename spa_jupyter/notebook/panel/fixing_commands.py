@@ -17,11 +17,10 @@ from spa_jupyter.model.failures import Place
 from spa_jupyter.model.faults import contained
 from spa_jupyter.model.fixing import Outcome
 from spa_jupyter.model.privacy import shareable
-from spa_jupyter.model.runs import Activity
+from spa_jupyter.model.runs import Activity, FixWork, PanelEdit
 from spa_jupyter.notebook.panel.write_to_cell import Cell, EditHistory, written_back
 from spa_jupyter.spark.session import require_running
 from spa_jupyter.views import phrases
-from spa_jupyter.views.fix_view import FixWork, PanelEdit
 
 _WHILE_BUSY = {
     "try_fix": "Running the old and the new code on the captured records…",

@@ -26,7 +26,7 @@ from spa_jupyter.notebook.saved_copy import SavedCopy
 from spa_jupyter.spark.session import require_running
 from spa_jupyter.stepping.replayable import Replayable
 from spa_jupyter.views import phrases
-from spa_jupyter.views.panel import Panel, Reply
+from spa_jupyter.views.widget.panel import Panel, Reply
 
 _SECONDS_BETWEEN_DRAWINGS = 0.2
 _WHILE_BUSY = {

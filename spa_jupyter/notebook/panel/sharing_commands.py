@@ -9,7 +9,7 @@ from typing import Any
 from spa_jupyter.debugging.session import Session
 from spa_jupyter.model.errors import BadOption, Refused
 from spa_jupyter.views import phrases
-from spa_jupyter.views.panel import Arguments
+from spa_jupyter.views.widget.panel import Arguments
 
 
 def reply(

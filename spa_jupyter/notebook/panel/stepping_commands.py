@@ -14,8 +14,8 @@ from spa_jupyter.model.masking import Masker
 from spa_jupyter.model.runs import Activity, ReplayData
 from spa_jupyter.stepping.replayable import Replayable
 from spa_jupyter.stepping.stepper import Stepper
-from spa_jupyter.views.panel import Panel
 from spa_jupyter.views.phrases import error_line
+from spa_jupyter.views.widget.panel import Panel
 
 _OPEN, _CLOSE = "step_through", "close_stepper"
 _MOVES = ("step_over", "step_out", "step_back", "next_record", "next_transformation")

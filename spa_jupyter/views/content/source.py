@@ -1,15 +1,20 @@
-"""Source as lines of coloured tokens, with the failing sub-expression marked."""
+"""Frames, and their source as coloured tokens with the failing sub-expression marked."""
 
 import sys
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import groupby
+from typing import NamedTuple
 
 from pygments.lexers.python import PythonLexer
 from pygments.token import Token
 
 from spa_jupyter.model.failures import Place
-from spa_jupyter.views.phrases import printable
+from spa_jupyter.model.values import Preview, Value
+from spa_jupyter.views.content.values import ValueView, named
+from spa_jupyter.views.content.view import View
+from spa_jupyter.views.phrases import one_line, printable
 
 # Named as JupyterLab names its editor colours. The first match wins.
 _KINDS = (
@@ -29,34 +34,61 @@ _MOST_COLOURED = 100_000
 """Characters. The lexer takes seconds for each megabyte, and a file can hold any source."""
 
 
-@dataclass(frozen=True)
-class Piece:
+class Piece(NamedTuple):
     text: str
     kind: str
     marked: bool
 
 
 @dataclass(frozen=True)
-class Line:
+class Line(View):
     number: int
     current: bool
     pieces: tuple[Piece, ...]
 
 
+class PlaceView(View):
+    def __init__(self, place: Place) -> None:
+        self._place = place
+        self.function = one_line(place.function, 120)
+        self.where = one_line(place.where, 120)
+        self.file = printable(place.file)
+        self.library = place.library
+
+    def excerpt(self, around: int, width: int) -> tuple[Line, ...]:
+        """Each line is cut to `width` characters around its mark."""
+        line = self._place.line
+        return _lines(self._place, range(line - around, line + around + 1), width)
+
+    def marked_lines(self, most: int = sys.maxsize, width: int = _LONGEST_LINE) -> tuple[Line, ...]:
+        """Only the current line, and those that its sub-expression runs on to."""
+        place = self._place
+        last = place.span.end_line if place.span else place.line
+        return _lines(place, range(place.line, min(last + 1, place.line + most)), width)
+
+
+class FrameView(PlaceView):
+    def __init__(
+        self, place: Place, values: Mapping[str, Preview | Value], varying: Iterable[str] = ()
+    ) -> None:
+        super().__init__(place)
+        self._values = values
+        self.varying = sorted(map(printable, varying))
+        """The locals that differ between a group's members, or that a step changed."""
+
+    @cached_property
+    def lines(self) -> tuple[Line, ...]:
+        return listing(self._place)
+
+    @property
+    def locals(self) -> list[ValueView]:
+        return named(self._values)
+
+
 @lru_cache(maxsize=64)
-def highlight(place: Place, width: int = _LONGEST_LINE) -> tuple[Line, ...]:
-    """The place's source, with each line cut to `width` characters around its mark."""
-    return _lines(place, range(sys.maxsize), width)
-
-
-def excerpt(place: Place, around: int, width: int) -> tuple[Line, ...]:
-    return _lines(place, range(place.line - around, place.line + around + 1), width)
-
-
-def marked_lines(place: Place) -> tuple[Line, ...]:
-    """Only the current line, and those that its sub-expression runs on to."""
-    last = place.span.end_line if place.span else place.line
-    return _lines(place, range(place.line, last + 1), _LONGEST_LINE)
+def listing(place: Place) -> tuple[Line, ...]:
+    """All of the place's source."""
+    return _lines(place, range(sys.maxsize), _LONGEST_LINE)
 
 
 def _lines(place: Place, wanted: range, width: int) -> tuple[Line, ...]:

@@ -14,17 +14,19 @@ from pathlib import Path
 
 from spa_jupyter.model.failures import CheckpointData, GroupData
 from spa_jupyter.model.privacy import gated
-from spa_jupyter.model.runs import ReplayData, RunData, TracedInputs
-from spa_jupyter.views import phrases, view_model
-from spa_jupyter.views.fix_view import FixWork, fix_parts
-from spa_jupyter.views.recording_view import recording_view
+from spa_jupyter.model.quantities import counted
+from spa_jupyter.model.runs import FixWork, ReplayData, RunData, TracedInputs
+from spa_jupyter.views.content.failures import GroupView, MemberView
+from spa_jupyter.views.content.runs import RunView, TraceView
+from spa_jupyter.views.content.view import Json, to_json
+from spa_jupyter.views.phrases import clip
+from spa_jupyter.views.saved.detail_levels import ROOMY_TO_TIGHT, Detail
+from spa_jupyter.views.saved.recordings import recording_view
 from spa_jupyter.views.templating import template
-from spa_jupyter.views.trimming import ROOMY_TO_TIGHT, Detail
-from spa_jupyter.views.view_model import Json
 
 VERSION = 1
 
-_ASSETS = Path(__file__).with_name("assets")
+_ASSETS = Path(__file__).parent.with_name("assets")
 _FILE_BUDGET = 4_000_000
 # Once this many groups have not fitted, the rest are not tried.
 _MOST_MISFITS = 3
@@ -66,7 +68,7 @@ class _Packer:
         run = self._run
         summary = self._fit(map(self._summary, ROOMY_TO_TIGHT), 0.3) or _bare(run)
         listed = {group["id"] for group in summary["groups"]}  # type: ignore[attr-defined]
-        groups = [g for g in (*run.groups, *run.hits, *run.ignored.groups) if g.id in listed]
+        groups = [g for g in run.all_groups if g.id in listed]
         packed = [self._group(group, 0.45) for group in groups[:1]]
         # The latest replay is the likeliest to be the one that the author means to show.
         replays = [replay for replay in reversed(run.recordings) if replay.stepper]
@@ -91,8 +93,14 @@ class _Packer:
             "members": [member for each in kept for member in each.members],
             "recordings": [each for each in reversed(recordings) if each],
             "traces": [each for each in traces if each],
-            "remark": phrases.left_out(left_out, self._shortened),
+            "remark": self._remark(left_out),
         }
+
+    def _remark(self, left_out: dict[str, int]) -> str | None:
+        lacking = " and ".join(counted(count, noun) for noun, count in left_out.items() if count)
+        parts = ["long values were shortened"] if self._shortened else []
+        parts += [f"the details of {lacking} were left out"] if lacking else []
+        return f"To keep it small, {', and '.join(parts)}." if parts else None
 
     def _fit(self, candidates: Iterable[Json], share: float) -> Json | None:
         """The first that takes no more than this share of the room that is left."""
@@ -105,12 +113,10 @@ class _Packer:
 
     def _summary(self, detail: Detail) -> Json:
         run = replace(self._run, gutter=(), next_mode=None, stages=(), can_find_all=False)
-        fixing = fix_parts(run, FixWork())
-        head = view_model.run_view(run, None, detail.items)
-        groups = view_model.group_list(run, detail.items)
+        parts = RunView(run, most_groups=detail.items).parts(FixWork())
         if detail is ROOMY_TO_TIGHT[0]:
-            return {"run": head, "groups": groups, **fixing}
-        return {"run": _clipped(head, detail), "groups": groups, **_clipped(fixing, detail)}
+            return parts
+        return {key: part if key == "groups" else _cut(part, detail) for key, part in parts.items()}
 
     def _group(self, group: GroupData, share: float) -> "_Packed | None":
         for detail in ROOMY_TO_TIGHT:
@@ -150,9 +156,9 @@ class _Packed:
         """Returns the bytes that it takes; none if there is no room."""
         detail = replace(self._detail, neighbours=min(neighbours, self._detail.neighbours))
         alone = detail.member(self.group, member)
-        view = view_model.member_view(alone, alone.members[0])
-        listing = view_model.group_view(replace(alone, stack=()))
-        size = size_of([view, listing["members"], listing["table"]])
+        view = MemberView(alone, alone.members[0]).json()
+        listing = GroupView(alone)
+        size = size_of(to_json([view, listing.members, listing.table]))
         if room is not None and size > room:
             return 0
         self._kept.append(alone)
@@ -161,11 +167,11 @@ class _Packed:
 
     def finish(self) -> None:
         if not self._kept:
-            self.view = view_model.group_view(replace(self.group, stack=()))
+            self.view = GroupView(replace(self.group, stack=())).json()
             return
         first = self._kept[0]
         members = tuple(_against(first, each) for each in self._kept)
-        self.view = view_model.group_view(replace(first, members=members))
+        self.view = GroupView(replace(first, members=members)).json()
 
 
 def _against(first: GroupData, other: GroupData) -> CheckpointData:
@@ -178,20 +184,16 @@ def _against(first: GroupData, other: GroupData) -> CheckpointData:
 
 
 def _bare(run: RunData) -> Json:
-    head = view_model.run_view(replace(run, findings=(), gutter=(), stages=()), None, 1)
-    nothing_fixed = fix_parts(RunData(run.id, run.status), FixWork())
-    return {"run": head, "groups": view_model.group_list(run, 1), **nothing_fixed}
+    view = RunView(replace(run, findings=(), gutter=(), stages=()), most_groups=1)
+    return {**view.parts(FixWork()), "fix": None, "outcomes": []}
 
 
-def _clipped(view: Json, detail: Detail) -> Json:
-    def clip(part: object) -> object:
-        if isinstance(part, dict):
-            return {key: clip(value) for key, value in part.items()}
-        if isinstance(part, list):
-            return [clip(item) for item in part[: 4 * detail.items]]
-        return phrases.clip(part, 2 * detail.width) if isinstance(part, str) else part
-
-    return {key: clip(value) for key, value in view.items()}
+def _cut(part: object, detail: Detail) -> object:
+    if isinstance(part, dict):
+        return {key: _cut(value, detail) for key, value in part.items()}
+    if isinstance(part, list):
+        return [_cut(item, detail) for item in part[: 4 * detail.items]]
+    return clip(part, 2 * detail.width) if isinstance(part, str) else part
 
 
 def _recordings(replay: ReplayData) -> Iterator[Json]:
@@ -210,4 +212,4 @@ def _traces(trace: TracedInputs) -> Iterator[Json]:
         kept = trace.inputs[: 4 * detail.items]
         inputs = tuple(replace(each, value=detail.preview(each.value)) for each in kept)
         cut = trace.cut or len(kept) < len(trace.inputs)
-        yield view_model.trace_view(replace(trace, inputs=inputs, cut=cut))
+        yield TraceView(replace(trace, inputs=inputs, cut=cut)).json()

@@ -7,7 +7,7 @@ from itertools import accumulate, islice
 from spa_jupyter.model.failures import CheckpointData, FrameData, GroupData, Place
 from spa_jupyter.model.stepping import StopData
 from spa_jupyter.model.values import Preview, Value
-from spa_jupyter.views.tables import is_table
+from spa_jupyter.views.content.values import is_table
 
 _BYTES_AROUND_A_VALUE = 30
 

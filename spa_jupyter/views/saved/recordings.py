@@ -10,11 +10,12 @@ from spa_jupyter.model.failures import Place
 from spa_jupyter.model.quantities import counted
 from spa_jupyter.model.runs import ReplayData
 from spa_jupyter.model.stepping import StepperData, StopData
-from spa_jupyter.model.values import Preview
-from spa_jupyter.views import phrases, replay_view
-from spa_jupyter.views.highlighting import marked_lines
-from spa_jupyter.views.trimming import Detail
-from spa_jupyter.views.view_model import Json, line_views, place_view, value_node
+from spa_jupyter.views.content.replays import EntryView, GridView, ResultView, StepperView, StopView
+from spa_jupyter.views.content.source import PlaceView, listing
+from spa_jupyter.views.content.values import ValueView
+from spa_jupyter.views.content.view import Json, to_json
+from spa_jupyter.views.phrases import printable
+from spa_jupyter.views.saved.detail_levels import Detail
 
 
 class _Pool:
@@ -22,7 +23,8 @@ class _Pool:
         self.items: list[object] = []
         self._numbers: dict[str, int] = {}
 
-    def number(self, item: object) -> int:
+    def number(self, view: object) -> int:
+        item = to_json(view)
         number = self._numbers.setdefault(json.dumps(item), len(self.items))
         if number == len(self.items):
             self.items.append(item)
@@ -38,12 +40,12 @@ class _Pools:
     def stop(self, data: StepperData, stop: StopData) -> list[object]:
         """Its moment, then for each frame the place, the locals and those of them that changed."""
         stop = self._detail.stop(stop)
-        moment = replay_view.moment_view(data, stop)
-        moment["printed"] = phrases.printable(stop.printed)
-        moment["given"] = None if stop.frames or not stop.given else value_node("value", stop.given)
+        view = StopView(data, stop)
+        given = None if stop.frames else to_json(view.given)
+        moment = {**view.json(), "printed": printable(view.printed), "given": given}
         frames = []
         for frame in stop.frames:
-            values = {name: self._value(name, value) for name, value in frame.locals.items()}
+            values = {k: self.values.number(ValueView(k, v)) for k, v in frame.locals.items()}
             changed = [number for name, number in values.items() if name in frame.changed]
             frames.append([self._place(frame.place), list(values.values()), changed])
         return [
@@ -51,15 +53,12 @@ class _Pools:
             frames,
         ]
 
-    def _value(self, name: str, value: Preview) -> int:
-        return self.values.number(value_node(name, value))
-
     def _place(self, place: Place) -> int:
         if place not in self._known_places:
-            listing = replay_view.listing_view(replace(place, line=0, span=None))
-            marked = line_views(marked_lines(place))
-            view = {**place_view(place), "listing": self.listings.number(listing), "lines": marked}
-            self._known_places[place] = self.places.number(view)
+            view = PlaceView(place)
+            unmarked = self.listings.number(listing(replace(place, line=0, span=None)))
+            lines = {"listing": unmarked, "lines": to_json(view.marked_lines())}
+            self._known_places[place] = self.places.number({**view.json(), **lines})
         return self._known_places[place]
 
 
@@ -67,7 +66,7 @@ def recording_view(replay: ReplayData, detail: Detail, most_stops: int) -> Json:
     """Of a longer recording, the middle is left out."""
     data = replay.stepper
     assert data is not None
-    pools, stops = _Pools(detail), data.recording
+    view, pools, stops = StepperView(data), _Pools(detail), data.recording
     if (left_out := len(stops) - most_stops) > 0:
         half = most_stops // 2
         note = f"{counted(left_out, 'step')} before this one did not fit here."
@@ -87,19 +86,18 @@ def recording_view(replay: ReplayData, detail: Detail, most_stops: int) -> Json:
         value=detail.preview(data.result.value),
         printed=detail.text(data.result.printed),
     )
-    grid = (
-        replay.grid if replay.grid and len(replay.grid.rows) <= 2 * detail.neighbours + 1 else None
-    )
+    grid = replay.grid
+    grid_fits = grid and len(grid.rows) <= 2 * detail.neighbours + 1
     return {
         "checkpoint": replay.checkpoint,
-        "title": phrases.recording_title(data),
-        "divergence": data.divergence and phrases.clip(data.divergence, 1000),
+        "title": view.title,
+        "divergence": view.divergence,
         "stops": [pools.stop(data, stop) for stop in stops],
         "moments": pools.moments.items,
         "places": pools.places.items,
         "listings": pools.listings.items,
         "values": pools.values.items,
-        "entries": replay_view.entry_views(entries),
-        "result": result and replay_view.result_view(result),
-        "grid": replay_view.grid_view(grid),
+        "entries": [EntryView(entry).json() for entry in entries],
+        "result": result and ResultView(result).json(),
+        "grid": GridView(grid).json() if grid and grid_fits else None,
     }

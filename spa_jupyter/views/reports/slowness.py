@@ -6,8 +6,8 @@ from spa_jupyter.model.masking import Masker
 from spa_jupyter.model.privacy import gated
 from spa_jupyter.model.quantities import counted, quantity, span
 from spa_jupyter.model.slowness import Cause, ExplanationData
-from spa_jupyter.views import time_charts
 from spa_jupyter.views.phrases import one_line, printable
+from spa_jupyter.views.reports import slowness_charts
 from spa_jupyter.views.templating import template
 
 _WIDTH = 100
@@ -63,9 +63,9 @@ def html(data: ExplanationData) -> str:
     return template("slowness.html").render(
         data=data,
         headline=headline(data),
-        steps=time_charts.waterfall(data, causes),
-        columns=time_charts.history(data),
-        rows=time_charts.timeline(data.run),
+        steps=slowness_charts.waterfall(data, causes),
+        columns=slowness_charts.history(data),
+        rows=slowness_charts.timeline(data.run),
         advised=[cause for cause in causes if _leads(cause, data)],
         shown=_shown,
         signed=_signed,

@@ -41,7 +41,7 @@ class _Detail(NamedTuple):
 
 @gated(shaped=["data"])
 def funnel_bundle(data: AlignmentData) -> dict[str, object]:
-    html = template("funnel.html").render(
+    html = template("alignment.html").render(
         headline=_headline(data),
         first=data.first_divergence,
         scope=_scope(data),

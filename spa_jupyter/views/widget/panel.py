@@ -12,15 +12,13 @@ import traitlets
 from spa_jupyter.model.failures import CheckpointData, GroupData
 from spa_jupyter.model.faults import contained
 from spa_jupyter.model.privacy import gated, shareable
-from spa_jupyter.model.runs import Activity, ReplayData, RunData
-from spa_jupyter.views import view_model
-from spa_jupyter.views.fix_view import FixWork, fix_parts
-from spa_jupyter.views.phrases import exceeded
-from spa_jupyter.views.replay_view import ReplayView
-from spa_jupyter.views.reserve import Reserve
+from spa_jupyter.model.runs import Activity, FixWork, ReplayData, RunData
+from spa_jupyter.views.content.failures import GroupView, MemberView
+from spa_jupyter.views.content.runs import RunView, TraceView
 from spa_jupyter.views.text import headline
+from spa_jupyter.views.widget.updates import ReplayUpdates, SentAhead
 
-_ASSETS = Path(__file__).with_name("assets")
+_ASSETS = Path(__file__).parent.with_name("assets")
 _NO_WORK = FixWork()
 _MOST_TRACES = 10
 
@@ -66,7 +64,7 @@ class Panel(anywidget.AnyWidget):
         self._group: GroupData | None = None
         self._member: CheckpointData | None = None
         self._chosen: tuple[object, object] | None = None
-        self._replay_view, self._reserve = ReplayView(), Reserve()
+        self._replay_updates, self._sent_ahead = ReplayUpdates(), SentAhead()
         super().__init__(**self._state(run, None, _NO_WORK))
         self.on_msg(self._receive)
 
@@ -88,12 +86,12 @@ class Panel(anywidget.AnyWidget):
             if replay and self._group and self._member and self._member.id == replay.checkpoint:
                 # Groups that arrive later must not take away the one being stepped through.
                 self._chosen = (self._group.id, self._member.id)
-            self._publish(self._replay_view.changes(replay))
+            self._publish(self._replay_updates.changes(replay))
 
     def forget_choice(self) -> None:
         """Before showing another run, whose groups may have the same ids."""
         with self._drawing:
-            self._chosen, self._reserve = None, Reserve()
+            self._chosen, self._sent_ahead = None, SentAhead()
             self._publish({"spare_groups": [], "spare_members": []})
 
     def bundle(self) -> tuple[dict[str, object], dict[str, object]]:
@@ -118,7 +116,7 @@ class Panel(anywidget.AnyWidget):
                     self._publish(self._selection())
             elif command == "select_frame":
                 with self._drawing:
-                    self._publish(self._replay_view.choose_frame(arguments["depth"]))
+                    self._publish(self._replay_updates.choose_frame(arguments["depth"]))
             else:
                 self._on_command(command, arguments)
 
@@ -146,12 +144,10 @@ class Panel(anywidget.AnyWidget):
             # A command's result must not take away the record that the user was looking at.
             self._chosen = (self._group.id, self._member.id)
         return {
-            "run": view_model.run_view(run, activity),
-            "groups": view_model.group_list(run),
-            "traces": [view_model.trace_view(trace) for trace in run.traces[-_MOST_TRACES:]],
-            **fix_parts(run, work),
+            **RunView(run, activity).parts(work),
+            "traces": [TraceView(trace).json() for trace in run.traces[-_MOST_TRACES:]],
             **self._selection(),
-            **self._reserve.changes(run),
+            **self._sent_ahead.changes(run),
         }
 
     def _selection(self) -> dict[str, object]:
@@ -159,9 +155,9 @@ class Panel(anywidget.AnyWidget):
         group, member = self._choose()
         changes: dict[str, object] = {}
         if group is not self._group:
-            changes["group"] = group and view_model.group_view(group)
+            changes["group"] = group and GroupView(group).json()
         if changes or member is not self._member:
-            changes["member"] = group and member and view_model.member_view(group, member)
+            changes["member"] = group and member and MemberView(group, member).json()
         self._group, self._member = group, member
         return changes
 
@@ -169,10 +165,9 @@ class Panel(anywidget.AnyWidget):
         """What the user chose, while it exists; or else what the headline speaks of."""
         run = self._data
         group_id, member_id = self._chosen or (None, None)
-        groups = (*run.groups, *run.hits, *run.ignored.groups)
         # Records that were ignored within the limit are no news, so they open only when asked.
-        spoken_of = run.groups or (run.ignored.groups if exceeded(run) else run.hits)
-        group = next((group for group in groups if group.id == group_id), None)
+        spoken_of = run.groups or (run.ignored.groups if run.exceeded else run.hits)
+        group = next((group for group in run.all_groups if group.id == group_id), None)
         group = group or next(iter(spoken_of), None)
         if group is None:
             return None, None

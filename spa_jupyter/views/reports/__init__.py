@@ -1,0 +1,1 @@
+"""What `align`, `check`, `trace` and `explain` give, as HTML and as text."""
