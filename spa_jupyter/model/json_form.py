@@ -1,75 +1,89 @@
-"""Model data as JSON and back, by the dataclasses' type hints.
+"""Model data as JSON and back, through cattrs.
 
 A field that is kept out of its `repr` holds real values, so it is never written. Nor is a field
 that has its default: a reader fills that in, and passes over the names that it does not know.
+A file may come from anyone, so reading converts no type to another, as cattrs would by itself.
 """
 
 import math
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import MISSING, fields, is_dataclass
-from enum import Enum
-from functools import cache, partial
+from enum import StrEnum
+from functools import cache
 from types import NoneType, UnionType
-from typing import Any, Literal, TypeVar, Union, cast, get_args, get_origin, get_type_hints
+from typing import TYPE_CHECKING, Any, TypeVar, get_args, get_origin
+
+if TYPE_CHECKING:
+    from cattrs import Converter
 
 _Data = TypeVar("_Data")
-_Reader = Callable[[Any], Any]
+_Reader = Callable[[Any, Any], object]
+"""It takes some JSON and a type."""
 _LARGEST_NUMBER = 2**63
 
 
 class Misfit(ValueError):
     """Some JSON is not what its place calls for."""
 
-    def __init__(self, problem: str) -> None:
-        super().__init__(problem)
-        self.path: list[str] = []
-
-    def __str__(self) -> str:
-        return f"{'.'.join(self.path[:12])} {self.args[0]}".strip()
+    def __init__(self, problem: str, path: tuple[object, ...] = ()) -> None:
+        where = ".".join(ascii(name).strip("'")[:40] for name in path[:12])
+        super().__init__(f"{where} {problem}".strip())
+        self.problem, self.path = problem, path
 
 
-def to_json(data: Any) -> Any:
-    if isinstance(data, Enum):
-        return data.value
-    if data is None or isinstance(data, str | int | float):
-        return data
-    if isinstance(data, Mapping):
-        return {key: to_json(item) for key, item in data.items()}
-    if is_dataclass(data):
-        values = ((each, getattr(data, each.name)) for each in fields(data) if each.repr)
-        return {each.name: to_json(value) for each, value in values if value != each.default}
-    return [to_json(item) for item in (sorted(data) if isinstance(data, frozenset) else data)]
+def to_json(data: object) -> dict[str, object]:
+    return dict(_converter().unstructure(data))
 
 
 def from_json(kind: type[_Data], json: object) -> _Data:
     """Raises `Misfit`."""
-    data: _Data = _reader(cast(Any, kind))(json)
-    return data
+    return _converter().structure(json, kind)
 
 
 @cache
-def _reader(kind: Any) -> _Reader:
-    """The type is taken apart once, since a large file has millions of values."""
-    origin, arguments = get_origin(kind), get_args(kind)
-    if kind is str:
-        return _text
-    if kind in (bool, NoneType):
-        return lambda json: _checked(json, kind)
-    if kind in (int, float):
-        return partial(_number, kind)
-    if origin in (UnionType, Union):
-        readers = [_reader(each) for each in arguments if each is not NoneType]
-        return partial(_either, NoneType in arguments, readers[:-1], readers[-1])
-    if origin in (Mapping, dict):
-        return partial(_mapping, _reader(arguments[1]))
-    if origin is tuple and arguments[-1] is not ...:
-        return partial(_fixed_items, list(map(_reader, arguments)))
-    if origin in (tuple, list, frozenset):
-        return partial(_items, origin, _reader(arguments[0]))
-    if is_dataclass(kind):
-        return partial(_instance, kind)
-    return partial(_choice, arguments if origin is Literal else tuple(kind))
+def _converter() -> "Converter":
+    # Most runs read and write no file, and should not wait for these imports.
+    from cattrs import ClassValidationError, Converter, override
+    from cattrs.gen import make_dict_structure_fn, make_dict_unstructure_fn
+
+    converter = Converter(unstruct_collection_overrides={frozenset: sorted})
+    # Whatever is in `linecache` counts as the user's code, whose words `data=False` may show.
+    options: dict[str, Any] = {"_cattrs_use_linecache": False}
+
+    def writer(kind: type) -> Callable[[object], object]:
+        rules = {
+            each.name: override(omit=not each.repr, omit_if_default=each.default is not MISSING)
+            for each in fields(kind)
+        }
+        return make_dict_unstructure_fn(kind, converter, **rules, **options)
+
+    def reader(kind: type) -> _Reader:
+        unwritten = [each for each in fields(kind) if not each.repr]
+        needed = {f.name: None for f in unwritten if f.default is f.default_factory is MISSING}
+        rules = {
+            each.name: override(omit=each.name not in needed, struct_hook=lambda *_: None)
+            for each in unwritten
+        }
+        read: _Reader = make_dict_structure_fn(kind, converter, **rules, **options)
+
+        def read_object(json: object, _: object) -> object:
+            try:
+                return read(_checked(json, dict) | needed, kind)
+            except ClassValidationError as errors:
+                error, note = errors.group_exceptions()[0][0]
+                raise _within(note.name, error) from None
+
+        return read_object
+
+    converter.register_unstructure_hook_factory(is_dataclass, writer)
+    converter.register_structure_hook_factory(is_dataclass, reader)
+    for scalar, hook in _SCALARS.items():
+        converter.register_structure_hook(scalar, hook)
+    converter.register_structure_hook_func(_is_choice_of_types, _either)
+    converter.register_structure_hook_func(lambda kind: get_origin(kind) is Mapping, _mapping)
+    converter.register_structure_hook_func(lambda t: get_origin(t) in (tuple, frozenset), _items)
+    return converter
 
 
 def _checked(json: Any, *kinds: type) -> Any:
@@ -78,78 +92,68 @@ def _checked(json: Any, *kinds: type) -> Any:
     return json
 
 
-def _text(json: Any) -> str:
-    text: str = json if type(json) is str else _checked(json, str)
+def _text(json: object, _: object = str) -> str:
+    text: str = _checked(json, str)
     return text if text.isascii() else text.encode(errors="backslashreplace").decode()
 
 
-def _number(kind: type, json: Any) -> Any:
+def _number(json: object, kind: type) -> object:
     number = _checked(json, int, kind)
     if abs(number) >= _LARGEST_NUMBER or math.isnan(number):
         raise Misfit("is out of range")
     return kind(number)
 
 
-def _choice(choices: tuple[Any, ...], json: object) -> Any:
-    for choice in choices:
-        if json == getattr(choice, "value", choice):
-            return choice
-    raise Misfit("is none of the known choices")
+_SCALARS: dict[type, _Reader] = {
+    str: _text,
+    bool: _checked,
+    int: _number,
+    float: _number,
+    StrEnum: lambda json, kind: kind(json),
+}
 
 
-def _within(name: object, read: _Reader, json: object) -> Any:
-    try:
-        return read(json)
-    except Misfit as misfit:
-        misfit.path.insert(0, ascii(name).strip("'")[:40])
-        raise
+def _is_choice_of_types(kind: object) -> bool:
+    return isinstance(kind, UnionType) and len({*get_args(kind)} - {NoneType}) > 1
 
 
-def _either(may_be_none: bool, others: list[_Reader], last: _Reader, json: object) -> Any:
-    if json is None and may_be_none:
+def _either(json: object, union: UnionType) -> object:
+    if json is None and NoneType in get_args(union):
         return None
-    for read in others:
+    *others, last = (each for each in get_args(union) if each is not NoneType)
+    for kind in others:
         with suppress(Misfit):
-            return read(json)
-    return last(json)
+            return from_json(kind, json)
+    return from_json(last, json)
 
 
-def _mapping(read: _Reader, json: object) -> dict[str, Any]:
-    return {_text(key): _within(key, read, item) for key, item in _checked(json, dict).items()}
+# cattrs would go on after a misfit, to gather millions of them from a large file.
+def _mapping(json: object, kind: Any) -> dict[str, object]:
+    items = _checked(json, dict).items()
+    return {_text(key): _part(key, item, kind.__args__[1]) for key, item in items}
 
 
-def _items(origin: type, read: _Reader, json: object) -> Any:
-    return origin([_within(at, read, item) for at, item in enumerate(_checked(json, list))])
+def _items(json: object, kind: Any) -> object:
+    items, kinds = _checked(json, list), kind.__args__
+    if len(kinds) == 1 or kinds[1] is ...:
+        kinds = kinds[:1] * len(items)
+    elif len(kinds) != len(items):
+        raise Misfit(f"should have {len(kinds)} items")
+    return kind.__origin__(map(_part, range(len(items)), items, kinds))
 
 
-def _fixed_items(readers: list[_Reader], json: Any) -> tuple[Any, ...]:
-    if len(readers) != len(_checked(json, list)):
-        raise Misfit(f"should have {len(readers)} items")
-    return tuple(_within(at, *pair) for at, pair in enumerate(zip(readers, json, strict=True)))
+def _part(name: object, json: object, kind: type) -> object:
+    try:
+        return from_json(kind, json)
+    except Misfit as error:
+        raise _within(name, error) from None
 
 
-def _instance(kind: Any, json: Any) -> Any:
-    _checked(json, dict)
-    values = {}
-    for name, read, is_required in _fields(kind):
-        if read and name in json:
-            values[name] = _within(name, read, json[name])
-        elif is_required:
-            if read:
-                raise Misfit(f"lacks {name}")
-            values[name] = None
-    return kind(**values)
-
-
-@cache
-def _fields(kind: Any) -> list[tuple[str, _Reader | None, bool]]:
-    """Each one's name, its reader unless it is never written, and whether it lacks a default."""
-    hints = get_type_hints(kind)
-    return [
-        (
-            each.name,
-            _reader(hints[each.name]) if each.repr else None,
-            each.default is MISSING and each.default_factory is MISSING,
-        )
-        for each in fields(kind)
-    ]
+def _within(name: object, error: Exception) -> Exception:
+    if isinstance(error, Misfit):
+        return Misfit(error.problem, (name, *error.path))
+    if isinstance(error, KeyError):
+        return Misfit(f"lacks {name}")
+    # The message of an enum or a literal would quote the file.
+    is_deep = isinstance(error, RecursionError)
+    return error if is_deep else Misfit("is none of the known choices", (name,))

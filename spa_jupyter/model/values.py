@@ -36,7 +36,7 @@ class Preview:
     type: str
     text: str
     """The value in Python's notation. It can be several thousand characters long."""
-    children: tuple[tuple[str, "Preview"], ...] = ()
+    children: "tuple[tuple[str, Preview], ...]" = ()
     size: int | None = None
     """`len()` of a collection or string. More than `len(children)` means that it was cut."""
     masker: object = field(default=None, repr=False, compare=False)
