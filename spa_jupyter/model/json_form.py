@@ -52,7 +52,7 @@ def _converter() -> "Converter":
     options: dict[str, Any] = {"_cattrs_use_linecache": False}
 
     def writer(kind: type) -> Callable[[object], object]:
-        rules = {
+        rules: dict[str, Any] = {
             each.name: override(omit=not each.repr, omit_if_default=each.default is not MISSING)
             for each in fields(kind)
         }
@@ -61,7 +61,7 @@ def _converter() -> "Converter":
     def reader(kind: type) -> _Reader:
         unwritten = [each for each in fields(kind) if not each.repr]
         needed = {f.name: None for f in unwritten if f.default is f.default_factory is MISSING}
-        rules = {
+        rules: dict[str, Any] = {
             each.name: override(omit=each.name not in needed, struct_hook=lambda *_: None)
             for each in unwritten
         }
@@ -81,8 +81,8 @@ def _converter() -> "Converter":
     for scalar, hook in _SCALARS.items():
         converter.register_structure_hook(scalar, hook)
     converter.register_structure_hook_func(_is_choice_of_types, _either)
-    converter.register_structure_hook_func(lambda kind: get_origin(kind) is Mapping, _mapping)
-    converter.register_structure_hook_func(lambda t: get_origin(t) in (tuple, frozenset), _items)
+    converter.register_structure_hook_func(_is_one_of(Mapping), _mapping)
+    converter.register_structure_hook_func(_is_one_of(tuple, frozenset), _items)
     return converter
 
 
@@ -111,6 +111,10 @@ _SCALARS: dict[type, _Reader] = {
     float: _number,
     StrEnum: lambda json, kind: kind(json),
 }
+
+
+def _is_one_of(*generics: object) -> Callable[[object], bool]:
+    return lambda kind: get_origin(kind) in generics
 
 
 def _is_choice_of_types(kind: object) -> bool:

@@ -35,7 +35,7 @@ PHRASES = {"failure_of_command", "location"}
 
 def used_outside_views():
     files = [*ROOT.glob("spa_jupyter/**/*.py"), *ROOT.glob("kernel_magics/*.py")]
-    for file in (each for each in files if "views" not in each.parts):
+    for file in (each for each in files if "views" not in each.relative_to(ROOT).parts):
         nodes = list(ast.walk(ast.parse(file.read_text())))
         imports = (n for n in nodes if isinstance(n, ast.ImportFrom) and VIEWS in (n.module or ""))
         for node, name in ((n, alias) for n in imports for alias in n.names):

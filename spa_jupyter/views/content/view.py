@@ -21,7 +21,8 @@ class View:
     """The attributes that only HTML and text draw. Nor is a plain `property` sent."""
 
     def json(self) -> Json:
-        keys = _keys(self.__class__, self.unsent, *vars(self))
+        kind: type = type(self)
+        keys = _keys(kind, self.unsent, *vars(self))
         return {key: to_json(getattr(self, name)) for name, key in keys}
 
 
