@@ -8,7 +8,8 @@ public class Bridge {
   private Status.Registry statuses;
 
   /** Tries a shell once, so that a Spark on which it does not work is found before any job. */
-  public void prepare(Object context, byte[] opcodes, Object broadcast) throws Exception {
+  public void prepare(Object context, byte[] opcodes, Object broadcast, List givingNull) throws Exception {
+    Graph.GIVING_NULL.addAll(givingNull);
     this.context = context;
     statuses = new Status.Registry(context);
     opener.opcodes = opcodes;

@@ -1,36 +1,57 @@
 import java.util.*;
+import org.apache.spark.sql.catalyst.expressions.Cast;
 
-/** Short names for what every rewrite does to Catalyst's plans and expressions. */
+/** Reads and builds Catalyst's plans and expressions, for every rewrite and for `Nodes`. */
 public class Catalyst {
-  private static final Trees TREES = new Trees();
-  private static final String EXPRESSIONS = "org.apache.spark.sql.catalyst.expressions.";
-  private static final String PLANS = "org.apache.spark.sql.catalyst.plans.logical.";
+  static final String EXPRESSIONS = "org.apache.spark.sql.catalyst.expressions.";
+  static final String PLANS = "org.apache.spark.sql.catalyst.plans.logical.";
+  private static final Map TRAITS = new java.util.concurrent.ConcurrentHashMap();
 
-  /** Replaces the expressions that it has an answer for. */
+  /** Replaces the expressions or plan nodes that it has an answer for. */
   abstract static class Substitution extends scala.runtime.AbstractPartialFunction {
-    /** Null to leave the expression as it is. */
-    abstract Object of(Object expression) throws Exception;
+    /** Null to leave the node as it is. */
+    abstract Object of(Object node) throws Exception;
 
-    public boolean isDefinedAt(Object expression) {
+    public boolean isDefinedAt(Object node) {
       return true;
     }
 
-    public Object applyOrElse(Object expression, scala.Function1 otherwise) {
+    public Object applyOrElse(Object node, scala.Function1 otherwise) {
       try {
-        Object replacement = of(expression);
-        return replacement == null ? expression : replacement;
+        Object replacement = of(node);
+        return replacement == null ? node : replacement;
       } catch (Exception error) {
         throw new IllegalStateException(error);
       }
     }
   }
 
-  static String kind(Object node) {
-    return node.getClass().getSimpleName();
+  /** The name of its class, or of its Scala `object`. */
+  public static String kind(Object node) {
+    String name = node.getClass().getSimpleName();
+    return name.endsWith("$") ? name.substring(0, name.length() - 1) : name;
+  }
+
+  /** The kind of each node of an expression, joined by spaces. A cast that cannot fail is "UpCast". */
+  public static String kinds(Object node) throws Exception {
+    StringBuilder kinds = new StringBuilder(ownKinds(node));
+    for (Object child : list(node, "children")) kinds.append(' ').append(kinds(child));
+    return kinds.toString();
+  }
+
+  static String ownKinds(Object node) throws Exception {
+    String kind = kind(node);
+    if (node instanceof Cast && cannotFail((Cast) node)) return "UpCast";
+    return is(node, "Generator") ? kind + " Generator" : kind;
+  }
+
+  private static boolean cannotFail(Cast cast) {
+    return !cast.evalMode().toString().equals("ANSI") || Cast.canUpCast(cast.child().dataType(), cast.dataType());
   }
 
   static boolean is(Object expression, String trait) throws Exception {
-    return TREES.is(expression, trait);
+    if (!TRAITS.containsKey(trait)) TRAITS.put(trait, Class.forName(EXPRESSIONS + trait));
+    return ((Class) TRAITS.get(trait)).isInstance(expression);
   }
 
   static List list(Object node, String name) throws Exception {
@@ -38,40 +59,77 @@ public class Catalyst {
   }
 
   static Object seq(List items) throws Exception {
-    return TREES.sequence(items.toArray());
+    return seqOf(items.toArray());
   }
 
   static Object seqOf(Object... items) throws Exception {
-    return TREES.sequence(items);
+    scala.collection.immutable.List list = (scala.collection.immutable.List) Reflect.module("scala.collection.immutable.Nil");
+    for (int i = items.length - 1; i >= 0; i--) list = list.$colon$colon(items[i]);
+    return list;
+  }
+
+  /** A case class, with its defaults for the arguments left out: Spark's versions add some. */
+  static Object make(String name, Object... given) throws Exception {
+    java.lang.reflect.Constructor widest = null;
+    java.lang.reflect.Constructor[] all = Class.forName(name).getConstructors();
+    for (int i = 0; i < all.length; i++) {
+      if (widest == null || all[i].getParameterCount() > widest.getParameterCount()) widest = all[i];
+    }
+    Object[] arguments = Arrays.copyOf(given, widest.getParameterCount());
+    for (int i = given.length; i < arguments.length; i++) {
+      arguments[i] = Reflect.call(Reflect.module(name), "$lessinit$greater$default$" + (i + 1));
+    }
+    return widest.newInstance(arguments);
   }
 
   static Object expression(String name, Object... arguments) throws Exception {
-    return TREES.make(EXPRESSIONS + name, arguments);
+    return make(EXPRESSIONS + name, arguments);
   }
 
   static Object plan(String name, Object... arguments) throws Exception {
-    return TREES.make(PLANS + name, arguments);
+    return make(PLANS + name, arguments);
   }
 
   /** `like`, if not null, lends its expression id. */
-  static Object alias(Object child, String name, Object like) throws Exception {
-    return TREES.alias(child, name, like);
+  public static Object alias(Object child, String name, Object like) throws Exception {
+    Object id = like != null ? id(like) : Reflect.call(Reflect.module(EXPRESSIONS + "NamedExpression"), "newExprId");
+    return expression("Alias", child, name, id, seqOf(), Reflect.module("scala.None"), seqOf());
   }
 
   static Object withChildren(Object node, List children) throws Exception {
     return Reflect.call(node, "withNewChildren", seq(children));
   }
 
-  /** A copy of a case class, with `now` in the place of the argument `before`. */
-  static Object replacing(Object node, Object before, Object now) throws Exception {
+  /** A copy of a case class, with another value for one of its constructor's parameters. */
+  public static Object withArgument(Object node, int index, Object value) throws Exception {
     Object[] arguments = list(node, "productIterator").toArray();
-    for (int i = 0; i < arguments.length; i++) {
-      if (arguments[i] == before) {
-        arguments[i] = now;
-        return Marks.copy(node, arguments);
-      }
-    }
+    arguments[index] = value;
+    return Reflect.call(node, "makeCopy", new Object[] {arguments});
+  }
+
+  /** The same, for the parameter whose value is `before`. */
+  static Object replacing(Object node, Object before, Object now) throws Exception {
+    List arguments = list(node, "productIterator");
+    for (int i = 0; i < arguments.size(); i++) if (arguments.get(i) == before) return withArgument(node, i, now);
     throw new NoSuchFieldException(kind(node) + " has no such argument");
+  }
+
+  /** Unless `always`, only those that the optimizer would inline. */
+  public static Object withCtesInlined(Object plan, boolean always) throws Exception {
+    try {
+      return Reflect.call(make("org.apache.spark.sql.catalyst.optimizer.InlineCTE", Boolean.valueOf(always)), "apply", plan);
+    } catch (NoSuchElementException readsAnOuterCte) {
+      return plan;
+    }
+  }
+
+  public static Object datasetFor(Object session, Object plan) throws Exception {
+    String name = session.getClass().getPackage().getName() + ".Dataset";
+    return Reflect.call(Reflect.module(name), "ofRows", session, plan);
+  }
+
+  static Object withPlan(Object dataset, Object plan) throws Exception {
+    return datasetFor(Reflect.call(dataset, "sparkSession"), plan);
   }
 
   /** Equal for the calls that Spark makes only once. */

@@ -109,7 +109,7 @@ public class ColumnUse {
   }
 
   private static boolean cannotFail(Object expression) throws Exception {
-    String[] kinds = new Trees().kinds(expression).split(" ");
+    String[] kinds = Catalyst.kinds(expression).split(" ");
     for (int i = 0; i < kinds.length; i++) if (!kinds[i].matches(INFALLIBLE)) return false;
     return true;
   }

@@ -8,9 +8,9 @@ public class Commands {
       Object state = Reflect.call(session, "sessionState");
       Object parsed = Reflect.call(Reflect.call(state, "sqlParser"), "parsePlan", sql);
       Object statement = parsed;
-      while (statement.getClass().getSimpleName().equals("UnresolvedWith")) statement = Reflect.call(statement, "child");
+      while (Catalyst.kind(statement).equals("UnresolvedWith")) statement = Reflect.call(statement, "child");
       // To analyze a script, or a call of a procedure, is to run it.
-      if (!statement.getClass().getSimpleName().matches("InsertInto.*|Overwrite.*|(Create|Replace)TableAsSelect")) return null;
+      if (!Catalyst.kind(statement).matches("InsertInto.*|Overwrite.*|(Create|Replace)TableAsSelect")) return null;
       Object skip = Reflect.call(Reflect.module("org.apache.spark.sql.execution.CommandExecutionMode"), "SKIP");
       Object command = Reflect.call(Reflect.call(state, "executePlan", parsed, skip), "analyzed");
       return Reflect.call(command, "query") == null ? null : command;
@@ -20,15 +20,12 @@ public class Commands {
   }
 
   public Object queryOf(Object session, Object command) throws Exception {
-    return Plans.datasetFor(session, Reflect.call(command, "query"));
+    return Catalyst.datasetFor(session, Reflect.call(command, "query"));
   }
 
   /** Runs the command on this DataFrame, in place of its own query. */
   public Object run(Object command, Object query) throws Exception {
-    Object before = Reflect.call(command, "query");
-    Object[] arguments = Reflect.items(Reflect.call(command, "productIterator")).toArray();
-    for (int i = 0; i < arguments.length; i++) if (arguments[i] == before) arguments[i] = Graph.planOf(query);
-    return Plans.withPlan(query, Marks.copy(command, arguments));
+    return Catalyst.withPlan(query, Catalyst.replacing(command, Reflect.call(command, "query"), Graph.planOf(query)));
   }
 
   /** The names, in lower case, of the registered functions and temporary views that hold Python code. */

@@ -30,7 +30,7 @@ public class DropRows {
     Object replacement;
     try {
       // Also for the same plan: a DataFrame that is already planned would read a cache as it was.
-      replacement = Plans.withPlan(dataset, rewritten);
+      replacement = Catalyst.withPlan(dataset, rewritten);
     } catch (Exception error) {
       if (error instanceof AnalysisException) return null; // Spark allows no generator at that place
       throw error;
@@ -51,7 +51,7 @@ public class DropRows {
     List all = Catalyst.list(plan, "output");
     List read = new ArrayList();
     for (Object column : all) if (needed.contains(Catalyst.id(column))) read.add(column);
-    return Plans.withPlan(dataset, read.size() == all.size() ? plan : Catalyst.plan("Project", Catalyst.seq(read), plan));
+    return Catalyst.withPlan(dataset, read.size() == all.size() ? plan : Catalyst.plan("Project", Catalyst.seq(read), plan));
   }
 
   /** The values of the parameters that name an MLlib estimator's or evaluator's input. Null if they do not say. */

@@ -34,6 +34,8 @@ public class Graph {
   public static final String SCOPE = "\nspa-scope:";
   /** The bytes and the id of Spa's own function in a `RowFilter`, which is armed and not described. */
   public static final String REJECTS = "rejects";
+  /** The eval types for which `EvalType.gives_null` holds. Python fills it in. */
+  public static final Set GIVING_NULL = new java.util.concurrent.CopyOnWriteArraySet();
   private static final Set DATA_FIELDS = new HashSet(Arrays.asList(new String[] {
     "data", "rows", "hset", "partitions_", "filePartitions", "inputPartitions", "metrics", "tags",
     "_tags", "origin", "value"}));
@@ -160,8 +162,7 @@ public class Graph {
 
   /** Whether this is a call that has one result for each row or group, and so cannot leave one out. */
   public static boolean givesNull(Object expression) throws Exception {
-    String kind = expression.getClass().getSimpleName();
-    return kind.equals("PythonUDAF") || (kind.equals("PythonUDF") && Reflect.call(expression, "evalType").toString().matches("100|101|200|204|250|251"));
+    return expression.getClass().getSimpleName().matches("PythonUDA?F") && GIVING_NULL.contains(Reflect.call(expression, "evalType"));
   }
 
   /** The ids of the functions that have such a call outside any `RowFilter`. */

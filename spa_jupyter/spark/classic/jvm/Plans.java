@@ -3,17 +3,8 @@ import org.apache.spark.rdd.RDD;
 import org.apache.spark.storage.StorageLevel;
 
 /** Derives datasets from an action's own, runs them for their reports, and holds them for a while. */
-public class Plans {
+public class Plans extends Catalyst {
   private static final String ADAPTIVE_CACHE = "spark.sql.optimizer.canChangeCachedPlanOutputPartitioning";
-
-  static Object datasetFor(Object session, Object plan) throws Exception {
-    String name = session.getClass().getPackage().getName() + ".Dataset";
-    return Reflect.call(Reflect.module(name), "ofRows", session, plan);
-  }
-
-  static Object withPlan(Object dataset, Object plan) throws Exception {
-    return datasetFor(Reflect.call(dataset, "sparkSession"), plan);
-  }
 
   /** A Dataset remembers its finished and failed stages. This one has none. */
   public Object fresh(Object dataset) throws Exception {
@@ -42,7 +33,7 @@ public class Plans {
       Graph.Vertex vertex = (Graph.Vertex) graph.vertices.get(i);
       // Spark 3.5 keeps a canonical copy in each node that it has compared with a cache.
       if (vertex.value instanceof RDD || Reflect.test(vertex.value, "isCanonicalizedPlan")) continue;
-      String kind = vertex.value.getClass().getSimpleName();
+      String kind = kind(vertex.value);
       for (Object plan : vertex.existenceTests) if (holdsPython(plan)) note(found, dataset, plan, false);
       boolean coalesces = kind.equals("Repartition") && !Reflect.test(vertex.value, "shuffle");
       if (coalesces || kind.equals("LocalLimit")) {
@@ -67,7 +58,7 @@ public class Plans {
 
   public Object withoutLimit(Object dataset) throws Exception {
     Object plan = Graph.planOf(dataset);
-    while (plan.getClass().getSimpleName().matches("(Global|Local)Limit")) plan = Reflect.call(plan, "child");
+    while (kind(plan).matches("(Global|Local)Limit")) plan = Reflect.call(plan, "child");
     return withPlan(dataset, plan);
   }
 

@@ -59,6 +59,7 @@ public class Reflect {
   /** The items of a Scala collection. */
   public static List items(Object collection) throws Exception {
     List items = new ArrayList();
+    if (collection instanceof scala.collection.Iterable) collection = ((scala.collection.Iterable) collection).iterator();
     if (!(collection instanceof scala.collection.Iterator)) collection = call(collection, "iterator");
     scala.collection.Iterator rest = (scala.collection.Iterator) collection;
     while (rest.hasNext()) items.add(rest.next());

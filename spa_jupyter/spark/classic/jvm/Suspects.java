@@ -1,8 +1,7 @@
 import java.util.*;
 
 /** Finds the parts of a plan that may give another result, and runs each on chosen rows. */
-public class Suspects {
-  private static final String LOGICAL = "org.apache.spark.sql.catalyst.plans.logical.";
+public class Suspects extends Catalyst {
   private static final String VOLATILE = "Current(Timestamp|Date|Time)|Now|LocalTimestamp|Uniform|RandStr";
   private static final String STEADY = "InputFile.*|RaiseError|Python.*|.*(Subquery|ListQuery|Exists)";
   private static final String ORDERED = "First|Last|AnyValue|Collect(List|Set)|M(ax|in)By|Mode|ListAgg"
@@ -38,11 +37,11 @@ public class Suspects {
   private void claimNode(Object node, Integer number) throws Exception {
     if (origins.containsKey(node)) return;
     origins.put(node, number);
-    for (Object child : items(node, "children")) claimNode(child, number);
-    for (Object subquery : items(node, "subqueries")) claimNode(subquery, number);
+    for (Object child : list(node, "children")) claimNode(child, number);
+    for (Object subquery : list(node, "subqueries")) claimNode(subquery, number);
   }
 
-  /** As JSON; `probing.py` reads it. */
+  /** As JSON; `suspects.py` reads it. */
   public String find(Object dataset) throws Exception {
     this.dataset = dataset;
     visit(Graph.planOf(dataset), null);
@@ -53,40 +52,40 @@ public class Suspects {
 
   private void visit(Object node, Object top) throws Exception {
     if (seen.put(node, node) != null) return;
-    String name = nameOf(node);
-    if (name.equals("WithCTE")) definitions.addAll(items(node, "cteDefs"));
-    List children = items(node, "children");
+    String name = kind(node);
+    if (name.equals("WithCTE")) definitions.addAll(list(node, "cteDefs"));
+    List children = list(node, "children");
     Object input = children.size() == 1 ? children.get(0) : null;
     List ordered = new ArrayList();
     boolean steady = true;
-    for (Object expression : items(node, "expressions")) steady &= inspect(expression, node, input, ordered);
+    for (Object expression : list(node, "expressions")) steady &= inspect(expression, node, input, ordered);
     if (top == null) top = node;
     if (name.equals("Sample")) {
       add("expression", node, null, input, "sample()", new ArrayList()).entry.put("seed", seedOf(node));
-    } else if (name.equals("GlobalLimit") && nameOf(input).equals("LocalLimit") && isShuffled(input)) {
+    } else if (name.equals("GlobalLimit") && kind(input).equals("LocalLimit") && isShuffled(input)) {
       addNode(node, Reflect.call(input, "child"), top, "limit()", new ArrayList());
-    } else if (name.equals("GlobalLimit") && nameOf(input).equals("LocalLimit") && isSortedShuffle(Reflect.call(input, "child"))) {
+    } else if (name.equals("GlobalLimit") && kind(input).equals("LocalLimit") && isSortedShuffle(Reflect.call(input, "child"))) {
       Object sort = Reflect.call(input, "child");
       Suspect ties = addNode(node, Reflect.call(sort, "child"), top, "limit() after orderBy()", new ArrayList());
       if (ties != null) ties.source = sort;
-    } else if (name.equals("Deduplicate") && items(node, "keys").size() < items(input, "output").size()) {
-      addNode(node, input, top, "dropDuplicates()", items(node, "keys"));
+    } else if (name.equals("Deduplicate") && list(node, "keys").size() < list(input, "output").size()) {
+      addNode(node, input, top, "dropDuplicates()", list(node, "keys"));
     } else if (name.matches("FlatMapGroupsIn(Pandas|Arrow)")) {
       String function = (String) Reflect.call(Reflect.call(node, "functionExpr"), "name");
-      addNode(node, input, top, function + "()", items(node, "groupingAttributes"));
+      addNode(node, input, top, function + "()", list(node, "groupingAttributes"));
     } else if (name.matches("Aggregate|Window") && !ordered.isEmpty()) {
-      List keys = items(node, name.equals("Window") ? "partitionSpec" : "groupingExpressions");
+      List keys = list(node, name.equals("Window") ? "partitionSpec" : "groupingExpressions");
       addNode(node, input, top, String.join(" or ", (Iterable) ordered), keys);
     }
     boolean passesOn = name.matches(PASSES_ON) && steady && ordered.isEmpty();
     for (Object child : children) visit(child, passesOn ? top : null);
-    for (Object subquery : items(node, "subqueries")) visit(subquery, null);
+    for (Object subquery : list(node, "subqueries")) visit(subquery, null);
   }
 
   /** Says whether Spark's own functions in the expression are all steady. */
   private boolean inspect(Object expression, Object node, Object input, List ordered) throws Exception {
-    String name = nameOf(expression);
-    List children = items(expression, "children");
+    String name = kind(expression);
+    List children = list(expression, "children");
     boolean steady = true;
     boolean inherited = false;
     for (Object child : children) {
@@ -98,7 +97,7 @@ public class Suspects {
       List arguments = new ArrayList();
       List keywords = new ArrayList();
       for (Object child : children) {
-        boolean isNamed = nameOf(child).equals("NamedArgumentExpression");
+        boolean isNamed = kind(child).equals("NamedArgumentExpression");
         arguments.add(isNamed ? Reflect.call(child, "value") : child);
         if (isNamed) keywords.add(Reflect.call(child, "key"));
       }
@@ -106,7 +105,7 @@ public class Suspects {
       udf.entry.put("keywords", keywords);
       udf.entry.put("eval_type", Reflect.call(expression, "evalType"));
     } else if (name.matches(VOLATILE) || !(inherited || name.matches(STEADY) || Reflect.test(expression, "deterministic"))) {
-      List columns = input == null ? new ArrayList() : items(input, "output");
+      List columns = input == null ? new ArrayList() : list(input, "output");
       String text = Reflect.call(expression, "prettyName") + "()";
       add("expression", node, expression, input, text, columns).entry.put("seed", seedOf(expression));
       return false;
@@ -116,10 +115,10 @@ public class Suspects {
 
   private Suspect addNode(Object node, Object input, Object top, String text, List keys) throws Exception {
     Object below = input;
-    while (nameOf(below).matches("Project|Filter|SubqueryAlias")) below = Reflect.call(below, "child");
+    while (kind(below).matches("Project|Filter|SubqueryAlias")) below = Reflect.call(below, "child");
     // Rows that were sorted where they are stay so. A sort of the whole lasts until the next shuffle.
-    if (nameOf(below).equals("Sort") && (keys.isEmpty() || !Reflect.test(below, "global"))) return null;
-    Suspect suspect = add("node", node, null, input, text, items(input, "output"));
+    if (kind(below).equals("Sort") && (keys.isEmpty() || !Reflect.test(below, "global"))) return null;
+    Suspect suspect = add("node", node, null, input, text, list(input, "output"));
     suspect.top = top;
     suspect.columns.addAll(keys);
     suspect.entry.put("keys", Integer.valueOf(keys.size()));
@@ -134,9 +133,9 @@ public class Suspects {
     suspect.source = input;
     suspect.columns = columns;
     List names = new ArrayList();
-    for (Object column : columns) names.add(nameOf(column).equals("AttributeReference") ? Reflect.call(column, "name") : textOf(column));
+    for (Object column : columns) names.add(kind(column).equals("AttributeReference") ? Reflect.call(column, "name") : textOf(column));
     suspect.entry.put("kind", kind);
-    suspect.entry.put("name", nameOf(expression == null ? node : expression));
+    suspect.entry.put("name", kind(expression == null ? node : expression));
     suspect.entry.put("text", text);
     suspect.entry.put("code", kind.equals("udf") ? codeOf(expression) : expressionsOf(node));
     suspect.entry.put("origin", origins.get(node));
@@ -153,25 +152,25 @@ public class Suspects {
 
   private static String expressionsOf(Object node) throws Exception {
     StringBuilder code = new StringBuilder();
-    for (Object each : items(node, "expressions")) code.append(textOf(each));
+    for (Object each : list(node, "expressions")) code.append(textOf(each));
     return code.toString();
   }
 
   private static boolean isSortedShuffle(Object node) throws Exception {
-    return nameOf(node).equals("Sort") && isShuffled(node);
+    return kind(node).equals("Sort") && isShuffled(node);
   }
 
   /** Whether the rows that reach a node come in the order of a shuffle. */
   private static boolean isShuffled(Object node) throws Exception {
-    for (Object child : items(node, "children")) {
-      if (nameOf(child).matches(SHUFFLES) || (!nameOf(child).equals("Sort") && isShuffled(child))) return true;
+    for (Object child : list(node, "children")) {
+      if (kind(child).matches(SHUFFLES) || (!kind(child).equals("Sort") && isShuffled(child))) return true;
     }
     return false;
   }
 
   private static Object seedOf(Object holder) {
     try {
-      if (!nameOf(holder).equals("Sample")) return Reflect.call(Reflect.call(holder, "seedExpression"), "value");
+      if (!kind(holder).equals("Sample")) return Reflect.call(Reflect.call(holder, "seedExpression"), "value");
       Object seed = Reflect.call(holder, "seed");
       return seed instanceof Number ? seed : Reflect.call(seed, "get");
     } catch (Exception takesNone) {
@@ -183,22 +182,20 @@ public class Suspects {
     Suspect suspect = (Suspect) suspects.get(number);
     if (isCorrelated(suspect.top == null ? suspect.node : suspect.top)) throw new IllegalStateException("correlated");
     Object columns = named(suspect.columns);
-    if (!nameOf(suspect.node).equals("Aggregate") || suspect.expression == null || !holds(suspect.columns, "AggregateExpression")) {
-      return datasetOf(make("Project", columns, suspect.source));
+    if (!kind(suspect.node).equals("Aggregate") || suspect.expression == null || !holds(suspect.columns, "AggregateExpression")) {
+      return datasetOf(plan("Project", columns, suspect.source));
     }
-    Object[] parts = items(suspect.node, "productIterator").toArray();
-    parts[1] = columns;
-    return datasetOf(Reflect.call(suspect.node, "makeCopy", new Object[] {parts}));
+    return datasetOf(withArgument(suspect.node, 1, columns));
   }
 
   private static boolean isCorrelated(Object node) throws Exception {
-    for (Object child : items(node, "children")) if (isCorrelated(child)) return true;
-    return holds(items(node, "expressions"), "OuterReference");
+    for (Object child : list(node, "children")) if (isCorrelated(child)) return true;
+    return holds(list(node, "expressions"), "OuterReference");
   }
 
   private static boolean holds(List expressions, String name) throws Exception {
     for (Object each : expressions) {
-      if (nameOf(each).equals(name) || holds(items(each, "children"), name)) return true;
+      if (kind(each).equals(name) || holds(list(each, "children"), name)) return true;
     }
     return false;
   }
@@ -209,12 +206,12 @@ public class Suspects {
     List trials = new ArrayList();
     for (int i = 0; i < 2; i++) {
       Object output = Reflect.call(suspect.input, "output");
-      Object local = Reflect.call(Reflect.module(LOGICAL + "LocalRelation"), "fromExternalRows", output, sequence(rows));
+      Object local = Reflect.call(Reflect.module(PLANS + "LocalRelation"), "fromExternalRows", output, seq(rows));
       if (suspect.expression == null) {
-        Object inOrder = make("Repartition", Integer.valueOf(1), Boolean.FALSE, local);
+        Object inOrder = plan("Repartition", Integer.valueOf(1), Boolean.FALSE, local);
         trials.add(datasetOf(replaced(suspect.top, suspect.input, inOrder)));
       } else {
-        trials.add(datasetOf(make("Project", named(Collections.singletonList(suspect.expression)), local)));
+        trials.add(datasetOf(plan("Project", named(Collections.singletonList(suspect.expression)), local)));
       }
       Collections.reverse(rows);
     }
@@ -229,34 +226,18 @@ public class Suspects {
   private static Object replaced(Object node, Object old, Object fresh) throws Exception {
     if (node == old) return fresh;
     Object child = replaced(Reflect.call(node, "child"), old, fresh);
-    return Reflect.call(node, "withNewChildren", sequence(Collections.singletonList(child)));
+    return withChildren(node, Collections.singletonList(child));
   }
 
   private Object datasetOf(Object plan) throws Exception {
-    return Plans.withPlan(dataset, definitions.isEmpty() ? plan : make("WithCTE", plan, sequence(definitions)));
+    return withPlan(dataset, definitions.isEmpty() ? plan : plan("WithCTE", plan, seq(definitions)));
   }
 
   private static Object named(List expressions) throws Exception {
     Object alias = Reflect.module("org.apache.spark.sql.catalyst.analysis.UnresolvedAlias");
     List named = new ArrayList();
     for (Object each : expressions) named.add(Reflect.call(alias, "apply", each, Reflect.module("scala.None")));
-    return sequence(named);
-  }
-
-  private static Object make(String node, Object... parts) throws Exception {
-    return Reflect.call(Reflect.module(LOGICAL + node), "apply", parts);
-  }
-
-  private static Object sequence(List items) throws Exception {
-    return Reflect.call(Reflect.module("org.apache.spark.api.python.PythonUtils"), "toSeq", new ArrayList(items));
-  }
-
-  private static List items(Object holder, String name) throws Exception {
-    return Reflect.items(Reflect.call(holder, name));
-  }
-
-  private static String nameOf(Object value) {
-    return value.getClass().getSimpleName();
+    return seq(named);
   }
 
   private static String textOf(Object expression) throws Exception {

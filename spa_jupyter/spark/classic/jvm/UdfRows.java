@@ -38,7 +38,8 @@ public class UdfRows {
       rewriteCache(cache);
       return plan;
     }
-    Object inlined = withCtesInlined(plan);
+    // Spark computes a CTE anew for each reader, with that one's columns and filters. So each needs its own steps.
+    Object inlined = Catalyst.kind(plan).equals("WithCTE") ? Catalyst.withCtesInlined(plan, false) : plan;
     if (!Catalyst.kind(inlined).equals(Catalyst.kind(plan))) return rewrite(inlined, needed);
     Object split = withoutCallsOverAggregates(plan);
     if (split != plan) return rewrite(split, needed);
@@ -87,16 +88,6 @@ public class UdfRows {
     return false;
   }
 
-  /** Spark computes a CTE anew for each reader, with that one's columns and filters. So each needs its own steps. */
-  private static Object withCtesInlined(Object plan) throws Exception {
-    if (!Catalyst.kind(plan).equals("WithCTE")) return plan;
-    try {
-      return Reflect.call(new Trees().make("org.apache.spark.sql.catalyst.optimizer.InlineCTE"), "apply", plan);
-    } catch (NoSuchElementException readsAnOuterCte) {
-      return plan;
-    }
-  }
-
   private Object cacheManager() throws Exception {
     return Reflect.call(Reflect.call(session, "sharedState"), "cacheManager");
   }
@@ -122,7 +113,7 @@ public class UdfRows {
       others.remove(cache);
       try {
         Reflect.set(manager, "cachedData", Reflect.call(Catalyst.seq(others), "toIndexedSeq"));
-        Object dataset = Plans.datasetFor(session, plan);
+        Object dataset = Catalyst.datasetFor(session, plan);
         Reflect.call(manager, "cacheQuery", dataset, Reflect.call(builder, "tableName"), Reflect.call(builder, "storageLevel"));
         Object made = Reflect.call(Reflect.call(manager, "lookupCachedData", dataset), "get");
         Reflect.set(cache, "cachedRepresentation", Reflect.call(made, "cachedRepresentation"));
@@ -339,12 +330,13 @@ public class UdfRows {
   }
 
   private Object marked(Object call, String step, boolean isOuter) throws Exception {
-    Object[] arguments = Catalyst.list(call, "productIterator").toArray();
-    arguments[1] = Shell.function(Shell.originalBytes(arguments[1]), arguments[1]);
-    Shell.mark(arguments[1], (isOuter ? "outer " : "inner ") + step, opener);
-    if (isOuter) arguments[2] = RowFilter.resultType(arguments[2]);
-    if (innerOf(call) != null) arguments[3] = Catalyst.seqOf(new Object[] {marked(innerOf(call), step, false)});
-    return Marks.copy(call, arguments);
+    Object function = Reflect.call(call, "func");
+    function = Shell.function(Shell.originalBytes(function), function);
+    Shell.mark(function, (isOuter ? "outer " : "inner ") + step, opener);
+    Object marked = Catalyst.withArgument(call, 1, function);
+    if (isOuter) marked = Catalyst.withArgument(marked, 2, RowFilter.resultType(Reflect.call(call, "dataType")));
+    Object inner = innerOf(call);
+    return inner == null ? marked : Catalyst.withArgument(marked, 3, Catalyst.seqOf(new Object[] {marked(inner, step, false)}));
   }
 
   /** A pandas aggregate stays in its operator, and the row that it was for is dropped above that. */

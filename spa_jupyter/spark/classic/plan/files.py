@@ -1,9 +1,16 @@
 """The files that a leaf of a classic plan reads."""
 
+import time
 from functools import cached_property
 from itertools import islice
 from typing import Any
 from urllib.parse import unquote
+
+from pyspark.sql import DataFrame
+
+from spa_jupyter.spark.classic.dataset_origins import origin_of
+from spa_jupyter.spark.classic.text_files import as_typed, file_status
+from spa_jupyter.spark.file_times import file_changed_since
 
 
 def items(sequence: Any) -> list[Any]:
@@ -52,9 +59,23 @@ class FileRelation:
     def first(self, count: int) -> list[str]:
         return [unquote(file) for file in islice(self._java.inputFiles(), count)]
 
-    def as_listed(self) -> dict[str, tuple[int, float]]:
-        """Each file's size, and the time of its last change."""
-        return {
-            each.getPath().toString(): (each.getLen(), each.getModificationTime() / 1000)
-            for each in items(self._java.location().allFiles())
-        }
+    def changed(self, reader: DataFrame) -> list[str]:
+        """The files that are no longer as they were when `reader` was defined."""
+        spark, context = reader.sparkSession, reader.sparkSession.sparkContext
+        if self.is_listed:
+            then = {
+                as_typed(each.getPath().toString()): (each.getLen(), each.getModificationTime())
+                for each in items(self._java.location().allFiles())
+            }
+            return [
+                file
+                for file, (size, millis) in then.items()
+                if file_status(context, file) != (size, millis / 1000)
+            ]
+        origin, folders = origin_of(reader), self.paths
+        defined = (origin and origin.time) or context.startTime / 1000
+        if file := file_changed_since(spark, folders, time.monotonic() - (time.time() - defined)):
+            return [as_typed(file)]
+        # A partition that was dropped leaves no newer file.
+        statuses = {as_typed(each): file_status(context, each) for each in folders}
+        return [each for each, status in statuses.items() if not status or status[1] > defined]

@@ -8,14 +8,16 @@ from functools import cached_property, partial
 from typing import Any
 
 from pyspark import RDD
-from pyspark.sql import DataFrame
+from pyspark.sql import Column, DataFrame
 from pyspark.sql.types import StructType
 
 from spa_jupyter.executor.udf.eval_types import EVAL_TYPES, Style
 from spa_jupyter.spark.classic.leaves import converted_from, holds_collection
 from spa_jupyter.spark.classic.plan import window_frames
-from spa_jupyter.spark.classic.plan.catalyst import Catalyst, attribute_ids, items, kind_of, plan_of
-from spa_jupyter.spark.classic.plan.subqueries import feeds_of
+from spa_jupyter.spark.classic.plan.files import FileRelation
+from spa_jupyter.spark.classic.dataset_origins import origin_of
+from spa_jupyter.spark.classic.plan.nodes import CLOCKS, Builder, Node
+from spa_jupyter.spark.classic.plan.subqueries import subquery_inputs
 from spa_jupyter.spark.classic.rdds.stages import code_of, command_bytes
 from spa_jupyter.spark.classic.text_files import as_typed, file_status
 from spa_jupyter.spark.file_times import file_changed_since
@@ -39,7 +41,6 @@ _CARRYING = {
     "Project": "select",
     "Filter": "filter",
     "Sort": "sort",
-    "Join": "join",
     "Repartition": "repartition",
     "RepartitionByExpression": "repartition",
     "RebalancePartitions": "rebalance",
@@ -55,102 +56,102 @@ _GROUPING = {
 }
 _PYTHON_OPERATORS = {"FlatMapGroups": "apply", "FlatMapCoGroups": "cogroup.apply", "Map": "map"}
 _ROW_UDFS = [number for number, kind in EVAL_TYPES.items() if kind.style is Style.ROW]
+_WATCH = "spa_watch"
 _NOISE = re.compile(r"#\d+L?|^\S+ ?")
 
 
 def classic_operator(frame: DataFrame) -> "ClassicOperator":
-    catalyst = Catalyst(frame)
-    return ClassicOperator(catalyst, catalyst.without_ctes(frame))
+    build = Builder(frame)
+    return ClassicOperator(_standing_alone(build.plan_of(frame)))
+
+
+def _standing_alone(plan: Node) -> Node:
+    inlined = plan.build.without_ctes(plan)
+    return plan if plan.test("fastEquals", inlined) else plan.build.analyzed(inlined)
 
 
 class ClassicOperator(Operator):
-    def __init__(self, catalyst: Catalyst, plan: Any) -> None:
-        self._catalyst, self._plan = catalyst, plan
-        self._wrappers: list[Any] = []
-        while (kind := kind_of(plan)) in _WRAPPERS or _changes_nothing(kind, plan):
-            self._wrappers += [plan] if kind in _KEPT_WRAPPERS else []
-            plan = plan.children().head()
-        self._core, self._class = plan, kind
-        self._inputs = [] if kind == "WithCTE" else items(plan.children())
-        self.name, self.detail = kind, _NOISE.sub("", plan.simpleString(8))
+    def __init__(self, plan: Node) -> None:
+        self._build, self._plan = plan.build, plan
+        self._wrappers: list[Node] = []
+        while plan.kind in _WRAPPERS or _changes_nothing(plan):
+            self._wrappers += [plan] if plan.kind in _KEPT_WRAPPERS else []
+            plan = plan.children[0]
+        self._core = plan
+        self._inputs = [] if plan.kind == "WithCTE" else plan.children
         if self._inputs:
+            self.detail = _NOISE.sub("", plan.text("simpleString", 8))
             self._classify()
+            self._connect()
         else:
             self._classify_leaf()
 
     def _classify(self) -> None:
-        core, kind = self._core, self._class
-        carried, links = self._inputs, list[Link]()
+        core, kind = self._core, self._core.kind
         self.order_dependent = kind in _ORDER_DEPENDENT
-        if kind in _CARRYING:
+        # A watchpoint only poses as nondeterministic, to hold its place in the plan.
+        self.nondeterministic = any(
+            each.kinds & CLOCKS or not (each.is_deterministic or _WATCH in each.text("toString"))
+            for each in core.parts("expressions")
+        )
+        if kind == "Join":
+            self.kind, self.name = Kind.CARRYING, f"{core.part('joinType').text('sql')} join".lower()
+        elif kind in _CARRYING:
             self.kind, self.name = Kind.CARRYING, _CARRYING[kind]
         elif kind in _GROUPING:
             self.kind, self.name = Kind.GROUPING, _GROUPING[kind]
             self.key_count = len(self._keys(0))
             if kind == "Aggregate":
-                self.results = core.aggregateExpressions().toString()
+                self.results = core.part("aggregateExpressions").text("toString")
                 self.order_dependent = bool(PICKS_BY_ORDER.search(self.results))
+                if self.key_count < len(core.parts("groupingExpressions")):
+                    self.caveat = "it takes all the sessions of a key together"
             elif kind == "Deduplicate":
-                self.order_dependent = self.key_count < core.output().size()
-            if kind == "Aggregate" and self.key_count < core.groupingExpressions().size():
-                self.caveat = "it takes all the sessions of a key together"
-            elif kind in ("Intersect", "Except") and core.isAll():
+                self.order_dependent = self.key_count < len(core.output)
+            elif kind in ("Intersect", "Except") and core.test("isAll"):
                 self.caveat = "it cannot tell which of several equal rows were kept"
         elif kind == "Union":
             self.kind, self.name, self.detail = Kind.UNION, "union", ""
         elif kind == "Window":
             self.kind, self.name, self.order_dependent = Kind.WINDOW, "window", True
-            expressions = window_frames.window_expressions(self._catalyst, core)
-            if any(map(window_frames.skips_nulls, expressions)):
+            if any(map(window_frames.skips_nulls, core.find("WindowExpression"))):
                 self.caveat = "it takes the whole partition for a lag or lead that skips nulls"
         else:
             self.kind, self.caveat = Kind.OPAQUE, "any of its input rows may be behind a row"
             stem, joint, form = kind.partition("In")
             self.name = _PYTHON_OPERATORS.get(stem, stem) + joint + form
 
-        how = core.joinType().sql().lower() if kind == "Join" else ""
-        self.name = f"{how} join" if how else self.name
-        if how in ("left semi", "left anti") or kind == "Except":
+    def _connect(self) -> None:
+        """Sets its children and links."""
+        core, carried, links = self._core, self._inputs, list[Link]()
+        if self.name in ("left semi join", "left anti join", "except"):
             carried, right = self._inputs[:1], self._inputs[1]
-            on = core.condition().get() if how and core.condition().isDefined() else None
-            links.append(self._link(right, on, contributes=how == "left semi"))
-        for feed in feeds_of(self._catalyst, core):
+            on = next(iter(core.parts("condition")), None) if core.kind == "Join" else None
+            links.append(_link(right, on, contributes=self.name == "left semi join"))
+        for plan, condition, exact in subquery_inputs(core):
             alone = len(self._inputs) == 1
-            links.append(self._link(feed.plan, feed.condition if alone else None))
-            if not feed.exact or (feed.condition is not None and not alone):
+            links.append(_link(plan, condition if alone else None))
+            if not exact or (condition and not alone):
                 self.caveat = "it cannot tell exactly which rows of the subquery were used"
-        self.children = [ClassicOperator(self._catalyst, child) for child in carried]
-        self.links = links
-        # A watchpoint only poses as nondeterministic, to hold its place in the plan.
-        self.nondeterministic = not core.deterministic() and any(
-            not each.deterministic() and "spa_watch" not in each.toString()
-            for each in items(core.expressions())
-        )
-        if self._catalyst.holds(core, "CURRENT_LIKE"):
-            self.nondeterministic |= bool(READS_CLOCK.search(core.expressions().toString()))
-
-    def _link(self, plan: Any, condition: Any, contributes: bool = True) -> Link:
-        matching = None if condition is None else partial(self._catalyst.semi_join, condition)
-        return Link(ClassicOperator(self._catalyst, plan), matching, contributes)
+        self.children, self.links = list(map(ClassicOperator, carried)), links
 
     def _classify_leaf(self) -> None:
-        core, kind = self._core, self._class
+        core, kind = self._core, self._core.kind
         self.kind, self.name = Kind.SOURCE, "range" if kind == "Range" else "createDataFrame"
-        self.detail = ", ".join(attribute.name() for attribute in items(core.output()))
-        self.identity = (kind, self.detail, core.semanticHash())
-        context = self._catalyst.context
+        self.detail = ", ".join(core.columns[each.id] for each in core.output)
+        self.identity = (kind, self.detail, core.integer("semanticHash"))
         if kind == "LocalRelation":  # two collections may hold the same rows
-            self.identity = (self.identity, context._jvm.System.identityHashCode(core.data()))
+            self.identity = (self.identity, self._build.helper("identity", core.part("data")).java)
         elif kind == "OneRowRelation":
             self.kind, self.name = Kind.CONSTANT, "constant"
         elif kind == "WithCTE":
             self._stop("recursive CTE", "Spa cannot follow a recursion")
         elif kind == "LogicalRDD":
-            self._classify_rdd(core.rdd())
-        elif kind == "LogicalRelation" and kind_of(core.relation()) == "HadoopFsRelation":
-            self._classify_files(core.relation())
+            self._classify_rdd(core.part("rdd"))
+        elif files := FileRelation.of(core.java):
+            self._classify_files(files)
         elif kind.endswith("Relation"):
-            self.name, self.source = "read", _NOISE.sub("", core.simpleString(3))
+            self.name, self.source = "read", _NOISE.sub("", core.text("simpleString", 3))
             self.keeps_order = False
         elif kind != "Range":
             self._stop(kind, "the plan holds its rows, and not what they were computed from")
@@ -158,213 +159,174 @@ class ClassicOperator(Operator):
     def _stop(self, name: str, why: str) -> None:
         self.kind, self.name, self.source, self.caveat = Kind.STOP, name, name, why
 
-    def _classify_rdd(self, java: Any) -> None:
-        context = self._catalyst.context
-        self.identity = (self._class, java.id())
-        if java.checkpointData().isDefined():
+    def _classify_rdd(self, rdd: Node) -> None:
+        context = self._build.spark.sparkContext
+        self.identity = (self._core.kind, rdd.integer("id"))
+        if rdd.part("checkpointData").test("isDefined"):
             self._stop("checkpoint", "a checkpoint lets go of what it was computed from")
             return
-        self.rdds = converted_from(context, java)
-        if self.rdds is None and not holds_collection(context, java):
+        self.rdds = converted_from(context, rdd.java)
+        if self.rdds is None and not holds_collection(context, rdd.java):
             self._stop(
                 "RDD",
                 "Spa follows an RDD only through createDataFrame or toDF, "
                 "called after spa_jupyter was imported",
             )
 
-    def _classify_files(self, relation: Any) -> None:
-        form = kind_of(relation.fileFormat()).removesuffix("FileFormat").lower()
-        pairs = items(relation.options().toList())
-        options = {pair._1().lower(): pair._2() for pair in pairs}
-        index, context = relation.location(), self._catalyst.context
-
-        def changed() -> list[str]:
-            if kind_of(index) != "InMemoryFileIndex":  # a table that each query lists anew
-                return self._changed_since_defined([p.toString() for p in items(index.rootPaths())])
-            listed = items(index.allFiles())
-            then = {
-                as_typed(each.getPath().toString()): (each.getLen(), each.getModificationTime())
-                for each in listed
-            }
-            return [
-                file
-                for file, (size, time) in then.items()
-                if file_status(context, file) != (size, time / 1000)
-            ]
-
-        metadata = self._core.withMetadataColumns().output().last().name()
-        self.files = Files(form, metadata, options, changed)
-        self.source = ",".join(as_typed(path.toString()) for path in items(index.rootPaths()))
+    def _classify_files(self, files: FileRelation) -> None:
+        form, options = files.format, files.options
+        metadata = self._core.part("withMetadataColumns").output[-1].text("name")
+        self.files = Files(form, metadata, options, partial(files.changed, self._build.dataframe))
+        self.source = ",".join(map(as_typed, files.paths))
         self.name, self.detail = f"read.{form}", self.source
         self.identity = (form, self.source, self.frame.schema.json(), *sorted(options.items()))
-
-    def _changed_since_defined(self, folders: list[str]) -> list[str]:
-        catalyst = self._catalyst
-        since = time.monotonic() - (time.time() - catalyst.defined)
-        if file := file_changed_since(catalyst.session, folders, since):
-            return [as_typed(file)]
-        # A partition that was dropped leaves no newer file.
-        statuses = {as_typed(each): file_status(catalyst.context, each) for each in folders}
-        return [
-            each for each, status in statuses.items() if not status or status[1] > catalyst.defined
-        ]
 
     @cached_property
     def frame(self) -> DataFrame:
         # A leaf's hidden columns are out of reach through a view.
-        return self._catalyst.frame(self._core if self.files else self._plan)
+        return self._build.frame(self._core if self.files else self._plan)
 
     def wrapped(self, rows: DataFrame) -> DataFrame:
-        return self._wrap(plan_of(rows)) if self._wrappers else rows
+        return self._wrap(self._build.plan_of(rows)) if self._wrappers else rows
 
-    def _wrap(self, plan: Any) -> DataFrame:
+    def _wrap(self, plan: Node) -> DataFrame:
         for wrapper in reversed(self._wrappers):
-            plan = self._catalyst.with_children(wrapper, [plan])
-        return self._catalyst.frame(plan)
+            plan = wrapper.with_children([plan])
+        return self._build.frame(plan)
 
-    def _on(self, children: Sequence[DataFrame]) -> Any:
-        plans = [*map(plan_of, children), *self._inputs[len(children) :]]
-        return self._catalyst.with_children(self._core, plans)
+    def _on(self, children: Sequence[DataFrame]) -> Node:
+        plans = [*map(self._build.plan_of, children), *self._inputs[len(children) :]]
+        return self._core.with_children(plans)
+
+    def _columns(self, rows: DataFrame, names: Sequence[str]) -> list[Node]:
+        output = self._build.plan_of(rows).part("output")
+        return [output.part("apply", rows.columns.index(name)) for name in names]
 
     def over(self, children: Sequence[DataFrame], carried: Sequence[str]) -> DataFrame:
-        catalyst, plan = self._catalyst, self._on(children)
-        if self._class in ("Project", "Expand"):
-            columns = items(plan.child().output())
-            extra = [columns[children[0].columns.index(name)] for name in carried]
-
-            def longer(columns: Any) -> Any:
-                return catalyst.sequence([*items(columns), *extra])
-
-            if self._class == "Project":
-                changes = {0: longer(plan.projectList())}
-            else:
-                projections = catalyst.sequence(map(longer, items(plan.projections())))
-                changes = {0: projections, 1: longer(plan.output())}
-            plan = catalyst.with_arguments(plan, changes)
+        core, plan = self._core, self._on(children)
+        if core.kind == "Project":
+            extra = self._columns(children[0], carried)
+            plan = plan.with_argument(0, [*core.parts("projectList"), *extra])
+        elif core.kind == "Expand":
+            extra = self._columns(children[0], carried)
+            longer = [[*self._build.items(each), *extra] for each in core.parts("projections")]
+            plan = plan.with_argument(0, longer).with_argument(1, [*core.output, *extra])
         return self._wrap(plan)
 
     def as_child(self, rows: DataFrame, carried: Sequence[str]) -> DataFrame | None:
-        child, *others = self._inputs
-        if others or self._class in _GENERATING:
+        build, core, (child, *others) = self._build, self._core, self._inputs
+        if others or core.kind in _GENERATING or not child.columns.keys() <= core.columns.keys():
             return None
-        if not child.outputSet().subsetOf(self._core.outputSet()):
-            return None
-        plan, catalyst = plan_of(rows), self._catalyst
-        ids = [plan.output().apply(rows.columns.index(name)) for name in carried]
-        return catalyst.frame(catalyst.projected(plan, [*items(child.output()), *ids]))
+        columns = [*child.output, *self._columns(rows, carried)]
+        return build.frame(build.plan("Project", columns, build.plan_of(rows)))
 
-    def _keys(self, branch: int) -> list[Any]:
-        if self._class == "Aggregate":
+    def _keys(self, branch: int) -> list[Node]:
+        core = self._core
+        if core.kind == "Aggregate":
             # A session's bounds grow as rows are merged into it, so they match no input row's.
-            keys = items(self._core.groupingExpressions())
-            return [key for key in keys if not _is_session_window(key)]
-        child = self._inputs[branch]
-        return items(self._core.keys() if self._class == "Deduplicate" else child.output())
+            return [key for key in core.parts("groupingExpressions") if not _is_session_window(key)]
+        return core.parts("keys") if core.kind == "Deduplicate" else self._inputs[branch].output
 
     def grouped(self, children: Sequence[DataFrame], keys: Sequence[str]) -> DataFrame:
-        catalyst, plan = self._catalyst, self._on(children)
-        extra = catalyst.aliases(keys, self._keys(0))
-        if self._class != "Aggregate":
-            return self._wrap(catalyst.projected(plan, [*items(plan.output()), *extra]))
-        results = catalyst.sequence([*items(plan.aggregateExpressions()), *extra])
-        return self._wrap(catalyst.with_arguments(plan, {1: results}))
+        build, core, plan = self._build, self._core, self._on(children)
+        extra = build.aliases(keys, self._keys(0))
+        if core.kind != "Aggregate":
+            return self._wrap(build.plan("Project", [*plan.output, *extra], plan))
+        return self._wrap(plan.with_argument(1, [*core.parts("aggregateExpressions"), *extra]))
 
     def with_keys(self, branch: int, child: DataFrame, keys: Sequence[str]) -> DataFrame:
-        return self._catalyst.extended(child, keys, self._keys(branch))
+        return self._build.extended(child, keys, self._keys(branch))
 
     def with_generated(self, rows: DataFrame) -> tuple[DataFrame, list[str]]:
-        if self._class not in _GENERATING:
+        if self._core.kind not in _GENERATING:
             return rows, []
-        catalyst, given = self._catalyst, self._inputs[0].outputSet()
+        build, given = self._build, self._inputs[0].columns
         values = [
             each
-            if catalyst.named("expressions.RowOrdering").isOrderable(each.dataType())
-            else catalyst.expression("to_json(a)", catalyst.expression("array(a)", each))
-            for each in items(self._core.output())
-            if not given.contains(each)
+            if build.module("expressions.RowOrdering").test("isOrderable", each.part("dataType"))
+            else build.called("to_json", build.called("array", each))
+            for each in self._core.output
+            if each.id not in given
         ]
         names = [new_column() for _ in values]
-        return catalyst.extended(rows, names, values), names
+        return build.extended(rows, names, values), names
 
     def with_spans(self, rows: DataFrame, position: str) -> tuple[DataFrame, list[str]]:
-        return window_frames.with_spans(self._catalyst, self._core, rows, position)
+        return window_frames.with_spans(self._core, rows, position)
 
     def with_leaves(self, leaves: Mapping[Operator, DataFrame]) -> DataFrame:
-        catalyst = self._catalyst
-        plans = [
-            (leaf._core, plan_of(catalyst.relabelled(rows, leaf._core)))
-            for leaf, rows in leaves.items()
-            if isinstance(leaf, ClassicOperator)
-        ]
+        build = self._build
+        own = {leaf._core: rows for leaf, rows in leaves.items() if isinstance(leaf, type(self))}
+        plans = [build.relabelled(rows, leaf) for leaf, rows in own.items()]
+        return build.frame(build.helper("withLeaves", self._plan, list(own), plans))
 
-        def replacement(leaf: Any) -> Any:
-            return next((new for old, new in plans if old.equals(leaf)), None)
-
-        return catalyst.frame(catalyst.rewritten(self._plan, replacement))
-
-    def computes(self, dataset: Any) -> bool:
+    def computes(self, dataset: object) -> bool:
         if not isinstance(dataset, DataFrame) or is_connect(dataset):
             return False
-        if len(dataset.columns) != self._plan.output().size():
+        if len(dataset.columns) != len(self._plan.output):
             return False
-        plan = self._catalyst.without_ctes(dataset)
+        plan = _standing_alone(self._build.plan_of(dataset))
         forms = (self._plan, *self._wrappers, self._core)
-        return any(form.equals(plan) or form.sameResult(plan) for form in forms)
+        return any(form.test("equals", plan) or form.test("sameResult", plan) for form in forms)
 
-    def filtered_as(self, dataset: Any, rows: DataFrame, condition: Any) -> DataFrame:
-        return self._catalyst.relabelled(rows, plan_of(dataset)).filter(condition)
+    def filtered_as(self, dataset: DataFrame, rows: DataFrame, condition: Column | str) -> DataFrame:
+        build = self._build
+        return build.frame(build.relabelled(rows, build.plan_of(dataset))).filter(condition)
 
     def localised(self, rows: DataFrame) -> DataFrame:
-        return self._catalyst.localised(rows)
+        return self._build.collected(rows)
 
     def from_internal(self, rows: "RDD[Any]", extra: StructType) -> DataFrame:
-        """This leaf with other rows, in the form that `createDataFrame` gives to the JVM."""
-        catalyst = self._catalyst
-        schema = StructType([*self.frame.schema, *extra])
-        arrays = catalyst.context._jvm.SerDeUtil.toJavaArray(rows._to_java_object_rdd())
-        java = catalyst.session._jsparkSession.applySchemaToPythonRDD(arrays.rdd(), schema.json())
-        return catalyst.relabelled(DataFrame(java, catalyst.session), self._core)
+        build, schema = self._build, StructType([*self.frame.schema, *extra])
+        jvm: Any = rows.context._jvm
+        arrays = jvm.SerDeUtil.toJavaArray(rows._to_java_object_rdd())
+        java = build.spark._jsparkSession.applySchemaToPythonRDD(arrays.rdd(), schema.json())
+        return build.frame(build.relabelled(DataFrame(java, build.spark), self._core))
 
     def udf_calls(self) -> list[UdfCall]:
-        catalyst = self._catalyst
-        if self._class.startswith("FlatMapGroupsIn"):
-            call = self._call(self._core.functionExpr(), items(self._core.groupingAttributes()))
+        core = self._core
+        if core.kind.startswith("FlatMapGroupsIn"):
+            call = self._call(core.part("functionExpr"), core.parts("groupingAttributes"))
             return [replace(call, by_key=True)]
         if len(self._inputs) != 1 or self.kind is Kind.OPAQUE:
             return []
-        udfs = catalyst.search(
-            self._core.expressions(), "PYTHON_UDF", lambda each: kind_of(each) == "PythonUDF"
-        )
-        return [self._call(udf, items(udf.children())) for udf in udfs if udf.name() != "spa_watch"]
+        udfs = core.find("PythonUDF")
+        return [self._call(udf, udf.children) for udf in udfs if udf.text("name") != _WATCH]
 
-    def _call(self, udf: Any, given: list[Any]) -> UdfCall:
-        catalyst = self._catalyst
+    def _call(self, udf: Node, given: list[Node]) -> UdfCall:
+        build = self._build
         keywords = [
-            each.key() if kind_of(each) == "NamedArgumentExpression" else None for each in given
+            each.text("key") if each.kind == "NamedArgumentExpression" else None for each in given
         ]
-        values = [each.value() if key else each for each, key in zip(given, keywords, strict=True)]
+        values = [each.children[0] if key else each for each, key in zip(given, keywords, strict=True)]
 
         def arguments(names: Sequence[str], rows: DataFrame | None) -> DataFrame:
-            rows = catalyst.frame(self._inputs[0]) if rows is None else rows
-            if not catalyst.holds(udf, "AGGREGATE_EXPRESSION"):
-                return catalyst.extended(rows, names, values)
-            results = catalyst.sequence(catalyst.aliases(names, values))
-            return catalyst.frame(catalyst.with_arguments(self._on([rows]), {1: results}))
+            rows = build.frame(self._inputs[0]) if rows is None else rows
+            if "AggregateExpression" not in udf.kinds:
+                return build.extended(rows, names, values)
+            return build.frame(self._on([rows]).with_argument(1, build.aliases(names, values)))
 
-        return UdfCall(
-            command_bytes(catalyst.context, udf.func()),
-            partial(code_of, catalyst.context, udf.func()),
-            udf.evalType() in _ROW_UDFS,
-            tuple(keywords),
-            arguments,
-        )
+        function = partial(code_of, build.spark.sparkContext, udf.part("func").java)
+        by_row = udf.integer("evalType") in _ROW_UDFS
+        return UdfCall(udf.command, function, by_row, tuple(keywords), arguments)
 
 
-def _changes_nothing(kind: str, plan: Any) -> bool:
-    if kind != "Project" or plan.projectList().size() != plan.child().output().size():
+def _link(plan: Node, condition: Node | None, contributes: bool = True) -> Link:
+    build = plan.build
+
+    def matching(kept: DataFrame, other: DataFrame) -> DataFrame:
+        sides = build.plan_of(kept), build.plan_of(other)
+        return build.frame(build.join(*sides, "leftsemi", condition))
+
+    return Link(ClassicOperator(plan), matching if condition else None, contributes)
+
+
+def _changes_nothing(plan: Node) -> bool:
+    if plan.kind != "Project":
         return False
-    return attribute_ids(plan) == attribute_ids(plan.child())
+    return [each.id for each in plan.output] == [each.id for each in plan.children[0].output]
 
 
-def _is_session_window(key: Any) -> bool:
-    return kind_of(key) == "AttributeReference" and key.metadata().contains("spark.sessionWindow")
+def _is_session_window(key: Node) -> bool:
+    is_column = key.kind == "AttributeReference"
+    return is_column and key.part("metadata").test("contains", "spark.sessionWindow")

@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-from spa_jupyter.spark.classic.plan.catalyst import kind_of
+from pyspark.sql import DataFrame
+
+from spa_jupyter.spark.classic.plan.files import FileRelation
 from spa_jupyter.spark.classic.plan.nodes import SUBQUERIES, Builder, Node
 from spa_jupyter.spark.plan.protocol import StrictRead
 
@@ -28,7 +30,7 @@ def tidied(plan: Node) -> Node:
     """Without the aliases, views and CTEs that stand between a filter and its data."""
     build = plan.build
     bare = build.rewritten(plan, "analysis.EliminateSubqueryAliases", "analysis.EliminateView")
-    return build.inlined(bare)
+    return build.without_ctes(bare)
 
 
 def pushed_down(plan: Node) -> Node:
@@ -41,7 +43,7 @@ def pushed_down(plan: Node) -> Node:
 def _settled(plan: Node) -> Node:
     for _ in range(_MOST_ROUNDS):
         before, plan = plan, plan.build.rewritten(plan, *_PUSHING)
-        if plan.java.fastEquals(before.java):
+        if plan.test("fastEquals", before):
             break
     return plan
 
@@ -100,12 +102,12 @@ def _is_applied_by_reader(condition: Node, source: Node) -> bool:
     if files is None:
         return False
     names = {source.columns.get(id_) for id_ in condition.references}
-    by_folder = bool(names) and names <= set(files.partitionSchema().fieldNames())
-    return by_folder or (_format(files) in ("csv", "json") and condition.kinds <= _READER_FILTERS)
+    by_folder = bool(names) and names <= files.partition_columns
+    return by_folder or (files.format in ("csv", "json") and condition.kinds <= _READER_FILTERS)
 
 
-def strict_reads(dataframe: Any) -> list[StrictRead]:
-    return list(_readings_of(Builder(dataframe).root()))
+def strict_reads(dataframe: DataFrame) -> list[StrictRead]:
+    return list(_readings_of(Builder(dataframe).with_caches()))
 
 
 def _readings_of(plan: Node) -> Iterator[StrictRead]:
@@ -119,32 +121,20 @@ def _readings(node: Node, needed: set[int] | None, conditions: list[Node]) -> It
         yield from _readings_of(node.build.cached_plan(node))
     for query in node.parts("subqueries"):
         yield from _readings_of(query)
-    if (files := _files_of(node)) is not None:
-        options = {pair._1().lower(): pair._2() for pair in build.trees.items(files.options())}
-        if options.get("mode", "").upper() == "FAILFAST":
-            paths = [path.toString() for path in build.trees.items(files.location().rootPaths())]
-            used = [name for id_, name in node.columns.items() if needed is None or id_ in needed]
-            applied = [each for each in conditions if _is_applied_by_reader(each, node)]
-            filters = [each.replaced(_unqualified).java.sql() for each in applied]
-            schema = build.frame(build.dataset(node)).schema
-            yield StrictRead(_format(files), paths, options, schema, used, filters)
+    if (files := _files_of(node)) and files.options.get("mode", "").upper() == "FAILFAST":
+        used = [name for id_, name in node.columns.items() if needed is None or id_ in needed]
+        applied = [each for each in conditions if _is_applied_by_reader(each, node)]
+        filters = [each.replaced(_unqualified).text("sql") for each in applied]
+        schema = build.frame(node).schema
+        yield StrictRead(files.format, files.paths, files.options, schema, used, filters)
     below = node.part("condition").conjuncts() if node.kind == "Filter" else []
     for child, used_below in zip(node.children, needed_below(node, needed), strict=True):
         yield from _readings(child, used_below, below)
 
 
 def _unqualified(part: Node) -> Node | None:
-    if part.kind != "AttributeReference":
-        return None
-    return Node(part.java.withQualifier(part.build.sequence([])), part.build)
+    return part.part("withQualifier", []) if part.kind == "AttributeReference" else None
 
 
-def _files_of(node: Node) -> Any:
-    if node.kind != "LogicalRelation":
-        return None
-    relation = node.java.relation()
-    return relation if kind_of(relation) == "HadoopFsRelation" else None
-
-
-def _format(files: Any) -> str:
-    return str(files.fileFormat().toString()).lower()
+def _files_of(node: Node) -> FileRelation | None:
+    return FileRelation.of(node.java) if node.kind == "LogicalRelation" else None

@@ -10,6 +10,8 @@ from dataclasses import replace
 from itertools import groupby
 from typing import Any
 
+from pyspark.sql import DataFrame
+
 from spa_jupyter.spark.classic.plan.guards import Later, later_than, use_of
 from spa_jupyter.spark.classic.plan.nodes import APART, SUBQUERIES, Builder, Node
 from spa_jupyter.spark.classic.plan.optimizer import (
@@ -19,7 +21,7 @@ from spa_jupyter.spark.classic.plan.optimizer import (
     pushed_down,
     tidied,
 )
-from spa_jupyter.spark.classic.plan.probes import HIDDEN, Pipeline, collected
+from spa_jupyter.spark.classic.plan.probes import HIDDEN, Pipeline, first_rows
 from spa_jupyter.spark.jvm_errors import JvmFault, read
 from spa_jupyter.spark.plan.probes import (
     MAY_BE_GUARDED,
@@ -47,7 +49,7 @@ class _Stop(Exception):
 
 class Search:
     def __init__(
-        self, dataframe: Any, fault: JvmFault, limit: int, check_time: Callable[[], None]
+        self, dataframe: DataFrame, fault: JvmFault, limit: int, check_time: Callable[[], None]
     ) -> None:
         self._check_time = check_time
         self._build = Builder(dataframe)
@@ -56,7 +58,7 @@ class Search:
         self._found: list[FailingRow] = []
 
     def failures(self) -> list[FailingRow]:
-        self._query(self._build.root(), None)
+        self._query(self._build.with_caches(), None)
         return self._found
 
     def _query(self, plan: Node, doubt: str | None) -> None:
@@ -97,7 +99,7 @@ class Search:
         self._check_time()
         if (
             node.kind == "InMemoryRelation"
-            and not node.java.cacheBuilder().isCachedColumnBuffersLoaded()
+            and not node.part("cacheBuilder").test("isCachedColumnBuffersLoaded")
         ):
             self._nested(node.build.cached_plan(node), None)
         if node.kind in ("Join", "LocalLimit", "Sample"):
@@ -162,7 +164,7 @@ class Search:
             if part.kind == "PythonUDF":
                 self._test(pipeline, [v for each in part.children for v in _values_in(each)], doubt)
             self._run(pipeline)
-            column = self._build.alias(part, HIDDEN + part.java.sql())
+            column = self._build.alias(part, HIDDEN + part.text("sql"))
             pipeline.project([*pipeline.plan.output, column])
             return column.attribute
 
@@ -255,7 +257,7 @@ class Search:
                 rest.append(condition)
         plans = self._run_each(sides)
         if any(condition.can_fail for condition in rest):
-            pairs = Pipeline(self._build.filtered(self._build.inner_join(*plans), keys))
+            pairs = Pipeline(self._build.filtered(self._build.join(*plans), keys))
             self._run(self._filter(pairs, rest, doubt))
         return Pipeline(join.with_children(plans))
 
@@ -271,7 +273,7 @@ class Search:
         build = self._build
         keys = node.parts("groupingExpressions")
         named_keys = [
-            key if key.kind == "AttributeReference" else build.alias(key, key.java.sql())
+            key if key.kind == "AttributeReference" else build.alias(key, key.text("sql"))
             for key in keys
         ]
         calls: list[Node] = []
@@ -321,16 +323,13 @@ class Search:
         total = build.alias(build.called(_TRY_AGGREGATES[function.kind], value), "total")
         count = build.alias(build.called("count", value), "rows")
         aggregate = build.plan("Aggregate", keys, [*named_keys, count, total], child)
-        groups = Node(build.dataset(aggregate).queryExecution().analyzed(), build)
+        groups = build.analyzed(aggregate)
         *shown, counted, summed = groups.output
         has_values = build.expression("GreaterThan", counted, build.literal(0))
         failing = build.filtered(groups, [build.expression("IsNull", summed), has_values])
-        rows = build.session.createDataFrame(
-            *collected(build.plan("Project", [*shown, counted], failing))
-        )
-        names = [column.java.name() for column in (*shown, counted)]
-        found = build.frame(rows).collect()
-        failure = FailingRow(None, None, call.java.sql(), function.java.prettyName(), doubt)
+        found = first_rows(build.plan("Project", [*shown, counted], failing)).collect()
+        names = [column.text("name") for column in (*shown, counted)]
+        failure = FailingRow(None, None, call.text("sql"), function.text("prettyName"), doubt)
         if len(found) > MOST_ROWS:
             failure = replace(failure, doubt=TOO_MANY)
         self._found += [replace(failure, row=row_of(names, list(row))) for row in found[:MOST_ROWS]]
@@ -359,7 +358,7 @@ def _is_unguarded(id_: int, values: dict[int, Node], later: list[Later]) -> bool
 
 
 def _is_same(one: Node, other: Node) -> bool:
-    return one.references == other.references and bool(one.java.semanticEquals(other.java))
+    return one.references == other.references and one.test("semanticEquals", other)
 
 
 def _doubt(expression: Node, doubt: str | None) -> str | None:

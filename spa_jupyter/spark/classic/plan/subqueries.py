@@ -1,74 +1,65 @@
 """Works out which rows of a subquery bear on a row of the query around it."""
 
 from collections.abc import Iterator
-from functools import reduce
-from typing import Any, NamedTuple
+from functools import partial, reduce
+from typing import NamedTuple
 
-from spa_jupyter.spark.classic.plan.catalyst import Catalyst, items, kind_of
+from spa_jupyter.spark.classic.plan.nodes import SUBQUERIES, Node
 
 _KEEPING_ROWS = ("Project", "SubqueryAlias", "Sort", "Distinct")
+_USES = (*SUBQUERIES - {"ListQuery"}, "FunctionTableSubqueryArgumentExpression")
+_CORRELATION = "expressions.SubExprUtils"
 
 
-class Feed(NamedTuple):
+class SubqueryInput(NamedTuple):
     """A part of a subquery that can run alone, as it does not refer to the outer query."""
 
-    plan: Any
-    condition: Any
+    plan: Node
+    condition: Node | None
     """On its row and the outer one. None holds for all."""
     exact: bool
 
 
-def feeds_of(catalyst: Catalyst, plan: Any) -> Iterator[Feed]:
-    if plan.subqueries().isEmpty():
-        return
-
-    def wanted(expression: Any) -> bool:
-        kind = kind_of(expression)
-        return kind == "InSubquery" or (kind != "ListQuery" and catalyst.is_subquery(expression))
-
-    for use in catalyst.search(plan.expressions(), "PLAN_EXPRESSION", wanted):
-        is_in = kind_of(use) == "InSubquery"
-        inner = (use.query() if is_in else use).plan()
-        for part, above in _uncorrelated(catalyst, inner, []):
-            if kind_of(part) != "OneRowRelation":
-                feed = _feed(catalyst, part, above, items(use.values()) if is_in else [])
-                yield feed._replace(exact=feed.exact and kind_of(use) != "LateralSubquery")
+def subquery_inputs(plan: Node) -> Iterator[SubqueryInput]:
+    for use in plan.find(*_USES):
+        is_in = use.kind == "InSubquery"
+        for part, above in _uncorrelated((use.part("query") if is_in else use).part("plan"), []):
+            if part.kind != "OneRowRelation":
+                found = _input(part, above, use.parts("values") if is_in else [])
+                yield found._replace(exact=found.exact and use.kind != "LateralSubquery")
 
 
-def _uncorrelated(catalyst: Catalyst, plan: Any, above: list[Any]) -> Iterator[tuple[Any, Any]]:
+def _uncorrelated(plan: Node, above: list[Node]) -> Iterator[tuple[Node, list[Node] | None]]:
     """Each with the operators above it, outermost first; None if it is in a nested subquery."""
-    if not catalyst.named("expressions.SubExprUtils").hasOuterReferences(plan):
+    if not plan.build.module(_CORRELATION).test("hasOuterReferences", plan):
         yield plan, above
         return
-    for child in items(plan.children()):
-        yield from _uncorrelated(catalyst, child, [*above, plan])
-    for nested in items(plan.subqueries()):
-        yield from ((part, None) for part, _ in _uncorrelated(catalyst, nested, []))
+    for child in plan.children:
+        yield from _uncorrelated(child, [*above, plan])
+    for nested in plan.parts("subqueries"):
+        yield from ((part, None) for part, _ in _uncorrelated(nested, []))
 
 
-def _feed(catalyst: Catalyst, part: Any, above: list[Any] | None, compared: list[Any]) -> Feed:
+def _input(part: Node, above: list[Node] | None, compared: list[Node]) -> SubqueryInput:
     if above is None:
-        return Feed(part, None, exact=False)
-    conditions, results = [], items(part.output())
-    exact = True
+        return SubqueryInput(part, None, exact=False)
+    build, conditions, results, exact = part.build, [], part.output, True
     if above:
-        strip = catalyst.named("expressions.SubExprUtils").stripOuterReference
-        if kind_of(above[-1]) == "Filter" and above[-1].subqueries().isEmpty():
-            conditions.append(strip(above[-1].condition()))
+        strip = partial(build.module(_CORRELATION).part, "stripOuterReference")
+        if above[-1].kind == "Filter" and not above[-1].parts("subqueries"):
+            conditions.append(strip(above[-1].part("condition")))
             above = above[:-1]
         if compared:
-            exact = [kind_of(each) for each in above] == ["Project"]
-            results = [strip(each) for each in items(above[0].projectList())] if exact else []
+            exact = [each.kind for each in above] == ["Project"]
+            results = list(map(strip, above[0].parts("projectList"))) if exact else []
         else:
             exact = all(map(_uses_every_row, above))
     for value, result in zip(compared, results, strict=False):
-        bare = result.child() if kind_of(result) == "Alias" else result
-        conditions.append(catalyst.expression("a = b", value, bare))
-    if not conditions:
-        return Feed(part, None, exact)
-    return Feed(part, reduce(lambda a, b: catalyst.expression("a AND b", a, b), conditions), exact)
+        conditions.append(build.expression("EqualTo", value, result.unaliased))
+    condition = reduce(partial(build.expression, "And"), conditions) if conditions else None
+    return SubqueryInput(part, condition, exact)
 
 
-def _uses_every_row(plan: Any) -> bool:
-    kind = kind_of(plan)
-    return kind in _KEEPING_ROWS or (kind == "Aggregate" and plan.groupingExpressions().isEmpty())
+def _uses_every_row(plan: Node) -> bool:
+    is_total = plan.kind == "Aggregate" and not plan.parts("groupingExpressions")
+    return is_total or plan.kind in _KEEPING_ROWS

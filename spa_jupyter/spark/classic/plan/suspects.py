@@ -13,7 +13,7 @@ from spa_jupyter.spark.plan.protocol import Suspect
 
 def suspects_in(dataframe: DataFrame, origins: Sequence[object]) -> list[Suspect]:
     session = dataframe.sparkSession
-    java = new_instance(session.sparkContext, "Suspects", needs=("Plans",))
+    java = new_instance(session.sparkContext, "Suspects")
     for origin in origins:
         java.claim(origin)
 

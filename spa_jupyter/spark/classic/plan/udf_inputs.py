@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+from pyspark.sql import DataFrame
+
 from spa_jupyter.spark.classic.plan.nodes import SUBQUERIES, Builder, Node
 from spa_jupyter.spark.classic.plan.optimizer import needed_below, tidied
 from spa_jupyter.spark.plan.probes import gathered, in_small_groups
@@ -21,9 +23,9 @@ _FILTERED_SIDES = {
 
 
 def udf_inputs(
-    dataframe: Any, is_udf: Callable[[bytes], bool] | None, name: str, largest_group: int
+    dataframe: DataFrame, is_udf: Callable[[bytes], bool] | None, name: str, largest_group: int
 ) -> list[UdfInput]:
-    finder, plan = _Finder(is_udf, name, largest_group), tidied(Builder(dataframe).root())
+    finder, plan = _Finder(is_udf, name, largest_group), tidied(Builder(dataframe).with_caches())
     finder.visit(plan, [], set(plan.columns))
     return finder.calls
 
@@ -99,22 +101,13 @@ class _Finder:
     def _calls_in(self, expression: Node) -> list[Node]:
         if not expression.kinds & _PYTHON:
             return []
-        return [
-            part
-            for part in expression.walk()
-            if part.kind in _PYTHON
-            and (self._is_udf or part.java.name() == self._name)
-            and (not self._is_udf or self._accepts(part, self._is_udf))
-        ]
+        return [part for part in expression.walk() if part.kind in _PYTHON and self._is_it(part)]
 
-    def _accepts(self, call: Node, is_udf: Callable[[bytes], bool]) -> bool:
+    def _is_it(self, call: Node) -> bool:
+        if self._is_udf is None:
+            return call.text("name") == self._name
         # A registered UDF has the name that SQL knows it by, so only its command identifies it.
-        command, build = call.java.func().command(), call.build
-        return is_udf(
-            bytes(
-                command if isinstance(command, (bytes, bytearray)) else build.trees.bytes(command)
-            )
-        )
+        return self._is_udf(call.command)
 
     def _is_known(self, expression: Node) -> bool:
         return not (self._calls_in(expression) or expression.references & self._unknown)
@@ -139,7 +132,7 @@ class _Finder:
             return
         used = set().union(*(each.references for each in arguments))
         side = next((n for n, child in enumerate(children) if used <= child.columns.keys()), -1)
-        rows, later = children[side] if side >= 0 else build.inner_join(*children), conditions[side]
+        rows, later = children[side] if side >= 0 else build.join(*children), conditions[side]
         if any(
             each.kinds
             & {"AggregateExpression", "WindowExpression", "FunctionTableSubqueryArgumentExpression"}
@@ -148,7 +141,7 @@ class _Finder:
             return
         rows, is_unsure = self._reaching(rows, later)
         frame = _frame(rows, rows.output, arguments)
-        self.calls.append(UdfInput(frame, len(arguments), call.java.evalType(), is_unsure))
+        self.calls.append(UdfInput(frame, len(arguments), call.integer("evalType"), is_unsure))
 
     def _note_groups(self, call: Node, aggregate: Node, rows: Node, later: list[Node]) -> None:
         keys = aggregate.parts("groupingExpressions")
@@ -162,10 +155,10 @@ class _Finder:
         flat = in_small_groups(flat, [flat[each] for each in by], self._largest_group)
         groups = flat.groupBy(*by).agg(gathered([flat[each] for each in values]))
         frame = groups.toDF(*names, groups.columns[-1]).drop(_GROUPING_ID)
-        self.calls.append(UdfInput(frame, 1, call.java.evalType(), is_unsure))
+        self.calls.append(UdfInput(frame, 1, call.integer("evalType"), is_unsure))
 
     def _repeats(self, expression: Node) -> bool:
-        return bool(expression.java.deterministic()) and self._is_known(expression)
+        return expression.is_deterministic and self._is_known(expression)
 
     def _reaching(self, rows: Node, later: list[Node]) -> tuple[Node, bool]:
         """The rows that later conditions let through, and whether others may spare some."""
@@ -176,24 +169,24 @@ class _Finder:
             for each in known
             if each.references <= rows.columns.keys()
             and not each.kinds & (SUBQUERIES | _PYTHON)
-            and each.java.deterministic()
+            and each.is_deterministic
         ]
         rows = build.filtered(rows, [build.caught(each) for each in applied])
         return rows, self._lost_filter or len(applied) < len(known)
 
 
-def _frame(rows: Node, kept: list[Node], computed: list[Node]) -> Any:
+def _frame(rows: Node, kept: list[Node], computed: list[Node]) -> DataFrame:
     build = rows.build
     named = [build.alias(each, f"_spa_{place}") for place, each in enumerate(computed)]
-    return build.frame(build.dataset(build.plan("Project", [*kept, *named], rows)))
+    return build.frame(build.plan("Project", [*kept, *named], rows))
 
 
 def _name_of(key: Node, aggregate: Node) -> str:
     """That of its column in the result, which is what a mask names. Spark unaliases the keys."""
     for column in aggregate.parts("aggregateExpressions"):
-        if column.unaliased.java.semanticEquals(key.java):
-            return str(column.java.name())
-    return str(key.java.name() if key.kind == "AttributeReference" else key.java.sql())
+        if column.unaliased.test("semanticEquals", key):
+            return column.text("name")
+    return key.text("name" if key.kind == "AttributeReference" else "sql")
 
 
 def _passing(node: Node, conditions: list[Node]) -> list[Node]:
@@ -206,7 +199,7 @@ def _passing(node: Node, conditions: list[Node]) -> list[Node]:
 
 
 def _filtered(node: Node) -> tuple[bool, ...]:
-    join_type = node.java.joinType().toString() if node.kind == "Join" else ""
+    join_type = node.part("joinType").text("toString") if node.kind == "Join" else ""
     return _FILTERED_SIDES.get(join_type, (True,) * len(node.children))
 
 

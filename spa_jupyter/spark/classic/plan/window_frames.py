@@ -1,66 +1,51 @@
 """Turns the frames of a Window operator into ranges of positions."""
 
-from typing import Any
-
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
-from spa_jupyter.spark.classic.plan.catalyst import Catalyst, items, kind_of
+from spa_jupyter.spark.classic.plan.nodes import Node
 from spa_jupyter.spark.plan.operators import new_column
 
 _OF_WHOLE_PARTITION = ("NTile", "PercentRank", "CumeDist")
 
 
-def window_expressions(catalyst: Catalyst, window: Any) -> list[Any]:
-    found = catalyst.search(
-        window.windowExpressions(),
-        "WINDOW_EXPRESSION",
-        lambda expression: kind_of(expression) == "WindowExpression",
-    )
-    return list(found)
-
-
-def skips_nulls(expression: Any) -> bool:
+def skips_nulls(expression: Node) -> bool:
     """Such a `lag` or `lead` reaches further than its frame says."""
-    function = expression.windowFunction()
-    return kind_of(function) in ("Lag", "Lead") and bool(function.ignoreNulls())
+    function = expression.children[0]
+    return function.kind in ("Lag", "Lead") and function.test("ignoreNulls")
 
 
-def with_spans(
-    catalyst: Catalyst, window: Any, rows: DataFrame, position: str
-) -> tuple[DataFrame, list[str]]:
+def with_spans(window: Node, rows: DataFrame, position: str) -> tuple[DataFrame, list[str]]:
     """`position` must count the rows in the order in which the operator gave them."""
-    partitioning = items(window.partitionSpec())
+    build, partitioning = window.build, window.parts("partitionSpec")
     keys = [new_column() for _ in partitioning]
     first, last = new_column(), new_column()
     whole = Window.partitionBy(*keys)
-    rows = catalyst.extended(rows, keys, partitioning).withColumns(
+    rows = build.extended(rows, keys, partitioning).withColumns(
         {first: F.min(position).over(whole), last: F.max(position).over(whole)}
     )
     edges = {"UnboundedPreceding": first, "UnboundedFollowing": last, "CurrentRow": position}
 
-    def row_bound(bound: Any) -> Column:
-        edge = edges.get(kind_of(bound))
-        return F.col(edge) if edge else F.col(position) + int(bound.eval(None))
+    def row_bound(bound: Node) -> Column:
+        edge = edges.get(bound.kind)
+        return F.col(edge) if edge else F.col(position) + bound.integer("eval", None)
 
     names = [first]
-    for expression in window_expressions(catalyst, window):
-        function, specification = kind_of(expression.windowFunction()), expression.windowSpec()
-        frame = specification.frameSpecification()
+    for expression in window.find("WindowExpression"):
+        function, specification = expression.children
+        frame = specification.part("frameSpecification")
         low, high = span = [new_column(), new_column()]
         names += span
-        if function in _OF_WHOLE_PARTITION or skips_nulls(expression):
+        if function.kind in _OF_WHOLE_PARTITION or skips_nulls(expression):
             rows = rows.withColumns({low: F.col(first), high: F.col(last)})
-        elif function in ("Rank", "DenseRank"):  # the rows before it, less those that tie with it
-            rank = catalyst.with_children(
-                expression, [catalyst.expression("rank()"), specification]
-            )
-            rows = catalyst.extended(rows, [high], [rank])
+        elif function.kind in ("Rank", "DenseRank"):  # the rows before it, less those that tie with it
+            rank = expression.with_children([build.parsed("rank()"), specification])
+            rows = build.extended(rows, [high], [rank])
             rows = rows.withColumns({low: F.col(first), high: F.col(first) + F.col(high) - 2})
-        elif kind_of(frame.frameType()) == "RowFrame":
-            rows = rows.withColumns({low: row_bound(frame.lower()), high: row_bound(frame.upper())})
+        elif frame.part("frameType").kind == "RowFrame":
+            rows = rows.withColumns(dict(zip(span, map(row_bound, frame.children), strict=True)))
         else:
-            ends = [catalyst.expression(f"{end}({position})") for end in ("min", "max")]
-            framed = [catalyst.with_children(expression, [end, specification]) for end in ends]
-            rows = catalyst.extended(rows, span, framed)
+            ends = [build.parsed(f"{end}({position})") for end in ("min", "max")]
+            framed = [expression.with_children([end, specification]) for end in ends]
+            rows = build.extended(rows, span, framed)
     return rows.drop(*keys, last), names

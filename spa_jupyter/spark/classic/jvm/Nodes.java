@@ -1,0 +1,197 @@
+import com.fasterxml.jackson.databind.ObjectMapper;
+import java.util.*;
+import org.apache.spark.sql.catalyst.expressions.*;
+
+/** The other end of `nodes.py`: holds what Python knows by number, and carries out its commands. */
+public class Nodes extends Catalyst {
+  private static final ObjectMapper JSON = new ObjectMapper();
+
+  /** Python chooses the negative numbers. */
+  private final Map numbered = new HashMap();
+
+  public synchronized int hold(Object value) {
+    int number = numbered.size();
+    numbered.put(Integer.valueOf(number), value);
+    return number;
+  }
+
+  /** Each command has the number of its result, a method, its target (null for this) and its arguments. */
+  public synchronized Object fetch(String commands, int number) throws Exception {
+    for (Object each : (List) JSON.readValue(commands, List.class)) {
+      List command = (List) each;
+      Object target = command.get(2) == null ? this : decoded(command.subList(2, 3))[0];
+      numbered.put(command.get(0), Reflect.call(target, (String) command.get(1), decoded(command.subList(3, command.size()))));
+    }
+    return valueOf(Integer.valueOf(number));
+  }
+
+  private Object valueOf(Object number) {
+    if (!numbered.containsKey(number)) throw new NoSuchElementException("an earlier command failed");
+    return numbered.get(number);
+  }
+
+  private Object[] decoded(List arguments) throws Exception {
+    Object[] values = arguments.toArray();
+    for (int i = 0; i < values.length; i++) {
+      if (values[i] instanceof Map) values[i] = valueOf(((Map) values[i]).get("number"));
+      else if (values[i] instanceof List) values[i] = seqOf(decoded((List) values[i]));
+    }
+    return values;
+  }
+
+  /** JSON: the numbers of a collection's items, and the facts of each and, in expressions, of all its parts. */
+  public String describe(Object collection) throws Exception {
+    List facts = new ArrayList();
+    List numbers = describeAll(collection, facts);
+    return Reflect.json(new Object[] {numbers, facts});
+  }
+
+  private List describeAll(Object collection, List facts) throws Exception {
+    List numbers = new ArrayList();
+    for (Object item : Reflect.items(collection)) {
+      Integer number = Integer.valueOf(hold(item));
+      numbers.add(number);
+      Map fact = new HashMap();
+      fact.put("number", number);
+      fact.put("kind", kind(item));
+      if (item instanceof Expression) {
+        Expression expression = (Expression) item;
+        fact.put("children", describeAll(expression.children(), facts));
+        fact.put("kinds", ownKinds(item));
+        fact.put("is_deterministic", Boolean.valueOf(expression.deterministic()));
+        List references = new ArrayList();
+        for (Object each : Reflect.items(expression.references())) references.add(idOf(each));
+        fact.put("references", references);
+        if (item instanceof Attribute || item instanceof Alias) fact.put("id", idOf(item));
+      }
+      facts.add(fact);
+    }
+    return numbers;
+  }
+
+  private static Long idOf(Object named) {
+    boolean hasNone = named instanceof Attribute && !((Attribute) named).resolved();
+    return hasNone ? null : Long.valueOf(((NamedExpression) named).exprId().id());
+  }
+
+  public Object construct(String name, Object arguments) throws Exception {
+    return make(name, Reflect.items(arguments).toArray());
+  }
+
+  public Object chosen(Object sequence, Object places) throws Exception {
+    List all = Reflect.items(sequence), chosen = new ArrayList();
+    for (Object place : Reflect.items(places)) chosen.add(all.get(((Integer) place).intValue()));
+    return seq(chosen);
+  }
+
+  /** The plan with other leaves, in its subqueries too. */
+  public Object withLeaves(Object plan, Object leaves, Object replacements) throws Exception {
+    final List before = Reflect.items(leaves), after = Reflect.items(replacements);
+    return Reflect.call(plan, "transformUpWithSubqueries", new Catalyst.Substitution() {
+      Object of(Object node) {
+        int place = before.indexOf(node);
+        return place < 0 ? null : after.get(place);
+      }
+    });
+  }
+
+  /** The logical plan that a cache holds. Before Spark 4, only the cache manager has it. */
+  public Object cachedPlan(Object session, Object builder) throws Exception {
+    try {
+      return Reflect.call(builder, "logicalPlan");
+    } catch (NoSuchMethodException older) {
+      Object manager = Reflect.call(Reflect.call(session, "sharedState"), "cacheManager");
+      for (Object cached : Reflect.items(Reflect.field(manager, "cachedData"))) {
+        if (Reflect.call(Reflect.call(cached, "cachedRepresentation"), "cacheBuilder") == builder) return Reflect.call(cached, "plan");
+      }
+      throw older;
+    }
+  }
+
+  public byte[] command(Object udf) throws Exception {
+    return Shell.originalBytes(Reflect.call(udf, "func"));
+  }
+
+  public int identity(Object value) {
+    return System.identityHashCode(value);
+  }
+
+  public Object module(String name) throws Exception {
+    return Reflect.module(name);
+  }
+
+  /** JSON: the id and name of each attribute. */
+  public String attributes(Object attributes) throws Exception {
+    List found = new ArrayList();
+    for (Object each : Reflect.items(attributes)) {
+      found.add(new Object[] {idOf(each), ((NamedExpression) each).name()});
+    }
+    return Reflect.json(found);
+  }
+
+  /** The expression as Spark evaluates it, with no part that the optimizer could lift out of a `try`. */
+  public Object plain(Object expression) throws Exception {
+    return plain(expression, new HashMap());
+  }
+
+  private Object plain(Object node, Map shared) throws Exception {
+    String kind = kind(node);
+    if (is(node, "RuntimeReplaceable")) return plain(Reflect.call(node, "replacement"), shared);
+    if (kind.equals("CommonExpressionRef")) return shared.get(Reflect.call(node, "id"));
+    if (kind.equals("With")) {
+      for (Object each : list(node, "defs")) {
+        shared.put(Reflect.call(each, "id"), plain(Reflect.call(each, "child"), shared));
+      }
+      return plain(Reflect.call(node, "child"), shared);
+    }
+    Object[] children = Reflect.items(((Expression) node).children()).toArray();
+    boolean changed = false;
+    for (int i = 0; i < children.length; i++) {
+      Object child = children[i];
+      children[i] = plain(child, shared);
+      changed |= children[i] != child;
+    }
+    return changed ? Reflect.call(node, "withNewChildren", seqOf(children)) : node;
+  }
+
+  /**
+   * JSON: for each row, whose first field numbers one of the expressions: that number, then the
+   * error's text and the SQL and name of the innermost part that raises it, if the row fails here.
+   */
+  public String failures(Object expressions, Object attributes, Object rows) throws Exception {
+    List sites = Reflect.items(expressions);
+    Object input = Reflect.call(module(EXPRESSIONS + "package"), "AttributeSeq", attributes);
+    Map bound = new IdentityHashMap();
+    List found = new ArrayList();
+    for (Object row : Reflect.items(rows)) {
+      Integer number = (Integer) Reflect.call(row, "getInt", Integer.valueOf(0));
+      Object culprit = sites.get(number.intValue());
+      String message = failure(culprit, input, row, bound);
+      for (Object part = culprit; message != null && part != null; ) {
+        culprit = part;
+        part = null;
+        for (Object child : Reflect.items(Reflect.call(culprit, is(culprit, "InheritAnalysisRules") ? "parameters" : "children"))) {
+          if (part == null && message.equals(failure(child, input, row, bound))) part = child;
+        }
+      }
+      found.add(new Object[] {number, message, Reflect.call(culprit, "sql"), Reflect.call(culprit, "prettyName")});
+    }
+    return Reflect.json(found);
+  }
+
+  private String failure(Object expression, Object input, Object row, Map bound) {
+    try {
+      if (!bound.containsKey(expression)) {
+        bound.put(expression, Reflect.call(module(EXPRESSIONS + "BindReferences"), "bindReference", plain(expression), input, Boolean.FALSE));
+      }
+    } catch (Exception notEvaluable) {
+      return null;
+    }
+    try {
+      ((Expression) bound.get(expression)).eval((org.apache.spark.sql.catalyst.InternalRow) row);
+      return null;
+    } catch (Exception error) {
+      return error.getMessage() == null ? error.toString() : error.getMessage();
+    }
+  }
+}
