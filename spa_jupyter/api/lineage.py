@@ -18,8 +18,9 @@ from spa_jupyter.model.errors import BadOption, Refused, SpaWarning
 from spa_jupyter.model.failures import InputRecord
 from spa_jupyter.model.lineage import StepRecords, TraceData, TraceStep
 from spa_jupyter.model.masking import Masker
-from spa_jupyter.spark.operators import dataset_behind, is_dataset
-from spa_jupyter.spark.session import is_connect, require_running
+from spa_jupyter.spark.backend import backend_of
+from spa_jupyter.spark.datasets import context_of, dataset_behind, is_dataset
+from spa_jupyter.spark.session import require_running
 from spa_jupyter.views.lineage import trace_bundle, trace_text
 
 _DEFAULT_LIMIT = 1000
@@ -210,9 +211,8 @@ def _started(dataset: Any, position: tracing.Position, masker: Masker) -> Trace:
 
 
 def _require_live(dataset: Any) -> None:
-    if not is_connect(dataset):
-        is_rdd = isinstance(dataset, RDD)
-        require_running(dataset.context if is_rdd else dataset.sparkSession.sparkContext)
+    if backend_of(dataset).supports_rdds:
+        require_running(context_of(dataset))
 
 
 def _whole(name: str, value: Any) -> int:

@@ -12,8 +12,9 @@ from spa_jupyter.model.failures import Finding
 from spa_jupyter.spark.classic.dataset_history import ancestors
 from spa_jupyter.spark.classic.dataset_origins import origin_of
 from spa_jupyter.spark.classic.marks import require_dataset
-from spa_jupyter.spark.classic.probing import context_of, leaving_no_trace
+from spa_jupyter.spark.classic.probing import leaving_no_trace
 from spa_jupyter.spark.classic.rdds.definitions import definition_of
+from spa_jupyter.spark.datasets import context_of
 from spa_jupyter.spark.session import require_running
 
 

@@ -3,9 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from py4j.protocol import Py4JError
 from pyspark import cloudpickle
-from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame
 
 from spa_jupyter.checks.persistence import where
@@ -16,7 +14,8 @@ from spa_jupyter.executor.by_value.values import alike, plain, unmatched
 from spa_jupyter.model.failures import Finding
 from spa_jupyter.spark.classic.dataset_history import ancestors
 from spa_jupyter.spark.classic.dataset_origins import Origin
-from spa_jupyter.spark.classic.suspects import Plan, Suspect
+from spa_jupyter.spark.datasets import plan_of
+from spa_jupyter.spark.plan.protocol import Suspect
 
 _UDF_ROWS = 600
 _GROUPED_ROWS = 5000
@@ -37,8 +36,9 @@ _FIXES = {
 def inspect(dataframe: DataFrame, origin: Origin, checked_at: str, result: Result) -> list[Probe]:
     """Adds what the JVM can find, and gives the probes for the UDFs."""
     origins = [each for each in reversed(ancestors(origin)) if each.java is not None]
-    plan, probes, seen = Plan(dataframe, origins), [], set()
-    for suspect in sorted(plan.suspects, key=lambda each: each.origin):
+    suspects = plan_of(dataframe).suspects([each.java for each in origins])
+    probes, seen = [], set()
+    for suspect in sorted(suspects, key=lambda each: each.origin):
         # A self-join has copies of its input's nodes.
         identity = suspect.text, suspect.code, suspect.seed, tuple(suspect.columns)
         if identity in seen:
@@ -48,11 +48,11 @@ def inspect(dataframe: DataFrame, origin: Origin, checked_at: str, result: Resul
         at = where(defined) if defined[0] else checked_at
         try:
             if suspect.kind == "expression":
-                result.findings += _volatile(plan, suspect, at)
+                result.findings += _volatile(suspect, at)
             elif suspect.kind == "node":
-                result.findings += _order_dependent(plan, suspect, at)
+                result.findings += _order_dependent(suspect, at)
             elif subjects.udf_takes(suspect.eval_type):
-                probes.append(_probe(plan, suspect, at))
+                probes.append(_probe(suspect, at))
             else:
                 result.notes.append(f"{suspect.text}, {at}, is a kind of UDF that is not tried.")
         except _Inseparable:
@@ -64,14 +64,13 @@ class _Inseparable(Exception):
     """Such as a function in a join's condition, or in a correlated subquery."""
 
 
-def _inputs(plan: Plan, suspect: Suspect) -> DataFrame:
-    try:
-        return plan.inputs(suspect)
-    except (Py4JError, PySparkException):
-        raise _Inseparable from None
+def _inputs(suspect: Suspect) -> DataFrame:
+    if (inputs := suspect.inputs()) is None:
+        raise _Inseparable
+    return inputs
 
 
-def _volatile(plan: Plan, suspect: Suspect, at: str) -> Iterator[Finding]:
+def _volatile(suspect: Suspect, at: str) -> Iterator[Finding]:
     advice = _FROM_THE_KEY
     if suspect.name in _CLOCKS:
         reason, advice = "it reads the clock", "Work the time out once, and pass it in with lit()."
@@ -85,30 +84,28 @@ def _volatile(plan: Plan, suspect: Suspect, at: str) -> Iterator[Finding]:
         return
     if suspect.name == "Sample":
         advice = "Give it a seed, on rows in a fixed order, or sample by key with spa.sample."
-    values = [] if suspect.name == "Sample" else _both_results(plan, suspect)
+    values = [] if suspect.name == "Sample" else _both_results(suspect)
     if suspect.name == "ScalaUDF" and not values:  # MLlib marks its own so, to keep them in place
         return
     summary = f"{suspect.text} can give another result when it is run again: {reason}."
     yield finding("nondeterministic", summary, values, advice, at, values[0][1] if values else ())
 
 
-def _both_results(plan: Plan, suspect: Suspect) -> list[tuple[str, list[Any]]]:
+def _both_results(suspect: Suspect) -> list[tuple[str, list[Any]]]:
     """For one row, in two places and at two times."""
-    try:
-        inputs = _inputs(plan, suspect)
-    except _Inseparable:
+    if (inputs := suspect.inputs()) is None:
         return []
     rows = inputs.limit(1).collect()
     twice = inputs.sparkSession.createDataFrame(rows * 2, inputs.schema)
-    results = [result for trial in plan.trials(suspect, twice) for (result,) in trial.collect()]
+    results = [result for trial in suspect.trials(twice) for (result,) in trial.collect()]
     if not (others := [result for result in results if result != results[0]]):
         return []
     record = dict(zip(suspect.columns, rows[0], strict=True))
     return [("record", [record]), ("one run", results), ("another", others)]
 
 
-def _order_dependent(plan: Plan, suspect: Suspect, at: str) -> Iterator[Finding]:
-    rows = _inputs(plan, suspect)
+def _order_dependent(suspect: Suspect, at: str) -> Iterator[Finding]:
+    rows = _inputs(suspect)
     columns, keys = rows.columns[: len(suspect.columns)], rows.columns[len(suspect.columns) :]
     if keys:
         # Only a group of unlike rows has several orders, and a large table may have few of them.
@@ -117,7 +114,7 @@ def _order_dependent(plan: Plan, suspect: Suspect, at: str) -> Iterator[Finding]
         varied = f"min({digest}) {group} < max({digest}) {group} AS varied"
         rows = rows.selectExpr(*columns, varied).where("varied").select(*columns)
     rows = rows.limit(_GROUPED_ROWS)
-    one, other = _differences(*plan.trials(suspect, rows))
+    one, other = _differences(*suspect.trials(rows))
     if not (one or other):
         return
     # With floats whose sums are exact: `round` can turn a last bit into a whole cent.
@@ -125,7 +122,7 @@ def _order_dependent(plan: Plan, suspect: Suspect, at: str) -> Iterator[Finding]
     exact = (
         short.format(name, SHORTENER) if kind == "double" else name for name, kind in rows.dtypes
     )
-    forwards, backwards = plan.trials(suspect, rows.selectExpr(*exact))
+    forwards, backwards = suspect.trials(rows.selectExpr(*exact))
     # A UDF that is not deterministic has a finding of its own.
     if any(_differences(forwards, backwards)) and not any(
         _differences(forwards, forwards.select("*"))
@@ -142,10 +139,10 @@ def _differences(one: DataFrame, other: DataFrame) -> tuple[list[Any], list[Any]
     return unmatched(plain(one.collect()), plain(other.collect()), _SAME)
 
 
-def _probe(plan: Plan, suspect: Suspect, at: str) -> Probe:
-    rows = [tuple(row) for row in _inputs(plan, suspect).limit(_UDF_ROWS).collect()]
+def _probe(suspect: Suspect, at: str) -> Probe:
+    rows = [tuple(row) for row in _inputs(suspect).limit(_UDF_ROWS).collect()]
     whole = subjects.udf_takes(suspect.eval_type) == "batch"
-    command, broadcasts = plan.function(suspect)
+    command, broadcasts = suspect.function()
     return Probe(
         suspect.text,
         at,

@@ -8,15 +8,15 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from pyspark import RDD
-from pyspark.sql import DataFrame
 
 from spa_jupyter.checks import sql
 from spa_jupyter.checks.recipe import Recipe
 from spa_jupyter.executor.by_value import ids
 from spa_jupyter.executor.by_value.values import plain
 from spa_jupyter.model.errors import BadOption, Refused
+from spa_jupyter.spark.datasets import is_dataframe
 from spa_jupyter.spark.identifiers import quoted
-from spa_jupyter.spark.session import active_session, is_connect
+from spa_jupyter.spark.session import active_session
 
 Row = dict[str, Any]
 
@@ -51,8 +51,7 @@ def sampler_for(dataset: Any, recipe: Recipe) -> Sampler:
         return _Records(dataset, recipe)
     pandas = sys.modules.get("pandas")
     in_pandas = pandas is not None and isinstance(dataset, pandas.DataFrame)
-    on_connect = is_connect(dataset) and type(dataset).__name__ == "DataFrame"
-    if not (in_pandas or on_connect or isinstance(dataset, DataFrame)):
+    if not (in_pandas or is_dataframe(dataset)):
         kind = f"{type(dataset).__module__}.{type(dataset).__name__}".removeprefix("builtins.")
         raise BadOption(f"Expected an RDD, a DataFrame or a pandas frame, not {kind}.")
     if callable(recipe.key):

@@ -19,8 +19,9 @@ from spa_jupyter.model.errors import BadOption, Refused, SpaWarning
 from spa_jupyter.model.masking import Masker
 from spa_jupyter.model.privacy import SETTINGS, WITHHELD
 from spa_jupyter.spark import errors
+from spa_jupyter.spark.backend import backend_of
 from spa_jupyter.spark.classic.probing import counting_nothing
-from spa_jupyter.spark.datasets import context_of, has_spark_context
+from spa_jupyter.spark.datasets import context_of
 from spa_jupyter.spark.hooks import routed
 
 Selections = Mapping[Node, Selection]
@@ -33,7 +34,7 @@ def replaying(dataset: Any = None, masker: Masker | None = None) -> Iterator[Non
     `masker` knows a run's secrets.
     """
     mask = (masker or Masker()).text
-    may_count = dataset is not None and has_spark_context(dataset)
+    may_count = dataset is not None and backend_of(dataset).supports_rdds
     try:
         with (
             routed(None),

@@ -5,6 +5,7 @@ from typing import Any
 from pyspark import RDD
 from pyspark.sql import DataFrame
 
+from spa_jupyter.spark.backend import backend_of
 from spa_jupyter.spark.classic.plan.plan import ClassicPlan
 from spa_jupyter.spark.plan.protocol import Plan
 from spa_jupyter.spark.session import is_connect
@@ -39,8 +40,5 @@ def context_of(dataset: "RDD[Any] | DataFrame") -> Any:
     """Its SparkContext or, if there is none, its session."""
     if isinstance(dataset, RDD):
         return dataset.context
-    return dataset.sparkSession.sparkContext if has_spark_context(dataset) else dataset.sparkSession
-
-
-def has_spark_context(dataset: "RDD[Any] | DataFrame") -> bool:
-    return isinstance(dataset, RDD) or plan_of(dataset).supports_rdds
+    session = dataset.sparkSession
+    return session.sparkContext if backend_of(dataset).supports_rdds else session

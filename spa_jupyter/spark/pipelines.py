@@ -8,7 +8,7 @@ from typing import Any
 from pyspark import RDD
 
 from spa_jupyter.spark.classic.rdds.definitions import definition_of
-from spa_jupyter.spark.session import is_connect
+from spa_jupyter.spark.datasets import plan_of
 
 _IDS = re.compile(r"#\d+L?|\[\d+\]|(?<=lambda )\w+|(?<=CTERelationDef )\d+|(?<=CTERelationRef )\d+")
 
@@ -16,7 +16,7 @@ _IDS = re.compile(r"#\d+L?|\[\d+\]|(?<=lambda )\w+|(?<=CTERelationDef )\d+|(?<=C
 def have_same_steps(old: Any, new: Any, same: Callable[[Any, Any], bool]) -> bool:
     """Named functions count as one if their names do: a resume brings those up to date."""
     if not isinstance(old, RDD):
-        return type(old) is type(new) and _plan_of(old) == _plan_of(new)
+        return type(old) is type(new) and _steps_of(old) == _steps_of(new)
     seen, waiting = set(), [(old, new)]
     while waiting:
         one, other = waiting.pop()
@@ -53,10 +53,5 @@ def _by_name(argument: Any) -> Any:
     )
 
 
-def _plan_of(dataframe: Any) -> str:
-    if is_connect(dataframe):
-        plans = dataframe._explain_string(extended=True)
-        plan = plans.partition("== Analyzed")[2].partition("== Optimized")[0].split("\n", 2)[-1]
-    else:
-        plan = dataframe._jdf.queryExecution().analyzed().toString()
-    return _IDS.sub("", plan)
+def _steps_of(dataframe: Any) -> str:
+    return _IDS.sub("", plan_of(dataframe).explained())

@@ -58,9 +58,6 @@ class SecretInputs:
         ]
 
 
-Plan = SecretInputs
-
-
 def _delimiter(options: dict[str, str]) -> str:
     return (options.get("sep") or options.get("delimiter") or ",").replace("\\t", "\t")
 

@@ -19,8 +19,8 @@ from spa_jupyter.spark import errors, rows
 from spa_jupyter.spark.backend import Job
 from spa_jupyter.spark.errors import SPARK_ERRORS
 from spa_jupyter.spark.input_headers import InputFiles, first_of_collections, query_of
-from spa_jupyter.spark.rows.faults import MALFORMED
-from spa_jupyter.spark.secret_inputs import Plan
+from spa_jupyter.spark.jvm_errors import MALFORMED
+from spa_jupyter.spark.secret_inputs import SecretInputs
 
 _RECORDS = re.compile(
     r"(?:record parsing: |Malformed CSV record: |For input string: |Unrecognized token |Text "
@@ -147,6 +147,6 @@ def _may_quote_secret(fault: rows.JvmFault, job: Job, receiver: Any) -> bool:
     return False
 
 
-def _plan_of(job: Job, receiver: Any) -> Plan | None:
+def _plan_of(job: Job, receiver: Any) -> SecretInputs | None:
     dataframe = query_of(job, receiver)
-    return None if dataframe is None else Plan(dataframe)
+    return None if dataframe is None else SecretInputs(dataframe)

@@ -6,7 +6,7 @@ code. Nothing is installed, and executors never see them.
 
 import re
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -15,13 +15,14 @@ from weakref import WeakKeyDictionary
 
 from pyspark import SparkContext
 
+from spa_jupyter.executor.udf.eval_types import EVAL_TYPES
 from spa_jupyter.spark.compat.probes import compile_java
 from spa_jupyter.spark.shipping import ship
 
 _SOURCES = Path(__file__).parent / "jvm"
 _IMPORT = re.compile(r"^import .*\n", re.MULTILINE)
+_CLASS_USED = re.compile(r"(?:new|extends) ([A-Z]\w+)|\b([A-Z]\w+)\.\w")
 _CORE = ("Reflect", "Shell", "Graph", "Events", "Status", "Job", "Bridge")
-_TOOLS = ("Plans", "Marks", "Inputs", "Outputs", "Tools")
 _ACTION_PROPERTY = "mdc.spa"
 
 
@@ -40,7 +41,8 @@ def bridge_of(context: Any) -> Bridge:
         if context not in _bridges:
             try:
                 java = _core(context._gateway).loadClass("Bridge").newInstance()
-                java.prepare(context._jsc.sc(), *ship(context))
+                giving_null = [number for number, kind in EVAL_TYPES.items() if kind.gives_null]
+                java.prepare(context._jsc.sc(), *ship(context), giving_null)
                 _bridges[context] = Bridge(java, java.retriesTasks())
             except Exception as error:
                 _bridges[context] = f"this Spark refused Spa's hooks: {error}"
@@ -56,10 +58,10 @@ def tools_of(context: Any) -> Any:
         return _tools(context._gateway)
 
 
-def new_instance(context: Any, name: str, needs: tuple[str, ...] = ()) -> Any:
-    """Of the class in `jvm/NAME.java`, compiled on first use. It may use the core and `needs`."""
+def new_instance(context: Any, name: str) -> Any:
+    """Of the class in `jvm/NAME.java`, compiled on first use with the classes that it names."""
     with _lock:
-        return _extra(context._gateway, (*needs, name)).loadClass(name).newInstance()
+        return _extra(context._gateway, name).loadClass(name).newInstance()
 
 
 @contextmanager
@@ -100,21 +102,29 @@ def _core(gateway: Any) -> Any:
 
 @cache
 def _tools(gateway: Any) -> Any:
-    return _compiled(_TOOLS, gateway, _core(gateway)).loadClass("Tools").newInstance()
+    return _extra(gateway, "Tools").loadClass("Tools").newInstance()
 
 
 @cache
-def _extra(gateway: Any, names: tuple[str, ...]) -> Any:
+def _extra(gateway: Any, name: str) -> Any:
+    names = [name]
+    for each in names:
+        used = {"".join(groups) for groups in _CLASS_USED.findall(_source(each))} - {*names, *_CORE}
+        names += [other for other in sorted(used) if (_SOURCES / f"{other}.java").exists()]
     return _compiled(names, gateway, _core(gateway))
 
 
 @cache
 def _hush(gateway: Any) -> Any:
-    return _compiled(("Hush",), gateway, _core(gateway)).loadClass("Hush").newInstance()
+    return _extra(gateway, "Hush").loadClass("Hush").newInstance()
 
 
-def _compiled(names: tuple[str, ...], gateway: Any, parent: Any = None) -> Any:
-    sources = [(_SOURCES / f"{name}.java").read_text(encoding="utf-8") for name in names]
+def _source(name: str) -> str:
+    return (_SOURCES / f"{name}.java").read_text(encoding="utf-8")
+
+
+def _compiled(names: Sequence[str], gateway: Any, parent: Any = None) -> Any:
+    sources = list(map(_source, names))
     imports = dict.fromkeys(line for source in sources for line in _IMPORT.findall(source))
     source = "".join(imports) + "".join(_IMPORT.sub("", source) for source in sources)
     return compile_java(source, gateway, parent)

@@ -143,7 +143,7 @@ class ClassicJob(JobGraph):
 
     @cached_property
     def _commands(self) -> Any:
-        return new_instance(self.context, "Commands", ("Plans", "Marks"))
+        return new_instance(self.context, "Commands")
 
     def arm(self, config: TaskConfig) -> int:
         count: int = self.java.arm(pickle.dumps(tuple(config)))

@@ -30,10 +30,6 @@ def is_barrier(rdd: Any) -> bool:
     return bool(getattr(rdd, "is_barrier", False))
 
 
-def context_of(dataset: Any) -> Any:
-    return dataset.context if isinstance(dataset, RDD) else dataset.sparkSession.sparkContext
-
-
 class Caches:
     """As they are when this is made."""
 

@@ -91,8 +91,6 @@ class Suspect:
 class Plan(Protocol):
     """Making one asks nothing of Spark. No method changes the DataFrame or the session."""
 
-    supports_rdds: ClassVar[bool]
-    """The session has a SparkContext, and so RDDs and accumulators."""
     supports_sql_operators: ClassVar[bool]
     """`operators` goes on into views, SQL text, windows and subqueries."""
     supports_udf_calls: ClassVar[bool]

@@ -290,11 +290,11 @@ class Builder:
         output = [self.alias(self.literal(0), "kept").attribute]
         return self.plan("Generate", rows, [], False, self.option(None), output, plan)
 
-    def join(self, left: Node, right: Node, how: str = "inner", on: Node | None = None) -> Node:
+    def join(self, sides: Sequence[Node], how: str = "inner", on: Node | None = None) -> Node:
         """Spark moves the filters above an inner join into its condition."""
         kind, hints = self.module("plans.JoinType"), self.module("plans.logical.JoinHint")
         return self.plan(
-            "Join", left, right, kind.part("apply", how), self.option(on), hints.part("NONE")
+            "Join", *sides, kind.part("apply", how), self.option(on), hints.part("NONE")
         )
 
     def extended(self, rows: DataFrame, names: Iterable[str], values: Iterable[Node]) -> DataFrame:

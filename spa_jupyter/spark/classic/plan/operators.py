@@ -1,7 +1,6 @@
 """The operators of an analyzed plan. Rewritten ones keep the attributes of the original."""
 
 import re
-import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
@@ -15,15 +14,12 @@ from spa_jupyter.executor.udf.eval_types import EVAL_TYPES, Style
 from spa_jupyter.spark.classic.leaves import converted_from, holds_collection
 from spa_jupyter.spark.classic.plan import window_frames
 from spa_jupyter.spark.classic.plan.files import FileRelation
-from spa_jupyter.spark.classic.dataset_origins import origin_of
 from spa_jupyter.spark.classic.plan.nodes import CLOCKS, Builder, Node
 from spa_jupyter.spark.classic.plan.subqueries import subquery_inputs
-from spa_jupyter.spark.classic.rdds.stages import code_of, command_bytes
-from spa_jupyter.spark.classic.text_files import as_typed, file_status
-from spa_jupyter.spark.file_times import file_changed_since
+from spa_jupyter.spark.classic.rdds.stages import code_of
+from spa_jupyter.spark.classic.text_files import as_typed
 from spa_jupyter.spark.plan.operators import (
     PICKS_BY_ORDER,
-    READS_CLOCK,
     Files,
     Kind,
     Link,
@@ -95,7 +91,10 @@ class ClassicOperator(Operator):
             for each in core.parts("expressions")
         )
         if kind == "Join":
-            self.kind, self.name = Kind.CARRYING, f"{core.part('joinType').text('sql')} join".lower()
+            self.kind, self.name = (
+                Kind.CARRYING,
+                f"{core.part('joinType').text('sql')} join".lower(),
+            )
         elif kind in _CARRYING:
             self.kind, self.name = Kind.CARRYING, _CARRYING[kind]
         elif kind in _GROUPING:
@@ -269,7 +268,9 @@ class ClassicOperator(Operator):
         forms = (self._plan, *self._wrappers, self._core)
         return any(form.test("equals", plan) or form.test("sameResult", plan) for form in forms)
 
-    def filtered_as(self, dataset: DataFrame, rows: DataFrame, condition: Column | str) -> DataFrame:
+    def filtered_as(
+        self, dataset: DataFrame, rows: DataFrame, condition: Column | str
+    ) -> DataFrame:
         build = self._build
         return build.frame(build.relabelled(rows, build.plan_of(dataset))).filter(condition)
 
@@ -298,7 +299,9 @@ class ClassicOperator(Operator):
         keywords = [
             each.text("key") if each.kind == "NamedArgumentExpression" else None for each in given
         ]
-        values = [each.children[0] if key else each for each, key in zip(given, keywords, strict=True)]
+        values = [
+            each.children[0] if key else each for each, key in zip(given, keywords, strict=True)
+        ]
 
         def arguments(names: Sequence[str], rows: DataFrame | None) -> DataFrame:
             rows = build.frame(self._inputs[0]) if rows is None else rows
@@ -316,7 +319,7 @@ def _link(plan: Node, condition: Node | None, contributes: bool = True) -> Link:
 
     def matching(kept: DataFrame, other: DataFrame) -> DataFrame:
         sides = build.plan_of(kept), build.plan_of(other)
-        return build.frame(build.join(*sides, "leftsemi", condition))
+        return build.frame(build.join(sides, "leftsemi", condition))
 
     return Link(ClassicOperator(plan), matching if condition else None, contributes)
 

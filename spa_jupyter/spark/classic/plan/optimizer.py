@@ -1,7 +1,6 @@
 """What Spark's optimizer will make of a classic plan: which rows and columns reach each step."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from pyspark.sql import DataFrame
 

@@ -28,7 +28,6 @@ _ALL_FIELDS = 1_000_000
 
 
 class ClassicPlan(Plan):
-    supports_rdds = True
     supports_sql_operators = True
     supports_udf_calls = True
     supports_suspects = True

@@ -8,7 +8,6 @@ import json
 import re
 from collections import Counter
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 from pyspark.sql import DataFrame, Row
 
@@ -40,7 +39,7 @@ class Pipeline:
     _outcome: Node | None = None
     _tests: list[_Test] = field(default_factory=list)
     _pending: list[Node] = field(default_factory=list)
-    """Those that are not in the outcome yet. They share a column, or a wide plan would be as deep."""
+    """Results not yet in the outcome. They share a column, or a wide plan would be as deep."""
 
     def test(self, expressions: list[Node], doubt: str | None, use: Node | None = None) -> None:
         """`use` is a later expression that holds them, and may spare a row."""
@@ -121,7 +120,9 @@ class Pipeline:
         build, pending, self._pending = self.plan.build, self._pending, []
         if not pending:
             return
-        first = build.expression("Coalesce", [self._outcome, *pending] if self._outcome else pending)
+        first = build.expression(
+            "Coalesce", [self._outcome, *pending] if self._outcome else pending
+        )
         column = build.alias(first, HIDDEN + "outcome")
         self._extend([column])
         self._outcome = column.attribute

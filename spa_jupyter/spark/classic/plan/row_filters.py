@@ -10,7 +10,6 @@ from spa_jupyter.spark.calls import Submission
 from spa_jupyter.spark.classic.bridge import bridge_of, new_instance
 from spa_jupyter.spark.classic.job_graph import JobGraph
 
-_NEEDS = ("Trees", "Plans", "Marks", "Catalyst", "ColumnUse", "RowFilter", "UdfRows", "PrunedCalls")
 _READS_NAMED_COLUMNS = ("approxQuantile", "corr", "cov", "crosstab", "freqItems", "pivot")
 
 
@@ -71,4 +70,4 @@ def unfiltered(job: JobGraph, functions: Iterable[str]) -> bool:
 
 
 def _rewriter(context: Any) -> Any:
-    return new_instance(context, "DropRows", _NEEDS)
+    return new_instance(context, "DropRows")

@@ -8,7 +8,6 @@ from collections import ChainMap
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import groupby
-from typing import Any
 
 from pyspark.sql import DataFrame
 
@@ -97,9 +96,8 @@ class Search:
     ) -> Pipeline:
         """`needed` holds the columns that the query uses; with None, Spark computes them all."""
         self._check_time()
-        if (
-            node.kind == "InMemoryRelation"
-            and not node.part("cacheBuilder").test("isCachedColumnBuffersLoaded")
+        if node.kind == "InMemoryRelation" and not node.part("cacheBuilder").test(
+            "isCachedColumnBuffersLoaded"
         ):
             self._nested(node.build.cached_plan(node), None)
         if node.kind in ("Join", "LocalLimit", "Sample"):
@@ -257,7 +255,7 @@ class Search:
                 rest.append(condition)
         plans = self._run_each(sides)
         if any(condition.can_fail for condition in rest):
-            pairs = Pipeline(self._build.filtered(self._build.join(*plans), keys))
+            pairs = Pipeline(self._build.filtered(self._build.join(plans), keys))
             self._run(self._filter(pairs, rest, doubt))
         return Pipeline(join.with_children(plans))
 

@@ -1,7 +1,6 @@
 """Finds where a classic plan calls a UDF, and the rows that reach it."""
 
 from collections.abc import Callable
-from typing import Any
 
 from pyspark.sql import DataFrame
 
@@ -132,7 +131,7 @@ class _Finder:
             return
         used = set().union(*(each.references for each in arguments))
         side = next((n for n, child in enumerate(children) if used <= child.columns.keys()), -1)
-        rows, later = children[side] if side >= 0 else build.join(*children), conditions[side]
+        rows, later = children[side] if side >= 0 else build.join(children), conditions[side]
         if any(
             each.kinds
             & {"AggregateExpression", "WindowExpression", "FunctionTableSubqueryArgumentExpression"}

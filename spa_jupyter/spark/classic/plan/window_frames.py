@@ -38,7 +38,10 @@ def with_spans(window: Node, rows: DataFrame, position: str) -> tuple[DataFrame,
         names += span
         if function.kind in _OF_WHOLE_PARTITION or skips_nulls(expression):
             rows = rows.withColumns({low: F.col(first), high: F.col(last)})
-        elif function.kind in ("Rank", "DenseRank"):  # the rows before it, less those that tie with it
+        elif function.kind in (
+            "Rank",
+            "DenseRank",
+        ):  # the rows before it, less those that tie with it
             rank = expression.with_children([build.parsed("rank()"), specification])
             rows = build.extended(rows, [high], [rank])
             rows = rows.withColumns({low: F.col(first), high: F.col(first) + F.col(high) - 2})
