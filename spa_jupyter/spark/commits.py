@@ -7,7 +7,7 @@ from enum import Enum, auto
 from typing import Protocol
 from urllib.parse import urlparse
 
-from spa_jupyter.spark.rows.sql_text import top_level
+from spa_jupyter.spark.sql_text import Sql
 
 FILE_FORMATS = ("json", "parquet", "text", "csv", "xml", "orc", "avro")
 _TRANSACTIONAL = ("delta", "iceberg", "hudi", "noop")
@@ -47,22 +47,9 @@ _JOB_COMMITS = {
 }
 _S3A_COMMITTERS = ("file", "directory", "partitioned", "magic")
 
-_NAME = r"(?!IDENTIFIER\b)(?P<table>\w+(?:\s*\.\s*\w+)*)"
-_INSERTS = re.compile(
-    r"(?<![\w.])INSERT\s+(?:WITH\s+SCHEMA\s+EVOLUTION\s+)?(INTO|OVERWRITE)\b", re.I
-)
-_INSERT_TARGET = re.compile(
-    rf"\s*(?:(?:LOCAL\s+)?(?P<folder>DIRECTORY)\b|(?:TABLE\s+)?+{_NAME})", re.I
-)
-_CHANGES_ROWS = re.compile(
-    rf"\s*(?:MERGE\s+(?:WITH\s+SCHEMA\s+EVOLUTION\s+)?INTO|UPDATE|DELETE\s+FROM)\s+{_NAME}", re.I
-)
-_CREATES = re.compile(
-    r"\s*(?:CREATE\s+(?:OR\s+REPLACE\s+|EXTERNAL\s+)?|REPLACE\s+)TABLE\s+"
-    rf"(?P<unless>IF\s+NOT\s+EXISTS\s+)?{_NAME}",
-    re.I,
-)
-_WRITES_NOTHING = re.compile(r"\s*(CACHE|SET|DECLARE)\b(?!\s*:)", re.I)
+_CREATES = ("CREATE TABLE", "CREATE OR REPLACE TABLE", "CREATE EXTERNAL TABLE", "REPLACE TABLE")
+_CHANGES_ROWS = ("MERGE INTO", "MERGE WITH SCHEMA EVOLUTION INTO", "UPDATE", "DELETE FROM")
+_WRITES_NOTHING = ("CACHE", "SET", "DECLARE")
 
 
 class Mode(Enum):
@@ -110,9 +97,10 @@ def why_unsafe(write: Write, catalog: Catalog) -> str | None:
     """Why making this failed write again may not give what one clean run would. None if it will."""
     is_sql = write.sql is not None
     if write.sql is not None:
-        if _WRITES_NOTHING.match(top_level(write.sql)):
+        sql = Sql.of(write.sql)
+        if sql.without(*_WRITES_NOTHING) != sql and sql[1:].value != ":":  # a script's label
             return None
-        if (stated := _write_in(write.sql)) is None:
+        if (stated := _write_in(sql)) is None:
             return "this SQL is not one statement that writes to one named table"
         write = stated
     if write.table and (described := catalog.describe(write.table)) is not None:
@@ -133,38 +121,38 @@ def why_unsafe(write: Write, catalog: Catalog) -> str | None:
     return f"{format} is not known to commit all or nothing"
 
 
-def _write_in(sql: str) -> Write | None:
+def _write_in(sql: Sql) -> Write | None:
     """None for a script, an insert into several tables, and whatever else is not understood."""
-    outline = top_level(sql)
-    if ";" in outline.rstrip("; \t\r\n"):
+    if len(sql.split(";")) != 1:
         return None
-
-    def text(match: re.Match[str] | None, group: str) -> str | None:
-        return sql[match.start(group) : match.end(group)] if match and match[group] else None
-
-    using = text(re.search(r"\bUSING\s+(?P<format>[\w.]+)", outline, re.I), "format") or ""
-    location = text(re.search(r"\bLOCATION\s+(?P<path>_+)", outline, re.I), "path")
-    pairs = re.findall(r"([\w.]+)['\"`]?\s*=?\s*['\"]?([\w.:/-]+)", _options_in(sql, outline))
-    options = {name.lower(): value for name, value in pairs}
-    if created := _CREATES.match(outline):
-        mode = Mode.IGNORE if created["unless"] else Mode.CREATE
-        path = location[1:-1] if location else options.get("path")
-        return Write(mode, using.strip("`"), text(created, "table"), path, options)
-    if changed := _CHANGES_ROWS.match(outline):
-        return Write(table=text(changed, "table"))
-    inserts = list(_INSERTS.finditer(outline))
-    if len(inserts) != 1 or not re.match(r"\s*(INSERT|WITH|FROM)\b", outline, re.I):
+    using = sql.after("USING").name.text.strip("`")
+    options = dict(map(_option, sql.after("OPTIONS", before="(").inside.split(",")))
+    if (target := sql.without(*_CREATES)) != sql:
+        table = target.without("IF NOT EXISTS")
+        path = sql.after("LOCATION", before="'").value or options.get("path")
+        mode = Mode.CREATE if table == target else Mode.IGNORE
+        return _into(table, Write(mode, using, path=path, options=options))
+    if (target := sql.without(*_CHANGES_ROWS)) != sql:
+        return _into(target, Write())
+    parts = (each.without("WITH SCHEMA EVOLUTION") for each in sql.split("INSERT"))
+    inserts = [each for each in parts if each.words[:1] in (["INTO"], ["OVERWRITE"])]
+    if len(inserts) != 1 or sql.words[0] not in ("INSERT", "WITH", "FROM"):
         return None
-    target = _INSERT_TARGET.match(outline, inserts[0].end())
-    mode = Mode.named(inserts[0][1].upper().replace("INTO", "APPEND"))
-    if target and target["folder"]:
-        return Write(mode, using.strip("`") or "hive", options=options)
-    return target and Write(mode, table=text(target, "table"))
+    mode = Mode.APPEND if inserts[0].words[0] == "INTO" else Mode.OVERWRITE
+    target = inserts[0][1:]
+    if target.without("DIRECTORY", "LOCAL DIRECTORY") != target:
+        return Write(mode, using or "hive", options=options)
+    return _into(target.without("TABLE"), Write(mode))
 
 
-def _options_in(sql: str, outline: str) -> str:
-    found = re.search(r"\bOPTIONS\s*\((_*)\)", outline, re.I)
-    return sql[found.start(1) : found.end(1)] if found else ""
+def _into(target: Sql, write: Write) -> Write | None:
+    is_named = target.name and target.words[0] != "IDENTIFIER"
+    return replace(write, table=target.name.text) if is_named else None
+
+
+def _option(pair: Sql) -> tuple[str, str]:
+    key = pair.name.text.replace("`", "") or pair.value
+    return key.lower(), pair[len(pair.name) or 1 :].without("=").value
 
 
 def _as_stored(write: Write, described: list[tuple[str, str]]) -> Write | None:

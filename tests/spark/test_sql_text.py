@@ -1,0 +1,74 @@
+"""SQL text is taken apart into pieces that are spelled as the user spelled them."""
+
+import subprocess
+import sys
+
+import pytest
+
+from spa_jupyter.spark.sql_text import Select, Sql
+
+
+def texts(pieces):
+    return [piece.text for piece in pieces]
+
+
+def test_commas_in_strings_comments_and_brackets_split_nothing():
+    items = ["int(a)", "1L", r"r'\'", "'x,''y'", "`a,``b`", "f(a, b)[c]", "call + 1.5BD"]
+    assert texts(Sql.of(" /* , /* , */ , */ ,-- ,\n".join(items)).split(",")) == items
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        ["a BETWEEN 1 AND 2", "(b AND c)", "t.and = 'AND'", "d NOT BETWEEN e AND f"],
+        ["a AND b OR c"],
+        ["CASE WHEN a AND b THEN c END"],
+    ],
+)
+def test_a_condition_is_split_only_where_each_part_must_hold(parts):
+    assert texts(Sql.of(" and ".join(parts)).conjuncts()) == parts
+
+
+@pytest.mark.parametrize(
+    ("item", "value", "alias"),
+    [
+        ("CAST(a AS INT) AS n", "CAST(a AS INT)", "n"),
+        ("int(a) `my n`", "int(a)", "my n"),
+        ("a day", "a", "day"),
+        ("get_json_object(a, 'no path') n", "get_json_object(a, 'no path')", "n"),
+        ("a:b.c AS n", "a:b.c", "n"),
+        *((item, item, None) for item in ("a + INTERVAL 1 MONTH", "sum(a) OVER w", "a ILIKE b")),
+        *((item, item, None) for item in ("CASE WHEN a THEN b END", "NOT a", "t.a", "a:b.c")),
+    ],
+)
+def test_an_alias_is_told_from_the_end_of_an_expression(item, value, alias, caplog):
+    bare, name = Sql.of(item).unaliased()
+    assert (bare.text, name, caplog.records) == (value, alias, [])
+
+
+def test_columns_are_not_functions_types_or_strings():
+    assert Sql.of("f(CAST(`My a` AS INT), s.b[c], 'd', 1L)").columns == {"my a", "s", "b", "c"}
+
+
+def test_tables_are_found_at_every_depth():
+    query = "SELECT 1 FROM db.`a b` x, 2020_t JOIN (SELECT 'FROM no' FROM c) USING (id)"
+    assert Sql.of(query).tables == {"db.`a b`", "2020_t", "c"}
+
+
+def test_each_select_comes_with_a_query_for_its_input():
+    ctes = "WITH c AS (SELECT /*+ COALESCE(1) */ DISTINCT a, t.from FROM t LIMIT 3)"
+    query = f"{ctes} SELECT a IS DISTINCT FROM 1 FROM c JOIN d WHERE a > 0 -- why\nORDER  BY 1;"
+    assert list(Sql.of(query).selects()) == [
+        Select(["a", "t.from"], f"{ctes} SELECT * FROM t", "", False, True),
+        Select(["a IS DISTINCT FROM 1"], f"{ctes} SELECT * FROM c JOIN d", "a > 0", True, False),
+    ]
+
+
+def test_text_that_cannot_be_read_stays_whole_and_may_mean_any_column():
+    sql = Sql.of("a AND 'b")
+    assert (texts(sql.conjuncts()), sql.is_star) == (["a AND 'b"], True)
+
+
+def test_importing_spa_does_not_import_sqlglot():
+    code = "import sys, spa_jupyter.spark.commits; sys.exit('sqlglot' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
