@@ -14,6 +14,7 @@ from spa_jupyter.spark.backend import Job
 from spa_jupyter.spark.classic.job_graph import JobGraph, in_jvm
 from spa_jupyter.spark.classic.sources import COLLECTION, FILE, may_have_source, source_of
 from spa_jupyter.spark.classic.text_files import TextFiles, first_line_bytes
+from spa_jupyter.spark.connect.plan.nodes import Relation
 from spa_jupyter.spark.hooks import routed
 from spa_jupyter.spark.lines import ReaderOptions
 from spa_jupyter.spark.session import is_connect
@@ -125,16 +126,9 @@ def _kind(java: Any) -> str:
 
 
 def _requested(dataframe: Any) -> Iterator[list[InputFile]]:
-    from spa_jupyter.spark.connect.plan.plans import nested
-
-    waiting = [dataframe._plan.to_proto(dataframe.sparkSession.client).root]
-    while waiting:
-        relation = waiting.pop()
-        waiting += nested(relation, type(relation))
-        if (source := relation.read.data_source).format.lower() in _TEXT_FORMATS:
-            options = {name.lower(): value for name, value in source.options.items()}
-            paths = list(source.paths) or filter(None, [options.get("path")])
-            yield _few(paths, ReaderOptions("text", options))
+    for read in Relation.of(dataframe).walk():
+        if read.format in _TEXT_FORMATS:
+            yield _few(read.paths, ReaderOptions("text", read.options))
 
 
 def first_line(context: Any, file: str, reader: ReaderOptions) -> str:

@@ -9,10 +9,13 @@ import threading
 import time
 from collections.abc import Iterator
 from importlib import import_module
-from typing import Any
+from typing import Any, TypeAlias
 
 from spa_jupyter.model.errors import Refused
 from spa_jupyter.spark.report_channel import deliver
+
+Message: TypeAlias = Any
+"""Any of protobuf's, whose fields depend on its kind."""
 
 _ACCUMULATORS = "__python_accumulator__"
 _SECONDS_FOR_OTHER_QUERIES = 10.0

@@ -16,18 +16,19 @@ from spa_jupyter.model.faults import contained
 from spa_jupyter.model.runs import StageProgress
 from spa_jupyter.spark.backend import CONNECT, InputFiles, Job, Uncounted
 from spa_jupyter.spark.calls import Call, Kind, Submission, writes_before_it_ends
-from spa_jupyter.spark.connect.client import await_reports, part
+from spa_jupyter.spark.connect.client import Message, await_reports, part
 from spa_jupyter.spark.connect.hooks import route_requests
 from spa_jupyter.spark.connect.input_files import ConnectInputFiles
-from spa_jupyter.spark.connect.plan.requests import LIMITS, Function, Tree, decompress, id_of
+from spa_jupyter.spark.connect.plan.nodes import copy_of, plan_id_of
+from spa_jupyter.spark.connect.plan.requests import LIMITS, Function, Request, id_of
 from spa_jupyter.spark.connect.plan.row_filters import add_row_filters
 from spa_jupyter.spark.connect.registrations import register_unrecorded
 from spa_jupyter.spark.connect.writes import ConnectDestination
 from spa_jupyter.spark.errors import unlogged
 from spa_jupyter.spark.graph import Graph
 from spa_jupyter.spark.hooks import routed
-from spa_jupyter.spark.session import is_connect
 from spa_jupyter.spark.shipping import shell_around
+from spa_jupyter.spark.sql_text import Sql
 from spa_jupyter.spark.thread_properties import ThreadProperties
 from spa_jupyter.spark.writes import Destination
 
@@ -46,8 +47,9 @@ class ConnectJob:
         self._client = session.client
         route_requests(self._client)
         self.graph = Graph("[]")
-        self.tree: Tree | None = None
-        self._resumed = resumed.tree if resumed else None
+        self._request = Request(part("proto", "Plan")(), session)
+        """The action's own, once it has been made. Until then it is empty."""
+        self._resumed = resumed._request if resumed and resumed._request.plan.ListFields() else None
         self._replaced: dict[str, bytes] = dict(resumed._replaced) if resumed else {}
         self._config: TaskConfig | None = None
         self._spared: set[str] = set()
@@ -84,30 +86,26 @@ class ConnectJob:
         plan = submission.arguments[0].plan
         if self._resumed:
             plan.CopyFrom(self._resumed.plan)
-        decompress(plan)
-        self.tree, self._resumed = self._tree_of(plan), None
-        if any(each.id in self._replaced and not each.registration for each in self.tree.functions):
-            for function in self.tree.functions:
+        request, self._resumed = Request(copy_of(plan), self.context), None
+        if any(each.id in self._replaced and not each.registration for each in request.functions):
+            for function in request.functions:
                 function.python.command = self._code_of(function)
-            plan.CopyFrom(self.tree.plan)
-            self.tree = self._tree_of(plan)
-        self.graph = self.tree.graph()
-        self.roots = self.tree.top.inputs if self.tree.query is not None else []
-        return bool(self.tree.functions)
+            plan.CopyFrom(request.plan)
+            request = Request(request.plan, self.context)
+        self._request, self.graph, self.roots = request, request.graph(), request.roots
+        return bool(request.functions)
 
     def reads(self, receiver: Any, dataset: Any) -> bool:
-        ids = {node.relation.common.plan_id for node in self.tree.nodes} if self.tree else ()
-        return is_connect(dataset) and dataset._plan._plan_id in ids
+        return plan_id_of(dataset) in {node.relation.id for node in self._request.nodes}
 
     def uncounted(self, method: str) -> list[Uncounted]:
         return [Uncounted(each, False) for each in self.graph.vertices if each.kind in LIMITS]
 
     def destination(self, submission: Submission) -> Destination:
-        assert self.tree is not None
-        return ConnectDestination(self.context, self.tree.plan.command)
+        return ConnectDestination(self.context, self._request)
 
     def input_files(self, started: float) -> InputFiles:
-        return ConnectInputFiles(self.context, self.tree, self.tag, started)
+        return ConnectInputFiles(self._request, self.tag, started)
 
     def drop_rows(
         self, submission: Submission, functions: frozenset[str], reads_unused: bool
@@ -116,13 +114,11 @@ class ConnectJob:
         return submission
 
     def spare_caches(self) -> None:
-        tree = self.tree
-        assert tree is not None
         spared: set[int] = set()
-        for number, node in reversed(list(enumerate(tree.nodes))):
-            beneath = tree.beneath(number)
-            asks = number not in spared and node.kind not in LIMITS
-            if asks and self.graph.functions_in(beneath) and self._is_cached(node.relation):
+        for number, node in reversed(list(enumerate(self._request.nodes))):
+            beneath = self._request.beneath(number)
+            asks = number not in spared and node.relation.kind not in LIMITS
+            if asks and self.graph.functions_in(beneath) and node.relation.is_cached():
                 spared |= beneath
         self._spared = self.graph.functions_in(spared)
 
@@ -147,52 +143,33 @@ class ConnectJob:
         self.drain(config, "")  # a plan's partitions cannot be run one by one
 
     def drain(self, config: TaskConfig, action: str, parts: Sequence[Uncounted] = ()) -> None:
-        assert self.tree is not None
         self.arm(config)
-        relation = type(self.tree.query)()
-        relation.CopyFrom(self.tree.query)
-        self._dataframe_of(part("plan", "CachedRelation")(relation)).write.save(
-            format="noop", mode="overwrite"
-        )
+        self._request.query.frame.write.save(format="noop", mode="overwrite")
 
     def dataframe(self, receiver: Any) -> Any:
         if plan := vars(receiver).get("_df"):  # a writer's
-            return self._dataframe_of(plan)
+            return part("dataframe", "DataFrame")(plan, self.context)
         return receiver if receiver is not self.context else None
 
     def original_bytes(self, function: str) -> bytes:
-        assert self.tree is not None
-        return next(
-            self._code_of(each, False) for each in self.tree.functions if each.id == function
-        )
+        return next(bytes(e.python.command) for e in self._request.functions if e.id == function)
 
     def replace(self, function: str, command: object) -> Callable[[], str]:
         pickled = cloudpickle.dumps(command)
 
         def apply() -> str:
-            assert self.tree is not None
             self._replaced[function] = pickled
-            registered = any(
-                each.registration for each in self.tree.functions if each.id == function
-            )
-            return function if registered else id_of(pickled)
+            is_registered = any(e.registration for e in self._request.functions if e.id == function)
+            return function if is_registered else id_of(pickled)
 
         return apply
 
     def may_spoil_table(self) -> bool:
-        if self.tree is None:
-            return False
-        command = self.tree.plan.command.sql_command
-        source = (
-            command.input.with_relations.root
-            if command.input.HasField("with_relations")
-            else command.input
-        )
-        text = source.sql.query or command.sql
+        text, calls_python = self._request.sql, bool(self._request.functions)
         if not writes_before_it_ends(text):
             return False
-        if self.tree.functions or re.match(r"\s*(begin|execute)\b", text, re.IGNORECASE):
-            return bool(self.tree.functions)
+        if calls_python or Sql.of(text).words[:1] in (["BEGIN"], ["EXECUTE"]):
+            return calls_python
         try:  # a temporary view may hold a UDF
             with unlogged():
                 plan = self.context.sql(f"EXPLAIN EXTENDED {text}").first()[0]
@@ -248,43 +225,21 @@ class ConnectJob:
     def abandon(self) -> None: ...
     def wait_for_tasks(self) -> None: ...
 
-    def _tree_of(self, plan: Any) -> Tree:
-        copy = type(plan)()
-        copy.CopyFrom(plan)
-        return Tree(copy, self._client)
+    def _code_of(self, function: Function) -> bytes:
+        return self._replaced.get(function.id) or bytes(function.python.command)
 
-    def _dataframe_of(self, plan: Any) -> Any:
-        return part("dataframe", "DataFrame")(plan, self.context)
-
-    def _is_cached(self, relation: Any) -> bool:
-        # A DataFrame's `storageLevel`, for a plan that has no DataFrame.
-        try:
-            with unlogged():
-                answer = self._client._analyze(method="get_storage_level", relation=relation)
-        except PySparkException:  # it does not stand alone, as the right side of a lateral join
-            return False
-        return bool(answer.storage_level.useMemory or answer.storage_level.useDisk)
-
-    def _code_of(self, function: Function, current: bool = True) -> bytes:
-        own = bytes(function.python.command)
-        return self._replaced.get(function.id, own) if current else own
-
-    def _armed(self, request: Any, afterwards: ExitStack) -> Any:
+    def _armed(self, request: Message, afterwards: ExitStack) -> Message:
         if self._config is None:
             return request
-        armed = type(request)()
-        armed.CopyFrom(request)
-        decompress(armed.plan)
-        filtered = self._filtered - self._spared
-        add_row_filters(Tree(armed.plan, self._client), self._client, filtered, self._reads_unused)
+        armed, filtered = copy_of(request), self._filtered - self._spared
+        add_row_filters(Request(armed.plan, self.context), filtered, self._reads_unused)
         config, registered = pickle.dumps(tuple(self._config)), set()
-        for function in Tree(armed.plan, self._client).functions:
+        for function in Request(armed.plan, self.context).functions:
             if function.id in self._spared or (function.registration and function.id in registered):
                 continue
             if function.registration:
                 registered.add(function.id)
-                stock = type(function.registration)()
-                stock.CopyFrom(function.registration)
+                stock = copy_of(function.registration)
                 afterwards.callback(register_unrecorded, self._client, stock)
             armings = {f"{self.tag} {function.id} ": config}
             if function.mark:
@@ -295,7 +250,7 @@ class ConnectJob:
         return armed
 
     def _responses(
-        self, submission: Submission, request: Any, afterwards: ExitStack
+        self, submission: Submission, request: Message, afterwards: ExitStack
     ) -> Iterator[Any]:
         def progressed(stages: Any, inflight_tasks: int, operation_id: str, done: bool) -> None:
             if operation_id == request.operation_id:

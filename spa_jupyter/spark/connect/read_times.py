@@ -3,19 +3,20 @@
 import functools
 import sys
 import time
+import weakref
 from collections.abc import Callable
 from typing import Any
 
 from spa_jupyter.model.faults import contained
 from spa_jupyter.spark.monkeypatches import Monkeypatches
 
-_DEFINED = "_spa_defined"
 _IMPORTED = time.monotonic()
+_times: dict[int, float] = {}
 
 
-def defined_at(read: Any) -> float:
+def defined_at(plan_id: int) -> float:
     """By the monotonic clock. For a read that is older than Spa's import, that moment."""
-    return float(vars(read).get(_DEFINED, _IMPORTED))
+    return _times.get(plan_id, _IMPORTED)
 
 
 def record_read_times(patches: Monkeypatches) -> None:
@@ -23,7 +24,8 @@ def record_read_times(patches: Monkeypatches) -> None:
         @functools.wraps(stock)
         def noting(read: Any, *args: Any, **kwargs: Any) -> None:
             stock(read, *args, **kwargs)
-            setattr(read, _DEFINED, time.monotonic())
+            _times[read._plan_id] = time.monotonic()
+            weakref.finalize(read, _times.pop, read._plan_id)
 
         return noting
 

@@ -9,13 +9,14 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from spa_jupyter.model.faults import contained
+from spa_jupyter.spark.connect.client import Message
 from spa_jupyter.spark.connect.read_times import record_read_times
 from spa_jupyter.spark.monkeypatches import Monkeypatches
 
 _CLIENT = "pyspark.sql.connect.client.core"
 _REGISTERS = ("register_function", "register_table_function")
-_commands: WeakKeyDictionary[Any, dict[tuple[str, str], Any]] = WeakKeyDictionary()
-_sources: WeakKeyDictionary[Any, set[str]] = WeakKeyDictionary()
+_commands: WeakKeyDictionary[object, dict[tuple[str, str], Message]] = WeakKeyDictionary()
+_sources: WeakKeyDictionary[object, set[str]] = WeakKeyDictionary()
 
 
 def record_registrations(patches: Monkeypatches) -> None:
@@ -27,17 +28,17 @@ def record_registrations(patches: Monkeypatches) -> None:
         patches.prepend(sys.meta_path, _AfterImport(patches))
 
 
-def registered_by(client: Any) -> dict[tuple[str, str], Any]:
+def registered_by(client: object) -> dict[tuple[str, str], Message]:
     """The command that registered each function, by its kind and its name in lower case."""
     return _commands.get(client, {})
 
 
-def python_sources_of(client: Any) -> set[str]:
+def python_sources_of(client: object) -> set[str]:
     """The names of its Python data sources, in lower case."""
     return _sources.get(client, set())
 
 
-def register_unrecorded(client: Any, command: Any) -> None:
+def register_unrecorded(client: Any, command: Message) -> None:
     request = client._execute_plan_request_with_metadata()
     request.plan.command.CopyFrom(command)
     inspect.unwrap(type(client)._execute)(client, request)

@@ -1,20 +1,21 @@
 """Where a write goes on Spark Connect, whose client can ask only through queries."""
 
-from typing import Any
-
 from pyspark.errors import AnalysisException
+from pyspark.sql import SparkSession
 
 from spa_jupyter.spark.commits import FILE_FORMATS, Mode, Write, format_of, why_unsafe
+from spa_jupyter.spark.connect.client import Message
+from spa_jupyter.spark.connect.plan.requests import Request
 from spa_jupyter.spark.errors import unlogged
 from spa_jupyter.spark.writes import Destination
 
 
 class ConnectDestination(Destination):
-    def __init__(self, session: Any, command: Any) -> None:
+    def __init__(self, session: SparkSession, request: Request) -> None:
         super().__init__()
-        self._session, self._command = session, command
+        self._session, self._command = session, request.plan.command
         self._catalog = _Catalog(session)
-        self._write = _write_of(self._command)
+        self._write = Write(sql=request.sql) if request.sql else _write_of(self._command)
         self._created: str | None = None
 
     def _why_unsafe(self) -> str | None:
@@ -48,7 +49,7 @@ class ConnectDestination(Destination):
 
 
 class _Catalog:
-    def __init__(self, session: Any) -> None:
+    def __init__(self, session: SparkSession) -> None:
         self._session = session
 
     def setting(self, name: str) -> str | None:
@@ -63,15 +64,11 @@ class _Catalog:
         return [(row[0], row[1]) for row in rows]
 
 
-def _write_of(command: Any) -> Write | None:
+def _write_of(command: Message) -> Write | None:
     kind = command.WhichOneof("command_type")
-    given = getattr(command, kind) if kind else None
-    if given is None:
-        return None
-    if kind == "sql_command":
-        return Write(sql=given.sql or _sql_in(given.input))
     if kind not in ("write_operation", "write_operation_v2"):
         return None
+    given = getattr(command, kind)
     options = {name.lower(): value for name, value in given.options.items()}
     if kind == "write_operation_v2":
         creates = given.mode in (
@@ -86,9 +83,3 @@ def _write_of(command: Any) -> Write | None:
         mode = Mode.APPEND
     path = given.path or options.get("path")
     return Write(mode, given.source, table.table_name or None, path, options)
-
-
-def _sql_in(relation: Any) -> str:
-    if relation.HasField("with_relations"):
-        relation = relation.with_relations.root
-    return str(relation.sql.query)

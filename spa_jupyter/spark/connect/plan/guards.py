@@ -3,106 +3,77 @@
 Spark puts a column that is used once in the place where it is used, so a guard there spares it.
 """
 
-import re
-from typing import Any
-
-from pyspark.sql.connect import proto
-
-from spa_jupyter.spark.connect.plan.plans import (
-    UDF,
-    Step,
-    bare_name,
-    conjuncts,
-    detached,
-    kind,
-    mentions_in,
-    names_in,
-    nested,
-    walk,
-)
+from spa_jupyter.spark.connect.plan.nodes import Expression, attribute, call
+from spa_jupyter.spark.connect.plan.optimizer import PROJECTIONS, Step
 from spa_jupyter.spark.identifiers import quoted
 from spa_jupyter.spark.plan.probes import Unclear
-from spa_jupyter.spark.rows import sql_text
 
 _COMPUTING_ALL = ("aggregate", "sort", "repartition", "repartition_by_expression")
 
 
-def use_of(name: str, step: Step) -> Any:
+def use_of(name: str, step: Step) -> Expression | None:
     """The expression that a step's column ends up in, over the step's input.
 
     None if it is computed for every row. Raises `Unclear` if that cannot be tested.
     """
     use = _use(name, step.later)
-    if bare_name(use):
+    if use.bare_name:
         return None
     use = _inlined(use, step)
-    if any(kind(part) in (UDF, "window") for part in walk(use)):
+    if is_computed_apart(use):
         raise Unclear
     return use
 
 
-def _use(name: str, later: tuple[Step, ...]) -> Any:
+def is_computed_apart(value: Expression) -> bool:
+    """Whether Spark computes some of it in another operator, where no guard or `try` reaches."""
+    return any(part.is_udf or part.kind == "window" for part in value.walk())
+
+
+def _use(name: str, later: tuple[Step, ...]) -> Expression:
     """Over the input of the first of the `later` steps."""
-    own = proto.Expression()
-    own.unresolved_attribute.unparsed_identifier = quoted(name)
-    if not later or kind(later[0].relation) in _COMPUTING_ALL:
+    own = attribute(quoted(name))
+    if not later or later[0].kind in _COMPUTING_ALL:
         return own
     step, rest = later[0], later[1:]
-    if kind(step.relation) == "filter":
-        return _use_in_filter(name, own, step, rest)
-    is_projection = kind(step.relation) in ("project", "with_columns")
-    users = list(step.users.get(name, ())) if is_projection else []
+    if step.kind == "filter":
+        test = next((each for each in step.relation.conditions if name in each.mentions), None)
+        if test is None:
+            return _use(name, rest)
+        if _is_given_to_udf(test, name) or _is_always_evaluated(test, name):
+            return own
+        # Spark moves the filter beneath the column, with a copy of its expression.
+        (condition,) = step.relation.expressions
+        return call("when", condition, _use(name, rest) if step.uses(name) else condition)
+    users = list(step.users.get(name, ())) if step.kind in PROJECTIONS else []
     users += [(own, name)] * step.passes(name)
     if not users:  # renamed, or out of sight in SQL text
         raise Unclear
     value, alias = users[0]
     if len(users) > 1 or _is_given_to_udf(value, name):
         return own
-    onward = _use(alias, rest) if alias else None
-    if onward is not None and not bare_name(onward):
-        return _inlined(onward, step) if is_projection else onward
+    if alias and not (onward := _use(alias, rest)).bare_name:
+        return _inlined(onward, step) if step.kind in PROJECTIONS else onward
     return own if _is_always_evaluated(value, name) else value
 
 
-def _use_in_filter(name: str, own: Any, step: Step, rest: tuple[Step, ...]) -> Any:
-    """Spark moves the filter beneath the column, with a copy of its expression."""
-    condition = step.body.condition
-    tests = [each for each in conjuncts(condition) if name in mentions_in(each)]
-    if not tests:
-        return _use(name, rest)
-    if _is_given_to_udf(tests[0], name) or _is_always_evaluated(tests[0], name):
-        return own
-    use = proto.Expression()
-    use.unresolved_function.function_name = "when"
-    use.unresolved_function.arguments.extend(
-        [condition, _use(name, rest) if step.uses(name) else condition]
-    )
-    return use
+def _is_given_to_udf(value: Expression, name: str) -> bool:
+    calls = (part for part in value.walk() if part.is_udf)
+    return any(argument.bare_name == name for each in calls for argument in each.children)
 
 
-def _is_given_to_udf(value: Any, name: str) -> bool:
-    calls = (part for part in walk(value) if kind(part) == UDF)
-    return any(bare_name(argument) == name for call in calls for argument in nested(call))
-
-
-def _is_always_evaluated(value: Any, name: str) -> bool:
+def _is_always_evaluated(value: Expression, name: str) -> bool:
     """As it is in an expression that has no other column to depend on."""
-    columns, functions = set(), set()
-    for part in walk(value):
-        text = re.sub(r"(?i)\bAS\s+\w+", "", part.expression_string.expression)
-        called = {word for word, _, _ in sql_text.bracketed(text)}
-        columns |= sql_text.names_in(part.unresolved_attribute.unparsed_identifier or text) - called
-        functions |= {part.unresolved_function.function_name, *called}
-    return columns == {name} and not any(re.match("try_|rand", each) for each in functions)
+    may_skip = any(each.startswith(("try_", "rand")) for each in value.functions)
+    return set(value.mentions) == {name} and not may_skip
 
 
-def _inlined(expression: Any, step: Step) -> Any:
+def _inlined(expression: Expression, step: Step) -> Expression:
     """With the step's definitions in place of the names that it defines."""
-    definitions = step.definitions
-    copy = detached(expression)
-    for part in [each for each in walk(copy) if not any(nested(each))]:
-        if (name := bare_name(part)) in definitions:
-            part.CopyFrom(detached(definitions[name]))
-        elif names_in([part]) & definitions.keys():
+    copy = expression.detached()
+    for part in [each for each in copy.walk() if not each.children]:
+        if (name := part.bare_name) and name in step.definitions:
+            part.become(step.definitions[name].detached())
+        elif part.names & step.definitions.keys():
             raise Unclear
     return copy

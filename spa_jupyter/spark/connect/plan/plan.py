@@ -3,16 +3,20 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from typing import Any
+from functools import cached_property
 
 from pyspark.errors import PySparkException
+from pyspark.sql import DataFrame
+from pyspark.sql.types import StructType
 
-from spa_jupyter.spark.connect.plan.calls import calls_of
-from spa_jupyter.spark.connect.plan.operators import connect_operator
-from spa_jupyter.spark.connect.plan.plans import nested, sources_if_wide, strict_readings
+from spa_jupyter.spark.connect.plan.nodes import Expression, Relation
+from spa_jupyter.spark.connect.plan.operators import ConnectOperator
+from spa_jupyter.spark.connect.plan.optimizer import Step, steps_of
 from spa_jupyter.spark.connect.plan.search import Search
-from spa_jupyter.spark.jvm_errors import JvmFault
+from spa_jupyter.spark.connect.plan.udf_inputs import Finder
+from spa_jupyter.spark.jvm_errors import MALFORMED, JvmFault, describe
 from spa_jupyter.spark.plan.operators import Operator
+from spa_jupyter.spark.plan.probes import NO_SCHEMA
 from spa_jupyter.spark.plan.protocol import (
     FailingRow,
     Plan,
@@ -23,6 +27,8 @@ from spa_jupyter.spark.plan.protocol import (
 )
 
 _CUT = re.compile(r"\.\.\. \d+ more field")
+_WIDE = 100
+_COMPARISONS = frozenset("= == != <> < <= > >= <=> and or not ! in isnull isnotnull".split())  # noqa: SIM905
 
 
 class ConnectPlan(Plan):
@@ -31,59 +37,84 @@ class ConnectPlan(Plan):
     supports_udf_calls = False
     supports_suspects = False
 
-    def __init__(self, dataframe: Any) -> None:
+    def __init__(self, dataframe: DataFrame) -> None:
         self._dataframe = dataframe
 
+    @cached_property
+    def _root(self) -> Relation:
+        return Relation.of(self._dataframe)
+
     def operators(self) -> Operator:
-        return connect_operator(self._dataframe)
+        return ConnectOperator(self._root)
 
     def failing_rows(
         self, fault: JvmFault, limit: int, check_time: Callable[[], None]
     ) -> list[FailingRow]:
-        return Search(self._dataframe, fault, limit, check_time).failures()
+        return Search(fault, check_time).failing_rows(self._root)
 
     def udf_inputs(
         self, is_udf: Callable[[bytes], bool] | None, name: str, largest_group: int
     ) -> list[UdfInput]:
-        return calls_of(self._dataframe, is_udf, name, largest_group)
+        return list(Finder(is_udf, name, largest_group).inputs(self._root))
 
     def strict_reads(self) -> list[StrictRead]:
-        return strict_readings(self._dataframe)
+        steps = steps_of(self._root) if any(map(_is_strict, self._root.walk())) else ()
+        return [_strict_read(step) for step in steps if _is_strict(step.relation)]
 
     def text_files(self, most: int) -> Iterator[list[str]]:
-        waiting = [self._request().root]
-        while waiting:
-            relation = waiting.pop()
-            waiting += nested(relation, type(relation))
-            if (source := relation.read.data_source).format.lower() in ("text", "csv"):
-                yield list(source.paths) or list(filter(None, [source.options.get("path")]))
+        return (each.paths for each in self._root.walk() if each.format in ("text", "csv"))
 
     def explained(self) -> str:
-        return _analyzed(self._dataframe).split("\n", 2)[-1]
+        return self._root.explained()[0].split("\n", 2)[-1]
 
     def text(self) -> PlanText:
         # The server would take seconds to explain a wide plan, and then cut the text.
-        sources = sources_if_wide(self._dataframe)
-        explained, texts = sources or [self._dataframe], []
+        is_wide = any(len(each.expressions) > _WIDE for each in self._root.walk())
+        explained, texts = _sources_of(self._root) if is_wide else [self._root], []
         for each in explained:
             # To explain is to optimize, which evaluates local rows and may fail as the query did.
             with suppress(PySparkException):
-                texts.append(_analyzed(each))
+                texts.append(each.explained()[0])
 
         def all_words() -> set[str]:
-            schemas = [each.schema.simpleString() for each in explained]
-            return set(re.findall(r"\w+", " ".join([str(self._request()), *schemas])))
+            schemas = [each.frame.schema.simpleString() for each in explained]
+            return set(re.findall(r"\w+", " ".join([str(self._root.message), *schemas])))
 
         text = "\n".join(texts)
-        return PlanText(text, all_words if sources or not text or _CUT.search(text) else None)
+        return PlanText(text, all_words if is_wide or not text or _CUT.search(text) else None)
 
     def suspects(self, origins: Sequence[object]) -> list[Suspect]:
         return []
 
-    def _request(self) -> Any:
-        return self._dataframe._plan.to_proto(self._dataframe.sparkSession.client)
+
+def _sources_of(relation: Relation) -> list[Relation]:
+    # SQL text names its references, and does not stand without them.
+    inputs = [] if relation.kind == "with_relations" else relation.inputs
+    return [source for each in inputs for source in _sources_of(each)] or [relation]
 
 
-def _analyzed(dataframe: Any) -> str:
-    text: str = dataframe._explain_string(extended=True)
-    return text.partition("== Analyzed")[2].partition("== Optimized")[0]
+def _is_strict(relation: Relation) -> bool:
+    return relation.options.get("mode", "").upper() == "FAILFAST"
+
+
+def _strict_read(step: Step) -> StrictRead:
+    read = step.relation
+    filters = [each.detached().column for each in step.filters if _is_comparison(each)]
+    try:
+        schema: StructType = read.frame.schema
+    except PySparkException as error:
+        if describe(error).error_class != MALFORMED:
+            raise
+        schema, filters = NO_SCHEMA, []
+    used = [name for name in schema.names if step.uses(name.lower())]
+    return StrictRead(read.format, read.paths, read.options, schema, used, filters)
+
+
+def _is_comparison(condition: Expression) -> bool:
+    """Of columns and constants, which is what a reader can apply."""
+    return all(
+        part.kind in ("literal", "unresolved_attribute")
+        or part.function in _COMPARISONS
+        or (part.sql and part.sql.operators <= _COMPARISONS)
+        for part in condition.walk()
+    )

@@ -1,81 +1,79 @@
-"""Reads a Connect request's plan: its relations, their Python functions, and which feeds which."""
+"""A Connect request's plan as a job: its relations in order, and the Python functions in each."""
 
 import hashlib
 import json
-import re
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from pyspark.sql import SparkSession
+
+from spa_jupyter.spark.connect.client import Message
+from spa_jupyter.spark.connect.plan.nodes import Relation, copy_of, messages_in
 from spa_jupyter.spark.connect.registrations import python_sources_of, registered_by
 from spa_jupyter.spark.graph import Graph
+from spa_jupyter.spark.sql_text import words_in
 
 _INLINE = {
     "CommonInlineUserDefinedFunction": "python_udf",
     "CommonInlineUserDefinedTableFunction": "python_udtf",
 }
+_NAMING = ("SQL", "SqlCommand", "ExpressionString", "UnresolvedFunction", "CallFunction")
 _REFLECTING = frozenset({"java_method", "reflect", "try_reflect"})
-_SHOWS = ("show_string", "html_string")
-LIMITS = ("limit", *_SHOWS)
+LIMITS = ("limit", "show_string", "html_string")
 MARK = "spa:"
 """Begins the name of a function in a row filter. Its part in the filter follows."""
-REJECTS = b"rejects"
-"""The command of Spa's own function there."""
 
 
 class Function(NamedTuple):
     id: str
-    python: Any
-    """The message that holds the pickled command."""
+    python: Message
+    """It holds the pickled command."""
     columns: list[str]
-    registration: Any = None
+    mark: str | None
+    registration: Message = None
     """For a function that SQL text names, a copy of the command that registers it."""
-    mark: str | None = None
-
-    @property
-    def is_table(self) -> bool:
-        return bool(self.python.DESCRIPTOR.name == "PythonUDTF")
 
 
 class Node(NamedTuple):
-    relation: Any
+    relation: Relation
     functions: list[Function]
     inputs: list[int]
 
-    @property
-    def kind(self) -> str:
-        return str(self.relation.WhichOneof("rel_type"))
 
-
-class Tree:
+class Request:
     """Its messages are those of `plan`, so changing one changes the plan."""
 
-    def __init__(self, plan: Any, client: Any) -> None:
-        self.plan = plan
+    def __init__(self, plan: Message, session: SparkSession) -> None:
+        _decompress(plan)
+        self.plan, self._session = plan, session
         self.nodes: list[Node] = []
         """Each comes after its inputs."""
-        self._registered = registered_by(client)
-        self._sources = python_sources_of(client)
+        self._registered = registered_by(session.client)
+        self._sources = python_sources_of(session.client)
         self._in_jvm = {
             name
             for (kind, name), command in self._registered.items()
             if kind == "register_function" and not command.register_function.HasField("python_udf")
         }
         self._unconfinable: str | None = None
-        self.top = self._visit(plan, Node(None, [], []))
+        own, inputs = self._visit(plan)
+        self.functions = [*(each for node in self.nodes for each in node.functions), *own]
+        self.roots = inputs if len(inputs) == 1 and not plan.command.HasField("sql_command") else []
+        """The number of the relation that is read or written. A command has none."""
 
     @property
-    def functions(self) -> list[Function]:
-        return [function for node in (*self.nodes, self.top) for function in node.functions]
+    def query(self) -> Relation:
+        """The root, less the limits that end it."""
+        relation = self.nodes[self.roots[0]].relation
+        while relation.kind in LIMITS:
+            relation = relation.input
+        return relation
 
     @property
-    def query(self) -> Any:
-        """The relation that is read or written, less the limits that end it. None for a command."""
-        if len(self.top.inputs) != 1 or self.plan.command.HasField("sql_command"):
-            return None
-        node = self.nodes[self.top.inputs[0]]
-        while node.kind in LIMITS:
-            node = self.nodes[node.inputs[0]]
-        return node.relation
+    def sql(self) -> str:
+        """The text of a SQL command, or nothing."""
+        command = self.plan.command.sql_command
+        return command.sql or Relation(command.input, self._session).root.message.sql.query
 
     def beneath(self, number: int) -> set[int]:
         return {number}.union(*map(self.beneath, self.nodes[number].inputs))
@@ -86,49 +84,37 @@ class Tree:
             vertices[-1]["unconfinable"] = self._unconfinable
         return Graph(json.dumps(vertices))
 
-    def _visit(self, message: Any, node: Node) -> Node:
-        name = message.DESCRIPTOR.name
-        if name in _INLINE and message.HasField(_INLINE[name]):
-            node.functions.append(_function(message))
-        elif name in (
-            "SQL",
-            "SqlCommand",
-            "ExpressionString",
-            "UnresolvedFunction",
-            "CallFunction",
-        ):
-            node.functions.extend(self._named_in(message))
-            if _words_in(message) & (self._in_jvm | _REFLECTING):
-                self._unconfinable = "jvm"
-        elif name == "DataSource" and message.format.lower() in self._sources:
-            self._unconfinable = "source"
-        # A view may hold any of them, and the client cannot look into it.
-        if name in ("SQL", "NamedTable") and (self._in_jvm or self._sources):
-            self._unconfinable = "jvm" if self._in_jvm else "source"
-        for child in children_of(message):
-            if child.DESCRIPTOR.name == "Relation":
-                self.nodes.append(self._visit(child, Node(child, [], [])))
-                node.inputs.append(len(self.nodes) - 1)
-            else:
-                self._visit(child, node)
-        return node
+    def _visit(self, message: Message) -> tuple[list[Function], list[int]]:
+        """The functions and inputs of a relation, or of the whole plan."""
+        functions, inputs = [], []
+        for each in messages_in(message, "Relation"):
+            name = each.DESCRIPTOR.name
+            if name == "Relation":
+                self.nodes.append(Node(Relation(each, self._session), *self._visit(each)))
+                inputs.append(len(self.nodes) - 1)
+            elif name in _INLINE and each.HasField(_INLINE[name]):
+                functions.append(_function(each))
+            elif name in _NAMING:
+                words = words_in(" ".join(v for _, v in each.ListFields() if isinstance(v, str)))
+                functions += self._registered_as(words)
+                if words & (self._in_jvm | _REFLECTING):
+                    self._unconfinable = "jvm"
+            elif name == "DataSource" and each.format.lower() in self._sources:
+                self._unconfinable = "source"
+            # A view may hold any of them, and the client cannot look into it.
+            if name in ("SQL", "NamedTable") and (self._in_jvm or self._sources):
+                self._unconfinable = "jvm" if self._in_jvm else "source"
+        return functions, inputs
 
-    def _named_in(self, message: Any) -> Iterator[Function]:
-        words = _words_in(message) if self._registered else set()
+    def _registered_as(self, names: set[str]) -> Iterator[Function]:
         for (kind, name), command in self._registered.items():
             inline = getattr(command, kind)
-            if name in words and inline.HasField(_INLINE[inline.DESCRIPTOR.name]):
-                copy = type(command)()
-                copy.CopyFrom(command)
+            if name in names and inline.HasField(_INLINE[inline.DESCRIPTOR.name]):
+                copy = copy_of(command)
                 yield _function(getattr(copy, kind))._replace(registration=copy)
 
 
-def _words_in(message: Any) -> set[str]:
-    texts = (value for _, value in message.ListFields() if isinstance(value, str))
-    return set(re.findall(r"\w+", " ".join(texts).lower()))
-
-
-def decompress(plan: Any) -> None:
+def _decompress(plan: Message) -> None:
     """The client compresses a large plan."""
     if plan.WhichOneof("op_type") == "compressed_operation":
         import zstandard
@@ -143,30 +129,22 @@ def id_of(command: bytes) -> str:
     return f"udf-{hashlib.sha256(command).hexdigest()[:16]}"
 
 
-def _function(inline: Any) -> Function:
+def _function(inline: Message) -> Function:
     python = getattr(inline, _INLINE[inline.DESCRIPTOR.name])
     columns = [each.unresolved_attribute.unparsed_identifier for each in inline.arguments]
     name = inline.function_name
     mark = name.removeprefix(MARK) if name.startswith(MARK) else None
-    return Function(id_of(python.command), python, columns, mark=mark)
-
-
-def children_of(message: Any) -> Iterator[Any]:
-    for field, value in message.ListFields():
-        if field.message_type is not None:
-            several = value.values() if field.message_type.GetOptions().map_entry else value
-            children = [value] if hasattr(value, "DESCRIPTOR") else several
-            yield from (child for child in children if hasattr(child, "DESCRIPTOR"))
+    return Function(id_of(python.command), python, columns, mark)
 
 
 def _vertex(number: int, node: Node) -> dict[str, object]:
-    calls = {(each.id, str(each.columns)): each for each in node.functions}
-    coalesces = node.kind == "repartition" and not node.relation.repartition.shuffle
+    relation, calls = node.relation, {(each.id, str(each.columns)): each for each in node.functions}
+    coalesces = relation.kind == "repartition" and not relation.body.shuffle
     return {
-        "kind": "coalesce" if coalesces else node.kind,
+        "kind": "coalesce" if coalesces else relation.kind,
         "functions": list(dict.fromkeys(each.id for each in node.functions)),
         "uses": [f"{id} {number} {columns}" for id, columns in calls],
         "columns": [(each.id, each.columns) for each in calls.values()],
         "edges": [(each, "other") for each in node.inputs],
-        "leaf": None if node.inputs else node.relation.common.plan_id,
+        "leaf": None if node.inputs else relation.id,
     }
