@@ -1,12 +1,13 @@
 """Which calls into PySpark run jobs, and what sort of action each is."""
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
 
 from py4j.java_gateway import JavaObject
+
+from spa_jupyter.spark.sql_text import may_be_command
 
 
 class Kind(Enum):
@@ -102,16 +103,6 @@ SHOWN_AS = {
     "javaToPython": "rdd",
     "toJavaRDD": "rdd",
 }
-_SQL_COMMAND = re.compile(
-    r"\b(insert|create|replace\s+table|cache|merge|update|delete|execute|begin|call|set)\b",
-    re.IGNORECASE,
-)
-_WRITES_BEFORE_IT_ENDS = re.compile(r"\b(overwrite|replace\s+table|execute|begin)\b", re.IGNORECASE)
-
-
-def writes_before_it_ends(sql: str) -> bool:
-    """Whether a SQL command that fails may have removed old rows, or run some of its statements."""
-    return bool(_WRITES_BEFORE_IT_ENDS.search(sql))
 
 
 def may_stop_early(method: str) -> bool:
@@ -128,7 +119,7 @@ def lone_action(method: str, arguments: tuple[Any, ...]) -> tuple[str, Kind] | N
     """The name and kind of the action that a JVM call is when it is made outside any other."""
     if method in _LONE_SUBMISSIONS:
         return SHOWN_AS.get(method, method), _LONE_SUBMISSIONS[method]
-    if method == "sql" and arguments and _SQL_COMMAND.search(str(arguments[0])):
+    if method == "sql" and arguments and may_be_command(str(arguments[0])):
         return "sql", Kind.WRITE
     if method in ("json", "csv", "xml") and any(isinstance(a, JavaObject) for a in arguments):
         return f"read.{method}", Kind.READ  # to infer a schema

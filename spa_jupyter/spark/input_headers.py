@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
 from typing import Any, NamedTuple
-from urllib.parse import unquote
 
 from pyspark.sql import DataFrame, SparkSession
 
@@ -14,7 +13,7 @@ from spa_jupyter.spark.backend import Job
 from spa_jupyter.spark.classic.job_graph import JobGraph, in_jvm
 from spa_jupyter.spark.classic.sources import COLLECTION, FILE, may_have_source, source_of
 from spa_jupyter.spark.classic.text_files import TextFiles, first_line_bytes
-from spa_jupyter.spark.connect.plan.nodes import Relation
+from spa_jupyter.spark.datasets import plan_of
 from spa_jupyter.spark.hooks import routed
 from spa_jupyter.spark.lines import ReaderOptions
 from spa_jupyter.spark.session import is_connect
@@ -23,7 +22,6 @@ from spa_jupyter.spark.session import is_connect
 _FILES_OF_EACH_INPUT, _MOST_INPUTS = 3, 8
 _LONGEST_LINE = 100_000
 _LARGEST_BATCH = 1_000_000
-_TEXT_FORMATS = ("text", "csv")
 _NOT_TEXT = (".parquet", ".orc", ".avro")
 _AS_UTF8 = ReaderOptions("text", {})
 
@@ -52,8 +50,9 @@ class InputFiles:
                 files += _few(each.toPath().toString() for each in partitions.head().files())
         is_query = any(vertex.rdd is None for vertex in job.graph.vertices)
         if is_query and (dataframe := query_of(job, receiver)) is not None:
-            inputs = _requested(dataframe) if is_connect(dataframe) else _listed(dataframe)
-            files += [file for each in islice(inputs, _MOST_INPUTS) for file in each]
+            inputs = plan_of(dataframe).text_files(_FILES_OF_EACH_INPUT)
+            for paths, options in islice(inputs, _MOST_INPUTS):
+                files += _few(paths, ReaderOptions("text", options))
         return files
 
     def of_partition(self, job: Job, function: str, partition: int) -> list[InputFile]:
@@ -101,34 +100,6 @@ def query_of(job: Job, receiver: Any) -> Any:
         return DataFrame(query, session) if query is not None and session else None
     dataframe = job.dataframe(receiver)
     return dataframe if hasattr(type(dataframe), "sparkSession") else None
-
-
-def _listed(dataframe: Any) -> Iterator[list[InputFile]]:
-    """Only what Spark has listed already: to list a catalog's table can take a job."""
-    leaves = dataframe._jdf.queryExecution().analyzed().collectLeaves()
-    for leaf in map(leaves.apply, range(leaves.size())):
-        if (
-            _kind(leaf) != "LogicalRelation"
-            or _kind(files := leaf.relation()) != "HadoopFsRelation"
-        ):
-            continue
-        is_text = files.fileFormat().toString().lower() in _TEXT_FORMATS
-        if is_text and _kind(files.location()) == "InMemoryFileIndex":
-            given = (files.options().get(name) for name in ("encoding", "charset"))
-            reader = ReaderOptions(
-                "text", {"encoding": next((e.get() for e in given if e.isDefined()), "")}
-            )
-            yield _few(map(unquote, islice(files.inputFiles(), _FILES_OF_EACH_INPUT)), reader)
-
-
-def _kind(java: Any) -> str:
-    return str(java.getClass().getSimpleName())
-
-
-def _requested(dataframe: Any) -> Iterator[list[InputFile]]:
-    for read in Relation.of(dataframe).walk():
-        if read.format in _TEXT_FORMATS:
-            yield _few(read.paths, ReaderOptions("text", read.options))
 
 
 def first_line(context: Any, file: str, reader: ReaderOptions) -> str:

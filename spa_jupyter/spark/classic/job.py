@@ -20,7 +20,7 @@ from spa_jupyter.executor.wire import TaskConfig
 from spa_jupyter.model.runs import StageProgress
 from spa_jupyter.model.source import label_of
 from spa_jupyter.spark.backend import CLASSIC, InputFiles, Outputs, Results, Uncounted
-from spa_jupyter.spark.calls import Call, Submission, writes_before_it_ends
+from spa_jupyter.spark.calls import Call, Submission
 from spa_jupyter.spark.classic.bridge import bridge_of, hushed, new_instance, tools_of
 from spa_jupyter.spark.classic.dataset_history import ancestors
 from spa_jupyter.spark.classic.dataset_origins import origin_of
@@ -32,6 +32,7 @@ from spa_jupyter.spark.classic.writes import ClassicDestination
 from spa_jupyter.spark.errors import interrupt_behind
 from spa_jupyter.spark.hooks import routed
 from spa_jupyter.spark.session import activate
+from spa_jupyter.spark.sql_text import words_in, writes_before_it_ends
 from spa_jupyter.spark.thread_properties import ThreadProperties
 from spa_jupyter.spark.writes import Destination
 
@@ -117,7 +118,7 @@ class ClassicJob(JobGraph):
             return False
         session, text = self.sql
         names = set(self._commands.namesWithPython(session))
-        words = set(re.findall(r"\w+", text.lower()))
+        words = words_in(text)
         return bool(names if "execute" in words else names & words)
 
     def destination(self, submission: Submission) -> Destination:

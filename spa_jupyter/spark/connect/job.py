@@ -15,7 +15,7 @@ from spa_jupyter.executor.wire import TaskConfig
 from spa_jupyter.model.faults import contained
 from spa_jupyter.model.runs import StageProgress
 from spa_jupyter.spark.backend import CONNECT, InputFiles, Job, Uncounted
-from spa_jupyter.spark.calls import Call, Kind, Submission, writes_before_it_ends
+from spa_jupyter.spark.calls import Call, Kind, Submission
 from spa_jupyter.spark.connect.client import Message, await_reports, part
 from spa_jupyter.spark.connect.hooks import route_requests
 from spa_jupyter.spark.connect.input_files import ConnectInputFiles
@@ -28,7 +28,7 @@ from spa_jupyter.spark.errors import unlogged
 from spa_jupyter.spark.graph import Graph
 from spa_jupyter.spark.hooks import routed
 from spa_jupyter.spark.shipping import shell_around
-from spa_jupyter.spark.sql_text import Sql
+from spa_jupyter.spark.sql_text import Sql, writes_before_it_ends
 from spa_jupyter.spark.thread_properties import ThreadProperties
 from spa_jupyter.spark.writes import Destination
 

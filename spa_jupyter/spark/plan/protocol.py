@@ -115,8 +115,8 @@ class Plan(Protocol):
 
     def strict_reads(self) -> list[StrictRead]: ...
 
-    def text_files(self, most: int) -> Iterator[list[str]]:
-        """For each input of text or CSV, its paths, or `most` of the files in them."""
+    def text_files(self, most: int) -> Iterator[tuple[list[str], dict[str, str]]]:
+        """For each input of text or CSV, its paths or `most` of their files, and its options."""
 
     def explained(self) -> str:
         """The analyzed plan as `explain` prints it, with wide steps cut short."""

@@ -51,11 +51,11 @@ class ClassicPlan(Plan):
     def strict_reads(self) -> list[StrictRead]:
         return strict_reads(self._dataframe)
 
-    def text_files(self, most: int) -> Iterator[list[str]]:
+    def text_files(self, most: int) -> Iterator[tuple[list[str], dict[str, str]]]:
         """Only what Spark has listed already: to list a catalog's table can take a job."""
         for files in map(FileRelation.of, items(self._analyzed().collectLeaves())):
             if files and files.format in ("text", "csv") and files.is_listed:
-                yield files.first(most)
+                yield files.first(most), files.options
 
     def explained(self) -> str:
         return str(self._analyzed().toString())

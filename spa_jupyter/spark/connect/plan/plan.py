@@ -32,7 +32,6 @@ _COMPARISONS = frozenset("= == != <> < <= > >= <=> and or not ! in isnull isnotn
 
 
 class ConnectPlan(Plan):
-    supports_rdds = False
     supports_sql_operators = False
     supports_udf_calls = False
     supports_suspects = False
@@ -61,8 +60,9 @@ class ConnectPlan(Plan):
         steps = steps_of(self._root) if any(map(_is_strict, self._root.walk())) else ()
         return [_strict_read(step) for step in steps if _is_strict(step.relation)]
 
-    def text_files(self, most: int) -> Iterator[list[str]]:
-        return (each.paths for each in self._root.walk() if each.format in ("text", "csv"))
+    def text_files(self, most: int) -> Iterator[tuple[list[str], dict[str, str]]]:
+        reads = (each for each in self._root.walk() if each.format in ("text", "csv"))
+        return ((each.paths, each.options) for each in reads)
 
     def explained(self) -> str:
         return self._root.explained()[0].split("\n", 2)[-1]
