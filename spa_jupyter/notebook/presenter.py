@@ -10,6 +10,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from spa_jupyter.api.display import Manner
+from spa_jupyter.debugging.debugger import DEBUGGER
 from spa_jupyter.debugging.scans import finding_all
 from spa_jupyter.debugging.session import Session
 from spa_jupyter.model.errors import SpaError
@@ -19,7 +20,7 @@ from spa_jupyter.notebook.output_slots import Slot
 from spa_jupyter.views import static, text
 
 if TYPE_CHECKING:
-    from spa_jupyter.notebook.panel.live_panel import LivePanel, Subject
+    from spa_jupyter.notebook.panel.live_panel import LivePanel
 
 # Past this many, the last panel turns to each newer run.
 _MOST_PANELS = 3
@@ -94,7 +95,7 @@ class Presenter:
             else:
                 self._close_progress()
                 self.panel = cell.with_panels.pop()._give_up_panel()
-                self.panel.turn_to(self._subject())
+                self.panel.turn_to(self._session, self._for_panel)
                 cell.draw_line()
             cell.with_panels.append(self)
 
@@ -107,6 +108,9 @@ class Presenter:
         # With no listener, a run warns of the records that it drops from now on.
         if self._changed in self._session.listeners:
             self._session.listeners.remove(self._changed)
+        self._close_panel()
+
+    def _close_panel(self) -> None:
         if self.panel:
             self.panel.close()
         self.panel = None
@@ -145,9 +149,7 @@ class Presenter:
             self._cell.draw_line()
 
     def _close_progress(self) -> None:
-        if self.panel:
-            self.panel.close()
-        self.panel = None
+        self._close_panel()
         if self._cell.on_line is self:
             self._cell.on_line = None
 
@@ -164,22 +166,24 @@ class Presenter:
         # A loop of blocks that run nothing would send updates faster than a browser takes them.
         repeats = bool(cell.totals) and not session.actions.count
         if self._has_opened or (_deserves_a_line(session, self._manner) and not repeats):
-            cell.totals.add(_shown(session.snapshot(), self._manner))
+            cell.totals.add(_shown(session, self._manner))
         if self._has_opened:
             self.close()
         cell.draw_line()
 
-    def _subject(self) -> "Subject":
-        from spa_jupyter.notebook.panel.live_panel import Subject, with_settings
-
-        session, manner = self._session, self._manner
-        return Subject(session, lambda: _shown(with_settings(session, manner.next_mode()), manner))
+    def _for_panel(self) -> RunData:
+        """The run, and what the user has set for the next one."""
+        run, mask = _shown(self._session, self._manner), self._session.decoder.masker.source
+        gutter = tuple(replace(at, when=at.when and mask(at.when)) for at in DEBUGGER.gutter)
+        if (raised := self._session.failures.raised) and not any(g.exact for g in run.groups):
+            run = _led_by(run, raised[1].id)
+        return replace(run, gutter=gutter, next_mode=self._manner.next_mode())
 
     def _new_panel(self) -> "LivePanel":
         # Scripts import this module too, and should not pay for ipywidgets.
         from spa_jupyter.notebook.panel.live_panel import LivePanel
 
-        return LivePanel(self._subject(), self._cell.settings_changed)
+        return LivePanel(self._session, self._for_panel, self._cell.settings_changed)
 
 
 class TextPresenter:
@@ -203,7 +207,7 @@ class TextPresenter:
             session.actions.cancel()
         finally:
             session.listeners.remove(self._changed)
-        run = _shown(session.snapshot(), self._manner)
+        run = _shown(session, self._manner)
         printed, self._has_printed = self._has_printed, True
         if printed and not session.actions.failed:
             # The cell has gone on, or been discarded, and its failure is no longer news.
@@ -235,15 +239,25 @@ def _has_news(session: Session, manner: Manner) -> bool:
             session.hits.groups,
             *(job.failures for job in session.actions.running),
         ]
-        findings = session.findings
         return (
             any(groups.by_signature for groups in lists)
-            or any(_matters(finding, manner) for finding in findings)
+            or any(_matters(finding, manner) for finding in session.findings)
             or session.ignored.count > 0
         )
 
 
-def _shown(run: RunData, manner: Manner) -> RunData:
+def _led_by(run: RunData, checkpoint: str) -> RunData:
+    """Several tasks may have failed. The panel opens on the record that the cell's error names."""
+    for group in run.groups:
+        if any(member.id == checkpoint for member in group.members):
+            members = sorted(group.members, key=lambda member: member.id != checkpoint)
+            others = (other for other in run.groups if other is not group)
+            return replace(run, groups=(replace(group, members=tuple(members)), *others))
+    return run
+
+
+def _shown(session: Session, manner: Manner) -> RunData:
+    run = session.snapshot()
     return replace(run, findings=tuple(each for each in run.findings if _matters(each, manner)))
 
 

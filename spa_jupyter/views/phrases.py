@@ -47,8 +47,8 @@ def error_line(error_type: str, message: str, width: int) -> str:
     return one_line(error_type, 80) + (f": {one_line(first_line, width)}" if first_line else "")
 
 
-def failure_of_command(error: Exception, masker: Masker) -> str:
+def failure_of_command(error: Exception, masker: Masker, subject: str = "That") -> str:
     message = masker.text(str(error))
     if isinstance(error, SpaError):
         return message
-    return f"That failed. {error_line(type(error).__name__, message, 300)}"
+    return f"{subject} failed. {error_line(type(error).__name__, message, 300)}"

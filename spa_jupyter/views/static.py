@@ -13,10 +13,9 @@ from spa_jupyter.model.runs import RunData
 from spa_jupyter.model.stepping import StepperData
 from spa_jupyter.views import text
 from spa_jupyter.views.content.failures import GroupSummary, MemberView
-from spa_jupyter.views.content.headlines import member_headline
 from spa_jupyter.views.content.ignoring import IgnoredView
 from spa_jupyter.views.content.replays import StepperView
-from spa_jupyter.views.content.runs import RunView
+from spa_jupyter.views.content.runs import RunView, member_headline
 from spa_jupyter.views.saved.packing import as_text, saved_view, size_of
 from spa_jupyter.views.templating import template
 

@@ -8,7 +8,7 @@ from rich.text import Text
 from spa_jupyter.model.privacy import gated
 from spa_jupyter.model.runs import RunData
 from spa_jupyter.views import text
-from spa_jupyter.views.content.headlines import run_headline
+from spa_jupyter.views.content.runs import run_headline
 
 _MOST_DETAILED = 5
 _TONES = {"failure": "bold red", "hit": "bold yellow", "success": "bold green", "plain": "bold"}

@@ -3,7 +3,7 @@
 import ast
 import sys
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from itertools import count
@@ -21,6 +21,7 @@ from spa_jupyter.model.runs import Activity, FixWork, PanelEdit
 from spa_jupyter.notebook.panel.write_to_cell import Cell, EditHistory, written_back
 from spa_jupyter.spark.session import require_running
 from spa_jupyter.views import phrases
+from spa_jupyter.views.widget.panel import Arguments
 
 _WHILE_BUSY = {
     "try_fix": "Running the old and the new code on the captured records…",
@@ -49,7 +50,7 @@ class FixingCommands:
         """For each of `work.edits`."""
         self._complaint: Activity | None = None
 
-    def handle(self, command: str, arguments: Mapping[str, Any]) -> bool:
+    def handle(self, command: str, arguments: Arguments) -> bool:
         """Carry out or start the command. False if it is not one of these."""
         if command == "look_again":
             self.look_again()
@@ -67,7 +68,7 @@ class FixingCommands:
             threading.Thread(target=job, name="spa-fixing", daemon=True).start()
         return True
 
-    def reply(self, question: str, arguments: Mapping[str, Any]) -> dict[str, object]:
+    def reply(self, question: str, arguments: Arguments) -> dict[str, object]:
         """The answers hold source that is not masked, so they must stay out of a widget's state."""
         try:
             if question == "edited_source":
@@ -119,8 +120,7 @@ class FixingCommands:
                     self._session.actions.cancel()
 
     def _open(self, group_id: str, depth: int) -> dict[str, object]:
-        run = self._session.snapshot()
-        for group in (*run.groups, *run.hits, *run.ignored.groups):
+        for group in self._session.snapshot().all_groups:
             if group.id == group_id:
                 place = group.stack[depth].place
                 source = fixes.source_for_edit(self._session, place)
@@ -152,7 +152,7 @@ class FixingCommands:
             for old in self._histories
         )
 
-    def _work(self, command: str, arguments: Mapping[str, Any]) -> None:
+    def _work(self, command: str, arguments: Arguments) -> None:
         activity: Activity | None = Activity("Stopped.")
         try:
             activity = self._perform(command, arguments)
@@ -165,7 +165,7 @@ class FixingCommands:
             with contained("show the run"):
                 self._changed()
 
-    def _perform(self, command: str, arguments: Mapping[str, Any]) -> Activity | None:
+    def _perform(self, command: str, arguments: Arguments) -> Activity | None:
         session = self._session
         if command == "discard":
             resuming.discard(session)

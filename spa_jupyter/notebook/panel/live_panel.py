@@ -2,14 +2,11 @@
 
 import threading
 import time
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Callable
 
 from spa_jupyter.debugging import replays
 from spa_jupyter.debugging.debugger import DEBUGGER
 from spa_jupyter.debugging.saved_replays import Recorder
-from spa_jupyter.debugging.scans import fetch_and_locate, finding_all
 from spa_jupyter.debugging.session import Session
 from spa_jupyter.model.errors import BadOption
 from spa_jupyter.model.faults import contained
@@ -17,38 +14,22 @@ from spa_jupyter.model.options import FailureMode, checked_mode, checked_thresho
 from spa_jupyter.model.privacy import shareable
 from spa_jupyter.model.runs import Activity, RunData, Status
 from spa_jupyter.notebook.kernel_idle import KernelIdle
-from spa_jupyter.notebook.output_slots import Slot
-from spa_jupyter.notebook.panel import sharing_commands
+from spa_jupyter.notebook.output_slots import SavedCopy, Slot
+from spa_jupyter.notebook.panel import scan_commands, sharing_commands
 from spa_jupyter.notebook.panel.fixing_commands import FixingCommands
 from spa_jupyter.notebook.panel.stepping_commands import SteppingCommands
-from spa_jupyter.notebook.panel.traced_inputs import trace_to_inputs
-from spa_jupyter.notebook.saved_copy import SavedCopy
-from spa_jupyter.spark.session import require_running
 from spa_jupyter.stepping.replayable import Replayable
-from spa_jupyter.views import phrases
-from spa_jupyter.views.widget.panel import Panel, Reply
+from spa_jupyter.views.phrases import failure_of_command
+from spa_jupyter.views.widget.panel import Arguments, Panel, Reply
 
 _SECONDS_BETWEEN_DRAWINGS = 0.2
-_WHILE_BUSY = {
-    "find_all": "Scanning the whole input…",
-    "locate": "Looking for the record in the input…",
-    "fetch": "Fetching the records…",
-    "trace": "Tracing the record to its inputs…",
-}
-_NOT_LOCATED = "Spa cannot tell where in the input this record came from."
-
-
-@dataclass(frozen=True)
-class Subject:
-    """What a panel shows."""
-
-    session: Session
-    snapshot: Callable[[], RunData]
 
 
 class LivePanel:
-    def __init__(self, subject: Subject, settings_changed: Callable[[], None]) -> None:
-        self._subject, self._settings_changed = subject, settings_changed
+    def __init__(
+        self, session: Session, run: Callable[[], RunData], settings_changed: Callable[[], None]
+    ) -> None:
+        self._session, self._run, self._settings_changed = session, run, settings_changed
         self._lock = threading.RLock()
         self._activity: Activity | None = None
         self._copy: SavedCopy | None = None
@@ -57,9 +38,9 @@ class LivePanel:
         self._data = self._snapshot()
         self._panel = Panel(self._data, self._answer, self._reply)
         self._stepping = SteppingCommands(self._panel, self._replayable, self._recorder)
-        self._fixing = FixingCommands(subject.session, self.draw_now, self._move_on)
+        self._fixing = FixingCommands(session, self.draw_now, self._move_on)
         self._kernel_idle = KernelIdle(lambda: self._fixing.look_again())
-        subject.session.saved_replays.listeners.append(self._stepped)
+        session.saved_replays.listeners.append(self._stepped)
 
     def display(self, slot: Slot, copy: Slot | None = None) -> None:
         """`copy` takes the static version, which is all that a saved notebook can show."""
@@ -71,13 +52,13 @@ class LivePanel:
             if self._copy:
                 self._copy.show(self._data)
 
-    def turn_to(self, subject: Subject) -> None:
+    def turn_to(self, session: Session, run: Callable[[], RunData]) -> None:
         with self._lock:
             self._stepping.close()
-            self._subject.session.saved_replays.listeners.remove(self._stepped)
-            subject.session.saved_replays.listeners.append(self._stepped)
-            self._subject, self._activity = subject, None
-            self._fixing = FixingCommands(subject.session, self.draw_now, self._move_on)
+            self._session.saved_replays.listeners.remove(self._stepped)
+            session.saved_replays.listeners.append(self._stepped)
+            self._session, self._run, self._activity = session, run, None
+            self._fixing = FixingCommands(session, self.draw_now, self._move_on)
             self._panel.forget_choice()
             self.draw()
 
@@ -85,7 +66,7 @@ class LivePanel:
         """A running cell can change many times a second, so its drawings are spaced out."""
         with self._lock:
             wait = self._drawn_at + _SECONDS_BETWEEN_DRAWINGS - time.monotonic()
-            if wait <= 0 or self._subject.session.status is not Status.RUNNING:
+            if wait <= 0 or self._session.status is not Status.RUNNING:
                 self.draw_now()
             elif not self._due:
                 self._due = True
@@ -107,7 +88,7 @@ class LivePanel:
     def find_all(self) -> None:
         """As the button does, but in this thread, which may be interrupted."""
         if self._begin("find_all"):
-            self._inquire(self._subject.session, "find_all", {})
+            self._scan(self._session, "find_all", {})
 
     def catch_up(self) -> None:
         """Bring the saved copy up to date with a replay, without waiting for a pause in it."""
@@ -123,7 +104,7 @@ class LivePanel:
     def close(self) -> None:
         with self._lock:
             if not self._closed:
-                self._subject.session.saved_replays.listeners.remove(self._stepped)
+                self._session.saved_replays.listeners.remove(self._stepped)
             self._closed = True
             self.stop()
             if self._copy:
@@ -134,14 +115,14 @@ class LivePanel:
 
     def _snapshot(self) -> RunData:
         # A notebook can save a widget's state too.
-        return shareable(self._subject.snapshot())
+        return shareable(self._run())
 
     def _stepped(self) -> None:
         if copy := self._copy:
             copy.refresh_soon()
 
     def _recorder(self, checkpoint: str) -> Recorder:
-        return self._subject.session.saved_replays.recorder(checkpoint)
+        return self._session.saved_replays.recorder(checkpoint)
 
     def _draw_when_due(self) -> None:
         with contained("show the run"), self._lock:
@@ -149,8 +130,7 @@ class LivePanel:
                 self.draw_now()
 
     def _replayable(self, checkpoint: str) -> Replayable:
-        session = self._subject.session
-        return replays.replayable(session, session.checkpoint(checkpoint))
+        return replays.replayable(self._session, self._session.checkpoint(checkpoint))
 
     def _move_on(self) -> None:
         """After a resume, what was open belongs to a failure that is past."""
@@ -160,26 +140,26 @@ class LivePanel:
             if not (self._activity and self._activity.busy):
                 self._activity = None
 
-    def _reply(self, question: str, arguments: Mapping[str, Any]) -> Reply:
-        shared = sharing_commands.reply(self._subject.session, question, arguments)
+    def _reply(self, question: str, arguments: Arguments) -> Reply:
+        shared = sharing_commands.reply(self._session, question, arguments)
         return shared or self._fixing.reply(question, arguments)
 
-    def _answer(self, command: str, arguments: Mapping[str, Any]) -> None:
+    def _answer(self, command: str, arguments: Arguments) -> None:
         if self._stepping.handle(command, arguments) or self._fixing.handle(command, arguments):
             return
         if command == "stop":
             self._stop()
-        elif command not in _WHILE_BUSY:
+        elif command not in scan_commands.WHILE_BUSY:
             self._set(command, arguments)
         elif self._begin(command):
-            job = (self._subject.session, command, arguments)
-            threading.Thread(target=self._inquire, args=job, name="spa-scan", daemon=True).start()
+            job = (self._session, command, arguments)
+            threading.Thread(target=self._scan, args=job, name="spa-scan", daemon=True).start()
 
     def _stop(self) -> None:
         self._stopped = True
-        self._subject.session.actions.cancel()
+        self._session.actions.cancel()
 
-    def _set(self, command: str, arguments: Mapping[str, Any]) -> None:
+    def _set(self, command: str, arguments: Arguments) -> None:
         outcome = None
         try:
             match command:
@@ -203,62 +183,26 @@ class LivePanel:
         with self._lock:
             if self._activity and self._activity.busy:
                 return False
-            self._activity, self._stopped = Activity(_WHILE_BUSY[command], busy=True), False
+            self._activity, self._stopped = (
+                Activity(scan_commands.WHILE_BUSY[command], busy=True),
+                False,
+            )
             self.draw_now()
             return True
 
-    def _inquire(self, session: Session, command: str, arguments: Mapping[str, Any]) -> None:
+    def _scan(self, session: Session, command: str, arguments: Arguments) -> None:
         outcome: Activity | None = Activity("Stopped.")
         try:
-            outcome = _perform(session, command, arguments)
+            outcome = scan_commands.perform(session, command, arguments)
         except KeyboardInterrupt:
             session.actions.cancel()
         except Exception as error:
             if not self._stopped:
                 outcome = self._failure(error)
         with contained("show the run"), self._lock:
-            if session is self._subject.session:
+            if session is self._session:
                 self._activity = outcome
                 self.draw_now()
 
     def _failure(self, error: Exception) -> Activity:
-        masker = self._subject.session.decoder.masker
-        return Activity(phrases.failure_of_command(error, masker), failed=True)
-
-
-def with_settings(session: Session, next_mode: FailureMode | None) -> RunData:
-    """The run, and what the user has set for the next one."""
-    mask = session.decoder.masker.source
-    gutter = tuple(replace(at, when=at.when and mask(at.when)) for at in DEBUGGER.gutter)
-    run = session.snapshot()
-    if session.failures.raised and not any(group.exact for group in run.groups):
-        run = _led_by(run, session.failures.raised[1].id)
-    return replace(run, gutter=gutter, next_mode=next_mode)
-
-
-def _led_by(run: RunData, checkpoint: str) -> RunData:
-    """Several tasks may have failed. The panel opens on the record that the cell's error names."""
-    for group in run.groups:
-        if any(member.id == checkpoint for member in group.members):
-            members = sorted(group.members, key=lambda member: member.id != checkpoint)
-            others = (other for other in run.groups if other is not group)
-            return replace(run, groups=(replace(group, members=tuple(members)), *others))
-    return run
-
-
-def _perform(session: Session, command: str, arguments: Mapping[str, Any]) -> Activity | None:
-    if command == "find_all":
-        if session.actions.failed:
-            require_running(session.actions.failed.job.context)
-        finding_all.find_all(session, bool(arguments.get("side_effects")))
-        return None
-    checkpoint = session.checkpoint(arguments["checkpoint"])
-    if checkpoint.job:
-        require_running(checkpoint.job.context)
-    if command == "trace":
-        trace_to_inputs(session, checkpoint)
-        return None
-    if command == "fetch":
-        fetch_and_locate.fetch(session, checkpoint)
-        return None
-    return None if fetch_and_locate.locate(session, checkpoint) else Activity(_NOT_LOCATED)
+        return Activity(failure_of_command(error, self._session.decoder.masker), failed=True)

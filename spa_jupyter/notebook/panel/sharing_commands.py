@@ -1,10 +1,8 @@
 """Answers a panel's Share and "Turn it into a test". Either may run a job, so neither blocks."""
 
 import threading
-from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from pathlib import Path
-from typing import Any
 
 from spa_jupyter.debugging.session import Session
 from spa_jupyter.model.errors import BadOption, Refused
@@ -12,9 +10,7 @@ from spa_jupyter.views import phrases
 from spa_jupyter.views.widget.panel import Arguments
 
 
-def reply(
-    session: Session, question: str, arguments: Mapping[str, Any]
-) -> Future[Arguments] | None:
+def reply(session: Session, question: str, arguments: Arguments) -> Future[Arguments] | None:
     """None if it is not one of these questions."""
     if question not in _ANSWERS:
         return None
@@ -31,7 +27,7 @@ def reply(
     return future
 
 
-def _share(session: Session, arguments: Mapping[str, Any]) -> Arguments:
+def _share(session: Session, arguments: Arguments) -> Arguments:
     from spa_jupyter.api.run import run_of, saved_of
     from spa_jupyter.sharing import saving
 
@@ -47,13 +43,10 @@ def _share(session: Session, arguments: Mapping[str, Any]) -> Arguments:
     return {"path": str(path), "cautions": cautions}
 
 
-def _test(session: Session, arguments: Mapping[str, Any]) -> Arguments:
+def _test(session: Session, arguments: Arguments) -> Arguments:
     from spa_jupyter.sharing.generated_tests import regression_test
 
     return {"source": regression_test(session, arguments["checkpoint"])}
 
 
-_ANSWERS: dict[str, Callable[[Session, Mapping[str, Any]], Arguments]] = {
-    "share": _share,
-    "regression_test": _test,
-}
+_ANSWERS = {"share": _share, "regression_test": _test}

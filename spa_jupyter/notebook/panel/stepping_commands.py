@@ -2,20 +2,19 @@
 
 import threading
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
 
 from spa_jupyter.debugging.saved_replays import Recorder
-from spa_jupyter.model.errors import Refused, SpaError
+from spa_jupyter.model.errors import Refused
 from spa_jupyter.model.faults import contained
 from spa_jupyter.model.masking import Masker
 from spa_jupyter.model.runs import Activity, ReplayData
 from spa_jupyter.stepping.replayable import Replayable
 from spa_jupyter.stepping.stepper import Stepper
-from spa_jupyter.views.phrases import error_line
-from spa_jupyter.views.widget.panel import Panel
+from spa_jupyter.views.phrases import failure_of_command
+from spa_jupyter.views.widget.panel import Arguments, Panel
 
 _OPEN, _CLOSE = "step_through", "close_stepper"
 _MOVES = ("step_over", "step_out", "step_back", "next_record", "next_transformation")
@@ -43,7 +42,7 @@ class SteppingCommands:
     ) -> None:
         self._panel, self._replayable_of, self._recorder_of = panel, replayable_of, recorder_of
         self._lock = threading.Condition()
-        self._waiting: deque[tuple[str, Mapping[str, Any]]] = deque()
+        self._waiting: deque[tuple[str, Arguments]] = deque()
         self._working = self._has_thread = False
         self._wanted = True
         """False once the user has left the replay that the running command belongs to."""
@@ -53,7 +52,7 @@ class SteppingCommands:
         self._recorder: Recorder | None = None
         self._masker = Masker()
 
-    def handle(self, command: str, arguments: Mapping[str, object]) -> bool:
+    def handle(self, command: str, arguments: Arguments) -> bool:
         """Start or queue the command. False if it is not a stepping command."""
         if command not in _WHILE_BUSY:
             return False
@@ -105,11 +104,12 @@ class SteppingCommands:
         if stepper is not None:
             stepper.close()
 
-    def _answer(self, command: str, arguments: Mapping[str, Any], replay: ReplayData) -> None:
+    def _answer(self, command: str, arguments: Arguments, replay: ReplayData) -> None:
         try:
             replay = self._perform(command, arguments, replay)
         except Exception as error:
-            replay = replace(replay, activity=Activity(self._explain(error), failed=True))
+            why = failure_of_command(error, self._masker, "The replay")
+            replay = replace(replay, activity=Activity(why, failed=True))
         replay = replace(replay, stepper=self._stepper.data if self._stepper else None)
         with self._lock:
             if self._wanted:
@@ -120,7 +120,7 @@ class SteppingCommands:
                 self._recorder.start_over(replay.stepper)
             self._recorder.record(replay.stepper, None if replay.grid_is_stale else replay.grid)
 
-    def _perform(self, command: str, arguments: Mapping[str, Any], old: ReplayData) -> ReplayData:
+    def _perform(self, command: str, arguments: Arguments, old: ReplayData) -> ReplayData:
         if command == _OPEN:
             replayable = self._replayable_of(old.checkpoint)
             # Fetching can take seconds, and no code may run once the user has cancelled.
@@ -149,12 +149,6 @@ class SteppingCommands:
             case move:
                 getattr(stepper, move)()
         return old
-
-    def _explain(self, error: Exception) -> str:
-        message = self._masker.text(str(error))
-        if isinstance(error, SpaError):
-            return message
-        return f"The replay failed. {error_line(type(error).__name__, message, 300)}"
 
     def _show(self, replay: ReplayData | None) -> None:
         self._shown = replay

@@ -1,7 +1,5 @@
 """An alignment as a funnel over its stages, with the differing records under it."""
 
-from typing import NamedTuple
-
 from spa_jupyter.model.alignment import (
     AlignmentData,
     Difference,
@@ -21,51 +19,48 @@ _TEXT_BAR = 24
 _WIDTH = 100
 
 
-class _Segment(NamedTuple):
-    kind: str
-    percent: float
+class _StageView:
+    def __init__(self, stage: StageData, share: float, widest: int) -> None:
+        self.data, self.verdict, self.remarks = stage, _verdict(stage), _remarks(stage)
+        whole = f" of about {estimate(stage.ids, share):,}" if share < 1 else ""
+        self.size = counted(stage.ids, "id") + whole
+        self.differences = [(_count(each, share), each) for each in stage.differences]
+        counts = {kind: stage.count(kind) for kind in ("changed", "duplicated", "extra")}
+        counts = {"same": stage.ids - sum(counts.values()), **counts}
+        counts["missing"] = stage.count("missing")
+        self.percents = {kind: 100 * count / widest for kind, count in counts.items() if count > 0}
 
 
-class _Row(NamedTuple):
-    stage: StageData
-    segments: list[_Segment]
-    size: str
-    verdict: str
-
-
-class _Detail(NamedTuple):
-    stage: StageData
-    differences: list[tuple[str, Difference]]
-    remarks: list[str]
+class _FunnelView:
+    def __init__(self, data: AlignmentData) -> None:
+        self.headline, self.scope, self.first = _headline(data), _scope(data), data.first_divergence
+        widest = max(stage.ids + stage.count("missing") for stage in data.stages) or 1
+        self.stages = [_StageView(stage, data.share, widest) for stage in data.stages]
+        diverging = [stage for stage in self.stages if stage.differences][:_MOST_DETAILED]
+        self.detailed = [each for each in self.stages if each in diverging or each.data.uncompared]
 
 
 @gated(shaped=["data"])
 def funnel_bundle(data: AlignmentData) -> dict[str, object]:
-    html = template("alignment.html").render(
-        headline=_headline(data),
-        first=data.first_divergence,
-        scope=_scope(data),
-        rows=_rows(data),
-        details=_details(data),
-    )
+    html = template("alignment.html").render(vars(_FunnelView(data)))
     return {"text/html": html, "text/plain": funnel_text(data)}
 
 
 @gated(shaped=["data"])
 def funnel_text(data: AlignmentData) -> str:
-    rows = _rows(data)
-    names = [one_line(row.stage.name, 30) for row in rows]
-    widest = max(row.stage.ids for row in rows) or 1
-    size_width = max(len(row.size) for row in rows)
-    lines = [_headline(data), _scope(data), ""]
-    for name, row in zip(names, rows, strict=True):
-        bar = "█" * round(_TEXT_BAR * row.stage.ids / widest)
+    view = _FunnelView(data)
+    names = [one_line(stage.name, 30) for stage in data.stages]
+    widest = max(stage.ids for stage in data.stages) or 1
+    size_width = max(len(row.size) for row in view.stages)
+    lines = [view.headline, view.scope, ""]
+    for name, row in zip(names, view.stages, strict=True):
+        bar = "█" * round(_TEXT_BAR * row.data.ids / widest)
         cells = name.ljust(max(map(len, names))), bar.ljust(_TEXT_BAR), row.size.rjust(size_width)
         lines.append("  ".join(("", *cells, row.verdict)).rstrip())
-    for stage, differences, remarks in _details(data):
-        lines += ["", f"{one_line(stage.name, 60)}, against {stage.reference}:"]
-        lines += [f"  {one_line(remark, 4 * _WIDTH)}" for remark in remarks]
-        for sentence, difference in differences:
+    for stage in view.detailed:
+        lines += ["", f"{one_line(stage.data.name, 60)}, against {stage.data.reference}:"]
+        lines += [f"  {one_line(remark, 4 * _WIDTH)}" for remark in stage.remarks]
+        for sentence, difference in stage.differences:
             lines.append(f"  {sentence}")
             for each in difference.examples:
                 sides = (one_line(text, _WIDTH) for text in (each.before, each.after) if text)
@@ -102,28 +97,6 @@ def _scope(data: AlignmentData) -> str:
 def _verdict(stage: StageData) -> str:
     found = ", ".join(f"{each.count:,} {each.kind}" for each in stage.differences)
     return found or ("lines up" if stage.reference else "")
-
-
-def _rows(data: AlignmentData) -> list[_Row]:
-    widest = max(stage.ids + stage.count("missing") for stage in data.stages) or 1
-    rows = []
-    for stage in data.stages:
-        counts = {kind: stage.count(kind) for kind in ("changed", "duplicated", "extra")}
-        counts = {"same": stage.ids - sum(counts.values()), **counts}
-        counts["missing"] = stage.count("missing")
-        segments = [_Segment(kind, 100 * n / widest) for kind, n in counts.items() if n > 0]
-        whole = f" of about {estimate(stage.ids, data.share):,}" if data.share < 1 else ""
-        rows.append(_Row(stage, segments, counted(stage.ids, "id") + whole, _verdict(stage)))
-    return rows
-
-
-def _details(data: AlignmentData) -> list[_Detail]:
-    diverging = [stage for stage in data.stages if stage.differences][:_MOST_DETAILED]
-    return [
-        _Detail(stage, [(_count(d, data.share), d) for d in stage.differences], _remarks(stage))
-        for stage in data.stages
-        if stage in diverging or stage.uncompared
-    ]
 
 
 def _count(difference: Difference, share: float) -> str:

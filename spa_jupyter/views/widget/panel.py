@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import anywidget
 import traitlets
@@ -22,7 +23,8 @@ _ASSETS = Path(__file__).parent.with_name("assets")
 _NO_WORK = FixWork()
 _MOST_TRACES = 10
 
-Arguments = Mapping[str, object]
+Arguments = Mapping[str, Any]
+"""JSON, to or from the front end."""
 Reply = Arguments | Future[Arguments]
 
 
