@@ -21,7 +21,7 @@ from spa_jupyter.model.masking import Masker
 from spa_jupyter.spark.backend import backend_of
 from spa_jupyter.spark.datasets import context_of, dataset_behind, is_dataset
 from spa_jupyter.spark.session import require_running
-from spa_jupyter.views.lineage import trace_bundle, trace_text
+from spa_jupyter.views.reports.lineage import trace_bundle, trace_text
 
 _DEFAULT_LIMIT = 1000
 

@@ -41,7 +41,10 @@ def configure(mask: Iterable[str | re.Pattern[str]] = (), data: bool = True) -> 
     if not isinstance(data, bool):
         raise BadOption(f"data is True or False, not {data!r}.")
     is_one = isinstance(mask, str | bytes) or not isinstance(mask, Iterable)
-    also_mask([mask] if is_one else mask)
+    try:
+        also_mask([mask] if is_one else mask)
+    except ValueError as error:
+        raise BadOption(str(error)) from None
     SETTINGS.data = data
 
 

@@ -13,8 +13,8 @@ from spa_jupyter.lineage.tracing import Position
 from spa_jupyter.model.failures import InputRecord
 from spa_jupyter.model.lineage import StepRecords, TraceStep
 from spa_jupyter.model.masking import Masker
+from spa_jupyter.model.masking.columns import header_in
 from spa_jupyter.model.privacy import SETTINGS
-from spa_jupyter.model.secret_columns import header_in
 from spa_jupyter.spark.datasets import context_of
 from spa_jupyter.spark.errors import SPARK_ERRORS
 from spa_jupyter.spark.input_headers import first_line

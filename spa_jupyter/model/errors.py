@@ -1,12 +1,12 @@
 """Errors and warnings of Spa's own."""
 
+from spa_jupyter.model.masking import Masker
+
 
 class _Masked(Exception):
     """No message of Spa's holds a secret that can be told by its name or shape."""
 
     def __init__(self, *args: object) -> None:
-        from spa_jupyter.model.masking import Masker  # which raises these errors
-
         super().__init__(*(Masker().text(a) if isinstance(a, str) else a for a in args))
 
 

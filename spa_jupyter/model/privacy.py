@@ -11,9 +11,9 @@ from typing import Any, ParamSpec, TypeVar
 from spa_jupyter.model.code_words import is_in_code, only_code
 from spa_jupyter.model.failures import GroupData
 from spa_jupyter.model.lineage import StepRecords, TraceData, TraceStep
-from spa_jupyter.model.masking import Masker, has_added_rules
+from spa_jupyter.model.masking import Masker
+from spa_jupyter.model.masking.names import ADDED
 from spa_jupyter.model.runs import RunData
-from spa_jupyter.model.secret_names import ADDED
 from spa_jupyter.model.values import Preview
 
 WITHHELD = "(withheld)"
@@ -196,10 +196,10 @@ class _MaskedAgain(_Rewriter):
         origins = _maskers_in(data)
         self._maskers = [each for each in origins if each.knows_secrets]
         self._state: frozenset[object] | None = frozenset(
-            [_rules(), *((each, each.version) for each in self._maskers)]
+            [ADDED.version if ADDED else 0, *((each, each.version) for each in self._maskers)]
         )
         late = Masker()
-        if has_added_rules():
+        if ADDED:
             for origin in origins:
                 late.learn_columns_of(origin)
             for name, preview in _previews(data, ""):
@@ -240,10 +240,6 @@ class _MaskedAgain(_Rewriter):
             result = replace(data, **changes) if changes else None
             vars(data)[_PASSED] = self._state, result
         return data if result is None else result
-
-
-def _rules() -> int:
-    return ADDED.version if has_added_rules() else 0
 
 
 @cache

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from pyspark.sql import DataFrame
 
-from spa_jupyter.model.secret_columns import Header
-from spa_jupyter.model.secret_names import is_secret_name
+from spa_jupyter.model.masking.columns import Header
+from spa_jupyter.model.masking.names import is_secret_name
 from spa_jupyter.spark.datasets import plan_of
 
 # A column with its id, a field, a key of a map, or a JSON path. A string of the code is none.

@@ -13,8 +13,8 @@ from weakref import WeakKeyDictionary
 from spa_jupyter.executor.capture.previews import Sketch, Sketcher
 from spa_jupyter.model.failures import Place
 from spa_jupyter.model.masking import Masker
-from spa_jupyter.model.secret_columns import DELIMITERS, Header, header_in, headers_in_code
-from spa_jupyter.model.secret_names import is_secret_name, secrecy_of
+from spa_jupyter.model.masking.columns import DELIMITERS, Header, header_in, headers_in_code
+from spa_jupyter.model.masking.names import is_secret_name, secrecy_of
 from spa_jupyter.spark import errors, rows
 from spa_jupyter.spark.backend import Job
 from spa_jupyter.spark.errors import SPARK_ERRORS

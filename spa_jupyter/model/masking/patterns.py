@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from functools import cache, lru_cache
 from typing import NamedTuple
 
-from spa_jupyter.model.secret_names import (
+from spa_jupyter.model.masking.names import (
     ADDED,
     Secrecy,
     changes_of_kind,

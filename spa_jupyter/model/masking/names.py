@@ -11,8 +11,6 @@ from functools import lru_cache
 from itertools import islice
 from typing import Final
 
-from spa_jupyter.model.errors import BadOption
-
 _UNKNOWN: Final = object()
 _DEEPEST, _MOST_ITEMS = 8, 1000
 # A word count's pair, ("secret", 1500), is far commoner than a password of five digits in one.
@@ -113,6 +111,9 @@ class Added:
     version: int = 0
     """It grows with each change."""
 
+    def __bool__(self) -> bool:
+        return bool(self.names or self.patterns)
+
 
 ADDED = Added()
 
@@ -135,13 +136,13 @@ def _pattern(rule: object) -> re.Pattern[str]:
     if isinstance(rule, re.Pattern) and isinstance(rule.pattern, str):
         return rule
     if not isinstance(rule, str) or not rule:
-        raise BadOption(
+        raise ValueError(
             f'To mask, give a name such as "ssn" or a regular expression, not {rule!r}.'
         )
     try:
         return re.compile(rule)
     except re.error as error:
-        raise BadOption(f"{rule!r} is neither a name nor a regular expression: {error}.") from None
+        raise ValueError(f"{rule!r} is neither a name nor a regular expression: {error}.") from None
 
 
 def _in_snake_case(name: str) -> str:

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 
-from spa_jupyter.model.secret_names import hides, is_secret_name, secrecy_of
-from spa_jupyter.model.secret_patterns import Span
+from spa_jupyter.model.masking.names import hides, is_secret_name, secrecy_of
+from spa_jupyter.model.masking.patterns import Span
 
 DELIMITERS = (",", "\t", ";", "|", "\x01")
 _LONGEST_HEADER = 100_000

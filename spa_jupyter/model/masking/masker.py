@@ -10,24 +10,21 @@ from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
-from spa_jupyter.model.known_secrets import SHORTEST_DISTINCT, KnownSecrets
 from spa_jupyter.model.literals import shown_string
-from spa_jupyter.model.secret_columns import DELIMITERS, Header, fields_of, header_in, header_of
-from spa_jupyter.model.secret_names import (
+from spa_jupyter.model.masking.columns import DELIMITERS, Header, fields_of, header_in, header_of
+from spa_jupyter.model.masking.known_secrets import SHORTEST_DISTINCT, KnownSecrets
+from spa_jupyter.model.masking.names import (
     ADDED,
-    also_mask,
     can_name_a_pair,
     counts_word,
     hides,
     is_count_of,
     is_label,
     is_labelled,
-    is_secret_name,
-    is_secret_pair,
     is_word_or_number,
     secrecy_of,
 )
-from spa_jupyter.model.secret_patterns import (
+from spa_jupyter.model.masking.patterns import (
     PEM_BEGIN,
     PEM_END,
     Passphrase,
@@ -38,12 +35,10 @@ from spa_jupyter.model.secret_patterns import (
 )
 from spa_jupyter.model.values import Preview
 
-__all__ = ["MASK", "Masker", "Sketch", "also_mask", "is_secret_name", "is_secret_pair"]
-
 MASK = "•••"
 
 Sketch = tuple[str, str, str, tuple[tuple[str, Any], ...], int | None]
-"""Kind, type name, text, labelled children and size, as `executor.sketches` makes them."""
+"""Kind, type name, text, labelled children and size, as `executor.capture.previews` makes them."""
 
 _SUMMARY_LENGTH = 400
 _MOST_HEADERS = 50
@@ -53,10 +48,6 @@ _BOXED = re.compile(r"np\.\w+\('?(.*?)'?\)")
 _COLLECTIONS = ("sequence", "mapping", "fields")
 _SCHEME = re.compile(r"^(?i:bearer|basic|token) +")
 _BASE64 = re.compile(r"[A-Za-z0-9+/=]+")
-
-
-def has_added_rules() -> bool:
-    return bool(ADDED.names or ADDED.patterns)
 
 
 def _bare(sketch: Sketch) -> str:

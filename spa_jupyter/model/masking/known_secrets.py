@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from itertools import pairwise
 from urllib.parse import quote, quote_plus, unquote
 
-from spa_jupyter.model.secret_names import changes_of_kind, is_word_or_number
-from spa_jupyter.model.secret_patterns import Span
+from spa_jupyter.model.masking.names import changes_of_kind, is_word_or_number
+from spa_jupyter.model.masking.patterns import Span
 
 SHORTEST_DISTINCT = 6
 """A shorter text occurs inside others by chance, so it is looked for only as a word of its own."""
