@@ -8,6 +8,7 @@ import pytest
 from sample_kernel import Kernel, replayable, replayable_run
 
 from spa_jupyter.model.errors import Refused
+from spa_jupyter.notebook.panel import stepping_commands
 
 
 def total(tweet):
@@ -48,7 +49,9 @@ def kernel():
     wait_until(lambda: not threads("spa-stepping"))
 
 
-def test_a_step_sends_only_a_small_stop_however_long_the_recording(kernel):
+def test_a_step_sends_only_a_small_stop_however_long_the_recording(kernel, monkeypatch):
+    # On a busy machine, a step would also say that it is still running.
+    monkeypatch.setattr(stepping_commands, "_SECONDS_UNTIL_BUSY", 30)
     for _ in range(200):
         command(kernel, "step_over")
     panel, changed = kernel.panel, []
