@@ -22,8 +22,9 @@ from spa_jupyter.model.faults import contained
 from spa_jupyter.model.masking import Masker
 from spa_jupyter.notebook.preloading import finish_warming_up
 from spa_jupyter.notebook.shell import notebook_of
+from spa_jupyter.spark.compat.probes import require_session
 from spa_jupyter.spark.monkeypatches import Monkeypatches
-from spa_jupyter.spark.session import require_java, running_spark
+from spa_jupyter.spark.session import require_java
 
 _NO_BACKGROUND = (
     "--background needs a cell that can pause: one that starts with %%spadebug, has no top-level "
@@ -249,7 +250,7 @@ class SpaMagics(Magics):
 
     def _require_spark(self, *, may_start: bool) -> None:
         try:
-            running_spark(None)
+            require_session()
         except NoSpark:
             if not may_start:
                 raise

@@ -22,7 +22,7 @@ from spa_jupyter.model.options import (
     checked_timeout,
     checked_window,
 )
-from spa_jupyter.spark.session import running_spark
+from spa_jupyter.spark.compat.probes import require_session
 from spa_jupyter.stepping.breakpoints import Request
 
 
@@ -111,7 +111,7 @@ def debug(
     options = checked_options(
         mode, threshold, window, breakpoints, name, namespace, record_timeout, keep_rows
     )
-    running_spark(spark)
+    require_session(spark)
     return _Block(options, caller.f_code.co_filename)
 
 

@@ -13,6 +13,9 @@ from spa_jupyter.checks.sampling import sampler_for
 from spa_jupyter.debugging.debugger import DEBUGGER
 from spa_jupyter.model.failures import Finding
 from spa_jupyter.model.masking import Masker
+from spa_jupyter.spark.compat import features
+from spa_jupyter.spark.compat.probes import require
+from spa_jupyter.spark.session import active_context
 from spa_jupyter.views.reports.findings import findings_bundle, findings_text
 
 __all__ = ["Alignment", "align", "check", "sample"]
@@ -56,6 +59,7 @@ def check(dataset: Any) -> list[Finding]:
 
     This computes the dataset, and calls its functions several more times on some of their inputs.
     """
+    require(features.CHECKS, active_context())
     caller = sys._getframe(1)
     with DEBUGGER.unarmed():
         return _Findings(*checking.check(dataset, caller.f_code.co_filename, caller.f_lineno))

@@ -4,6 +4,9 @@ from types import ModuleType
 
 from spa_jupyter.debugging.debugger import DEBUGGER
 from spa_jupyter.patching import modules as sources
+from spa_jupyter.spark.compat import features
+from spa_jupyter.spark.compat.probes import require
+from spa_jupyter.spark.session import active_context
 
 
 def reload(*modules: ModuleType | str) -> list[str]:
@@ -11,6 +14,7 @@ def reload(*modules: ModuleType | str) -> list[str]:
 
     With none named, it is those of your own that have changed on disk. Returns their names.
     """
+    require(features.DEBUGGING, active_context())  # or executors would keep the old code
     reloaded = sources.reload(modules)
     DEBUGGER.send_modules(reloaded)
     return list(reloaded)

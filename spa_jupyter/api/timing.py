@@ -11,6 +11,9 @@ from spa_jupyter.api.display import running_display
 from spa_jupyter.debugging.session import Session
 from spa_jupyter.model.errors import Refused, SpaError, SpaWarning
 from spa_jupyter.model.runs import Status
+from spa_jupyter.spark.compat import features
+from spa_jupyter.spark.compat.probes import lack_of
+from spa_jupyter.spark.session import active_context
 
 if TYPE_CHECKING:
     from spa_jupyter.slowness.recorder import Record, Recorder
@@ -32,8 +35,11 @@ _told: set[str] = set()
 @contextmanager
 def follow(session: Session) -> Iterator[None]:
     name = session.options.name or session.options.history_name
+    if name and (lack := lack_of(features.SLOW_RUNS, active_context())):
+        lack.tell()
+        _ended[session] = str(lack)
     if not name or session in _ended:
-        _ended[session] = _NOT_WHOLE if name else _UNNAMED
+        _ended[session] = str(lack or _NOT_WHOLE) if name else _UNNAMED
         yield
         return
     from spa_jupyter.slowness.recorder import Recorder

@@ -10,9 +10,9 @@ from typing import Any
 from pyspark.sql.functions import udf
 
 import spa_jupyter as spa
+from spa_jupyter.spark.backend import backend_of
 from spa_jupyter.spark.compat import features
 from spa_jupyter.spark.errors import SPARK_ERRORS
-from spa_jupyter.spark.session import is_connect
 
 
 def parse(text: str) -> int:
@@ -32,7 +32,7 @@ def asserted(spark: Any) -> Any:
 
 
 def has_rdds(spark: Any) -> bool:
-    return not is_connect(spark)
+    return backend_of(spark).supports_rdds
 
 
 def failed(spark: Any, dataset: Any) -> spa.Run:

@@ -23,6 +23,8 @@ from spa_jupyter.model.source import label_of
 from spa_jupyter.patching.imports import record_imports
 from spa_jupyter.spark.calls import Call
 from spa_jupyter.spark.classic import marks
+from spa_jupyter.spark.compat import features
+from spa_jupyter.spark.compat.probes import require, works
 from spa_jupyter.spark.hooks import outside_action, routed
 from spa_jupyter.spark.installation import Installation
 from spa_jupyter.spark.interrupts import held
@@ -147,6 +149,7 @@ class Debugger:
                 self.load()
 
     def watch(self, dataset: Any, when: Any, point: Point) -> Any:
+        require(features.DEBUGGING, active_context())
         id = f"watch {next(self._watch_ids)}"
         watched = marks.watched(dataset, id, when, point.limit)
         self._watches[id] = point
@@ -154,6 +157,7 @@ class Debugger:
 
     def ignore_exceptions(self, dataset: Any, threshold: float, keep_rows: bool) -> Any:
         marks.require_dataset(dataset, "ignore_exceptions")
+        require(features.IGNORING, active_context())
         with self._lock:
             scope = self._scopes.new(threshold, keep_rows)
             scoped, rdds = marks.scoped(dataset, scope, keep_rows)
@@ -181,7 +185,7 @@ class Debugger:
 
     def run(self, call: Call) -> Any:
         session, context = self._current(), session_behind(call.receiver) or active_context()
-        if context is None or not (session or self._hooks_must_stay):
+        if not (session or self._hooks_must_stay) or not _can_arm(session, context):
             return call.perform(call.receiver)
         if session is None:
             return self._run_outside_block(call, context)
@@ -239,6 +243,16 @@ class Debugger:
             raise
         session.end(None)
         return value
+
+
+def _can_arm(session: Session | None, context: object) -> bool:
+    if session and session.options.mode.ignores:
+        require(features.IGNORING, context)
+    if not works(features.DEBUGGING, context):
+        return False
+    for feature in (features.RDD_RECORDS, features.UDF_RECORDS):
+        works(feature, context)  # workers switch these off, and it is said here
+    return context is not None
 
 
 DEBUGGER = Debugger()

@@ -10,6 +10,8 @@ from spa_jupyter.debugging.session import Session
 from spa_jupyter.executor.rdd.pipeline import Step
 from spa_jupyter.model.errors import Refused
 from spa_jupyter.model.values import Value
+from spa_jupyter.spark.compat import features
+from spa_jupyter.spark.compat.probes import require
 from spa_jupyter.spark.unpickling import as_in_task, load, load_steps
 from spa_jupyter.stepping.post_mortem import offer_to_debugger
 from spa_jupyter.stepping.python.batches import per_record_step
@@ -36,6 +38,7 @@ def replayable(session: Session, checkpoint: Captured) -> Replayable:
         raise Refused(
             "Only the record was kept, and no function that was given it.", slug="no-record"
         )
+    require(features.STEPPING, checkpoint.job_context.job.context)
     if checkpoint.lacks_records:
         fetch(session, checkpoint)
     job, wire = checkpoint.job_context.job, checkpoint.wire

@@ -12,7 +12,7 @@ from functools import cache
 from importlib import import_module
 from inspect import unwrap
 from opcode import opmap
-from types import CodeType, SimpleNamespace
+from types import CodeType, FunctionType, SimpleNamespace
 from typing import Any
 
 from pyspark import accumulators
@@ -112,12 +112,13 @@ def _has(owner: Any, name: str) -> bool:
         return True
     if isinstance(owner, type):
         members = (member for kind in owner.__mro__ for member in vars(kind).values())
-        return any(_assigns(unwrap(each), name) for each in members if hasattr(each, "__code__"))
-    return hasattr(owner, "__code__") and name in _names_within(unwrap(owner).__code__)
+        return any(_assigns(each, name) for each in members if type(each) is FunctionType)
+    return type(owner) is FunctionType and name in _names_within(unwrap(owner).__code__)
 
 
 def _assigns(method: Any, attribute: str) -> bool:
-    names, code = method.__code__.co_names, method.__code__.co_code
+    own = getattr(unwrap(method), "__code__", method.__code__)
+    names, code = own.co_names, own.co_code
     instructions = zip(code[::2], code[1::2], strict=True)
     return (
         attribute in names and (opmap["STORE_ATTR"], names.index(attribute) % 256) in instructions

@@ -8,6 +8,8 @@ from typing import Any
 from weakref import WeakSet
 
 from spa_jupyter.spark.classic.bridge import bridge_of, hushed
+from spa_jupyter.spark.compat import features
+from spa_jupyter.spark.compat.probes import lack_of
 from spa_jupyter.spark.session import active_context
 from spa_jupyter.views import static
 
@@ -46,4 +48,5 @@ def _load_bridge(context: Any) -> None:
     with suppress(Exception), hushed(context):
         pass
     with suppress(Exception):
+        lack_of(features.RESUMING, context)  # and all that it builds on
         bridge_of(context)

@@ -32,8 +32,8 @@ def require_java() -> None:
 
 def active_context() -> Any:
     # PySpark's only public getter would start a context.
-    context = SparkContext._active_spark_context
-    return context if context is not None and context._jsc is not None else None
+    context = getattr(SparkContext, "_active_spark_context", None)
+    return None if getattr(context, "_jsc", None) is None else context
 
 
 def active_session() -> Any:
@@ -82,7 +82,7 @@ def running_spark(spark: object = None) -> Any:
 
 
 def require_running(context: Any) -> None:
-    if context.is_stopped if is_connect(context) else context._jsc is None:
+    if context.is_stopped if is_connect(context) else getattr(context, "_jsc", None) is None:
         raise NoSpark("That Spark session has stopped. Start a new one, and run the job again.")
 
 

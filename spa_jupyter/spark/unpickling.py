@@ -22,8 +22,6 @@ from spa_jupyter.spark.shipping import SHIPPED_PACKAGE
 # What follows these is bytes for the JVM, not records.
 _ENCODERS = ("RDD.partitionBy.<locals>.add_shuffle_key", "RDD.saveAsTextFile.<locals>.func")
 _decrypting = threading.Lock()
-# PySpark has moved it from one module to another.
-local_connect_and_auth = sys.modules[Broadcast.__module__].local_connect_and_auth
 
 
 class DriverUnpickler(pickle.Unpickler):
@@ -75,9 +73,9 @@ class BroadcastCopy(Broadcast[Any]):
     def value(self) -> Any:
         if self._encrypted and not hasattr(self, "_value"):
             with _decrypting:  # the JVM keeps one such server for each broadcast
-                stream, connection = local_connect_and_auth(
-                    *self._encrypted.setupDecryptionServer()
-                )
+                # PySpark has moved it from one module to another.
+                connect = sys.modules[Broadcast.__module__].local_connect_and_auth
+                stream, connection = connect(*self._encrypted.setupDecryptionServer())
                 with connection, stream:
                     self._value = self.load(stream)
         return super().value

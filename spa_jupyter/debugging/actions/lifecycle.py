@@ -31,6 +31,8 @@ from spa_jupyter.model.faults import contained
 from spa_jupyter.model.fixing import Outcome
 from spa_jupyter.spark.backend import InputFiles, Job, Results
 from spa_jupyter.spark.calls import Call
+from spa_jupyter.spark.compat import features
+from spa_jupyter.spark.compat.probes import lack_of
 from spa_jupyter.spark.thread_properties import ThreadProperties
 from spa_jupyter.spark.unpickling import namespaces_in
 from spa_jupyter.spark.writes import Destination
@@ -111,8 +113,9 @@ class FailedAction:
             if self.destination:
                 self.destination.stopped(committed)
         with contained("note the action's input files"):
-            self.inputs = self.job.input_files(started)
-            self.registered_types = self.job.registered_types()
+            if not lack_of(features.RESUMING, self.job.context):
+                self.inputs = self.job.input_files(started)
+                self.registered_types = self.job.registered_types()
         if self.accumulators:
             self.accumulators.stopped()
 

@@ -26,6 +26,8 @@ from spa_jupyter.model.errors import Refused
 from spa_jupyter.model.failures import GroupKind
 from spa_jupyter.spark import rows
 from spa_jupyter.spark.calls import Kind
+from spa_jupyter.spark.compat import features
+from spa_jupyter.spark.compat.probes import require, works
 from spa_jupyter.spark.session import require_running
 
 _NO_DATASET = (
@@ -63,6 +65,8 @@ def isolate(session: Session, failed: FailedAction, blame: Callable[[Captured], 
     suspects, partition = cause.wire.get("suspects", ()), cause.wire["partition"]
     if any(function.startswith("udf-") for function in suspects):
         return  # its task has looked already
+    if not works(features.PLANS if is_rows_fault(cause.wire) else features.SCANS, job.context):
+        return
     only = (suspects[0], partition) if suspects and partition is not None else None
     automatic = AutomaticSearch(job)
     search = _Search(
@@ -207,6 +211,7 @@ class _Search:
                 session.failures.scanned_all(sum(counts.inputs().values()))
 
     def _in_jvm(self, error: BaseException) -> None:
+        require(features.PLANS, self._failed.job.context)
         session, scan = self._session, self._scan(self._failed.isolation_level)
         if (dataframe := self._dataframe) is None:
             return

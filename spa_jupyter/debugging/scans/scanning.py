@@ -20,6 +20,8 @@ from spa_jupyter.model.failures import Finding
 from spa_jupyter.spark import rows
 from spa_jupyter.spark.backend import Job
 from spa_jupyter.spark.calls import Call, may_stop_early
+from spa_jupyter.spark.compat import features
+from spa_jupyter.spark.compat.probes import require
 from spa_jupyter.spark.errors import full_text, is_cancellation, is_from_jvm
 from spa_jupyter.spark.hooks import routed
 from spa_jupyter.spark.interrupts import held, interruptible
@@ -90,6 +92,7 @@ def scanning(
     """Yields the config to arm with. Whatever is cached or shuffled meanwhile is then removed."""
     job = job_context.job
     require_running(job.context)
+    require(features.SCANS, job.context)
     with held(), routed(None), ExitStack() as afterwards:
         job.narrow_to_query()
         if job.hides_query or not job.roots:

@@ -84,7 +84,11 @@ DEBUGGING = Feature(
     sql.catalyst.analysis.SimpleFunctionRegistry: functionBuilders
     sql.catalyst.catalog.SessionCatalog: tempViews
     sql.catalyst.catalog.GlobalTempViewManager: viewDefinitions
-    sql.execution.CacheManager: cachedData
+    sql.execution.CacheManager: cachedData recacheByPlan
+    sql.classic.Dataset$|sql.Dataset$: ofRows
+    sql.execution.CachedData: plan cachedRepresentation
+    sql.execution.columnar.InMemoryRelation: cacheBuilder
+    sql.execution.columnar.CachedRDDBuilder: _cachedColumnBuffers
     sql.classic.SparkSession|sql.SparkSession: sessionState sharedState
     """,
 )
@@ -112,11 +116,8 @@ SCANS = Feature(
     scheduler.TaskSchedulerImpl: mapOutputTracker    scheduler.DAGScheduler: blockManagerMaster
     MapOutputTrackerMaster: shuffleStatuses unregisterMapOutput    ShuffleStatus: mapStatuses
     scheduler.MapStatus: location    storage.BlockManagerMaster: getLocations removeBlock
-    sql.execution.CacheManager: recacheByPlan    sql.execution.CachedData: plan cachedRepresentation
-    sql.execution.columnar.InMemoryRelation: cacheBuilder
-    sql.execution.columnar.CachedRDDBuilder: _cachedColumnBuffers isCachedColumnBuffersLoaded
-        clearCache
-    sql.classic.Dataset$|sql.Dataset$: ofRows    sql.catalyst.trees.TreeNode: makeCopy
+    sql.execution.columnar.CachedRDDBuilder: isCachedColumnBuffersLoaded clearCache
+    sql.catalyst.trees.TreeNode: makeCopy
     sql.internal.SessionState: sqlParser executePlan    sql.execution.CommandExecutionMode: SKIP
     sql.catalyst.plans.logical.LogicalPlan: isCanonicalizedPlan
     rdd.HadoopPartition: inputSplit    rdd.ParallelCollectionRDD: data

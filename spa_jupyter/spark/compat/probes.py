@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import pyspark
-from py4j.protocol import Py4JError
+from py4j.protocol import Py4JNetworkError
 
 from spa_jupyter.executor import internals
-from spa_jupyter.model.errors import Refused, SpaWarning
+from spa_jupyter.model.errors import NoSpark, Refused, SpaWarning
 from spa_jupyter.spark.compat.features import DEBUGGING, UDF_RECORDS, Feature
-from spa_jupyter.spark.session import is_connect
+from spa_jupyter.spark.session import is_connect, running_spark
 
 _MOST_NAMED = 4
 _told: set[Feature] = set()
@@ -54,6 +54,15 @@ def require(feature: Feature, spark: object = None) -> None:
         )
 
 
+def require_session(spark: object = None) -> None:
+    """Raises `NoSpark`, unless this PySpark may have a session that Spa cannot see."""
+    try:
+        running_spark(spark)
+    except NoSpark:
+        if works(DEBUGGING):
+            raise
+
+
 def tell_of_worker(report: str) -> None:
     """Its PySpark is not the driver's. The report is what `internals.missing_for` gave."""
     kind, *names = report.split()
@@ -71,13 +80,17 @@ def _lack(feature: Feature, on_connect: bool, gateway: Any) -> Lack | None:
     for base in feature.builds_on:
         if lack := _lack(base, on_connect, gateway):
             return lack
-    names = internals.missing(feature.python + (feature.connect if on_connect else feature.classic))
-    if gateway and feature.jvm and not names:
-        lines = "\n".join(map(" ".join, internals.required(feature.jvm)))
-        try:
+    back_end = feature.connect if on_connect else feature.classic
+    try:
+        names = internals.missing(feature.python + back_end)
+        if gateway and feature.jvm and not names:
+            lines = "\n".join(map(" ".join, internals.required(feature.jvm)))
             names = tuple(_jvm_probe(gateway).missing(lines).split())
-        except (Py4JError, TypeError):  # the second is py4j's word for a class that is not there
-            names = ("a way to compile Java with Janino",)
+    except Exception as error:
+        # A connection that an interrupt has closed says nothing of Spark, and is not remembered.
+        if isinstance(error, Py4JNetworkError) or type(error.__cause__) is Py4JNetworkError:
+            raise
+        names = (f"what the probe needs ({type(error).__name__})",)
     return Lack(feature, names) if names else None
 
 
