@@ -19,6 +19,8 @@ from spa_jupyter.model.failures import InputRecord
 from spa_jupyter.model.lineage import StepRecords, TraceData, TraceStep
 from spa_jupyter.model.masking import Masker
 from spa_jupyter.spark.backend import backend_of
+from spa_jupyter.spark.compat import features
+from spa_jupyter.spark.compat.probes import require
 from spa_jupyter.spark.datasets import context_of, dataset_behind, is_dataset
 from spa_jupyter.spark.session import require_running
 from spa_jupyter.views.reports.lineage import trace_bundle, trace_text
@@ -213,6 +215,7 @@ def _started(dataset: Any, position: tracing.Position, masker: Masker) -> Trace:
 def _require_live(dataset: Any) -> None:
     if backend_of(dataset).supports_rdds:
         require_running(context_of(dataset))
+    require(features.LINEAGE, context_of(dataset))
 
 
 def _whole(name: str, value: Any) -> int:

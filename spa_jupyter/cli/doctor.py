@@ -10,6 +10,7 @@ import sys
 import tempfile
 import warnings
 from collections.abc import Callable, Iterator
+from contextlib import redirect_stdout
 from enum import Enum
 from importlib import metadata
 from importlib.machinery import PathFinder
@@ -25,6 +26,7 @@ from rich.text import Text
 from spa_jupyter.model.errors import NoSpark, SpaWarning
 from spa_jupyter.model.masking import Masker
 from spa_jupyter.model.spa_file import THIS_PYTHON
+from spa_jupyter.spark.backend import backend_of
 from spa_jupyter.spark.compat.features import Feature
 from spa_jupyter.spark.compat.probes import lack_of
 from spa_jupyter.spark.errors import unlogged
@@ -90,19 +92,21 @@ def _features() -> Iterator[tuple[str, _Check]]:
         exec(compile(copy.read_bytes(), copy, "exec"), script)
         for feature, trial in script["TRIALS"].items():
             subject = feature.name[0].upper() + feature.name[1:]
-            if feature in script["NEED_RDDS"] and not script["has_rdds"](spark):
+            if feature in script["NEED_RDDS"] and not backend_of(spark).supports_rdds:
                 yield subject, _Check(_Verdict.skipped, "Spark Connect does not offer it")
             else:
                 yield subject, _tried(feature, trial, spark)
 
 
-def _tried(feature: Feature, trial: Callable[[Any], bool], spark: Any) -> _Check:
+def _tried(feature: Feature, trial: Callable[[Any], Any], spark: Any) -> _Check:
     with warnings.catch_warnings(record=True) as warned:
         warnings.simplefilter("always")
         try:
             if lack := lack_of(feature, running_spark(spark)):
                 return _Check(_Verdict.problem, str(lack))
-            trouble = "" if trial(spark) else "It gave a wrong answer."
+            with redirect_stdout(None):  # a resume says what it did
+                found, right = trial(spark)
+            trouble = "" if found == right else f"It gave {found!r}, and not {right!r}."
         except Exception as error:
             trouble = _brief(error)
     said = (str(each.message) for each in warned if issubclass(each.category, SpaWarning))

@@ -1,6 +1,6 @@
 """What `spa doctor --spark` tries. It is run as a copy, so that it counts as a user's own code.
 
-Each trial says whether the feature gave the right answer.
+Each trial gives the feature's answer, and the right one.
 """
 
 from collections.abc import Callable
@@ -13,6 +13,8 @@ import spa_jupyter as spa
 from spa_jupyter.spark.backend import backend_of
 from spa_jupyter.spark.compat import features
 from spa_jupyter.spark.errors import SPARK_ERRORS
+
+Answers = tuple[object, object]
 
 
 def parse(text: str) -> int:
@@ -31,10 +33,6 @@ def asserted(spark: Any) -> Any:
     return texts(spark).selectExpr("assert_true(text != 'x')")
 
 
-def has_rdds(spark: Any) -> bool:
-    return backend_of(spark).supports_rdds
-
-
 def failed(spark: Any, dataset: Any) -> spa.Run:
     with suppress(*SPARK_ERRORS), spa.debug(spark) as run:
         dataset.collect()
@@ -45,77 +43,76 @@ def first_failure(run: spa.Run) -> spa.Checkpoint:
     return run.failures[0].checkpoints[0]
 
 
-def notes(spark: Any) -> bool:
+def notes(spark: Any) -> Answers:
     with spa.debug(spark) as run:
         numbers = spark.sparkContext.parallelize(["1"], 1).map(parse)
         longer = numbers.map(str)
         numbers.cache()  # too late for `longer`
         longer.collect()
     numbers.unpersist()
-    return bool(run.findings)
+    return len(run.findings), 1
 
 
-def debugging(spark: Any) -> bool:
-    if has_rdds(spark):  # only a task that succeeds can say what its worker lacks
+def debugging(spark: Any) -> Answers:
+    if backend_of(spark).supports_rdds:  # only a task that succeeds can say what its worker lacks
         with spa.debug(spark):
             spark.sparkContext.parallelize(["1"], 1).map(parse).collect()
-    return bool(failed(spark, asserted(spark)).failures)
+    return len(failed(spark, asserted(spark)).failures), 1
 
 
-def rdd_records(spark: Any) -> bool:
+def rdd_records(spark: Any) -> Answers:
     numbers = spark.sparkContext.parallelize(["1", "x"], 1).filter(bool).map(parse)
-    return bool(first_failure(failed(spark, numbers)).record == "x")
+    return first_failure(failed(spark, numbers)).record, "x"
 
 
-def udf_records(spark: Any) -> bool:
+def udf_records(spark: Any) -> Answers:
     with spa.debug(spark):
         spark.range(1).select(udf(parse, "long")("id")).collect()
-    return bool(first_failure(failed(spark, parsed(spark))).record == {"text": "x"})
+    return first_failure(failed(spark, parsed(spark))).record, {"text": "x"}
 
 
-def stepping(spark: Any) -> bool:
+def stepping(spark: Any) -> Answers:
     with first_failure(failed(spark, parsed(spark))).replay() as stepper:
-        return bool(stepper.evaluate("text") == "x")
+        return stepper.evaluate("text"), "x"
 
 
-def scans(spark: Any) -> bool:
-    (group,) = failed(spark, parsed(spark)).find_all()
-    return group.exact and group.count == 1
+def scans(spark: Any) -> Answers:
+    return [(each.count, each.exact) for each in failed(spark, parsed(spark)).find_all()], [(1, 1)]
 
 
-def ignoring(spark: Any) -> bool:
+def ignoring(spark: Any) -> Answers:
     with spa.debug(spark, mode="ignore") as run:
         rows = parsed(spark).collect()
-    return (sorted(rows), run.ignored.count) == ([(1,), (3,)], 1)
+    return (sorted(rows), run.ignored.count), ([(1,), (3,)], 1)
 
 
-def resuming(spark: Any) -> bool:
+def resuming(spark: Any) -> Answers:
     run = failed(spark, parsed(spark))
     run.substitute(first_failure(run), {"text": "2"})
-    return sorted(run.resume()) == [(1,), (2,), (3,)]
+    return sorted(run.resume()), [(1,), (2,), (3,)]
 
 
-def plans(spark: Any) -> bool:
-    run = failed(spark, asserted(spark))
-    return [each.record for each in run.find_all()[0].checkpoints] == [{"text": "x"}]
+def plans(spark: Any) -> Answers:
+    (group,) = failed(spark, asserted(spark)).find_all()
+    return [each.record for each in group.checkpoints], [("x",)]
 
 
-def lineage(spark: Any) -> bool:
+def lineage(spark: Any) -> Answers:
     counts = texts(spark).selectExpr("upper(text) as upper").groupBy("upper").count()
-    return len(spa.trace(counts, "upper = 'X'").inputs()) == 1
+    return len(spa.trace(counts, "upper = 'X'").inputs()), 1
 
 
-def checks(spark: Any) -> bool:
-    return bool(spa.check(spark.range(3).selectExpr("id", "current_timestamp()")))
+def checks(spark: Any) -> Answers:
+    return len(spa.check(spark.range(3).selectExpr("id", "current_timestamp()"))), 1
 
 
-def slow_runs(spark: Any) -> bool:
+def slow_runs(spark: Any) -> Answers:
     with spa.debug(spark, name="spa doctor") as run:
         texts(spark).collect()
-    return run.explain().delay > 0
+    return run.explain().delay > 0, True
 
 
-TRIALS: dict[features.Feature, Callable[[Any], bool]] = {
+TRIALS: dict[features.Feature, Callable[[Any], Answers]] = {
     features.DATASET_NOTES: notes,
     features.DEBUGGING: debugging,
     features.RDD_RECORDS: rdd_records,
