@@ -8,8 +8,10 @@ from pyspark.errors import PySparkException
 from pyspark.sql import Window
 from pyspark.sql import functions as F
 
+from spa_jupyter.spark.jvm_errors import describe
+from spa_jupyter.spark.datasets import plan_of
 from spa_jupyter.model.errors import Refused
-from spa_jupyter.spark.rows import describe, offending_rows
+from spa_jupyter.spark.rows import offending_rows
 from spa_jupyter.spark.secret_inputs import SecretInputs
 
 # Rows 3 and 7 hold no number, row 5 a zero, and row 9 a null.
@@ -197,9 +199,9 @@ def test_a_lateral_alias_is_followed(session):
     assert ids(search(session.table("items").select(twice, F.col("id") / F.col("twice")))) == [5]
 
 
-def test_sql_text_over_a_dataframe_argument_is_searched(connect):
-    items = connect.sql(ITEMS)
-    assert ids(search(connect.sql("SELECT id / divisor FROM {items}", items=items))) == [5]
+def test_sql_text_over_a_dataframe_argument_is_searched(session):
+    items = session.sql(ITEMS)
+    assert ids(search(session.sql("SELECT id / divisor FROM {items}", items=items))) == [5]
 
 
 @pytest.mark.parametrize("name", SQL_QUERIES)
@@ -223,7 +225,7 @@ def test_each_error_is_a_group_of_whole_rows_with_its_own_hint(session):
 
 def test_local_data_is_evaluated_before_a_later_filter(session):
     local = session.sql("SELECT * FROM VALUES (1, 'x'), (2, '2') AS t(id, text)")
-    if type(session).__module__.startswith("pyspark.sql.connect"):
+    if not plan_of(local).supports_analyzed_plan:  # it cannot see that VALUES is local data
         local = session.createDataFrame(local.collect())
     assert ids(search(local.withColumn("n", number()).filter("id = 2"))) == [1]
 
@@ -332,8 +334,8 @@ def test_a_wide_step_names_the_first_column_that_fails_in_each_row(session):
     assert len(groups[0].rows[0].row) == 31
 
 
-def test_wide_aggregates_and_guards_are_searched(spark):
-    rows = wide(spark)
+def test_wide_aggregates_and_guards_are_searched(session):
+    rows = wide(session)
     numbers = rows.columns[1:]
     assert ids(search(rows.groupBy("id").agg(*map(F.max, numbers)))) == [3, 4, 5]
     assert ids(search(rows.select(*(F.when(F.col("id") > 4, F.col(n)) for n in numbers)))) == [5]
@@ -355,10 +357,10 @@ def test_a_repeated_subexpression_stays_inside_the_probe(session, value):
 
 
 @pytest.mark.parametrize("name", ["password", "colour"])
-def test_a_wide_plans_secret_column_is_known_though_a_view_renames_it(connect, name):
-    connect.sql(f"SELECT {name} AS c FROM VALUES ('x') t({name})").createOrReplaceTempView("one")
+def test_a_wide_plans_secret_column_is_known_though_a_view_renames_it(session, name):
+    session.sql(f"SELECT {name} AS c FROM VALUES ('x') t({name})").createOrReplaceTempView("one")
     try:
-        query = connect.table("one").selectExpr(*(f"int(c) AS n{n}" for n in range(120)))
+        query = session.table("one").selectExpr(*(f"int(c) AS n{n}" for n in range(120)))
         assert SecretInputs(query).computes_on_secrets() == (name == "password")
     finally:
-        connect.catalog.dropTempView("one")
+        session.catalog.dropTempView("one")

@@ -12,9 +12,9 @@ from pyspark.sql import Window
 from pyspark.sql import functions as F
 from pyspark.sql.types import LongType
 
+from spa_jupyter.spark.datasets import plan_of
 from spa_jupyter.spark.plan.probes import in_small_groups
 from spa_jupyter.spark.rows import group_keys, udf_rows, whole_rows
-from spa_jupyter.spark.session import is_connect
 
 
 @pytest.fixture(params=["spark", "connect"])
@@ -25,6 +25,11 @@ def shops(request):
 
 def district(*values):
     raise AssertionError("the failing UDF must not run")
+
+
+def if_analyzed(shops, answer):
+    """Only the analyzed plan shows that Spark moves a later filter beneath the call."""
+    return answer if plan_of(shops).supports_analyzed_plan else None
 
 
 def ids(query, records, is_udf=None):
@@ -60,7 +65,7 @@ def test_an_unused_column_that_spark_still_computes_names_its_row(shops):
 
 def test_a_row_that_dropna_may_spare_is_not_named(shops):
     query = shops.withColumn("d", F.udf(district)(F.col("id") % 7)).dropna(subset=["code"])
-    assert ids(query, [(0,)]) == [None if is_connect(shops) else 7]
+    assert ids(query, [(0,)]) == [if_analyzed(shops, 7)]
 
 
 def test_a_udf_in_sql_text_is_found(shops):
@@ -114,8 +119,7 @@ def test_equal_groups_get_distinct_keys_and_none_that_a_filter_spares(shops):
     groups, null = shops.groupBy("id"), (pd.Series([np.nan]),)
     assert sorted(key["id"] for key in keys(groups, ["code"], [null] * 3)) == [0, 3, 6]
     found = keys(groups, ["code"], [null], lambda query: query.filter("id > 4"))
-    # A Connect client cannot tell that Spark moves the filter beneath the aggregate.
-    assert found == [None if is_connect(shops) else {"id": 6}]
+    assert found == [if_analyzed(shops, {"id": 6})]
 
 
 def test_a_filter_on_a_windows_key_spares_groups(shops):
@@ -124,7 +128,7 @@ def test_a_filter_on_a_windows_key_spares_groups(shops):
         return query.withColumn("rank", rank).filter("id > 4")
 
     found = keys(shops.groupBy("id"), ["code"], [(pd.Series([np.nan]),)], last)
-    assert found == [None if is_connect(shops) else {"id": 6}]
+    assert found == [if_analyzed(shops, {"id": 6})]
 
 
 def test_groups_that_differ_only_in_order_are_not_told_apart(shops):
