@@ -15,6 +15,10 @@ from spa_jupyter.spark.plan.probes import MOST_GATHERED, is_aggregate, row_of
 from spa_jupyter.spark.plan.protocol import UdfInput
 from spa_jupyter.spark.rows.search import probing
 
+IsUdf = Callable[[bytes], bool] | None
+"""Knows the UDF by its pickle. With None, it is known by its name."""
+Records = list[tuple[Any, ...]]
+
 _PANDAS_EVAL_TYPES = frozenset(
     number
     for number, kind in EVAL_TYPES.items()
@@ -23,20 +27,14 @@ _PANDAS_EVAL_TYPES = frozenset(
 
 
 def whole_rows(
-    dataframe: DataFrame,
-    is_udf: Callable[[bytes], bool] | None,
-    name: str,
-    records: list[tuple[Any, ...]],
+    dataframe: DataFrame, is_udf: IsUdf, name: str, records: Records
 ) -> list[Row | None]:
     """For each tuple of arguments that a UDF failed on, the whole row that it came from."""
     return _matching(dataframe, is_udf, name, records, largest_group=0)
 
 
 def group_keys(
-    dataframe: DataFrame,
-    is_udf: Callable[[bytes], bool] | None,
-    name: str,
-    records: list[tuple[Any, ...]],
+    dataframe: DataFrame, is_udf: IsUdf, name: str, records: Records
 ) -> list[Row | None]:
     """For each tuple of columns that an aggregate failed on, the key, which Spark withholds."""
     groups = [list(zip(*map(values_of, columns), strict=True)) for columns in records]
@@ -47,12 +45,7 @@ def group_keys(
 
 
 def _matching(
-    dataframe: DataFrame,
-    is_udf: Callable[[bytes], bool] | None,
-    name: str,
-    records: list[tuple[Any, ...]],
-    *,
-    largest_group: int,
+    dataframe: DataFrame, is_udf: IsUdf, name: str, records: Records, *, largest_group: int
 ) -> list[Row | None]:
     """`largest_group` is 0 if the records are rows."""
     if not records:
@@ -63,7 +56,7 @@ def _matching(
         return _rows_for([c for c in calls if is_aggregate(c.eval_type) == of_groups], records)
 
 
-def _rows_for(calls: list[UdfInput], records: list[tuple[Any, ...]]) -> list[Row | None]:
+def _rows_for(calls: list[UdfInput], records: Records) -> list[Row | None]:
     """If Spark may have spared some matching rows, they are named only if all of them failed."""
     if not calls:
         return [None] * len(records)
@@ -90,7 +83,7 @@ def _rows_for(calls: list[UdfInput], records: list[tuple[Any, ...]]) -> list[Row
     return rows
 
 
-def _are_to_blame(call: UdfInput, matches: int, failed: list[tuple[Any, ...]]) -> bool:
+def _are_to_blame(call: UdfInput, matches: int, failed: Records) -> bool:
     """Whether any of the rows that match these equal records can stand for any of them."""
     all_failed = matches <= len(failed)
     if is_aggregate(call.eval_type) and len(set(map(repr, failed[0][0]))) > 1:
@@ -99,9 +92,7 @@ def _are_to_blame(call: UdfInput, matches: int, failed: list[tuple[Any, ...]]) -
     return all_failed or not call.may_be_spared
 
 
-def _candidates(
-    call: UdfInput, number: int, records: list[tuple[Any, ...]], slots: list[list[int]]
-) -> DataFrame:
+def _candidates(call: UdfInput, number: int, records: Records, slots: list[list[int]]) -> DataFrame:
     """Adds to `slots` a number for each record, which equal records share."""
     rows = call.rows.toDF(*(f"c{place}" for place in range(len(call.rows.columns))))
     width = len(rows.columns) - call.arguments
