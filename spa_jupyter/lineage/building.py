@@ -32,7 +32,7 @@ _BY_OPERATION: dict[str, Any] = {
     for name in names.split()
 }
 _BY_KIND: dict[Kind, Any] = {
-    Kind.CARRYING: frame_steps.Carrying,
+    Kind.ROW_WISE: frame_steps.Carrying,
     Kind.UNION: frame_steps.Union,
     Kind.GROUPING: frame_steps.Grouping,
     Kind.WINDOW: frame_steps.Windowed,

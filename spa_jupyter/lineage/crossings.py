@@ -17,7 +17,7 @@ from spa_jupyter.lineage.frame_selections import FrameNode, Ids, Leaves, Rows
 from spa_jupyter.lineage.rdd_selections import Partitions, RddNode, Records, Tags, flattened
 from spa_jupyter.spark.classic.rdds.definitions import own_function
 from spa_jupyter.spark.classic.rdds.stages import Closure, PickledCode, previous
-from spa_jupyter.spark.plan.operators import Operator, new_column, pinned
+from spa_jupyter.spark.plan.operators import Operator, checkpointed, new_column
 
 
 class FromFrame(RddNode):
@@ -28,7 +28,7 @@ class FromFrame(RddNode):
     def _numbered(self) -> tuple[DataFrame, str]:
         number = new_column()
         rows = self.parents[0].tagged.withColumn(number, F.monotonically_increasing_id())
-        return pinned(rows), number
+        return checkpointed(rows), number
 
     def _as_rdd(self, rows: DataFrame) -> "RDD[Any]":
         names = self.parents[0].operator.frame.columns

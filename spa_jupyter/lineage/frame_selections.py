@@ -16,7 +16,7 @@ from pyspark.sql import functions as F
 
 from spa_jupyter.lineage.nodes import Node, Selection
 from spa_jupyter.model.errors import BadOption
-from spa_jupyter.spark.plan.operators import Operator, new_column, pinned
+from spa_jupyter.spark.plan.operators import Operator, checkpointed, new_column
 
 _MOST_BROADCAST = 200_000
 
@@ -33,7 +33,7 @@ class Ids:
 
     @cached_property
     def _table(self) -> tuple[DataFrame, int]:
-        table = pinned(self._rows.select([F.col(a).alias(b) for a, b in self.names.items()]))
+        table = checkpointed(self._rows.select([F.col(a).alias(b) for a, b in self.names.items()]))
         return table, table.count()
 
     @property

@@ -41,7 +41,7 @@ class FrameSource(FrameNode, Source):
     def tag(self) -> tuple[DataFrame, list[str]]:
         rows = self.operator.frame.withColumn(self._number, F.monotonically_increasing_id())
         if self.operator.kind is Kind.STOP or not self.operator.keeps_order:
-            rows = self.operator.pinned(rows)
+            rows = self.operator.checkpointed(rows)
         return self.operator.wrapped(rows), [self._number]
 
     def _first(self, selection: Rows, limit: int | None) -> list[Row]:

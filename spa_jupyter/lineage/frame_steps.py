@@ -10,7 +10,7 @@ from pyspark.sql import functions as F
 
 from spa_jupyter.lineage.frame_selections import FrameNode, Ids, Rows
 from spa_jupyter.lineage.nondeterminism import doubts_about
-from spa_jupyter.spark.plan.operators import Link, Operator, new_column, pinned
+from spa_jupyter.spark.plan.operators import Link, Operator, checkpointed, new_column
 
 
 def _if_any(rows: DataFrame, others: DataFrame) -> DataFrame:
@@ -33,7 +33,7 @@ class Step(FrameNode):
     def from_child(self, selection: Rows, branch: int) -> Rows: ...
 
     def steadied(self, rows: DataFrame) -> DataFrame:
-        return self.operator.pinned(rows) if self.operator.order_dependent else rows
+        return self.operator.checkpointed(rows) if self.operator.order_dependent else rows
 
     def _link(self, branch: int) -> Link | None:
         number = branch - len(self.children)
@@ -126,7 +126,7 @@ class Windowed(Step):
         rows = self.operator.over([child.tagged], child.ids)
         rows = rows.withColumn(position, F.monotonically_increasing_id())
         rows, spans = self.operator.with_spans(rows, position)
-        return pinned(rows), [position, *spans]
+        return checkpointed(rows), [position, *spans]
 
     def tag(self) -> tuple[DataFrame, list[str]]:
         table, spans = self._table
@@ -154,7 +154,7 @@ class Opaque(Step):
     def tag(self) -> tuple[DataFrame, list[str]]:
         name = new_column()
         numbered = self.operator.frame.withColumn(name, F.monotonically_increasing_id())
-        return pinned(numbered), [name]
+        return checkpointed(numbered), [name]
 
     def to_child(self, selection: Rows, branch: int) -> Rows:
         child = self.children[branch]

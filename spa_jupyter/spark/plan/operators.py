@@ -15,7 +15,6 @@ from pyspark.sql.types import StructType
 _columns = count()
 
 PICKS_BY_ORDER = re.compile(r"\b(?:first|last|any_value|collect_list|collect_set|array_agg)\(")
-READS_CLOCK = re.compile(r"\b(?:current_timestamp|current_date|current_time|now|localtimestamp)\(")
 
 
 def new_column() -> str:
@@ -23,7 +22,7 @@ def new_column() -> str:
     return f"__spa_{next(_columns)}"
 
 
-def pinned(rows: DataFrame) -> DataFrame:
+def checkpointed(rows: DataFrame) -> DataFrame:
     """Computed once and kept on the executors, so that all who read them see the same rows."""
     return rows.localCheckpoint(eager=False)
 
@@ -34,7 +33,7 @@ class Kind(Enum):
     """One row that was read from nowhere."""
     STOP = auto()
     """What it reads is out of sight."""
-    CARRYING = auto()
+    ROW_WISE = auto()
     """Each row comes of one row of each child, or of none."""
     UNION = auto()
     GROUPING = auto()
@@ -139,9 +138,9 @@ class Operator(ABC):
         """Its only child's rows behind these, if each still holds the whole of its own."""
         return None
 
-    def pinned(self, rows: DataFrame) -> DataFrame:
+    def checkpointed(self, rows: DataFrame) -> DataFrame:
         """This operator's rows, computed once, for the operators above it to read."""
-        return pinned(rows)
+        return checkpointed(rows)
 
     def with_generated(self, rows: DataFrame) -> tuple[DataFrame, list[str]]:
         """Add the columns that tell apart the rows made of one row, as by `explode`."""

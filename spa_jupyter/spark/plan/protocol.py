@@ -91,8 +91,8 @@ class Suspect:
 class Plan(Protocol):
     """Making one asks nothing of Spark. No method changes the DataFrame or the session."""
 
-    supports_sql_operators: ClassVar[bool]
-    """`operators` goes on into views, SQL text, windows and subqueries."""
+    supports_analyzed_plan: ClassVar[bool]
+    """It sees into views, SQL text, windows and subqueries, and knows which filters Spark moves."""
     supports_udf_calls: ClassVar[bool]
     """An operator lists the calls of Python functions in it."""
     supports_suspects: ClassVar[bool]

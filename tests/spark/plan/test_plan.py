@@ -127,7 +127,7 @@ def test_files_and_strict_readers_are_listed_with_the_columns_that_are_parsed(se
     plan = plan_of(strict.select("v"))
     (read,) = plan.strict_reads()
     assert (read.format, read.used, read.schema.names) == ("csv", ["v"], ["k", "v"])
-    ((listed,),) = plan.text_files(3)
+    (((listed,), _),) = plan.text_files(3)
     assert listed.endswith(str(file)) and leaf_of(plan.operators()).files.format == "csv"
     assert plan_of(session.read.csv(str(file), "k string")).strict_reads() == []
 

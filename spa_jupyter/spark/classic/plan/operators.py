@@ -14,7 +14,7 @@ from spa_jupyter.executor.udf.eval_types import EVAL_TYPES, Style
 from spa_jupyter.spark.classic.leaves import converted_from, holds_collection
 from spa_jupyter.spark.classic.plan import window_frames
 from spa_jupyter.spark.classic.plan.files import FileRelation
-from spa_jupyter.spark.classic.plan.nodes import CLOCKS, Builder, Node
+from spa_jupyter.spark.classic.plan.nodes import CLOCKS, Node
 from spa_jupyter.spark.classic.plan.subqueries import subquery_inputs
 from spa_jupyter.spark.classic.rdds.stages import code_of
 from spa_jupyter.spark.classic.text_files import as_typed
@@ -33,7 +33,7 @@ _KEPT_WRAPPERS = ("SubqueryAlias", "ResolvedHint", "GlobalLimit")
 _WRAPPERS = (*_KEPT_WRAPPERS, "View", "CollectMetrics")
 _ORDER_DEPENDENT = {"LocalLimit": "limit", "Offset": "offset", "Tail": "tail", "Sample": "sample"}
 _GENERATING = {"Generate": "explode", "Expand": "expand", "LateralJoin": "lateral join"}
-_CARRYING = {
+_ROW_WISE = {
     "Project": "select",
     "Filter": "filter",
     "Sort": "sort",
@@ -56,12 +56,8 @@ _WATCH = "spa_watch"
 _NOISE = re.compile(r"#\d+L?|^\S+ ?")
 
 
-def classic_operator(frame: DataFrame) -> "ClassicOperator":
-    build = Builder(frame)
-    return ClassicOperator(_standing_alone(build.plan_of(frame)))
-
-
-def _standing_alone(plan: Node) -> Node:
+def standing_alone(plan: Node) -> Node:
+    """Without CTEs, so that each of its operators can run by itself."""
     inlined = plan.build.without_ctes(plan)
     return plan if plan.test("fastEquals", inlined) else plan.build.analyzed(inlined)
 
@@ -92,11 +88,11 @@ class ClassicOperator(Operator):
         )
         if kind == "Join":
             self.kind, self.name = (
-                Kind.CARRYING,
+                Kind.ROW_WISE,
                 f"{core.part('joinType').text('sql')} join".lower(),
             )
-        elif kind in _CARRYING:
-            self.kind, self.name = Kind.CARRYING, _CARRYING[kind]
+        elif kind in _ROW_WISE:
+            self.kind, self.name = Kind.ROW_WISE, _ROW_WISE[kind]
         elif kind in _GROUPING:
             self.kind, self.name = Kind.GROUPING, _GROUPING[kind]
             self.key_count = len(self._keys(0))
@@ -264,7 +260,7 @@ class ClassicOperator(Operator):
             return False
         if len(dataset.columns) != len(self._plan.output):
             return False
-        plan = _standing_alone(self._build.plan_of(dataset))
+        plan = standing_alone(self._build.plan_of(dataset))
         forms = (self._plan, *self._wrappers, self._core)
         return any(form.test("equals", plan) or form.test("sameResult", plan) for form in forms)
 

@@ -8,7 +8,8 @@ from py4j.protocol import Py4JError
 from pyspark.sql import DataFrame
 
 from spa_jupyter.spark.classic.plan.files import FileRelation, items
-from spa_jupyter.spark.classic.plan.operators import classic_operator
+from spa_jupyter.spark.classic.plan.nodes import Builder
+from spa_jupyter.spark.classic.plan.operators import ClassicOperator, standing_alone
 from spa_jupyter.spark.classic.plan.optimizer import strict_reads
 from spa_jupyter.spark.classic.plan.search import Search
 from spa_jupyter.spark.classic.plan.suspects import suspects_in
@@ -28,7 +29,7 @@ _ALL_FIELDS = 1_000_000
 
 
 class ClassicPlan(Plan):
-    supports_sql_operators = True
+    supports_analyzed_plan = True
     supports_udf_calls = True
     supports_suspects = True
 
@@ -36,7 +37,7 @@ class ClassicPlan(Plan):
         self._dataframe = dataframe
 
     def operators(self) -> Operator:
-        return classic_operator(self._dataframe)
+        return ClassicOperator(standing_alone(Builder(self._dataframe).plan_of(self._dataframe)))
 
     def failing_rows(
         self, fault: JvmFault, limit: int, check_time: Callable[[], None]

@@ -14,13 +14,12 @@ from spa_jupyter.spark.file_times import file_changed_since
 from spa_jupyter.spark.identifiers import quoted
 from spa_jupyter.spark.plan.operators import (
     PICKS_BY_ORDER,
-    READS_CLOCK,
     Files,
     Kind,
     Link,
     Operator,
+    checkpointed,
     new_column,
-    pinned,
 )
 
 _RENAMED = {
@@ -48,6 +47,7 @@ _HIDDEN = re.compile(
 )
 _IN_A_COLUMN = "a window, aggregate or subquery in a column"
 _GENERATES = re.compile(r"(?m)^[ :+|-]*Generate ")
+_READS_CLOCK = re.compile(r"\b(?:current_timestamp|current_date|current_time|now|localtimestamp)\(")
 _BY_CHANCE = re.compile(r"\b(?:randn?|uuid|shuffle|monotonically_increasing_id)\(")
 
 
@@ -58,7 +58,7 @@ class ConnectOperator(Operator):
 
     def __init__(self, relation: Relation) -> None:
         self._relation, kind = relation, relation.kind
-        self.kind, self.name = Kind.CARRYING, _RENAMED.get(kind, kind)
+        self.kind, self.name = Kind.ROW_WISE, _RENAMED.get(kind, kind)
         self.identity, self.order_dependent = ("plan", relation.id), kind in _BY_ORDER
         self._generates = False
         self._classify(relation)
@@ -96,7 +96,7 @@ class ConnectOperator(Operator):
 
     def _look_into_columns(self) -> None:
         is_aggregate = self._relation.kind == "aggregate"
-        self.nondeterministic = self._adds(_BY_CHANCE) + self._adds(READS_CLOCK) > 0
+        self.nondeterministic = self._adds(_BY_CHANCE) + self._adds(_READS_CLOCK) > 0
         self.order_dependent = is_aggregate and self._adds(PICKS_BY_ORDER) > 0
         self._generates = self._adds(_GENERATES) > 0
         if self._adds(_HIDDEN) + (is_aggregate and self._generates) > is_aggregate:
@@ -155,8 +155,8 @@ class ConnectOperator(Operator):
             return relation.over(*children, cols=body.cols or map(quoted, self.frame.columns))
         return rows
 
-    def pinned(self, rows: DataFrame) -> DataFrame:
-        kept, replaced = Relation.of(pinned(rows)), [self._relation]
+    def checkpointed(self, rows: DataFrame) -> DataFrame:
+        kept, replaced = Relation.of(checkpointed(rows)), [self._relation]
         while replaced:  # so that `df.price` still finds the relations that it replaces
             everything = Expression.new("literal", boolean=True)
             kept = kept.then("filter", condition=everything).with_id(replaced[0].id)

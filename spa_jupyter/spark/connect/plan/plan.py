@@ -32,7 +32,7 @@ _COMPARISONS = frozenset("= == != <> < <= > >= <=> and or not ! in isnull isnotn
 
 
 class ConnectPlan(Plan):
-    supports_sql_operators = False
+    supports_analyzed_plan = False
     supports_udf_calls = False
     supports_suspects = False
 
