@@ -15,7 +15,7 @@ test: $(VENV)/.installed-dev
 
 # Thousands of random pipelines against plain Spark, where `test` tries a few dozen.
 deep: $(VENV)/.installed-dev
-	SPA_ORACLE_EXAMPLES=$(EXAMPLES) $(BIN)/python -m pytest tests/test_random_pipelines.py tests/lineage/test_oracle.py $(ARGS)
+	$(BIN)/python -m pytest --deep 100 tests/test_random_pipelines.py tests/lineage/test_oracle.py $(ARGS)
 
 # The front end's checks need Node; nothing else here does, but `frontend`.
 lint: $(VENV)/.installed-dev

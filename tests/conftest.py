@@ -3,6 +3,7 @@ import sys
 import tempfile
 from contextlib import contextmanager
 from pathlib import Path
+from random import Random
 
 import pyspark
 import pytest
@@ -36,10 +37,17 @@ def pytest_addoption(parser):
         action="store_true",
         help="use Spark's own worker daemon, sockets and JVM options, and not tests/quick_spark",
     )
+    parser.addoption(
+        "--deep",
+        type=int,
+        metavar="PERCENT",
+        help="run only the random pipelines, with this share of their deep number of seeds",
+    )
 
 
 def pytest_configure(config):
-    """Through the environment, so that it holds for kernels and scripts too."""
+    config.addinivalue_line("markers", "seeds(usual, deep): runs this often, with `random`")
+    # Through the environment, so that it holds for kernels and scripts too.
     folder = tempfile.TemporaryDirectory(prefix="spark-conf-")
     config.add_cleanup(folder.cleanup)
     os.environ["SPARK_CONF_DIR"] = folder.name
@@ -47,6 +55,13 @@ def pytest_configure(config):
         class_archive.write_settings(folder.name)
         paths = [str(Path(class_archive.__file__).parent), os.getenv("PYTHONPATH")]
         os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
+
+
+def pytest_generate_tests(metafunc):
+    if marker := metafunc.definition.get_closest_marker("seeds"):
+        share = metafunc.config.option.deep
+        seeds = marker.kwargs["deep"] * share // 100 if share else marker.kwargs["usual"]
+        metafunc.parametrize("random", range(seeds), indirect=True)
 
 
 def pytest_collection_modifyitems(items):
@@ -70,6 +85,12 @@ def spa_home(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("SPA_HOME", str(tmp_path_factory.mktemp("spa_home")))
         yield
+
+
+@pytest.fixture
+def random(request):
+    """For a test that is marked with `seeds`. Its name, which holds its number, is the seed."""
+    return Random(request.node.name)
 
 
 @pytest.fixture

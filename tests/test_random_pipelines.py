@@ -1,179 +1,145 @@
-"""Random pipelines with a planted fault, against plain Spark. `make deep` tries many more.
+"""Random pipelines with a planted fault, against plain Spark. `make deep` tries thousands.
 
-A pipeline is the text of a notebook's cell, over pairs `(k, v)`. One step in it calls `parse`,
-which fails on some values.
+A failure prints its pipeline. To run that one again, give pytest `--deep 100` and the test's name.
 """
 
-import linecache
-import os
 from dataclasses import dataclass
-from itertools import count
+from pathlib import Path
+from tempfile import mkdtemp
 
 import pytest
-from hypothesis import Phase, given, note, settings
-from hypothesis import strategies as st
 
 import spa_jupyter as spa
+from tests.cells import run_cell
+from tests.random_pipelines import DATAFRAMES, DATAFRAMES_ON_CONNECT, PRELUDE, RDDS
 
 pytestmark = pytest.mark.filterwarnings("ignore::spa_jupyter.SpaWarning")
 
-EXAMPLES = settings(
-    max_examples=int(os.environ.get("SPA_ORACLE_EXAMPLES", 6)), phases=[Phase.generate]
-)
-
-IMPORTS = """
-from collections.abc import Iterator
-from operator import add
-import pandas as pd
-from pyspark.sql import Window, functions as F
-def columns(values: pd.Series) -> pd.Series:
-    return values.map(parse).astype("int64")
-def batches(values: Iterator[pd.Series]) -> Iterator[pd.Series]:
-    return (each.map(parse).astype("int64") for each in values)
-def tables(frames):
-    return (each.assign(v=each.v.map(parse).astype("int64")) for each in frames)
-"""
 SOUND = "def parse(v):\n    return v + 1"
-FAULTY = "def parse(v):\n    return v + 1 + 0 // int(v % 5 != 3)"
-MENDED = "def parse(v):\n    return v * 3"
+# It changes every value, so that work kept from the old code would show.
+REWRITTEN = "def parse(v):\n    return v * 3"
+ERRORS = {
+    "ZeroDivisionError": "v // 0",
+    "ValueError": "int(f'{v}x')",
+    "KeyError": "{}[v]",
+    "Unparsable": "raise type('Unparsable', (Exception,), {})(v)",
+}
 
 
 @dataclass(frozen=True)
-class Api:
-    source: str
-    steps: tuple[str, ...]
-    parsing: tuple[str, ...]
-    without_bad: str
+class Fault:
+    error: str
+    condition: str
+
+    @property
+    def source(self):
+        lines = "def parse(v):", f"if {self.condition}: {ERRORS[self.error]}", "return v + 1"
+        return "\n    ".join(lines)
+
+    def hits(self, v):
+        return eval(self.condition)
 
 
-RDDS = Api(
-    "spark.sparkContext.range(0, {rows}, 1, {partitions}).map(lambda n: (n % 7, n))",
-    (
-        "data.mapValues(lambda v: v * 2 + 1)",
-        "data.filter(lambda pair: pair[0] != 2)",
-        "data.flatMap(lambda pair: [pair, (pair[0] + 1, pair[1] + 2)])",
-        "data.reduceByKey(add, 2)",
-        "data.groupByKey(2).mapValues(max)",
-        "data.distinct(2)",
-        "data.union(data)",
-        "data.sortByKey(numPartitions=2)",
-        "data.coalesce(1)",
-        "data.cache()",
-        "data.join(data.reduceByKey(min, 1), 2).mapValues(sum)",
-    ),
-    (
-        "data.mapValues(lambda v: parse(v))",
-        "data.flatMap(lambda pair: [(pair[0], parse(pair[1]))] * 2)",
-        "data.mapPartitions(lambda pairs: [(k, parse(v)) for k, v in pairs])",
-    ),
-    "data.filter(lambda pair: pair[1] % 5 != 3)",
-)
-DATAFRAMES = Api(
-    'spark.range(0, {rows}, 1, {partitions}).selectExpr("id % 7 AS k", "id AS v")',
-    (
-        'data.withColumn("v", F.col("v") * 2 + 1)',
-        'data.where("k != 2")',
-        'data.where("v IS NULL OR v > 4")',
-        'data.withColumn("v", F.coalesce("v", F.lit(-1)))',
-        'data.select("k", F.explode(F.array("v", F.col("v") + 2)).alias("v"))',
-        'data.groupBy("k").agg((F.sum("v") + F.count("*")).alias("v"))',
-        'data.withColumn("v", F.sum("v").over(Window.partitionBy("k")))',
-        "data.distinct()",
-        "data.union(data)",
-        'data.orderBy("v", "k").limit(9)',
-        "data.coalesce(1)",
-        "data.cache()",
-        'data.join(spark.range(4).toDF("k"), "k", "right").fillna(0)',
-    ),
-    (
-        'data.withColumn("v", F.udf(lambda v: parse(v), "long", useArrow=False)("v"))',
-        'data.withColumn("v", F.udf(lambda v: parse(v), "long", useArrow=True)("v"))',
-        'data.withColumn("v", F.pandas_udf(columns, "long")("v"))',
-        'data.withColumn("v", F.pandas_udf(batches, "long")("v"))',
-        'data.mapInPandas(tables, "k long, v long")',
-    ),
-    'data.where("v % 5 != 3")',
-)
-
-
-@dataclass(frozen=True)
-class Pipeline:
-    api: Api
-    before: tuple[str, ...]
-    after: tuple[str, ...]
-
-    def cell(self, without_bad=False):
-        steps = [*self.before, *[self.api.without_bad] * without_bad, *self.after]
-        # An action's rows come in any order, and `resume` returns them as they came.
-        return "".join(f"data = {step}\n" for step in steps) + "rows = data.collect()"
-
-
-@st.composite
-def pipelines(draw, api):
-    source = api.source.format(rows=draw(st.integers(5, 40)), partitions=draw(st.integers(1, 3)))
-    before, after = (draw(st.lists(st.sampled_from(api.steps), max_size=n)) for n in (2, 3))
-    return Pipeline(api, (source, *before), (draw(st.sampled_from(api.parsing)), *after))
+def faults_to_try(random):
+    """Each value is hit by one of them. So a test that tries them in turn meets a failure."""
+    error, divisor = random.choice(list(ERRORS)), random.choice([2, 3, 5])
+    return [Fault(error, f"v % {divisor} == {n}") for n in random.sample(range(divisor), divisor)]
 
 
 class Notebook:
-    cells = count()
-
-    def __init__(self, spark, parse):
+    def __init__(self, spark, folder, parse):
         spark.catalog.clearCache()
-        self.names = {"__name__": "__main__", "spark": spark}
-        self.run(IMPORTS + parse)
+        folder = Path(mkdtemp(dir=folder))
+        self.names = {"__name__": "__main__", "spark": spark, "folder": folder}
+        self.names.update(sc=vars(spark).get("_sc"), output=str(folder / "output"))
+        run_cell(PRELUDE, self.names)
+        print("\n# A new notebook")
+        self.run(parse)
 
     def run(self, source):
-        file = f"<random-cell-{next(self.cells)}>"
-        linecache.cache[file] = len(source), None, source.splitlines(keepends=True), file
-        exec(compile(source, file, "exec"), self.names)
-        return in_order(self.names.get("rows", ()))
+        print(source)
+        run_cell(source, self.names)
+
+    def result(self, assignments):
+        """If one fails, `waiting` is its name, and an iterator is left at the next."""
+        for self.waiting, expression in assignments:
+            self.run(f"{self.waiting} = {expression}")
+        return self.names["result"]
 
 
-def in_order(rows):
-    return sorted(map(tuple, rows))
+class AgainstPlainSpark:
+    @pytest.fixture
+    def session(self, spark):
+        return spark
 
+    @pytest.fixture
+    def notebook(self, session, tmp_path):
+        yield lambda parse: Notebook(session, tmp_path, parse)
+        session.catalog.clearCache()
 
-@pytest.mark.parametrize("api", [RDDS, DATAFRAMES], ids=["rdd", "dataframe"])
-class TestAgainstPlainSpark:
-    @EXAMPLES
-    @given(data=st.data(), mode=st.sampled_from(["debug", "ignore"]))
-    def test_arming_changes_nothing(self, spark, api, data, mode):
-        note(cell := data.draw(pipelines(api)).cell())
-        plain = Notebook(spark, SOUND).run(cell)
-        with spa.debug(spark, mode) as run:
-            assert Notebook(spark, SOUND).run(cell) == plain
+    @pytest.fixture
+    def pipeline(self, random):
+        return self.grammar.pipeline(random)
+
+    def test_arming_changes_nothing(self, session, notebook, pipeline, random):
+        plain = notebook(SOUND).result(pipeline.assignments())
+        mode = random.choice(["debug", "ignore", "ignore-and-debug"])
+        with spa.debug(session, mode, threshold=random.choice([0, 100])) as run:
+            assert notebook(SOUND).result(pipeline.assignments()) == plain
         assert (run.failures, run.ignored.count) == ([], 0)
 
-    @EXAMPLES
-    @given(data=st.data())
-    def test_ignoring_equals_the_run_without_the_bad_records(self, spark, api, data):
-        note((pipeline := data.draw(pipelines(api))).cell())
-        clean = Notebook(spark, SOUND).run(pipeline.cell(without_bad=True))
-        with spa.debug(spark, "ignore"):
-            assert Notebook(spark, FAULTY).run(pipeline.cell()) == clean
+    def test_ignoring_equals_the_run_without_the_bad_records(
+        self, session, notebook, pipeline, random
+    ):
+        for fault in faults_to_try(random):
+            with spa.debug(session, random.choice(["ignore", "ignore-and-debug"])) as run:
+                result = notebook(fault.source).result(pipeline.assignments())
+            clean = notebook(SOUND)
+            clean.run(f"bad, is_bad = {fault.condition!r}, lambda v: {fault.condition}")
+            assert result == clean.result(pipeline.assignments(without_bad=True))
+            if run.ignored.count:
+                break
 
-    @EXAMPLES
-    @given(data=st.data())
-    def test_a_resume_equals_a_fresh_run(self, spark, api, data):
-        note(cell := data.draw(pipelines(api)).cell())
-        fresh, notebook = Notebook(spark, MENDED).run(cell), Notebook(spark, FAULTY)
-        try:
-            with spa.debug(spark) as run:
-                unharmed = notebook.run(cell)
-        except Exception as error:
-            assert "ZeroDivisionError" in str(error)
-        else:  # no bad value got that far
-            assert unharmed == Notebook(spark, SOUND).run(cell)
+    def test_a_resume_equals_a_fresh_run(self, session, notebook, pipeline, random):
+        for fault in faults_to_try(random):
+            failed, rest = notebook(fault.source), pipeline.assignments()
+            try:
+                with spa.debug(session) as run:
+                    unharmed = failed.result(rest)
+            except Exception as error:
+                assert fault.error in str(error) and not isinstance(error, spa.SpaError)
+                break
+        else:  # no record reaches `parse`
+            assert unharmed == notebook(SOUND).result(pipeline.assignments())
             return
-        notebook.run(MENDED)
-        resumed = run.resume()
-        # A sort runs a job of its own, so the rest of the cell may be still to come.
-        if isinstance(resumed, list):
-            assert in_order(resumed) == fresh
-        else:
-            notebook.names["data"] = resumed
-            rest = cell.split("\n")
-            start = next(n for n, line in enumerate(rest) if "parse" in line)
-            at = next(n for n, line in enumerate(rest) if n > start and "sortByKey" in line)
-            assert notebook.run("\n".join(rest[at + 1 :])) == fresh
+
+        blamed = [each.frames[-1] for group in run.failures for each in group.checkpoints]
+        assert blamed and all(fault.hits(frame.locals["v"]) for frame in blamed)
+
+        # A scope keeps the old code's work, so its fix must leave the good records as they were.
+        fix, scope = random.choice(
+            [*[(REWRITTEN, None)] * 3, (REWRITTEN, "all"), (SOUND, "failed"), (SOUND, "persisted")]
+        )
+        failed.run(fix)
+        print(f"{failed.waiting} = run.resume({scope!r})")
+        failed.names[failed.waiting] = run.resume(scope)
+        assert failed.result(rest) == notebook(fix).result(pipeline.assignments())
+
+
+@pytest.mark.seeds(usual=10, deep=450)
+class TestRdds(AgainstPlainSpark):
+    grammar = RDDS
+
+
+@pytest.mark.seeds(usual=7, deep=160)
+class TestDataFrames(AgainstPlainSpark):
+    grammar = DATAFRAMES
+
+
+@pytest.mark.seeds(usual=3, deep=50)
+class TestDataFramesOnConnect(AgainstPlainSpark):
+    grammar = DATAFRAMES_ON_CONNECT
+
+    @pytest.fixture
+    def session(self, connect):
+        return connect

@@ -1,20 +1,13 @@
 """Random pipelines, against plain lists in which every record carries the inputs behind it."""
 
-import os
 from collections import defaultdict
 from operator import add
 
-from hypothesis import Phase, example, given, settings
-from hypothesis import strategies as st
+import pytest
 from pyspark.sql import Window
 from pyspark.sql import functions as F
 
 import spa_jupyter as spa
-
-EXAMPLES = settings(
-    max_examples=int(os.environ.get("SPA_ORACLE_EXAMPLES", 2)),
-    phases=[Phase.explicit, Phase.generate],
-)
 
 
 def each(rows, function):
@@ -127,14 +120,19 @@ FRAMES = {
     "window": lambda a, b: a.withColumn("v", F.sum("v").over(Window.partitionBy("k").orderBy("v"))),
 }
 
-TABLE = st.lists(st.tuples(st.integers(0, 3), st.integers(0, 6)), min_size=3, max_size=6)
 TABLES = [[(0, 1), (1, 2), (0, 1), (2, 5), (3, 3)], [(1, 1), (2, 3), (2, 2)]]
+OPENING = [("explode", 0), ("full", 0), ("union", 1)]
 
 
-def programs(operations):
+def random_tables(random):
+    sizes = random.randint(3, 6), random.randint(3, 6)
+    return [[(random.randint(0, 3), random.randint(0, 6)) for _ in range(size)] for size in sizes]
+
+
+def random_program(random, operations):
     """Each step reads the one before it and, if it has two sides, any earlier one."""
-    step = st.tuples(st.sampled_from(list(operations)), st.integers(0, 5))
-    return st.lists(step, min_size=2, max_size=4)
+    names = random.choices(list(operations), k=random.randint(2, 4))
+    return [(name, random.randint(0, 5)) for name in names]
 
 
 def run(operations, sources, program):
@@ -145,6 +143,7 @@ def run(operations, sources, program):
 
 
 def check(operations, sources, tables, program, conditions):
+    print(tables, program)
     tagged = [
         [(row, frozenset([(n, row, i)])) for i, row in enumerate(t)] for n, t in enumerate(tables)
     ]
@@ -161,18 +160,12 @@ def check(operations, sources, tables, program, conditions):
     )
 
 
-@EXAMPLES
-@given(tables=st.tuples(TABLE, TABLE), program=programs(RDDS))
-@example(tables=TABLES, program=[("explode", 0), ("full", 0), ("union", 1), ("distinct", 0)])
-def test_rdd_traces_agree_with_tagging_every_record(sc, tables, program):
+def check_rdds(sc, tables, program):
     sources = [sc.parallelize(table, 1) for table in tables]
     check(RDDS, sources, tables, program, (lambda row: row[1] % 2, lambda row: row[0] <= 1))
 
 
-@EXAMPLES
-@given(tables=st.tuples(TABLE, TABLE), program=programs(FRAMES))
-@example(tables=TABLES, program=[("explode", 0), ("full", 0), ("union", 1), ("rollup", 0)])
-def test_dataframe_traces_agree_with_tagging_every_record(spark, tables, program):
+def check_dataframes(spark, tables, program):
     rows = [", ".join(f"({k}L, {v}L)" for k, v in table) for table in tables]
     # The filter that keeps all makes the two tables differ, even where their rows are the same.
     sources = [
@@ -180,3 +173,21 @@ def test_dataframe_traces_agree_with_tagging_every_record(spark, tables, program
         for n, each in enumerate(rows)
     ]
     check(FRAMES, sources, tables, program, ("v % 2 = 1", "k <= 1"))
+
+
+def test_an_rdd_is_traced_through_a_full_join_a_union_and_distinct(sc):
+    check_rdds(sc, TABLES, [*OPENING, ("distinct", 0)])
+
+
+def test_a_dataframe_is_traced_through_a_full_join_a_union_and_a_rollup(spark):
+    check_dataframes(spark, TABLES, [*OPENING, ("rollup", 0)])
+
+
+@pytest.mark.seeds(usual=6, deep=40)
+def test_rdd_traces_agree_with_tagging_every_record(sc, random):
+    check_rdds(sc, random_tables(random), random_program(random, RDDS))
+
+
+@pytest.mark.seeds(usual=4, deep=20)
+def test_dataframe_traces_agree_with_tagging_every_record(spark, random):
+    check_dataframes(spark, random_tables(random), random_program(random, FRAMES))
