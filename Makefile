@@ -1,21 +1,22 @@
 PYTHON ?= python3
 VENV ?= .venv
-EXAMPLES ?= 400
+PERCENT ?= 100
 BIN := $(VENV)/bin
+CLASS_ARCHIVE := $(VENV)/spark-classes.jsa
 
 .PHONY: demo test deep lint frontend bench notebooks
 
 demo: $(VENV)/.installed
 	$(BIN)/spa demo $(ARGS)
 
-test: $(VENV)/.installed-dev
+test: $(CLASS_ARCHIVE)
 	@command -v chromium || command -v chromium-browser || command -v google-chrome \
 		|| $(BIN)/python -m playwright install chromium
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m tests.lanes $(ARGS)
 
 # Thousands of random pipelines against plain Spark, where `test` tries a few dozen.
-deep: $(VENV)/.installed-dev
-	$(BIN)/python -m pytest --deep 100 tests/test_random_pipelines.py tests/lineage/test_oracle.py $(ARGS)
+deep: $(CLASS_ARCHIVE)
+	$(BIN)/python -m tests.lanes --deep $(PERCENT) $(ARGS)
 
 # The front end's checks need Node; nothing else here does, but `frontend`.
 lint: $(VENV)/.installed-dev
@@ -48,6 +49,11 @@ $(VENV)/.installed: pyproject.toml | $(BIN)/python
 $(VENV)/.installed-dev: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install -e '.[dev]'
 	touch $(VENV)/.installed $@
+
+# With it, the tests' JVMs start sooner. They pass without it.
+$(CLASS_ARCHIVE): $(VENV)/.installed-dev
+	rm -f $@
+	-$(BIN)/python tests/quick_spark/class_archive.py
 
 labextension/node_modules: labextension/package-lock.json
 	cd labextension && npm ci

@@ -14,8 +14,8 @@ from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
 import spa_jupyter as spa
-from benchmarks.cluster import free_port
 from spa_jupyter.model.faults import fault_listeners
+from tests.lanes import DEEP_PARTS, PARTS, SHARED_FIXTURES, part_of
 from tests.quick_spark import class_archive
 
 os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
@@ -32,6 +32,7 @@ settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
+    parser.addoption("--part", choices=PARTS + DEEP_PARTS, help="run one part: see tests/lanes.py")
     parser.addoption(
         "--stock-spark",
         action="store_true",
@@ -64,8 +65,31 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("random", range(seeds), indirect=True)
 
 
-def pytest_collection_modifyitems(items):
-    """Those that scan the whole heap go first, while it is small."""
+def pytest_ignore_collect(collection_path, config):
+    """Spares a part the import of files that can hold none of its tests."""
+    if config.option.part in PARTS and collection_path.match("test_*.py"):
+        possible = {part_of(collection_path, shared) for shared in (None, *SHARED_FIXTURES)}
+        return config.option.part not in possible or None
+    return None
+
+
+def is_selected(item, option):
+    parameters = item.callspec.params if hasattr(item, "callspec") else {}
+    if option.deep:
+        seed = parameters.get("random")
+        return seed is not None and option.part in (None, DEEP_PARTS[seed % len(DEEP_PARTS)])
+    # Some tests take the name of their session's fixture as a parameter.
+    names = {*item.fixturenames, *(each for each in parameters.values() if type(each) is str)}
+    if names & {"spark", "connect"} and "request" in names:
+        names.add("shared_spark")
+    shared = next((name for name in SHARED_FIXTURES if name in names), None)
+    return option.part in (None, part_of(item.path, shared))
+
+
+def pytest_collection_modifyitems(config, items):
+    config.hook.pytest_deselected(items=[i for i in items if not is_selected(i, config.option)])
+    items[:] = [item for item in items if is_selected(item, config.option)]
+    # Those that scan the whole heap go first, while it is small.
     items.sort(key=lambda item: item.path.parent.name not in ("patching", "stepping"))
 
 
@@ -106,15 +130,17 @@ def outside_data():
 
 
 @pytest.fixture(scope="session")
-def shared_spark(tmp_path_factory):
+def shared_spark(tmp_path_factory, pytestconfig):
     """Each task gets two attempts, as it would get four on a cluster."""
+    if (part := pytestconfig.option.part) in PARTS and not part.startswith("session"):
+        pytest.fail("Name shared_spark among this test's fixtures, so that it runs in its part.")
     builder = SparkSession.builder.master("local[2,2]").config(
         map={
             "spark.ui.enabled": False,
             "spark.ui.showConsoleProgress": False,
             "spark.sql.shuffle.partitions": 4,
             "spark.connect.grpc.binding.address": "127.0.0.1",
-            "spark.connect.grpc.binding.port": free_port(),
+            "spark.connect.grpc.binding.port": 0,
             "spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("warehouse")),
         }
     )
@@ -139,9 +165,10 @@ def connect_address(shared_spark):
     pytest.importorskip("grpc")
     if pyspark.__version__ < "4":
         pytest.skip("PySpark 3.5 holds no Connect server")
-    service = shared_spark._jvm.org.apache.spark.sql.connect.service.SparkConnectService
+    name = "org.apache.spark.sql.connect.service.SparkConnectService$"
+    service = getattr(getattr(shared_spark._jvm, name), "MODULE$")
     service.start(shared_spark._jsc.sc())
-    return f"sc://127.0.0.1:{shared_spark.conf.get('spark.connect.grpc.binding.port')}"
+    return f"sc://127.0.0.1:{service.localPort()}"
 
 
 @pytest.fixture
