@@ -35,6 +35,8 @@ def parse_arrow(batches):
         yield pa.record_batch([each["k"], values], ["k", "v"])
 def parse_and_sum(values: pd.Series) -> int:
     return sum(map(parse, values))
+class Unparsable(Exception):
+    pass
 class Parser:
     def __call__(self, pair):
         return pair[0], parse(pair[1])

@@ -22,7 +22,7 @@ ERRORS = {
     "ZeroDivisionError": "v // 0",
     "ValueError": "int(f'{v}x')",
     "KeyError": "{}[v]",
-    "Unparsable": "raise type('Unparsable', (Exception,), {})(v)",
+    "Unparsable": "raise Unparsable(v)",
 }
 
 
