@@ -15,7 +15,7 @@ from pyspark.sql import SparkSession
 
 import spa_jupyter as spa
 from spa_jupyter.model.faults import fault_listeners
-from tests.lanes import DEEP_PARTS, PARTS, SHARED_FIXTURES, part_of
+from tests.lanes import DEEP_PARTS, PARTS, parts_of
 from tests.quick_spark import class_archive
 
 os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
@@ -66,10 +66,12 @@ def pytest_generate_tests(metafunc):
 
 
 def pytest_ignore_collect(collection_path, config):
-    """Spares a part the import of files that can hold none of its tests."""
-    if config.option.part in PARTS and collection_path.match("test_*.py"):
-        possible = {part_of(collection_path, shared) for shared in (None, *SHARED_FIXTURES)}
-        return config.option.part not in possible or None
+    """Spares a part the import of files that can hold none of its tests. None leaves it open."""
+    path, part = collection_path, config.option.part
+    if config.option.deep and path.match("test_*.py"):
+        return "mark.seeds" not in path.read_text(encoding="utf-8") or None
+    if part in PARTS and (path.match("test_*.py") or path.name in ("browser", "kernel")):
+        return part not in parts_of(path) or None
     return None
 
 
@@ -80,10 +82,9 @@ def is_selected(item, option):
         return seed is not None and option.part in (None, DEEP_PARTS[seed % len(DEEP_PARTS)])
     # Some tests take the name of their session's fixture as a parameter.
     names = {*item.fixturenames, *(each for each in parameters.values() if type(each) is str)}
-    if names & {"spark", "connect"} and "request" in names:
-        names.add("shared_spark")
-    shared = next((name for name in SHARED_FIXTURES if name in names), None)
-    return option.part in (None, part_of(item.path, shared))
+    with_shared, without = parts_of(item.path)
+    shares = names & {"shared_spark", "spark", "connect", "shared_kernel"}
+    return option.part in (None, with_shared if shares else without)
 
 
 def pytest_collection_modifyitems(config, items):

@@ -31,20 +31,21 @@ PARTS = (
     "cluster",
 )
 DEEP_PARTS = ("even-seeds", "odd-seeds")
-SHARED_FIXTURES = ("shared_spark", "shared_kernel")
 
 
-def part_of(path, shared=None):
-    """For a test in this file, which uses that one of SHARED_FIXTURES."""
+def parts_of(path):
+    """For a test here: its part if it uses the shared session or kernel, and its part if not."""
     folders = set(path.relative_to(Path(__file__).parent).parts)
-    if shared == "shared_kernel":
-        return "shared-kernel"
-    if shared is None:
-        named = {"browser": "browser", "kernel": "notebooks", "cluster": "cluster"}
-        return next((named[each] for each in named if each in folders), "others")
+    if "kernel" in folders:
+        return "shared-kernel", "notebooks"
+    if "browser" in folders:
+        return "browser", "browser"
+    if "cluster" in folders:
+        return "cluster", "cluster"
     if "debugging" in folders:
-        return "session-ignoring" if folders & {"ignoring", "resume"} else "session-debugging"
-    return "session-spark" if folders & {"spark", "stress"} else "session-others"
+        is_ignoring = folders & {"ignoring", "resume"}
+        return "session-ignoring" if is_ignoring else "session-debugging", "others"
+    return "session-spark" if folders & {"spark", "stress"} else "session-others", "others"
 
 
 def runs_alone(part, arguments):
