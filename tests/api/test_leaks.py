@@ -16,12 +16,6 @@ from tests.model import planting
 ACME_KEY = planting.word(random.Random("global"))
 
 
-@pytest.fixture(autouse=True)
-def settings():
-    yield
-    spa.configure()
-
-
 @pytest.fixture
 def word(request):
     chance = random.Random(request.node.name)

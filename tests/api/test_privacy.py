@@ -20,12 +20,6 @@ def admit(patient):
     raise ValueError(f"{patient['patientName']} paid with {patient['note']}")
 
 
-@pytest.fixture(autouse=True)
-def settings():
-    yield
-    spa.configure()
-
-
 @pytest.fixture
 def fail(sc, failing):
     def fail():

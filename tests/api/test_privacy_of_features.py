@@ -36,12 +36,6 @@ USERS = numpy.array([("ada", "pw1")], dtype=[("user", "U8"), ("password", "U8")]
 COLUMN = "ssn"
 
 
-@pytest.fixture(autouse=True)
-def settings():
-    yield
-    spa.configure()
-
-
 def preview(value):
     return Masker().preview(Sketcher().sketch(value))
 

@@ -127,6 +127,27 @@ def open_with_no_kernel(notebook, name):
     expect(notebook.page.get_by_role("button", name="No Kernel").last).to_be_visible()
 
 
+# It comes first: its restart ends its JVM before the shared kernel starts one.
+def test_notebook_7_debugs_a_cell_from_its_toolbar_and_shows_it_after_a_restart(open_notebook):
+    unaware = SET_UP.removeprefix("%load_ext spa_jupyter\n")
+    notebook = open_notebook(f"{unaware}\n{PARSE}", "texts.map(parse).sum()", in_notebook_7=True)
+    notebook.run(0)
+    notebook.cell(1).locator(".cm-content").click()
+    button(notebook.cell(1), "Debug this cell with Spa").click()
+    panel = notebook.panel(2)
+    expect(button(panel, "Resume")).to_be_visible()
+    assert notebook.source(1) == "%load_ext spa_jupyter"
+    expect(notebook.page.get_by_role("combobox", name="Spa's mode")).to_have_value("debug")
+    replay_to_the_error(panel)
+    edit_the_last_line(panel)
+    notebook.command("spa:show-runs")
+    expect(notebook.page.locator(".spa-run")).to_contain_text("ValueError in parse")
+
+    notebook.page.evaluate("() => jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
+    check_saved_panel(panel)
+    assert "widget" not in notebook.output(2).inner_text()
+
+
 def test_a_saved_notebook_is_the_bug_report(notebook, browser):
     notebook.save()
     size_before = notebook.path.stat().st_size
@@ -295,23 +316,3 @@ def test_the_palette_debugs_a_cell(notebook):
     notebook.page.get_by_role("menuitem", name="Debug this cell with Spa").click()
     expect(notebook.panel(2).get_by_role("status")).to_contain_text("ValueError in parse")
     assert notebook.source(2) == "%%spadebug\ntexts.map(parse).sum()"
-
-
-def test_notebook_7_debugs_a_cell_from_its_toolbar_and_shows_it_after_a_restart(open_notebook):
-    unaware = SET_UP.removeprefix("%load_ext spa_jupyter\n")
-    notebook = open_notebook(f"{unaware}\n{PARSE}", "texts.map(parse).sum()", in_notebook_7=True)
-    notebook.run(0)
-    notebook.cell(1).locator(".cm-content").click()
-    button(notebook.cell(1), "Debug this cell with Spa").click()
-    panel = notebook.panel(2)
-    expect(button(panel, "Resume")).to_be_visible()
-    assert notebook.source(1) == "%load_ext spa_jupyter"
-    expect(notebook.page.get_by_role("combobox", name="Spa's mode")).to_have_value("debug")
-    replay_to_the_error(panel)
-    edit_the_last_line(panel)
-    notebook.command("spa:show-runs")
-    expect(notebook.page.locator(".spa-run")).to_contain_text("ValueError in parse")
-
-    notebook.page.evaluate("() => jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
-    check_saved_panel(panel)
-    assert "widget" not in notebook.output(2).inner_text()

@@ -41,7 +41,7 @@ def numbers(dataset):
     return sorted(row["n"] for row in dataset.collect())
 
 
-@settings(max_examples=5)
+@settings(max_examples=10)
 @given(
     rows=ROWS,
     composite=st.lists(st.sampled_from(list(KINDS)), min_size=2, max_size=4, unique=True),

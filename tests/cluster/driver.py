@@ -26,6 +26,7 @@ settings = {
     "spark.executor.memory": "512m",
     "spark.executor.extraJavaOptions": "-XX:TieredStopAtLevel=1",
     "spark.python.daemon.module": "pyspark.daemon",
+    "spark.python.unix.domain.socket.enabled": False,
     "spark.task.maxFailures": 4,
     "spark.locality.wait": 0,
     "spark.shuffle.io.maxRetries": 0,

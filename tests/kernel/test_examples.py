@@ -2,6 +2,7 @@
 
 import ast
 import json
+import re
 
 import nbformat
 import pytest
@@ -73,3 +74,54 @@ def test_each_planted_ride_is_named(run_example):
     assert "new dock" in group
     assert "null" in silent and "90.0" in records
     assert "QueryContextLogger" not in division
+
+
+def test_the_checks_notebook_finds_the_faults_that_it_plants(run_example):
+    notebook = run_example("pipeline_checks")
+    outputs = outputs_of(notebook)
+    results = [each.data for each in outputs if each.output_type == "execute_result"]
+    assert all("text/html" in each for each in results[1:])
+    sampled, stages, rounded, tolerated, faulty, mended = (each["text/plain"] for each in results)
+
+    size, equal = ast.literal_eval(sampled)
+    assert 900 < size < 1100 and equal
+    assert stages.startswith("The data stops lining up at 'cleaned'")
+    assert "differ only in case" in stages and re.search(r"joined .* \d+ duplicated", stages)
+    assert "'pricing 1'" in rounded and "Columns that changed: total" in rounded
+    assert "could have been missed" in tolerated
+    assert re.findall(r"^(\w+), cell 6 line (\d+)", faulty, re.MULTILINE) == [
+        ("nondeterministic", "7"),
+        ("order_dependent", "8"),
+        ("recomputed", "7"),
+    ]
+    assert mended == "No findings"
+
+
+def test_the_lineage_notebook_leads_to_the_line_that_it_planted(run_example):
+    notebook = run_example("lineage")
+    outputs = outputs_of(notebook)
+    assert "SpaWarning" not in str(outputs)
+    results = [output.data for output in outputs if output.output_type == "execute_result"]
+    _, graph, culprit, _, _, inputs, reached = results
+    assert "250 records" in graph["text/html"] and "rain.csv, line 3" in graph["text/html"]
+    assert ast.literal_eval(culprit["text/plain"])[:2] == ("G0166,basin2,-9999", 167)
+    assert ast.literal_eval(inputs["text/plain"]) == [
+        (167, ("G0166", "basin2", -9999)),
+        (None, ("basin2", "south")),
+    ]
+    assert "region='north'" in reached["text/plain"]
+
+
+def test_the_slow_runs_notebook_explains_more_data_slower_code_and_skew(run_example):
+    notebook = run_example("slow_runs")
+    outputs = outputs_of(notebook)
+    *views, answer = (each.data for each in outputs if each.output_type == "execute_result")
+    data, code, skew = (" ".join(view["text/plain"].split("\n\n")[1].split()) for view in views)
+    assert "input_rows rows read rose from 200 to 1,600" in data[:60]
+    assert code.split()[2] == "time_per_row"
+    assert "mapValues(price)" in code and "the fraud check" in code
+    assert "heaviest keys are 'north' (750 rows), 'south' (30 rows)" in skew
+    assert answer["text/plain"] == "('skew', True)"
+    assert all("spa-waterfall" in view["text/html"] for view in views)
+    lines = [each.data.get("text/plain", "") for each in outputs if "data" in each]
+    assert any(line.startswith("Slower than usual") and "input_rows" in line for line in lines)

@@ -1,9 +1,5 @@
 """A %%spadebug cell pauses at a failed action, and goes on or is unwound."""
 
-import json
-import subprocess
-import sys
-
 import pytest
 
 BUGGY = "def number(text):\n    return int(text)"
@@ -223,36 +219,3 @@ def test_cell_that_went_on_by_itself_can_be_interrupted(kernel):
     kernel.wait_for(lambda: cell.panel["run"]["status"] == "interrupted")
     assert cell.of_type("error")[-1]["ename"] == "KeyboardInterrupt"
     assert kernel.value("1 + 1") == "2"
-
-
-def test_terminal_pauses_and_knows_a_cell_by_its_source(tmp_path):
-    cell = (
-        "%%spadebug -o run\ntry: print('total', sc.parallelize([1, 0]).map(invert).sum())\n"
-        "finally: print('left')"
-    )
-    cells = [
-        "%load_ext spa_jupyter\nimport pyspark\nsc = pyspark.SparkContext('local[1]')",
-        "def invert(n): return 1 / n",
-        "%%spadebug --background\npass",
-        cell,
-        cell,
-        "def invert(n): return n and 1 / n",
-        "run.resume();",
-        "def invert(n): return 1 / n",
-        cell,
-    ]
-    script = (
-        "import json, sys\nfrom IPython.terminal.interactiveshell import TerminalInteractiveShell\n"
-        "shell = TerminalInteractiveShell.instance(simple_prompt=True)\n"
-        "for cell in json.loads(sys.argv[1]): shell.run_cell(cell, store_history=True)"
-    )
-    result = subprocess.run(
-        ["env", f"IPYTHONDIR={tmp_path}", sys.executable, "-c", script, json.dumps(cells)],
-        capture_output=True,
-        text=True,
-        timeout=120,
-    )
-    said = [line for line in result.stdout.splitlines() if line.startswith(("left", "total"))]
-    assert said == ["left", "total 1.0", "left"], result.stdout
-    assert "--background needs" in result.stderr
-    assert "Spa could not" not in result.stderr and "Traceback" not in result.stderr

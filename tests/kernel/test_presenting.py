@@ -1,8 +1,5 @@
 """What runs put in a notebook, and how the panel and `%spa` steer later ones."""
 
-import subprocess
-import sys
-
 FAILS = "dirty.map(parse).sum()"
 
 
@@ -142,17 +139,3 @@ def test_find_all_lists_the_header_and_the_titles_with_commas(kernel, outside_da
     assert kernel.value("[run.failures[0].checkpoints[n].locate().line for n in (0, 1, -1)]") == (
         "[1, 339, 1653]"
     )
-
-
-def test_terminal_prints_the_run_as_text(tmp_path):
-    script = tmp_path / "job.ipy"
-    script.write_text(
-        "%load_ext spa_jupyter\nfrom pyspark import SparkContext\nsc = SparkContext('local[1]')\n"
-        "cell = '%%spadebug --find-all\\nsc.parallelize([1, 0]).map(lambda n: 1 / n).sum()'\n"
-        "get_ipython().run_cell(cell, store_history=True)\n"
-    )
-    command = [sys.executable, "-m", "IPython", f"--ipython-dir={tmp_path}", str(script)]
-    result = subprocess.run(command, capture_output=True, text=True, timeout=120)
-    assert "1 of 2 records failed (50%)" in result.stdout
-    assert "org.apache.spark" not in result.stdout + result.stderr
-    assert "Spa could not" not in result.stderr

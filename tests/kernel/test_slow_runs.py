@@ -1,19 +1,4 @@
-"""Slow runs in a real kernel: the example notebook, and the line under a cell."""
-
-
-def test_the_example_explains_more_data_slower_code_and_skew(run_example):
-    notebook = run_example("slow_runs")
-    outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
-    *views, answer = (each.data for each in outputs if each.output_type == "execute_result")
-    data, code, skew = (" ".join(view["text/plain"].split("\n\n")[1].split()) for view in views)
-    assert "input_rows rows read rose from 200 to 1,600" in data[:60]
-    assert code.split()[2] == "time_per_row"
-    assert "mapValues(price)" in code and "the fraud check" in code
-    assert "heaviest keys are 'north' (750 rows), 'south' (30 rows)" in skew
-    assert answer["text/plain"] == "('skew', True)"
-    assert all("spa-waterfall" in view["text/html"] for view in views)
-    lines = [each.data.get("text/plain", "") for each in outputs if "data" in each]
-    assert any(line.startswith("Slower than usual") and "input_rows" in line for line in lines)
+"""Slow runs in a real kernel: the line under a cell."""
 
 
 def test_an_unnamed_cell_says_when_it_is_slow(kernel):

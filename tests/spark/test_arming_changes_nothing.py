@@ -34,7 +34,7 @@ STEPS = [
 ACTIONS = [RDD.collect, RDD.count, RDD.sum, lambda rdd: rdd.take(3), lambda rdd: rdd.top(2)]
 
 
-@settings(max_examples=15)
+@settings(max_examples=25)
 @given(
     numbers=st.lists(st.integers(-20, 20), max_size=30),
     steps=st.lists(st.sampled_from(STEPS), min_size=1, max_size=4),

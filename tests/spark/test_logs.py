@@ -1,13 +1,12 @@
 import json
 import os
-import subprocess
-import sys
 import zlib
 from base64 import b64decode
 
 import pytest
 
 from spa_jupyter.executor.capture.sealing import SEAL, seal, unseal_all
+from tests.scripts import run_script
 
 JOB = """
 import sys
@@ -43,10 +42,7 @@ spark.stop()
 
 def test_logs_hold_no_record_that_stock_spark_would_not_have_written(tmp_path):
     (tmp_path / "events").mkdir()
-    (tmp_path / "job.py").write_text(JOB)
-    command = [sys.executable, "job.py", (tmp_path / "events").as_uri()]
-    job = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
-    assert job.returncode == 0, job.stderr[-2000:]
+    job = run_script(JOB, tmp_path, (tmp_path / "events").as_uri())
     files = [path for path in (tmp_path / "events").rglob("*") if "local-" in path.name]
     events = "".join(path.read_text() for path in files if path.is_file() and path.name[0] != ".")
     for log in (events, job.stderr):
@@ -98,10 +94,7 @@ spark.stop()
 
 
 def test_the_failures_of_other_jobs_stay_in_the_log(tmp_path):
-    (tmp_path / "job.py").write_text(BESIDE)
-    command = [sys.executable, "job.py"]
-    job = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
-    assert job.returncode == 0, job.stderr[-2000:]
+    job = run_script(BESIDE, tmp_path)
     assert "hushed0" not in job.stderr
     before, beside, after = (job.stderr.count(f"'{w}0'") for w in ("before", "beside", "after"))
     assert before == beside == after > 1

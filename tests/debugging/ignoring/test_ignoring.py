@@ -403,7 +403,7 @@ STEPS = {
 }
 
 
-@settings(max_examples=12)
+@settings(max_examples=30)
 @given(
     numbers=st.lists(st.integers(0, 50), min_size=5, max_size=40),
     steps=st.lists(

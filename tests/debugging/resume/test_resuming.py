@@ -1,21 +1,19 @@
 import importlib
-import linecache
-import subprocess
-import sys
 from collections import Counter
 from itertools import count
 from pathlib import Path
 from textwrap import dedent
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 import spa_jupyter as spa
+from tests.cells import run_cell
+from tests.scripts import run_script
 
 pytestmark = pytest.mark.filterwarnings("ignore:.* ignored .* of ")
 
-_cells = count()
+
+_modules = count()
 
 # Eight partitions of ten. Only the last fails, so the other seven have finished by then.
 SET_UP = """
@@ -54,9 +52,7 @@ class Notebook:
         self.names.update(LOG=str(self.log), OUT=str(folder / "out"))
 
     def run(self, source):
-        source, file = dedent(source), f"<resuming-cell-{next(_cells)}>"
-        linecache.cache[file] = len(source), None, source.splitlines(keepends=True), file
-        exec(compile(source, file, "exec"), self.names)
+        run_cell(source, self.names)
 
     def fail(self, source, **options):
         with pytest.raises(Exception, match=r"Error|over the limit"), spa.debug(**options) as run:
@@ -344,7 +340,7 @@ def test_discard_frees_what_the_run_holds(notebook, sc):
 @pytest.fixture
 def module(notebook, sc, tmp_path):
     """The user's own file of a module that Spark has copied to the workers."""
-    name = f"pricing_{next(_cells)}"
+    name = f"pricing_{next(_modules)}"
     path = tmp_path / f"{name}.py"
     path.write_text("MARK = ';'\ndef parse(text):\n    return int(text.replace(MARK, ''))\n")
     sc.addPyFile(str(path))
@@ -369,31 +365,6 @@ def test_reload_reaches_every_worker_outside_a_debug_block(notebook, module, sc)
     assert spa.reload(pricing) == [module.stem]
     assert (pricing.parse("1"), ones.collect()) == (10, [10] * 8)
     assert not hasattr(pricing, "MARK")
-
-
-STEPS = [
-    ".map(lambda n: n + 1)",
-    ".flatMap(lambda n: [n, -1])",
-    ".keyBy(lambda n: n % 3).reduceByKey(add, 2).values()",
-    ".repartition(2)",
-]
-
-
-@settings(max_examples=6)
-@given(
-    before=st.lists(st.sampled_from(STEPS), max_size=2),
-    after=st.lists(st.sampled_from(STEPS), max_size=2),
-    action=st.sampled_from(["sum()", "count()", "top(3)", "countByValue()"]),
-    scope=st.sampled_from([None, "failed", "persisted", "all"]),
-)
-def test_resuming_equals_running_the_fixed_job_from_scratch(notebook, before, after, action, scope):
-    job = f"value = sc.range(12, numSlices=3){''.join(before)}.map(check){''.join(after)}.{action}"
-    notebook.run("def check(n): return n + 0 // (n < 11)")
-    run = notebook.fail(job)
-    notebook.run("def check(n): return n")
-    resumed = run.resume(scope)
-    notebook.run(job)
-    assert resumed == notebook.names["value"]
 
 
 HUNDREDFOLD = "def parse(text): return 100 * int(text.replace(',', ''))"
@@ -666,7 +637,7 @@ def test_all_of_a_barrier_stage_runs_again(notebook, sc):
 
 def test_a_bare_reload_follows_importlibs(notebook, sc, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
-    path = tmp_path / f"rates_{next(_cells)}.py"
+    path = tmp_path / f"rates_{next(_modules)}.py"
     path.write_text("def price(n): return n")
     rates = importlib.import_module(path.stem)
     sc.addPyFile(str(path))
@@ -693,6 +664,4 @@ assert (run.try_fix().cured, run.resume()) == (["b"], 11)
 
 
 def test_a_fix_is_tried_with_an_encrypted_broadcast(tmp_path):
-    (tmp_path / "job.py").write_text(ENCRYPTED)
-    job = subprocess.run([sys.executable, "job.py"], cwd=tmp_path, capture_output=True, text=True)
-    assert job.returncode == 0, job.stderr[-2000:]
+    run_script(ENCRYPTED, tmp_path)

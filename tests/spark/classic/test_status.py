@@ -1,5 +1,4 @@
-import subprocess
-import sys
+from tests.scripts import run_script
 
 JOB = """
 from pyspark import TaskContext
@@ -36,9 +35,6 @@ spark.stop()
 
 
 def test_counts_hold_when_spark_forgets_tasks_and_drops_events(tmp_path):
-    (tmp_path / "job.py").write_text(JOB)
-    command = [sys.executable, "job.py"]
-    job = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
-    assert job.returncode == 0, job.stderr[-2000:]
+    job = run_script(JOB, tmp_path)
     assert "9 of 40" in job.stdout
     assert float(job.stdout.splitlines()[-1].split()[0]) == 50
