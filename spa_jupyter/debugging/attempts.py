@@ -17,18 +17,15 @@ from spa_jupyter.debugging.actions.isolation import (
 )
 from spa_jupyter.debugging.actions.kept_results import KeptResults
 from spa_jupyter.debugging.actions.lifecycle import Action, FailedAction
-from spa_jupyter.debugging.failures.captured import Captured, JobContext
+from spa_jupyter.debugging.failures.captured import Captured, JobCode, JobContext
+from spa_jupyter.debugging.failures.capturing import silent_nulls
 from spa_jupyter.debugging.failures.hints import hint_for, too_many_runs
 from spa_jupyter.debugging.failures.hits import HITS_PER_TASK
-from spa_jupyter.debugging.failures.job_code import JobCode
-from spa_jupyter.debugging.failures.silent_nulls import silent_nulls
 from spa_jupyter.debugging.ignoring.counts import Counts
 from spa_jupyter.debugging.ignoring.dropping import PERMANENT, Dropping
 from spa_jupyter.debugging.ignoring.incomplete_caches import IncompleteCaches
-from spa_jupyter.debugging.ignoring.limits import limit_error, raise_if_over
-from spa_jupyter.debugging.ignoring.scopes import Scopes
+from spa_jupyter.debugging.ignoring.limits import Scopes, limit_error, raise_if_over
 from spa_jupyter.debugging.ignoring.task_reports import KEPT_CHECKPOINTS, KEPT_REJECTS
-from spa_jupyter.debugging.progress import following
 from spa_jupyter.debugging.scans.finding_all import isolate
 from spa_jupyter.debugging.scans.scanning import (
     ReachesOutside,
@@ -68,9 +65,8 @@ class ProcessState:
     gutter: tuple[GutterBreakpoint, ...]
     modules: Mapping[str, str]
     """The source of each module that has been reloaded."""
-    in_block: bool = True
-    """If not, the action is armed only where `ignore_exceptions` asks for that."""
-    on_armed: Callable[[], None] = lambda: None
+    on_armed: Callable[[], None] | None = None
+    """Given outside a debug block, where an action is armed only if `ignore_exceptions` asks."""
 
 
 @dataclass(frozen=True)
@@ -103,7 +99,7 @@ def run_action(
     if session.actions.start_isolating or call.kind is not Kind.READ:
         level = replace(level, isolating=True)
     if call.kind is Kind.FOREACH:
-        level = replace(level, survives_crashes=False)
+        level = replace(level, trying_in_fork=False)
     job = resumed.job if resumed else None
     earlier = _Earlier(level, job, (job.tag,) if job else ())
     while True:
@@ -142,7 +138,7 @@ class _Attempt:
         options, decoder = session.options, session.decoder
         config = TaskConfig(job.tag, os.urandom(32), self._channel.id, options.window)
         config = config._replace(undoes=earlier.tags)
-        is_deadly = level.survives_crashes or bool(resumed and resumed.job_context.code.is_deadly)
+        is_deadly = level.trying_in_fork or bool(resumed and resumed.job_context.code.is_deadly)
         code = JobCode(job, decoder.masker, is_deadly)
         job_context = JobContext(job, config, call.name, call.kind, call.receiver, decoder, code)
         self._running = session.running_job(call.name, job_context)
@@ -156,8 +152,8 @@ class _Attempt:
             reads_unused=level.reads_unused,
             has_run_before=earlier.runs > 0,
             carried=resumed.reports if resumed else [],
+            held=self._cleanup.enter_context(ExitStack()),
         )
-        self._cleanup.callback(self._dropping.close)
         self._results = resumed.results if resumed else None
         self._cleanup.callback(self._free_results)
 
@@ -169,7 +165,7 @@ class _Attempt:
         self._has_python = self._ran_a_job = self._performed = self._counted_first = False
         self._can_resume = False
         self._started = time.monotonic()
-        self._armed = process.in_block
+        self._armed = self._in_block = process.on_armed is None
         self._accumulators = resumed.accumulators if resumed else None
         if self._armed:
             self._accumulators = self._accumulators or Accumulators()
@@ -255,7 +251,7 @@ class _Attempt:
         config = self._job_context.config._replace(
             modules=tuple(self._process.modules.items()), overrides=tuple(map(tuple, overrides))
         )
-        if not self._armed:
+        if not self._armed and self._process.on_armed:
             if not (dropping.limits or dropping.refusal or dropping.tries_strictly):
                 if self._process.modules:
                     job.arm(config._replace(guarding=False))
@@ -291,7 +287,7 @@ class _Attempt:
         )
         if not dropping.functions:
             return config
-        debugs = self._process.in_block and session.options.mode is not Mode.IGNORE
+        debugs = self._in_block and session.options.mode is not Mode.IGNORE
         return self._level.applied_to(config)._replace(
             dropping=dropping.functions,
             confined=self._earlier.runs >= MOST_UNCONFINED_RUNS,
@@ -300,7 +296,7 @@ class _Attempt:
         )
 
     def _follow(self) -> None:
-        self._cleanup.enter_context(following(self._session, self._running, self._running.look))
+        self._cleanup.enter_context(self._session.following(self._running, self._running.look))
 
     def _receive(self, report: Report) -> None:
         self._running.receive_hits(report)
@@ -327,7 +323,7 @@ class _Attempt:
         with contained("keep track of skipped records"):
             dropping.keep_track(session.id)
         with contained("gather the hits of a partial read"):
-            if self._process.in_block and job.backend.supports_partial_hits:
+            if self._in_block and job.backend.supports_partial_hits:
                 scan_for_unreported_hits(session, self._running, self._call, self._method)
 
     def _count_first(self) -> None:
@@ -365,10 +361,8 @@ class _Attempt:
             self._process.incomplete_caches.end_run(self._session.id)
 
     def _check_unfinished(self, error: BaseException) -> IgnoreLimitExceeded | None:
-        has_counts = self._job.backend.supports_task_events or isinstance(
-            error, IgnoreLimitExceeded
-        )
-        if not (self._dropping.limits and has_counts):
+        is_over = isinstance(error, IgnoreLimitExceeded)
+        if not (self._dropping.limits and (is_over or self._job.backend.supports_task_events)):
             return None
         counts, losses = self._dropping.measure(self._job_context)
         self._record_ignored(counts, losses, raising=isinstance(error, Exception))
@@ -406,7 +400,7 @@ class _Attempt:
             self._close()
         if replacement:
             raise replacement from (error if self._can_resume else None)
-        if failed and isinstance(error, Exception) and not self._was_searched:
+        if failed and isinstance(error, Exception):
             with contained("isolate the record"):
                 blame = partial(self._running.blame, error=error, call=self._call)
                 isolate(self._session, failed, blame)
@@ -421,7 +415,7 @@ class _Attempt:
             self._can_resume = self._resumed is not None
             return None
         from_jvm = errors.is_from_jvm(error)
-        in_task = from_jvm or (is_merging(error) and not self._level.sound_value)
+        in_task = from_jvm or (is_merging(error) and not self._level.merge_check)
         # The jobs went well. What failed here may have done so for want of the dropped records.
         if not in_task and (exceeded := self._check_unfinished(error)):
             self._can_resume = True
@@ -468,7 +462,7 @@ class _Attempt:
             return self._retry(failure=failure)
         refusal = self._dropping.refusal
         ignoring = bool(dropped or refusal or session.options.mode.ignores)
-        if self._level.survives_crashes and self._call.kind is Kind.FOREACH:
+        if self._level.trying_in_fork and self._call.kind is Kind.FOREACH:
             refusal = refusal or DOUBLES_EFFECTS
         hint = partial(hint_for, ignoring=ignoring, refusal=refusal, searched=dropped)
         self._running.record(cause, error, self._call, hint)
@@ -497,7 +491,7 @@ class _Attempt:
 
     def _keep_for_resume(self, error: BaseException) -> FailedAction:
         # What the driver could not merge is among the results, so it must be computed again.
-        if self._dropping.limits or self._level.sound_value:
+        if self._dropping.limits or self._level.merge_check:
             self._free_results()
         self._leave()
         failed = FailedAction(
@@ -517,13 +511,6 @@ class _Attempt:
         if failed.results:
             self._process.kept.add(self._session.actions, failed.results, self._job.context)
         return failed
-
-    @property
-    def _was_searched(self) -> bool:
-        if self._cause is None:
-            return False
-        wire = self._cause.wire
-        return "outside" in wire or ("suspects" in wire and bool(self._job_context.config.dropping))
 
     # Either way.
 

@@ -15,7 +15,7 @@ from spa_jupyter.debugging.actions.lifecycle import Action, FailedAction
 from spa_jupyter.debugging.attempts import ProcessState, run_action
 from spa_jupyter.debugging.failures.hits import Point, request_for
 from spa_jupyter.debugging.ignoring.incomplete_caches import IncompleteCaches
-from spa_jupyter.debugging.ignoring.scopes import Scopes
+from spa_jupyter.debugging.ignoring.limits import Scopes
 from spa_jupyter.debugging.session import Options, Session
 from spa_jupyter.model.faults import contained
 from spa_jupyter.model.options import FailureMode, GutterBreakpoint
@@ -222,7 +222,7 @@ class Debugger:
         if self._unload_is_due and not self._open:
             # Nothing would keep a later action from reading them.
             with contained("remove what was computed without the ignored records"), routed(None):
-                self.incomplete_caches.remove_all()
+                self.incomplete_caches.remove_if(lambda _: True)
             self._installation.remove()
         elif not (self._open or self._hooks_must_stay):
             self._installation.unhook_actions()
@@ -233,9 +233,7 @@ class Debugger:
 
     def _run_outside_block(self, call: Call, context: Any) -> Any:
         session = self.new_session(Options())
-        state = replace(
-            self._state(context), in_block=False, on_armed=partial(self.make_last, session)
-        )
+        state = replace(self._state(context), on_armed=partial(self.make_last, session))
         try:
             value = run_action(session, Action(call), state)
         except BaseException as error:

@@ -16,24 +16,19 @@ class SavedReplays:
         """Called after every step of a replay."""
         self._lock = threading.Lock()
         self._takes: dict[object, ReplayData] = {}
-        self._traces: dict[str, TracedInputs] = {}
+        self.traces: tuple[TracedInputs, ...] = ()
 
     @property
     def recordings(self) -> tuple[ReplayData, ...]:
         with self._lock:
             return tuple(self._takes.values())
 
-    @property
-    def traces(self) -> tuple[TracedInputs, ...]:
-        with self._lock:
-            return tuple(self._traces.values())
-
     def recorder(self, checkpoint: str) -> "Recorder":
         return Recorder(self, checkpoint)
 
     def keep_trace(self, trace: TracedInputs) -> None:
         with self._lock:
-            self._traces[trace.checkpoint] = trace
+            self.traces = tuple({each.checkpoint: each for each in (*self.traces, trace)}.values())
 
     def keep_take(self, take: object, replay: ReplayData) -> None:
         with self._lock:

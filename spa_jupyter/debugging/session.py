@@ -4,7 +4,8 @@ import threading
 import time
 import uuid
 import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from typing import TypeVar, cast
 
@@ -13,11 +14,10 @@ from spa_jupyter.debugging.actions.lifecycle import Actions
 from spa_jupyter.debugging.failures.captured import Captured, JobContext
 from spa_jupyter.debugging.failures.capturing import RunningJob
 from spa_jupyter.debugging.failures.decoding import Decoder
-from spa_jupyter.debugging.failures.driver_failures import failure_in_definition
-from spa_jupyter.debugging.failures.groups import Group, Groups
+from spa_jupyter.debugging.failures.groups import Group, Groups, RunFailures
 from spa_jupyter.debugging.failures.hints import hint_for
 from spa_jupyter.debugging.failures.hits import Hits, Point
-from spa_jupyter.debugging.failures.run_failures import RunFailures
+from spa_jupyter.debugging.failures.outside_workers import failure_in_definition
 from spa_jupyter.debugging.ignoring.ignored_records import IgnoredRecords
 from spa_jupyter.debugging.ignoring.incomplete_caches import IncompleteCaches
 from spa_jupyter.debugging.observers import Listeners, Observers
@@ -25,11 +25,16 @@ from spa_jupyter.debugging.saved_replays import SavedReplays
 from spa_jupyter.executor.wire import TaskConfig
 from spa_jupyter.model.errors import Refused, SpaWarning
 from spa_jupyter.model.failures import Finding
+from spa_jupyter.model.faults import contained
 from spa_jupyter.model.fixing import FixData
 from spa_jupyter.model.options import NO_LIMIT, Mode
 from spa_jupyter.model.runs import RunData, Status
 from spa_jupyter.spark.calls import Kind
+from spa_jupyter.spark.errors import is_lost_connection, unlogged
+from spa_jupyter.spark.session import is_stopping
 from spa_jupyter.stepping.breakpoints import Request
+
+_SECONDS_BETWEEN_LOOKS = 0.25
 
 Handle = TypeVar("Handle")
 
@@ -91,6 +96,33 @@ class Session:
 
     def running_job(self, name: str, job_context: JobContext) -> RunningJob:
         return RunningJob(name, job_context, self.failures, self.hits, self.lock)
+
+    @contextmanager
+    def following(self, running: RunningJob, look: Callable[[], object]) -> Iterator[None]:
+        """`look` reads the job's status into `running`. With no panel, nobody needs that."""
+        done, job = threading.Event(), running.job_context.job
+
+        def follow() -> None:
+            with contained("follow the job"):
+                while not done.wait(_SECONDS_BETWEEN_LOOKS):
+                    try:
+                        look()
+                    except Exception as error:
+                        # An interrupt can cost the connection.
+                        if not (is_lost_connection(error) or is_stopping(job.context)):
+                            raise
+                    if not done.is_set():
+                        self.changed()
+
+        with ExitStack() as stack:
+            stack.enter_context(self.actions.under_way(running))
+            if self.listeners:
+                with contained("keep Spark's log out of the cell"):
+                    stack.enter_context(unlogged())
+                    stack.enter_context(job.hushed())
+                stack.callback(done.set)
+                threading.Thread(target=follow, name="spa-progress", daemon=True).start()
+            yield
 
     def capture_outside_actions(self, error: Exception) -> None:
         if self.failures.cause_of(error):

@@ -32,9 +32,8 @@ class IsolationLevel:
     """The costly guards, which an action gets only once a failure has shown the need."""
 
     isolating: bool = False
-    survives_crashes: bool = False
-    sound_value: MergeCheck | None = None
-    """One that the driver could merge with most others, for workers to test each against."""
+    trying_in_fork: bool = False
+    merge_check: MergeCheck | None = None
     may_repeat_effects: bool = False
     reads_unused: bool = True
     """Whether a file's columns that the query does not use are read, for the rejects."""
@@ -42,8 +41,8 @@ class IsolationLevel:
     def applied_to(self, config: TaskConfig) -> TaskConfig:
         return config._replace(
             isolating=self.isolating,
-            trying_in_fork=self.survives_crashes,
-            merge_check=self.sound_value,
+            trying_in_fork=self.trying_in_fork,
+            merge_check=self.merge_check,
             may_repeat_effects=self.may_repeat_effects,
         )
 
@@ -52,14 +51,11 @@ class IsolationLevel:
         if cause.record is not None or "outside" in cause.wire or "irreversible" in cause.wire:
             return self
         if cause.wire["error_type"] == WorkerCrashed.__name__:
-            if (
-                cause.job_context.config.trying_in_fork
-                and not cause.job_context.config.may_repeat_effects
-            ):
+            config = cause.job_context.config
+            if config.trying_in_fork and not config.may_repeat_effects:
                 cause.search_stopped(_UNTRIED)
-            return replace(self, isolating=True, survives_crashes=True)
+            return replace(self, isolating=True, trying_in_fork=True)
         if "suspects" in cause.wire:
-            return replace(
-                self, isolating=True, sound_value=self.sound_value or merge_check_for(error)
-            )
+            check = self.merge_check or merge_check_for(error)
+            return replace(self, isolating=True, merge_check=check)
         return self

@@ -14,7 +14,7 @@ up or another action fails. An error that is not the job's, such as a missing co
 import threading
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from typing import Protocol
@@ -202,7 +202,10 @@ class Actions:
 
     def require_failed(self) -> FailedAction:
         if (failed := self.failed) is None:
-            raise _no_failed_action()
+            raise Refused(
+                "This run has no failed action left: none failed, or it was resumed or discarded.",
+                slug="no-failed-action",
+            )
         return failed
 
     def pause_cell(self, pause: Pause) -> None:
@@ -218,17 +221,8 @@ class Actions:
     @contextmanager
     def scanning(self, job_context: JobContext) -> Iterator[None]:
         """Waits for the job's turn. It may be the job of a hit or a reject, which did not fail."""
-        with job_context.turn:
-            with self._lock:
-                failed = self.failed
-                action = failed.action if failed and failed.job is job_context.job else None
-                moved = action and action.move(State.SCANNING, only_from=State.FAILED)
-            try:
-                yield
-            finally:
-                with self._lock:
-                    if action and moved:
-                        action.move(State.FAILED, only_from=State.SCANNING)
+        with job_context.turn, self._for_now(job_context.job, State.SCANNING):
+            yield
 
     def search_beside(self, search: AutomaticSearch) -> None:
         with self._lock:
@@ -249,22 +243,16 @@ class Actions:
     def resuming(self, failed: FailedAction) -> Iterator[None]:
         """Unless the block calls `resumed`, the action is a failed one again afterwards."""
         self.stop_searches()
-        if not failed.job_context.turn.acquire(blocking=False):
-            raise _busy()
-        try:
-            with self._lock:
-                if self.failed is not failed:
-                    raise _no_failed_action()
-                if not failed.action.move(State.RESUMING, only_from=State.FAILED):
-                    raise _busy()
-            try:
-                yield
-            finally:
-                with self._lock:
-                    if self.failed is failed:
-                        failed.action.move(State.FAILED)
-        finally:
-            failed.job_context.turn.release()
+        with ExitStack() as stack:
+            if has_turn := failed.job_context.turn.acquire(blocking=False):
+                stack.callback(failed.job_context.turn.release)
+            if not (has_turn and stack.enter_context(self._for_now(failed.job, State.RESUMING))):
+                self.require_failed()
+                raise Refused(
+                    "This action is being resumed or scanned. Wait for that, or stop it.",
+                    slug="busy",
+                )
+            yield
 
     def resumed(self, failed: FailedAction, outcome: Outcome) -> None:
         """Its last attempt has freed the results."""
@@ -303,15 +291,15 @@ class Actions:
                 failed.action.move(State.FAILED)
         return before
 
-
-def _no_failed_action() -> Refused:
-    return Refused(
-        "This run has no failed action left: none failed, or it was resumed or discarded.",
-        slug="no-failed-action",
-    )
-
-
-def _busy() -> Refused:
-    return Refused(
-        "This action is being resumed or scanned. Wait for that, or stop it.", slug="busy"
-    )
+    @contextmanager
+    def _for_now(self, job: Job, state: State) -> Iterator[bool]:
+        """Yields whether this is the job of the failed action, and that was doing nothing else."""
+        with self._lock:
+            failed = self.failed if self.failed and self.failed.job is job else None
+            moved = failed is not None and failed.action.move(state, only_from=State.FAILED)
+        try:
+            yield moved
+        finally:
+            with self._lock:
+                if moved and failed and self.failed is failed:
+                    failed.action.move(State.FAILED)

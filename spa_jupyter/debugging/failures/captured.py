@@ -2,13 +2,12 @@
 
 import hashlib
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Literal, cast
 
 from spa_jupyter.debugging.failures.decoding import Decoder
-from spa_jupyter.debugging.failures.job_code import JobCode
 from spa_jupyter.debugging.failures.secret_sources import may_hold_lines
 from spa_jupyter.executor.capture.blame import DEADLY
 from spa_jupyter.executor.capture.packing import TOO_LARGE
@@ -17,10 +16,42 @@ from spa_jupyter.executor.wire import Packed, TaskConfig, WireCheckpoint, WireFr
 from spa_jupyter.model.failures import CheckpointData, FrameData, InputRecord, LinkedError, Locals
 from spa_jupyter.model.masking import Masker, Sketch
 from spa_jupyter.model.values import Placeholder, Value
+from spa_jupyter.patching.patcher import Patcher
 from spa_jupyter.spark.backend import Job, Uncounted
 from spa_jupyter.spark.calls import Kind
 from spa_jupyter.spark.classic.sources import may_have_source
-from spa_jupyter.spark.unpickling import load
+from spa_jupyter.spark.unpickling import load, load_command
+
+
+class JobCode:
+    """The user's code as one job ran it."""
+
+    def __init__(self, job: Job, masker: Masker, is_deadly: bool) -> None:
+        self.is_deadly = is_deadly
+        """Whether one of the job's records has killed or hung a worker."""
+        self._new_patcher = partial(Patcher, partial(_commands, job), masker)
+        self._patcher: Patcher | None = None
+        self._lock = threading.Lock()
+
+    @property
+    def patcher(self) -> Patcher:
+        """It tells what has changed since the job failed, or else since it was first asked for."""
+        with self._lock:
+            self._patcher = self._patcher or self._new_patcher()
+            return self._patcher
+
+    def take_baseline(self, spaces: Iterable[dict[str, Any]], earlier: "JobCode | None") -> None:
+        patcher = self._new_patcher(spaces, earlier.patcher if earlier else None)
+        with self._lock:
+            self._patcher = patcher
+
+    def proved_deadly(self) -> None:
+        self.is_deadly = True
+
+
+def _commands(job: Job) -> dict[str, object]:
+    functions = job.graph.functions_in({*job.roots, *job.graph.upstream(job.roots)})
+    return {function: load_command(job, function) for function in sorted(functions)}
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,18 +1,25 @@
-"""Captures the failures of one job, from its tasks' errors and from the one that it raises."""
+"""Captures the failures of one job: from its tasks' errors, from the one that it raises, and those
+that failed nothing."""
 
 import threading
+from collections.abc import Iterable
 from dataclasses import replace
 
 from spa_jupyter.debugging.failures.captured import Captured, JobContext
 from spa_jupyter.debugging.failures.decoding import tell_faults, where
-from spa_jupyter.debugging.failures.driver_failures import driver_failure
-from spa_jupyter.debugging.failures.groups import Group, Groups, finding_of
+from spa_jupyter.debugging.failures.groups import (
+    MOST_MEMBERS,
+    Group,
+    Groups,
+    Hinter,
+    RunFailures,
+    finding_of,
+)
 from spa_jupyter.debugging.failures.hits import Hits
-from spa_jupyter.debugging.failures.jvm_failures import unsealed_failure
-from spa_jupyter.debugging.failures.run_failures import Hinter, RunFailures
+from spa_jupyter.debugging.failures.outside_workers import driver_failure, unsealed_failure
 from spa_jupyter.debugging.failures.secret_sources import learn_from_error
 from spa_jupyter.executor.capture.sealing import unseal_all
-from spa_jupyter.executor.wire import Report, Sealed, TaskConfig, WireCheckpoint
+from spa_jupyter.executor.wire import Report, Sealed, TaskConfig, WireCheckpoint, WireGroup
 from spa_jupyter.model.failures import Finding
 from spa_jupyter.model.faults import contained
 from spa_jupyter.model.privacy import shareable
@@ -48,7 +55,7 @@ class RunningJob:
     def configure(self, config: TaskConfig) -> None:
         self.job_context = replace(self.job_context, config=config)
 
-    def look_at_stages(self) -> None:
+    def read_stages(self) -> None:
         self.stages = self.job_context.job.status()[0]
 
     def look(self) -> None:
@@ -157,3 +164,32 @@ def _clipped(text: str, width: int) -> str:
     line = text.strip().partition("\n")[0]
     shown = "".join(each if each.isprintable() else ascii(each)[1:-1] for each in line[:width])
     return shown + ("…" if len(line) > width else "")
+
+
+def silent_nulls(reports: Iterable[Report], job_context: JobContext) -> list[Finding]:
+    """A finding for each UDF and type that Spark made null. A repeated partition counts once."""
+    found: dict[str, dict[int, WireGroup]] = {}
+    for report in reports:
+        for group in report["nulled"]:
+            partitions = found.setdefault(group["outline"]["signature"], {})
+            known = partitions.get(report["partition"], group)
+            partitions[report["partition"]] = max(known, group, key=lambda each: each["count"])
+    return [
+        _null_finding([groups[partition] for partition in sorted(groups)], job_context)
+        for groups in found.values()
+    ]
+
+
+def _null_finding(groups: list[WireGroup], job_context: JobContext) -> Finding:
+    outline, count = groups[0]["outline"], sum(group["count"] for group in groups)
+    site = outline["site"]
+    assert site is not None
+    wires = [wire for group in groups for wire in group["checkpoints"]][:MOST_MEMBERS]
+    members = [job_context.captured(wire) for wire in wires]
+    message = (
+        f"{site['function_name']} returned {outline['message']} for {count:,} "
+        f"row{'' if count == 1 else 's'}, and Spark made that null. Convert the value to the "
+        "declared type, or declare the type that it has."
+    )
+    where = f"{site['transformation']}({site['function_name']})"
+    return finding_of("silent_null", message, where, members)

@@ -7,8 +7,7 @@ from typing import Any
 from spa_jupyter.debugging.failures.captured import JobContext
 from spa_jupyter.debugging.ignoring.counts import Counts, function_of
 from spa_jupyter.debugging.ignoring.incomplete_caches import IncompleteCache, IncompleteCaches
-from spa_jupyter.debugging.ignoring.limits import loss_under, raise_if_over
-from spa_jupyter.debugging.ignoring.scopes import RUN, Limit, Scopes
+from spa_jupyter.debugging.ignoring.limits import RUN, Limit, Scopes, loss_under, raise_if_over
 from spa_jupyter.debugging.ignoring.task_reports import TaskReports
 from spa_jupyter.executor.wire import Override, Report
 from spa_jupyter.model.errors import Refused
@@ -46,10 +45,11 @@ class Dropping:
         reads_unused: bool,
         has_run_before: bool,
         carried: list[Report],
+        held: ExitStack,
     ) -> None:
-        """`threshold` is None if the run itself ignores nothing."""
+        """`threshold` is None if the run itself ignores nothing. `held` ends with the attempt."""
         self._call, self._job, self._scopes = call, job, scopes
-        self._incomplete_caches = incomplete_caches
+        self._incomplete_caches, self._held = incomplete_caches, held
         self._threshold, self._keep_rows, self._reads_unused = threshold, keep_rows, reads_unused
         self._has_run_before = has_run_before
         """Whether an earlier attempt at the action ran the user's code."""
@@ -61,7 +61,6 @@ class Dropping:
         """Why records that the user asked to have ignored are not."""
         self.tries_strictly = False
         """Whether it first runs with no dropping, since counting a partial read costs more."""
-        self._held = ExitStack()
         self._uncounted: list[Uncounted] = []
         self._computes_first = self._reads_part = False
         self._overridden: frozenset[str] = frozenset()
@@ -231,9 +230,6 @@ class Dropping:
         if self._outputs:
             self._job.wait_for_tasks()
             self._outputs.forget(self.functions | self._overridden)
-
-    def close(self) -> None:
-        self._held.close()
 
     def _wanted(self) -> list[Limit]:
         job, threshold = self._job, self._threshold

@@ -5,6 +5,7 @@ on each pass. Such an action takes over the reports of the tasks that it was spa
 """
 
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from spa_jupyter.debugging.ignoring.counts import leaves_of
@@ -77,18 +78,14 @@ class IncompleteCaches:
             self._lock.notify_all()
 
     def forget(self, job: Job) -> None:
-        with self._lock:
-            for incomplete in [each for each in self._caches if each.job is job]:
-                self._remove(incomplete)
+        self.remove_if(lambda each: each.job is job)
 
     def end_run(self, run: str) -> None:
-        with self._lock:
-            for incomplete in [each for each in self._caches if each.run == run]:
-                self._remove(incomplete)
+        self.remove_if(lambda each: each.run == run)
 
-    def remove_all(self) -> None:
+    def remove_if(self, test: Callable[[IncompleteCache], bool]) -> None:
         with self._lock:
-            for incomplete in list(self._caches):
+            for incomplete in list(filter(test, self._caches)):
                 self._remove(incomplete)
 
     def _is_claimed(self, job: Job) -> bool:
@@ -110,6 +107,6 @@ def _reports_for(job: Job, incomplete: IncompleteCache) -> list[Report]:
         each
         for each in udfs
         if leaves_of(job.graph, each) == leaves_of(incomplete.job.graph, each)
-        and (not job.reads_dataframe or incomplete.outputs.in_dataframe_cache(set(each)))
+        and (not job.reads_dataframe or incomplete.outputs.in_dataframe_cache(each))
     }
     return [report for report in reports if report["source"] or report["functions"] in reused]

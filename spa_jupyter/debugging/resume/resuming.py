@@ -34,7 +34,7 @@ def resume(session: Session, scope: object, ignore: object) -> tuple[Any, Outcom
     require_running(failed.job.context)
     if (
         threshold is not None
-        and failed.isolation_level.survives_crashes
+        and failed.isolation_level.trying_in_fork
         and failed.call.kind is Kind.FOREACH
     ):
         raise Refused(

@@ -12,12 +12,12 @@ from spa_jupyter.debugging.actions.lifecycle import FailedAction
 from spa_jupyter.debugging.failures.captured import Captured, JobContext
 from spa_jupyter.debugging.failures.groups import Group, Groups
 from spa_jupyter.debugging.failures.hints import asking_for_consent, hint_for
-from spa_jupyter.debugging.failures.jvm_failures import group_of, is_rows_fault
+from spa_jupyter.debugging.failures.outside_workers import group_of, is_rows_fault
 from spa_jupyter.debugging.ignoring.counts import Counts
 from spa_jupyter.debugging.ignoring.ignored_records import gather
 from spa_jupyter.debugging.ignoring.task_reports import KEPT_CHECKPOINTS, TaskReports
+from spa_jupyter.debugging.scans.fetch_and_locate import fetch_whole_rows
 from spa_jupyter.debugging.scans.scanning import ReachesOutside, ScanFailed, followed_scan
-from spa_jupyter.debugging.scans.whole_rows import fetch_whole_rows
 from spa_jupyter.debugging.session import Session
 from spa_jupyter.executor.capture.blame import CANNOT_CONFINE
 from spa_jupyter.executor.udf.eval_types import ARGUMENT_RECORDS
@@ -63,6 +63,8 @@ def isolate(session: Session, failed: FailedAction, blame: Callable[[Captured], 
     if cause is None or failed.call.kind is not Kind.READ or not failed.hides_record:
         return
     suspects, partition = cause.wire.get("suspects", ()), cause.wire["partition"]
+    if "outside" in cause.wire or ("suspects" in cause.wire and failed.job_context.config.dropping):
+        return  # the action's own guards have searched
     if any(function.startswith("udf-") for function in suspects):
         return  # its task has looked already
     if not works(features.PLANS if is_rows_fault(cause.wire) else features.SCANS, job.context):

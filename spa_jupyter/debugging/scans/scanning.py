@@ -9,7 +9,6 @@ from spa_jupyter.debugging.failures.captured import JobContext
 from spa_jupyter.debugging.failures.capturing import RunningJob
 from spa_jupyter.debugging.failures.decoding import where
 from spa_jupyter.debugging.ignoring.incomplete_caches import IncompleteCaches
-from spa_jupyter.debugging.progress import following
 from spa_jupyter.debugging.session import Session
 from spa_jupyter.executor.capture.blame import ReachedOutside
 from spa_jupyter.executor.capture.exception_chains import linked_errors
@@ -67,11 +66,7 @@ def followed_scan(
     """A scan that the panel can follow and stop. If its job fails, it raises `ScanFailed`."""
     require_running(job_context.job.context)
     scan = session.running_job(name, job_context)
-    with (
-        session.actions.scanning(job_context),
-        held(),
-        following(session, scan, scan.look_at_stages),
-    ):
+    with session.actions.scanning(job_context), held(), session.following(scan, scan.read_stages):
         try:
             with scanning(job_context, session.incomplete_caches, receive, **changes) as config:
                 yield config
