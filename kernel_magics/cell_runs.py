@@ -5,10 +5,10 @@ from functools import partial
 from typing import Any
 
 from kernel_magics.options import MagicOptions
-from spa_jupyter.api.blocks import OpenRun, checked_options
-from spa_jupyter.api.display import Manner
+from spa_jupyter.api.blocks import checked_options
 from spa_jupyter.api.run import run_of
 from spa_jupyter.debugging.debugger import DEBUGGER
+from spa_jupyter.debugging.open_run import DisplayOptions, OpenRun
 from spa_jupyter.debugging.session import Options, Session
 from spa_jupyter.model.options import FailureMode
 from spa_jupyter.model.runs import Status
@@ -37,23 +37,23 @@ class Arming:
     def open_asked(self, own: MagicOptions, history_name: str) -> CellRun:
         """For a %%spadebug cell."""
         session = self._session(own, history_name)
-        manner = Manner(
+        display = DisplayOptions(
             next_mode=lambda: None if own.names_a_mode else self.usual_mode,
             awaits_code=not own.breakpoints,
         )
         standing = self.standing or MagicOptions()
         self._bind(own.variable or standing.variable, session)
-        return CellRun(OpenRun(session, manner), own.find_all or standing.find_all)
+        return CellRun(OpenRun(session, display), own.find_all or standing.find_all)
 
     def open_unasked(self, standing: MagicOptions) -> CellRun:
         """For any cell under `%spa on`."""
         session, last = self._session(MagicOptions()), DEBUGGER.last
-        manner = Manner(
+        display = DisplayOptions(
             next_mode=lambda: self.usual_mode if self.standing else None,
             unasked=True,
             awaits_code=True,
         )
-        opened = OpenRun(session, manner)
+        opened = OpenRun(session, display)
         # A cell that only looks at the last run must not become the last run.
         DEBUGGER.make_last(last)
         claim = partial(self._claim, session, standing.variable)

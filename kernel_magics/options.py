@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import NoReturn
 
-from spa_jupyter.api.flags import VALUED, Flags, add_flags, read_flags
+from spa_jupyter.cli.flags import VALUED, Flags, add_flags, read_flags
 from spa_jupyter.model.errors import BadOption
 from spa_jupyter.model.options import NO_LIMIT, FailureMode
 

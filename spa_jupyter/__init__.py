@@ -8,14 +8,15 @@ from spa_jupyter.api.blocks import debug, last_run
 from spa_jupyter.api.breakpoint import Breakpoint
 from spa_jupyter.api.checkpoint import Checkpoint, FailureGroup
 from spa_jupyter.api.datasets import ignore_exceptions, watch
-from spa_jupyter.api.display import show_in as _show_in
-from spa_jupyter.api.frame import Frame
 from spa_jupyter.api.reloading import reload
 from spa_jupyter.api.run import Run
-from spa_jupyter.api.stepper import Stepper
+from spa_jupyter.api.stepper import Frame, Stepper
+from spa_jupyter.debugging.open_run import display_finders as _display_finders
+from spa_jupyter.debugging.timing import slow_run_listeners as _slow_run_listeners
 from spa_jupyter.model.errors import IgnoreLimitExceeded, NotLive, SpaError, SpaWarning
 from spa_jupyter.model.failures import Finding, InputRecord
 from spa_jupyter.model.values import NO_RECORD, Placeholder
+from spa_jupyter.notebook.shell import announce_slow_run as _announce_slow_run
 from spa_jupyter.notebook.shell import running_notebook as _running_notebook
 
 if _TYPE_CHECKING:
@@ -24,7 +25,8 @@ if _TYPE_CHECKING:
     from spa_jupyter.api.sharing import configure, load
     from spa_jupyter.api.slowness import Explanation, explain
 
-_show_in(_running_notebook)
+_display_finders.append(_running_notebook)
+_slow_run_listeners.append(_announce_slow_run)
 
 # Imported on first use, so that loading the magics stays quick.
 _LAZY = {

@@ -2,19 +2,16 @@
 
 import sys
 from collections import ChainMap
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import ExitStack
+from collections.abc import Iterable, Mapping
 from types import TracebackType
 from typing import Any
 
-from spa_jupyter.api import persistence, timing
 from spa_jupyter.api.breakpoint import Breakpoint
-from spa_jupyter.api.display import Display, Manner, Presentation, running_display
 from spa_jupyter.api.run import Run, run_of
 from spa_jupyter.debugging.debugger import DEBUGGER
-from spa_jupyter.debugging.session import Options, Session
+from spa_jupyter.debugging.open_run import DisplayOptions, OpenRun
+from spa_jupyter.debugging.session import Options
 from spa_jupyter.model.errors import BadOption
-from spa_jupyter.model.faults import contained
 from spa_jupyter.model.options import (
     checked_keep_rows,
     checked_mode,
@@ -26,52 +23,6 @@ from spa_jupyter.spark.compat.probes import require_session
 from spa_jupyter.stepping.breakpoints import Request
 
 
-class OpenRun:
-    """A run from its arming to its end. In IPython, it shows itself."""
-
-    def __init__(self, session: Session, manner: Manner, file: str = "") -> None:
-        self.session = session
-        self._display: Display | None = None
-        self._presenter: Presentation | None = None
-        self._aside = False
-        self._followers = ExitStack()
-        self.on_close: list[Callable[[], None]] = []
-        with contained("show the run"):
-            if display := running_display():
-                self._display, self._presenter = display, display.present(session, manner, file)
-        self.arm()
-
-    def arm(self) -> None:
-        """Also after `close` or `step_aside`, for a cell that goes on."""
-        if self._aside:
-            self._aside = False
-            DEBUGGER.cover(self.session)
-            return
-        with contained("show the run"):
-            if self._display and self._presenter:
-                self._presenter.begin()
-                self.on_close.append(self._display.quiet_interrupts(self.session))
-        for follow in (timing.follow, persistence.follow):
-            with contained("follow the run"):
-                self._followers.enter_context(follow(self.session))
-        DEBUGGER.open(self.session)
-
-    def step_aside(self) -> None:
-        """Disarm this thread alone. The run stays open, since an action of it runs elsewhere."""
-        self._aside = True
-        DEBUGGER.uncover(self.session)
-
-    def close(self, error: BaseException | None, *, find_all: bool = False) -> None:
-        DEBUGGER.close(self.session, error)
-        with contained("follow the run"):
-            self._followers.close()
-        with contained("show the run"):
-            while self.on_close:
-                self.on_close.pop()()
-            if self._presenter:
-                self._presenter.finish(find_all)
-
-
 class _Block:
     def __init__(self, options: Options, file: str) -> None:
         self._options, self._file = options, file
@@ -80,7 +31,7 @@ class _Block:
     def __enter__(self) -> Run:
         session = DEBUGGER.new_session(self._options)
         session.hits.check(self._file)
-        self._open.append(OpenRun(session, Manner(), self._file))
+        self._open.append(OpenRun(session, DisplayOptions(), self._file))
         return run_of(session)
 
     def __exit__(
@@ -90,7 +41,7 @@ class _Block:
 
 
 def debug(
-    spark: Any = None,
+    spark: object = None,
     mode: str = "debug",
     threshold: float = 100,
     window: int = 20,

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 from spa_jupyter.model.errors import BadOption
 from spa_jupyter.stepping.breakpoints import names_in_condition
@@ -12,7 +11,7 @@ from spa_jupyter.stepping.breakpoints import names_in_condition
 class Breakpoint:
     """It hits before its line runs, leaves a checkpoint, and the job goes on."""
 
-    where: Callable[..., Any] | str
+    where: Callable[..., object] | str
     """A function, "function", "function:LINE" (its `def` is line 1) or "file.py:LINE"."""
     when: str | None = None
     """An expression over that frame's variables."""

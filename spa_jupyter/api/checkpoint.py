@@ -3,8 +3,7 @@
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
-from spa_jupyter.api.frame import Frame, frame_at
-from spa_jupyter.api.stepper import Stepper
+from spa_jupyter.api.stepper import Frame, Stepper, frame_at
 from spa_jupyter.debugging import replays
 from spa_jupyter.debugging.failures.captured import Captured
 from spa_jupyter.debugging.failures.groups import Group
@@ -88,10 +87,9 @@ class Checkpoint:
 
     def trace(self) -> "Trace":
         """A trace from this record, back to the input that it came from."""
-        session = self._session
         from spa_jupyter.api.lineage import trace_checkpoint
 
-        return trace_checkpoint(session, self._captured)
+        return trace_checkpoint(self._session, self._captured)
 
     def __repr__(self) -> str:
         return text.checkpoint_headline(*self._data())

@@ -36,12 +36,12 @@ def sample(
 
 
 def align(
-    stages: Mapping[str, Any],
+    stages: Mapping[str, object],
     key: Key,
     percent: float | None = None,
     salt: str | None = None,
     tolerance: float = 1e-9,
-    against: Mapping[str, Any] | str | os.PathLike[str] | None = None,
+    against: Mapping[str, object] | str | os.PathLike[str] | None = None,
     hash: str | None = None,
 ) -> Alignment:
     """Find the first stage where sampled ids go missing, appear, repeat or change value.
@@ -54,7 +54,7 @@ def align(
         return Alignment(aligning.align(stages, key, percent, salt, hash, tolerance, against))
 
 
-def check(dataset: Any) -> list[Finding]:
+def check(dataset: object) -> list[Finding]:
     """Find what makes an RDD or a DataFrame differ between runs, and mistakes in its caching.
 
     This computes the dataset, and calls its functions several more times on some of their inputs.

@@ -1,7 +1,7 @@
 """Datasets that carry a watchpoint, or their own way with failing records."""
 
 import sys
-from typing import Any, TypeVar, cast
+from typing import TypeVar, cast
 
 from spa_jupyter.debugging.debugger import DEBUGGER
 from spa_jupyter.debugging.failures.decoding import where
@@ -14,7 +14,7 @@ Dataset = TypeVar("Dataset")
 _LARGEST_LIMIT = 10_000
 
 
-def watch(dataset: Dataset, when: Any = None, limit: int = 100) -> Dataset:
+def watch(dataset: Dataset, when: object = None, limit: int = 100) -> Dataset:
     """The same records. In a debug block, the first `limit` that match are added to `run.hits`.
 
     `when` is a predicate for an RDD, and SQL text or a Column for a DataFrame.
@@ -38,7 +38,7 @@ def ignore_exceptions(dataset: Dataset, threshold: float = 100, keep_rows: bool 
     return cast(Dataset, DEBUGGER.ignore_exceptions(dataset, *checked))
 
 
-def _condition(when: Any) -> str:
+def _condition(when: object) -> str:
     name = getattr(when, "__name__", None)
     if isinstance(name, str):
         return "" if name == "<lambda>" else name

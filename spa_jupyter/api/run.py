@@ -1,27 +1,34 @@
-"""What a debug block or cell leaves behind."""
+"""What a debug block or cell leaves behind: the run, its ignored records and its trials."""
 
 import os
 import warnings
 from typing import TYPE_CHECKING, Any
 
 from spa_jupyter.api.checkpoint import Checkpoint, FailureGroup, checkpoints_of
-from spa_jupyter.api.frame import Frame
-from spa_jupyter.api.ignored import Ignored
-from spa_jupyter.api.trial import Trial
+from spa_jupyter.api.stepper import Frame
 from spa_jupyter.debugging.failures.captured import Captured
+from spa_jupyter.debugging.ignoring import rejects
 from spa_jupyter.debugging.resume import fixes, resuming
 from spa_jupyter.debugging.scans import finding_all
+from spa_jupyter.debugging.scans.all_rejects import all_ignored
 from spa_jupyter.debugging.session import Session
+from spa_jupyter.debugging.timing import record_of
 from spa_jupyter.model.errors import BadOption, SpaWarning
 from spa_jupyter.model.failures import Finding, Place
-from spa_jupyter.model.fixing import Change
+from spa_jupyter.model.fixing import Change, TrialData
+from spa_jupyter.model.ignoring import IgnoredData
 from spa_jupyter.model.options import Mode
+from spa_jupyter.model.privacy import shareable
 from spa_jupyter.model.runs import RunData
 from spa_jupyter.model.spa_file import SavedRun, packed
 from spa_jupyter.views import static, text
 
 if TYPE_CHECKING:
+    import pandas
+
     from spa_jupyter.api.slowness import Explanation
+
+_COLUMNS = ["record", "row", "error_type", "message", "where", "partition", "index"]
 
 
 class Run:
@@ -51,7 +58,7 @@ class Run:
         return [FailureGroup(session, group) for group in groups]
 
     @property
-    def ignored(self) -> Ignored:
+    def ignored(self) -> "Ignored":
         return Ignored(self._session)
 
     @property
@@ -87,7 +94,7 @@ class Run:
             raise BadOption("edit takes one of a checkpoint's frames, and the new source as text.")
         self._edit(frame._place, source)
 
-    def try_fix(self) -> Trial:
+    def try_fix(self) -> "Trial":
         """Run the old and the current code here, on every captured window. Side effects repeat."""
         return Trial(fixes.try_fix(self._session))
 
@@ -95,7 +102,7 @@ class Run:
         """Drop this one record on resume. For a UDF, that is every row with its arguments."""
         fixes.override(self._session, self._own(checkpoint))
 
-    def substitute(self, checkpoint: Checkpoint, record: Any) -> None:
+    def substitute(self, checkpoint: Checkpoint, record: object) -> None:
         """Use `record` in this one's place on resume. For a UDF, it is a dict of arguments."""
         fixes.override(self._session, self._own(checkpoint), record)
 
@@ -117,10 +124,9 @@ class Run:
 
     def explain(self) -> "Explanation":
         """Why this run took longer than the earlier ones of its name."""
-        session = self._session
-        from spa_jupyter.api.slowness import explain_run
+        from spa_jupyter.api.slowness import Explanation
 
-        return explain_run(session)
+        return Explanation(record_of(self._session).explain(may_run_jobs=True))
 
     def save(self, path: str | os.PathLike[str], live: bool = False) -> None:
         """Write a `.spa` file for `spa.load`, or a self-contained page if `path` ends in `.html`.
@@ -173,3 +179,77 @@ def data_of(run: Run) -> RunData:
 
 def saved_of(run: Run, live: bool) -> SavedRun:
     return run._saved(live)
+
+
+class Ignored:
+    """Over all the run's actions. A record that Spark computed twice counts once."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+
+    @property
+    def count(self) -> int:
+        with self._session.lock:
+            return self._session.ignored.count
+
+    @property
+    def total(self) -> int:
+        """How many records were read."""
+        with self._session.lock:
+            return self._session.ignored.total
+
+    @property
+    def records(self) -> list[Any]:
+        """The first 1,000, as they entered their stage's user code. They are not masked."""
+        with self._session.lock:
+            return [ignored.live() for ignored in self._session.ignored.kept]
+
+    def to_pandas(self) -> "pandas.DataFrame":
+        """The first 1,000 records, with their errors and places. Secrets are masked."""
+        import pandas
+
+        with self._session.lock:
+            rows = list(rejects.described(self._session.ignored.kept))
+        has_rows = any("row" in each for each in rows)
+        return pandas.DataFrame(rows, columns=[c for c in _COLUMNS if c != "row" or has_rows])
+
+    def save(self, path: str | os.PathLike[str], side_effects: bool = False) -> None:
+        """Write every one to a file on the driver, as JSON Lines.
+
+        If the run had no room for them all, this needs `side_effects` to run the input again.
+        """
+        records = all_ignored(self._session, side_effects)
+        rejects.save(records, self._session.ignored.rejects, path)
+
+    def __repr__(self) -> str:
+        return text.ignored_text(self._data())
+
+    def _repr_mimebundle_(self, **_: object) -> dict[str, object]:
+        return static.ignored_bundle(self._data())
+
+    def _data(self) -> IgnoredData:
+        with self._session.lock:
+            return self._session.ignored.data()
+
+
+class Trial:
+    """Lists of records, as they entered their stage's user code. They are not masked."""
+
+    def __init__(self, data: TrialData) -> None:
+        self._data = data
+
+    @property
+    def cured(self) -> list[Any]:
+        return [tried.value for tried in self._data.cured]
+
+    @property
+    def still_failing(self) -> list[Any]:
+        return [tried.value for tried in self._data.still_failing]
+
+    @property
+    def changed(self) -> list[Any]:
+        """Good records that now give another result, or fail."""
+        return [tried.value for tried in self._data.changed]
+
+    def __repr__(self) -> str:
+        return shareable(self._data).sentence

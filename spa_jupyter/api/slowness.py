@@ -6,8 +6,6 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from spa_jupyter.api.timing import record_of
-from spa_jupyter.debugging.session import Session
 from spa_jupyter.model.errors import BadOption, SpaWarning
 from spa_jupyter.model.slowness import Cause, ExplanationData
 from spa_jupyter.slowness.explaining import explained_logs
@@ -60,7 +58,3 @@ def explain(runs: LogPath | Iterable[LogPath]) -> Explanation:
     for note in data.notes:
         warnings.warn(note, SpaWarning, stacklevel=2)
     return Explanation(data)
-
-
-def explain_run(session: Session) -> Explanation:
-    return Explanation(record_of(session).explain(may_run_jobs=True))

@@ -1,16 +1,33 @@
-"""A debugging session on one checkpoint, driven from code."""
+"""A debugging session on one checkpoint, driven from code, and the frames of a stack."""
 
+from dataclasses import dataclass, field
 from typing import Any, Self
 
-from spa_jupyter.api.frame import Frame, frame_at
 from spa_jupyter.debugging.saved_replays import Recorder
 from spa_jupyter.model.errors import Refused
+from spa_jupyter.model.failures import Place
 from spa_jupyter.stepping import stepper as engine
 from spa_jupyter.stepping.replayable import Replayable
 from spa_jupyter.views.static import stepper_bundle
 from spa_jupyter.views.text import stepper_text
 
 _CLOSED = "<closed Stepper>"
+
+
+@dataclass(frozen=True)
+class Frame:
+    function: str
+    file: str
+    line: int
+    source: str = field(repr=False)
+    """The source of the whole function, with secrets masked."""
+    locals: dict[str, Any] = field(repr=False)
+    """The real values, not masked. One that could not travel is a `Placeholder`."""
+    _place: Place = field(repr=False, compare=False)
+
+
+def frame_at(place: Place, values: dict[str, Any]) -> Frame:
+    return Frame(place.function, place.file, place.line, place.source, values, place)
 
 
 class Stepper:

@@ -4,11 +4,13 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from spa_jupyter.cli import demo, doctor, explain, run, show
 from spa_jupyter.model.errors import SpaError
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    # The magics import `flags`, and should not pay for the commands.
+    from spa_jupyter.cli import demo, doctor, explain, run, show
+
     parser = argparse.ArgumentParser(prog="spa", description="A debugger for PySpark in Jupyter.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for command in (demo, run, show, explain, doctor):

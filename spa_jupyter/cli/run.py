@@ -14,12 +14,12 @@ from typing import Any
 
 from pyspark import SparkContext
 
-from spa_jupyter.api.blocks import OpenRun, checked_options
-from spa_jupyter.api.display import Manner
-from spa_jupyter.api.flags import Flags, add_flags, read_flags
+from spa_jupyter.api.blocks import checked_options
 from spa_jupyter.api.run import run_of, saved_of
 from spa_jupyter.api.sharing import configure
+from spa_jupyter.cli.flags import Flags, add_flags, read_flags
 from spa_jupyter.debugging.debugger import DEBUGGER
+from spa_jupyter.debugging.open_run import DisplayOptions, OpenRun
 from spa_jupyter.debugging.session import Options, Session
 from spa_jupyter.executor.paths import is_spa
 from spa_jupyter.model.errors import BadOption, SpaError
@@ -70,7 +70,7 @@ def _run(options: argparse.Namespace) -> int:
     script = _Script(argv)
     session = DEBUGGER.new_session(_options(flags, script.namespace))
     aftermath = _Aftermath(session, flags.find_all, options.live)
-    opened = OpenRun(session, Manner(), script.file)
+    opened = OpenRun(session, DisplayOptions(), script.file)
     with _before_spark_stops(aftermath.use_spark):
         error = script.run()
     code = _exit_code(error)
@@ -80,7 +80,7 @@ def _run(options: argparse.Namespace) -> int:
     return code
 
 
-def _options(flags: Flags, namespace: dict[str, Any]) -> Options:
+def _options(flags: Flags, namespace: dict[str, object]) -> Options:
     mode = flags.failure_mode(FailureMode())
     return checked_options(
         mode.mode,

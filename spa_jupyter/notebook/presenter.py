@@ -9,8 +9,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from spa_jupyter.api.display import Manner
 from spa_jupyter.debugging.debugger import DEBUGGER
+from spa_jupyter.debugging.open_run import DisplayOptions
 from spa_jupyter.debugging.scans import finding_all
 from spa_jupyter.debugging.session import Session
 from spa_jupyter.model.errors import SpaError
@@ -70,8 +70,8 @@ class CellOutput:
 class Presenter:
     """Shows one run in a notebook."""
 
-    def __init__(self, session: Session, cell: CellOutput, manner: Manner) -> None:
-        self._session, self._cell, self._manner = session, cell, manner
+    def __init__(self, session: Session, cell: CellOutput, options: DisplayOptions) -> None:
+        self._session, self._cell, self._options = session, cell, options
         self.panel: LivePanel | None = None
         self._looks = 0
         self._has_opened = self._has_ended = False
@@ -125,7 +125,7 @@ class Presenter:
             had_ended, self._has_ended = self._has_ended, session.status is not Status.RUNNING
             ends_now = self._has_ended and not had_ended
             fails_unseen = ends_now and session.status is Status.FAILED and not self.panel
-            if (fails_unseen or not self._has_opened) and _has_news(session, self._manner):
+            if (fails_unseen or not self._has_opened) and _has_news(session, self._options):
                 self.open()
             elif ends_now and self not in cell.with_panels:
                 self._close_progress()
@@ -138,7 +138,7 @@ class Presenter:
     def _show_progress_if_slow(self) -> None:
         cell = self._cell
         self._looks += 1
-        wanted = cell.is_watched and not (self._manner.in_background or self._has_opened)
+        wanted = cell.is_watched and not (self._options.in_background or self._has_opened)
         if wanted and self._looks >= _LOOKS_UNTIL_PROGRESS and cell.on_line is None:
             self.panel, cell.on_line = self._new_panel(), self
             self.panel.display(cell.line)
@@ -165,19 +165,19 @@ class Presenter:
         cell, session = self._cell, self._session
         # A loop of blocks that run nothing would send updates faster than a browser takes them.
         repeats = bool(cell.totals) and not session.actions.count
-        if self._has_opened or (_deserves_a_line(session, self._manner) and not repeats):
-            cell.totals.add(_shown(session, self._manner))
+        if self._has_opened or (_deserves_a_line(session, self._options) and not repeats):
+            cell.totals.add(_shown(session, self._options))
         if self._has_opened:
             self.close()
         cell.draw_line()
 
     def _for_panel(self) -> RunData:
         """The run, and what the user has set for the next one."""
-        run, mask = _shown(self._session, self._manner), self._session.decoder.masker.source
+        run, mask = _shown(self._session, self._options), self._session.decoder.masker.source
         gutter = tuple(replace(at, when=at.when and mask(at.when)) for at in DEBUGGER.gutter)
         if (raised := self._session.failures.raised) and not any(g.exact for g in run.groups):
             run = _led_by(run, raised[1].id)
-        return replace(run, gutter=gutter, next_mode=self._manner.next_mode())
+        return replace(run, gutter=gutter, next_mode=self._options.next_mode())
 
     def _new_panel(self) -> "LivePanel":
         # Scripts import this module too, and should not pay for ipywidgets.
@@ -189,8 +189,8 @@ class Presenter:
 class TextPresenter:
     """Prints one run in a terminal, each time that it ends."""
 
-    def __init__(self, session: Session, manner: Manner) -> None:
-        self._session, self._manner = session, manner
+    def __init__(self, session: Session, options: DisplayOptions) -> None:
+        self._session, self._options = session, options
         self._has_printed = False
 
     def begin(self) -> None:
@@ -207,13 +207,13 @@ class TextPresenter:
             session.actions.cancel()
         finally:
             session.listeners.remove(self._changed)
-        run = _shown(session, self._manner)
+        run = _shown(session, self._options)
         printed, self._has_printed = self._has_printed, True
         if printed and not session.actions.failed:
             # The cell has gone on, or been discarded, and its failure is no longer news.
             if session.status is Status.SUCCEEDED:
                 print(text.headline(run))
-        elif _has_news(session, self._manner) or _deserves_a_line(session, self._manner):
+        elif _has_news(session, self._options) or _deserves_a_line(session, self._options):
             print(text.run_text(run))
 
     def _changed(self) -> None:
@@ -224,14 +224,14 @@ def _may_find_all(session: Session) -> bool:
     return session.status is not Status.INTERRUPTED and session.snapshot().can_find_all
 
 
-def _deserves_a_line(session: Session, manner: Manner) -> bool:
+def _deserves_a_line(session: Session, options: DisplayOptions) -> bool:
     # An error that no task raised is IPython's to show.
-    if manner.in_background or session.status is Status.FAILED:
+    if options.in_background or session.status is Status.FAILED:
         return False
-    return bool(session.actions.count) or not manner.unasked
+    return bool(session.actions.count) or not options.unasked
 
 
-def _has_news(session: Session, manner: Manner) -> bool:
+def _has_news(session: Session, options: DisplayOptions) -> bool:
     """Cheaper than a snapshot, as every action of a clean run asks."""
     with session.lock:
         lists = [
@@ -241,7 +241,7 @@ def _has_news(session: Session, manner: Manner) -> bool:
         ]
         return (
             any(groups.by_signature for groups in lists)
-            or any(_matters(finding, manner) for finding in session.findings)
+            or any(_matters(finding, options) for finding in session.findings)
             or session.ignored.count > 0
         )
 
@@ -256,12 +256,12 @@ def _led_by(run: RunData, checkpoint: str) -> RunData:
     return run
 
 
-def _shown(session: Session, manner: Manner) -> RunData:
+def _shown(session: Session, options: DisplayOptions) -> RunData:
     run = session.snapshot()
-    return replace(run, findings=tuple(each for each in run.findings if _matters(each, manner)))
+    return replace(run, findings=tuple(each for each in run.findings if _matters(each, options)))
 
 
-def _matters(finding: Finding, manner: Manner) -> bool:
-    if manner.awaits_code and finding.kind == "breakpoint":
+def _matters(finding: Finding, options: DisplayOptions) -> bool:
+    if options.awaits_code and finding.kind == "breakpoint":
         return not any(phrase in finding.message for phrase in _NOT_DEFINED_YET)
     return True

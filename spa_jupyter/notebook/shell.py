@@ -11,7 +11,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
-from spa_jupyter.api.display import Manner
+from spa_jupyter.debugging.open_run import DisplayOptions
 from spa_jupyter.debugging.replays import offer_post_mortem
 from spa_jupyter.debugging.session import Session
 from spa_jupyter.model.faults import contained
@@ -23,6 +23,7 @@ from spa_jupyter.spark.monkeypatches import Monkeypatches
 from spa_jupyter.views import static, text
 
 if TYPE_CHECKING:
+    from spa_jupyter.model.slowness import ExplanationData
     from spa_jupyter.notebook.panel.live_panel import LivePanel
 
 
@@ -31,7 +32,7 @@ class Notebook:
         self._shell = shell
         self._is_kernel = hasattr(shell, "kernel") and hasattr(shell, "get_parent")
         self._lock = threading.RLock()
-        self._manners: WeakKeyDictionary[Session, Manner] = WeakKeyDictionary()
+        self._options: WeakKeyDictionary[Session, DisplayOptions] = WeakKeyDictionary()
         self._current: CellOutput | None = None
         self._cells: dict[str, CellOutput] = {}
         """By the cell's id or, where the front end sends none, by its source."""
@@ -45,25 +46,25 @@ class Notebook:
             self._patches.listen(self._shell, "post_run_cell", self._cell_ended)
 
     def present(
-        self, session: Session, manner: Manner, file: str = ""
+        self, session: Session, options: DisplayOptions, file: str = ""
     ) -> Presenter | TextPresenter | None:
         """Have a run that is about to open show itself. `file` holds its `with` statement."""
         self.warm_up()
         in_stream = is_called_by_jvm()
         with self._lock:
-            self._manners[session] = manner
-            manner = replace(manner, in_background=in_stream)
+            self._options[session] = options
+            options = replace(options, in_background=in_stream)
             if not self._is_kernel:
-                return TextPresenter(session, manner)
+                return TextPresenter(session, options)
             cell = self._homes.setdefault(file, self._cell()) if in_stream else self._cell()
-        return None if cell.closed else Presenter(session, cell, manner)
+        return None if cell.closed else Presenter(session, cell, options)
 
     def quiet_interrupts(self, session: Session) -> Callable[[], None]:
         return QuietInterrupts(session).close
 
     def show_again(self, session: Session) -> None:
         if self._is_kernel:
-            Presenter(session, self._cell(), self._manners.get(session, Manner())).open()
+            Presenter(session, self._cell(), self._options.get(session, DisplayOptions())).open()
         else:
             print(text.run_text(session.snapshot()))
 
@@ -100,7 +101,7 @@ class Notebook:
     def stop(self) -> bool:
         """Cancel every job of the runs shown here. False if none was running."""
         with self._lock:
-            running = [session for session in self._manners if session.actions.running]
+            running = [session for session in self._options if session.actions.running]
         # First, so that they know why their jobs end. A cell might catch Spark's error and go on.
         if running and _main_thread_is_in_a_job():
             _thread.interrupt_main()
@@ -159,7 +160,7 @@ class Notebook:
         if error := result and result.error_in_exec:
             with contained("prepare the executor's frames for %debug"):
                 with self._lock:
-                    sessions = list(self._manners)
+                    sessions = list(self._options)
                 for session in sessions:
                     offer_post_mortem(session, error)
 
@@ -178,6 +179,15 @@ def running_notebook() -> Notebook | None:
     ipython = sys.modules.get("IPython")
     shell = ipython.get_ipython() if ipython else None
     return notebook_of(shell) if shell else None
+
+
+def announce_slow_run(data: "ExplanationData", named: bool) -> None:
+    from spa_jupyter.views.reports.slowness import alarm
+
+    if notebook := running_notebook():
+        notebook.say(alarm(data, named=named))
+    else:
+        print(alarm(data, named=named), file=sys.stderr)
 
 
 def _main_thread_is_in_a_job() -> bool:

@@ -1,13 +1,11 @@
 """Times each named run, and says so when one is slow. `slowness/` loads with the first such run."""
 
-import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
-from spa_jupyter.api.display import running_display
 from spa_jupyter.debugging.session import Session
 from spa_jupyter.model.errors import Refused, SpaError, SpaWarning
 from spa_jupyter.model.runs import Status
@@ -16,6 +14,7 @@ from spa_jupyter.spark.compat.probes import lack_of
 from spa_jupyter.spark.session import active_context
 
 if TYPE_CHECKING:
+    from spa_jupyter.model.slowness import ExplanationData
     from spa_jupyter.slowness.recorder import Record, Recorder
 
 # Nobody asked for an unnamed cell to be watched, so it takes more for it to speak up.
@@ -30,6 +29,9 @@ _NOT_WHOLE = (
 _ended: "WeakKeyDictionary[Session, Record | str]" = WeakKeyDictionary()
 """Each run's record, or why it has none."""
 _told: set[str] = set()
+
+slow_run_listeners: list[Callable[["ExplanationData", bool], None]] = []
+"""Each is also told whether the user named the run."""
 
 
 @contextmanager
@@ -64,11 +66,8 @@ def _keep(session: Session, name: str, recorder: "Recorder") -> None:
     from spa_jupyter.slowness.recorder import Record
 
     run = recorder.finish(name)
-    if (
-        session.status is not Status.SUCCEEDED
-        or session.failures.raised
-        or session.actions.outcomes
-    ):
+    met_failure = session.failures.raised or session.actions.outcomes
+    if session.status is not Status.SUCCEEDED or met_failure:
         _ended[session] = _NOT_WHOLE
     elif run:
         _ended[session] = record = Record(name, run, recorder.classic)
@@ -78,16 +77,7 @@ def _keep(session: Session, name: str, recorder: "Recorder") -> None:
                 warnings.warn(record.trouble, SpaWarning, stacklevel=2)
         if record.seems_slow:
             with suppress(SpaError):
-                _speak(record, named=bool(session.options.name))
-
-
-def _speak(record: "Record", *, named: bool) -> None:
-    from spa_jupyter.views.reports.slowness import alarm
-
-    data = record.explain(may_run_jobs=False)
-    if data.anomalous and (named or data.delay >= _LEAST_UNASKED_DELAY):
-        line = alarm(data, named=named)
-        if display := running_display():
-            display.say(line)
-        else:
-            print(line, file=sys.stderr)
+                data, named = record.explain(may_run_jobs=False), bool(session.options.name)
+                if data.anomalous and (named or data.delay >= _LEAST_UNASKED_DELAY):
+                    for listener in slow_run_listeners:
+                        listener(data, named)
