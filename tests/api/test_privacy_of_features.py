@@ -10,8 +10,7 @@ import pyarrow
 import pytest
 
 import spa_jupyter as spa
-from spa_jupyter.api.alignment import Alignment
-from spa_jupyter.api.checks import _Findings
+from spa_jupyter.api.checks import Alignment, _Findings
 from spa_jupyter.checks.aligning import Aligned, Stage
 from spa_jupyter.checks.comparing import compare
 from spa_jupyter.checks.lookalikes import Side, lookalikes

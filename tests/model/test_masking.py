@@ -8,9 +8,9 @@ import pandas
 import pytest
 
 from spa_jupyter.executor.capture.previews import Sketcher
-from spa_jupyter.model.json_values import as_json
 from spa_jupyter.model.masking import MASK, Masker, is_secret_name, is_secret_pair
 from spa_jupyter.model.masking.columns import header_in, headers_in_code
+from spa_jupyter.model.masking.json_values import as_json
 from tests.model import planting
 
 WORD = planting.word(random.Random(0))

@@ -11,7 +11,7 @@ from spa_jupyter.executor.capture.packing import TOO_LARGE_TO_FETCH
 from spa_jupyter.executor.capture.previews import Sketch, Sketcher
 from spa_jupyter.model.errors import Refused, SpaWarning
 from spa_jupyter.model.files import replacing
-from spa_jupyter.model.json_values import as_json
+from spa_jupyter.model.masking.json_values import as_json
 from spa_jupyter.model.privacy import SETTINGS, WITHHELD, shape_of
 from spa_jupyter.model.values import Placeholder
 

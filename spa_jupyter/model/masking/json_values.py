@@ -6,8 +6,14 @@ from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
-from spa_jupyter.model.masking import MASK, Masker, is_secret_name, is_secret_pair
-from spa_jupyter.model.masking.names import counts_word, is_label, is_labelled
+from spa_jupyter.model.masking.masker import MASK, Masker
+from spa_jupyter.model.masking.names import (
+    counts_word,
+    is_label,
+    is_labelled,
+    is_secret_name,
+    is_secret_pair,
+)
 from spa_jupyter.model.masking.patterns import secret_arguments
 from spa_jupyter.model.values import Placeholder
 
