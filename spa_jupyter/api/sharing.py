@@ -246,7 +246,7 @@ class LoadedCheckpoint(_WithoutSpark, Checkpoint):
     def _data(self) -> tuple[GroupData, CheckpointData]:
         return self._shown, self._member
 
-    def _values(self, shown: tuple[Value, ...], slots: tuple[Slot, ...]) -> list[Any]:
+    def _values(self, shown: tuple[Value, ...], slots: tuple[Slot, ...]) -> list[object]:
         held = dict(enumerate(slots))
         return [self._value(value, held.get(at)) for at, value in enumerate(shown)]
 

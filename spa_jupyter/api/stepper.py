@@ -26,7 +26,7 @@ class Frame:
     _place: Place = field(repr=False, compare=False)
 
 
-def frame_at(place: Place, values: dict[str, Any]) -> Frame:
+def frame_at(place: Place, values: dict[str, object]) -> Frame:
     return Frame(place.function, place.file, place.line, place.source, values, place)
 
 

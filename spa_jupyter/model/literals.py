@@ -20,7 +20,7 @@ def shown_string(preview: Preview) -> str | None:
     return value if isinstance(value, str) else None
 
 
-def value_of(preview: Preview, reason: str) -> Any:
+def value_of(preview: Preview, reason: str) -> object:
     """Built-in data that the preview shows whole, with a placeholder for each part that is not."""
     kind, children = preview.type, preview.children
     try:
@@ -41,6 +41,6 @@ def value_of(preview: Preview, reason: str) -> Any:
     return Placeholder(preview.text, kind, reason)
 
 
-def _literal(text: str) -> Any:
+def _literal(text: str) -> object:
     with warnings.catch_warnings(action="ignore"):
         return ast.literal_eval(text)

@@ -154,7 +154,7 @@ class _Rewriter:
             self._done[key] = self.instance(data, name)
         return self._done[key]
 
-    def instance(self, data: Any, name: str) -> Any:
+    def instance(self, data: object, name: str) -> object:
         raise NotImplementedError
 
 

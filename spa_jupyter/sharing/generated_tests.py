@@ -73,7 +73,11 @@ def _users_function(step: Step, captured: Captured) -> Any:
 
 
 def _call(
-    writer: "_TestWriter", captured: Captured, step: Step, function: Any, keywords: frozenset[str]
+    writer: "_TestWriter",
+    captured: Captured,
+    step: Step,
+    function: object,
+    keywords: frozenset[str],
 ) -> str:
     called, record = writer.callable(function), captured.record
     assert record is not None
@@ -123,7 +127,7 @@ def _batch_arguments(writer: "_TestWriter", batch: BatchForm, record: Any) -> li
     return [*map(writer.data, by_position, record), *named]
 
 
-def _run_out(call: str, function: Any, is_lazy: bool = False) -> str:
+def _run_out(call: str, function: object, is_lazy: bool = False) -> str:
     """A generator fails only when it is read."""
     return f"list({call})" if is_lazy or inspect.isgeneratorfunction(function) else call
 
@@ -183,7 +187,7 @@ class _TestWriter(LiteralWriter):
         test = f"def {name}():\n" + indent("\n".join(body), "    ") + "\n"
         return f"{imports}\n\n\n{test}" if imports else test
 
-    def _setting(self, value: Any, name: str = "") -> str:
+    def _setting(self, value: object, name: str = "") -> str:
         """A value that the function carries with it."""
         if isinstance(value, (*_NAMED, partial)):
             return self.callable(value)
@@ -212,7 +216,7 @@ class _TestWriter(LiteralWriter):
         self._body += [shown, ""]
         return name
 
-    def _provide(self, name: str, value: Any) -> None:
+    def _provide(self, name: str, value: object) -> None:
         if isinstance(value, ModuleType):
             alias = "" if name == value.__name__ else f" as {name}"
             self.imports.add(f"import {value.__name__}{alias}")

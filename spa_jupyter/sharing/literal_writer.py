@@ -71,7 +71,7 @@ class LiteralWriter:
         written = None if depth > _DEEPEST else self._atom(value) or self._whole(value, depth + 1)
         return written or self.gap(self._masker.preview(Sketcher().sketch(value)).text)
 
-    def _secret(self, value: Any) -> str:
+    def _secret(self, value: object) -> str:
         """A column stays a column, since the function calls its methods."""
         if not columns.is_columnar(value) or columns.is_table(value):
             return repr(MASK)
@@ -141,7 +141,7 @@ class LiteralWriter:
             return f"{self.name_of(kind)}({keywords((n, getattr(value, n)) for n in given)})"
         return None
 
-    def _from_arrow(self, value: Any, depth: int) -> str | None:
+    def _from_arrow(self, value: object, depth: int) -> str | None:
         self.imports.add("import pyarrow")
         if hasattr(value, "to_pydict"):
             make = "table" if type(value).__name__ == "Table" else "record_batch"

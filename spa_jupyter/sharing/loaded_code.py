@@ -35,7 +35,7 @@ _STEP_FIELDS = frozenset(each.name for each in fields(Step))
 
 
 class Revived:
-    def __init__(self, live: LiveData, readers: dict[str, Any]) -> None:
+    def __init__(self, live: LiveData, readers: dict[str, object]) -> None:
         """This runs the file's code. `readers` is the namespace of whoever loaded it."""
         self.data = live
         self._importer, self._masker = Importer(live.sources), Masker()

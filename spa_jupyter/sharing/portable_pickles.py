@@ -65,7 +65,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         super().__init__(file, protocol=5)
         self._by_value, self._rename = by_value, rename
 
-    def reducer_override(self, value: Any) -> Any:
+    def reducer_override(self, value: object) -> object:
         if isinstance(value, CodeType):  # cloudpickle would drop its file name
             return marshal.loads, (marshal.dumps(_renamed(value, self._rename)),)
         if isinstance(value, Broadcast):
@@ -116,7 +116,7 @@ class Importer:
         self._filled: set[type] = set()
         self._at_home: list[object] = []
 
-    def loads(self, pickled: bytes) -> Any:
+    def loads(self, pickled: bytes) -> object:
         """A fresh copy."""
         return _Unpickler(pickled, self._wrappers(at_home=False)).load()
 
@@ -125,7 +125,7 @@ class Importer:
         # Kept alive, since a lambda's namespace is found through the lambda.
         self._at_home.append(_Unpickler(pickled, self._wrappers(at_home=True)).load())
 
-    def _wrappers(self, at_home: bool) -> dict[str, Callable[..., Any]]:
+    def _wrappers(self, at_home: bool) -> dict[str, Callable[..., object]]:
         return {
             "marshal.loads": self._code,
             "cloudpickle.subimport": lambda load, module: load(module_here(module)),
@@ -135,7 +135,7 @@ class Importer:
             "cloudpickle._class_setstate": partial(self._fill_class, at_home),
         }
 
-    def _code(self, load: Callable[[bytes], Any], marshalled: bytes) -> Any:
+    def _code(self, load: Callable[[bytes], object], marshalled: bytes) -> object:
         code = load(marshalled)
         return _renamed(code, self._local_name) if isinstance(code, CodeType) else code
 
@@ -156,7 +156,7 @@ class Importer:
     def _space_name(self, module: object) -> str:
         return f"{str(module).removesuffix(f' ({self._mark})')} ({self._mark})"
 
-    def _skeleton(self, make: Callable[..., type], *arguments: Any) -> type:
+    def _skeleton(self, make: Callable[..., type], *arguments: object) -> type:
         # Given the id, cloudpickle would overwrite the class that was saved, if it lives here.
         *definition, id, extra = arguments
         if id not in self._classes:
@@ -173,11 +173,11 @@ class Importer:
 
 
 class _Unpickler(pickle.Unpickler):
-    def __init__(self, pickled: bytes, wrappers: Mapping[str, Callable[..., Any]]) -> None:
+    def __init__(self, pickled: bytes, wrappers: Mapping[str, Callable[..., object]]) -> None:
         super().__init__(io.BytesIO(pickled))
         self._wrappers = wrappers
 
-    def find_class(self, module: str, name: str) -> Any:
+    def find_class(self, module: str, name: str) -> object:
         found = super().find_class(module_here(module), name)
         wrapper = self._wrappers.get(f"{module.partition('.')[0]}.{name}")
         return partial(wrapper, found) if wrapper else found

@@ -22,7 +22,7 @@ _MOST_BITS = 14_000
 """Python refuses to write a longer integer in decimal."""
 
 
-def as_json(value: Any, own: Masker, of_run: Masker) -> Any:
+def as_json(value: object, own: Masker, of_run: Masker) -> object:
     """JSON's own types as they are, rows and tables as objects and lists, and the rest as text.
 
     Of the run's secrets only long ones count: a short one of another record is here by chance.
@@ -34,7 +34,7 @@ class _Writer:
     def __init__(self, hidden: Callable[[str], str]) -> None:
         self._hidden = hidden
 
-    def json(self, value: Any, around: tuple[int, ...]) -> Any:
+    def json(self, value: object, around: tuple[int, ...]) -> object:
         """`around` holds the ids of the collections that the value is in."""
         if value is None or type(value) is bool:
             return value
@@ -91,7 +91,7 @@ class _Writer:
         return found
 
 
-def _follows_its_name(items: list[Any] | tuple[Any, ...], at: int) -> bool:
+def _follows_its_name(items: list[object] | tuple[object, ...], at: int) -> bool:
     """In a pair, or among a command's arguments."""
     first = items[at - 1] if at else None
     if type(first) is bytes:
@@ -127,7 +127,7 @@ def _in_python(value: Any) -> Any:
     return value
 
 
-def _attributes(value: Any) -> dict[str, Any] | None:
+def _attributes(value: object) -> dict[str, object] | None:
     """Of an object that is no more than those. Its own repr may show none, or a secret one."""
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return {field.name: getattr(value, field.name, None) for field in dataclasses.fields(value)}

@@ -159,10 +159,11 @@ class MemberView(View):
         self.error = None if group.is_hit else ErrorView(group.error_type, member.message)
         self.chain = list(map(LinkedErrorView, member.chain))
         self.arguments = numbered(member.arguments)
-        self.record = member.record and ValueView("record", member.record)
+        self.record = ValueView("record", member.record) if member.record else None
         self.verbatim = bool(member.record and _is_verbatim(member.record))
         row = None if member.row == member.record else member.row
-        self.row = row and ValueView("key" if group.transformation == "agg" else "row", row)
+        row_name = "key" if group.transformation == "agg" else "row"
+        self.row = ValueView(row_name, row) if row else None
         self.position = position(member)
         self.location = member.location and location(member.location)
         self.in_partition, self.alone = member.partition is not None, member.is_alone

@@ -63,7 +63,7 @@ class FixView(_Changes):
         self.paused = fix.paused
         self.ignorable = not (run.groups and all(map(_is_jvms, run.groups)))
         self.notes = [clip(note, 1000) for note in fix.notes]
-        self.trial = fix.trial and TrialView(fix.trial)
+        self.trial = TrialView(fix.trial) if fix.trial else None
         overridden = {**dict.fromkeys(sorted(fix.skipped)), **dict(fix.substituted)}
         groups = run.all_groups if overridden else ()
         positions = {member.id: position(member) for group in groups for member in group.members}

@@ -48,7 +48,7 @@ class StopView(View):
         self.omitted_frames = stop.omitted_frames
         self.error = _error(stop.error)
         returned = None if stop.error else stop.returned
-        self.returned = returned and ValueView(f"{returned.function}()", returned.value)
+        self.returned = ValueView(f"{returned.function}()", returned.value) if returned else None
         self.note = stop.note and clip(stop.note, 1000)
 
     @property
@@ -92,7 +92,7 @@ class ResultView(View):
 class EntryView(View):
     def __init__(self, entry: ConsoleEntry) -> None:
         self.source, self.printed = clip(entry.source, 2000), printable(entry.printed)
-        self.result = entry.result and ValueView("", entry.result)
+        self.result = ValueView("", entry.result) if entry.result else None
         self.error = _error(entry.error)
 
 

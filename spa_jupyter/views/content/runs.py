@@ -43,14 +43,14 @@ class RunView(View):
         self.unlisted_groups = {each.name: max(0, len(each) - most_groups) for each in self._lists}
         self.resumed = OutcomeView(run.outcomes[-1]) if run.is_resolved else None
         """The resume that the headline speaks of."""
-        self.fix = run.fix and FixView(run, run.fix)
+        self.fix = FixView(run, run.fix) if run.fix else None
         self.is_scanned, self.finding_count = bool(run.scanned), len(run.findings)
         self.can_find_all, self.repeats_side_effects = run.can_find_all, run.repeats_side_effects
         self.gutter = list(map(GutterView, run.gutter))
         mode = run.next_mode
         self.next_mode = mode and {"mode": mode.mode.value, "threshold": mode.threshold}
         self.stages = [{**asdict(each), "name": one_line(each.name, 120)} for each in run.stages]
-        self.activity = activity and ActivityView(activity)
+        self.activity = ActivityView(activity) if activity else None
 
     @cached_property
     def findings(self) -> list["FindingView"]:
@@ -116,9 +116,9 @@ class TraceView(View):
 
 class WorkView(View):
     def __init__(self, work: FixWork) -> None:
-        self.activity = work.activity and ActivityView(work.activity)
+        self.activity = ActivityView(work.activity) if work.activity else None
         self.resuming, self.edits = work.resuming, list(map(EditView, work.edits))
-        self.result = work.result and ValueView(*work.result)
+        self.result = ValueView(*work.result) if work.result else None
 
 
 class EditView(View):

@@ -135,10 +135,10 @@ class _ReplayView(View):
     def __init__(self, replay: ReplayData) -> None:
         data = replay.stepper
         self.checkpoint, self.grid_is_stale = replay.checkpoint, replay.grid_is_stale
-        self.activity = replay.activity and ActivityView(replay.activity)
+        self.activity = ActivityView(replay.activity) if replay.activity else None
         self.divergence = data and StepperView(data).divergence
         self.current_code = bool(data and data.current_code)
-        self.result = data and data.result and ResultView(data.result)
+        self.result = ResultView(data.result) if data and data.result else None
 
 
 def _moment(replay: ReplayData | None) -> object:
