@@ -9,11 +9,10 @@ from spa_jupyter.checks.persistence import mistakes_behind, where
 from spa_jupyter.checks.probes import Probe, Result, run_probes
 from spa_jupyter.checks.rdds import Pipeline
 from spa_jupyter.model.failures import Finding
-from spa_jupyter.spark.classic.dataset_history import ancestors
-from spa_jupyter.spark.classic.dataset_origins import origin_of
+from spa_jupyter.spark.classic.dataset_origins import ancestors, origin_of
 from spa_jupyter.spark.classic.marks import require_dataset
 from spa_jupyter.spark.classic.probing import leaving_no_trace
-from spa_jupyter.spark.classic.rdds.definitions import definition_of
+from spa_jupyter.spark.classic.rdds.graph import operation_of, parents_of
 from spa_jupyter.spark.datasets import context_of
 from spa_jupyter.spark.session import require_running
 
@@ -34,8 +33,7 @@ def check(dataset: Any, file: str, line: int) -> tuple[list[Finding], list[str]]
             if isinstance(each, RDD):
                 pipeline = Pipeline(each, checked_at)
                 probes += pipeline.inspect(result)
-                definitions = filter(None, map(definition_of, pipeline.rdds))
-                sources = [made.parents[0] for made in definitions if made.operation == "rdd"]
+                sources = [parents_of(r)[0] for r in pipeline.rdds if operation_of(r) == "rdd"]
             else:
                 probes += frames.inspect(each, origin, checked_at, result)
                 tables = (made for made in ancestors(origin) if made.java is not None)

@@ -12,8 +12,7 @@ from spa_jupyter.executor.by_value import subjects
 from spa_jupyter.executor.by_value.trials import SHORTENER
 from spa_jupyter.executor.by_value.values import alike, plain, unmatched
 from spa_jupyter.model.failures import Finding
-from spa_jupyter.spark.classic.dataset_history import ancestors
-from spa_jupyter.spark.classic.dataset_origins import Origin
+from spa_jupyter.spark.classic.dataset_origins import Origin, ancestors
 from spa_jupyter.spark.datasets import plan_of
 from spa_jupyter.spark.plan.protocol import Suspect
 

@@ -12,9 +12,14 @@ from spa_jupyter.spark.classic.dataset_history import (
     Action,
     Cache,
     Period,
-    ancestors,
 )
-from spa_jupyter.spark.classic.dataset_origins import Line, Origin, costly_work, is_cached
+from spa_jupyter.spark.classic.dataset_origins import (
+    Line,
+    Origin,
+    ancestors,
+    costly_work,
+    is_cached,
+)
 
 _MOST_NAMED = 3
 

@@ -15,11 +15,13 @@ from pyspark import RDD, cloudpickle
 from spa_jupyter.checks.persistence import where
 from spa_jupyter.checks.probes import Probe, Result, finding
 from spa_jupyter.executor.by_value import subjects, taps
-from spa_jupyter.executor.rdd.pipeline import Step, function_name, take_apart
+from spa_jupyter.executor.rdd.pipeline import function_name
 from spa_jupyter.model.failures import Finding
 from spa_jupyter.spark.classic.dataset_origins import origin_of
-from spa_jupyter.spark.classic.probing import accumulator, is_barrier, lone_step
-from spa_jupyter.spark.classic.rdds.definitions import definition_of
+from spa_jupyter.spark.classic.probing import accumulator
+from spa_jupyter.spark.classic.rdds.definitions import definition_of, own_function
+from spa_jupyter.spark.classic.rdds.graph import lone_step, operation_of, rdd_parents_of
+from spa_jupyter.spark.graph import in_order
 
 _RECORDS = 600
 _FEWEST_A_PARTITION = 5
@@ -43,33 +45,24 @@ _KEY_FUNCTIONS = {"groupBy": "f", "sortBy": "keyfunc"}
 _SAMPLES = ("sample", "sampleByKey", "randomSplit")
 
 
-def _parents_of(rdd: "RDD[Any]") -> tuple["RDD[Any]", ...]:
+def _parents_of(rdd: "RDD[Any]") -> list["RDD[Any]"]:
     """None for an RDD that the check takes as it is."""
-    if is_barrier(rdd):
-        return ()
-    if step := lone_step(rdd):
-        return step[:1]
-    definition = definition_of(rdd)
-    return tuple(p for p in definition.parents if isinstance(p, RDD)) if definition else ()
+    return [] if _is_barrier(rdd) else rdd_parents_of(rdd)
+
+
+def _is_barrier(rdd: "RDD[Any]") -> bool:
+    return bool(getattr(rdd, "is_barrier", False))
 
 
 class Pipeline:
     def __init__(self, rdd: "RDD[Any]", checked_at: str) -> None:
         self._root, self._checked_at = rdd, checked_at
-        self.rdds: list[RDD[Any]] = []
+        self.rdds = in_order([rdd], lambda each: _parents_of(each)[::-1])
         """Each after its parents."""
         self._readers: dict[RDD[Any], list[RDD[Any]]] = defaultdict(list)
-        seen, waiting = set(), [(rdd, False)]
-        while waiting:
-            each, ready = waiting.pop()
-            if ready:
-                self.rdds.append(each)
-            elif each not in seen:
-                seen.add(each)
-                waiting.append((each, True))
-                for parent in _parents_of(each):
-                    self._readers[parent].append(each)
-                    waiting.append((parent, False))
+        for each in self.rdds:
+            for parent in _parents_of(each):
+                self._readers[parent].append(each)
 
     def inspect(self, result: Result) -> list[Probe]:
         """Adds what the definitions alone show, and gives the probes with their inputs."""
@@ -83,7 +76,7 @@ class Pipeline:
 
     def _by_definition(self, rdd: "RDD[Any]") -> Iterator[Finding]:
         definition = definition_of(rdd)
-        if is_barrier(rdd):
+        if _is_barrier(rdd):
             message = "The check stops at a barrier stage. Check the RDD before it by itself."
             yield Finding("not_checked", message, self._where(rdd))
         elif not definition and not lone_step(rdd):
@@ -104,10 +97,10 @@ class Pipeline:
         if not _parents_of(rdd):
             return None
         make: Callable[..., subjects.Subject]
-        if (step := _step_of(rdd)) is not None:
-            make = subjects.per_record if step[0].per_record else subjects.per_partition
-            name, function, arguments = step[0].name, step[0].function, step[1:]
-            if not step[0].from_user:
+        if (step := lone_step(rdd)) is not None:
+            make = subjects.per_record if step.per_record else subjects.per_partition
+            name, function, arguments = step.name, step.function, (own_function(rdd),)
+            if not step.from_user:
                 return None
         elif (definition := definition_of(rdd)) and definition.operation in _COMBINERS:
             make, names = _COMBINERS[name := definition.operation]
@@ -126,16 +119,16 @@ class Pipeline:
     def _following(self, rdd: "RDD[Any]") -> list[Any]:
         steps: list[Any] = []
         while len(readers := self._readers[rdd]) == 1 and len(steps) < _MOST_FOLLOWING:
-            if not (step := _step_of(rdd := readers[0])) or not step[0].per_record:
+            if not (step := lone_step(rdd := readers[0])) or not step.per_record:
                 break
-            steps.append(step[1])
+            steps.append(own_function(rdd))
         return steps
 
     def _where(self, rdd: "RDD[Any]") -> str:
         if definition := definition_of(rdd):
             return where((definition.file, definition.line))
-        step = _step_of(rdd)
-        code = step and getattr(step[0].function, "__code__", None)
+        step = lone_step(rdd)
+        code = step and getattr(step.function, "__code__", None)
         return where((code.co_filename, code.co_firstlineno)) if code else self._checked_at
 
     def _gather(self, probes: dict["RDD[Any]", Probe], reducing: Probe | None) -> None:
@@ -151,7 +144,7 @@ class Pipeline:
             ends = []
             for rdd in self.rdds:
                 parents = [copies[parent] for parent in _parents_of(rdd)]
-                if rdd in probes and _combines(rdd):
+                if rdd in probes and operation_of(rdd) in _COMBINERS:
                     values = parents[0].mapValues(taps.as_few).reduceByKey(taps.few_of)
                     ends.append(tapped(values.filter(taps.has_several), numbers[rdd]))
                 elif rdd in probes:
@@ -164,7 +157,9 @@ class Pipeline:
             for (number, _), records in sorted(told.value.items()):
                 partitions[number] += [records] if records else []
         for rdd, probe in probes.items():
-            probe.inputs = _inputs(partitions[numbers[rdd]], probe.whole, _combines(rdd))
+            probe.inputs = _inputs(
+                partitions[numbers[rdd]], probe.whole, operation_of(rdd) in _COMBINERS
+            )
         if reducing:
             reducing.inputs = _groups(_inputs(partitions[len(probes)], False, False))
 
@@ -185,20 +180,12 @@ def _groups(records: list[bytes]) -> list[bytes]:
     return [cloudpickle.dumps(values[n::count]) for n in range(count) if values[n::count][1:]]
 
 
-def _step_of(rdd: "RDD[Any]") -> tuple[Step, Any] | None:
-    step = lone_step(rdd)
-    return (take_apart(step[1])[0], step[1]) if step else None
-
-
-def _combines(rdd: "RDD[Any]") -> bool:
-    definition = definition_of(rdd)
-    return definition is not None and definition.operation in _COMBINERS
-
-
 def _defined_again(rdd: "RDD[Any]", parents: list["RDD[Any]"]) -> "RDD[Any]":
     definition = definition_of(rdd)
-    if parents and (step := lone_step(rdd)):
-        return parents[0].mapPartitionsWithIndex(taps.passing(step[1]), rdd.partitioner is not None)
+    if parents and lone_step(rdd):
+        return parents[0].mapPartitionsWithIndex(
+            taps.passing(own_function(rdd)), rdd.partitioner is not None
+        )
     if not parents or not definition:
         return rdd
     if definition.operation == "union":

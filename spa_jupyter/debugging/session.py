@@ -119,7 +119,7 @@ class Session:
             if self.listeners:
                 with contained("keep Spark's log out of the cell"):
                     stack.enter_context(unlogged())
-                    stack.enter_context(job.hushed())
+                    stack.enter_context(job.quiet_console())
                 stack.callback(done.set)
                 threading.Thread(target=follow, name="spa-progress", daemon=True).start()
             yield

@@ -8,13 +8,15 @@ from spa_jupyter.executor.rdd.pipeline import Shape, Step, take_apart
 from spa_jupyter.lineage import frame_steps, rdd_shuffles, rdd_steps
 from spa_jupyter.lineage.crossings import FromFrame, FromRdd
 from spa_jupyter.lineage.frame_sources import FileSource, FrameSource, ParquetSource
-from spa_jupyter.lineage.nodes import Node, in_order
+from spa_jupyter.lineage.nodes import Node
 from spa_jupyter.lineage.rdd_sources import RddSource, TextSource
 from spa_jupyter.model.source import label_of
-from spa_jupyter.spark.classic.leaves import is_collection, text_behind
 from spa_jupyter.spark.classic.rdds.definitions import Definition, definition_of, own_function
-from spa_jupyter.spark.classic.rdds.stages import PickledCode, previous
+from spa_jupyter.spark.classic.rdds.graph import lone_step, operation_of, parents_of, previous
+from spa_jupyter.spark.classic.rdds.stages import PickledCode
+from spa_jupyter.spark.classic.sources import is_collection, text_behind
 from spa_jupyter.spark.datasets import plan_of
+from spa_jupyter.spark.graph import in_order
 from spa_jupyter.spark.plan.operators import Kind, Operator
 
 _BY_OPERATION: dict[str, Any] = {
@@ -62,7 +64,7 @@ def graph_of(dataset: Any) -> Node:
     else:
         root = plan_of(dataset).operators()
     nodes: dict[int, Node] = {}
-    for thing in in_order(root, parts_of):
+    for thing in in_order([root], parts_of):
         parents = [nodes[id(part)] for part in parts[id(thing)]]
         make = _rdd_node if isinstance(thing, RDD) else _frame_node
         nodes[id(thing)] = make(thing, parents, code)
@@ -74,17 +76,14 @@ def _step(rdd: "RDD[Any]") -> Step:
 
 
 def _rdd_parts(rdd: "RDD[Any]") -> list[Any]:
-    definition = definition_of(rdd)
-    if definition and definition.operation == "rdd":
-        return [plan_of(definition.parents[0]).operators()]
-    if definition and (definition.operation in _BY_OPERATION or not definition.parents):
-        return list(definition.parents)
-    parent = previous(rdd)
-    if parent is None or any(
-        name in _step(rdd).closure for name in (*_IN_A_SHUFFLE, "parallelize")
-    ):
-        return []
-    return [parent]
+    operation, parents = operation_of(rdd), list(parents_of(rdd))
+    if operation == "rdd":
+        return [plan_of(parents[0]).operators()]
+    if operation in _BY_OPERATION:
+        return parents
+    step = lone_step(rdd)
+    stops = not step or any(name in step.closure for name in (*_IN_A_SHUFFLE, "parallelize"))
+    return [] if stops else parents
 
 
 def _rdd_node(rdd: "RDD[Any]", parents: list[Any], code: PickledCode) -> Node:

@@ -16,7 +16,8 @@ from pyspark.sql.types import LongType, StructField, StructType
 from spa_jupyter.lineage.frame_selections import FrameNode, Ids, Leaves, Rows
 from spa_jupyter.lineage.rdd_selections import Partitions, RddNode, Records, Tags, flattened
 from spa_jupyter.spark.classic.rdds.definitions import own_function
-from spa_jupyter.spark.classic.rdds.stages import Closure, PickledCode, previous
+from spa_jupyter.spark.classic.rdds.graph import previous
+from spa_jupyter.spark.classic.rdds.stages import Closure, PickledCode
 from spa_jupyter.spark.plan.operators import Operator, checkpointed, new_column
 
 

@@ -20,7 +20,8 @@ from spa_jupyter.model.errors import Refused
 from spa_jupyter.spark import errors
 from spa_jupyter.spark.backend import Job
 from spa_jupyter.spark.classic.rdds.definitions import own_function
-from spa_jupyter.spark.classic.rdds.stages import place_in_stage, previous, serial_of
+from spa_jupyter.spark.classic.rdds.graph import previous
+from spa_jupyter.spark.classic.rdds.stages import place_in_stage, serial_of
 from spa_jupyter.spark.operators import UdfCall, new_column
 from spa_jupyter.spark.rows import whole_rows
 from spa_jupyter.spark.session import is_connect

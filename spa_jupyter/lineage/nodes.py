@@ -3,12 +3,11 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from spa_jupyter.model.failures import InputRecord
+from spa_jupyter.spark.graph import in_order
 from spa_jupyter.spark.lines import ReaderOptions
-
-Item = TypeVar("Item")
 
 
 class Selection(ABC):
@@ -101,19 +100,5 @@ class Source(Node):
         """A function from indices into `found` to what `rerun` is given for those records."""
 
 
-def in_order(root: Item, parents: Callable[[Item], Sequence[Item]]) -> list[Item]:
-    """All that leads to the root, each after its parents. Loops make graphs too deep to recurse."""
-    ordered, seen = [], set()
-    waiting = [(root, False)]
-    while waiting:
-        item, expanded = waiting.pop()
-        if expanded:
-            ordered.append(item)
-        elif id(item) not in seen:
-            seen.add(id(item))
-            waiting += [(item, True), *((parent, False) for parent in reversed(parents(item)))]
-    return ordered
-
-
 def leading_to(root: Node) -> list[Node]:
-    return in_order(root, lambda node: node.parents)
+    return in_order([root], lambda node: node.parents)

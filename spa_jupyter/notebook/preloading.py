@@ -7,7 +7,7 @@ from functools import cache
 from typing import Any
 from weakref import WeakSet
 
-from spa_jupyter.spark.classic.bridge import bridge_of, hushed
+from spa_jupyter.spark.classic.bridge import bridge_of, quiet_console
 from spa_jupyter.spark.compat import features
 from spa_jupyter.spark.compat.probes import lack_of
 from spa_jupyter.spark.session import active_context
@@ -45,7 +45,7 @@ def _load_views() -> None:
 
 
 def _load_bridge(context: Any) -> None:
-    with suppress(Exception), hushed(context):
+    with suppress(Exception), quiet_console(context):
         pass
     with suppress(Exception):
         lack_of(features.RESUMING, context)  # and all that it builds on

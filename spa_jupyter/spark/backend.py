@@ -209,7 +209,7 @@ class Job(Protocol):
         """Whether any Spark job has started since `enter`."""
 
     def release(self) -> None: ...
-    def hushed(self) -> AbstractContextManager[None]:
+    def quiet_console(self) -> AbstractContextManager[None]:
         """Keep Spark's account of the job's failure, and its progress bar, off the console."""
 
     def status(self) -> tuple[tuple[StageProgress, ...], list[str]]:

@@ -2,9 +2,12 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeVar
+
+Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
@@ -126,3 +129,17 @@ def _reach(starts: Iterable[int], step: Callable[[int], list[int]]) -> set[int]:
         found |= new
         waiting += new
     return found
+
+
+def in_order(roots: Iterable[Item], parents: Callable[[Item], Sequence[Item]]) -> list[Item]:
+    """All behind the roots, each after its parents. Loops make graphs too deep to recurse."""
+    ordered, seen = [], set()
+    waiting = [(root, False) for root in roots][::-1]
+    while waiting:
+        item, expanded = waiting.pop()
+        if expanded:
+            ordered.append(item)
+        elif id(item) not in seen:
+            seen.add(id(item))
+            waiting += [(item, True), *((parent, False) for parent in reversed(parents(item)))]
+    return ordered

@@ -27,6 +27,8 @@ _decrypting = threading.Lock()
 class DriverUnpickler(pickle.Unpickler):
     def __init__(self, pickled: bytes, job: Job | None) -> None:
         super().__init__(io.BytesIO(pickled))
+        self.accumulators: set[int] = set()
+        """The ids of those that it has met."""
         self._job = job
         self._existing: list[type] = []
 
@@ -38,7 +40,9 @@ class DriverUnpickler(pickle.Unpickler):
             return partial(self._skeleton, found)
         if name == "_class_setstate":
             return partial(self._fill_class, found)
-        return {"_from_id": self._broadcast, "_deserialize_accumulator": _detached}.get(name, found)
+        return {"_from_id": self._broadcast, "_deserialize_accumulator": self._accumulator}.get(
+            name, found
+        )
 
     def _skeleton(self, make: Callable[..., type], *arguments: Any) -> type:
         # cloudpickle gives back the notebook's own class, if that is where this one came from.
@@ -51,6 +55,13 @@ class DriverUnpickler(pickle.Unpickler):
     def _fill_class(self, fill: Callable[[type, Any], Any], made: type, state: Any) -> Any:
         # Filling it would swap its methods for copies that no longer see the notebook's globals.
         return made if any(made is each for each in self._existing) else fill(made, state)
+
+    def _accumulator(self, id: int, zero: object, param: Any) -> Accumulator[Any]:
+        """One that can be added to, as on a worker, and that reaches nothing."""
+        self.accumulators.add(id)
+        accumulator: Accumulator[Any] = object.__new__(Accumulator)
+        vars(accumulator).update(aid=id, accum_param=param, _value=zero, _deserialized=True)
+        return accumulator
 
     def _broadcast(self, id: int) -> Broadcast[Any]:
         file = self._job and self._job.broadcast_file(id)
@@ -90,13 +101,6 @@ class _Reopened(BroadcastCopy):
 
     def __reduce__(self) -> Any:
         return sys.modules[Broadcast.__module__]._from_id, (self._id,)
-
-
-def _detached(id: int, zero: Any, param: Any) -> Accumulator[Any]:
-    """An accumulator that can be added to, as on a worker, and that reaches nothing."""
-    accumulator: Accumulator[Any] = object.__new__(Accumulator)
-    vars(accumulator).update(aid=id, accum_param=param, _value=zero, _deserialized=True)
-    return accumulator
 
 
 def load(pickled: bytes, job: Job | None) -> Any:

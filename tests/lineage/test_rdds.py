@@ -14,8 +14,8 @@ from pyspark import RDD, cloudpickle
 import spa_jupyter as spa
 from spa_jupyter.lineage import minimizing, rdd_selections
 from spa_jupyter.notebook.panel.scan_commands import trace_to_inputs
-from spa_jupyter.spark.classic.leaves import text_behind
 from spa_jupyter.spark.classic.rdds.definitions import DEFINITION
+from spa_jupyter.spark.classic.sources import text_behind
 
 LINES = ["a,1", "é,2", "a,-90", "b,3", "é,4", "a,5"]
 

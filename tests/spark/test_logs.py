@@ -70,7 +70,7 @@ BESIDE = """
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pyspark.sql import SparkSession
-from spa_jupyter.spark.classic.bridge import own_jobs_hushed
+from spa_jupyter.spark.classic.bridge import own_jobs_quiet
 from spa_jupyter.spark.errors import unlogged
 
 spark = SparkSession.builder.master("local[2]").config(map={
@@ -85,7 +85,7 @@ def fail(word):
 
 with ThreadPoolExecutor(1) as other:
     other.submit(fail, "before").result()
-    with own_jobs_hushed(spark.sparkContext), unlogged():
+    with own_jobs_quiet(spark.sparkContext), unlogged():
         fail("hushed")
         other.submit(fail, "beside").result()
 fail("after")

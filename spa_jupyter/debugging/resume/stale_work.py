@@ -14,8 +14,8 @@ from spa_jupyter.patching.equality import same
 from spa_jupyter.patching.patcher import Patcher, Reach, is_dataset
 from spa_jupyter.spark.backend import Job, Outputs
 from spa_jupyter.spark.classic.dataset_origins import origin_of, sites_of
-from spa_jupyter.spark.classic.rdds.converted import dataframes_behind
-from spa_jupyter.spark.classic.rdds.definitions import conversions_in, functions_behind_checkpoints
+from spa_jupyter.spark.classic.rdds.definitions import conversions_in
+from spa_jupyter.spark.classic.rdds.graph import dataframes_behind, functions_behind_checkpoints
 from spa_jupyter.spark.errors import unlogged
 from spa_jupyter.spark.jobs import new_job
 from spa_jupyter.spark.pipelines import have_same_steps

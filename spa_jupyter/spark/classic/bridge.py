@@ -65,24 +65,24 @@ def new_instance(context: Any, name: str) -> Any:
 
 
 @contextmanager
-def hushed(context: Any) -> Iterator[None]:
+def quiet_console(context: Any) -> Iterator[None]:
     """Keep the JVM's account of an armed job's failure, and its progress bar, off the console."""
     with _lock:
-        hush, java_context = _hush(context._gateway), context._jsc.sc()
-    hush.begin(java_context)
+        console, java_context = _console_filter(context._gateway), context._jsc.sc()
+    console.begin(java_context)
     try:
         yield
     finally:
-        hush.end(java_context)
+        console.end(java_context)
 
 
 @contextmanager
-def own_jobs_hushed(context: Any) -> Iterator[None]:
-    """As `hushed`, for the jobs that Spa starts on this thread without arming them."""
+def own_jobs_quiet(context: Any) -> Iterator[None]:
+    """As `quiet_console`, for the jobs that Spa starts on this thread without arming them."""
     outer = context.getLocalProperty(_ACTION_PROPERTY)
     context.setLocalProperty(_ACTION_PROPERTY, "spa")
     try:
-        with hushed(context):
+        with quiet_console(context):
             yield
     finally:
         context.setLocalProperty(_ACTION_PROPERTY, outer)
@@ -92,7 +92,7 @@ def remove_listeners() -> None:
     """Take Spa off the scheduler's bus and the console's log. The next action puts it back."""
     with _lock:
         if _core.cache_info().currsize and SparkContext._gateway:
-            _hush(SparkContext._gateway).remove()
+            _console_filter(SparkContext._gateway).remove()
 
 
 @cache
@@ -115,8 +115,8 @@ def _extra(gateway: Any, name: str) -> Any:
 
 
 @cache
-def _hush(gateway: Any) -> Any:
-    return _extra(gateway, "Hush").loadClass("Hush").newInstance()
+def _console_filter(gateway: Any) -> Any:
+    return _extra(gateway, "ConsoleFilter").loadClass("ConsoleFilter").newInstance()
 
 
 def _source(name: str) -> str:

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from spa_jupyter.spark.classic.dataset_origins import Line, Origin
+from spa_jupyter.spark.classic.dataset_origins import Line, Origin, ancestors
 
 MOST_ACTIONS = 20
 
@@ -169,23 +169,6 @@ class History:
         for period, thread in list(self._periods.items()):
             if thread == threading.get_ident():
                 period.recached[origin] = None
-
-
-def ancestors(origin: Origin) -> list[Origin]:
-    """The origin and all that it comes from, each before its parents."""
-    readers, waiting = Counter([origin]), [origin]
-    while waiting:
-        for parent in waiting.pop().parents:
-            readers[parent] += 1
-            if readers[parent] == 1:
-                waiting.append(parent)
-    found = [origin]
-    for each in found:
-        for parent in each.parents:
-            readers[parent] -= 1
-            if not readers[parent]:
-                found.append(parent)
-    return found
 
 
 HISTORY = History()

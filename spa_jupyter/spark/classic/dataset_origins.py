@@ -33,7 +33,9 @@ from spa_jupyter.spark.classic.rdds.definitions import (
     inherit_conversions,
     release_forgotten,
 )
+from spa_jupyter.spark.classic.rdds.graph import rdd_parents_of
 from spa_jupyter.spark.compat.modules import pyspark_class
+from spa_jupyter.spark.graph import in_order
 from spa_jupyter.spark.monkeypatches import Monkeypatches
 from spa_jupyter.spark.session import active_context, is_connect
 
@@ -93,7 +95,10 @@ class Reduction(NamedTuple):
 
 @dataclass(eq=False)
 class Origin:
-    """Where a dataset came from. It outlives the dataset for as long as a descendant lives."""
+    """Where a dataset came from. It outlives the dataset for as long as a descendant lives.
+
+    An RDD's mirrors its node in `rdds.graph`, but holds no RDD, and so no shuffle's files.
+    """
 
     dataset: Callable[[], Any]
     """A weak reference."""
@@ -157,35 +162,31 @@ def origin_of(holder: Any) -> Origin | None:
     return origin_of(frame) if isinstance(frame, DataFrame) else None
 
 
+def ancestors(*origins: Origin) -> list[Origin]:
+    """These and all that they come from, each before its parents."""
+    return in_order(origins, lambda each: each.parents[::-1])[::-1]
+
+
 def sites_of(origins: Iterable[Origin]) -> tuple[set[Site], set[Site]]:
     """The calls that defined these datasets: since their latest checkpoints, and before."""
-    seen, waiting = set[Origin](), list(origins)
-    while waiting:
-        if (each := waiting.pop()) not in seen:
-            seen.add(each)
-            waiting += each.parents
+    seen = ancestors(*origins)
     since = {(each.operation, each.defined) for each in seen}
     return since, {site for each in seen for site in each.behind}
 
 
 def _origin_of_rdd(rdd: "RDD[Any]") -> Origin:
-    waiting = [rdd]
-    while waiting:
-        each = waiting.pop()
-        if _ORIGIN in vars(each):
-            continue
-        origin = Origin(weakref.ref(each), fuses=hasattr(each, "prev"))
-        if definition := definition_of(each):
-            parents = [parent for parent in definition.parents if isinstance(parent, RDD)]
-            if unknown := [parent for parent in parents if _ORIGIN not in vars(parent)]:
-                waiting += [each, *unknown]
-                continue
-            origin.operation, origin.time = definition.operation, definition.time
-            if definition.arguments.get("shuffle"):
-                origin.operation = "repartition"
-            origin.defined = definition.file, definition.line
-            origin.parents = tuple(vars(parent)[_ORIGIN] for parent in parents)
-        setattr(each, _ORIGIN, origin)
+    def unknown_parents(each: "RDD[Any]") -> list["RDD[Any]"]:
+        return rdd_parents_of(each) if _ORIGIN not in vars(each) and definition_of(each) else []
+
+    for each in in_order([rdd], unknown_parents):
+        if _ORIGIN not in vars(each):
+            origin = Origin(weakref.ref(each), fuses=hasattr(each, "prev"))
+            if definition := definition_of(each):
+                shuffles = definition.arguments.get("shuffle")
+                origin.operation = "repartition" if shuffles else definition.operation
+                origin.defined, origin.time = (definition.file, definition.line), definition.time
+                origin.parents = tuple(vars(parent)[_ORIGIN] for parent in rdd_parents_of(each))
+            setattr(each, _ORIGIN, origin)
     found: Origin = vars(rdd)[_ORIGIN]
     return found
 

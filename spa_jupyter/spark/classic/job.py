@@ -21,9 +21,8 @@ from spa_jupyter.model.runs import StageProgress
 from spa_jupyter.model.source import label_of
 from spa_jupyter.spark.backend import CLASSIC, InputFiles, Outputs, Results, Uncounted
 from spa_jupyter.spark.calls import Call, Submission
-from spa_jupyter.spark.classic.bridge import bridge_of, hushed, new_instance, tools_of
-from spa_jupyter.spark.classic.dataset_history import ancestors
-from spa_jupyter.spark.classic.dataset_origins import origin_of
+from spa_jupyter.spark.classic.bridge import bridge_of, new_instance, quiet_console, tools_of
+from spa_jupyter.spark.classic.dataset_origins import ancestors, origin_of
 from spa_jupyter.spark.classic.input_files import ClassicInputFiles
 from spa_jupyter.spark.classic.job_graph import JobGraph
 from spa_jupyter.spark.classic.outputs import ClassicOutputs
@@ -184,8 +183,8 @@ class ClassicJob(JobGraph):
     def abandon(self) -> None:
         self.cancel()
 
-    def hushed(self) -> AbstractContextManager[None]:
-        return hushed(self.context)
+    def quiet_console(self) -> AbstractContextManager[None]:
+        return quiet_console(self.context)
 
     def status(self) -> tuple[tuple[StageProgress, ...], list[str]]:
         stages, errors = json.loads(self.java.readStatus())

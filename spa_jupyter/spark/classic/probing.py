@@ -7,27 +7,15 @@ from contextlib import contextmanager
 from copy import deepcopy
 from typing import Any
 
-from pyspark import RDD, Broadcast, accumulators, cloudpickle
+from pyspark import RDD, Broadcast, cloudpickle
 
-from spa_jupyter.spark.classic.bridge import new_instance, own_jobs_hushed
+from spa_jupyter.executor.isolation.reruns import users_accumulators
+from spa_jupyter.spark.classic.bridge import new_instance, own_jobs_quiet
 from spa_jupyter.spark.classic.dataset_origins import origin_of
 from spa_jupyter.spark.classic.job import ClassicJob
-from spa_jupyter.spark.classic.rdds.definitions import definition_of, own_function
 from spa_jupyter.spark.unpickling import DriverUnpickler
 
 _SEED = "PYTHONHASHSEED"
-
-
-def lone_step(rdd: Any) -> tuple["RDD[Any]", Callable[..., Any]] | None:
-    """The parent and the function of an RDD that is one step of a Python stage, and no more."""
-    parent, definition = getattr(rdd, "prev", None), definition_of(rdd)
-    if parent is None or (definition and definition.parents[:1] != (parent,)):
-        return None
-    return parent, own_function(rdd)
-
-
-def is_barrier(rdd: Any) -> bool:
-    return bool(getattr(rdd, "is_barrier", False))
 
 
 class Caches:
@@ -50,7 +38,7 @@ def leaving_no_trace(context: Any, dataset: Any) -> Iterator[Caches]:
     """Empty what the block's jobs cached, and take back what the dataset's code counted."""
     caches = Caches(context)
     try:
-        with counting_nothing(context, dataset), own_jobs_hushed(context):
+        with counting_nothing(context, dataset), own_jobs_quiet(context):
             yield caches
     finally:
         caches.restore()
@@ -62,9 +50,7 @@ def counting_nothing(context: Any, dataset: Any) -> Iterator[None]:
 
     Other accumulators are left alone, as another thread's job may be adding to them.
     """
-    # PySpark has no public list of accumulators.
-    known = list(accumulators._accumulatorRegistry.values())
-    registry = [each for each in known if isinstance(each, accumulators.Accumulator)]
+    registry = users_accumulators()
     if registry and (used := _accumulators_of(context, dataset)) is not None:
         registry = [each for each in registry if each.aid in used]
     values = [deepcopy(each._value) for each in registry]
@@ -74,23 +60,6 @@ def counting_nothing(context: Any, dataset: Any) -> Iterator[None]:
         for each, value in zip(registry, values, strict=True):
             if repr(each._value) != repr(value):
                 each._value = value
-
-
-class _AccumulatorFinder(DriverUnpickler):
-    def __init__(self, pickled: bytes, job: ClassicJob, found: set[int]) -> None:
-        super().__init__(pickled, job)
-        self._found = found
-
-    def find_class(self, module: str, name: str) -> Any:
-        make = super().find_class(module, name)
-        if (module, name) != ("pyspark.accumulators", "_deserialize_accumulator"):
-            return make
-
-        def noting(id: int, *rest: Any) -> Any:
-            self._found.add(id)
-            return make(id, *rest)
-
-        return noting
 
 
 def _accumulators_of(context: Any, dataset: Any) -> set[int] | None:
@@ -106,8 +75,10 @@ def _accumulators_of(context: Any, dataset: Any) -> set[int] | None:
         if (origin := origin_of(dataset)) and origin.reduction:
             pickles.append(cloudpickle.dumps(origin.reduction.arguments))
         for pickled in pickles:
-            if isinstance(_AccumulatorFinder(pickled, job, found).load(), Broadcast):
+            unpickler = DriverUnpickler(pickled, job)
+            if isinstance(unpickler.load(), Broadcast):
                 return None  # how PySpark sends a large closure
+            found |= unpickler.accumulators
     except Exception:
         return None
     return found

@@ -213,7 +213,7 @@ class ConnectJob:
     def registered_types(self) -> dict[str, str]:
         return {}
 
-    def hushed(self) -> AbstractContextManager[None]:
+    def quiet_console(self) -> AbstractContextManager[None]:
         return nullcontext()
 
     def outputs(self) -> None: ...

@@ -11,12 +11,12 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql.types import StructType
 
 from spa_jupyter.executor.udf.eval_types import EVAL_TYPES, Style
-from spa_jupyter.spark.classic.leaves import converted_from, holds_collection
 from spa_jupyter.spark.classic.plan import window_frames
 from spa_jupyter.spark.classic.plan.files import FileRelation
 from spa_jupyter.spark.classic.plan.nodes import CLOCKS, Node
 from spa_jupyter.spark.classic.plan.subqueries import subquery_inputs
 from spa_jupyter.spark.classic.rdds.stages import code_of
+from spa_jupyter.spark.classic.sources import converted_from, holds_collection
 from spa_jupyter.spark.classic.text_files import as_typed
 from spa_jupyter.spark.plan.operators import (
     PICKS_BY_ORDER,

@@ -25,11 +25,12 @@ from pyspark.sql.types import DataType
 from spa_jupyter.executor.paths import is_spa, is_spark
 from spa_jupyter.executor.rdd.pipeline import DEFINITION, spark_name
 from spa_jupyter.model.faults import contained
+from spa_jupyter.spark.graph import in_order
 from spa_jupyter.spark.monkeypatches import Monkeypatches
 
 _RDD_API = ("rdd.py", "context.py", "join.py")
 _PASSES_ON = ("foreach", "foreachPartition")
-_CHECKPOINTED = "_spa_checkpointed"
+CHECKPOINTED = "_spa_checkpointed"
 _CONVERTED = "_spa_converted"
 _HELD = "_spa_conversions"
 _CONVERTING = "_create_dataframe"
@@ -119,21 +120,6 @@ def release_forgotten(context: Any) -> None:
         with _converting:
             alive = json.loads(get_method(known.in_jvm, "values")().toString())
             known.handed_over &= set(map(known.by_java_id.get, alive))
-
-
-def functions_behind_checkpoints(dataset: Any) -> list[Callable[..., Any]]:
-    """Those that made an RDD's checkpoints. The JVM forgets them once it has written one."""
-    functions: list[Callable[..., Any]] = []
-    seen, waiting = set(), [(dataset, False)]
-    while waiting:
-        rdd, behind = waiting.pop()
-        if isinstance(rdd, RDD) and (id(rdd), behind) not in seen:
-            seen.add((id(rdd), behind))
-            behind = behind or (_CHECKPOINTED in vars(rdd) and rdd.isCheckpointed())
-            if definition := definition_of(rdd):
-                functions += definition.closures if behind else ()
-                waiting += [(parent, behind) for parent in definition.parents]
-    return functions
 
 
 def record_definitions(patches: Monkeypatches) -> None:
@@ -242,17 +228,15 @@ def _note_checkpoint(rdd: Any, _: None, frame: FrameType) -> None:
     A loop checkpoints so that Spark can delete its old shuffle files, and Spark cannot while
     Python holds their RDDs.
     """
-    seen, waiting = set(), [rdd]
-    while waiting:
-        ancestor = waiting.pop()
-        if not isinstance(ancestor, RDD) or id(ancestor) in seen:
-            continue
-        seen.add(id(ancestor))
-        if ancestor is not rdd and _CHECKPOINTED in vars(ancestor):
-            _cut(ancestor)
-        elif definition := definition_of(ancestor):
-            waiting.extend(definition.parents)
-    setattr(rdd, _CHECKPOINTED, True)
+
+    def parents(each: Any) -> tuple[object, ...]:
+        if each is not rdd and CHECKPOINTED in vars(each):
+            _cut(each)
+            return ()
+        return definition.parents if (definition := definition_of(each)) else ()
+
+    in_order([rdd], parents)
+    setattr(rdd, CHECKPOINTED, True)
 
 
 def _cut(rdd: Any) -> None:

@@ -13,6 +13,7 @@ from pyspark import RDD, Broadcast
 from spa_jupyter.executor.rdd.pipeline import DEFINITION, spark_name
 from spa_jupyter.spark.classic.job_graph import JobGraph
 from spa_jupyter.spark.classic.rdds.definitions import own_function
+from spa_jupyter.spark.classic.rdds.graph import previous
 from spa_jupyter.spark.unpickling import BroadcastCopy, DriverUnpickler
 
 Closure = Callable[[int, Iterable[Any]], Iterable[Any]]
@@ -25,10 +26,8 @@ class _ForNewJobs(DriverUnpickler):
         super().__init__(pickled, None)
         self._context, self._function = context, function
 
-    def find_class(self, module: str, name: str) -> Any:
-        if (module, name) == ("pyspark.accumulators", "_deserialize_accumulator"):
-            return lambda _, zero, param: self._context.accumulator(zero, param)
-        return super().find_class(module, name)
+    def _accumulator(self, id: int, zero: object, param: Any) -> Any:
+        return self._context.accumulator(zero, param)
 
     def _broadcast(self, id: int) -> Broadcast[Any]:
         java = next(each for each in self._function.broadcastVars() if each.id() == id)
@@ -81,11 +80,6 @@ class PickledCode:
         start = self.rebuilt(parent)
         on = start.barrier() if rdd._is_barrier() else start
         return on.mapPartitionsWithIndex(self.as_run(own_function(rdd)))
-
-
-def previous(rdd: "RDD[Any]") -> "RDD[Any] | None":
-    """The RDD whose partitions this one's function is given, if it has a function."""
-    return vars(rdd).get("prev")
 
 
 def serial_of(closure: Closure) -> int | None:

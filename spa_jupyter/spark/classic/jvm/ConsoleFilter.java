@@ -10,7 +10,7 @@ import org.apache.logging.log4j.core.filter.AbstractFilter;
  * Keeps an armed job's failure out of the console, which in a notebook is the cell's output.
  * Log files, other warnings and unarmed jobs are left alone.
  */
-public class Hush extends AbstractFilter {
+public class ConsoleFilter extends AbstractFilter {
   private static final Pattern FAILURE_LOGGERS = Pattern.compile(
       ".*(\\.Executor|TaskSetManager|\\.Utils|Writer|Python\\w*Runner|BlockManager|TaskContextImpl"
       + "|DataWritingSparkTask|\\.v2\\.\\w+Exec|Instrumentation|SparkHadoopMapRedUtil|OutputCommitter)");
