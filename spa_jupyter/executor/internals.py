@@ -53,7 +53,7 @@ RDD_STEPS = """
     RDD.reduce: func f vals    RDD.fold: func op vals    RDD.aggregate: func combOp vals
     RDD.sortByKey: keyfunc samples    RDD.sum: <lambda>    RDD.stats: <lambda>
     RDD.takeOrdered: <lambda>    RDD.histogram: histogram    RDD.partitionBy: add_shuffle_key
-    RDD.saveAsTextFile: func    RDDBarrier.mapPartitions: func f
+    RDD.saveAsTextFile: func    RDDBarrier.mapPartitions: func f    RDD.zipWithIndex: func
     sql.SparkSession._create_dataframe: prepare obj data
 """
 

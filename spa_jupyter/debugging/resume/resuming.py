@@ -18,6 +18,8 @@ from spa_jupyter.patching.equality import same
 from spa_jupyter.patching.patcher import Patcher, Reach
 from spa_jupyter.patching.signatures import retyped
 from spa_jupyter.spark.calls import Kind
+from spa_jupyter.spark.compat import features
+from spa_jupyter.spark.compat.probes import require
 from spa_jupyter.spark.hooks import routed
 from spa_jupyter.spark.interrupts import held
 from spa_jupyter.spark.pipelines import have_same_steps, have_same_types
@@ -32,6 +34,9 @@ def resume(session: Session, scope: object, ignore: object) -> tuple[Any, Outcom
     threshold = None if ignore is None else checked_threshold(ignore)
     failed = session.actions.require_failed()
     require_running(failed.job.context)
+    require(features.RESUMING, failed.job.context)
+    if threshold is not None or session.overrides.by_checkpoint:
+        require(features.IGNORING, failed.job.context)
     if (
         threshold is not None
         and failed.isolation_level.trying_in_fork

@@ -3,6 +3,8 @@ import java.util.*;
 
 /** Looks for Spark's classes and members by name, and initializes none. */
 public class Probe {
+  private static final String[] HOMES = {"", "sql.catalyst.expressions.", "sql.catalyst.plans.logical."};
+
   /** Each line is "Class member", or a class alone. Either may be several names with "|" between. */
   public String missing(String lines) {
     StringBuilder missing = new StringBuilder();
@@ -19,8 +21,9 @@ public class Probe {
 
   private static Set membersOf(String classes) {
     for (String name : classes.split("\\|")) {
-      try {
-        Class type = Class.forName("org.apache.spark." + name, false, Probe.class.getClassLoader());
+      for (String home : HOMES) {
+        Class type = find("org.apache.spark." + home + name);
+        if (type == null) continue;
         List members = new ArrayList(Arrays.asList(type.getMethods()));
         for (; type != null; type = type.getSuperclass()) members.addAll(Arrays.asList(type.getDeclaredFields()));
         Set names = new HashSet();
@@ -29,10 +32,16 @@ public class Probe {
           names.add(full.substring(full.contains("$$") ? full.lastIndexOf("$$") + 2 : 0));
         }
         return names;
-      } catch (ClassNotFoundException another) {
-        continue;
       }
     }
     return null;
+  }
+
+  private static Class find(String name) {
+    try {
+      return Class.forName(name, false, Probe.class.getClassLoader());
+    } catch (ClassNotFoundException absent) {
+      return null;
+    }
   }
 }

@@ -1,7 +1,7 @@
 """What the driver needs from Spark's insides, by feature. A test holds these lists to the code.
 
 `executor/internals.py` explains the notation, and has the workers' lists. In `jvm`, an owner is a
-class below `org.apache.spark`.
+class below `org.apache.spark`. Catalyst's expressions and logical plans need no package.
 """
 
 from dataclasses import dataclass
@@ -22,9 +22,15 @@ class Feature:
     jvm: str = ""
 
 
-def _classes(package: str, names: str) -> str:
-    return "".join(f" sql.catalyst.{package}.{name}: " for name in names.split())
-
+_TREES = """
+    sql.execution.QueryExecution: analyzed withCachedData    sql.catalyst.optimizer.InlineCTE: apply
+    LogicalPlan: withNewChildren makeCopy expressions sameResult    NamedExpression$: newExprId
+    Alias: exprId toAttribute child dataType deterministic canonicalized semanticEquals
+    SubqueryExpression: plan withNewPlan    Aggregate: groupingExpressions aggregateExpressions
+    Project: projectList    Window: windowExpressions partitionSpec    Join: condition joinType
+    Expand: projections    Filter:  Generate:  Cast:  CreateArray:  If:  Literal:  TryEval:
+"""
+"""What every rewriting of a plan uses."""
 
 DATASET_NOTES = Feature(
     "noting where datasets are defined",
@@ -50,7 +56,8 @@ DEBUGGING = Feature(
     """,
     classic="""
     py4j.java_gateway: JavaObject    py4j.java_gateway.JavaMember: name container
-    py4j.protocol: Py4JError Py4JJavaError    traceback_utils: first_spark_call? CallSite?
+    py4j.protocol: Py4JError Py4JJavaError Py4JNetworkError    sql.pandas: conversion
+    traceback_utils: first_spark_call? CallSite?
     SparkContext: _active_spark_context _jsc _jvm _gateway _encryption_enabled
     sql.SparkSession: _instantiatedSession _jsparkSession    sql.DataFrameWriter: _df
     sql.classic.dataframe.DataFrame|sql.DataFrame: _jdf _sc _to_pandas?
@@ -58,12 +65,12 @@ DEBUGGING = Feature(
     Broadcast: _jbroadcast    broadcast: _from_id local_connect_and_auth
     """,
     connect="""
-    sql.connect.client.SparkConnectClient: _execute _execute_and_fetch_as_iterator _analyze
+    sql.connect.client.SparkConnectClient: _execute _execute_and_fetch_as_iterator
         _execute_plan_request_with_metadata
     sql.connect.dataframe.DataFrame: _plan _session _to_table? _show_string _repr_html_
         _explain_string
     sql.connect.readwriter.DataFrameWriter: _df _spark
-    sql.connect.plan: DataSource CachedRelation?
+    sql.connect.plan: DataSource
     errors.exceptions.connect.SparkConnectGrpcException: _stacktrace?
     """,
     jvm="""
@@ -78,7 +85,8 @@ DEBUGGING = Feature(
     rdd.RDD: checkpointData elementClassTag doCheckpointCalled isBarrier    rdd.UnionRDD:
     sql.execution.QueryExecution: commandExecuted analyzed    sql.catalyst.trees.TreeNode: children
     sql.catalyst.plans.QueryPlan: output semanticHash
-    sql.catalyst.expressions.PythonUDF: func resultId evalType name references
+    PythonUDF: func resultId evalType name references
+    api.python.PythonFunction:    ScalaUDF: function
     sql.internal.SessionState: functionRegistry tableFunctionRegistry catalog
     sql.internal.SharedState: globalTempViewManager cacheManager
     sql.catalyst.analysis.SimpleFunctionRegistry: functionBuilders
@@ -117,9 +125,9 @@ SCANS = Feature(
     MapOutputTrackerMaster: shuffleStatuses unregisterMapOutput    ShuffleStatus: mapStatuses
     scheduler.MapStatus: location    storage.BlockManagerMaster: getLocations removeBlock
     sql.execution.columnar.CachedRDDBuilder: isCachedColumnBuffersLoaded clearCache
-    sql.catalyst.trees.TreeNode: makeCopy
+    LogicalPlan: makeCopy isCanonicalizedPlan    sql.catalyst.FunctionIdentifier: funcName
     sql.internal.SessionState: sqlParser executePlan    sql.execution.CommandExecutionMode: SKIP
-    sql.catalyst.plans.logical.LogicalPlan: isCanonicalizedPlan
+    sql.classic.SparkSession|sql.SparkSession: cloneSession    util.SerializableConfiguration:
     rdd.HadoopPartition: inputSplit    rdd.ParallelCollectionRDD: data
     api.python.PythonHadoopUtil: convertRDD    api.python.SerDeUtil: pairRDDToPython
     api.python.WritableToJavaConverter:
@@ -129,32 +137,19 @@ SCANS = Feature(
 IGNORING = Feature(
     "ignoring",
     builds_on=(SCANS, UDF_RECORDS),
-    jvm="""
-    sql.execution.QueryExecution: optimizedPlan withCachedData
-    sql.internal.SessionState: optimizer
+    jvm=_TREES
+    + """
+    sql.internal.SessionState: optimizer    sql.execution.QueryExecution: optimizedPlan
     sql.execution.CacheManager: cacheQuery lookupCachedData
     sql.execution.columnar.CachedRDDBuilder: cachedPlan tableName
-    sql.catalyst.plans.logical.LogicalPlan: withNewChildren expressions producedAttributes
-        sameResult collectLeaves treeString transformExpressionsUp transformExpressionsDown
-        transformUpWithSubqueries transformAllExpressionsWithSubqueries
-    sql.catalyst.expressions.Alias: exprId toAttribute deterministic canonicalized semanticEquals
-    sql.catalyst.expressions.SubqueryExpression: withNewPlan
-    sql.catalyst.plans.logical.Aggregate: groupingExpressions aggregateExpressions
-    sql.catalyst.plans.logical.Project: projectList    sql.catalyst.plans.logical.Sort: order
-    sql.catalyst.plans.logical.Window: windowExpressions
-    sql.catalyst.plans.logical.Join: condition joinType
-    sql.catalyst.plans.logical.Generate: generatorOutput
-    sql.catalyst.plans.logical.Expand: projections
-    sql.catalyst.plans.logical.CTERelationRef: cteId
-    sql.catalyst.plans.logical.Filter:    sql.catalyst.optimizer.InlineCTE:
+    LogicalPlan: producedAttributes collectLeaves treeString transformExpressionsUp
+        transformExpressionsDown transformUpWithSubqueries transformAllExpressionsWithSubqueries
+    Sort: order    Generate: generatorOutput    CTERelationRef: cteId
+    CreateNamedStruct:  GetStructField:  GreaterThanOrEqual:  Greatest:  Inline:
     sql.execution.datasources.HadoopFsRelation: dataSchema
     sql.internal.SQLConf: ignoreCorruptFiles
-    """
-    + _classes(
-        "expressions",
-        "Cast CreateArray CreateNamedStruct GetStructField GreaterThanOrEqual Greatest If Inline "
-        "Literal TryEval",
-    ),
+    unsafe.types.UTF8String:    sql.catalyst.rules.RuleExecutor: execute
+    """,
 )
 RESUMING = Feature(
     "resuming",
@@ -179,16 +174,71 @@ RESUMING = Feature(
     """,
 )
 PLANS = Feature(
-    "finding the rows behind an error in the JVM", "Such an error is shown with no row."
+    "finding the rows behind an error in the JVM",
+    "Such an error is shown with no row.",
+    connect="""
+    sql.connect.plan.LogicalPlan: _plan_id _root_plan_id?    sql.connect.expressions: Expression
+    """,
+    jvm=_TREES
+    + """
+    sql.catalyst.parser.ParserInterface: parseExpression parsePlan
+    sql.catalyst.InternalRow: getInt
+    LogicalPlan: subqueries fastEquals    Expression: prettyName eval
+    Attribute: metadata withQualifier
+    RuntimeReplaceable: replacement    InheritAnalysisRules: parameters    With?: defs
+    BindReferences: bindReference
+    sql.catalyst.expressions.package$: AttributeSeq    SubExprUtils: hasOuterReferences
+    sql.catalyst.expressions.aggregate.AggregateExpression: filter    NamedArgumentExpression: key
+    InSubquery: values query    OuterReference: e
+    WindowSpecDefinition: frameSpecification    SpecifiedWindowFrame: frameType    Lag: ignoreNulls
+    FlatMapGroupsInPandas: functionExpr groupingAttributes    sql.catalyst.plans.JoinType:
+    JoinHint: NONE    sql.execution.columnar.CachedRDDBuilder: logicalPlan?
+    sql.execution.datasources.HadoopFsRelation: fileFormat partitionSchema
+    And:  Coalesce:  EqualNullSafe:  EqualTo:  Explode:  GreaterThan:  IsNull:  Not:  GlobalLimit:
+    LocalLimit:  sql.catalyst.analysis.EliminateSubqueryAliases:
+    sql.catalyst.analysis.EliminateView:
+    sql.catalyst.optimizer.PushDownPredicates:  sql.catalyst.optimizer.EliminateOuterJoin:
+    sql.catalyst.optimizer.InferFiltersFromConstraints:
+    """,
 )
-LINEAGE = Feature("lineage", builds_on=(PLANS,))
-CHECKS = Feature("checks", builds_on=(PLANS,))
+LINEAGE = Feature(
+    "lineage",
+    builds_on=(DEBUGGING, PLANS),
+    classic="""
+    RDD: _is_barrier    Broadcast: _pickle_registry    SparkContext: _pickled_broadcast_vars
+    """,
+    jvm="""
+    RowOrdering: isOrderable    Except: isAll    Deduplicate: keys
+    sql.execution.datasources.LogicalRelation: withMetadataColumns
+    api.python.SerDeUtil: toJavaArray
+    sql.classic.SparkSession|sql.SparkSession: applySchemaToPythonRDD
+    """,
+)
+CHECKS = Feature(
+    "checks",
+    builds_on=(DEBUGGING, PLANS),
+    classic="SparkContext: _javaAccumulator    rdd: _prepare_for_python_RDD",
+    jvm="""
+    storage.BlockManagerMaster: getStorageStatus    storage.StorageStatus: rddBlocks
+    storage.RDDBlockId: rddId    api.python.PythonRDD: asJavaRDD    Sample: seed
+    ExpressionWithRandomSeed: seedExpression    WithCTE: cteDefs    Sort: global
+    Repartition: shuffle
+    LocalRelation: fromExternalRows    sql.catalyst.analysis.UnresolvedAlias:
+    sql.catalyst.trees.TreePattern:    LogicalPlan: containsPattern
+    """,
+)
 SLOW_RUNS = Feature(
     "timing runs",
     "None is explained, or kept in the history.",
     (DEBUGGING,),
+    classic="SparkContext: _unbatched_serializer",
+    connect="sql.connect.client.SparkConnectClient: _build_metrics",
     jvm="""
-    SparkContext: statusStore    status.AppStatusStore: executorList
+    SparkContext: statusStore    status.AppStatusStore: executorList    rdd.RDDOperationScope: name
+    rdd.RDD: getCreationSite    MapOutputTrackerMaster: getNumAvailableOutputs
+    sql.execution.QueryExecution: executedPlan    sql.execution.ShufflePartitionSpec:
+    sql.execution.exchange.ShuffleExchangeExec: outputPartitioning shuffleDependency getShuffleRDD
+    sql.classic.SparkSession|sql.SparkSession: internalCreateDataFrame
     sql.execution.SparkPlanInfo: nodeName simpleString
     sql.execution.ui.SparkListenerSQLExecutionStart:
     """,
