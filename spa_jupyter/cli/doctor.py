@@ -27,7 +27,7 @@ from spa_jupyter.model.errors import NoSpark, SpaWarning
 from spa_jupyter.model.masking import Masker
 from spa_jupyter.model.spa_file import THIS_PYTHON
 from spa_jupyter.spark.backend import backend_of
-from spa_jupyter.spark.compat.features import Feature
+from spa_jupyter.spark.compat.features import FEATURES, Feature
 from spa_jupyter.spark.compat.probes import lack_of
 from spa_jupyter.spark.errors import unlogged
 from spa_jupyter.spark.session import OLDEST_JAVA, is_connect, require_java, running_spark
@@ -90,12 +90,12 @@ def _features() -> Iterator[tuple[str, _Check]]:
         copy = Path(shutil.copy(Path(__file__).with_name("feature_trials.py"), folder))
         script: dict[str, Any] = {"__name__": "__main__"}
         exec(compile(copy.read_bytes(), copy, "exec"), script)
-        for feature, trial in script["TRIALS"].items():
+        for feature in FEATURES:
             subject = feature.name[0].upper() + feature.name[1:]
             if feature in script["NEED_RDDS"] and not backend_of(spark).supports_rdds:
                 yield subject, _Check(_Verdict.skipped, "Spark Connect does not offer it")
             else:
-                yield subject, _tried(feature, trial, spark)
+                yield subject, _tried(feature, script["TRIALS"][feature], spark)
 
 
 def _tried(feature: Feature, trial: Callable[[Any], Any], spark: Any) -> _Check:

@@ -22,7 +22,7 @@ from spa_jupyter.spark.backend import Job
 from spa_jupyter.spark.classic.rdds.definitions import own_function
 from spa_jupyter.spark.classic.rdds.graph import previous
 from spa_jupyter.spark.classic.rdds.stages import place_in_stage, serial_of
-from spa_jupyter.spark.operators import UdfCall, new_column
+from spa_jupyter.spark.plan.operators import UdfCall, new_column
 from spa_jupyter.spark.rows import whole_rows
 from spa_jupyter.spark.session import is_connect
 from spa_jupyter.spark.unpickling import load_steps

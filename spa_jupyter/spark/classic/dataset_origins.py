@@ -14,6 +14,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from inspect import CO_VARARGS, getclosurevars
 from itertools import islice
+from traceback import walk_stack
 from types import FrameType
 from typing import Any, NamedTuple, Protocol
 
@@ -259,7 +260,7 @@ def _note_call(
 
 
 def _note_handover(listener: Listener, method: str, frame: FrameType) -> None:
-    for each in islice(_outwards(frame), _DEEPEST_HANDOVER):
+    for each, _ in islice(walk_stack(frame), _DEEPEST_HANDOVER):
         if is_spark(each.f_code.co_filename):
             for origin in _origins_in(each):
                 origin.checkpointed |= method in _CHECKPOINTS and origin.java is None
@@ -271,12 +272,6 @@ def _note_handover(listener: Listener, method: str, frame: FrameType) -> None:
 def _is_grouping(call: FrameType) -> bool:
     """`groupBy().count()` is no action."""
     return type(call.f_locals.get("self")).__name__ == "GroupedData"
-
-
-def _outwards(frame: FrameType | None) -> Iterator[FrameType]:
-    while frame:
-        yield frame
-        frame = frame.f_back
 
 
 def _outermost(frame: FrameType) -> tuple[FrameType | None, FrameType, Line]:
