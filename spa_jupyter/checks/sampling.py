@@ -15,8 +15,8 @@ from spa_jupyter.executor.by_value import ids
 from spa_jupyter.executor.by_value.values import plain
 from spa_jupyter.model.errors import BadOption, Refused
 from spa_jupyter.spark.datasets import is_dataframe
-from spa_jupyter.spark.identifiers import quoted
 from spa_jupyter.spark.session import active_session
+from spa_jupyter.spark.sql_text import quoted
 
 Row = dict[str, Any]
 

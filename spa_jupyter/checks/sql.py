@@ -11,7 +11,7 @@ from pyspark.sql.types import StructField
 from spa_jupyter.checks.recipe import HASHES, Recipe
 from spa_jupyter.executor.by_value import ids
 from spa_jupyter.model.errors import BadOption
-from spa_jupyter.spark.identifiers import quoted
+from spa_jupyter.spark.sql_text import quoted
 
 _TEXTS = (types.StringType, types.CharType, types.VarcharType)
 _CAST_ALIKE = (*_TEXTS, types.IntegralType, types.BooleanType, types.DateType, types.NullType)

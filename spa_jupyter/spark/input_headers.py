@@ -1,7 +1,5 @@
 """Reads the first lines of a job's input files, which may name the columns of the rest."""
 
-import io
-import pickle
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
@@ -16,6 +14,7 @@ from spa_jupyter.spark.classic.text_files import TextFiles, first_line_bytes
 from spa_jupyter.spark.datasets import plan_of
 from spa_jupyter.spark.hooks import routed
 from spa_jupyter.spark.lines import ReaderOptions
+from spa_jupyter.spark.report_channel import plain_data_in
 from spa_jupyter.spark.session import is_connect
 
 # The files of one input usually share their header.
@@ -84,13 +83,8 @@ def first_of_collections(job: Job) -> Iterator[str]:
             continue
         if isinstance(pickled := batches.head(), bytes | bytearray):
             with suppress(Exception):  # another serializer wrote it, or it is not plain data
-                if isinstance(first := _PlainData(io.BytesIO(pickled)).load()[0], str):
+                if isinstance(first := plain_data_in(pickled)[0], str):
                     yield first
-
-
-class _PlainData(pickle.Unpickler):
-    def find_class(self, module: str, name: str) -> Any:
-        raise pickle.UnpicklingError
 
 
 def query_of(job: Job, receiver: Any) -> Any:

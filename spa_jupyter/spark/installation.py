@@ -11,7 +11,7 @@ from spa_jupyter.spark.classic.rdds.definitions import record_definitions
 from spa_jupyter.spark.compat import features
 from spa_jupyter.spark.compat.probes import works
 from spa_jupyter.spark.connect import hooks as connect
-from spa_jupyter.spark.connect.registrations import record_registrations
+from spa_jupyter.spark.connect.definitions import record_connect_definitions
 from spa_jupyter.spark.hooks import Hooks, Interceptor
 from spa_jupyter.spark.monkeypatches import Monkeypatches, undo_all
 
@@ -27,7 +27,7 @@ class Installation:
             if works(features.DATASET_NOTES):
                 record_definitions(self._recorders)
                 record_uses(self._recorders, HISTORY)
-            record_registrations(self._recorders)
+            record_connect_definitions(self._recorders)
 
     def hook_actions(self) -> None:
         if not self._classic.patches:

@@ -1,5 +1,6 @@
 """Receives the reports of finished tasks, over PySpark's accumulator socket."""
 
+import io
 import pickle
 import zlib
 from collections.abc import Callable
@@ -48,6 +49,16 @@ class _Closed:
 
 
 _CLOSED = _Closed()
+
+
+class _PlainData(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> object:
+        raise pickle.UnpicklingError
+
+
+def plain_data_in(pickled: bytes | bytearray) -> Any:
+    """Raises `UnpicklingError` rather than import or run anything."""
+    return _PlainData(io.BytesIO(pickled)).load()
 
 
 def deliver(id: int, update: bytes) -> None:

@@ -26,6 +26,10 @@ _COMMAND = re.compile(
 _WRITES_BEFORE_IT_ENDS = re.compile(r"(?i)\b(overwrite|replace\s+table|execute|begin)\b")
 
 
+def quoted(name: str) -> str:
+    return "`" + name.replace("`", "``") + "`"
+
+
 def may_be_command(text: str) -> bool:
     """Whether Spark may run it at once, and not only plan it."""
     return bool(_COMMAND.search(text))

@@ -3,16 +3,16 @@
 Its modules need grpc, so they are imported only once the user has a Connect session.
 """
 
-import io
 import pickle
 import threading
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from importlib import import_module
 from typing import Any, TypeAlias
 
 from spa_jupyter.model.errors import Refused
-from spa_jupyter.spark.report_channel import deliver
+from spa_jupyter.spark.report_channel import deliver, plain_data_in
 
 Message: TypeAlias = Any
 """Any of protobuf's, whose fields depend on its kind."""
@@ -35,7 +35,8 @@ def with_reports(client: Any, responses: Iterator[Any]) -> Iterator[Any]:
         for response in responses:
             if getattr(response, "name", None) == _ACCUMULATORS:
                 for metric in response.metrics:
-                    _deliver(metric.binary)
+                    with suppress(pickle.UnpicklingError):  # a profiler's
+                        deliver(*plain_data_in(metric.binary))
             yield response
     finally:
         del _open_requests[ended]
@@ -53,16 +54,3 @@ def await_reports(client: Any) -> None:
                 "Spa withholds the result. Ignore records while the session runs nothing else.",
                 slug="counts-lost",
             )
-
-
-class _PlainData(pickle.Unpickler):
-    def find_class(self, module: str, name: str) -> Any:
-        raise pickle.UnpicklingError
-
-
-def _deliver(pickled: bytes) -> None:
-    try:
-        id, update = _PlainData(io.BytesIO(pickled)).load()
-    except pickle.UnpicklingError:  # a profiler's
-        return
-    deliver(id, update)

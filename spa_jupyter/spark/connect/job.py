@@ -17,12 +17,12 @@ from spa_jupyter.model.runs import StageProgress
 from spa_jupyter.spark.backend import CONNECT, InputFiles, Job, Uncounted
 from spa_jupyter.spark.calls import Call, Kind, Submission
 from spa_jupyter.spark.connect.client import Message, await_reports, part
+from spa_jupyter.spark.connect.definitions import register_unrecorded
 from spa_jupyter.spark.connect.hooks import route_requests
 from spa_jupyter.spark.connect.input_files import ConnectInputFiles
 from spa_jupyter.spark.connect.plan.nodes import copy_of, plan_id_of
 from spa_jupyter.spark.connect.plan.requests import LIMITS, Function, Request, id_of
 from spa_jupyter.spark.connect.plan.row_filters import add_row_filters
-from spa_jupyter.spark.connect.registrations import register_unrecorded
 from spa_jupyter.spark.connect.writes import ConnectDestination
 from spa_jupyter.spark.errors import unlogged
 from spa_jupyter.spark.graph import Graph

@@ -18,11 +18,11 @@ from spa_jupyter.spark.calls import Call
 from spa_jupyter.spark.classic.text_files import as_typed
 from spa_jupyter.spark.datasets import plan_of
 from spa_jupyter.spark.errors import is_cancellation, unlogged
-from spa_jupyter.spark.identifiers import quoted
 from spa_jupyter.spark.jvm_errors import MALFORMED, JvmFault, describe, hint, read
 from spa_jupyter.spark.lines import ReaderOptions, lines_of_texts
 from spa_jupyter.spark.plan.probes import MOST_ROWS, NO_SCHEMA, TOO_MANY
 from spa_jupyter.spark.plan.protocol import FailingRow, StrictRead
+from spa_jupyter.spark.sql_text import quoted
 
 _OF_PYTHON = ("PickleException", "PythonException")
 _TEXT = "_spa_malformed"

@@ -5,8 +5,8 @@ Spark puts a column that is used once in the place where it is used, so a guard 
 
 from spa_jupyter.spark.connect.plan.nodes import Expression, attribute, call
 from spa_jupyter.spark.connect.plan.optimizer import PROJECTIONS, Step
-from spa_jupyter.spark.identifiers import quoted
 from spa_jupyter.spark.plan.probes import Unclear
+from spa_jupyter.spark.sql_text import quoted
 
 _COMPUTING_ALL = ("aggregate", "sort", "repartition", "repartition_by_expression")
 

@@ -8,10 +8,9 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from spa_jupyter.spark.classic.text_files import as_typed
+from spa_jupyter.spark.connect.definitions import defined_at
 from spa_jupyter.spark.connect.plan.nodes import Expression, Relation, attribute, plan_id_of
-from spa_jupyter.spark.connect.read_times import defined_at
 from spa_jupyter.spark.file_times import file_changed_since
-from spa_jupyter.spark.identifiers import quoted
 from spa_jupyter.spark.plan.operators import (
     PICKS_BY_ORDER,
     Files,
@@ -21,6 +20,7 @@ from spa_jupyter.spark.plan.operators import (
     checkpointed,
     new_column,
 )
+from spa_jupyter.spark.sql_text import quoted
 
 _RENAMED = {
     "project": "select",

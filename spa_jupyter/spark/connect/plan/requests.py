@@ -8,8 +8,8 @@ from typing import NamedTuple
 from pyspark.sql import SparkSession
 
 from spa_jupyter.spark.connect.client import Message
+from spa_jupyter.spark.connect.definitions import python_sources_of, registered_by
 from spa_jupyter.spark.connect.plan.nodes import Relation, copy_of, messages_in
-from spa_jupyter.spark.connect.registrations import python_sources_of, registered_by
 from spa_jupyter.spark.graph import Graph
 from spa_jupyter.spark.sql_text import words_in
 

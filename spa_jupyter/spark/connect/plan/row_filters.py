@@ -16,7 +16,7 @@ from spa_jupyter.executor.udf.eval_types import EVAL_TYPES, Style
 from spa_jupyter.spark.connect.plan.nodes import Expression, Relation, attribute, call, copy_of
 from spa_jupyter.spark.connect.plan.requests import MARK, Request, id_of
 from spa_jupyter.spark.errors import unlogged
-from spa_jupyter.spark.identifiers import quoted
+from spa_jupyter.spark.sql_text import quoted
 
 _PREFIX = "__spa_"
 _PICKLED_UDF = 100

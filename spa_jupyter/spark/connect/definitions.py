@@ -1,25 +1,30 @@
-"""Remembers the functions that a Connect client registers, since SQL text names them only."""
+"""Notes what a Connect client defines and its plans do not tell.
+
+SQL text only names a registered function, and a read does not say when it was defined.
+"""
 
 import functools
 import inspect
 import sys
+import time
 from collections.abc import Callable
 from importlib.machinery import ModuleSpec, PathFinder
 from typing import Any
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, finalize
 
 from spa_jupyter.model.faults import contained
 from spa_jupyter.spark.connect.client import Message
-from spa_jupyter.spark.connect.read_times import record_read_times
 from spa_jupyter.spark.monkeypatches import Monkeypatches
 
 _CLIENT = "pyspark.sql.connect.client.core"
 _REGISTERS = ("register_function", "register_table_function")
 _commands: WeakKeyDictionary[object, dict[tuple[str, str], Message]] = WeakKeyDictionary()
 _sources: WeakKeyDictionary[object, set[str]] = WeakKeyDictionary()
+_read_times: dict[int, float] = {}
+_IMPORTED = time.monotonic()
 
 
-def record_registrations(patches: Monkeypatches) -> None:
+def record_connect_definitions(patches: Monkeypatches) -> None:
     # A function may be registered anew while nobody listens, and its old code must not come back.
     patches.on_undo(_commands.clear)
     if _CLIENT in sys.modules:
@@ -38,6 +43,11 @@ def python_sources_of(client: object) -> set[str]:
     return _sources.get(client, set())
 
 
+def defined_at(plan_id: int) -> float:
+    """By the monotonic clock. For a read that is older than Spa's import, that moment."""
+    return _read_times.get(plan_id, _IMPORTED)
+
+
 def register_unrecorded(client: Any, command: Message) -> None:
     request = client._execute_plan_request_with_metadata()
     request.plan.command.CopyFrom(command)
@@ -45,8 +55,19 @@ def register_unrecorded(client: Any, command: Message) -> None:
 
 
 def _hook(patches: Monkeypatches, module: Any) -> None:
-    record_read_times(patches)
+    with contained("note when files are read"):
+        patches.wrap(sys.modules["pyspark.sql.connect.plan"].DataSource, "__init__", _timed)
     patches.wrap(module.SparkConnectClient, "_execute", _noting)
+
+
+def _timed(stock: Callable[..., None]) -> Callable[..., None]:
+    @functools.wraps(stock)
+    def define(read: Any, *args: object, **kwargs: object) -> None:
+        stock(read, *args, **kwargs)
+        _read_times[read._plan_id] = time.monotonic()
+        finalize(read, _read_times.pop, read._plan_id)
+
+    return define
 
 
 def _noting(stock: Callable[[Any, Any], None]) -> Callable[[Any, Any], None]:
