@@ -34,6 +34,10 @@ class Arming:
         """For a cell that names none. A panel's choice is newer than `%spa on`, which clears it."""
         return DEBUGGER.chosen_mode or (self.standing or MagicOptions()).failure_mode(FailureMode())
 
+    def stand_on(self, options: MagicOptions | None) -> None:
+        self.standing = options
+        DEBUGGER.choose_mode(None)
+
     def open_asked(self, own: MagicOptions, history_name: str) -> CellRun:
         """For a %%spadebug cell."""
         session = self._session(own, history_name)

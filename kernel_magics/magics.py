@@ -39,6 +39,9 @@ class _Cell:
     unasked: CellRun | None = None
     asked: list[CellRun] = field(default_factory=list)
 
+    def adopt_unasked(self, run: CellRun) -> None:
+        self.unasked = run
+
     def close_unasked(self, error: BaseException | None = None) -> None:
         run, self.unasked = self.unasked, None
         if run:
@@ -205,10 +208,9 @@ class SpaMagics(Magics):
         """It holds from this line of the running cell, but yields to the cell's own %%spadebug."""
         cell = self._running.cell
         cell.close_unasked()
-        self.arming.standing = standing
-        DEBUGGER.choose_mode(None)
+        self.arming.stand_on(standing)
         if standing and not (cell.asked or self._pausing.current):
-            cell.unasked = self.arming.open_unasked(standing)
+            cell.adopt_unasked(self.arming.open_unasked(standing))
         self._notebook.settings_changed()
 
     def _cell_starting(self, info: Any) -> None:
@@ -220,7 +222,7 @@ class SpaMagics(Magics):
                 self._pausing.cell_starting(info.raw_cell)
         if self.arming.standing and not is_inner:
             with contained("arm the cell"):
-                running.cell.unasked = self.arming.open_unasked(self.arming.standing)
+                running.cell.adopt_unasked(self.arming.open_unasked(self.arming.standing))
 
     def _cell_ended(self, result: Any) -> None:
         running = self._running

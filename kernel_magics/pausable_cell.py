@@ -65,6 +65,9 @@ class _Wait:
     displaced: bool = False
     """Another thread's action has failed since, and so a resume would give that one's value."""
 
+    def displace(self) -> None:
+        self.displaced = True
+
 
 @dataclass(frozen=True)
 class _Pause:
@@ -104,7 +107,7 @@ class PausableCell:
         self._unwound_at: float | None = None
         self._escapes = 0
         self._why_discarded = ""
-        self.may_wait = True
+        self._may_wait = True
 
     @property
     def has_run(self) -> bool:
@@ -135,6 +138,11 @@ class PausableCell:
         self._run, self._in_background = run, background
         self._session.observers.evaluate_with(self._evaluate)
 
+    def wait_no_more(self, why: str) -> None:
+        self._may_wait = False
+        if self.is_waiting:
+            self.discard(why)
+
     def discard(self, why: str) -> None:
         wait, self._why_discarded = self._wait, f", as {why}"
         resuming.discard(self._session)
@@ -156,7 +164,7 @@ class PausableCell:
             self._refuse_unless_cleaning_up(self._unwound_at)
             return act()
         try:
-            if self._in_background and self.may_wait and call_stack.can_wait(call_stack.callers()):
+            if self._in_background and self._may_wait and call_stack.can_wait(call_stack.callers()):
                 return self._wait_for(_Wait(act=act))
             return act()
         except Exception as error:
@@ -169,7 +177,7 @@ class PausableCell:
 
     def _pause_for(self, error: Exception) -> _Wait | None:
         failed, frames = self._session.actions.failed, call_stack.callers()
-        if not (self.may_wait and failed and failed.error is error):
+        if not (self._may_wait and failed and failed.error is error):
             return None
         debugs_limits = self._session.options.mode is Mode.IGNORE_AND_DEBUG
         if isinstance(error, IgnoreLimitExceeded) and not debugs_limits:
@@ -239,7 +247,7 @@ class PausableCell:
     def _note_displacement(self) -> None:
         wait, failed = self._wait, self._session.actions.failed
         if wait and failed and failed.call is not wait.call:
-            wait.displaced = True
+            wait.displace()
 
     def _end(self, error: BaseException | None) -> None:
         # Decimal's precision and NumPy's print options, for two, must outlast the cell.

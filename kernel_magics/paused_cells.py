@@ -32,9 +32,7 @@ class Pausing:
         # If another extension has wrapped it since, ours stays, and only passes calls on.
         self._patches.undo()
         for cell in list(self._cells):
-            cell.may_wait = False
-            if cell.is_waiting:
-                cell.discard("the extension was unloaded")
+            cell.wait_no_more("the extension was unloaded")
 
     @property
     def has_loop(self) -> bool:

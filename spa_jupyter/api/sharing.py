@@ -59,7 +59,7 @@ def configure(mask: Iterable[str | re.Pattern[str]] = (), data: bool = True) -> 
         also_mask([mask] if is_one else mask)
     except ValueError as error:
         raise BadOption(str(error)) from None
-    SETTINGS.data = data
+    SETTINGS.share_data(data)
 
 
 def _restored(saved: SavedRun, path: object, trust: bool, readers: dict[str, object]) -> "_File":

@@ -47,6 +47,9 @@ class Settings:
     data: bool = True
     """If not, only shapes and types are shared."""
 
+    def share_data(self, data: bool) -> None:
+        self.data = data
+
 
 SETTINGS = Settings()
 

@@ -51,6 +51,9 @@ class CellOutput:
     def new_slot(self) -> Slot:
         return Slot(self._shell, self.request)
 
+    def give_line_to(self, presenter: "Presenter | None") -> None:
+        self.on_line = presenter
+
     def draw_line(self) -> None:
         if self.on_line is None:
             self.line.show(static.line_bundle(str(self.totals)) if self.totals else {})
@@ -140,18 +143,19 @@ class Presenter:
         self._looks += 1
         wanted = cell.is_watched and not (self._options.in_background or self._has_opened)
         if wanted and self._looks >= _LOOKS_UNTIL_PROGRESS and cell.on_line is None:
-            self.panel, cell.on_line = self._new_panel(), self
+            self.panel = self._new_panel()
+            cell.give_line_to(self)
             self.panel.display(cell.line)
 
     def _leave_line(self) -> None:
         if self._cell.on_line is self:
-            self._cell.on_line = None
+            self._cell.give_line_to(None)
             self._cell.draw_line()
 
     def _close_progress(self) -> None:
         self._close_panel()
         if self._cell.on_line is self:
-            self._cell.on_line = None
+            self._cell.give_line_to(None)
 
     def _give_up_panel(self) -> "LivePanel":
         panel, self.panel = self.panel, None

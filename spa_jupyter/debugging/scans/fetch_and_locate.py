@@ -20,7 +20,6 @@ from spa_jupyter.model.values import Placeholder
 from spa_jupyter.spark import rows
 from spa_jupyter.spark.calls import Kind
 from spa_jupyter.spark.classic import sources
-from spa_jupyter.spark.classic.text_files import TextFiles
 from spa_jupyter.spark.lines import line_of_record
 from spa_jupyter.spark.session import require_running
 from spa_jupyter.spark.unpickling import load_steps
@@ -129,23 +128,22 @@ def locate(session: Session, checkpoint: Captured) -> InputRecord | None:
 
 def _locate(session: Session, checkpoint: Captured, site: WireSite) -> InputRecord | None:
     job_context, function = checkpoint.job_context, site["function"]
-    require_running(job_context.job.context)
+    job = job_context.job
+    require_running(job.context)
     partition, index = checkpoint.wire["partition"] or 0, checkpoint.wire["index"] or 0
     if checkpoint.record and checkpoint.record.missing == TOO_LARGE:
         fetch(session, checkpoint)
-    source = sources.source_of(job_context.job, function, partition)
+    source = sources.source_of(job, function, partition)
     record = checkpoint.record and checkpoint.live(checkpoint.record)
     if source is None:
         return None
-    before = (
-        load_steps(job_context.job, function)[: site["first_step"]] if site["first_step"] else []
-    )
+    before = load_steps(job, function)[: site["first_step"]] if site["first_step"] else []
     aligned = not source.through_python and all(".parallelize." in step.closure for step in before)
     if source.is_file:
         if isinstance(record, Placeholder):
             return None
         with followed_scan(session, job_context, "Locate"):
-            files = TextFiles(job_context.job.context, source.java)
+            files = source.files_of(job)
             return line_of_record(files, source.partition, record, index if aligned else None)
     if not aligned:
         return None

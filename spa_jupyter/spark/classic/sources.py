@@ -26,6 +26,9 @@ class Source:
     through_python: bool
     """Whether other Python code came between, and may have dropped or added records."""
 
+    def files_of(self, job: Job) -> TextFiles:
+        return TextFiles(job.context, self.java)
+
 
 def may_have_source(job: Job, function: str) -> bool:
     graph = job.graph
