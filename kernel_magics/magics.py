@@ -99,8 +99,10 @@ class SpaMagics(Magics):
         del manager.registry[type(self).__name__]
         del manager.magics["cell"]["spadebug"], manager.magics["line"]["spa"]
         self.shell.configurables.remove(self)
-        finish_warming_up()
-        DEBUGGER.unload()
+        callers = (frame.f_code.co_name for frame, _ in traceback.walk_stack(sys._getframe()))
+        if "reload_extension" not in callers:  # %reload_ext must lose nothing that Spa has noted
+            finish_warming_up()
+            DEBUGGER.unload()
 
     @no_var_expand
     @cell_magic

@@ -9,7 +9,11 @@ from typing import Any
 
 from pyspark.sql.functions import udf
 
-import spa_jupyter as spa
+from spa_jupyter.api.blocks import debug
+from spa_jupyter.api.checkpoint import Checkpoint
+from spa_jupyter.api.checks import check
+from spa_jupyter.api.lineage import trace
+from spa_jupyter.api.run import Run
 from spa_jupyter.spark.backend import backend_of
 from spa_jupyter.spark.compat import features
 from spa_jupyter.spark.errors import SPARK_ERRORS
@@ -29,22 +33,22 @@ def parsed(spark: Any) -> Any:
     return texts(spark).select(udf(parse, "long")("text").alias("number"))
 
 
-def asserted(spark: Any) -> Any:
-    return texts(spark).selectExpr("assert_true(text != 'x')")
+def converted(spark: Any) -> Any:
+    return texts(spark).selectExpr("to_number(text, '9')")  # it fails with ANSI mode off too
 
 
-def failed(spark: Any, dataset: Any) -> spa.Run:
-    with suppress(*SPARK_ERRORS), spa.debug(spark) as run:
+def failed(spark: Any, dataset: Any) -> Run:
+    with suppress(*SPARK_ERRORS), debug(spark) as run:
         dataset.collect()
     return run
 
 
-def first_failure(run: spa.Run) -> spa.Checkpoint:
+def first_failure(run: Run) -> Checkpoint:
     return run.failures[0].checkpoints[0]
 
 
 def notes(spark: Any) -> Answers:
-    with spa.debug(spark) as run:
+    with debug(spark) as run:
         numbers = spark.sparkContext.parallelize(["1"], 1).map(parse)
         longer = numbers.map(str)
         numbers.cache()  # too late for `longer`
@@ -55,9 +59,9 @@ def notes(spark: Any) -> Answers:
 
 def debugging(spark: Any) -> Answers:
     if backend_of(spark).supports_rdds:  # only a task that succeeds can say what its worker lacks
-        with spa.debug(spark):
+        with debug(spark):
             spark.sparkContext.parallelize(["1"], 1).map(parse).collect()
-    return len(failed(spark, asserted(spark)).failures), 1
+    return len(failed(spark, converted(spark)).failures), 1
 
 
 def rdd_records(spark: Any) -> Answers:
@@ -66,7 +70,7 @@ def rdd_records(spark: Any) -> Answers:
 
 
 def udf_records(spark: Any) -> Answers:
-    with spa.debug(spark):
+    with debug(spark):
         spark.range(1).select(udf(parse, "long")("id")).collect()
     return first_failure(failed(spark, parsed(spark))).record, {"text": "x"}
 
@@ -81,7 +85,7 @@ def scans(spark: Any) -> Answers:
 
 
 def ignoring(spark: Any) -> Answers:
-    with spa.debug(spark, mode="ignore") as run:
+    with debug(spark, mode="ignore") as run:
         rows = parsed(spark).collect()
     return (sorted(rows), run.ignored.count), ([(1,), (3,)], 1)
 
@@ -93,21 +97,21 @@ def resuming(spark: Any) -> Answers:
 
 
 def plans(spark: Any) -> Answers:
-    (group,) = failed(spark, asserted(spark)).find_all()
+    (group,) = failed(spark, converted(spark)).find_all()
     return [each.record for each in group.checkpoints], [("x",)]
 
 
 def lineage(spark: Any) -> Answers:
     counts = texts(spark).selectExpr("upper(text) as upper").groupBy("upper").count()
-    return len(spa.trace(counts, "upper = 'X'").inputs()), 1
+    return len(trace(counts, "upper = 'X'").inputs()), 1
 
 
 def checks(spark: Any) -> Answers:
-    return len(spa.check(spark.range(3).selectExpr("id", "current_timestamp()"))), 1
+    return len(check(spark.range(3).selectExpr("id", "current_timestamp()"))), 1
 
 
 def slow_runs(spark: Any) -> Answers:
-    with spa.debug(spark, name="spa doctor") as run:
+    with debug(spark, name="spa doctor") as run:
         texts(spark).collect()
     return run.explain().delay > 0, True
 
