@@ -70,7 +70,7 @@ DEBUGGING = Feature(
     sql.connect.dataframe.DataFrame: _plan _session _to_table? _show_string _repr_html_
         _explain_string
     sql.connect.readwriter.DataFrameWriter: _df _spark
-    sql.connect.plan: DataSource
+    sql.connect.plan: DataSource    sql.connect.session.SparkSession: _active_session
     errors.exceptions.connect.SparkConnectGrpcException: _stacktrace?
     """,
     jvm="""

@@ -9,6 +9,8 @@ from pyspark.sql import functions as F
 
 import spa_jupyter as spa
 from spa_jupyter.spark.connect import client
+from spa_jupyter.spark.connect.job import ConnectJob
+from spa_jupyter.spark.thread_properties import ThreadProperties
 
 pytestmark = pytest.mark.filterwarnings("ignore::spa_jupyter.SpaWarning")
 
@@ -187,3 +189,12 @@ def test_find_all_says_that_it_cannot_search_a_sql_command(connect, tmp_path):
         connect.sql(f"INSERT OVERWRITE DIRECTORY '{tmp_path}' USING csv SELECT 1/id FROM range(3)")
     with pytest.raises(spa.SpaError, match="Run its query alone"):
         run.find_all()
+
+
+def test_errors_name_the_users_line_though_a_search_made_the_first_column(connect, monkeypatch):
+    monkeypatch.setattr("pyspark.errors.utils._enable_debugging_cache", None, raising=False)
+    with ThreadPoolExecutor(1) as search:
+        search.submit(ConnectJob(connect, "search").adopt_thread, ThreadProperties()).result()
+        search.submit(F.col, "id").result()
+    with pytest.raises(Exception, match="== DataFrame =="):
+        connect.range(2).select(1 / F.col("id")).collect()
