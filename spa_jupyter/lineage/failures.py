@@ -10,11 +10,11 @@ from spa_jupyter.executor.by_value.lineage import outline
 from spa_jupyter.executor.by_value.lines import at_indices
 from spa_jupyter.executor.rdd.pipeline import Step
 from spa_jupyter.executor.wire import WireSite
-from spa_jupyter.lineage.building import graph_of
 from spa_jupyter.lineage.frame_selections import FrameNode, Ids, Rows
+from spa_jupyter.lineage.graph import graph_of
 from spa_jupyter.lineage.nodes import Node, leading_to
 from spa_jupyter.lineage.rdd_selections import RddNode, Records, Tags
-from spa_jupyter.lineage.rdd_shuffles import Keyed
+from spa_jupyter.lineage.rdd_steps import ByKey
 from spa_jupyter.lineage.tracing import Pipeline, Position
 from spa_jupyter.model.errors import Refused
 from spa_jupyter.spark import errors
@@ -22,9 +22,9 @@ from spa_jupyter.spark.backend import Job
 from spa_jupyter.spark.classic.rdds.definitions import own_function
 from spa_jupyter.spark.classic.rdds.graph import previous
 from spa_jupyter.spark.classic.rdds.stages import place_in_stage, serial_of
+from spa_jupyter.spark.datasets import is_dataframe, plan_of
 from spa_jupyter.spark.plan.operators import UdfCall, new_column
 from spa_jupyter.spark.rows import whole_rows
-from spa_jupyter.spark.session import is_connect
 from spa_jupyter.spark.unpickling import load_steps
 from spa_jupyter.stepping.python.flow import Flow
 
@@ -34,7 +34,7 @@ _LOST = "Spa cannot find this record's step in the pipeline. Trace its dataset w
 def from_failure(
     dataset: Any, job: Job, site: WireSite, record: Any, place: tuple[int, int]
 ) -> Position:
-    if is_connect(dataset):
+    if is_dataframe(dataset) and not plan_of(dataset).supports_udf_calls:
         return from_row(dataset, _whole_row(dataset, job, site, record))
     nodes = leading_to(graph_of(dataset))
     if site["function"].startswith("udf-"):
@@ -50,9 +50,9 @@ def from_failure(
             return Position(Pipeline(node), _selected(node, record, place), fails)
     for node in rdds:
         # The function that merges a key's values failed, so the step has no record of that key.
-        if isinstance(node, Keyed) and place_in_stage(node.rdd)[0] == base:
+        if isinstance(node, ByKey) and place_in_stage(node.rdd)[0] == base:
             key = Records(node, tags=Tags(frozenset([node.tag_of()(record)])))
-            if inputs := node.back(key, 0):
+            if inputs := node.backward(key, 0):
                 return Position(Pipeline(inputs.node), inputs)
     raise Refused(_LOST, slug="record-not-traceable")
 
@@ -63,7 +63,7 @@ def _serial(node: RddNode) -> int | None:
 
 def _selected(node: RddNode, record: Any, place: tuple[int, int]) -> Records:
     """By key or position where they are sure, and else with all the records equal to it."""
-    if isinstance(node, Keyed):
+    if isinstance(node, ByKey):
         return Records(node, tags=Tags(frozenset([node.tag_of()(record)])))
     partition, index = place
     if partition < node.tagged.getNumPartitions():

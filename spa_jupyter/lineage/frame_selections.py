@@ -96,7 +96,7 @@ class FrameNode(Node):
     def among(self, ids: Ids) -> DataFrame:
         return ids.keep(self.tagged, self.ids)
 
-    def select(self, condition: Any) -> "Rows":
+    def select(self, condition: object) -> "Rows":
         return Rows(self, self.tagged.filter(_as_filter(condition)))
 
     def nothing(self) -> "Rows":
@@ -105,14 +105,14 @@ class FrameNode(Node):
     def rerun(self, given: list[Any]) -> Leaves:
         return {leaf: rows for leaves in given for leaf, rows in leaves.items()}
 
-    def gives(self, result: Leaves, condition: Any) -> bool:
+    def gives(self, result: Leaves, condition: object) -> bool:
         rows = self.operator.with_leaves(result)
         if callable(condition):
             return any(map(condition, rows.collect()))
         return not rows.filter(_as_filter(condition)).isEmpty()
 
 
-def _as_filter(condition: Any) -> Any:
+def _as_filter(condition: object) -> Any:
     if not isinstance(condition, str) and type(condition).__name__ != "Column":
         raise BadOption(
             'For a DataFrame, the condition is SQL text or a Column, such as "total < 0", '
@@ -131,11 +131,11 @@ class Rows(Selection):
         node: FrameNode,
         rows: DataFrame | None = None,
         ids: Ids | None = None,
-        descent: tuple[Ids, list[str]] | None = None,
+        forward_ids: tuple[Ids, list[str]] | None = None,
         known_as: DataFrame | None = None,
     ) -> None:
         """`known_as` is the user's DataFrame, whose columns the plan may have copied."""
-        self.node, self._descent, self._known_as = node, descent, known_as
+        self.node, self._forward_ids, self._known_as = node, forward_ids, known_as
         self.as_rows = rows is not None
         if rows is not None:
             self.rows = rows
@@ -151,14 +151,14 @@ class Rows(Selection):
         return Ids(self.rows, self.node.ids)
 
     @property
-    def descent(self) -> tuple[Ids, list[str]]:
+    def forward_ids(self) -> tuple[Ids, list[str]]:
         """What picks out the rows that come of these. Steps in a row share it, and so one job."""
-        return self._descent or (self.ids, self.node.ids)
+        return self._forward_ids or (self.ids, self.node.ids)
 
     def data(self) -> DataFrame:
         return self.rows.drop(*self.node.ids)
 
-    def where(self, condition: Any) -> "Rows":
+    def where(self, condition: object) -> "Rows":
         if self._known_as is None:
             return Rows(self.node, self.rows.filter(_as_filter(condition)))
         rows = self.node.operator.filtered_as(self._known_as, self.rows, _as_filter(condition))

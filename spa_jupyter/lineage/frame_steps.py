@@ -32,14 +32,14 @@ class Step(FrameNode):
     @abstractmethod
     def from_child(self, selection: Rows, branch: int) -> Rows: ...
 
-    def steadied(self, rows: DataFrame) -> DataFrame:
+    def made_repeatable(self, rows: DataFrame) -> DataFrame:
         return self.operator.checkpointed(rows) if self.operator.order_dependent else rows
 
     def _link(self, branch: int) -> Link | None:
         number = branch - len(self.children)
         return self.operator.links[number] if number >= 0 else None
 
-    def back(self, selection: Rows, branch: int) -> Rows | None:
+    def backward(self, selection: Rows, branch: int) -> Rows | None:
         link, parent = self._link(branch), self.parents[branch]
         if link is None:
             return self.to_child(selection, branch)
@@ -49,7 +49,7 @@ class Step(FrameNode):
             return Rows(parent, _if_any(parent.tagged, selection.rows))
         return Rows(parent, link.matching(parent.tagged, self.to_child(selection, 0).rows))
 
-    def forth(self, selection: Rows, branch: int) -> Rows | None:
+    def forward(self, selection: Rows, branch: int) -> Rows | None:
         link, child = self._link(branch), self.children[0]
         if link is None:
             return self.from_child(selection, branch)
@@ -60,12 +60,12 @@ class Step(FrameNode):
         return self.from_child(Rows(child, link.matching(child.tagged, selection.rows)), 0)
 
 
-class Carrying(Step):
+class RowWise(Step):
     def tag(self) -> tuple[DataFrame, list[str]]:
         ids = [name for child in self.children for name in child.ids]
         rows = self.operator.over([child.tagged for child in self.children], ids)
         rows, generated = self.operator.with_generated(rows)
-        return self.steadied(rows), [*ids, *generated]
+        return self.made_repeatable(rows), [*ids, *generated]
 
     def to_child(self, selection: Rows, branch: int) -> Rows:
         child = self.children[branch]
@@ -74,11 +74,11 @@ class Carrying(Step):
         return Rows(child, rows, selection.ids)
 
     def from_child(self, selection: Rows, branch: int) -> Rows:
-        ids, columns = selection.descent
-        return Rows(self, ids.keep(self.tagged, columns), descent=selection.descent)
+        ids, columns = selection.forward_ids
+        return Rows(self, ids.keep(self.tagged, columns), forward_ids=selection.forward_ids)
 
 
-class Union(Carrying):
+class Union(RowWise):
     def tag(self) -> tuple[DataFrame, list[str]]:
         """Every side gets all the sides' ids, in one order, with null for those of the others."""
         types = {
@@ -102,7 +102,7 @@ class Grouping(Step):
     def tag(self) -> tuple[DataFrame, list[str]]:
         keys, marker = [new_column() for _ in range(self.operator.key_count)], new_column()
         rows = self.operator.grouped([child.plain for child in self.children], keys)
-        return self.steadied(rows.withColumn(marker, F.lit(True))), [*keys, marker]
+        return self.made_repeatable(rows.withColumn(marker, F.lit(True))), [*keys, marker]
 
     def to_child(self, selection: Rows, branch: int) -> Rows:
         child, keys = self.children[branch], self.ids[:-1]
@@ -147,7 +147,7 @@ class Windowed(Step):
         return Rows(self.children[0], ids=Ids(rows, self.ids))
 
     def from_child(self, selection: Rows, branch: int) -> Rows:
-        return Rows(self, self._related(*selection.descent, selected_frames=False))
+        return Rows(self, self._related(*selection.forward_ids, selected_frames=False))
 
 
 class Opaque(Step):

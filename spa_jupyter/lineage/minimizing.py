@@ -17,7 +17,7 @@ _MOST_SECONDS = 120.0
 Test = Callable[[list[int]], bool]
 
 
-def minimize(position: Position, is_wrong: Any) -> list[Found]:
+def minimize(position: Position, is_wrong: object) -> list[Found]:
     if is_wrong is None:
         raise BadOption("This trace did not start from wrong outputs, so pass `is_wrong`.")
     found = position.inputs(_MOST_INPUTS + 1)
@@ -44,7 +44,7 @@ def minimize(position: Position, is_wrong: Any) -> list[Found]:
     return [found[index] for index in smallest(len(found), still_wrong)]
 
 
-def _test(position: Position, found: list[Found], is_wrong: Any) -> Test:
+def _test(position: Position, found: list[Found], is_wrong: object) -> Test:
     nodes, root = position.pipeline.nodes, position.pipeline.root
     sources = {node.identity: node for node in nodes if isinstance(node, Source)}
     own: dict[Any, list[Found]] = {identity: [] for identity in sources}

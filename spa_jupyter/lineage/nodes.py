@@ -19,7 +19,7 @@ class Selection(ABC):
     def data(self) -> Any: ...
 
     @abstractmethod
-    def where(self, condition: Any) -> "Selection": ...
+    def where(self, condition: object) -> "Selection": ...
 
     @abstractmethod
     def merged(self, other: Any) -> "Selection": ...
@@ -46,16 +46,16 @@ class Node(ABC):
         """Reasons to think that a replay differs from the job. A replay may add to them."""
 
     @abstractmethod
-    def select(self, condition: Any) -> Selection: ...
+    def select(self, condition: object) -> Selection: ...
 
     @abstractmethod
     def nothing(self) -> Selection: ...
 
-    def back(self, selection: Any, branch: int) -> Selection | None:
+    def backward(self, selection: Any, branch: int) -> Selection | None:
         """The records of a parent behind these. None if it is plain that there are none."""
         raise NotImplementedError
 
-    def forth(self, selection: Any, branch: int) -> Selection | None:
+    def forward(self, selection: Any, branch: int) -> Selection | None:
         """The records that those of a parent go into."""
         raise NotImplementedError
 
@@ -64,7 +64,7 @@ class Node(ABC):
         """Its part in a run on a few inputs: given its parents' results, or a source's records."""
 
     @abstractmethod
-    def gives(self, result: Any, condition: Any) -> bool:
+    def gives(self, result: Any, condition: object) -> bool:
         """Whether a record in what `rerun` returned meets the condition."""
 
 

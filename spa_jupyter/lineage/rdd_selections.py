@@ -49,7 +49,7 @@ class Tags:
             return Tags(frozenset(map(function, self.items)) - {None})
         return Tags(self.items.map(function).filter(lambda tag: tag is not None))
 
-    def spread(self, context: Any) -> "RDD[Any]":
+    def as_rdd(self, context: Any) -> "RDD[Any]":
         items = self.items
         return context.parallelize(list(items), 1) if isinstance(items, frozenset) else items
 
@@ -84,7 +84,7 @@ class RddNode(Node):
     @abstractmethod
     def tag(self) -> "RDD[tuple[Any, Any]]": ...
 
-    def steadied(self, rows: "RDD[Any]") -> "RDD[Any]":
+    def made_repeatable(self, rows: "RDD[Any]") -> "RDD[Any]":
         """For tags that depend on the order of the records."""
         return rows.persist(StorageLevel.MEMORY_AND_DISK) if self.shuffled else rows
 
@@ -95,17 +95,17 @@ class RddNode(Node):
         replayed = self.tagged.values().mapPartitions(sign).collect()
         return replayed == self.plain.mapPartitions(sign).collect()
 
-    def select(self, condition: Any) -> "Records":
+    def select(self, condition: object) -> "Records":
         return Records(self, test=_as_test(condition))
 
     def nothing(self) -> "Records":
         return Records(self, rows=self.rdd.context.parallelize([], 1))
 
-    def gives(self, result: Partitions, condition: Any) -> bool:
+    def gives(self, result: Partitions, condition: object) -> bool:
         return any(map(_as_test(condition), flattened(result)))
 
 
-def _as_test(condition: Any) -> Test:
+def _as_test(condition: object) -> Test:
     if not callable(condition):
         raise BadOption(
             "For an RDD, the condition is a function of one record, such as "
@@ -163,7 +163,7 @@ class Records(Selection):
         passing = lineage.passing
         return self.node.plain.mapPartitions(lambda part: passing(test, enumerate(part))).values()
 
-    def where(self, condition: Any) -> "Records":
+    def where(self, condition: object) -> "Records":
         narrower, test = _as_test(condition), self.test
         if not test:
             rows = self.rows.mapPartitions(partial(lineage.passing, narrower))
@@ -176,7 +176,7 @@ class Records(Selection):
         mine, theirs, context = self.tags, other.tags, self.node.rdd.context
         if isinstance(mine.items, frozenset) and isinstance(theirs.items, frozenset):
             return Records(self.node, tags=Tags(mine.items | theirs.items))
-        return Records(self.node, tags=Tags(mine.spread(context).union(theirs.spread(context))))
+        return Records(self.node, tags=Tags(mine.as_rdd(context).union(theirs.as_rdd(context))))
 
     def summary(self, limit: int) -> tuple[int, list[Any]]:
         parts = self.data().mapPartitions(partial(lineage.counted, limit)).collect()

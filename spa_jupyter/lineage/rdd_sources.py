@@ -40,7 +40,7 @@ class RddSource(RddNode, Source):
         numbered = self.plain.mapPartitionsWithIndex(
             lambda number, part: zip(count(number, partitions), part, strict=False)
         )
-        return self.steadied(numbered)
+        return self.made_repeatable(numbered)
 
     def found(self, selection: Records, limit: int | None) -> list[Found]:
         most, partitions = limit or sys.maxsize, self.rdd.getNumPartitions()

@@ -1,11 +1,13 @@
-"""The steps of an RDD that take each record on its own way: none of them groups by key."""
+"""The rule by which each kind of RDD operation is traced."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 from itertools import product
 from typing import Any
 
 from pyspark import RDD
+from pyspark.resultiterable import ResultIterable
 
 from spa_jupyter.executor.by_value import lineage
 from spa_jupyter.executor.by_value.lineage import Test
@@ -17,30 +19,39 @@ from spa_jupyter.lineage.rdd_selections import (
     Records,
     Tags,
     flattened,
+    if_few,
     run_locally,
 )
 from spa_jupyter.spark.classic.rdds.definitions import Definition, own_function
 from spa_jupyter.spark.classic.rdds.stages import PickledCode
 
 _REORDERED = "depends on the order of its records, and a replay met them in another order"
+_BY_WHOLE_RECORD = ("distinct", "intersection")
+# Each record of a traced key is tried with each of them.
+_MOST_PARTNERS = 2000
 
 
-class Carrying(RddNode):
+class RecordWise(RddNode):
     """A step whose tags hold its parents' tags."""
+
+    passes_tests = False
+    """Whether a test of its records picks the same ones in a parent, as they are unchanged."""
 
     def origin(self, branch: int) -> Test:
         """From a tag to the parent's, or to None if that parent had no part in the record."""
         return lambda tag: tag[branch]
 
-    def back(self, selection: Records, branch: int) -> Records | None:
+    def backward(self, selection: Records, branch: int) -> Records | None:
+        if self.passes_tests and selection.test:
+            return Records(self.parents[branch], test=selection.test)
         return Records(self.parents[branch], tags=selection.tags.mapped(self.origin(branch)))
 
-    def forth(self, selection: Records, branch: int) -> Records | None:
+    def forward(self, selection: Records, branch: int) -> Records | None:
         origin = self.origin(branch)
         return Records(self, rows=selection.tags.keep(self.tagged, lambda row: origin(row[0])))
 
 
-class Piped(Carrying):
+class PipelinedStep(RecordWise):
     """A step that is one function of a partition's records."""
 
     def __init__(self, rdd: "RDD[Any]", parents: list[Any], code: PickledCode) -> None:
@@ -56,7 +67,7 @@ class Piped(Carrying):
         return run_locally(self.closure, given[0])
 
 
-class PerRecord(Piped):
+class PerRecord(PipelinedStep):
     def tag(self) -> "RDD[Any]":
         return self._applied(self.parents[0].tagged)
 
@@ -67,17 +78,17 @@ class PerRecord(Piped):
         is_flat = self.step.shape in (Shape.FLAT_MAP, Shape.FLAT_MAP_VALUES)
         return super().origin(0) if is_flat else lambda tag: tag
 
-    def back(self, selection: Records, branch: int) -> Records | None:
+    def backward(self, selection: Records, branch: int) -> Records | None:
         if not selection.test:
-            return super().back(selection, branch)
+            return super().backward(selection, branch)
         test = lineage.before(self.step.shape.name, self.step.function, selection.test)
         return Records(self.parents[0], test=test)
 
-    def forth(self, selection: Records, branch: int) -> Records:
+    def forward(self, selection: Records, branch: int) -> Records:
         return Records(self, rows=self._applied(selection.rows))
 
 
-class Positional(Piped):
+class Positional(PipelinedStep):
     """Sampling and numbering."""
 
     def tag(self) -> "RDD[Any]":
@@ -85,14 +96,14 @@ class Positional(Piped):
         if not parent.keeps_layout(ordered=True):
             self.doubts.append(_REORDERED)
         step = partial(lineage.in_lockstep, self.closure)
-        return self.steadied(parent.tagged.mapPartitionsWithIndex(step))
+        return self.made_repeatable(parent.tagged.mapPartitionsWithIndex(step))
 
     def rerun(self, given: list[Partitions]) -> Partitions:
         # The traced records are those that the sample kept.
         return given[0] if "Sampler" in self.step.closure else super().rerun(given)
 
 
-class PerPartition(Piped):
+class PerPartition(PipelinedStep):
     """`mapPartitions`: nothing tells which of a partition's records an output came of."""
 
     def __init__(self, rdd: "RDD[Any]", parents: list[Any], code: PickledCode) -> None:
@@ -105,9 +116,9 @@ class PerPartition(Piped):
         numbered = self.plain.mapPartitionsWithIndex(
             lambda partition, part: (((partition, n), v) for n, v in enumerate(part))
         )
-        return self.steadied(numbered)
+        return self.made_repeatable(numbered)
 
-    def back(self, selection: Records, branch: int) -> Records:
+    def backward(self, selection: Records, branch: int) -> Records:
         (parent,) = self.parents
         chosen = set(selection.rows.mapPartitions(lambda p: {t[0] for t, _ in p}).collect())
         if chosen and not parent.keeps_layout(ordered=False):
@@ -115,7 +126,7 @@ class PerPartition(Piped):
         rows = parent.tagged.mapPartitionsWithIndex(lambda n, part: part if n in chosen else ())
         return Records(parent, rows=rows)
 
-    def forth(self, selection: Records, branch: int) -> Records:
+    def forward(self, selection: Records, branch: int) -> Records:
         (parent,) = self.parents
         placed = parent.tagged.mapPartitionsWithIndex(lambda n, part: ((t, n) for t, _ in part))
         traced = selection.tags.keep(placed, lambda row: row[0])
@@ -125,7 +136,7 @@ class PerPartition(Piped):
         return Records(self, rows=Tags(chosen).keep(self.tagged, lambda row: row[0][0]))
 
 
-class Defined(RddNode):
+class NamedOperation(RddNode):
     """A step that is known by the call that defined it."""
 
     def __init__(
@@ -143,15 +154,15 @@ class Defined(RddNode):
         self.doubts += [doubt for function in functions for doubt in doubts_about(function)]
 
 
-class Moved(Defined, Carrying):
+class Rearranged(NamedOperation, RecordWise):
     """Sorting and repartitioning, which change no record."""
 
-    aligned = False
+    aligned, passes_tests = False, True
 
     def tag(self) -> "RDD[Any]":
-        return self._moved(self.parents[0].tagged)
+        return self._rearranged(self.parents[0].tagged)
 
-    def _moved(self, rows: "RDD[Any]") -> "RDD[Any]":
+    def _rearranged(self, rows: "RDD[Any]") -> "RDD[Any]":
         arguments = dict(self.definition.arguments)
         move: Callable[..., RDD[Any]] = getattr(RDD, self.name)
         if self.name == "sortBy":
@@ -164,15 +175,10 @@ class Moved(Defined, Carrying):
     def origin(self, branch: int) -> Test:
         return lambda tag: tag
 
-    def back(self, selection: Records, branch: int) -> Records | None:
-        if selection.test:
-            return Records(self.parents[0], test=selection.test)
-        return super().back(selection, branch)
-
-    def forth(self, selection: Records, branch: int) -> Records:
+    def forward(self, selection: Records, branch: int) -> Records:
         if selection.test:
             return Records(self, test=selection.test)
-        return Records(self, rows=self._moved(selection.rows))
+        return Records(self, rows=self._rearranged(selection.rows))
 
     def rerun(self, given: list[Partitions]) -> Partitions:
         records, arguments = flattened(given[0]), self.definition.arguments
@@ -182,7 +188,9 @@ class Moved(Defined, Carrying):
         return {0: records}
 
 
-class United(Defined, Carrying):
+class Union(NamedOperation, RecordWise):
+    passes_tests = True
+
     def __init__(
         self, rdd: "RDD[Any]", parents: list[Any], code: PickledCode, definition: Definition
     ) -> None:
@@ -202,19 +210,14 @@ class United(Defined, Carrying):
     def origin(self, branch: int) -> Test:
         return lambda tag: tag[1] if tag[0] == branch else None
 
-    def back(self, selection: Records, branch: int) -> Records | None:
-        if selection.test:
-            return Records(self.parents[branch], test=selection.test)
-        return super().back(selection, branch)
-
-    def forth(self, selection: Records, branch: int) -> Records:
+    def forward(self, selection: Records, branch: int) -> Records:
         return Records(self, rows=self._marked(selection.rows, branch))
 
     def rerun(self, given: list[Partitions]) -> Partitions:
         return dict(enumerate(part for side in given for part in side.values()))
 
 
-class Paired(Defined, Carrying):
+class Zipped(NamedOperation, RecordWise):
     """`cartesian` and `zip`."""
 
     aligned = False
@@ -224,8 +227,129 @@ class Paired(Defined, Carrying):
             self.doubts.append(_REORDERED)
         left, right = (parent.tagged for parent in self.parents)
         pairs: RDD[Any] = getattr(left, self.name)(right)
-        return self.steadied(pairs.map(lambda pair: tuple(zip(*pair, strict=True))))
+        return self.made_repeatable(pairs.map(lambda pair: tuple(zip(*pair, strict=True))))
 
     def rerun(self, given: list[Partitions]) -> Partitions:
         sides = map(flattened, given)
         return {0: list(zip(*sides, strict=False) if self.name == "zip" else product(*sides))}
+
+
+def _grouped(sides: list[list[Any]]) -> dict[Any, list[list[Any]]]:
+    groups: dict[Any, list[list[Any]]] = defaultdict(lambda: [[] for _ in sides])
+    for number, side in enumerate(sides):
+        for key, value in side:
+            groups[key][number].append(value)
+    return groups
+
+
+class ByKey(NamedOperation):
+    """One record for each key, made of all that have it. Its tag is `(key,)`, as None is a key."""
+
+    def _key_in(self) -> Test | None:
+        """None for a pair's own key."""
+        if self.name == "groupBy":
+            return take_apart(self.code.as_run(self.definition.closures[0]))[0].function
+        return (lambda record: record) if self.name in _BY_WHOLE_RECORD else None
+
+    def _tag_in(self) -> Test:
+        key_of, findable = self._key_in(), lineage.findable
+        return lambda row: (findable(key_of(row[1]) if key_of else row[1][0]),)
+
+    def tag_of(self) -> Test:
+        whole, findable = self.name in _BY_WHOLE_RECORD, lineage.findable
+        return lambda record: (findable(record if whole else record[0]),)
+
+    def tag(self) -> "RDD[Any]":
+        return self.plain.keyBy(self.tag_of())
+
+    def backward(self, selection: Records, branch: int) -> Records | None:
+        parent, tags = self.parents[branch], selection.tags
+        if not isinstance(tags.items, frozenset):
+            return Records(parent, rows=tags.keep(parent.tagged, self._tag_in()))
+        keys = frozenset(key for (key,) in tags.items)
+        return Records(parent, test=lineage.among(keys, self._key_in())) if keys else None
+
+    def forward(self, selection: Records, branch: int) -> Records:
+        tags = Tags.of(selection.rows.map(self._tag_in()))
+        # Not every key of a parent comes out of an intersection.
+        return Records(self, rows=tags.keep(self.tagged, lambda row: row[0]))
+
+    def rerun(self, given: list[Partitions]) -> Partitions:
+        if self.name == "intersection":
+            left, right = map(flattened, given)
+            return {0: list(set(left) & set(right))}
+        if self.name in ("cogroup", "groupWith"):
+            groups = _grouped([flattened(side) for side in given]).items()
+            return {0: [(key, tuple(map(ResultIterable, sides))) for key, sides in groups]}
+        (partitions,) = given
+        for closure in map(self.code.as_run, self.definition.closures):
+            if take_apart(closure)[0].closure.endswith("add_shuffle_key"):
+                partitions = {0: flattened(partitions)}
+            else:
+                partitions = run_locally(closure, partitions)
+        return partitions
+
+
+class Joined(NamedOperation, RecordWise):
+    aligned = False
+
+    def tag(self) -> "RDD[Any]":
+        left, right = (parent.tagged.keyBy(lambda row: row[1][0]) for parent in self.parents)
+
+        def retagged(joined: Any) -> Any:
+            key, sides = joined
+            tags = tuple(side and side[0] for side in sides)
+            return tags, (key, tuple(side and side[1][1] for side in sides))
+
+        rows: RDD[Any] = getattr(left, self.name)(right, self.rdd.getNumPartitions())
+        return rows.map(retagged)
+
+    def backward(self, selection: Records, branch: int) -> Records | None:
+        """A key is not enough: a record must make a traced one with a partner that it had."""
+        if test := selection.test:
+            partners = self.plain.mapPartitions(partial(lineage.partners, test, 1 - branch))
+            if (few := if_few(partners, _MOST_PARTNERS)) is not None:
+                return Records(self.parents[branch], test=lineage.joining(test, branch, few))
+        return super().backward(selection, branch)
+
+    def rerun(self, given: list[Partitions]) -> Partitions:
+        no_left = [None] if self.name in ("rightOuterJoin", "fullOuterJoin") else []
+        no_right = [None] if self.name in ("leftOuterJoin", "fullOuterJoin") else []
+        groups = _grouped([flattened(side) for side in given]).items()
+        return {
+            0: [
+                (key, (v, w))
+                for key, (left, right) in groups
+                for v in left or no_left
+                for w in right or no_right
+            ]
+        }
+
+
+class Subtracted(NamedOperation, RecordWise):
+    """A record comes through for want of a match, so none on the right is behind it."""
+
+    aligned = False
+
+    def _key(self) -> Test:
+        return (lambda record: record) if self.name == "subtract" else lambda record: record[0]
+
+    def tag(self) -> "RDD[Any]":
+        (left, right), key = self.parents, self._key()
+        rows, taken = left.tagged.keyBy(lambda row: key(row[1])), right.plain.keyBy(key)
+        kept: RDD[Any] = rows.subtractByKey(taken, self.rdd.getNumPartitions()).values()
+        return kept
+
+    def origin(self, branch: int) -> Test:
+        return lambda tag: tag
+
+    def backward(self, selection: Records, branch: int) -> Records | None:
+        return None if branch else super().backward(selection, branch)
+
+    def forward(self, selection: Records, branch: int) -> Records | None:
+        return None if branch else super().forward(selection, branch)
+
+    def rerun(self, given: list[Partitions]) -> Partitions:
+        (left, right), key = map(flattened, given), self._key()
+        taken = set(map(key, right))
+        return {0: [record for record in left if key(record) not in taken]}

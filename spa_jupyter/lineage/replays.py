@@ -10,9 +10,8 @@ from typing import Any
 from spa_jupyter.executor.rdd.pipeline import Shape, Step, take_apart
 from spa_jupyter.lineage.frame_selections import FrameNode
 from spa_jupyter.lineage.nodes import Found, Node
-from spa_jupyter.lineage.rdd_shuffles import Keyed
 from spa_jupyter.lineage.rdd_sources import RddSource
-from spa_jupyter.lineage.rdd_steps import Piped
+from spa_jupyter.lineage.rdd_steps import ByKey, PipelinedStep
 from spa_jupyter.lineage.tracing import Pipeline
 from spa_jupyter.model.errors import Refused
 from spa_jupyter.spark.classic.rdds.definitions import own_function
@@ -56,17 +55,17 @@ def replayable(pipeline: Pipeline, found: Found) -> Replayable:
 def _has_code(node: Node) -> bool:
     if isinstance(node, FrameNode):
         return any(call.by_row for call in node.operator.udf_calls())
-    return isinstance(node, Piped) and node.step.from_user
+    return isinstance(node, PipelinedStep) and node.step.from_user
 
 
 def _stage(pipeline: Pipeline, node: Node) -> list[tuple[Step, Step]]:
     """Each step up to the next shuffle: as the job ran it, and as the notebook holds it."""
     steps: list[tuple[Step, Step]] = []
     reader: Node | None = node
-    while isinstance(reader, Piped):
+    while isinstance(reader, PipelinedStep):
         steps.append((reader.step, take_apart(own_function(reader.rdd))[0]))
         reader = next(iter(pipeline.readers[reader]), None)
-    if isinstance(reader, Keyed) and reader.name.endswith("ByKey"):
+    if isinstance(reader, ByKey) and reader.name.endswith("ByKey"):
         combine = reader.definition.closures[0]
         steps.append((take_apart(reader.code.as_run(combine))[0], take_apart(combine)[0]))
     return steps

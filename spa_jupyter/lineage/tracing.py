@@ -10,8 +10,8 @@ from functools import cached_property
 from itertools import zip_longest
 from typing import Any
 
-from spa_jupyter.lineage.building import graph_of
 from spa_jupyter.lineage.frame_selections import FrameNode, Rows
+from spa_jupyter.lineage.graph import graph_of
 from spa_jupyter.lineage.nodes import Found, Node, Selection, Source, leading_to
 from spa_jupyter.lineage.rdd_selections import RddNode
 from spa_jupyter.model.code_words import quoting_only_code
@@ -105,7 +105,7 @@ class Pipeline:
         selections = dict(start)
         for node in reversed(self.nodes):
             for branch, parent in enumerate(node.parents if node in selections else ()):
-                _add(selections, parent, node.back(selections[node], branch))
+                _add(selections, parent, node.backward(selections[node], branch))
         return selections
 
     def forward(self, start: Selections, to: Node) -> Selections:
@@ -113,7 +113,7 @@ class Pipeline:
         for node in leading_to(to):
             for branch, parent in enumerate(node.parents):
                 if parent in selections:
-                    _add(selections, node, node.forth(selections[parent], branch))
+                    _add(selections, node, node.forward(selections[parent], branch))
         return selections
 
 
@@ -128,11 +128,11 @@ class Position:
 
     pipeline: Pipeline
     selection: Selection
-    wrong: Any = None
+    wrong: object = None
     """The condition by which the pipeline's wrong outputs were chosen, if they were."""
     way_back: tuple[Node, ...] = ()
     """The steps that it came back through, the latest last."""
-    twins: tuple[Selection, ...] = ()
+    other_uses: tuple[Selection, ...] = ()
     """The same records elsewhere: a plan holds a DataFrame once for each use of it."""
 
     @property
@@ -141,7 +141,7 @@ class Position:
 
     @property
     def start(self) -> Selections:
-        return {each.node: each for each in (self.selection, *self.twins)}
+        return {each.node: each for each in (self.selection, *self.other_uses)}
 
     @cached_property
     def related(self) -> list[Node]:
@@ -171,9 +171,9 @@ class Position:
     def downstream(self) -> Selections:
         return self.pipeline.forward(self.start, self.pipeline.root)
 
-    def where(self, condition: Any) -> "Position":
-        twins = tuple(twin.where(condition) for twin in self.twins)
-        return replace(self, selection=self.selection.where(condition), twins=twins)
+    def where(self, condition: object) -> "Position":
+        other_uses = tuple(use.where(condition) for use in self.other_uses)
+        return replace(self, selection=self.selection.where(condition), other_uses=other_uses)
 
     def backward(self, steps: int, branch: int) -> "Position":
         node = self.node
@@ -197,7 +197,7 @@ class Position:
             )
         selection: Selection | None = self.selection
         for crossed, side in path:
-            selection = selection and crossed.back(selection, side)
+            selection = selection and crossed.backward(selection, side)
         way_back = (*self.way_back, *(crossed for crossed, _ in path))
         return Position(self.pipeline, selection or node.nothing(), self.wrong, way_back)
 
@@ -212,8 +212,8 @@ class Position:
                 node = way_back.pop() if way_back else readers[node][0]
         selection = self.pipeline.forward(self.start, node).get(node) or node.nothing()
         behind = leading_to(node)
-        twins = tuple(twin for twin in self.twins if twin.node not in behind)
-        return Position(self.pipeline, selection, self.wrong, tuple(way_back), twins)
+        other_uses = tuple(use for use in self.other_uses if use.node not in behind)
+        return Position(self.pipeline, selection, self.wrong, tuple(way_back), other_uses)
 
     def inputs(self, limit: int | None) -> list[Found]:
         """Where there are more than the limit, each source gets an even share of it."""
@@ -232,7 +232,7 @@ def _place(found: Found) -> tuple[str, int]:
     return found.record.file or "", found.record.position
 
 
-def from_outputs(dataset: Any, condition: Any) -> Position:
+def from_outputs(dataset: Any, condition: object) -> Position:
     root = graph_of(dataset)
     selection = root.select(condition)
     if isinstance(root, FrameNode) and root.order_dependent:
@@ -245,7 +245,7 @@ def from_outputs(dataset: Any, condition: Any) -> Position:
     return Position(Pipeline(root), selection, condition)
 
 
-def from_inputs(dataset: Any, condition: Any, to: Any) -> Position:
+def from_inputs(dataset: Any, condition: object, to: Any) -> Position:
     pipeline = Pipeline(graph_of(to))
     starts: list[Selection] = []
     inside: set[Node] = set()
@@ -258,4 +258,4 @@ def from_inputs(dataset: Any, condition: Any, to: Any) -> Position:
     if not starts:
         stops = pipeline.notes([node for node in pipeline.nodes if not node.parents])
         raise BadOption(" ".join(["`to` is not computed from the dataset to be traced.", *stops]))
-    return Position(pipeline, starts[-1], twins=tuple(starts[:-1]))
+    return Position(pipeline, starts[-1], other_uses=tuple(starts[:-1]))

@@ -38,14 +38,14 @@ class FromFrame(RddNode):
     def tag(self) -> "RDD[Any]":
         return self._as_rdd(self._numbered[0])
 
-    def back(self, selection: Records, branch: int) -> Rows:
+    def backward(self, selection: Records, branch: int) -> Rows:
         rows, number = self._numbered
-        numbers = selection.tags.spread(self.rdd.context).map(lambda tag: (tag,))
+        numbers = selection.tags.as_rdd(self.rdd.context).map(lambda tag: (tag,))
         ids = Ids(rows.sparkSession.createDataFrame(numbers, f"{number} long"), [number])
         return Rows(self.parents[0], ids.keep(rows, [number]).drop(number))
 
-    def forth(self, selection: Rows, branch: int) -> Records:
-        ids, columns = selection.descent
+    def forward(self, selection: Rows, branch: int) -> Records:
+        ids, columns = selection.forward_ids
         return Records(self, rows=self._as_rdd(ids.keep(self._numbered[0], columns)))
 
     def rerun(self, given: list[Leaves]) -> Partitions:
@@ -87,11 +87,11 @@ class FromRdd(FrameNode):
         frame = self.operator.from_internal(self._numbered.mapPartitionsWithIndex(rows), extra)
         return self.operator.wrapped(frame), [number]
 
-    def back(self, selection: Rows, branch: int) -> Records:
+    def backward(self, selection: Rows, branch: int) -> Records:
         numbers = Tags.of(selection.ids.table(self.ids).rdd.map(lambda row: row[0]))
         return Records(self.parents[0], rows=numbers.keep(self._numbered, lambda r: r[1]).keys())
 
-    def forth(self, selection: Records, branch: int) -> Rows:
+    def forward(self, selection: Records, branch: int) -> Rows:
         traced = selection.tags.keep(self._numbered, lambda row: row[0][0])
         session = self.operator.frame.sparkSession
         numbers = session.createDataFrame(traced.map(lambda r: r[1:]), f"{self.ids[0]} long")

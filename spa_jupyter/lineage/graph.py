@@ -5,8 +5,8 @@ from typing import Any
 from pyspark import RDD
 
 from spa_jupyter.executor.rdd.pipeline import Shape, Step, take_apart
-from spa_jupyter.lineage import frame_steps, rdd_shuffles, rdd_steps
-from spa_jupyter.lineage.crossings import FromFrame, FromRdd
+from spa_jupyter.lineage import frame_steps, rdd_steps
+from spa_jupyter.lineage.conversions import FromFrame, FromRdd
 from spa_jupyter.lineage.frame_sources import FileSource, FrameSource, ParquetSource
 from spa_jupyter.lineage.nodes import Node
 from spa_jupyter.lineage.rdd_sources import RddSource, TextSource
@@ -22,19 +22,19 @@ from spa_jupyter.spark.plan.operators import Kind, Operator
 _BY_OPERATION: dict[str, Any] = {
     name: rule
     for rule, names in {
-        rdd_shuffles.Keyed: "reduceByKey foldByKey aggregateByKey combineByKey groupByKey groupBy "
+        rdd_steps.ByKey: "reduceByKey foldByKey aggregateByKey combineByKey groupByKey groupBy "
         "distinct cogroup groupWith intersection",
-        rdd_shuffles.Joined: "join leftOuterJoin rightOuterJoin fullOuterJoin",
-        rdd_shuffles.Subtracted: "subtract subtractByKey",
-        rdd_steps.Moved: "sortBy sortByKey repartition coalesce partitionBy "
+        rdd_steps.Joined: "join leftOuterJoin rightOuterJoin fullOuterJoin",
+        rdd_steps.Subtracted: "subtract subtractByKey",
+        rdd_steps.Rearranged: "sortBy sortByKey repartition coalesce partitionBy "
         "repartitionAndSortWithinPartitions",
-        rdd_steps.United: "union __add__",
-        rdd_steps.Paired: "cartesian zip",
+        rdd_steps.Union: "union __add__",
+        rdd_steps.Zipped: "cartesian zip",
     }.items()
     for name in names.split()
 }
 _BY_KIND: dict[Kind, Any] = {
-    Kind.ROW_WISE: frame_steps.Carrying,
+    Kind.ROW_WISE: frame_steps.RowWise,
     Kind.UNION: frame_steps.Union,
     Kind.GROUPING: frame_steps.Grouping,
     Kind.WINDOW: frame_steps.Windowed,
