@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar, cast
 
-from spa_jupyter.checks import aligning, checking, saved
-from spa_jupyter.checks.aligning import Aligned, Stage
-from spa_jupyter.checks.lookalikes import Lookalike
+from spa_jupyter.checks import checking
+from spa_jupyter.checks.alignment import aligning, saved
+from spa_jupyter.checks.alignment.aligning import Aligned, Stage
+from spa_jupyter.checks.alignment.comparing import Lookalike
+from spa_jupyter.checks.alignment.sampling import checked_spec, sampler_for
+from spa_jupyter.checks.alignment.summary import summary
 from spa_jupyter.checks.probes import as_shown
-from spa_jupyter.checks.recipe import checked_recipe
-from spa_jupyter.checks.sampling import sampler_for
-from spa_jupyter.checks.summary import summary
 from spa_jupyter.debugging.debugger import DEBUGGER
 from spa_jupyter.model.alignment import AlignmentData, estimate, largest_missed
 from spa_jupyter.model.errors import BadOption
@@ -36,7 +36,7 @@ def sample(
     `dataset` is an RDD, a DataFrame or a pandas frame, and so is the result. `key` is a column's
     name, a list of names or, for an RDD, a function. Another `salt` gives an independent sample.
     """
-    return cast(Dataset, sampler_for(dataset, checked_recipe(key, percent, salt, hash)).sample())
+    return cast(Dataset, sampler_for(dataset, checked_spec(key, percent, salt, hash)).sample())
 
 
 def align(
@@ -134,7 +134,7 @@ class AlignedStage(_Funnel):
     @property
     def estimated(self) -> dict[str, int]:
         """How many ids are "missing", "extra", "duplicated" and "changed" in the whole data."""
-        share = self._aligned.recipe.percent / 100
+        share = self._aligned.spec.percent / 100
         kinds = ("missing", "extra", "duplicated", "changed")
         return {kind: estimate(len(getattr(self, kind)), share) for kind in kinds}
 
@@ -161,14 +161,14 @@ class Alignment(_Funnel):
     @property
     def could_miss(self) -> int:
         """A fault in more ids than this shows in such a sample at least 95 times in 100."""
-        return largest_missed(self._aligned.recipe.percent / 100)
+        return largest_missed(self._aligned.spec.percent / 100)
 
     def save(self, path: str | os.PathLike[str], label: str | None = None) -> None:
         """Write the stages' samples to a file on the driver, for a later `against=path`."""
         if not isinstance(label, (str, type(None))):
             raise BadOption(f"The label is text, not {label!r}.")
-        samples = {stage.name: stage.drawn for stage in self._aligned.stages}
-        saved.save(path, label, self._aligned.recipe, samples)
+        samples = {stage.name: stage.sample for stage in self._aligned.stages}
+        saved.save(path, label, self._aligned.spec, samples)
 
     def _data(self) -> AlignmentData:
         return summary(self._aligned)

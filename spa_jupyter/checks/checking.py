@@ -4,10 +4,10 @@ from typing import Any
 
 from pyspark import RDD
 
-from spa_jupyter.checks import frames
+from spa_jupyter.checks import frame_determinism
 from spa_jupyter.checks.persistence import mistakes_behind, where
 from spa_jupyter.checks.probes import Probe, Result, run_probes
-from spa_jupyter.checks.rdds import Pipeline
+from spa_jupyter.checks.rdd_determinism import Pipeline
 from spa_jupyter.model.failures import Finding
 from spa_jupyter.spark.classic.dataset_origins import ancestors, origin_of
 from spa_jupyter.spark.classic.marks import require_dataset
@@ -35,7 +35,7 @@ def check(dataset: Any, file: str, line: int) -> tuple[list[Finding], list[str]]
                 probes += pipeline.inspect(result)
                 sources = [parents_of(r)[0] for r in pipeline.rdds if operation_of(r) == "rdd"]
             else:
-                probes += frames.inspect(each, origin, checked_at, result)
+                probes += frame_determinism.inspect(each, origin, checked_at, result)
                 tables = (made for made in ancestors(origin) if made.java is not None)
                 sources = [p.dataset() for made in tables for p in made.parents if p.java is None]
             datasets += [source for source in sources if not any(source is d for d in datasets)]

@@ -11,12 +11,10 @@ import pytest
 
 import spa_jupyter as spa
 from spa_jupyter.api.checks import Alignment, _Findings
-from spa_jupyter.checks.aligning import Aligned, Stage
-from spa_jupyter.checks.comparing import compare
-from spa_jupyter.checks.lookalikes import Side, lookalikes
+from spa_jupyter.checks.alignment.aligning import Aligned, Stage
+from spa_jupyter.checks.alignment.comparing import Side, compare, lookalikes
+from spa_jupyter.checks.alignment.sampling import Sample, checked_spec
 from spa_jupyter.checks.probes import finding
-from spa_jupyter.checks.recipe import checked_recipe
-from spa_jupyter.checks.sampling import Drawn
 from spa_jupyter.executor.by_value.ids import keyed
 from spa_jupyter.executor.capture.previews import Sketcher
 from spa_jupyter.executor.rdd.pipeline import Shape, Step
@@ -110,15 +108,15 @@ def first_digits(record):
     ],
 )
 def test_ids_from_a_function_are_masked_by_the_field_that_it_reads(key, tmp_path):
-    def drawn(ssn):
+    def sample(ssn):
         id, row = keyed(key)({"ssn": ssn})
-        return Drawn({id: [row]}, ("ssn",))
+        return Sample({id: [row]}, ("ssn",))
 
-    before, after = drawn("q-z1"), drawn("Q-Z1")
+    before, after = sample("q-z1"), sample("Q-Z1")
     comparison = compare(before, after, 0)
-    twins = lookalikes(comparison, Side(before, None), Side(after, None))
-    stage = Stage("cleaned", after, before, comparison, twins)
-    alignment = Alignment(Aligned(checked_recipe(key, 100, "", "md5"), [stage], "the other"))
+    alike = lookalikes(comparison, Side(before, None), Side(after, None))
+    stage = Stage("cleaned", after, before, comparison, alike)
+    alignment = Alignment(Aligned(checked_spec(key, 100, "", "md5"), [stage], "the other"))
     assert "such as 'q-z" in repr(alignment)
     spa.configure(mask="ssn")
     alignment.save(tmp_path / "sample")

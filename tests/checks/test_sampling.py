@@ -15,7 +15,7 @@ from pyspark import cloudpickle
 from pyspark.sql.functions import lit
 
 import spa_jupyter as spa
-from spa_jupyter.checks.recipe import HASHES
+from spa_jupyter.checks.alignment.sql import HASHES
 from spa_jupyter.executor.by_value import ids, subjects, taps, trials
 
 MANUAL = Path(__file__).parents[2] / "docs" / "checks.md"

@@ -10,10 +10,9 @@ from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any
 
-from spa_jupyter.checks.digests import Digest
-from spa_jupyter.checks.key_names import secret_name_of
-from spa_jupyter.checks.recipe import Recipe, checked_recipe
-from spa_jupyter.checks.sampling import Drawn, Row
+from spa_jupyter.checks.alignment.comparing import Digest
+from spa_jupyter.checks.alignment.sampling import Row, Sample, SampleSpec, checked_spec
+from spa_jupyter.checks.alignment.secret_keys import secret_name_of
 from spa_jupyter.executor.by_value.values import scalar
 from spa_jupyter.model.errors import BadOption, Refused
 from spa_jupyter.model.files import checked_path, replacing
@@ -49,41 +48,41 @@ class Saved:
     percent: float
     salt: str
     hash: str
-    stages: dict[str, Drawn]
+    stages: dict[str, Sample]
 
 
 def save(
-    path: str | os.PathLike[str], label: str | None, recipe: Recipe, stages: Mapping[str, Drawn]
+    path: str | os.PathLike[str], label: str | None, spec: SampleSpec, stages: Mapping[str, Sample]
 ) -> None:
     if not SETTINGS.data:
         raise Refused(
             "A sample is made of data, which spa.configure(data=False) keeps from files.",
             slug="data-is-off",
         )
-    key = None if callable(recipe.key) else recipe.key
-    nonce, id_name = secrets.token_hex(16), secret_name_of(recipe.key, stages.values())
+    key = None if callable(spec.key) else spec.key
+    nonce, id_name = secrets.token_hex(16), secret_name_of(spec.key, stages.values())
     document = {
         "format": _FORMAT,
         "version": _VERSION,
         "label": label and Masker().text(label),
         "saved_at": datetime.now(UTC).isoformat(timespec="seconds"),
         "key": key,
-        "percent": recipe.percent,
-        "salt": recipe.salt,
-        "hash": recipe.hash,
+        "percent": spec.percent,
+        "salt": spec.salt,
+        "hash": spec.hash,
         "nonce": nonce,
         "stages": [
             {
                 "name": name,
-                "columns": drawn.columns,
-                "nan_is_null": drawn.nan_is_null,
+                "columns": sample.columns,
+                "nan_is_null": sample.nan_is_null,
                 "rows": [
-                    _written_row(id, row, id_name, drawn.columns, nonce)
-                    for id, rows in drawn.rows.items()
+                    _written_row(id, row, id_name, sample.columns, nonce)
+                    for id, rows in sample.rows.items()
                     for row in rows
                 ],
             }
-            for name, drawn in stages.items()
+            for name, sample in stages.items()
         ],
     }
     with replacing(path, private=True) as file:
@@ -153,8 +152,8 @@ def load(path: str | os.PathLike[str]) -> Saved:
             )
         stages = {each["name"]: _stage(each, str(document["nonce"])) for each in document["stages"]}
         label, key = document["label"], document["key"] and tuple(document["key"])
-        recipe = checked_recipe(key or id, *(document[n] for n in ("percent", "salt", "hash")))
-        return Saved(label and str(label), key, recipe.percent, recipe.salt, recipe.hash, stages)
+        spec = checked_spec(key or id, *(document[n] for n in ("percent", "salt", "hash")))
+        return Saved(label and str(label), key, spec.percent, spec.salt, spec.hash, stages)
     except OSError as error:
         raise BadOption(
             f"The saved sample {path} cannot be read: {error.strerror}.", slug="bad-path"
@@ -163,14 +162,14 @@ def load(path: str | os.PathLike[str]) -> Saved:
         raise BadOption(f"{path} is damaged, or was not made by Alignment.save.") from None
 
 
-def _stage(stage: Any, nonce: str) -> Drawn:
+def _stage(stage: Any, nonce: str) -> Sample:
     columns = tuple(map(str, stage["columns"]))
     rows: dict[Any, list[Row]] = {}
     for written in stage["rows"]:
         id, *values = _read(written, nonce)
         row = dict(zip(columns, values, strict=True))
         rows.setdefault(tuple(id) if isinstance(id, list) else id, []).append(row)
-    return Drawn(rows, columns, bool(stage["nan_is_null"]))
+    return Sample(rows, columns, bool(stage["nan_is_null"]))
 
 
 def _read(written: Any, nonce: str) -> Any:
@@ -184,11 +183,11 @@ def _read(written: Any, nonce: str) -> Any:
     return dict(_read(content, nonce)) if tag == "map" else _TAGGED[tag][2](content)
 
 
-def recognised(saved: Drawn, live: Drawn) -> Drawn:
+def recognised(saved: Sample, live: Sample) -> Sample:
     """The saved sample, with each masked id that the live one holds back in its own form."""
     nonce = next((id.nonce for id in saved.rows if isinstance(id, Digest)), None)
     if nonce is None:
         return saved
     known = {Digest.of(id, nonce): id for id in live.rows}
     rows = {known.get(id, id): rows for id, rows in saved.rows.items()}
-    return Drawn(rows, saved.columns, saved.nan_is_null)
+    return Sample(rows, saved.columns, saved.nan_is_null)

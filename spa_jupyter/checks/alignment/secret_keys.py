@@ -8,7 +8,7 @@ from operator import attrgetter, itemgetter
 from types import FunctionType, MethodType
 from typing import Any
 
-from spa_jupyter.checks.sampling import Drawn
+from spa_jupyter.checks.alignment.sampling import Sample
 from spa_jupyter.executor.by_value.ids import Key, parts_of
 from spa_jupyter.executor.live_code.breakpoints import codes_in
 from spa_jupyter.executor.paths import is_library
@@ -17,7 +17,7 @@ from spa_jupyter.model.masking import is_secret_name
 _IDS_LOOKED_AT = 100
 
 
-def secret_name_of(key: Key, samples: Iterable[Drawn]) -> str:
+def secret_name_of(key: Key, samples: Iterable[Sample]) -> str:
     """One that marks the ids as secret, or "" if they are not."""
     names = chain(_mentioned(key, set()), *map(_holding_the_id, samples)) if callable(key) else key
     return next(filter(is_secret_name, names), "")
@@ -49,7 +49,7 @@ def _mentioned(function: Any, seen: set[int]) -> Iterator[str]:
         yield from (each for each in code.co_consts if isinstance(each, str))
 
 
-def _holding_the_id(sample: Drawn) -> Iterator[str]:
+def _holding_the_id(sample: Sample) -> Iterator[str]:
     for id, rows in islice(sample.rows.items(), _IDS_LOOKED_AT):
         parts = [part for part in parts_of(id) if part is not None]
         yield from (name for name, value in rows[0].items() if value in parts)

@@ -1,15 +1,38 @@
-"""Compares one stage's sample with another's."""
+"""Compares one stage's sample with another's, and pairs ids that are only spelt otherwise."""
 
+import hashlib
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from decimal import Decimal
-from typing import Any
+from itertools import islice
+from typing import Any, NamedTuple
 
-from spa_jupyter.checks.digests import Digest
-from spa_jupyter.checks.sampling import Drawn, Row
-from spa_jupyter.executor.by_value.ids import parts_of
+from spa_jupyter.checks.alignment.sampling import Row, Sample, Sampler
+from spa_jupyter.executor.by_value.ids import folded, parts_of
 from spa_jupyter.executor.by_value.values import alike, fingerprint, unmatched
+from spa_jupyter.model.masking import MASK
+
+_MOST_SOUGHT = 1000
+
+
+@dataclass(frozen=True)
+class Digest:
+    """Stands in for a masked value in a saved sample, so that it can still be compared."""
+
+    hex: str
+    nonce: str
+
+    @classmethod
+    def of(cls, value: Any, nonce: str) -> "Digest":
+        text = (nonce + fingerprint(value)).encode(errors="replace")
+        return cls(hashlib.sha256(text).hexdigest()[:16], nonce)
+
+    def matches(self, value: Any) -> bool:
+        return self == Digest.of(value, self.nonce)
+
+    def __repr__(self) -> str:
+        return MASK
 
 
 @dataclass(frozen=True, repr=False)
@@ -29,7 +52,7 @@ class Comparison:
         return dict(Counter(name for each in self.changed.values() for name in each).most_common())
 
 
-def compare(before: Drawn, after: Drawn, tolerance: float) -> Comparison:
+def compare(before: Sample, after: Sample, tolerance: float) -> Comparison:
     rows = _Rows(before, after, tolerance)
     old, new = before.rows, after.rows
     changed = {}
@@ -39,14 +62,14 @@ def compare(before: Drawn, after: Drawn, tolerance: float) -> Comparison:
             changed[id] = changes
     repeated = (id for id, now in new.items() if len(now) > 1 and len(now) > len(old.get(id, ())))
     return Comparison(
-        missing=in_order(old.keys() - new.keys()),
-        extra=in_order(new.keys() - old.keys()),
-        duplicated=in_order(repeated),
-        changed={id: changed[id] for id in in_order(changed)},
+        missing=_in_order(old.keys() - new.keys()),
+        extra=_in_order(new.keys() - old.keys()),
+        duplicated=_in_order(repeated),
+        changed={id: changed[id] for id in _in_order(changed)},
     )
 
 
-def in_order(ids: Iterable[Any]) -> list[Any]:
+def _in_order(ids: Iterable[Any]) -> list[Any]:
     def rank(part: Any) -> tuple[str, Any]:
         if isinstance(part, (int, float, Decimal)):
             return "number", part
@@ -58,7 +81,7 @@ def in_order(ids: Iterable[Any]) -> list[Any]:
 class _Rows:
     """Compares the rows of one id, in the columns that both stages have."""
 
-    def __init__(self, before: Drawn, after: Drawn, tolerance: float) -> None:
+    def __init__(self, before: Sample, after: Sample, tolerance: float) -> None:
         self._columns = [name for name in after.columns if name in before.columns]
         self._alike = alike(tolerance, tolerance, before.nan_is_null or after.nan_is_null)
 
@@ -101,3 +124,54 @@ class _Rows:
 
 def _distinct(rows: list[list[Any]]) -> list[list[Any]]:
     return list({fingerprint(row): row for row in rows}.values())
+
+
+class Lookalike(NamedTuple):
+    before: Any
+    after: Any
+    reason: str
+    """Such as "case", or "spaces and type"."""
+
+
+class Side(NamedTuple):
+    sample: Sample
+    whole: Sampler | None
+    """None if the sample is all that there is to search."""
+
+
+def lookalikes(comparison: Comparison, before: Side, after: Side) -> list[Lookalike]:
+    pairs = list(_respelt(comparison.missing, after).items())
+    paired = {other for _, other in pairs}
+    appeared = (id for id in comparison.extra if id not in paired)
+    pairs += [(other, id) for id, other in _respelt(appeared, before).items()]
+    return [Lookalike(old, new, _reason(old, new)) for old, new in pairs]
+
+
+def _respelt(ids: Iterable[Any], side: Side) -> dict[Any, Any]:
+    sought = {id: folded(id) for id in islice(_known(ids), _MOST_SOUGHT)}
+    if not sought:
+        return {}
+    wanted = frozenset(sought.values())
+    # Only text can be spelt in several ways.
+    if side.whole and any(map(_has_text, (*sought, *side.sample.rows))):
+        candidates = side.whole.ids_folding_to(wanted)
+    else:
+        candidates = (id for id in _known(side.sample.rows) if folded(id) in wanted)
+    found = {folded(id): id for id in _in_order(candidates)}
+    return {id: found[fold] for id, fold in sought.items() if found.get(fold, id) != id}
+
+
+def _known(ids: Iterable[Any]) -> Iterable[Any]:
+    return (id for id in ids if not isinstance(id, Digest))
+
+
+def _has_text(id: Any) -> bool:
+    return any(isinstance(part, str) for part in parts_of(id))
+
+
+def _reason(old: Any, new: Any) -> str:
+    ways = ("case", "spaces", "leading zeros")
+    reasons = [way for way in ways if folded(old, keep=way) != folded(new, keep=way)]
+    if not reasons or list(map(type, parts_of(old))) != list(map(type, parts_of(new))):
+        reasons.append("type")
+    return " and ".join(reasons)

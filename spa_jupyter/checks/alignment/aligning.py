@@ -8,11 +8,15 @@ from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
-from spa_jupyter.checks import saved
-from spa_jupyter.checks.comparing import Comparison, compare
-from spa_jupyter.checks.lookalikes import Lookalike, Side, lookalikes
-from spa_jupyter.checks.recipe import Recipe, checked_recipe
-from spa_jupyter.checks.sampling import Drawn, Sampler, sampler_for
+from spa_jupyter.checks.alignment import saved
+from spa_jupyter.checks.alignment.comparing import Comparison, Lookalike, Side, compare, lookalikes
+from spa_jupyter.checks.alignment.sampling import (
+    Sample,
+    Sampler,
+    SampleSpec,
+    checked_spec,
+    sampler_for,
+)
 from spa_jupyter.executor.by_value.ids import SLOTS
 from spa_jupyter.model.errors import BadOption, Refused
 
@@ -20,8 +24,8 @@ from spa_jupyter.model.errors import BadOption, Refused
 @dataclass(frozen=True, repr=False)
 class Stage:
     name: str
-    drawn: Drawn
-    reference: Drawn | None
+    sample: Sample
+    reference: Sample | None
     """None for the first stage of a lone pipeline."""
     comparison: Comparison
     lookalikes: list[Lookalike]
@@ -29,7 +33,7 @@ class Stage:
 
 @dataclass(frozen=True, repr=False)
 class Aligned:
-    recipe: Recipe
+    spec: SampleSpec
     stages: list[Stage]
     against: str | None
     """What the stages were compared with, unless it was each other."""
@@ -37,11 +41,11 @@ class Aligned:
     @property
     def unseen(self) -> str | None:
         """A stage before any divergence that lines up only because the sample holds no id."""
-        for stage in () if self.recipe.takes_all else self.stages:
+        for stage in () if self.spec.takes_all else self.stages:
             if stage.comparison.diverges:
                 break
             is_compared = stage.reference is not None or len(self.stages) == 1
-            if is_compared and not stage.drawn.rows:
+            if is_compared and not stage.sample.rows:
                 return stage.name
         return None
 
@@ -58,62 +62,62 @@ def align(
     file = saved.load(against) if isinstance(against, (str, os.PathLike)) else None
     usual = (file.percent, file.salt, file.hash) if file else (1, "", "md5")
     given = zip((percent, salt, hash), usual, strict=True)
-    recipe = checked_recipe(key, *(other if value is None else value for value, other in given))
-    while (aligned := _aligned(stages, recipe, float(tolerance), against, file)).unseen:
+    spec = checked_spec(key, *(other if value is None else value for value, other in given))
+    while (aligned := _aligned(stages, spec, float(tolerance), against, file)).unseen:
         if file or percent is not None:
             way = "Save the sample again with" if file else "Leave `percent` out, or give"
             raise Refused(
-                f"The {recipe.percent:g}% sample holds no id of stage {aligned.unseen!r}, so "
+                f"The {spec.percent:g}% sample holds no id of stage {aligned.unseen!r}, so "
                 f"nothing could be compared. {way} a higher percent, such as 100.",
                 slug="empty-sample",
             )
-        recipe = replace(recipe, slots=min(recipe.slots * 10, SLOTS))
+        spec = replace(spec, slots=min(spec.slots * 10, SLOTS))
     return aligned
 
 
 def _aligned(
-    stages: Any, recipe: Recipe, tolerance: float, against: Any, file: saved.Saved | None
+    stages: Any, spec: SampleSpec, tolerance: float, against: Any, file: saved.Saved | None
 ) -> Aligned:
-    samplers, others, title = _samplers(stages, recipe), {}, None
+    samplers, others, title = _samplers(stages, spec), {}, None
     if file:
-        _require_same_sample(recipe, file)
-        _require_namesakes(samplers, file.stages)
+        _require_same_sample(spec, file)
+        _require_same_names(samplers, file.stages)
         title = "the saved sample" + (f" {file.label!r}" if file.label else "")
     elif against is not None:
-        others, title = _samplers(against, recipe), "the other pipeline"
-        _require_namesakes(samplers, others)
+        others, title = _samplers(against, spec), "the other pipeline"
+        _require_same_names(samplers, others)
 
     aligned: list[Stage] = []
     before = None
     for name, sampler in samplers.items():
-        after = _side(name, sampler, recipe)
+        after = _side(name, sampler, spec)
         if file:
-            before = Side(saved.recognised(file.stages[name], after.drawn), None)
+            before = Side(saved.recognised(file.stages[name], after.sample), None)
         elif others:
-            before = _side(name, others[name], recipe)
+            before = _side(name, others[name], spec)
         if before:
-            comparison = compare(before.drawn, after.drawn, tolerance)
-            twins = lookalikes(comparison, before, after)
-            aligned.append(Stage(name, after.drawn, before.drawn, comparison, twins))
+            comparison = compare(before.sample, after.sample, tolerance)
+            alike = lookalikes(comparison, before, after)
+            aligned.append(Stage(name, after.sample, before.sample, comparison, alike))
         else:
-            aligned.append(Stage(name, after.drawn, None, Comparison(), []))
+            aligned.append(Stage(name, after.sample, None, Comparison(), []))
         before = after
-    return Aligned(recipe, aligned, title)
+    return Aligned(spec, aligned, title)
 
 
-def _samplers(stages: Any, recipe: Recipe) -> dict[str, Sampler]:
+def _samplers(stages: Any, spec: SampleSpec) -> dict[str, Sampler]:
     if not (isinstance(stages, Mapping) and stages and all(isinstance(n, str) for n in stages)):
         raise BadOption('Give the stages by name, in order: {"raw": raw, "cleaned": cleaned}.')
     samplers = {}
     for name, dataset in stages.items():
         with _in_stage(name):
-            samplers[name] = sampler_for(dataset, recipe)
+            samplers[name] = sampler_for(dataset, spec)
     return samplers
 
 
-def _side(name: str, sampler: Sampler, recipe: Recipe) -> Side:
+def _side(name: str, sampler: Sampler, spec: SampleSpec) -> Side:
     with _in_stage(name):
-        return Side(sampler.draw(), None if recipe.takes_all else sampler)
+        return Side(sampler.collect(), None if spec.takes_all else sampler)
 
 
 @contextmanager
@@ -124,7 +128,7 @@ def _in_stage(name: str) -> Iterator[None]:
         raise BadOption(f"Stage {name!r}: {error}", slug=error.slug) from None
 
 
-def _require_namesakes(stages: Mapping[str, object], others: Mapping[str, object]) -> None:
+def _require_same_names(stages: Mapping[str, object], others: Mapping[str, object]) -> None:
     if alone := [name for name in stages if name not in others]:
         raise BadOption(
             f"Stage {alone[0]!r} has no namesake in `against`, whose stages are "
@@ -132,10 +136,10 @@ def _require_namesakes(stages: Mapping[str, object], others: Mapping[str, object
         )
 
 
-def _require_same_sample(recipe: Recipe, file: saved.Saved) -> None:
-    named = ("key",) if file.key and not callable(recipe.key) else ()
+def _require_same_sample(spec: SampleSpec, file: saved.Saved) -> None:
+    named = ("key",) if file.key and not callable(spec.key) else ()
     for name in (*named, "percent", "salt", "hash"):
-        then, now = getattr(file, name), getattr(recipe, name)
+        then, now = getattr(file, name), getattr(spec, name)
         if then != now:
             raise BadOption(
                 f"The sample was saved with {name}={then!r}, and {now!r} would pick other ids. "

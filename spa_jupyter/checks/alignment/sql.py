@@ -8,22 +8,28 @@ from collections.abc import Iterable, Sequence
 from pyspark.sql import types
 from pyspark.sql.types import StructField
 
-from spa_jupyter.checks.recipe import HASHES, Recipe
 from spa_jupyter.executor.by_value import ids
 from spa_jupyter.model.errors import BadOption
 from spa_jupyter.spark.sql_text import quoted
 
+HASHES = {
+    "md5": "md5({})",
+    "sha1": "sha1({})",
+    "sha256": "sha2({}, 256)",
+    "sha512": "sha2({}, 512)",
+}
+"""By their names in `hashlib`, with their SQL."""
 _TEXTS = (types.StringType, types.CharType, types.VarcharType)
 _CAST_ALIKE = (*_TEXTS, types.IntegralType, types.BooleanType, types.DateType, types.NullType)
 
 
-def in_sample(key: Sequence[StructField], recipe: Recipe) -> str:
-    salt = _literal(ids.encoded([recipe.salt]))
+def in_sample(key: Sequence[StructField], slots: int, salt: str, hash: str) -> str:
+    start = _literal(ids.encoded([salt]))
     # The salt goes inside the first part, which spares the usual key a second concat.
-    parts = [_encoded(_text(field), "''" if n else salt) for n, field in enumerate(key)]
+    parts = [_encoded(_text(field), "''" if n else start) for n, field in enumerate(key)]
     message = parts[0] if len(parts) == 1 else f"concat({', '.join(parts)})"
-    digest = HASHES[recipe.hash].format(f"CAST({message} AS BINARY)")
-    return f"CAST(conv(substr({digest}, 1, 8), 16, 10) AS BIGINT) % {ids.SLOTS} < {recipe.slots}"
+    digest = HASHES[hash].format(f"CAST({message} AS BINARY)")
+    return f"CAST(conv(substr({digest}, 1, 8), 16, 10) AS BIGINT) % {ids.SLOTS} < {slots}"
 
 
 def folds_to(key: Sequence[StructField], wanted: Iterable[ids.Fold]) -> str:

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from spa_jupyter.checks.aligning import Aligned, Stage
-from spa_jupyter.checks.key_names import secret_name_of
-from spa_jupyter.checks.sampling import Row
+from spa_jupyter.checks.alignment.aligning import Aligned, Stage
+from spa_jupyter.checks.alignment.sampling import Row
+from spa_jupyter.checks.alignment.secret_keys import secret_name_of
 from spa_jupyter.model.alignment import AlignmentData, Difference, Example, StageData
 from spa_jupyter.model.code_words import is_in_code
 from spa_jupyter.model.masking import Masker
@@ -18,16 +18,16 @@ _MOST_COLUMNS = 3
 
 
 def summary(aligned: Aligned) -> AlignmentData:
-    key = secret_name_of(aligned.recipe.key, (stage.drawn for stage in aligned.stages))
+    key = secret_name_of(aligned.spec.key, (stage.sample for stage in aligned.stages))
     stages: list[StageData] = []
     for stage in aligned.stages:
         reference = aligned.against or (repr(stages[-1].name) if stages else None)
         stages.append(_stage(stage, key, reference))
-    return AlignmentData(aligned.recipe.percent / 100, tuple(stages))
+    return AlignmentData(aligned.spec.percent / 100, tuple(stages))
 
 
 def _stage(stage: Stage, key: str, reference: str | None) -> StageData:
-    before, after, comparison = stage.reference, stage.drawn, stage.comparison
+    before, after, comparison = stage.reference, stage.sample, stage.comparison
     if before is None:
         return StageData(stage.name, len(after.rows), None)
 
