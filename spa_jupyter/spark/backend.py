@@ -20,7 +20,7 @@ from spa_jupyter.spark.writes import Destination
 
 @dataclass(frozen=True)
 class Backend:
-    """What a back end can do by design. This is the one place that says what it lacks."""
+    """What a back end can do by design. What it can see of a query, its `Plan` says."""
 
     name: str
     supports_rdds: bool = True

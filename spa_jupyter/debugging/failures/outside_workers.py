@@ -13,6 +13,7 @@ from spa_jupyter.executor.wire import TaskConfig, WireCheckpoint
 from spa_jupyter.model.failures import GroupKind, InputRecord
 from spa_jupyter.spark import errors, rows
 from spa_jupyter.spark.classic.rdds.driver_merge_errors import is_merging
+from spa_jupyter.spark.jvm_errors import describe
 from spa_jupyter.spark.pickling_errors import unpicklable_path
 from spa_jupyter.spark.schema_errors import misfit_in
 
@@ -31,7 +32,7 @@ def unsealed_failure(
     elif errors.is_task_failure(error):
         wire = _outline(job_context, *errors.python_cause(text))
     else:
-        fault = rows.describe(error)
+        fault = describe(error)
         of_a_row = bool(fault.hint or fault.expression) and not errors.is_misuse(error)
         if not (of_a_row or in_task or "Job aborted" in text):
             return None

@@ -15,11 +15,11 @@ from spa_jupyter.model.failures import Place
 from spa_jupyter.model.masking import Masker
 from spa_jupyter.model.masking.columns import DELIMITERS, Header, header_in, headers_in_code
 from spa_jupyter.model.masking.names import is_secret_name, secrecy_of
-from spa_jupyter.spark import errors, rows
+from spa_jupyter.spark import errors
 from spa_jupyter.spark.backend import Job
 from spa_jupyter.spark.errors import SPARK_ERRORS
 from spa_jupyter.spark.input_headers import InputFiles, first_of_collections, query_of
-from spa_jupyter.spark.jvm_errors import MALFORMED
+from spa_jupyter.spark.jvm_errors import MALFORMED, JvmFault, describe
 from spa_jupyter.spark.secret_inputs import SecretInputs
 
 _RECORDS = re.compile(
@@ -111,7 +111,7 @@ def learn_from_error(
     masker: Masker, headers: Headers, error: BaseException, job: Job, receiver: Any
 ) -> None:
     """Of an error inside the JVM, whose message has a row's values and none of their names."""
-    fault = rows.describe(error)
+    fault = describe(error)
     if fault.error_class == MALFORMED:
         found = headers.of(job, receiver)
         has_secrets = any(header.has_secrets for header in found)
@@ -129,13 +129,13 @@ def learn_from_error(
             masker.learn_secret(value)
 
 
-def _values_in(fault: rows.JvmFault) -> list[str]:
+def _values_in(fault: JvmFault) -> list[str]:
     if fault.error_class == "USER_RAISED_EXCEPTION":
         return [fault.message]
     return [match[match.lastindex or 0] for match in _VALUES.finditer(fault.message)]
 
 
-def _may_quote_secret(fault: rows.JvmFault, job: Job, receiver: Any) -> bool:
+def _may_quote_secret(fault: JvmFault, job: Job, receiver: Any) -> bool:
     if any(map(is_secret_name, re.findall(r"\w++(?!\()", fault.expression or ""))):
         return True
     is_cast = fault.error_class.startswith("CAST_")

@@ -28,6 +28,7 @@ from spa_jupyter.spark import rows
 from spa_jupyter.spark.calls import Kind
 from spa_jupyter.spark.compat import features
 from spa_jupyter.spark.compat.probes import require, works
+from spa_jupyter.spark.plan.probes import NO_SCHEMA
 from spa_jupyter.spark.session import require_running
 
 _NO_DATASET = (
@@ -128,7 +129,7 @@ class _Search:
             return  # it failed before Spark was given anything
         require_running(job.context)
         if not job.roots and failed.call.name in ("read.json", "read.load"):
-            rows.stand_in_for_json(job, failed.call)
+            job.add_json_reader(failed.call, f"{NO_SCHEMA.names[0]} string")
         if not job.roots:
             raise Refused(_NO_DATASET.format(action=failed.call.name), slug="nothing-to-scan")
         job.narrow_to_query()

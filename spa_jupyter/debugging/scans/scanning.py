@@ -16,7 +16,6 @@ from spa_jupyter.executor.capture.sealing import unseal_all
 from spa_jupyter.executor.wire import Report, TaskConfig
 from spa_jupyter.model.errors import Refused
 from spa_jupyter.model.failures import Finding
-from spa_jupyter.spark import rows
 from spa_jupyter.spark.backend import Job
 from spa_jupyter.spark.calls import Call, may_stop_early
 from spa_jupyter.spark.compat import features
@@ -24,6 +23,7 @@ from spa_jupyter.spark.compat.probes import require
 from spa_jupyter.spark.errors import full_text, is_cancellation, is_from_jvm
 from spa_jupyter.spark.hooks import routed
 from spa_jupyter.spark.interrupts import held, interruptible
+from spa_jupyter.spark.jvm_errors import describe
 from spa_jupyter.spark.report_channel import Channel
 from spa_jupyter.spark.session import require_running
 
@@ -51,7 +51,7 @@ class ScanFailed(Refused):
         if self.failure:
             reason = f"{self.failure.wire['error_type']}: {self.failure.message}"
         else:
-            reason = scan.job_context.decoder.masker.text(rows.describe(error).message)
+            reason = scan.job_context.decoder.masker.text(describe(error).message)
         super().__init__(f"{scan.name} did not finish. {reason.partition(chr(10))[0][:300]}")
 
 

@@ -1,4 +1,4 @@
-"""An id's text and slot, in Python. `checks.sql` says the same in SQL, and the two must agree."""
+"""An id's text and slot, in Python. `checks.alignment.sql` says it in SQL, and they must agree."""
 
 import hashlib
 import math

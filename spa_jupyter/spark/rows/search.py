@@ -13,8 +13,6 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import StringType, StructField, StructType
 
 from spa_jupyter.model.errors import Refused
-from spa_jupyter.spark.backend import Job
-from spa_jupyter.spark.calls import Call
 from spa_jupyter.spark.classic.text_files import as_typed
 from spa_jupyter.spark.datasets import plan_of
 from spa_jupyter.spark.errors import is_cancellation, unlogged
@@ -95,11 +93,6 @@ def offending_rows(
             slug="rows-not-found",
         )
     return _grouped(failures, fault, limit)
-
-
-def stand_in_for_json(job: Job, call: Call) -> None:
-    """Gives a classic reader that failed as it inferred the schema of JSON a dataset to search."""
-    job.add_json_reader(call, f"{NO_SCHEMA.names[0]} string")
 
 
 @contextmanager

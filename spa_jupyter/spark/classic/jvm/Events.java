@@ -55,7 +55,7 @@ public class Events extends AsyncEventQueue {
     }
   }
 
-  /** As `Reflect.items`, but quicker, and a listener's methods may declare no exception. */
+  /** As `Reflect.items`, for a listener's methods, which may declare no exception. */
   public static List items(Object collection) {
     List items = new ArrayList();
     scala.collection.Iterator rest = ((scala.collection.Iterable) collection).iterator();
