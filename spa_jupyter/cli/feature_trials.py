@@ -34,7 +34,8 @@ def parsed(spark: Any) -> Any:
 
 
 def converted(spark: Any) -> Any:
-    return texts(spark).selectExpr("to_number(text, '9')")  # it fails with ANSI mode off too
+    spark.conf.set("spark.sql.ansi.enabled", "true")  # the session is the doctor's own
+    return texts(spark).selectExpr("cast(text as int)")
 
 
 def failed(spark: Any, dataset: Any) -> Run:

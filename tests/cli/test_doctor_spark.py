@@ -27,8 +27,10 @@ def doctor_over(address, first=""):
 
 
 @pytest.mark.smoke
-def test_every_feature_is_tried_and_works(spark, capsys, monkeypatch):
-    monkeypatch.setenv("SPA_HOME", os.environ["SPA_HOME"])  # which the command replaces
+def test_every_feature_is_tried_and_works(spark, capsys, monkeypatch, request):
+    ansi = "spark.sql.ansi.enabled", spark.conf.get("spark.sql.ansi.enabled")
+    request.addfinalizer(lambda: spark.conf.set(*ansi))
+    monkeypatch.setenv("SPA_HOME", os.environ["SPA_HOME"])  # the command replaces both
     code, output = main(["doctor", "--spark"]), capsys.readouterr().out
     assert verdicts(output) == {each.name.lower(): "ok" for each in FEATURES}, output
     assert code == 0
