@@ -2,6 +2,7 @@ import os
 import sys
 import tempfile
 from contextlib import contextmanager
+from math import ceil
 from pathlib import Path
 from random import Random
 
@@ -61,7 +62,7 @@ def pytest_configure(config):
 def pytest_generate_tests(metafunc):
     if marker := metafunc.definition.get_closest_marker("seeds"):
         share = metafunc.config.option.deep
-        seeds = marker.kwargs["deep"] * share // 100 if share else marker.kwargs["usual"]
+        seeds = ceil(marker.kwargs["deep"] * share / 100) if share else marker.kwargs["usual"]
         metafunc.parametrize("random", range(seeds), indirect=True)
 
 
