@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from kernel_magics.options import MagicOptions
-from spa_jupyter.api.blocks import checked_options
+from spa_jupyter.api.debugging import checked_options
 from spa_jupyter.api.run import run_of
 from spa_jupyter.debugging.debugger import DEBUGGER
 from spa_jupyter.debugging.open_run import DisplayOptions, OpenRun

@@ -10,7 +10,7 @@ from typing import Any
 
 from IPython.core.inputtransformer2 import cell_magic
 
-from spa_jupyter.api.breakpoint import Breakpoint
+from spa_jupyter.api.debugging import Breakpoint
 from spa_jupyter.patching.definitions import source_of
 from spa_jupyter.stepping.breakpoints import Request, resolve
 

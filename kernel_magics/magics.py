@@ -15,7 +15,7 @@ from kernel_magics import cells, status
 from kernel_magics.cell_runs import Arming, CellRun
 from kernel_magics.options import MagicOptions, parse
 from kernel_magics.paused_cells import Pausing
-from spa_jupyter.api.reloading import reload
+from spa_jupyter.api.debugging import reload
 from spa_jupyter.debugging.debugger import DEBUGGER
 from spa_jupyter.model.errors import BadOption, NoSpark, SpaError
 from spa_jupyter.model.faults import contained

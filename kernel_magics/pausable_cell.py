@@ -32,8 +32,7 @@ from spa_jupyter.model.faults import contained
 from spa_jupyter.model.options import Mode
 from spa_jupyter.model.runs import Status
 from spa_jupyter.model.source import label_of
-from spa_jupyter.notebook.interrupts import as_interrupt
-from spa_jupyter.notebook.shell import Notebook
+from spa_jupyter.notebook.shell import Notebook, as_interrupt
 from spa_jupyter.spark.calls import Call
 from spa_jupyter.spark.monkeypatches import replaced
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from kernel_magics.cell_runs import Arming
 from kernel_magics.options import describe
 from kernel_magics.pausable_cell import PausableCell
-from spa_jupyter.api.breakpoint import Breakpoint
+from spa_jupyter.api.debugging import Breakpoint
 from spa_jupyter.debugging.debugger import DEBUGGER
 from spa_jupyter.debugging.failures.decoding import where
 from spa_jupyter.model.errors import BadOption

@@ -4,12 +4,8 @@ from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 from typing import Any as _Any
 
-from spa_jupyter.api.blocks import debug, last_run
-from spa_jupyter.api.breakpoint import Breakpoint
-from spa_jupyter.api.checkpoint import Checkpoint, FailureGroup
-from spa_jupyter.api.datasets import ignore_exceptions, watch
-from spa_jupyter.api.reloading import reload
-from spa_jupyter.api.run import Run
+from spa_jupyter.api.debugging import Breakpoint, debug, ignore_exceptions, last_run, reload, watch
+from spa_jupyter.api.run import Checkpoint, FailureGroup, Run
 from spa_jupyter.api.stepper import Frame, Stepper
 from spa_jupyter.debugging.open_run import display_finders as _display_finders
 from spa_jupyter.debugging.timing import slow_run_listeners as _slow_run_listeners

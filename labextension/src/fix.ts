@@ -1,4 +1,4 @@
-/** The JSON that `spa_jupyter/views/content/fixes.py` writes. All its text is to be shown as text. */
+/** The JSON that `spa_jupyter/views/content/runs.py` writes. All its text is to be shown as text. */
 import type { Activity, ValueNode } from "./view";
 
 export interface FixParts {

@@ -1,4 +1,4 @@
-/** The JSON that `spa_jupyter/views/widget/updates.py` writes. All its text is to be shown as text. */
+/** The JSON that `spa_jupyter/views/widget.py` writes. All its text is to be shown as text. */
 import type { Activity, Place, SourceLine, ValueNode } from "./view";
 
 /** Each part is null while no replay is open, and all but the first while one is loading. */

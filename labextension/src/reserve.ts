@@ -1,7 +1,7 @@
 /** Opens groups and members while a running cell keeps the kernel from answering. */
 import type { GroupView, MemberView, PanelView } from "./view";
 
-/** What `spa_jupyter/views/widget/updates.py` sends ahead. It is empty once the cell has ended. */
+/** What `spa_jupyter/views/widget.py` sends ahead. It is empty once the cell has ended. */
 export interface ReserveParts {
   spare_groups: GroupView[] | null;
   spare_members: MemberView[] | null;

@@ -1,34 +1,176 @@
-"""What a debug block or cell leaves behind: the run, its ignored records and its trials."""
+"""What a debug block or cell leaves behind: the run, its failures, ignored records and trials."""
 
 import os
 import warnings
-from typing import TYPE_CHECKING, Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
 
-from spa_jupyter.api.checkpoint import Checkpoint, FailureGroup, checkpoints_of
-from spa_jupyter.api.stepper import Frame
+from spa_jupyter.api.stepper import Frame, Stepper, frame_at
+from spa_jupyter.debugging import replays
 from spa_jupyter.debugging.failures.captured import Captured
+from spa_jupyter.debugging.failures.groups import Group
 from spa_jupyter.debugging.ignoring import rejects
 from spa_jupyter.debugging.resume import fixes, resuming
-from spa_jupyter.debugging.scans import finding_all
+from spa_jupyter.debugging.scans import fetch_and_locate, finding_all
 from spa_jupyter.debugging.scans.all_rejects import all_ignored
 from spa_jupyter.debugging.session import Session
 from spa_jupyter.debugging.timing import record_of
 from spa_jupyter.model.errors import BadOption, SpaWarning
-from spa_jupyter.model.failures import Finding, Place
+from spa_jupyter.model.failures import CheckpointData, Finding, GroupData, InputRecord, Place
 from spa_jupyter.model.fixing import Change, TrialData
 from spa_jupyter.model.ignoring import IgnoredData
 from spa_jupyter.model.options import Mode
 from spa_jupyter.model.privacy import shareable
 from spa_jupyter.model.runs import RunData
-from spa_jupyter.model.spa_file import SavedRun, packed
+from spa_jupyter.model.spa_file import SavedRun
+from spa_jupyter.model.values import NO_RECORD
 from spa_jupyter.views import static, text
 
 if TYPE_CHECKING:
     import pandas
 
+    from spa_jupyter.api.lineage import Trace
     from spa_jupyter.api.slowness import Explanation
 
 _COLUMNS = ["record", "row", "error_type", "message", "where", "partition", "index"]
+
+
+class Checkpoint:
+    """One record at the moment that it failed or hit a breakpoint.
+
+    Its values are the real ones. Only what it displays is masked.
+    """
+
+    def __init__(self, session: Session, group: Group, captured: Captured) -> None:
+        self._session, self._group, self._captured = session, group, captured
+
+    @property
+    def record(self) -> Any:
+        """The record as it entered the stage's user code, or `NO_RECORD`."""
+        record = self._captured.record
+        return NO_RECORD if record is None else self._captured.live(record)
+
+    @property
+    def row(self) -> Any:
+        """A DataFrame's whole row or an aggregate's key, where that is known; else None."""
+        row = self._captured.row
+        return None if row is None else self._captured.live(row)
+
+    @property
+    def arguments(self) -> tuple[Any, ...]:
+        """What the failing function was given."""
+        return tuple(map(self._captured.live, self._captured.arguments))
+
+    @property
+    def partition(self) -> int | None:
+        return self._captured.wire["partition"]
+
+    @property
+    def index(self) -> int | None:
+        """The record's place in its partition, from 0."""
+        return self._captured.wire["index"]
+
+    @property
+    def window(self) -> list[Any]:
+        """The record and its neighbours, in order."""
+        return list(map(self._captured.live, self._captured.window))
+
+    @property
+    def window_start(self) -> int:
+        """The index of the window's first record."""
+        return self._captured.wire["window_start"]
+
+    @cached_property
+    def frames(self) -> list[Frame]:
+        """Outermost first, and none of Spark's or Spa's."""
+        live = self._captured.live
+        return [
+            frame_at(frame.place, {name: live(value) for name, value in frame.locals.items()})
+            for frame in self._captured.frames
+        ]
+
+    def fetch(self) -> Self:
+        """Run a job on this partition, to fill in the records that were too large to travel."""
+        fetch_and_locate.fetch(self._session, self._captured)
+        return self
+
+    def locate(self) -> InputRecord | None:
+        """The record's file and line, or its position in a collection. It may run a job."""
+        return fetch_and_locate.locate(self._session, self._captured)
+
+    def replay(self) -> Stepper:
+        """Run the failing function here, paused before its first line. Side effects repeat."""
+        recorder = self._session.saved_replays.recorder(self._captured.id)
+        return Stepper(replays.replayable(self._session, self._captured), recorder)
+
+    def trace(self) -> "Trace":
+        """A trace from this record, back to the input that it came from."""
+        from spa_jupyter.api.lineage import trace_checkpoint
+
+        return trace_checkpoint(self._session, self._captured)
+
+    def __repr__(self) -> str:
+        return text.checkpoint_headline(*self._data())
+
+    def __str__(self) -> str:
+        return text.checkpoint_text(*self._data())
+
+    def _repr_mimebundle_(self, **_: object) -> dict[str, object]:
+        return static.checkpoint_bundle(*self._data())
+
+    def _data(self) -> tuple[GroupData, CheckpointData]:
+        with self._session.lock:
+            group = self._group.data()
+            return group, self._captured.data(group.stack)
+
+
+class FailureGroup:
+    """Failures of the same type at the same place in the same call stack."""
+
+    def __init__(self, session: Session, group: Group) -> None:
+        self._session, self._group = session, group
+
+    @property
+    def error_type(self) -> str:
+        """The class name of the innermost cause, or Spark's error class for a JVM error."""
+        return self._group.outline.wire["error_type"]
+
+    @property
+    def message(self) -> str:
+        with self._session.lock:
+            return (self._group.members or [self._group.outline])[0].message
+
+    @property
+    def hint(self) -> str | None:
+        """What to do about it, where that is known."""
+        return self._group.hint
+
+    @property
+    def count(self) -> int:
+        return self._group.count
+
+    @property
+    def exact(self) -> bool:
+        """Whether the whole input was seen."""
+        return self._group.exact
+
+    @property
+    def checkpoints(self) -> list[Checkpoint]:
+        """The first 100."""
+        return [Checkpoint(self._session, self._group, each) for each in self._group.members]
+
+    def __repr__(self) -> str:
+        return str(self).partition("\n")[0]
+
+    def __str__(self) -> str:
+        return text.group_text(self._data())
+
+    def _repr_mimebundle_(self, **_: object) -> dict[str, object]:
+        return static.group_bundle(self._data())
+
+    def _data(self) -> GroupData:
+        with self._session.lock:
+            return self._group.data()
 
 
 class Run:
@@ -67,7 +209,7 @@ class Run:
         session = self._session
         with session.lock:
             groups = session.hits.groups.by_signature.values()
-            return [hit for group in groups for hit in checkpoints_of(session, group)]
+            return [hit for group in groups for hit in FailureGroup(session, group).checkpoints]
 
     @property
     def findings(self) -> list[Finding]:
@@ -141,10 +283,10 @@ class Run:
             warnings.warn(caution, SpaWarning, stacklevel=2)
 
     def _saved(self, live: bool) -> SavedRun:
-        from spa_jupyter.sharing.live_values import gather
+        from spa_jupyter.sharing import saving
 
         self._session.actions.wait_for_searches()
-        values = packed(gather(self._session)) if live else None
+        values = saving.live_values(self._session) if live else None
         with self._session.lock:
             failures = tuple(each._data().id for each in self._failures_so_far())
             return SavedRun(self._session.snapshot(), failures, values)

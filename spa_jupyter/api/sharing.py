@@ -7,10 +7,10 @@ import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from operator import attrgetter
 from typing import Any, NoReturn
 
-from spa_jupyter.api.checkpoint import Checkpoint, FailureGroup
-from spa_jupyter.api.run import Ignored, Run, Trial
+from spa_jupyter.api.run import Checkpoint, FailureGroup, Ignored, Run, Trial
 from spa_jupyter.api.stepper import Frame, Stepper, frame_at
 from spa_jupyter.debugging.saved_replays import SavedReplays
 from spa_jupyter.model import spa_file
@@ -18,13 +18,12 @@ from spa_jupyter.model.errors import BadOption, NotLive, SpaWarning
 from spa_jupyter.model.failures import CheckpointData, Finding, GroupData, InputRecord, Place
 from spa_jupyter.model.fixing import Change
 from spa_jupyter.model.ignoring import IgnoredData
-from spa_jupyter.model.literals import value_of
-from spa_jupyter.model.live import LiveCheckpoint, Slot
 from spa_jupyter.model.masking import also_mask
+from spa_jupyter.model.options import checked_flag
 from spa_jupyter.model.privacy import SETTINGS, mark_as_saved
 from spa_jupyter.model.runs import RunData
-from spa_jupyter.model.spa_file import SavedRun
-from spa_jupyter.model.values import NO_RECORD, Placeholder, Preview, Value
+from spa_jupyter.model.spa_file import LiveCheckpoint, SavedRun, Slot
+from spa_jupyter.model.values import NO_RECORD, Placeholder, Preview, Value, value_of
 from spa_jupyter.sharing.loaded_code import Revived
 from spa_jupyter.views import text
 
@@ -37,8 +36,7 @@ def load(path: str | os.PathLike[str], trust: bool = False) -> Run:
     With `trust`, the live values and code that were saved are restored too, for `replay`, `edit`
     and `try_fix`. That runs code from the file, so trust it only as you would a script.
     """
-    if not isinstance(trust, bool):
-        raise BadOption(f"trust is True or False, not {trust!r}.")
+    checked_flag("trust", trust)
     saved = spa_file.read(path)
     mark_as_saved(saved.run)
     with spa_file.refusing_damage(path):
@@ -52,8 +50,7 @@ def configure(mask: Iterable[str | re.Pattern[str]] = (), data: bool = True) -> 
     `mask` holds names, such as "ssn" or "*_email", whose values are hidden, and regular
     expressions, whose matches are. With `data=False`, only shapes and types are saved.
     """
-    if not isinstance(data, bool):
-        raise BadOption(f"data is True or False, not {data!r}.")
+    checked_flag("data", data)
     is_one = isinstance(mask, str | bytes) or not isinstance(mask, Iterable)
     try:
         also_mask([mask] if is_one else mask)
@@ -116,6 +113,11 @@ class _WithoutSpark:
         self._loaded = loaded
 
 
+def _as_saved(path: str) -> Any:
+    """In place of a property that asks the session: the saved data has the same fact."""
+    return property(attrgetter(path))
+
+
 class LoadedRun(_WithoutSpark, Run):
     @property
     def failures(self) -> list[FailureGroup]:
@@ -157,28 +159,14 @@ class LoadedRun(_WithoutSpark, Run):
 
 
 class LoadedGroup(_WithoutSpark, FailureGroup):
+    error_type = _as_saved("_shown.error_type")
+    message = _as_saved("_shown.message")
+    hint = _as_saved("_shown.hint")
+    count = _as_saved("_shown.count")
+    exact = _as_saved("_shown.exact")
+
     def __init__(self, loaded: _File, group: GroupData) -> None:
         self._loaded, self._shown = loaded, group
-
-    @property
-    def error_type(self) -> str:
-        return self._shown.error_type
-
-    @property
-    def message(self) -> str:
-        return self._shown.message
-
-    @property
-    def hint(self) -> str | None:
-        return self._shown.hint
-
-    @property
-    def count(self) -> int:
-        return self._shown.count
-
-    @property
-    def exact(self) -> bool:
-        return self._shown.exact
 
     @property
     def checkpoints(self) -> list[Checkpoint]:
@@ -190,6 +178,10 @@ class LoadedGroup(_WithoutSpark, FailureGroup):
 
 class LoadedCheckpoint(_WithoutSpark, Checkpoint):
     """Without live values, built-in data is read back from its masked text."""
+
+    partition = _as_saved("_member.partition")
+    index = _as_saved("_member.index")
+    window_start = _as_saved("_member.window_start")
 
     def __init__(self, loaded: _File, group: GroupData, member: CheckpointData) -> None:
         self._loaded, self._shown, self._member = loaded, group, member
@@ -210,20 +202,8 @@ class LoadedCheckpoint(_WithoutSpark, Checkpoint):
         return tuple(self._values(self._member.arguments, self._live.arguments))
 
     @property
-    def partition(self) -> int | None:
-        return self._member.partition
-
-    @property
-    def index(self) -> int | None:
-        return self._member.index
-
-    @property
     def window(self) -> list[Any]:
         return self._values(self._member.window, self._live.window)
-
-    @property
-    def window_start(self) -> int:
-        return self._member.window_start
 
     @cached_property
     def frames(self) -> list[Frame]:
@@ -259,13 +239,8 @@ class LoadedCheckpoint(_WithoutSpark, Checkpoint):
 
 
 class LoadedIgnored(_WithoutSpark, Ignored):
-    @property
-    def count(self) -> int:
-        return self._data().count
-
-    @property
-    def total(self) -> int:
-        return self._data().total
+    count = _as_saved("_loaded.saved.run.ignored.count")
+    total = _as_saved("_loaded.saved.run.ignored.total")
 
     @property
     def records(self) -> list[Any]:

@@ -9,11 +9,10 @@ from typing import Any
 
 from pyspark.sql.functions import udf
 
-from spa_jupyter.api.blocks import debug
-from spa_jupyter.api.checkpoint import Checkpoint
 from spa_jupyter.api.checks import check
+from spa_jupyter.api.debugging import debug
 from spa_jupyter.api.lineage import trace
-from spa_jupyter.api.run import Run
+from spa_jupyter.api.run import Checkpoint, Run
 from spa_jupyter.spark.backend import backend_of
 from spa_jupyter.spark.compat import features
 from spa_jupyter.spark.errors import SPARK_ERRORS

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from spa_jupyter.api.breakpoint import Breakpoint
+from spa_jupyter.api.debugging import Breakpoint
 from spa_jupyter.model.errors import BadOption
 from spa_jupyter.model.options import (
     FailureMode,

@@ -14,7 +14,7 @@ from typing import Any
 
 from pyspark import SparkContext
 
-from spa_jupyter.api.blocks import checked_options
+from spa_jupyter.api.debugging import checked_options
 from spa_jupyter.api.run import run_of, saved_of
 from spa_jupyter.api.sharing import configure
 from spa_jupyter.cli.flags import Flags, add_flags, read_flags
@@ -25,9 +25,8 @@ from spa_jupyter.executor.paths import is_spa
 from spa_jupyter.model.errors import BadOption, SpaError
 from spa_jupyter.model.faults import contained
 from spa_jupyter.model.options import FailureMode
-from spa_jupyter.model.spa_file import PackedLive, packed
+from spa_jupyter.model.spa_file import PackedLive
 from spa_jupyter.sharing import saving
-from spa_jupyter.sharing.live_values import gather
 from spa_jupyter.spark.monkeypatches import replaced
 from spa_jupyter.views.terminal import print_report
 
@@ -172,7 +171,7 @@ class _Aftermath:
                 run_of(session).find_all()
         if self._wants_live:
             with _told("take the live values"):
-                self._live = packed(gather(session))
+                self._live = saving.live_values(session)
         self._actions_seen = session.actions.count
 
     def report(self, target: str | None) -> None:

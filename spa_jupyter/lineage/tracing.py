@@ -14,10 +14,9 @@ from spa_jupyter.lineage.frame_selections import FrameNode, Rows
 from spa_jupyter.lineage.graph import graph_of
 from spa_jupyter.lineage.nodes import Found, Node, Selection, Source, leading_to
 from spa_jupyter.lineage.rdd_selections import RddNode
-from spa_jupyter.model.code_words import quoting_only_code
 from spa_jupyter.model.errors import BadOption, Refused, SpaWarning
 from spa_jupyter.model.masking import Masker
-from spa_jupyter.model.privacy import SETTINGS, WITHHELD
+from spa_jupyter.model.privacy import SETTINGS, WITHHELD, quoting_only_code
 from spa_jupyter.spark import errors
 from spa_jupyter.spark.backend import backend_of
 from spa_jupyter.spark.classic.probing import counting_nothing

@@ -44,10 +44,10 @@ def checked_mode(mode: object) -> Mode:
     return Mode(mode)
 
 
-def checked_keep_rows(keep_rows: object) -> bool:
-    if not isinstance(keep_rows, bool):
-        raise BadOption(f"keep_rows is True or False, not {keep_rows!r}.")
-    return keep_rows
+def checked_flag(name: str, flag: object) -> bool:
+    if not isinstance(flag, bool):
+        raise BadOption(f"{name} is True or False, not {flag!r}.")
+    return flag
 
 
 def checked_threshold(threshold: object) -> float:

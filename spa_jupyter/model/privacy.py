@@ -1,14 +1,18 @@
 """The gate that model data passes on its way to a notebook, a terminal, a page or a file."""
 
 import inspect
+import linecache
+import os
+import re
+import sys
+import sysconfig
 import threading
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import MISSING, dataclass, fields, is_dataclass, replace
-from functools import cache, wraps
+from functools import cache, lru_cache, wraps
 from operator import is_
 from typing import Any, ParamSpec, TypeVar
 
-from spa_jupyter.model.code_words import is_in_code, only_code
 from spa_jupyter.model.failures import GroupData
 from spa_jupyter.model.lineage import StepRecords, TraceData, TraceStep
 from spa_jupyter.model.masking import Masker
@@ -40,6 +44,13 @@ _NOT_DATA_IN: dict[type, tuple[str, ...]] = {
     TraceData: ("notes",),
     StepRecords: ("places",),
 }
+_NOT_THE_USERS = (sysconfig.get_path("stdlib"), os.path.dirname(os.path.dirname(__file__)) + os.sep)
+_SQL = re.compile(
+    r"as|and|or|not|in|is|null|true|false|case|when|then|else|end|like|between|div|distinct"
+    r"|(tiny|small|big)?int|float|double|decimal|string|boolean|binary|date|timestamp|read|csv|json",
+    re.IGNORECASE,
+)
+_NAME = re.compile(r"`[^`]*`|'(?:[^'\\]|\\.)*'|\w++(?!\()")
 
 
 @dataclass
@@ -109,7 +120,9 @@ def shape_of(preview: Preview) -> Preview:
 
     So is a row's field that the user's code does not name, since it may come from a pivot.
     """
-    is_row = preview.size is not None and not _is_keyed(preview)
+    has_index = preview.type.endswith(("Series", "DataFrame"))
+    is_keyed = has_index or preview.text.removeprefix(preview.type).startswith("{")
+    is_row = preview.size is not None and not is_keyed
 
     def is_kept(label: str) -> bool:
         return label.isidentifier() and (is_in_code(label) if is_row else preview.size is None)
@@ -121,11 +134,6 @@ def shape_of(preview: Preview) -> Preview:
     size = "" if preview.size is None else f" of {preview.size:,}"
     text = "None" if preview.type == "NoneType" else f"<{preview.type}{size}>"
     return Preview(preview.type, text, children, preview.size)
-
-
-def _is_keyed(preview: Preview) -> bool:
-    has_index = preview.type.endswith(("Series", "DataFrame"))
-    return has_index or preview.text.removeprefix(preview.type).startswith("{")
 
 
 class _Rewriter:
@@ -279,3 +287,36 @@ def _previews(data: Any, name: str) -> Iterator[tuple[str, Preview]]:
     else:
         for each in _shown_fields(data.__class__):
             yield from _previews(getattr(data, each), name)
+
+
+def is_in_code(name: str) -> bool:
+    """Whether the user's code spells it out, so that `data=False` may show it.
+
+    A column's name can be data: a pivot makes one of each value, and so does a JSON object's key or
+    a first line that is taken for a header. Nothing in a row tells those from the rest.
+    """
+    words = _words(len(sys.modules), len(linecache.cache))
+    return all(word in words for word in re.findall(r"\w+", name.lower()))
+
+
+def only_code(sql: str) -> str:
+    """An expression without the names and literals that the user's code does not hold."""
+    return _NAME.sub(lambda m: m[0] if _SQL.fullmatch(m[0]) or is_in_code(m[0]) else "…", sql)
+
+
+def quoting_only_code(message: str) -> str:
+    """One of Spark's, whose own words stay."""
+    return re.sub(r"""`[^`]*`|"[^"]*"|'[^']*'""", lambda quoted: only_code(quoted[0]), message)
+
+
+@lru_cache(maxsize=1)
+def _words(_modules: int, _cached_files: int) -> frozenset[str]:
+    """The arguments only tell that there may be more code than before."""
+    modules = (getattr(each, "__dict__", {}).get("__file__") for each in list(sys.modules.values()))
+    files = {each for each in (*modules, *list(linecache.cache)) if isinstance(each, str)}
+    own = (f for f in files if not (f.startswith(_NOT_THE_USERS) or "-packages" in f))
+    return frozenset(
+        word
+        for file in own
+        for word in re.findall(r"\w+", "".join(linecache.getlines(file)).lower())
+    )

@@ -6,7 +6,7 @@ import json
 import os
 import sys
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -14,7 +14,6 @@ from spa_jupyter.model.errors import BadOption, SpaError
 from spa_jupyter.model.failures import GroupData
 from spa_jupyter.model.files import checked_path
 from spa_jupyter.model.json_form import Misfit, from_json, to_json
-from spa_jupyter.model.live import LiveData
 from spa_jupyter.model.runs import RunData
 
 FORMAT = "spa-run"
@@ -25,6 +24,54 @@ LARGEST_LIVE_DATA = 256 * _MEGABYTE
 THIS_PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 
 _OPENING = json.dumps({"format": FORMAT}, separators=(",", ":"))[:-1].encode()
+
+Slot = int | str
+"""An index into `LiveData.pickles`, or else why the value is not there."""
+
+
+@dataclass(frozen=True)
+class LiveReplay:
+    stage: int
+    """The pickle that holds the steps."""
+    records: int
+    window_start: int
+    index: int
+    failing_step: int
+    partition: int = 0
+    action: str | None = None
+    expected: tuple[str, str | None, int | None] | None = None
+    keywords: frozenset[str] = frozenset()
+    arguments: int | None = None
+    form: int | None = None
+    """For a function over batches or groups, how to call it with one record."""
+
+
+@dataclass(frozen=True)
+class LiveCheckpoint:
+    window: tuple[Slot, ...]
+    arguments: tuple[Slot, ...]
+    frames: tuple[Mapping[str, Slot], ...]
+    replay: LiveReplay | str
+    """Text says why there is none."""
+    row: Slot | None = None
+
+
+@dataclass(frozen=True)
+class SourceFile:
+    label: str
+    text: str
+
+
+@dataclass(frozen=True)
+class LiveData:
+    """The real values and code of a run. Nothing in here is masked."""
+
+    pickles: tuple[str, ...]
+    """In base64."""
+    sources: Mapping[str, SourceFile]
+    """By the file name that the code was compiled under."""
+    checkpoints: Mapping[str, LiveCheckpoint]
+    ignored: tuple[Slot, ...] = ()
 
 
 class UnreadableFile(SpaError, ValueError):

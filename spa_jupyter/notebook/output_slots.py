@@ -28,6 +28,7 @@ class Slot:
         return str(self._header.get("msg_id", ""))
 
     def show(self, data: Mapping[str, object], metadata: object = None) -> None:
+        """Jupyter cannot remove one output, but one with no data takes no room."""
         if data == (self._data or {}):
             return
         publisher, update = self._shell.display_pub, self._data is not None
@@ -53,10 +54,6 @@ class Slot:
     def _is_current(self) -> bool:
         return bool(self._shell.get_parent().get("header") == self._header)
 
-    def clear(self) -> None:
-        """Jupyter cannot remove one output, but an empty one takes no room."""
-        self.show({})
-
     def _address(self, message: dict[str, Any]) -> dict[str, Any]:
         # Left alone, a thread's output goes to whichever cell ran last.
         return {**message, "parent_header": self._header}
@@ -75,7 +72,7 @@ class SavedCopy:
         with self._lock:
             if run != self._shown:
                 self._shown = run
-                self._slot.show(static.copy_bundle(run, self._slot.request_id))
+                self._slot.show(static.static_bundle(run, self._slot.request_id))
 
     def refresh_soon(self) -> None:
         is_waiting, self._due_at = self._due_at is not None, time.monotonic() + _SECONDS_OF_QUIET

@@ -93,7 +93,9 @@ class Presenter:
                 if self.panel:
                     self.panel.draw_now()
                 self.panel = self.panel or self._new_panel()
-                self._leave_line()
+                if cell.on_line is self:
+                    cell.give_line_to(None)
+                    cell.draw_line()
                 self.panel.display(cell.new_slot(), cell.new_slot())
             else:
                 self._close_progress()
@@ -146,11 +148,6 @@ class Presenter:
             self.panel = self._new_panel()
             cell.give_line_to(self)
             self.panel.display(cell.line)
-
-    def _leave_line(self) -> None:
-        if self._cell.on_line is self:
-            self._cell.give_line_to(None)
-            self._cell.draw_line()
 
     def _close_progress(self) -> None:
         self._close_panel()

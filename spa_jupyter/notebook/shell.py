@@ -1,6 +1,7 @@
 """The IPython shell that runs are shown in: which cell a run belongs to, and when that ends."""
 
 import _thread
+import re
 import sys
 import threading
 import traceback
@@ -15,16 +16,19 @@ from spa_jupyter.debugging.open_run import DisplayOptions
 from spa_jupyter.debugging.replays import offer_post_mortem
 from spa_jupyter.debugging.session import Session
 from spa_jupyter.model.faults import contained
-from spa_jupyter.notebook.interrupts import QuietInterrupts
+from spa_jupyter.model.runs import Status
 from spa_jupyter.notebook.preloading import warm_up
 from spa_jupyter.notebook.presenter import CellOutput, Presenter, TextPresenter
-from spa_jupyter.spark.interrupts import is_called_by_jvm
+from spa_jupyter.spark.errors import is_from_jvm
+from spa_jupyter.spark.interrupts import is_called_by_jvm, quiet_logs
 from spa_jupyter.spark.monkeypatches import Monkeypatches
 from spa_jupyter.views import static, text
 
 if TYPE_CHECKING:
     from spa_jupyter.model.slowness import ExplanationData
     from spa_jupyter.notebook.panel.live_panel import LivePanel
+_INTERRUPTED = ["\x1b[31mKeyboardInterrupt\x1b[0m: the Spark job was cancelled."]
+_CANCELLED = re.compile(r"cancelled job tags? \W?spa-")
 
 
 class Notebook:
@@ -60,7 +64,19 @@ class Notebook:
         return None if cell.closed else Presenter(session, cell, options)
 
     def quiet_interrupts(self, session: Session) -> Callable[[], None]:
-        return QuietInterrupts(session).close
+        def shorten() -> None:
+            # An action tells its listeners of its end while its error is still being handled.
+            error = sys.exception()
+            if isinstance(error, KeyboardInterrupt) and session.status is Status.RUNNING:
+                _in_one_line(error)
+
+        def undo() -> None:
+            restore_logs()
+            session.listeners.remove(shorten)
+
+        session.listeners.append(shorten)
+        restore_logs = quiet_logs()
+        return undo
 
     def show_again(self, session: Session) -> None:
         if self._is_kernel:
@@ -194,3 +210,16 @@ def _main_thread_is_in_a_job() -> bool:
     frame = sys._current_frames()[threading.main_thread().ident or 0]
     modules = (each.f_globals.get("__name__", "") for each, _ in traceback.walk_stack(frame))
     return any(module.startswith("spa_jupyter.debugging.") for module in modules)
+
+
+def as_interrupt(error: BaseException) -> BaseException:
+    """An interrupt in place of Spark's error, if that only says that Stop cancelled the job."""
+    if not (is_from_jvm(error) and _CANCELLED.search(str(error))):
+        return error
+    return _in_one_line(KeyboardInterrupt())
+
+
+def _in_one_line(interrupt: KeyboardInterrupt) -> KeyboardInterrupt:
+    """In place of pages of frames that are not the user's."""
+    vars(interrupt)["_render_traceback_"] = lambda: _INTERRUPTED
+    return interrupt

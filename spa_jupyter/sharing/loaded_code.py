@@ -19,8 +19,8 @@ from spa_jupyter.executor.rdd.pipeline import Shape, Step
 from spa_jupyter.model.errors import NotLive
 from spa_jupyter.model.failures import GroupData, Place
 from spa_jupyter.model.fixing import Change, TrialData
-from spa_jupyter.model.live import LiveData, LiveReplay, Slot
 from spa_jupyter.model.masking import Masker
+from spa_jupyter.model.spa_file import LiveData, LiveReplay, Slot
 from spa_jupyter.model.values import Placeholder, Preview
 from spa_jupyter.patching.codes import global_names
 from spa_jupyter.patching.patcher import Patcher

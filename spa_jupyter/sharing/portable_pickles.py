@@ -22,8 +22,8 @@ from pyspark import Accumulator, Broadcast
 
 from spa_jupyter.executor.live_code.reloading import lines_of
 from spa_jupyter.executor.paths import is_users_file
-from spa_jupyter.model.live import SourceFile
 from spa_jupyter.model.source import label_of
+from spa_jupyter.model.spa_file import SourceFile
 from spa_jupyter.patching.codes import with_constants
 from spa_jupyter.patching.modules import users_modules
 from spa_jupyter.spark.compat.modules import module_here

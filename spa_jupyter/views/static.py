@@ -13,10 +13,9 @@ from spa_jupyter.model.runs import RunData
 from spa_jupyter.model.stepping import StepperData
 from spa_jupyter.views import text
 from spa_jupyter.views.content.failures import GroupSummary, MemberView
-from spa_jupyter.views.content.ignoring import IgnoredView
 from spa_jupyter.views.content.replays import StepperView
-from spa_jupyter.views.content.runs import RunView, member_headline
-from spa_jupyter.views.saved.packing import as_text, saved_view, size_of
+from spa_jupyter.views.content.runs import IgnoredView, RunView, member_headline
+from spa_jupyter.views.saved import as_text, saved_view, size_of
 from spa_jupyter.views.templating import template
 
 MIME_TYPE = "application/vnd.spa.run+json"
@@ -38,21 +37,12 @@ _MOST_BYTES_OF_VIEW, _FEWEST_BYTES_OF_VIEW = 100_000, 20_000
 _ROOMY_TO_TIGHT = (_Limits(5, 8, 21, 240), _Limits(2, 4, 11, 120), _Limits(1, 2, 5, 60))
 
 
-@gated()
-def static_bundle(run: RunData) -> dict[str, object]:
-    return _run_bundle(run, None)
-
-
 @gated(shaped=["request"])
-def copy_bundle(run: RunData, request: str) -> dict[str, object]:
-    """For the output right after a panel. It hides that panel once its kernel is gone.
+def static_bundle(run: RunData, request: str | None = None) -> dict[str, object]:
+    """With `request`, it is the copy right after a panel, which it hides once the kernel is gone.
 
-    `request` is the id of the message that ran the cell, by which a reloaded page finds that cell.
+    That is the id of the message that ran the cell, by which a reloaded page finds that cell.
     """
-    return _run_bundle(run, request)
-
-
-def _run_bundle(run: RunData, request: str | None) -> dict[str, object]:
     is_copy, view = request is not None, RunView(run)
     html = _render("copy.html" if is_copy else "run.html", run=view)
     plain = text.run_text(run)

@@ -10,7 +10,7 @@ from pyspark.sql import functions as F
 import spa_jupyter as spa
 from spa_jupyter.api.run import data_of
 from spa_jupyter.sharing.generated_tests import regression_test
-from spa_jupyter.views.widget.panel import Panel
+from spa_jupyter.views.widget import Panel
 from tests.model import planting
 
 ACME_KEY = planting.word(random.Random("global"))

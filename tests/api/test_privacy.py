@@ -8,7 +8,7 @@ import spa_jupyter as spa
 from spa_jupyter.executor.capture.previews import Sketcher
 from spa_jupyter.model.masking import MASK, Masker
 from spa_jupyter.model.privacy import shape_of, shareable
-from spa_jupyter.sharing.literal_writer import LiteralWriter
+from spa_jupyter.sharing.generated_tests import LiteralWriter
 
 PATIENT = {"patientName": "Zebulon Q", "note": "card 4111-1111", "visits": {"clinic-north": 98765}}
 RULES = ["patient_name", r"\d{4}-\d{4}"]

@@ -26,7 +26,7 @@ from spa_jupyter.model.privacy import shareable
 from spa_jupyter.model.values import Value
 from spa_jupyter.sharing import generated_tests
 from spa_jupyter.sharing.batch_forms import BatchForm
-from spa_jupyter.sharing.literal_writer import LiteralWriter
+from spa_jupyter.sharing.generated_tests import LiteralWriter
 from spa_jupyter.views.reports.lineage import trace_bundle, trace_text
 
 USERS = numpy.array([("ada", "pw1")], dtype=[("user", "U8"), ("password", "U8")])

@@ -13,7 +13,7 @@ from sample_runs import *
 from spa_jupyter.model.failures import InputRecord
 from spa_jupyter.model.fixing import FixData, OldWork, TrialData
 from spa_jupyter.model.runs import Activity
-from spa_jupyter.views.widget.panel import Panel
+from spa_jupyter.views.widget import Panel
 from spa_jupyter.views.static import static_bundle
 
 def show(run):

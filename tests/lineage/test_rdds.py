@@ -13,7 +13,7 @@ from pyspark import RDD, cloudpickle
 
 import spa_jupyter as spa
 from spa_jupyter.lineage import minimizing, rdd_selections
-from spa_jupyter.notebook.panel.scan_commands import trace_to_inputs
+from spa_jupyter.notebook.panel.live_panel import trace_to_inputs
 from spa_jupyter.spark.classic.rdds.definitions import DEFINITION
 from spa_jupyter.spark.classic.sources import text_behind
 

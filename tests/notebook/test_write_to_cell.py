@@ -4,7 +4,7 @@ import pytest
 
 from spa_jupyter.model.errors import Refused
 from spa_jupyter.model.failures import Place, Span
-from spa_jupyter.notebook.panel.write_to_cell import Cell, EditHistory, written_back
+from spa_jupyter.notebook.panel.fixing_commands import Cell, EditHistory, written_back
 
 OLD = "def parse(text):\n    return int(text)"
 NEW = "def parse(text):\n    return float(text)"

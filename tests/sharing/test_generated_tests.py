@@ -12,8 +12,7 @@ from pyspark.sql import functions as F
 
 import spa_jupyter as spa
 from spa_jupyter.model.masking import Masker
-from spa_jupyter.sharing.generated_tests import regression_test
-from spa_jupyter.sharing.literal_writer import LiteralWriter
+from spa_jupyter.sharing.generated_tests import LiteralWriter, regression_test
 
 NOTEBOOK = """
 def parse(line, base=10):

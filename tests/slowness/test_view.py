@@ -5,7 +5,7 @@ from bs4 import BeautifulSoup
 import spa_jupyter as spa
 from spa_jupyter.model.slowness import Site
 from spa_jupyter.slowness.explaining import explained
-from spa_jupyter.views.reports import slowness_charts
+from spa_jupyter.views.reports import slowness
 
 
 def page(explanation):
@@ -23,7 +23,7 @@ def test_the_view_has_a_waterfall_a_history_and_a_timeline_and_no_script(made_up
 
 def test_the_waterfall_steps_from_the_baseline_to_this_run(made_up_run):
     data = explained(made_up_run(slots=8, idle=6), [made_up_run()])
-    steps = slowness_charts.waterfall(data, data.causes)
+    steps = slowness.waterfall(data, data.causes)
     bars = [
         (round(step.bar.gap), round(step.bar.length)) for step in steps if abs(step.seconds) > 0.01
     ]
@@ -34,12 +34,12 @@ def test_a_short_task_beside_a_long_one_has_a_lane_of_its_own(made_up_run):
     run = made_up_run(tasks=(0.2, 9.0))
     long, short = run.stages[0].tasks
     stage = replace(run.stages[0], tasks=(replace(long, start=long.start + 0.001), short))
-    (row,) = slowness_charts.timeline(replace(run, stages=(stage,)))
+    (row,) = slowness.timeline(replace(run, stages=(stage,)))
     assert [len(lane) for lane in row.lanes] == [1, 1]
 
 
 def test_tasks_too_short_to_draw_to_scale_stay_by_their_stage(made_up_run):
-    (row,) = slowness_charts.timeline(made_up_run(tasks=(0.01,) * 30, slots=1, idle=100))
+    (row,) = slowness.timeline(made_up_run(tasks=(0.01,) * 30, slots=1, idle=100))
     assert all(bar.length > 0.2 for lane in row.lanes for bar in lane)
     assert max(sum(bar.gap + bar.length for bar in lane) for lane in row.lanes) < 100.5
 

@@ -12,7 +12,7 @@ from spa_jupyter.model.options import FailureMode, GutterBreakpoint, Mode
 from spa_jupyter.model.runs import Activity
 from spa_jupyter.notebook.panel.stepping_commands import SteppingCommands
 from spa_jupyter.stepping.replayable import Expected, Replayable
-from spa_jupyter.views.widget.panel import Panel
+from spa_jupyter.views.widget import Panel
 
 
 def replayable_run():

@@ -8,7 +8,7 @@ from spa_jupyter.model import spa_file
 from spa_jupyter.model.fixing import Change, FixData, Outcome, TrialData
 from spa_jupyter.views.content.failures import Fact, GroupView, MemberView
 from spa_jupyter.views.static import static_bundle
-from spa_jupyter.views.widget.panel import Panel
+from spa_jupyter.views.widget import Panel
 
 ROOT = Path(__file__).parents[2]
 

@@ -8,7 +8,7 @@ from spa_jupyter.model.failures import FrameData
 from spa_jupyter.model.fixing import Change, FixData, Outcome, Scope, TrialData, Tried
 from spa_jupyter.model.runs import Status
 from spa_jupyter.views import static, text
-from spa_jupyter.views.widget.panel import Panel
+from spa_jupyter.views.widget import Panel
 
 CHANGE = Change("parse", "--- a\n+++ b\n@@ -1,2 +1,2 @@\n def parse(t):\n-  int(t)\n+  '<b>'")
 OUTCOME = Outcome("collect", Scope.FAILED, 15, (CHANGE,))

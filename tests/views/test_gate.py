@@ -22,8 +22,8 @@ from spa_jupyter.model.runs import TracedInput, TracedInputs
 from spa_jupyter.model.values import Preview
 from spa_jupyter.views import static, text
 from spa_jupyter.views.reports import slowness
-from spa_jupyter.views.saved.packing import saved_view
-from spa_jupyter.views.widget.panel import Panel
+from spa_jupyter.views.saved import saved_view
+from spa_jupyter.views.widget import Panel
 from tests.model import planting
 
 ROOT = Path(spa.__file__).parent.parent

@@ -6,10 +6,10 @@ from sample_runs import failed_run, finished_run, forms_of, hits, ignored, loss,
 
 from spa_jupyter.model.ignoring import IgnoredData
 from spa_jupyter.model.runs import Status
-from spa_jupyter.views.content.ignoring import IgnoredView
+from spa_jupyter.views.content.runs import IgnoredView
 from spa_jupyter.views.static import ignored_bundle, static_bundle
 from spa_jupyter.views.text import headline, ignored_text
-from spa_jupyter.views.widget.panel import Panel
+from spa_jupyter.views.widget import Panel
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@ import json
 from sample_runs import failed_run, group, library_group, member, running_run
 
 from spa_jupyter.model.runs import Activity
-from spa_jupyter.views.widget.panel import Panel
+from spa_jupyter.views.widget import Panel
 
 
 def panel_of(run):

@@ -8,7 +8,7 @@ from sample_runs import failed_run
 
 from spa_jupyter.api.stepper import Stepper
 from spa_jupyter.debugging.saved_replays import SavedReplays
-from spa_jupyter.views.static import MIME_TYPE, copy_bundle
+from spa_jupyter.views.static import MIME_TYPE, static_bundle
 
 
 def churn(tweet):
@@ -24,7 +24,7 @@ def test_long_replays_keep_their_ends_and_the_failure_stays_under_200_kb():
         for _ in range(600):
             stepper.step_over()
         stepper.step_out()
-    bundle = copy_bundle(failed_run(recordings=saved_replays.recordings * 5), "a request")
+    bundle = static_bundle(failed_run(recordings=saved_replays.recordings * 5), "a request")
 
     output = nbformat.v4.new_output("display_data", bundle)
     notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(outputs=[output])])

@@ -1,5 +1,5 @@
 /**
- * The JSON that `spa_jupyter/views/saved/packing.py` writes. It may come from anyone, so every part is
+ * The JSON that `spa_jupyter/views/saved.py` writes. It may come from anyone, so every part is
  * checked before any is drawn. Saved notebooks outlive releases: add only optional fields.
  */
 import * as v from "valibot";

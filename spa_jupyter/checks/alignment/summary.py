@@ -8,9 +8,8 @@ from spa_jupyter.checks.alignment.aligning import Aligned, Stage
 from spa_jupyter.checks.alignment.sampling import Row
 from spa_jupyter.checks.alignment.secret_keys import secret_name_of
 from spa_jupyter.model.alignment import AlignmentData, Difference, Example, StageData
-from spa_jupyter.model.code_words import is_in_code
 from spa_jupyter.model.masking import Masker
-from spa_jupyter.model.privacy import SETTINGS, WITHHELD, shape_of
+from spa_jupyter.model.privacy import SETTINGS, WITHHELD, is_in_code, shape_of
 from spa_jupyter.spark.previews import Previewer
 
 _MOST_EXAMPLES = 5

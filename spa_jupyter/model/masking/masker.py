@@ -4,18 +4,19 @@ A secret is recognised by its name, its shape or its column. Once seen, the same
 wherever else it appears, such as in an error message.
 """
 
+import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any
+from urllib.parse import quote, quote_plus, unquote
 
-from spa_jupyter.model.literals import shown_string
 from spa_jupyter.model.masking.columns import DELIMITERS, Header, fields_of, header_in, header_of
-from spa_jupyter.model.masking.known_secrets import SHORTEST_DISTINCT, KnownSecrets
 from spa_jupyter.model.masking.names import (
     ADDED,
     can_name_a_pair,
+    changes_of_kind,
     counts_word,
     hides,
     is_count_of,
@@ -33,7 +34,7 @@ from spa_jupyter.model.masking.patterns import (
     secret_arguments,
     secret_spans,
 )
-from spa_jupyter.model.values import Preview
+from spa_jupyter.model.values import Preview, shown_string
 
 MASK = "•••"
 
@@ -48,6 +49,13 @@ _BOXED = re.compile(r"np\.\w+\('?(.*?)'?\)")
 _COLLECTIONS = ("sequence", "mapping", "fields")
 _SCHEME = re.compile(r"^(?i:bearer|basic|token) +")
 _BASE64 = re.compile(r"[A-Za-z0-9+/=]+")
+SHORTEST_DISTINCT = 6
+"""A shorter text occurs inside others by chance, so it is looked for only as a word of its own."""
+# A part of a secret may be an ordinary value too, as a user's name is of a poor password.
+_SHORTEST_RANDOM_PART, _SHORTEST_PART = 8, 16
+_LONGEST_SECRET = 20_000
+_WORD_START = re.compile(r"(?<![^\W_])\S|(?<=\\[nrt])\S")
+_QUOTES = ("'", '"')
 
 
 def _bare(sketch: Sketch) -> str:
@@ -395,3 +403,91 @@ def _summary(kind: str, brackets: str, children: tuple[tuple[str, Preview], ...]
         parts.append("…")
     lone_comma = "," if brackets == "()" and size == 1 and children else ""
     return f"{brackets[:-1]}{', '.join(parts)}{lone_comma}{brackets[-1]}"
+
+
+class KnownSecrets:
+    """Finds them again whole, escaped or in part. A search takes no longer for there being many."""
+
+    def __init__(self) -> None:
+        self._whole: set[str] = set()
+        self._pieces: set[str] = set()
+        self._has_short = False
+        self._phrases: set[str] = set()
+
+    def __len__(self) -> int:
+        return len(self._whole) + len(self._phrases)
+
+    def __contains__(self, text: str) -> bool:
+        return text in self._whole
+
+    def add(self, secret: str) -> None:
+        secret = secret[:_LONGEST_SECRET]
+        if secret in self._whole or not any(map(str.isalnum, secret)):
+            return
+        for form in _forms(secret):
+            self._whole.add(form)
+            self._pieces.update(_pieces(form))
+            self._has_short |= len(form) < SHORTEST_DISTINCT
+
+    def add_phrase(self, phrase: str) -> None:
+        """One of a few texts that are hidden only whole, as much in them is no secret."""
+        self._phrases.add(phrase)
+
+    def phrases(self, text: str) -> Iterator[Span]:
+        for phrase in list(self._phrases):
+            yield from (match.span() for match in re.finditer(re.escape(phrase), text))
+            # A long message is cut.
+            if len(phrase) > _SHORTEST_PART and (at := text.rfind(phrase[:_SHORTEST_PART])) >= 0:
+                yield from [(at, len(text))] if phrase.startswith(text[at:]) else []
+
+    def spans(self, text: str, *, short: bool) -> Iterator[Span]:
+        if self._pieces:
+            yield from self._long(text)
+        if short and self._has_short:
+            yield from self._short(text)
+
+    def _long(self, text: str) -> Iterator[Span]:
+        starts = [at for at, piece in enumerate(_pieces(text)) if piece in self._pieces]
+        breaks = [n for n, (one, next_) in enumerate(pairwise(starts), 1) if next_ > one + 1]
+        for first, after in pairwise([0, *breaks, len(starts)] if starts else []):
+            start, end = starts[first], starts[after - 1] + SHORTEST_DISTINCT
+            if self._gives_away(text[start:end]):
+                yield start, end
+
+    def _gives_away(self, part: str) -> bool:
+        if len(part) >= _SHORTEST_PART:
+            return True
+        if len(part) >= _SHORTEST_RANDOM_PART and changes_of_kind(part) > 2:
+            return True
+        return any(
+            part[start:end] in self._whole
+            for start in range(len(part))
+            for end in range(start + SHORTEST_DISTINCT, len(part) + 1)
+        )
+
+    def _short(self, text: str) -> Iterator[Span]:
+        for match in _WORD_START.finditer(text):
+            start = match.start()
+            for end in range(start + 1, min(start + SHORTEST_DISTINCT, len(text) + 1)):
+                if (word := text[start:end]) not in self._whole or text[end : end + 1].isalnum():
+                    continue
+                is_quoted = text[start - 1 : start] in _QUOTES and text[end : end + 1] in _QUOTES
+                if is_quoted or len(word) > (3 if word.isdigit() else 2):
+                    yield start, end
+
+
+def _pieces(text: str) -> Iterator[str]:
+    return (text[at : at + SHORTEST_DISTINCT] for at in range(len(text) - SHORTEST_DISTINCT + 1))
+
+
+def _forms(secret: str) -> set[str]:
+    """As Python, JSON, SQL and URLs write it."""
+    forms = {secret}
+    if not (secret.isascii() and secret.isalnum()):
+        encoded = secret.encode(errors="replace")
+        forms |= {repr(secret)[1:-1], repr(encoded)[2:-1], json.dumps(secret)[1:-1]}
+        forms |= {secret.replace("'", "\\'"), secret.replace("'", "''"), secret.replace('"', '""')}
+        forms |= {secret.strip(), quote(encoded, safe=""), quote_plus(encoded), unquote(secret)}
+    if not is_word_or_number(secret):
+        forms |= {secret.lower(), secret.upper()}
+    return forms

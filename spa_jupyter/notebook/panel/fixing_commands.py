@@ -1,10 +1,11 @@
-"""Answers a panel's commands that fix a failed action and resume it."""
+"""Answers a panel's commands that fix a failed action, resume it, and put the fix in its cell."""
 
 import ast
+import re
 import sys
 import threading
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count
 from typing import Any
@@ -18,10 +19,11 @@ from spa_jupyter.model.faults import contained
 from spa_jupyter.model.fixing import Outcome
 from spa_jupyter.model.privacy import shareable
 from spa_jupyter.model.runs import Activity, FixWork, PanelEdit
-from spa_jupyter.notebook.panel.write_to_cell import Cell, EditHistory, written_back
+from spa_jupyter.patching.definitions import definitions_from
+from spa_jupyter.patching.texts import Written, read_replacement, spliced
 from spa_jupyter.spark.session import require_running
 from spa_jupyter.views import phrases
-from spa_jupyter.views.widget.panel import Arguments
+from spa_jupyter.views.widget import Arguments
 
 _WHILE_BUSY = {
     "try_fix": "Running the old and the new code on the captured records…",
@@ -31,6 +33,8 @@ _WHILE_BUSY = {
     "discard": "Discarding…",
 }
 _RESULT = "spa_result"
+_MAGIC = re.compile(r"(\s*)(?:[\w, ]+=\s*)?[%!?]|(\s*).*\?\s*$")
+_HIDDEN = "pass #<spa>"
 
 
 class FixingCommands:
@@ -70,24 +74,21 @@ class FixingCommands:
 
     def reply(self, question: str, arguments: Arguments) -> dict[str, object]:
         """The answers hold source that is not masked, so they must stay out of a widget's state."""
+        if question == "edited_source":
+            return {"source": self._histories[arguments["edit"]].versions[-1]}
+        if question == "write_back":
+            return self._write_back(arguments["edit"], arguments["cells"])
+        if not self._turn.acquire(blocking=False):
+            raise Refused("A trial or a resume is running. Wait for it to end.", slug="busy")
         try:
-            if question == "edited_source":
-                return {"source": self._histories[arguments["edit"]].versions[-1]}
-            if question == "write_back":
-                return self._write_back(arguments["edit"], arguments["cells"])
-            if not self._turn.acquire(blocking=False):
-                raise Refused("A trial or a resume is running. Wait for it to end.", slug="busy")
-            try:
-                _require_spark(self._session)
-                if question == "open_editor":
-                    return self._open(arguments["group"], arguments["depth"])
-                place, opened = self._opened[arguments["place"]]
-                self._edit(place, opened, arguments["source"])
-                return {}
-            finally:
-                self._turn.release()
-        except Exception as error:
-            return {"refusal": phrases.clip(self._explain(error), 2000)}
+            _require_spark(self._session)
+            if question == "open_editor":
+                return self._open(arguments["group"], arguments["depth"])
+            place, opened = self._opened[arguments["place"]]
+            self._edit(place, opened, arguments["source"])
+            return {}
+        finally:
+            self._turn.release()
 
     def look_again(self) -> None:
         """For changes of code: a cell may have run, or a module may have been saved."""
@@ -242,3 +243,96 @@ def _literal(text: str) -> object:
             "The replacement must be a Python literal, such as 'text' in quotes, 42 or ('a', 1). "
             "For any other value, call run.substitute(checkpoint, record)."
         ) from None
+
+
+@dataclass(frozen=True)
+class Cell:
+    id: str
+    source: str
+    count: int | None
+    """Its execution count."""
+
+
+@dataclass(frozen=True)
+class EditHistory:
+    place: Place
+    versions: tuple[str, ...]
+    """The function as it first was, and then the text of each edit."""
+    written: int = 0
+    """The version that was last written to the cell."""
+
+    @property
+    def cell_count(self) -> int | None:
+        """None if the function is in a file."""
+        label = re.match(r"cell (\d+)(?: \(|$)", self.place.label)
+        return int(label[1]) if label else None
+
+
+def written_back(history: EditHistory, cells: Sequence[Cell]) -> Cell:
+    """The one cell that holds the function, with every edit made to it.
+
+    The cell may have changed since it ran, so the function is looked for in its present text.
+    """
+    name = history.place.function.rpartition(".")[2]
+    # The user may have undone an earlier writing.
+    for version in range(history.written, -1, -1):
+        holding = [(c, found) for c in cells if (found := _find(_hidden(c), history, version))]
+        holding = [each for each in holding if each[0].count == history.cell_count] or holding
+        if len(holding) > 1:
+            raise Refused(
+                f"Several cells hold the same {name}. Copy the code into the right one.",
+                slug="cell-not-found",
+            )
+        if not holding:
+            continue
+        cell, written = holding[0]
+        source = written.source
+        for later in range(version + 1, len(history.versions)):
+            if (found := _find(source, history, later - 1)) is None:
+                raise _not_found(name)
+            source = spliced(found, read_replacement(history.versions[later], name))
+        source = source.replace(_HIDDEN, "")
+        ending = "\n" if cell.source.endswith("\n") else ""
+        return Cell(cell.id, source.removesuffix("\n") + ending, cell.count)
+    raise _not_found(name)
+
+
+def _not_found(name: str) -> Refused:
+    return Refused(
+        f"No cell holds {name} as it ran: the cell was changed or removed. "
+        "Copy the code, and paste it in yourself.",
+        slug="cell-not-found",
+    )
+
+
+def _find(source: str, history: EditHistory, version: int) -> Written | None:
+    """Of functions that are alike, the one nearest to the frame."""
+    place = history.place
+    name = place.function.rpartition(".")[2]
+    wanted = ast.dump(read_replacement(history.versions[version], name).function)
+    alike = [each for each in definitions_from("<cell>", source) if ast.dump(each.node) == wanted]
+    column = place.span.column if place.span else 0
+
+    def distance(node: ast.stmt | ast.Lambda) -> tuple[int, bool, int]:
+        lines = max(node.lineno - place.line, place.line - (node.end_lineno or 0), 0)
+        return lines, node.col_offset > column, abs(column - node.col_offset)
+
+    nearest = min(alike, key=lambda each: distance(each.node), default=None)
+    return Written(nearest, source) if nearest else None
+
+
+def _hidden(cell: Cell) -> str:
+    """The cell as Python. Only the parser can tell a magic from a line of a string."""
+    lines = cell.source.split("\n")
+    while True:
+        try:
+            ast.parse("\n".join(lines))
+        except SyntaxError as error:
+            at = min(error.lineno or 1, len(lines)) - 1
+            if _HIDDEN not in lines[at] and (magic := _MAGIC.match(lines[at])):
+                margin = magic[1] or magic[2] or ""
+                lines[at] = margin + _HIDDEN + lines[at].removeprefix(margin)
+                continue
+        except ValueError:
+            pass
+        return "\n".join(lines)

@@ -1,28 +1,45 @@
 """A panel joined to a run: it draws the run as it changes, and carries out the user's commands."""
 
+import asyncio
 import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from pathlib import Path
+
+from IPython.core.getipython import get_ipython
 
 from spa_jupyter.debugging import replays
 from spa_jupyter.debugging.debugger import DEBUGGER
+from spa_jupyter.debugging.failures.captured import Captured
 from spa_jupyter.debugging.saved_replays import Recorder
+from spa_jupyter.debugging.scans import fetch_and_locate, finding_all
 from spa_jupyter.debugging.session import Session
-from spa_jupyter.model.errors import BadOption
+from spa_jupyter.executor.capture.previews import Sketcher
+from spa_jupyter.model.errors import BadOption, Refused
 from spa_jupyter.model.faults import contained
 from spa_jupyter.model.options import FailureMode, checked_mode, checked_threshold
 from spa_jupyter.model.privacy import shareable
-from spa_jupyter.model.runs import Activity, RunData, Status
-from spa_jupyter.notebook.kernel_idle import KernelIdle
+from spa_jupyter.model.runs import Activity, RunData, Status, TracedInput, TracedInputs
 from spa_jupyter.notebook.output_slots import SavedCopy, Slot
-from spa_jupyter.notebook.panel import scan_commands, sharing_commands
 from spa_jupyter.notebook.panel.fixing_commands import FixingCommands
 from spa_jupyter.notebook.panel.stepping_commands import SteppingCommands
+from spa_jupyter.spark.monkeypatches import Monkeypatches
+from spa_jupyter.spark.session import require_running
 from spa_jupyter.stepping.replayable import Replayable
-from spa_jupyter.views.phrases import failure_of_command
-from spa_jupyter.views.widget.panel import Arguments, Panel, Reply
+from spa_jupyter.views import phrases
+from spa_jupyter.views.widget import Arguments, Panel, Reply
 
 _SECONDS_BETWEEN_DRAWINGS = 0.2
+_WHILE_BUSY = {
+    "find_all": "Scanning the whole input…",
+    "locate": "Looking for the record in the input…",
+    "fetch": "Fetching the records…",
+    "trace": "Tracing the record to its inputs…",
+}
+_MOST_INPUTS = 100
+_SECONDS_OF_QUIET = 0.2
 
 
 class LivePanel:
@@ -141,15 +158,24 @@ class LivePanel:
                 self._activity = None
 
     def _reply(self, question: str, arguments: Arguments) -> Reply:
-        shared = sharing_commands.reply(self._session, question, arguments)
-        return shared or self._fixing.reply(question, arguments)
+        session = self._session
+        if question not in _SHARING:
+            return _or_refusal(session, lambda: self._fixing.reply(question, arguments))
+        future: Future[Arguments] = Future()
+
+        def answer() -> None:
+            future.set_result(_or_refusal(session, lambda: _SHARING[question](session, arguments)))
+
+        # Sharing, and making a test, may run a job, so neither blocks.
+        threading.Thread(target=answer, name="spa-sharing", daemon=True).start()
+        return future
 
     def _answer(self, command: str, arguments: Arguments) -> None:
         if self._stepping.handle(command, arguments) or self._fixing.handle(command, arguments):
             return
         if command == "stop":
             self._stop()
-        elif command not in scan_commands.WHILE_BUSY:
+        elif command not in _WHILE_BUSY:
             self._set(command, arguments)
         elif self._begin(command):
             job = (self._session, command, arguments)
@@ -168,10 +194,8 @@ class LivePanel:
                 case "clear_breakpoint":
                     DEBUGGER.clear_breakpoint(arguments["file"], arguments["line"])
                 case "set_mode":
-                    mode = FailureMode(
-                        checked_mode(arguments["mode"]), checked_threshold(arguments["threshold"])
-                    )
-                    DEBUGGER.choose_mode(mode)
+                    mode, threshold = checked_mode(arguments["mode"]), arguments["threshold"]
+                    DEBUGGER.choose_mode(FailureMode(mode, checked_threshold(threshold)))
         except BadOption as error:
             outcome = self._failure(error)
         with self._lock:
@@ -183,17 +207,14 @@ class LivePanel:
         with self._lock:
             if self._activity and self._activity.busy:
                 return False
-            self._activity, self._stopped = (
-                Activity(scan_commands.WHILE_BUSY[command], busy=True),
-                False,
-            )
+            self._activity, self._stopped = Activity(_WHILE_BUSY[command], busy=True), False
             self.draw_now()
             return True
 
     def _scan(self, session: Session, command: str, arguments: Arguments) -> None:
         outcome: Activity | None = Activity("Stopped.")
         try:
-            outcome = scan_commands.perform(session, command, arguments)
+            outcome = _run_scan(session, command, arguments)
         except KeyboardInterrupt:
             session.actions.cancel()
         except Exception as error:
@@ -205,4 +226,110 @@ class LivePanel:
                 self.draw_now()
 
     def _failure(self, error: Exception) -> Activity:
-        return Activity(failure_of_command(error, self._session.decoder.masker), failed=True)
+        return Activity(
+            phrases.failure_of_command(error, self._session.decoder.masker), failed=True
+        )
+
+
+def _run_scan(session: Session, command: str, arguments: Arguments) -> Activity | None:
+    if command == "find_all":
+        if session.actions.failed:
+            require_running(session.actions.failed.job.context)
+        finding_all.find_all(session, bool(arguments.get("side_effects")))
+        return None
+    checkpoint = session.checkpoint(arguments["checkpoint"])
+    if checkpoint.job:
+        require_running(checkpoint.job.context)
+    if command == "trace":
+        trace_to_inputs(session, checkpoint)
+    elif command == "fetch":
+        fetch_and_locate.fetch(session, checkpoint)
+    elif not fetch_and_locate.locate(session, checkpoint):
+        return Activity("Spa cannot tell where in the input this record came from.")
+    return None
+
+
+def trace_to_inputs(session: Session, checkpoint: Captured) -> None:
+    """Runs Spark jobs. The result is kept with the run."""
+    from spa_jupyter.api.lineage import trace_checkpoint
+
+    trace = trace_checkpoint(session, checkpoint)
+    records = trace.inputs(limit=_MOST_INPUTS + 1)
+    masker = session.decoder.masker
+    sketches = [Sketcher().sketch(record.value) for record in records[:_MOST_INPUTS]]
+    for sketch in sketches:
+        masker.learn(sketch)
+    masker.learn_lines(sketches)
+    inputs = tuple(
+        TracedInput(masker.text(phrases.location(record)), masker.preview(sketch))
+        for record, sketch in zip(records, sketches, strict=False)
+    )
+    cut, notes = len(records) > len(inputs), tuple(trace.notes)
+    session.saved_replays.keep_trace(TracedInputs(checkpoint.id, inputs, cut, notes))
+
+
+def _or_refusal(session: Session, answer: Callable[[], Arguments]) -> Arguments:
+    try:
+        return answer()
+    except Exception as error:
+        refusal = phrases.failure_of_command(error, session.decoder.masker)
+        return {"refusal": phrases.clip(refusal, 2000)}
+
+
+def _share(session: Session, arguments: Arguments) -> Arguments:
+    from spa_jupyter.api.run import run_of, saved_of
+    from spa_jupyter.sharing import saving
+
+    if not (name := arguments["name"].strip()):
+        raise BadOption("Give the file a name.")
+    suffix, live = ".html" if arguments["page"] else ".spa", arguments["live"]
+    path = Path(name.removesuffix(suffix) + suffix).expanduser().absolute()
+    if path.exists():
+        raise Refused(f"{path} exists already. Choose another name.", slug="file-exists")
+    saving.check_saving(path, live)
+    # `Run.save` would give the cautions as warnings, in whichever cell ran last.
+    cautions = saving.write(saved_of(run_of(session), live), path)
+    return {"path": str(path), "cautions": cautions}
+
+
+def _test(session: Session, arguments: Arguments) -> Arguments:
+    from spa_jupyter.sharing.generated_tests import regression_test
+
+    return {"source": regression_test(session, arguments["checkpoint"])}
+
+
+_SHARING = {"share": _share, "regression_test": _test}
+
+
+class KernelIdle:
+    """Calls back when the kernel falls idle after a cell.
+
+    Only cells that start after this is made count, and Run All is not held up between cells.
+    The call is made on the kernel's own loop, so no cell changes the namespace under it.
+    """
+
+    def __init__(self, callback: Callable[[], None]) -> None:
+        self._callback, self._patches = callback, Monkeypatches()
+        self._timer: asyncio.TimerHandle | None = None
+        self._has_started = False
+        if shell := get_ipython():
+            self._patches.listen(shell, "pre_run_cell", self._starting)
+            self._patches.listen(shell, "post_run_cell", self._ended)
+
+    def close(self) -> None:
+        self._patches.undo()
+
+    def _starting(self, _info: object) -> None:
+        self._has_started = True
+        if self._timer:
+            self._timer.cancel()
+
+    def _ended(self, _result: object) -> None:
+        if self._has_started:
+            with suppress(RuntimeError):  # a terminal has no loop
+                self._timer = asyncio.get_running_loop().call_later(_SECONDS_OF_QUIET, self._call)
+
+    def _call(self) -> None:
+        if self._patches:
+            with contained("look for changes of code"):
+                self._callback()

@@ -14,7 +14,7 @@ from spa_jupyter.model.runs import Activity, ReplayData
 from spa_jupyter.stepping.replayable import Replayable
 from spa_jupyter.stepping.stepper import Stepper
 from spa_jupyter.views.phrases import failure_of_command
-from spa_jupyter.views.widget.panel import Arguments, Panel
+from spa_jupyter.views.widget import Arguments, Panel
 
 _OPEN, _CLOSE = "step_through", "close_stepper"
 _MOVES = ("step_over", "step_out", "step_back", "next_record", "next_transformation")

@@ -41,6 +41,8 @@ class StepperView:
 class StopView(View):
     """Its frames are most of a stop and seldom change, so they are sent apart from it."""
 
+    unsent = ("returning", "printed")
+
     def __init__(self, data: StepperData, stop: StopData) -> None:
         self._stop = stop
         self.kind, self.index, self.step = stop.kind, stop.index, stop.step
@@ -49,12 +51,11 @@ class StopView(View):
         self.error = _error(stop.error)
         returned = None if stop.error else stop.returned
         self.returned = ValueView(f"{returned.function}()", returned.value) if returned else None
-        self.note = stop.note and clip(stop.note, 1000)
-
-    @property
-    def returning(self) -> str:
+        self.returning = one_line(returned.function, 60) if returned else ""
         """The function that gave `returned`."""
-        return one_line(self._stop.returned.function, 60) if self._stop.returned else ""
+        self.printed = stop.printed
+        """As it was printed, so a drawing must clip it."""
+        self.note = stop.note and clip(stop.note, 1000)
 
     @property
     def frames(self) -> list[FrameView]:
@@ -64,11 +65,6 @@ class StopView(View):
     def given(self) -> ValueView | None:
         """A built-in has no frame; the console calls what it was given `value`."""
         return ValueView("value", self._stop.given) if self._stop.given else None
-
-    @property
-    def printed(self) -> str:
-        """As it was printed, so a drawing must clip it."""
-        return self._stop.printed
 
     def changed(self, most: int) -> list[ValueView]:
         """The first of the innermost frame's locals that the step changed."""

@@ -1,26 +1,36 @@
-"""What is said of a run as a whole."""
+"""What is said of a run as a whole: its headline, the records that it dropped, and its fix."""
 
 import re
+from collections import Counter, defaultdict
 from dataclasses import asdict, dataclass
 from functools import cached_property
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from spa_jupyter.model.failures import CheckpointData, Finding, GroupData
-from spa_jupyter.model.options import GutterBreakpoint
+from spa_jupyter.model.fixing import Change, FixData, Outcome, TrialData, Tried
+from spa_jupyter.model.ignoring import IgnoredData, Loss
+from spa_jupyter.model.options import NO_LIMIT, GutterBreakpoint
 from spa_jupyter.model.quantities import counted
 from spa_jupyter.model.runs import Activity, FixWork, PanelEdit, RunData, Status, TracedInputs
-from spa_jupyter.views.content.failures import GroupList, count_of, failure_noun
-from spa_jupyter.views.content.fixes import FixView, OutcomeView
-from spa_jupyter.views.content.ignoring import IgnoredView, verdict
+from spa_jupyter.model.values import Preview, Raised
+from spa_jupyter.views.content.failures import GroupList, count_of, failure_noun, position
 from spa_jupyter.views.content.replays import StepperView
 from spa_jupyter.views.content.values import ValueView, brief, numbered
 from spa_jupyter.views.content.view import Json, View, to_json
-from spa_jupyter.views.phrases import capitalised, clip, duration, one_line, printable
+from spa_jupyter.views.phrases import capitalised, clip, duration, error_line, one_line, printable
 
 _MOST_GROUPS = 200
 _MOST_FINDINGS = 50
 _MOST_OUTCOMES = 10
 _MOST_BARS = 5
+_MOST_SENTENCES = 1000
+# On a scale of 100%, a limit of 1% could not be seen, so a bar ends a little past its limit.
+_HEADROOM = 1.25
+_MOST_CHANGES = 30
+_MOST_TRIED = 20
+_LONGEST_VALUE = 300
+_LONGEST_LINE = 500
+_KINDS = {"+": "added", "-": "removed", "@": "gap"}
 
 
 class RunView(View):
@@ -64,7 +74,7 @@ class RunView(View):
         """Whether there is more to say than the headline."""
         return bool(any(self._lists) or self.ignored or self._run.outcomes or self.finding_count)
 
-    def earlier_resumes(self, most: int) -> list[OutcomeView]:
+    def earlier_resumes(self, most: int) -> list["OutcomeView"]:
         outcomes = self._run.outcomes[:-1] if self.resumed else self._run.outcomes
         return list(map(OutcomeView, outcomes[-most:]))
 
@@ -203,3 +213,165 @@ def _standing(run: RunData) -> str:
     parts += [count_of(run.hits, "hit")] if run.hits else []
     parts += [counted(len(run.findings), "finding")] if run.findings else []
     return ", ".join([*parts, duration(run.seconds)])
+
+
+class IgnoredView:
+    def __init__(self, ignored: IgnoredData) -> None:
+        self._losses = ignored.losses
+        self.groups = GroupList("ignored", ignored.groups)
+        self.count = "no records ignored"
+        if ignored.count:
+            count = f"{ignored.count:,} of {counted(ignored.total, 'record')} ignored"
+            self.count = count if ignored.exact else f"about {count}"
+        self.headline = capitalised(self.count)
+
+    def __bool__(self) -> bool:
+        return bool(self._losses or self.groups)
+
+    @property
+    def sentences(self) -> list[str]:
+        """What each action dropped, those over their limit first. A loop's repeats are counted."""
+        said = list(Counter(sorted(self._losses, key=lambda loss: not loss.over)).items())
+        sentences = []
+        for loss, times in said[:_MOST_SENTENCES]:
+            notes = (one_line(loss.where, 120), f"{times:,} times" if times > 1 else "")
+            label = ", ".join(filter(None, notes))
+            sentence = one_line(loss.sentence, 600)
+            sentence += f" That is {verdict(loss)}." if loss.over else ""
+            sentences.append(f"{label}: {sentence}" if label else sentence)
+        if rest := said[_MOST_SENTENCES:]:
+            actions = counted(sum(times for _, times in rest), "more action")
+            records = counted(sum(loss.count * times for loss, times in rest), "record")
+            sentences.append(f"{actions} ignored {records} between them.")
+        return sentences
+
+    @property
+    def bars(self) -> list["LossBar"]:
+        """One for each place that called an action; those over their limit first."""
+        places: dict[tuple[str, str, float], list[Loss]] = defaultdict(list)
+        for loss in self._losses:
+            places[loss.action, loss.where, loss.threshold].append(loss)
+        return sorted(map(LossBar, places.values()), key=lambda bar: not bar.over)
+
+
+class LossBar(View):
+    """Where a loop called the action, the figures are those of the worst call."""
+
+    def __init__(self, calls: list[Loss]) -> None:
+        worst = max(calls, key=lambda loss: loss.percent)
+        self.action, self.where = one_line(worst.action, 60), one_line(worst.where, 120)
+        self.calls, self.over, self.exact = len(calls), worst.over, worst.exact
+        self.figures = one_line(f"{worst.figures} ({worst.share})", 200)
+        self.verdict = verdict(worst)
+        scale = min(NO_LIMIT, _HEADROOM * max(worst.percent, worst.threshold)) or NO_LIMIT
+        self.filled = min(1.0, worst.percent / scale)
+        """From 0 to 1, as is `limit`."""
+        self.limit = worst.threshold / scale if worst.threshold < NO_LIMIT else None
+
+
+def verdict(loss: Loss) -> str:
+    if loss.threshold >= NO_LIMIT:
+        return "no limit"
+    return f"{'over' if loss.over else 'within'} the limit of {loss.threshold:.12g}%"
+
+
+class DiffLine(NamedTuple):
+    kind: str
+    text: str
+    """With its sign, so that colour is not all that tells lines apart."""
+
+
+class ChangeView(View):
+    def __init__(self, change: Change) -> None:
+        self.name = one_line(change.name, 120)
+        lines = change.diff.split("\n")
+        # A change is shown under its name, so it needs no header.
+        if lines[0].startswith("--- "):
+            del lines[:2]
+        if len(lines) > 1 and lines[0].startswith("@@"):
+            del lines[0]
+        self.lines = [DiffLine(_KINDS.get(x[:1], "same"), clip(x, _LONGEST_LINE)) for x in lines]
+
+
+class _Changes(View):
+    def __init__(self, changes: tuple[Change, ...]) -> None:
+        self.changes = list(map(ChangeView, changes[:_MOST_CHANGES]))
+        self.unlisted_changes = len(changes) - len(self.changes)
+
+
+class OutcomeView(_Changes):
+    unsent = ("unlisted_changes",)
+
+    def __init__(self, outcome: Outcome) -> None:
+        super().__init__(outcome.changes)
+        self.sentence = clip(outcome.sentence, 1000)
+
+
+class FixView(_Changes):
+    def __init__(self, run: RunData, fix: FixData) -> None:
+        super().__init__(fix.changes)
+        action = one_line(run.action or "the action", 60)
+        self.standing = (
+            f"The cell is paused at {action}, and goes on from there after a resume."
+            if fix.paused
+            else f"A resume finishes {action} and gives its value. "
+            "The rest of the cell will not run."
+        )
+        self.paused = fix.paused
+        self.ignorable = not (run.groups and all(map(_is_jvms, run.groups)))
+        self.notes = [clip(note, 1000) for note in fix.notes]
+        self.trial = TrialView(fix.trial) if fix.trial else None
+        overridden = {**dict.fromkeys(sorted(fix.skipped)), **dict(fix.substituted)}
+        groups = run.all_groups if overridden else ()
+        positions = {member.id: position(member) for group in groups for member in group.members}
+        self.overrides = [
+            Override(id, positions.get(id), preview) for id, preview in overridden.items()
+        ]
+
+
+class Override(View):
+    """A record that a resume skips or replaces."""
+
+    def __init__(self, checkpoint: str, position: str | None, replacement: Preview | None) -> None:
+        self.checkpoint = checkpoint
+        self.position = "the record of an earlier failure" if position is None else position
+        self.replacement = replacement and one_line(replacement.text, _LONGEST_VALUE)
+
+
+class TrialView(View):
+    unsent = ("report",)
+
+    def __init__(self, trial: TrialData) -> None:
+        good = counted(len(trial.changed) + trial.unchanged, "good record")
+        self.sentence = (
+            f"{len(trial.cured):,} cured, {len(trial.still_failing):,} still failing; "
+            f"{len(trial.changed):,} of {good} changed."
+        )
+        self.offer = trial.offer
+        self.notes = [clip(note, 1000) for note in trial.notes]
+        self.report = clip(trial.sentence, 1000)
+        """The three above in one, for where there is no button to press."""
+        self.cured, self.changed = TriedList(trial.cured), TriedList(trial.changed)
+        self.still_failing = TriedList(trial.still_failing)
+
+
+class TriedList(View):
+    def __init__(self, records: tuple[Tried, ...]) -> None:
+        self.count, self.rows = len(records), list(map(TriedRow, records[:_MOST_TRIED]))
+
+
+class TriedRow(View):
+    def __init__(self, tried: Tried) -> None:
+        self.position = f"partition {tried.partition}, record {tried.index}"
+        self.record, self.before, self.after = map(_line, (tried.record, tried.before, tried.after))
+        self.fails = isinstance(tried.after, Raised)
+
+
+def _line(result: Preview | Raised) -> str:
+    if isinstance(result, Raised):
+        return error_line(result.error_type, result.message, _LONGEST_VALUE)
+    return one_line(result.text, _LONGEST_VALUE)
+
+
+def _is_jvms(group: GroupData) -> bool:
+    return bool(group.expression) or any(member.is_alone for member in group.members)
