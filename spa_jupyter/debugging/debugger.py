@@ -20,7 +20,7 @@ from spa_jupyter.debugging.session import Options, Session
 from spa_jupyter.model.faults import contained
 from spa_jupyter.model.options import FailureMode, GutterBreakpoint
 from spa_jupyter.model.source import label_of
-from spa_jupyter.patching.imports import record_imports
+from spa_jupyter.patching.modules import record_imports
 from spa_jupyter.spark.calls import Call
 from spa_jupyter.spark.classic import marks
 from spa_jupyter.spark.compat import features

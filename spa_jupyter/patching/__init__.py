@@ -1,6 +1,6 @@
 """What code changed since a job failed, and applying it.
 
-A `baseline` records the user's variables at the failure. A `revision` compares them with today's,
-and adds the `edits` and changed `modules`. `refreshing` writes it into private copies of the job's
-functions, and `live` into the driver's own objects. The `patcher` ties these together.
+A `revision` compares the user's variables at the failure with today's, and adds the `edits` and
+changed `modules`. `applying` writes it into private copies of the job's functions, and into the
+driver's own objects. The `patcher` ties these together.
 """

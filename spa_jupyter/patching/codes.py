@@ -1,16 +1,31 @@
-"""Identifies, compares and pairs code objects."""
+"""Identifies, compares, pairs and exchanges the code of functions."""
 
 import dis
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from difflib import SequenceMatcher
-from types import CodeType
+from inspect import CO_NESTED
+from types import CodeType, FunctionType
+from typing import Any, NamedTuple
 
 from spa_jupyter.executor.live_code.breakpoints import codes_in
+from spa_jupyter.executor.live_code.journal import Journal
 
 Key = tuple[object, ...]
 
-_NESTED = 0x10  # inspect.CO_NESTED
+
+class FunctionState(NamedTuple):
+    code: CodeType
+    defaults: tuple[Any, ...] | None
+    keyword_defaults: dict[str, Any] | None
+
+    @classmethod
+    def of(cls, function: FunctionType) -> "FunctionState":
+        return cls(function.__code__, function.__defaults__, function.__kwdefaults__)
+
+    def write(self, function: FunctionType, journal: Journal) -> None:
+        for name, value in zip(("__code__", "__defaults__", "__kwdefaults__"), self, strict=True):
+            journal.set(function, name, value)
 
 
 def key_of(code: CodeType) -> Key:
@@ -27,7 +42,7 @@ def fingerprint(code: CodeType) -> Key:
     arguments = code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount
     names = code.co_names, code.co_varnames, code.co_freevars
     constants = tuple(map(_constant, code.co_consts))
-    flags = code.co_flags & 0xFFFF & ~_NESTED
+    flags = code.co_flags & 0xFFFF & ~CO_NESTED
     return code.co_code, code.co_exceptiontable, arguments, names, constants, flags
 
 
@@ -41,6 +56,11 @@ def _constant(value: object) -> object:
     if isinstance(value, CodeType):
         return fingerprint(value)
     return frozenset(map(repr, value)) if isinstance(value, frozenset) else repr(value)
+
+
+def free_names(code: CodeType) -> list[str]:
+    """Without the space by which an edit marks those that it does not use."""
+    return [name.rstrip() for name in code.co_freevars]
 
 
 def global_names(code: CodeType) -> list[str]:

@@ -3,14 +3,17 @@
 import ast
 import linecache
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
+from inspect import CO_NESTED
 from types import CodeType
+from typing import Any
 
 from spa_jupyter.executor.live_code.breakpoints import Extent, codes_in, lies_within
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
+_UNNAMED = "<unnamed>"
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +27,10 @@ class Definition:
     @property
     def body(self) -> Extent | None:
         return _body(self.node)
+
+    @property
+    def variables(self) -> set[str]:
+        return {*self.code.co_varnames, *self.code.co_cellvars, *self.code.co_freevars}
 
     def defines(self, code: CodeType) -> bool:
         return _is_code_of(self.node, code) and code.co_qualname == self.code.co_qualname
@@ -62,6 +69,46 @@ def definitions_from(file: str, source: str) -> tuple[Definition, ...]:
     except (SyntaxError, ValueError):
         return ()
     return tuple(_walk(tree, list(codes_in(module)), None, None))
+
+
+def as_def(node: Function) -> Any:
+    """A def as it is, or one that is made of a lambda's own parts."""
+    if not isinstance(node, ast.Lambda):
+        return node
+    function: Any = ast.copy_location(ast.parse("def f(): pass").body[0], node)
+    function.name, function.args = "<lambda>", node.args
+    function.body = [ast.copy_location(ast.Return(node.body), node.body)]
+    return function
+
+
+def compile_in_place_of(
+    old: CodeType, node: Any, free: Iterable[str], class_name: str | None, file: str, flags: int = 0
+) -> CodeType:
+    """Compile a def, which is used up, in a scope that has just these free variables."""
+    # Under its own name, a recursive call would turn into a free variable.
+    name, node.name, node.type_params = node.name, _UNNAMED, []
+    # The class is there so that private names are mangled.
+    owner = f"class {class_name}:\n " if class_name else ""
+    tree = ast.parse(f"{owner}def outer(): pass")
+    outer = next(each for each in ast.walk(tree) if isinstance(each, ast.FunctionDef))
+    outer.args.args, outer.body = [ast.arg(each) for each in free], [node]
+    module = compile_quietly(ast.fix_missing_locations(tree), file, flags)
+    code = next(each for each in codes_in(module) if each.co_name == _UNNAMED)
+    code = _renamed(code, code.co_qualname, old.co_qualname.removesuffix(old.co_name) + name)
+    nested = old.co_flags & CO_NESTED
+    return code.replace(co_name=name, co_flags=code.co_flags & ~CO_NESTED | nested)
+
+
+def _renamed(code: CodeType, old: str, new: str) -> CodeType:
+    def rename(constant: object) -> object:
+        if isinstance(constant, CodeType):
+            return _renamed(constant, old, new)
+        if isinstance(constant, str) and constant.startswith(old):  # a class's `__qualname__`
+            return new + constant.removeprefix(old)
+        return constant
+
+    qualname = code.co_qualname.replace(old, new, 1)
+    return code.replace(co_qualname=qualname, co_consts=tuple(map(rename, code.co_consts)))
 
 
 def _walk(

@@ -3,9 +3,7 @@
 import ast
 import builtins
 import hashlib
-import inspect
 import linecache
-from collections.abc import Iterator
 from copy import deepcopy
 from dataclasses import dataclass
 from types import CodeType
@@ -15,10 +13,16 @@ from spa_jupyter.executor.live_code.breakpoints import codes_in
 from spa_jupyter.executor.live_code.reloading import lines_of
 from spa_jupyter.model.errors import Refused
 from spa_jupyter.model.source import label_of
-from spa_jupyter.patching.baseline import FunctionState
-from spa_jupyter.patching.codes import Key, global_names, key_of, with_constants
-from spa_jupyter.patching.definitions import compile_quietly
-from spa_jupyter.patching.texts import Replacement, Written, syntax_error
+from spa_jupyter.patching.codes import (
+    FunctionState,
+    Key,
+    free_names,
+    global_names,
+    key_of,
+    with_constants,
+)
+from spa_jupyter.patching.definitions import Function, as_def, compile_in_place_of, compile_quietly
+from spa_jupyter.patching.texts import Replacement, Written, cannot_edit, syntax_error
 
 _EDITED = " (edited)"
 # Marks a variable that is in the closure only to keep its size. It sorts where the name did.
@@ -51,6 +55,10 @@ class Edit:
         defaults = tuple(values[name] for name in positional if name in values)
         return FunctionState(self.new, defaults or None, by_keyword or None)
 
+    def within(self, code: CodeType) -> CodeType:
+        key = key_of(self.old)
+        return with_constants(code, lambda c: self.new if key_of(c) == key else self.within(c))
+
 
 def real_code(written: Written) -> CodeType:
     code = written.definition.code
@@ -79,17 +87,15 @@ def compile_edit(written: Written, given: Replacement, space: dict[str, object])
     _check_reach(written, new, space)
     own_name = getattr(function, "name", old.co_name)
     rebinds = hasattr(function, "name") and _decorators(function) != _decorators(definition.node)
-    if rebinds:
-        if "." in old.co_qualname or own_name != old.co_name:
-            raise Refused(
-                "To change these decorators, run the cell that defines the function again.",
-                slug="edit-not-possible",
-            )
-        around.append(function)  # type: ignore[arg-type]
-    elif own_name != old.co_name and own_name in global_names(new):
+    is_renamed = own_name != old.co_name
+    if rebinds and ("." in old.co_qualname or is_renamed):
+        raise cannot_edit(
+            "To change these decorators, run the cell that defines the function again."
+        )
+    if rebinds or (is_renamed and own_name in global_names(new)):
         around.append(function)  # type: ignore[arg-type]
     linecache.cache[file] = len(given.text), None, lines_of(given.text), file
-    before, after = dict(_defaults(definition.node.args)), dict(_defaults(function.args))
+    before, after = _defaults(definition.node.args), _defaults(function.args)
     kept = {n for n in after if n in before and ast.dump(before[n]) == ast.dump(after[n])}
     saved = dict(space)
     try:
@@ -121,58 +127,27 @@ def _decorators(node: ast.AST) -> list[str]:
     return [ast.dump(each) for each in getattr(node, "decorator_list", ())]
 
 
-def _defaults(arguments: ast.arguments) -> Iterator[tuple[str, ast.expr]]:
+def _defaults(arguments: ast.arguments) -> dict[str, ast.expr]:
     positional = [*arguments.posonlyargs, *arguments.args]
-    for argument, default in (
-        *zip(positional[::-1], arguments.defaults[::-1], strict=False),
-        *zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True),
-    ):
-        if default is not None:
-            yield argument.arg, default
+    by_position = zip(positional[::-1], arguments.defaults[::-1], strict=False)
+    by_keyword = zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True)
+    return {each.arg: default for each, default in (*by_position, *by_keyword) if default}
 
 
-def _fitted(node: Any, old: CodeType, class_name: str | None, file: str) -> CodeType:
+def _fitted(node: Function, old: CodeType, class_name: str | None, file: str) -> CodeType:
     """Compile it with as many free variables as `old` has, and in the same order."""
-    function = deepcopy(node)
-    if isinstance(node, ast.Lambda):
-        function = ast.copy_location(_parsed("def f(): pass"), node)
-        function.name, function.args = "<lambda>", deepcopy(node.args)
-        function.body = [ast.copy_location(ast.Return(deepcopy(node.body)), node.body)]
-    free = [name.removesuffix(_UNUSED) for name in old.co_freevars]
+    function, free = as_def(deepcopy(node)), free_names(old)
     if class_name and "__class__" not in free:
         _name_the_class(function, class_name)
 
     def build(unused: list[str]) -> CodeType:
-        inner, outer = deepcopy(function), _parsed("def outer(): pass")
+        inner = deepcopy(function)
         if unused:
             inner.body.append(ast.copy_location(ast.Nonlocal(unused), inner))
-        outer.args.args = [ast.arg(name) for name in (*free, *unused)]
-        outer.body = [inner] if inner.name in free else [ast.Global([inner.name]), inner]
-        top = outer
-        if class_name:  # so that private names are mangled
-            top = _parsed(f"class {class_name}: pass")
-            top.body = [outer]
-        module = compile_quietly(ast.fix_missing_locations(ast.Module([top], [])), file)
-        parent = next(code for code in codes_in(module) if code.co_name == "outer")
-        made = (code for code in parent.co_consts if isinstance(code, CodeType))
-        return [code for code in made if code.co_name == function.name][-1]
+        return compile_in_place_of(old, inner, [*free, *unused], class_name, file)
 
     used = build([]).co_freevars
-    code = build([name + _UNUSED for name in free if name not in used])
-    qualname = old.co_qualname.removesuffix(old.co_name) + code.co_name
-    code = _renamed(code, code.co_qualname, qualname)
-    return code.replace(
-        co_flags=code.co_flags & ~inspect.CO_NESTED | old.co_flags & inspect.CO_NESTED
-    )
-
-
-def _parsed(statement: str) -> Any:
-    return ast.parse(statement).body[0]
-
-
-def _renamed(code: CodeType, old: str, new: str) -> CodeType:
-    inner = with_constants(code, lambda each: _renamed(each, old, new))
-    return inner.replace(co_qualname=new + code.co_qualname.removeprefix(old))
+    return build([name + _UNUSED for name in free if name not in used])
 
 
 def _name_the_class(function: ast.FunctionDef, class_name: str) -> None:
@@ -181,7 +156,8 @@ def _name_the_class(function: ast.FunctionDef, class_name: str) -> None:
         if isinstance(node, ast.Call) and getattr(node.func, "id", None) == "super":
             instance = "".join(argument.arg for argument in function.args.args[:1])
             # The very name `super` makes the compiler ask for that cell.
-            call = _parsed(f"__import__('builtins').super({class_name}, {instance})").value
+            text = f"__import__('builtins').super({class_name}, {instance})"
+            call: Any = ast.parse(text, mode="eval").body
             for part in ast.walk(call):
                 ast.copy_location(part, node)
             node.func, node.args = call.func, node.args or call.args
@@ -192,10 +168,9 @@ def _check_reach(written: Written, new: CodeType, space: dict[str, object]) -> N
     unknown = set(global_names(new)) - space.keys() - vars(builtins).keys() - {new.co_name}
     while parent:
         if lost := sorted(unknown & {*parent.code.co_varnames, *parent.code.co_cellvars}):
-            raise Refused(
+            raise cannot_edit(
                 f"The old function did not use {lost[0]} of {parent.code.co_name}, so the job does "
-                "not have it. Write its value in the edit, or run the cell again.",
-                slug="edit-not-possible",
+                "not have it. Write its value in the edit, or run the cell again."
             )
         parent = parent.parent
 
@@ -207,10 +182,5 @@ def edited(state: FunctionState, edits: list[Edit]) -> FunctionState:
         if key_of(state.code) == key_of(edit.old):
             state = edit.state_for(state)
         else:
-            state = state._replace(code=_within(state.code, edit))
+            state = state._replace(code=edit.within(state.code))
     return state
-
-
-def _within(code: CodeType, edit: Edit) -> CodeType:
-    key = key_of(edit.old)
-    return with_constants(code, lambda c: edit.new if key_of(c) == key else _within(c, edit))

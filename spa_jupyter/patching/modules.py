@@ -20,11 +20,18 @@ from spa_jupyter.executor.paths import is_users_file
 from spa_jupyter.model.errors import Refused
 from spa_jupyter.patching.codes import fingerprint, nested_pairs
 from spa_jupyter.patching.definitions import compile_quietly
-from spa_jupyter.patching.imports import first_imported
+from spa_jupyter.spark.monkeypatches import Monkeypatches
 from spa_jupyter.spark.session import as_added, copy_for_executors, spark_started
 
 _ON_DISK = "_spa_on_disk"
 """On a spec: what the file held when the module was last known to be up to date with it."""
+_CLOCK_TICK = 0.01
+"""File times come from a coarser clock than `time.time`."""
+
+_first_imports: dict[str, tuple[float, list[str]]] = {}
+"""When each module was first imported, which `importlib.reload` leaves no trace of, and the folders
+that were searched. Those that were imported before Spa are missing."""
+_patches = Monkeypatches()
 
 
 def users_modules() -> dict[str, ModuleType]:
@@ -86,7 +93,7 @@ def is_stale(module: ModuleType, source: str) -> bool:
     """Whether the file, which holds `source`, has changed since the module was loaded."""
     if (known := getattr(module.__spec__, _ON_DISK, None)) is not None:
         return bool(known != source)
-    if (applied := reloading.applied_source(module.__name__)) is not None:
+    if (applied := applied_source(module.__name__)) is not None:
         return applied != source
     if type(getattr(module, "__loader__", None)) is not SourceFileLoader:
         return False  # an import hook such as pytest's rewrites the code
@@ -169,7 +176,7 @@ def reload(modules: Iterable[ModuleType | str]) -> dict[str, str]:
                 is_stale(module, source) or _is_ahead_of_executors(module, source)
             ):
                 sources[name] = source
-    if pending := {n: text for n, text in sources.items() if reloading.applied_source(n) != text}:
+    if pending := {n: text for n, text in sources.items() if applied_source(n) != text}:
         run(pending)
     for name, source in sources.items():
         mark_current(name, source)
@@ -180,11 +187,11 @@ def _is_ahead_of_executors(module: ModuleType, source: str) -> bool:
     """Whether `importlib.reload` may have brought the driver alone up to date."""
     if hasattr(module.__spec__, _ON_DISK):
         return False
-    file = as_added(module.__file__ or "")
+    name, file = module.__name__, as_added(module.__file__ or "")
     copy = copy_for_executors(file)
     if copy and _text_of(copy) != source:
         return True
-    since = first_imported(module.__name__) or spark_started()
+    since = _first_imports[name][0] if name in _first_imports else spark_started()
     return since is not None and os.path.getmtime(file) > since
 
 
@@ -297,10 +304,6 @@ class ModuleChanges:
         return self._stale[name]
 
 
-_CLOCK_TICK = 0.01
-"""File times come from a coarser clock than `time.time`."""
-
-
 def _is_file_of(name: str, file: str) -> bool:
     """A worker has its own copy of a module, under another folder."""
     own, path = file_of(name), name.replace(".", os.sep)
@@ -313,3 +316,18 @@ def _syntax(source: str) -> str:
         return ast.dump(ast.parse(source))
     except (SyntaxError, ValueError):
         return source
+
+
+def record_imports() -> None:
+    if not _patches:
+        _patches.prepend(sys.meta_path, _ImportRecorder())
+
+
+class _ImportRecorder:
+    def find_spec(
+        self, name: str, path: Iterable[str] | None = None, target: object = None
+    ) -> None:
+        folders = list(path or sys.path)
+        # One that was taken out of `sys.modules` and is sought in the same folders is the same.
+        if target is None and (name not in _first_imports or _first_imports[name][1] != folders):
+            _first_imports[name] = time.time(), folders

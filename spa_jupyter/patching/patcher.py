@@ -5,36 +5,35 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
-from types import CodeType, FrameType, FunctionType, ModuleType
+from types import FrameType, FunctionType, ModuleType
 from typing import Any
 
 from spa_jupyter.executor.live_code.journal import MISSING, Journal
 from spa_jupyter.executor.live_code.reloading import applied_source
-from spa_jupyter.model.errors import Refused
 from spa_jupyter.model.failures import Place
 from spa_jupyter.model.fixing import Change
 from spa_jupyter.model.masking import Masker
-from spa_jupyter.patching import live, modules
-from spa_jupyter.patching.baseline import FunctionState, scopes_of, users_frames
-from spa_jupyter.patching.codes import fingerprint, global_names
+from spa_jupyter.patching import applying, modules
+from spa_jupyter.patching.applying import Findings, Refresher
+from spa_jupyter.patching.codes import FunctionState, fingerprint, global_names
 from spa_jupyter.patching.copying import copy_of, inventory_of
 from spa_jupyter.patching.definitions import definitions_from, source_of
 from spa_jupyter.patching.diffs import change_of, text_of
 from spa_jupyter.patching.edits import Edit, compile_edit, edited, real_code
 from spa_jupyter.patching.modules import ModuleChange, ModuleChanges
-from spa_jupyter.patching.refreshing import Findings, Refresher, check
-from spa_jupyter.patching.revision import Revision, is_users
+from spa_jupyter.patching.revision import Revision, is_users, scopes_of, users_frames
 from spa_jupyter.patching.signatures import identity_of, retyped, signatures_in
 from spa_jupyter.patching.texts import (
     PIPELINE,
     Written,
+    cannot_edit,
     read_replacement,
     spliced,
     written_as,
     written_at,
 )
 from spa_jupyter.patching.variables import (
-    assigned_beside,
+    assigned_beside_code,
     is_left_behind,
     names_read_at,
     variables_among,
@@ -87,7 +86,7 @@ class Patcher:
         frames = earlier._frames if earlier else []
         self._frames: list[FrameType] = list(dict.fromkeys([*users_frames(), *frames]))
         self._lock = threading.RLock()
-        self._active: list[live.Switch] = []
+        self._active: list[applying.Switch] = []
         self._committed: list[Edit] = []
         self._take_baseline(list(spaces))
 
@@ -125,9 +124,8 @@ class Patcher:
         with self._paused(), self._surveyed([]) as survey:
             findings, changes = survey.findings, self._modules
             functions, used = set(survey.commands), set[str]()
-            changed = {
-                each.name for each in changes.among([*findings.modules, *changes.reloaded()])
-            }
+            named = [*findings.modules, *changes.reloaded()]
+            changed = {each.name for each in changes.among(named)}
             for id, names in survey.modules.items() if changed else ():
                 if reached := changes.reached_from(names):
                     functions.add(id)
@@ -135,19 +133,14 @@ class Patcher:
             if changed - used:  # records or a broadcast may bring it to any function
                 functions.update(survey.modules)
             edited = {name for edit in self._edits for name in edit.bindings}
-            variables = tuple(
-                name
-                for name in variables_among(findings.changes, self._scopes)
-                if name not in edited
-            )
-        codes = (getattr(new, "__code__", new) for _, new in findings.changes.values())
-        beside = assigned_beside(code for code in codes if isinstance(code, CodeType))
+            given_data = variables_among(findings.changes, self._scopes)
+            variables = tuple(name for name in given_data if name not in edited)
         return Reach(
             frozenset(functions),
             frozenset(changed),
             frozenset(findings.classes),
             variables,
-            frozenset(name for name in variables if beside(name, findings.changes[name][1])),
+            frozenset(assigned_beside_code(findings.changes, variables)),
             tuple(findings.redefined_around),
             tuple(findings.changed_in_place),
         )
@@ -199,15 +192,14 @@ class Patcher:
             given = read_replacement(source, written.definition.code.co_name)
             if module:
                 text = spliced(written, given)
-                self._module_journal({**self._sources(self._findings()), module: text})
+                self._module_journal({**self.modules(), module: text})
                 self._modules.edit(module, text)
                 return
             with self._revised([]) as (revision, _):
                 home = revision.home_of(real_code(written))
                 if home is None:
-                    raise Refused(
-                        f"The namespace of {place.function} is gone. Run its cell again.",
-                        slug="edit-not-possible",
+                    raise cannot_edit(
+                        f"The namespace of {place.function} is gone. Run its cell again."
                     )
                 edit = compile_edit(written, given, home.space)
             known = self._findings().refusals
@@ -215,7 +207,7 @@ class Patcher:
             self._bound_over.append({name: home.space.get(name, MISSING) for name in edit.bindings})
             try:
                 if refusals := [each for each in self._findings().refusals if each not in known]:
-                    raise Refused(refusals[0], slug="edit-not-possible")
+                    raise cannot_edit(refusals[0])
             except BaseException:
                 del self._edits[-1], self._bound_over[-1]
                 raise
@@ -223,12 +215,12 @@ class Patcher:
     def modules(self) -> dict[str, str]:
         """The current source of the changed modules that the job uses."""
         with self._paused():
-            return self._sources(self._findings())
+            return {change.name: change.after for change in self._changed_modules()}
 
     def patched(self) -> dict[str, object]:
         """The commands that differ, ready to be pickled."""
         with self._paused(), self._surveyed(self._changed_modules()) as survey:
-            check(survey.findings)
+            survey.findings.check()
             self._sent = survey.findings
             return {
                 id: copy_of(command, clone_classes=True) for id, command in survey.commands.items()
@@ -239,7 +231,7 @@ class Patcher:
         with self._paused(), self._revised(self._changed_modules()) as (revision, _):
             findings = Findings()
             refreshed = Refresher(revision, findings, detach=True).refresh(value)
-            check(findings)
+            findings.check()
             return refreshed
 
     def running(self, current: bool) -> AbstractContextManager[object]:
@@ -250,11 +242,11 @@ class Patcher:
                 for scope in self._scopes:
                     scope.restore(journal)
                 journal.flip()
-                return live.Switch([journal], self._active)
+                return applying.Switch([journal], self._active)
             with self._surveyed(self._changed_modules()) as survey:
-                live.hot_swap(survey.revision, survey.findings, journal)
+                applying.hot_swap(survey.revision, survey.findings, journal)
                 journal.flip()
-            return live.Switch([*survey.journals, journal], self._active)
+            return applying.Switch([*survey.journals, journal], self._active)
 
     def commit(self, goes_on: bool = True) -> None:
         """Bring the driver's own objects up to date, and make this the new baseline.
@@ -265,18 +257,18 @@ class Patcher:
         with self._paused():
             changed = self._changed_modules()
             with self._surveyed(changed) as survey:
-                check(survey.findings)
+                survey.findings.check()
             for journal in survey.journals:
                 journal.flip()
                 journal.forget()  # an open stepper shares the modules' journal
             # The commands may be the patched ones by now, which no longer hold the old code.
             for findings in (self._sent, survey.findings):
-                live.hot_swap(survey.revision, findings, Journal())
+                applying.hot_swap(survey.revision, findings, Journal())
             if goes_on:
                 for frame in self._frames:
-                    live.rewrite_running(frame.f_code, survey.revision)
+                    applying.rewrite_running(frame.f_code, survey.revision)
             else:
-                live.spare_definers(survey.revision, {*self._sent.codes, *survey.findings.codes})
+                applying.spare_definers(survey.revision, self._sent.codes | survey.findings.codes)
             for change in changed:
                 modules.mark_current(change.name, modules.read(modules.file_of(change.name)))
             self._committed += self._edits
@@ -321,7 +313,7 @@ class Patcher:
             for change in changed:
                 for old, new in self._modules.code_pairs(change):
                     revision.add_code(old, new)
-            live.edit_methods(revision, journals[1])
+            applying.edit_methods(revision, journals[1])
             yield revision, journals
         finally:
             for journal in reversed(journals):
@@ -341,9 +333,8 @@ class Patcher:
         try:
             commands = self._load_commands()
         except (AttributeError, ImportError) as error:
-            raise Refused(
-                f"The job uses something that is gone: {error}. {PIPELINE}",
-                slug="edit-not-possible",
+            raise cannot_edit(
+                f"The job uses something that is gone: {error}. {PIPELINE}"
             ) from error
         named = inventory_of(commands).references if changed else []
         with self._revised(changed) as (revision, journals):
@@ -381,16 +372,10 @@ class Patcher:
     def _changed_modules(self) -> list[ModuleChange]:
         return self._modules.among(self._findings().modules)
 
-    def _sources(self, findings: Findings) -> dict[str, str]:
-        return {change.name: change.after for change in self._modules.among(findings.modules)}
-
     def _locate(self, place: Place) -> tuple[Written, str | None]:
         """The latest version of a frame's function, and its module if workers import that."""
         if place.library:
-            raise Refused(
-                f"{place.function} is a library's. Edit the function that calls it.",
-                slug="edit-not-possible",
-            )
+            raise cannot_edit(f"{place.function} is a library's. Edit the function that calls it.")
         module, source = self._modules.at_baseline(place.file) or (None, source_of(place.file))
         written = written_at(place, source)
         if module and by_reference(sys.modules[module]):
@@ -411,19 +396,12 @@ def _as_code(edits: list[Edit]) -> list[Edit]:
 def _counterpart(written: Written, source: str) -> Written:
     """The same function in another version of its module."""
     code = written.definition.code
+    versions = (definitions_from(code.co_filename, text) for text in (written.source, source))
     before, after = (
-        [
-            d
-            for d in definitions_from(code.co_filename, text)
-            if d.code.co_qualname == code.co_qualname
-        ]
-        for text in (written.source, source)
+        [d for d in each if d.code.co_qualname == code.co_qualname] for each in versions
     )
     if len(before) != len(after):
-        raise Refused(
-            f"{code.co_qualname} is no longer where it was. Edit its file instead.",
-            slug="edit-not-possible",
-        )
+        raise cannot_edit(f"{code.co_qualname} is no longer where it was. Edit its file instead.")
     lines = [(each.node.lineno, each.node.col_offset) for each in before]
     node = written.definition.node
     return Written(after[lines.index((node.lineno, node.col_offset))], source)

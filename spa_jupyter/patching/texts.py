@@ -13,6 +13,7 @@ from spa_jupyter.model.failures import Place
 from spa_jupyter.patching.codes import key_of
 from spa_jupyter.patching.definitions import (
     Definition,
+    Function,
     compile_quietly,
     definitions_from,
     source_of,
@@ -66,16 +67,12 @@ def written_at(place: Place, source: str) -> Written:
         if inside and (name == definition.code.co_name or name.endswith(("comp>", "expr>"))):
             holding.append(definition)
     if not holding:
-        raise Refused(
+        raise cannot_edit(
             f"There is no source for a function {place.function} at {place.where}. "
-            "Define it again in a cell instead.",
-            slug="edit-not-possible",
+            "Define it again in a cell instead."
         )
     if not span and len(holding) > 1 and holding[-1].body:
-        raise Refused(
-            f"{place.where} has several lambdas, and the frame does not say which.",
-            slug="edit-not-possible",
-        )
+        raise cannot_edit(f"{place.where} has several lambdas, and the frame does not say which.")
     return Written(holding[-1], source)
 
 
@@ -93,7 +90,7 @@ class Replacement:
     """The text of an edit: one function, and perhaps statements around it."""
 
     text: str
-    function: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
+    function: Function
     around: list[ast.stmt]
 
 
@@ -105,21 +102,17 @@ def read_replacement(text: str, name: str) -> Replacement:
         tree = ast.parse(text)
     except (SyntaxError, ValueError) as error:
         raise syntax_error(error) from None
-    found: dict[ast.stmt, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda] = {}
+    found: dict[ast.stmt, Function] = {}
     for node in tree.body:
         if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
             found[node] = node
         elif isinstance(node, ast.Expr | ast.Assign) and isinstance(node.value, ast.Lambda):
             found[node] = node.value
         elif _builds_pipeline(node):
-            raise Refused(
-                f"The edit changes the pipeline, not just the function. {PIPELINE}",
-                slug="edit-not-possible",
-            )
+            raise cannot_edit(f"The edit changes the pipeline, not just the function. {PIPELINE}")
     if not found:
-        raise Refused(
-            f"The edit holds no def or lambda to put in the function's place. {PIPELINE}",
-            slug="edit-not-possible",
+        raise cannot_edit(
+            f"The edit holds no def or lambda to put in the function's place. {PIPELINE}"
         )
     named = [node for node in found if getattr(node, "name", None) == name]
     bare = [node for node in found if isinstance(node, ast.Expr)]
@@ -127,6 +120,10 @@ def read_replacement(text: str, name: str) -> Replacement:
     uncalled = [node for node in found if read.get(getattr(node, "name", ""), node) is node]
     chosen = (named or bare or uncalled or list(found))[-1]
     return Replacement(text, found[chosen], [node for node in tree.body if node is not chosen])
+
+
+def cannot_edit(reason: str) -> Refused:
+    return Refused(reason, slug="edit-not-possible")
 
 
 def syntax_error(error: Exception) -> Refused:

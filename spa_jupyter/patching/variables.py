@@ -5,7 +5,7 @@ it, as in `select(col("n") * RATE)`, its old value is in the pipeline, out of a 
 """
 
 import ast
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from datetime import date, timedelta
 from functools import lru_cache
@@ -17,14 +17,12 @@ from types import BuiltinFunctionType, CodeType, FunctionType
 from pyspark.sql.types import DataType
 
 from spa_jupyter.executor.live_code.journal import MISSING
-from spa_jupyter.patching.baseline import Scope
+from spa_jupyter.patching.applying import Findings, is_same_import
 from spa_jupyter.patching.codes import key_of, outline
 from spa_jupyter.patching.definitions import source_of
 from spa_jupyter.patching.equality import is_pandas, same
-from spa_jupyter.patching.refreshing import Findings
-from spa_jupyter.patching.revision import Revision
+from spa_jupyter.patching.revision import Revision, Scope
 from spa_jupyter.spark.classic.dataset_origins import Site
-from spa_jupyter.spark.compat.pickling import by_reference
 
 _PLAIN = (str, bytes, Number, range, date, timedelta, PurePath, DataType, type(None))
 _DEEPEST, _MOST_ITEMS = 4, 20
@@ -52,19 +50,13 @@ def is_left_behind(
         return False
     if is_called and not hasattr(old, "returnType"):
         return _runs_otherwise(old, new)
-    if not isinstance(old, FunctionType | BuiltinFunctionType) or _is_imported_again(old, new):
+    if not isinstance(old, FunctionType | BuiltinFunctionType):
+        return False
+    if isinstance(new, FunctionType) and is_same_import(old, new):
         return False
     code = getattr(getattr(old, "func", old), "__code__", None)
     is_swapped = code and revision.is_paired(old) and key_of(code) in findings.codes
     return not is_swapped and not any(each.old is old for each in findings.redefinitions)
-
-
-def _is_imported_again(old: object, new: object) -> bool:
-    before, after = (
-        (getattr(each, "__module__", None), getattr(each, "__qualname__", None))
-        for each in (old, new)
-    )
-    return before == after and isinstance(new, FunctionType) and by_reference(new)
 
 
 def _runs_otherwise(old: object, new: object) -> bool:
@@ -139,23 +131,24 @@ def variables_among(
             yield name
 
 
-def assigned_beside(codes: Iterable[CodeType]) -> Callable[[str, object], bool]:
-    """A test of whether a cell that holds one of these gave a name this value, by a plain `=`."""
+def assigned_beside_code(
+    changes: Mapping[str, tuple[object, object]], names: Iterable[str]
+) -> Iterator[str]:
+    """Those that a cell with some of the changed code gave their new value, by a plain `=`."""
+    codes = (getattr(new, "__code__", new) for _, new in changes.values())
     assigned: dict[str, ast.expr] = {}
-    for file in {code.co_filename for code in codes}:
+    for file in {code.co_filename for code in codes if isinstance(code, CodeType)}:
         with suppress(SyntaxError, ValueError):
-            for node in ast.parse(source_of(file) or "").body:
+            for node in ast.parse(source_of(file)).body:
                 if isinstance(node, ast.Assign | ast.AnnAssign) and node.value:
                     for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
                         assigned.update(_pairs(target, node.value))
-
-    def test(name: str, value: object) -> bool:
+    for name in assigned.keys() & names:
         try:
-            return name in assigned and same(ast.literal_eval(assigned[name]), value)
+            if same(ast.literal_eval(assigned[name]), changes[name][1]):
+                yield name
         except (ValueError, TypeError):  # it was computed
-            return True
-
-    return test
+            yield name
 
 
 def _pairs(target: ast.expr, value: ast.expr) -> Iterator[tuple[str, ast.expr]]:

@@ -3,9 +3,11 @@
 from collections.abc import Mapping, Sequence
 from math import log
 from statistics import median
-from typing import NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, TypeVar
 
+from spa_jupyter.model.slowness import RunTime
 from spa_jupyter.slowness.causal_graph import GRAPH, LEAVES, ROWS, Graph, Product
+from spa_jupyter.slowness.history import Entry
 
 _MOST_RUNS = 20
 _FEWEST_EARLIER_RUNS = 4
@@ -22,14 +24,7 @@ _PER_ROW = {
 _DIVISORS = ("cores", "skew", ROWS)
 
 
-class _Run(Protocol):
-    @property
-    def seconds(self) -> float: ...
-    @property
-    def cold(self) -> bool: ...
-
-
-_Earlier = TypeVar("_Earlier", bound=_Run)
+_Earlier = TypeVar("_Earlier", Entry, RunTime)
 
 
 def chosen(earlier: Sequence[_Earlier], cold: bool) -> list[_Earlier]:
@@ -44,7 +39,7 @@ def chosen(earlier: Sequence[_Earlier], cold: bool) -> list[_Earlier]:
     return (alike if len(alike) >= enough else runs)[-_MOST_RUNS:]
 
 
-def is_slow(seconds: float, earlier: Sequence[_Run], cold: bool) -> bool | None:
+def is_slow(seconds: float, earlier: Sequence[_Earlier], cold: bool) -> bool | None:
     """None with too little history."""
     usual = [run.seconds for run in chosen(earlier, cold)]
     if len(earlier) < _FEWEST_EARLIER_RUNS or len(usual) < _FEWEST_IN_BASELINE:

@@ -1,22 +1,22 @@
 """Turns the scheduler's events into the figures of one run, in bounded memory."""
 
+import hashlib
 import heapq
 import linecache
 import re
 import zlib
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from itertools import pairwise
 from math import inf
 
 from spa_jupyter.model.masking import Masker
 from spa_jupyter.model.slowness import Origin, RunTime, Site, StageTime, TaskTime
 from spa_jupyter.model.source import label_of
-from spa_jupyter.slowness.fingerprints import PlanShape, operator_name
 from spa_jupyter.spark import events
 from spa_jupyter.spark.events import StageStart, TaskEnd
 
-ACTIVITIES = ("execution", "awaiting_executors", "queuing", "compilation")
+_ACTIVITIES = ("execution", "awaiting_executors", "queuing", "compilation")
 _MOST_SPANS = 20_000
 _CALL_SITE = re.compile(r"(\S+) at (.+):(\d+)")
 _LONGEST_LINE = 160
@@ -31,7 +31,7 @@ _WORK = (
     *("deserializing", "scheduler_delay", "retrying"),
 )
 """Every second of a task falls under exactly one of these."""
-SUMMED = (
+_SUMMED = (
     *_WORK,
     *_COUNTED,
     *("task_time", "cpu_time", "python_time", "tasks", "failed_tasks", "input_rows"),
@@ -39,13 +39,20 @@ SUMMED = (
 MOST_STAGES = 40
 _WAITS = ("idle", "compilation", "queuing")
 
+# Ids of columns, plans and objects differ each time that the same query is written.
+_INCIDENTAL = re.compile(r"#\d+L?|\b(plan_)?id=#?\d+|@[0-9a-f]+|_\d+|Lambda\S*| \(\d+\)$")
+_PLUMBING = re.compile(r"WholeStageCodegen|InputAdapter|AdaptiveSparkPlan|QueryStage|AQE|PythonRDD")
+# Their descriptions hold the path, which a recurring job changes each day.
+_WRITES = re.compile(r"Execute |Write|Append|Overwrite")
+_MOST_PARTS = 2000
+
 
 class Clock:
-    """Gives each moment of a run to the first of the `ACTIVITIES` that was going on."""
+    """Gives each moment of a run to the first of the `_ACTIVITIES` that was going on."""
 
     def __init__(self) -> None:
         self._spans: list[tuple[float, float, str]] = []
-        self._seconds = dict.fromkeys(ACTIVITIES, 0.0)
+        self._seconds = dict.fromkeys(_ACTIVITIES, 0.0)
         self._settled = 0.0
 
     def add(self, activity: str, start: float, end: float) -> None:
@@ -72,9 +79,51 @@ class Clock:
         going: Counter[str] = Counter()
         for (at, step, activity), (following, _, _) in pairwise(edges):
             going[activity] += step
-            if first := next((each for each in ACTIVITIES if going[each] > 0), None):
+            if first := next((each for each in _ACTIVITIES if going[each] > 0), None):
                 self._seconds[first] += following - at
         self._spans, self._settled = [], until
+
+
+class Fingerprint:
+    """Of a set, so that a loop may take more turns, and stages may start in any order."""
+
+    def __init__(self) -> None:
+        self._parts: set[bytes] = set()
+
+    def add(self, part: object) -> None:
+        if len(self._parts) < _MOST_PARTS:
+            self._parts.add(hashlib.sha256(ascii(part).encode()).digest())
+
+    def __str__(self) -> str:
+        return hashlib.sha256(b"".join(sorted(self._parts))).hexdigest()[:12] if self._parts else ""
+
+
+class PlanShape:
+    """Tells whether two runs had the same plan."""
+
+    def __init__(self) -> None:
+        self.fingerprint = Fingerprint()
+        self._names: set[str] = set()
+
+    @property
+    def operators(self) -> tuple[str, ...]:
+        return tuple(sorted(self._names))
+
+    def add(self, operators: Iterable[tuple[str, str]]) -> None:
+        """Each has a name and a description. That may hold literals, so it is only hashed."""
+        shape = [
+            (_operator_name(name), "" if _WRITES.match(name) else _INCIDENTAL.sub("", description))
+            for name, description in operators
+            if not _PLUMBING.search(name)
+        ]
+        if shape:
+            self.fingerprint.add(shape)
+            self._names.update(name for name, _ in shape)
+
+
+def _operator_name(name: str) -> str:
+    """Without the path, the table or the number that may follow."""
+    return " ".join(re.findall(r"(?<!\S)[A-Za-z]+(?!\S)", name.partition("\n")[0])[:2])
 
 
 def site_of(file: str, line: int) -> Site:
@@ -276,7 +325,7 @@ class RunCollector:
 
     def _figures(self, execution: float) -> dict[str, float]:
         totals = self._totals
-        names = (*SUMMED, "jobs", "queries", "stages", "repeated_stages", "idle_at_end")
+        names = (*_SUMMED, "jobs", "queries", "stages", "repeated_stages", "idle_at_end")
         names += ("executors", "executor_cores", "executors_lost")
         figures = {name: totals[name] for name in (*names, "longest_task", "peak_memory")}
         # A run that takes up finished shuffles reads no source.
@@ -312,7 +361,7 @@ class RunCollector:
         job = next((job for job in self._jobs.values() if start.stage in job.stages), None)
         if job is None:
             return
-        names = sorted({*map(operator_name, start.operations)})
+        names = sorted({*map(_operator_name, start.operations)})
         if job.planned_from is None:
             self.plan.add((name, "") for name in names)
         shape = zlib.crc32(ascii(names).encode())
@@ -331,7 +380,7 @@ class RunCollector:
         if counted := sum(self.counted_rows(collector).values()):
             rows = "shuffled_rows" if collector.reads_shuffle else "input_rows"
             metrics[rows] = max(metrics[rows], counted)
-        for name in (*SUMMED, "straggling", "shuffled_rows"):
+        for name in (*_SUMMED, "straggling", "shuffled_rows"):
             totals[name] += metrics[name]
         peaks = {"executors": len(self._cores), "executor_cores": sum(self._cores.values())}
         for name in (*peaks, "longest_task", "peak_memory"):

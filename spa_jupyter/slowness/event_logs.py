@@ -48,7 +48,7 @@ def parts_of(log: Path) -> list[Path]:
         return [log]
     except (FileNotFoundError, ValueError):
         hint = " Spa reads local paths: copy the log here first." * bool(_REMOTE.match(str(log)))
-        raise BadOption(f"There is no event log at {log}.{hint}", slug="bad-event-log") from None
+        raise bad_log(f"There is no event log at {log}.{hint}") from None
     except OSError as error:
         raise _unreadable(log, error) from None
     parts = {}
@@ -57,10 +57,9 @@ def parts_of(log: Path) -> list[Path]:
             number = re.sub(r"\D", "", name[1] or name[2] or "")
             parts[path] = int(number) if number else float("inf")
     if not parts:
-        raise BadOption(
+        raise bad_log(
             f"{log} is a folder, but no rolling event log: it has no events_N_… files. "
-            f"If it holds several logs, name each, oldest first.",
-            slug="bad-event-log",
+            f"If it holds several logs, name each, oldest first."
         )
     # A compacted part stands for all up to its own number.
     compacted = [number for path, number in parts.items() if path.suffix == ".compact"]
@@ -96,8 +95,12 @@ def lines_of(part: Path) -> Iterator[bytes]:
             raise Cut
 
 
+def bad_log(reason: str) -> BadOption:
+    return BadOption(reason, slug="bad-event-log")
+
+
 def _unreadable(path: Path, error: OSError) -> BadOption:
-    return BadOption(f"{path} cannot be read: {error.strerror}.", slug="bad-event-log")
+    return bad_log(f"{path} cannot be read: {error.strerror}.")
 
 
 def _decompressed(file: io.BufferedReader, part: Path) -> IO[bytes] | gzip.GzipFile:
@@ -108,15 +111,11 @@ def _decompressed(file: io.BufferedReader, part: Path) -> IO[bytes] | gzip.GzipF
     if head.startswith(_GZIP):
         return gzip.GzipFile(fileobj=file)
     if head.startswith(_ZIP):
-        raise BadOption(
-            f"{part} is a zip archive. Unzip it, and name the event log inside.",
-            slug="bad-event-log",
-        )
+        raise bad_log(f"{part} is a zip archive. Unzip it, and name the event log inside.")
     if codec := next((name for magic, name in _JVM_ONLY.items() if head.startswith(magic)), None):
-        raise BadOption(
+        raise bad_log(
             f"{part} is compressed with {codec}, and Spa reads plain, zstd and gzip logs. "
-            f"Set spark.eventLog.compression.codec to zstd.",
-            slug="bad-event-log",
+            f"Set spark.eventLog.compression.codec to zstd."
         )
     return file
 
@@ -133,10 +132,9 @@ def read_event_log(path: Path) -> RunTime:
         except Cut:
             log.unreadable += 1
     if not log.has_events and log.unreadable:
-        raise BadOption(
+        raise bad_log(
             f"{path} is cut or damaged within its first compressed block, so none of it can be "
-            f"read. Copy it again, or wait until Spark has written more.",
-            slug="bad-event-log",
+            f"read. Copy it again, or wait until Spark has written more."
         )
     if not log.has_events:
         raise _no_event_log(path)
@@ -144,10 +142,9 @@ def read_event_log(path: Path) -> RunTime:
 
 
 def _no_event_log(path: Path) -> BadOption:
-    return BadOption(
+    return bad_log(
         f"{path} is not a Spark event log: it does not begin with one of Spark's events. With "
-        f"spark.eventLog.enabled, Spark writes a log for each application to spark.eventLog.dir.",
-        slug="bad-event-log",
+        f"spark.eventLog.enabled, Spark writes a log for each application to spark.eventLog.dir."
     )
 
 
@@ -182,11 +179,8 @@ class _Log:
                 f"{name} lacks the application's start, so it counts from its first event."
             )
         if not self._has_end:
-            early = (
-                "in the middle of a job"
-                if collector.running_jobs
-                else "before its application does"
-            )
+            in_job = collector.running_jobs
+            early = "in the middle of a job" if in_job else "before its application does"
             notes.append(
                 f"{name} ends {early}: it is cut, or still being "
                 f"written. It was read as far as it goes."

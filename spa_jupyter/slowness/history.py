@@ -4,11 +4,11 @@ import hashlib
 import json
 import os
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import platformdirs
 
@@ -34,6 +34,10 @@ _SCHEMA = (
     )""",
     "CREATE INDEX runs_of_job ON runs (job, id)",
     f"PRAGMA user_version = {VERSION}",
+)
+_ENTRIES = (
+    "SELECT id, origin, started, seconds, cold FROM runs WHERE job = ? "
+    "AND typeof(seconds) = 'real' AND typeof(started) = 'real' ORDER BY id"
 )
 _SECONDS_TO_WAIT = 2.0
 # A file that stays locked must not hold up every cell.
@@ -85,25 +89,20 @@ class History:
 
     def entries(self, name: str) -> list[Entry]:
         """Oldest first."""
-        with self._reading() as database:
-            return _entries(database, name) if database else []
+        return _entries(self._select(_ENTRIES, [_job(name)]))
 
     def names(self) -> list[str]:
         """The latest first."""
         query = "SELECT name FROM runs GROUP BY job ORDER BY max(id) DESC"
-        with self._reading() as database:
-            return [name for (name,) in database.execute(query)] if database else []
+        return [name for (name,) in self._select(query)]
 
     def runs(self, entries: Sequence[Entry]) -> dict[int, RunTime]:
         """By id, less those that have gone since, or cannot be read."""
         found = {}
         query = f"SELECT id, run FROM runs WHERE id IN ({', '.join('?' * len(entries))})"
-        if entries:
-            with self._reading() as database:
-                rows = database.execute(query, [each.id for each in entries]) if database else ()
-                for id, text in rows:
-                    with suppress(ValueError, TypeError):
-                        found[id] = from_json(RunTime, json.loads(text))
+        for id, text in self._select(query, [each.id for each in entries]) if entries else ():
+            with suppress(ValueError, TypeError):
+                found[id] = from_json(RunTime, json.loads(text))
         return found
 
     def _add(self, name: str, run: RunTime) -> list[Entry]:
@@ -115,7 +114,7 @@ class History:
             if not self._has_tables(database):
                 for statement in _SCHEMA:
                     database.execute(statement)
-            earlier = _entries(database, name)
+            earlier = _entries(database.execute(_ENTRIES, [job]))
             id = database.execute(
                 "INSERT INTO runs VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)",
                 (job, run.name, run.origin.value, run.started, run.seconds, run.cold, text),
@@ -128,13 +127,11 @@ class History:
             database.execute("COMMIT")
         return earlier
 
-    @contextmanager
-    def _reading(self) -> Iterator[sqlite3.Connection | None]:
+    def _select(self, query: str, values: Sequence[object] = ()) -> list[Any]:
         if not os.path.exists(self.path):
-            yield None
-            return
+            return []
         with self._connected(writing=False) as database:
-            yield database if self._has_tables(database) else None
+            return list(database.execute(query, values)) if self._has_tables(database) else []
 
     @contextmanager
     def _connected(self, *, writing: bool) -> Iterator[sqlite3.Connection]:
@@ -177,12 +174,7 @@ def _job(name: str) -> str:
     return hashlib.sha256(name.encode(errors="backslashreplace")).hexdigest()[:32]
 
 
-def _entries(database: sqlite3.Connection, name: str) -> list[Entry]:
-    rows = database.execute(
-        "SELECT id, origin, started, seconds, cold FROM runs WHERE job = ? "
-        "AND typeof(seconds) = 'real' AND typeof(started) = 'real' ORDER BY id",
-        (_job(name),),
-    )
+def _entries(rows: Iterable[Any]) -> list[Entry]:
     return [Entry._make((*row, bool(cold))) for *row, cold in rows]
 
 

@@ -5,7 +5,6 @@ import __future__
 import ast
 import builtins
 import copy
-import dis
 import inspect
 import marshal
 import os
@@ -19,14 +18,20 @@ from functools import lru_cache, partial
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-from spa_jupyter.executor.live_code.breakpoints import PROBE_MARKER, Patch, codes_in
+from spa_jupyter.executor.live_code.breakpoints import PROBE_MARKER, Patch
 from spa_jupyter.executor.paths import is_users_file
 from spa_jupyter.model.errors import BadOption
 from spa_jupyter.model.source import label_of
-from spa_jupyter.patching.definitions import Definition, compile_quietly, definitions_in, source_of
+from spa_jupyter.patching.codes import global_names
+from spa_jupyter.patching.definitions import (
+    Definition,
+    as_def,
+    compile_in_place_of,
+    definitions_in,
+    source_of,
+)
 from spa_jupyter.patching.equality import contents
 
-_NAME = "<checked>"
 _CHECK = """
 try:
     if {probe!r}.on and CONDITION:
@@ -52,10 +57,9 @@ def locate(where: object, namespace: Mapping[str, object], cell: str | None) -> 
             return _by_text(where.strip(), namespace, cell)
     if code := _code_of(where):
         return [_entry(_definition_of(code))]
-    raise BadOption(
+    raise _bad_breakpoint(
         f"A breakpoint cannot be set in a {type(where).__name__}. "
-        'Give a Python function, "function", "function:LINE" or "file.py:LINE".',
-        slug="bad-breakpoint",
+        'Give a Python function, "function", "function:LINE" or "file.py:LINE".'
     )
 
 
@@ -63,6 +67,10 @@ def module_of(file: str) -> ModuleType | None:
     """The imported module whose source is `file`; None for a cell or the main script."""
     found = (module for module, path in _module_files() if path == file)
     return next((module for module in found if module.__name__ != "__main__"), None)
+
+
+def _bad_breakpoint(reason: str) -> BadOption:
+    return BadOption(reason, slug="bad-breakpoint")
 
 
 def _module_files() -> Iterator[tuple[ModuleType, str]]:
@@ -78,18 +86,15 @@ def _by_text(where: str, namespace: Mapping[str, object], cell: str | None) -> l
         name, number = where, ""
     if name.endswith(".py"):
         if not number:
-            raise BadOption(
-                f'A breakpoint in a file needs a line, as in "{name}:12".', slug="bad-breakpoint"
-            )
+            raise _bad_breakpoint(f'A breakpoint in a file needs a line, as in "{name}:12".')
         return _at_line(_file_named(name), int(number))
     sites = []
     for definition in _named(name, namespace, cell):
         node = definition.node
         length = (node.end_lineno or node.lineno) - node.lineno + 1
         if not 1 <= int(number or 1) <= length:
-            raise BadOption(
-                f"{name} has lines 1 to {length}, its def being 1, and no {number}.",
-                slug="bad-breakpoint",
+            raise _bad_breakpoint(
+                f"{name} has lines 1 to {length}, its def being 1, and no {number}."
             )
         if int(number or 1) == 1:
             sites.append(_entry(definition))
@@ -103,14 +108,12 @@ def _file_named(name: str) -> str:
     paths = {path for _, path in _module_files() if path == name or path.endswith(ending)}
     paths = {path for path in paths if is_users_file(path)} or paths
     if len(paths) > 1:
-        raise BadOption(
-            f"{name} could be {' or '.join(sorted(paths))}. Give more of its path.",
-            slug="bad-breakpoint",
+        raise _bad_breakpoint(
+            f"{name} could be {' or '.join(sorted(paths))}. Give more of its path."
         )
     if not paths:
-        raise BadOption(
-            f"No imported module has the file {name}. Import it before the action.",
-            slug="bad-breakpoint",
+        raise _bad_breakpoint(
+            f"No imported module has the file {name}. Import it before the action."
         )
     return paths.pop()
 
@@ -134,16 +137,15 @@ def _definition_of(code: CodeType) -> Definition:
     for definition in definitions_in(code.co_filename):
         if definition.defines(code):
             return definition
-    raise BadOption(
+    raise _bad_breakpoint(
         f"The source of {code.co_name} is missing, or has changed since it was loaded, so it "
-        "cannot have a breakpoint. Define it again, or call breakpoint() inside it.",
-        slug="bad-breakpoint",
+        "cannot have a breakpoint. Define it again, or call breakpoint() inside it."
     )
 
 
 def _named(name: str, namespace: Mapping[str, object], cell: str | None) -> list[Definition]:
-    def called_so(file: str) -> list[Definition]:
-        return [each for each in definitions_in(file) if _dotted(each).endswith("." + name)]
+    def is_called_so(definition: Definition) -> bool:
+        return f".{definition.code.co_qualname}".replace("<locals>.", "").endswith(f".{name}")
 
     first, *rest = name.split(".")
     value = namespace.get(first)
@@ -155,20 +157,16 @@ def _named(name: str, namespace: Mapping[str, object], cell: str | None) -> list
         if not is_wrapper:
             return [_definition_of(code)]
     files = list(dict.fromkeys([*filter(None, [cell]), *_files_of(namespace, value)]))
-    if found := next(filter(None, map(called_so, files)), None):
-        return found
+    for file in files:
+        if found := list(filter(is_called_so, definitions_in(file))):
+            return found
     if code:
         return [_definition_of(code)]
     known = {each.code.co_name for file in files for each in definitions_in(file)}
     guess = "".join(f" Did you mean {close}?" for close in get_close_matches(name, known, 1))
-    raise BadOption(
-        f"There is no Python function called {name!r} to set a breakpoint in.{guess}",
-        slug="bad-breakpoint",
+    raise _bad_breakpoint(
+        f"There is no Python function called {name!r} to set a breakpoint in.{guess}"
     )
-
-
-def _dotted(definition: Definition) -> str:
-    return "." + definition.code.co_qualname.replace("<locals>.", "")
 
 
 def _files_of(namespace: Mapping[str, object], wrapper: object) -> Iterator[str]:
@@ -187,7 +185,7 @@ def _files_of(namespace: Mapping[str, object], wrapper: object) -> Iterator[str]
 def _entry(definition: Definition) -> Site:
     first = next(definition.statements(), None)
     if first is None and definition.body is None:
-        raise BadOption(f"{definition.code.co_name} has no code to stop at.", slug="bad-breakpoint")
+        raise _bad_breakpoint(f"{definition.code.co_name} has no code to stop at.")
     return Site(definition, first)
 
 
@@ -206,10 +204,9 @@ def _at_line(file: str, line: int) -> list[Site]:
     sites += [Site(each, None, nested) for each in lambdas if each.parent not in lambdas]
     if sites := sites or _continued(definitions, file, line):
         return sites
-    raise BadOption(
+    raise _bad_breakpoint(
         f"Line {line} of {label_of(file)} has no code of a function or lambda, so a breakpoint "
-        "there would never be hit.",
-        slug="bad-breakpoint",
+        "there would never be hit."
     )
 
 
@@ -231,32 +228,23 @@ def _continued(definitions: tuple[Definition, ...], file: str, line: int) -> lis
 class Check:
     id: str
     when: str | None
-    before: ast.stmt | None
-    """None in a lambda."""
+    site: Site
 
 
 @lru_cache(maxsize=128)
 def checked_code(definition: Definition, checks: tuple[Check, ...]) -> bytes:
     """Marshalled code that can take the original's place: same lines, names and free variables."""
     original, copies = definition.code, dict[int, Any]()
-    node = copy.deepcopy(definition.node, copies)
-    if isinstance(node, ast.Lambda):
-        # An expression cannot hold a `try`, so the lambda becomes a function.
-        function: Any = ast.copy_location(ast.parse("def f(): pass").body[0], node)
-        function.args = node.args
-        function.body = [ast.copy_location(ast.Return(node.body), node.body)]
-    else:
-        function = node
+    # An expression cannot hold a `try`, so a lambda becomes a function.
+    function = as_def(copy.deepcopy(definition.node, copies))
     result = function.body[-1]
     for check in checks:
-        _insert(function, result if check.before is None else copies[id(check.before)], check)
-    # Under its own name, a recursive call would turn into a free variable.
-    function.name, function.type_params = _NAME, []
+        before = check.site.before
+        _insert(function, result if before is None else copies[id(before)], check)
+    free, file = original.co_freevars, original.co_filename
     flags = original.co_flags & __future__.annotations.compiler_flag
-    module = compile_quietly(_enclosed(function, definition), original.co_filename, flags)
-    code = next(each for each in codes_in(module) if each.co_name == _NAME)
-    code = _renamed(code, code.co_qualname, original.co_qualname)
-    return marshal.dumps(code.replace(co_name=original.co_name, co_flags=original.co_flags))
+    code = compile_in_place_of(original, function, free, definition.class_name, file, flags)
+    return marshal.dumps(code.replace(co_flags=original.co_flags))
 
 
 def _insert(function: ast.AST, statement: ast.stmt, check: Check) -> None:
@@ -270,36 +258,6 @@ def _insert(function: ast.AST, statement: ast.stmt, check: Check) -> None:
     blocks = (block for node in ast.walk(function) for _, block in ast.iter_fields(node))
     block = next(each for each in blocks if isinstance(each, list) and statement in each)
     block.insert(block.index(statement), guard)
-
-
-def _enclosed(function: ast.stmt, definition: Definition) -> ast.Module:
-    """The function in a scope that has just its free variables."""
-    free = ", ".join(name for name in definition.code.co_freevars if name != "__class__")
-    module: Any = ast.parse(f"def outer({free}):\n class Owner: pass")
-    outer = module.body[0]
-    outer.name = "<outer>"
-    if definition.class_name:
-        # The class is there for name mangling and `super()`. Its name must not become a variable.
-        owner = outer.body[0]
-        owner.name, owner.body = definition.class_name, [function]
-        if definition.class_name not in definition.code.co_freevars:
-            outer.body.insert(0, ast.copy_location(ast.Global([definition.class_name]), owner))
-    else:
-        outer.body = [function]
-    enclosed: ast.Module = module
-    return enclosed
-
-
-def _renamed(code: CodeType, old: str, new: str) -> CodeType:
-    def rename(constant: object) -> object:
-        if isinstance(constant, CodeType):
-            return _renamed(constant, old, new)
-        if isinstance(constant, str) and constant.startswith(old):  # a class's `__qualname__`
-            return new + constant.removeprefix(old)
-        return constant
-
-    qualname = code.co_qualname.replace(old, new, 1)
-    return code.replace(co_qualname=qualname, co_consts=tuple(map(rename, code.co_consts)))
 
 
 @dataclass(frozen=True)
@@ -322,21 +280,17 @@ def resolve(
 ) -> Resolved:
     """`cell` is the running cell's file name. Parsing and compiling are cached by source."""
     checks: dict[Definition, list[Check]] = defaultdict(list)
-    names: dict[Definition, set[str]] = defaultdict(set)
-    nested: set[Definition] = set()
     for request in requests:
         read = names_in_condition(request.when)
         sites = locate(request.where, namespace, cell)
         problems = [_problem(site, read, namespace, cell) for site in sites]
         # Of several lambdas on a line, the condition picks those whose names it uses.
         if all(problems):
-            raise BadOption(f"The condition {request.when!r} {problems[0]}", slug="bad-breakpoint")
+            raise _bad_breakpoint(f"The condition {request.when!r} {problems[0]}")
         for site, problem in zip(sites, problems, strict=True):
             if not problem:
-                checks[site.definition].append(Check(request.id, request.when, site.before))
-                names[site.definition] |= read - _variables(site.definition)
-                nested.update([site.definition] if site.nested else [])
-    patches = [_patch(each, checks[each], names[each], each in nested) for each in checks]
+                checks[site.definition].append(Check(request.id, request.when, site))
+    patches = [_patch(each, tuple(checks[each])) for each in checks]
     needed = {name for patch in patches if not patch["module"] for name in patch["names"]}
     return Resolved(patches, {name: namespace[name] for name in needed if name in namespace})
 
@@ -351,30 +305,23 @@ def names_in_condition(when: str | None) -> frozenset[str]:
         code = compile(tree, "<condition>", "eval")
     except (SyntaxError, ValueError) as error:
         reason = error.msg if isinstance(error, SyntaxError) else error
-        raise BadOption(
-            f"The condition {when!r} is not a Python expression: {reason}.", slug="bad-breakpoint"
+        raise _bad_breakpoint(
+            f"The condition {when!r} is not a Python expression: {reason}."
         ) from None
     if any(isinstance(node, ast.NamedExpr) for node in ast.walk(tree)):
-        raise BadOption(
-            f"The condition {when!r} assigns with :=, which would change the job.",
-            slug="bad-breakpoint",
+        raise _bad_breakpoint(
+            f"The condition {when!r} assigns with :=, which would change the job."
         )
-    operations = (op for each in codes_in(code) for op in dis.get_instructions(each))
-    return frozenset(op.argval for op in operations if op.opname in ("LOAD_NAME", "LOAD_GLOBAL"))
-
-
-def _variables(definition: Definition) -> set[str]:
-    code = definition.code
-    return {*code.co_varnames, *code.co_cellvars, *code.co_freevars}
+    return frozenset(global_names(code))
 
 
 def _problem(
     site: Site, read: frozenset[str], namespace: Mapping[str, object], cell: str | None
 ) -> str | None:
     code = site.definition.code
-    for name in sorted(read - _variables(site.definition)):
+    for name in sorted(read - site.definition.variables):
         outer = site.definition.parent
-        while outer is not None and name not in _variables(outer):
+        while outer is not None and name not in outer.variables:
             outer = outer.parent
         if outer is not None:
             return (
@@ -384,7 +331,7 @@ def _problem(
         module = module_of(code.co_filename)
         known = name in (vars(module) if module else namespace) or hasattr(builtins, name)
         if not (known or (cell and not module and _is_assigned(name, cell))):
-            variables = ", ".join(sorted(_variables(site.definition))) or "none"
+            variables = ", ".join(sorted(site.definition.variables)) or "none"
             return f"uses {name}, which {code.co_name} cannot see. Its variables: {variables}."
     return None
 
@@ -395,16 +342,17 @@ def _is_assigned(name: str, cell: str) -> bool:
     return re.search(pattern, source_of(cell), re.MULTILINE) is not None
 
 
-def _patch(definition: Definition, checks: list[Check], names: set[str], nested: bool) -> Patch:
+def _patch(definition: Definition, checks: tuple[Check, ...]) -> Patch:
     code = definition.code
     module = module_of(code.co_filename)
+    read = {name for check in checks for name in names_in_condition(check.when)}
     return Patch(
         file=code.co_filename,
         module=module.__name__ if module else None,
         qualname=code.co_qualname,
         first_line=code.co_firstlineno,
         body=definition.body,
-        nested=nested,
-        code=checked_code(definition, tuple(checks)),
-        names=tuple(sorted(names)),
+        nested=any(check.site.nested for check in checks),
+        code=checked_code(definition, checks),
+        names=tuple(sorted(read - definition.variables)),
     )

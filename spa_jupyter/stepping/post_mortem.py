@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from types import CodeType, FunctionType, TracebackType
 
 from spa_jupyter.model.failures import Place
-from spa_jupyter.patching.baseline import is_from_spa
+from spa_jupyter.patching.revision import is_from_spa
 
 CapturedFrame = tuple[Place, Mapping[str, object]]
 
@@ -16,10 +16,8 @@ def build_traceback(
     frames: Sequence[CapturedFrame], global_names: Mapping[str, object] | None = None
 ) -> TracebackType | None:
     """`frames` are outermost first."""
-    names = dict(global_names or {})
     # pdb would ask a loader for the source of the wrong module.
-    for name in ("__loader__", "__spec__"):
-        names.pop(name, None)
+    names = {k: v for k, v in (global_names or {}).items() if k not in ("__loader__", "__spec__")}
     traceback = None
     for place, values in reversed(frames):
         entry = _entry(place, values, names)

@@ -4,7 +4,7 @@ import threading
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 
 from spa_jupyter.model.errors import BadOption, Refused
@@ -12,9 +12,8 @@ from spa_jupyter.model.stepping import ActionResult, ConsoleEntry, GridData, Ste
 from spa_jupyter.stepping.python.console import Entry
 from spa_jupyter.stepping.python.previews import replay_previewer
 from spa_jupyter.stepping.python.recording import LiveFrame, Recording
-from spa_jupyter.stepping.python.replay import Start
+from spa_jupyter.stepping.python.replay import Move, Start
 from spa_jupyter.stepping.python.threads import Printed, Randomness, run_bounded
-from spa_jupyter.stepping.python.tracing import Move
 from spa_jupyter.stepping.python.window import action_result, calls_before_culprit, grid_of
 from spa_jupyter.stepping.replayable import Replayable
 
@@ -27,12 +26,8 @@ class _State:
     """All that an open stepper holds."""
 
     given: Replayable
-    replayable: Replayable
-    """With the recording's code in effect."""
     recording: Recording
-    console: deque[ConsoleEntry] = field(
-        default_factory=lambda: deque(maxlen=_MOST_CONSOLE_ENTRIES)
-    )
+    console: deque[ConsoleEntry]
     result: ActionResult | None = None
 
 
@@ -54,9 +49,8 @@ class Stepper:
         self._captured = Start(
             replayable.index, replayable.failing_step, earlier, False, randomness
         )
-        self._state: _State | None = _State(
-            given, replayable, Recording(replayable, self._captured, seconds)
-        )
+        recording = Recording(replayable, self._captured, seconds)
+        self._state: _State | None = _State(given, recording, deque(maxlen=_MOST_CONSOLE_ENTRIES))
 
     @property
     def data(self) -> StepperData:
@@ -121,7 +115,7 @@ class Stepper:
     def replay_record(self, index: int, step: int | None = None) -> None:
         """Start again on any record of the window; by default, where it enters the stage."""
         with self._open() as state:
-            source, steps = state.replayable, len(state.recording.transformations)
+            source, steps = state.recording.replayable, len(state.recording.transformations)
             records = run_bounded(source.load_records, self._seconds, source.context, Printed())
             first, last = source.window_start, source.window_start + len(records) - 1
             if not first <= index <= last:
@@ -135,7 +129,7 @@ class Stepper:
     def evaluate(self, source: str, frame: int = -1) -> object:
         """The value of `source`, or its error. Either is added to the console's history."""
         with self._open() as state:
-            masker, printed = state.replayable.masker, Printed()
+            masker, printed = state.given.masker, Printed()
             previewer, result, raised = replay_previewer(masker), None, None
             try:
                 entry = Entry(source)
@@ -153,7 +147,7 @@ class Stepper:
     def to_action_result(self) -> object:
         """Runs the window afresh, so the replay stays where it is and assignments do not count."""
         with self._open() as state:
-            source, start, printed = state.replayable, state.recording.start, Printed()
+            source, start, printed = state.recording.replayable, state.recording.start, Printed()
             run = partial(action_result, source, start.current_code)
             with start.randomness.copy().in_use():
                 seconds = _WINDOW_TIME_FACTOR * self._seconds
@@ -166,7 +160,7 @@ class Stepper:
     def grid(self) -> GridData:
         with self._open() as state, state.recording.start.randomness.copy().in_use():
             seconds = _WINDOW_TIME_FACTOR * self._seconds
-            return grid_of(state.replayable, state.recording.start.current_code, seconds)
+            return grid_of(state.recording.replayable, state.recording.start.current_code, seconds)
 
     def close(self) -> None:
         with self._lock:
@@ -192,7 +186,7 @@ class Stepper:
         captured = self._captured
         earlier = captured.earlier_calls if (index, step) == (captured.index, captured.step) else 0
         start = Start(index, step, earlier, current_code, captured.randomness)
-        state.replayable = state.given.with_code(current_code)
+        replayable = state.given.with_code(current_code)
         # First, as the paused code may hold a lock that the new replay needs.
         state.recording.close()
-        state.recording, state.result = Recording(state.replayable, start, self._seconds), None
+        state.recording, state.result = Recording(replayable, start, self._seconds), None

@@ -145,3 +145,10 @@ def test_a_bad_edit_is_refused_and_changes_nothing(notebook, text, reason):
     with pytest.raises(Refused, match=reason):
         patcher.edit(notebook.place(0), text)
     assert (patcher.changes(), notebook.space) == ([], before)
+
+
+def test_a_class_inside_an_edited_function_is_named_as_its_source_would_name_it(notebook):
+    notebook.run("def build():\n    def f(n):\n        return 1 / n\n    return f\ndefine(build())")
+    patcher = notebook.fail()
+    patcher.edit(notebook.place(0), "def f(n):\n    class Row: pass\n    return Row.__qualname__")
+    assert notebook.resume()["f"](0) == "build.<locals>.f.<locals>.Row"

@@ -1,14 +1,14 @@
 """Calls a function over batches, groups or tables with one record, so that it replays as a map."""
 
 import inspect
-from collections.abc import Callable, Iterable, Iterator
-from functools import partial, wraps
+from collections.abc import Iterable, Iterator
+from functools import wraps
 from typing import Any
 
 from spa_jupyter.executor import columns
 from spa_jupyter.executor.rdd.pipeline import Shape, Step
 from spa_jupyter.executor.udf.batch import as_item, parts_of
-from spa_jupyter.executor.udf.eval_types import EVAL_TYPES, EvalType, Style
+from spa_jupyter.executor.udf.eval_types import EVAL_TYPES, Style
 from spa_jupyter.executor.udf.group_guard import call_with_group
 from spa_jupyter.executor.udf.udf_guard import by_position
 
@@ -25,13 +25,15 @@ def per_record_step(step: Step, form: tuple[int, Any], keywords: tuple[str, ...]
         models, analysis = models
         takes_analysis = analysis is not None and len(inspect.getfullargspec(function).args) == 2
         function = (function(analysis) if takes_analysis else function()).eval
-    call: Callable[[Record], object]
-    if kind.style is Style.ROW_UDTF:
-        call = partial(_with_row, by_position(function, keywords))
-    elif models is None:
-        call = partial(call_with_group, function, kind, keywords)
-    else:
-        call = partial(_with_batch_of_one, by_position(function, keywords), kind, models)
+    positional = by_position(function, keywords)
+
+    def call(record: Record) -> object:
+        if kind.style is Style.ROW_UDTF:
+            return positional(*record.values())
+        if models is None:
+            return call_with_group(function, kind, keywords, record)
+        parts = parts_of([record], models, whole_rows=kind.style is Style.TABLE)
+        return positional(iter([as_item(parts)])) if kind.streams else positional(*parts)
 
     @wraps(function, updated=())
     def with_record(record: Record) -> object:
@@ -42,17 +44,6 @@ def per_record_step(step: Step, form: tuple[int, Any], keywords: tuple[str, ...]
         return rows[0] if kind.style is Style.COLUMNS and len(rows) == 1 else rows
 
     return Step(kind.name, Shape.MAP, with_record, from_user=True)
-
-
-def _with_row(function: Callable[..., object], record: Record) -> object:
-    return function(*record.values())
-
-
-def _with_batch_of_one(
-    function: Callable[..., object], kind: EvalType, models: list[Any], record: Record
-) -> object:
-    parts = parts_of([record], models, whole_rows=kind.style is Style.TABLE)
-    return function(iter([as_item(parts)])) if kind.streams else function(*parts)
 
 
 def _rows(result: object) -> list[Any]:

@@ -6,11 +6,9 @@ from typing import Any
 from spa_jupyter.executor.rdd.pipeline import Shape, Step
 from spa_jupyter.stepping.python.threads import Abandoned
 
-_FLAT = (Shape.FLAT_MAP, Shape.FLAT_MAP_VALUES)
-
 
 def is_flat(step: Step) -> bool:
-    return step.shape in _FLAT
+    return step.shape in (Shape.FLAT_MAP, Shape.FLAT_MAP_VALUES)
 
 
 def arguments_of(step: Step, value: Any) -> tuple[object, ...]:

@@ -21,9 +21,17 @@ from spa_jupyter.model.values import Placeholder
 from spa_jupyter.spark.previews import Previewer
 from spa_jupyter.stepping.python.console import Entry
 from spa_jupyter.stepping.python.previews import replay_previewer, transformation_of
-from spa_jupyter.stepping.python.replay import Position, Replay, Start
+from spa_jupyter.stepping.python.replay import (
+    Event,
+    Goal,
+    Move,
+    Position,
+    Replay,
+    Start,
+    ends_move,
+    is_users,
+)
 from spa_jupyter.stepping.python.threads import Printed, ReplayTimeout, run_bounded
-from spa_jupyter.stepping.python.tracing import Event, Goal, Move, goal_of, is_users
 from spa_jupyter.stepping.replayable import Replayable
 
 _MOST_COPIED_ITEMS = 2000
@@ -104,9 +112,10 @@ class _StopTaker:
                 if known.get(name) != sketch:
                     previewer.masker.learn(sketch, name)
         shown, live = [], []
+        in_same_call = before if before and before.event.call == event.call else None
         for depth, at in enumerate(positions):
             place = self._place(at, event.kind in _SPANNED or at is not positions[-1])
-            shown.append(self._frame(place, sketches[depth], _same(before, event, depth, place)))
+            shown.append(self._frame(place, sketches[depth], in_same_call, depth))
             copies = {name: _Copier().copy(value) for name, value in scopes[depth].items()}
             live.append(LiveFrame(place, copies))
         error = flow.error if event.kind is StopKind.EXCEPTION else None
@@ -142,20 +151,21 @@ class _StopTaker:
         return frames
 
     def _frame(
-        self,
-        place: Place,
-        sketches: Mapping[str, Sketch],
-        before: tuple[Mapping[str, Sketch], PausedFrame] | None,
+        self, place: Place, sketches: Mapping[str, Sketch], before: Stop | None, depth: int
     ) -> PausedFrame:
-        previews, changed = {}, set()
-        for name, sketch in sketches.items():
-            if before and before[0].get(name) == sketch:
-                previews[name] = before[1].locals[name]
-                continue
-            previews[name] = self._previewer.masker.preview(sketch, name)
-            if before:
-                changed.add(name)
-        return PausedFrame(place, previews, frozenset(changed))
+        """`before` is the stop before, if that was in the same call."""
+        preview = self._previewer.masker.preview
+        if before and depth < len(before.frames):
+            old, known = before.data.frames[depth], before.sketches[depth]
+            if (old.place.function, old.place.file) == (place.function, place.file):
+                changed = frozenset(name for name in sketches if known.get(name) != sketches[name])
+                previews = {
+                    name: preview(sketch, name) if name in changed else old.locals[name]
+                    for name, sketch in sketches.items()
+                }
+                return PausedFrame(place, previews, changed)
+        previews = {name: preview(sketch, name) for name, sketch in sketches.items()}
+        return PausedFrame(place, previews, frozenset())
 
     def _place(self, at: Position, spanned: bool) -> Place:
         code = at.frame.f_code
@@ -175,18 +185,6 @@ class _StopTaker:
         return self._places[key]
 
 
-def _same(
-    before: Stop | None, event: Event, depth: int, place: Place
-) -> tuple[Mapping[str, Sketch], PausedFrame] | None:
-    """How the frame at `depth` looked at the stop before, if it was there."""
-    if before is None or depth >= len(before.frames):
-        return None
-    frame = before.data.frames[depth]
-    if (frame.place.function, frame.place.file) != (place.function, place.file):
-        return None
-    return (before.sketches[depth], frame) if before.event.call == event.call else None
-
-
 @dataclass
 class _Visit:
     """How a stop was reached, and what was typed there. It outlives the stop's snapshot."""
@@ -203,7 +201,7 @@ class Recording:
         self.start = start
         self.stops: deque[Stop] = deque(maxlen=MOST_STOPS)
         self.divergence: str | None = None
-        self._replayable, self._seconds = replayable, seconds
+        self.replayable, self._seconds = replayable, seconds
         self._previewer = replay_previewer(replayable.masker)
         self._stop_taker = _StopTaker(self._previewer)
         self._visits: list[_Visit] = []
@@ -263,7 +261,7 @@ class Recording:
             raise BadOption(f"There is no frame {frame}: choose from {-count} to {count - 1}.")
         repeatable = entry.may_alter
         try:
-            return self._run(entry, frame, printed)
+            return self._run(entry, frame, printed, self.stop.event)
         except (ReplayTimeout, KeyboardInterrupt):
             repeatable = False
             raise
@@ -279,12 +277,13 @@ class Recording:
         self._replay_at = sys.maxsize
 
     def _launch(self) -> None:
-        self._replay, self._replay_at = Replay(self._replayable, self.start), 0
+        self._replay, self._replay_at = Replay(self.replayable, self.start), 0
         self._close_replay = weakref.finalize(self, self._replay.close)
         self._close_replay.atexit = False
 
     def _goal(self, move: Move, origin: int) -> Goal:
-        return goal_of(move, self._visits[origin].event, self._visits[origin].shown_error)
+        visit = self._visits[origin]
+        return partial(ends_move, move, visit.event, visit.shown_error)
 
     def _is_recorded(self, move: Move) -> bool:
         if self._at + 1 == len(self._visits):
@@ -315,7 +314,7 @@ class Recording:
             raise KeyboardInterrupt
 
     def _compare_with_executor(self) -> str | None:
-        source, replay = self._replayable, self._replay
+        source, replay = self.replayable, self._replay
         expected, error = source.expected, replay.first_error
         as_captured = (self.start.index, self.start.step) == (source.index, source.failing_step)
         if not (expected and as_captured and replay.first_call_ended) or self._edited:
@@ -378,19 +377,15 @@ class Recording:
             with suppress(Exception):  # it was reported when it was typed
                 self._run(entry, frame, Printed(), self._reached)
 
-    def _run(
-        self, entry: Entry, frame: int, printed: Printed, event: Event | None = None
-    ) -> object:
+    def _run(self, entry: Entry, frame: int, printed: Printed, event: Event) -> object:
         replay = self._replay
-        positions, _ = replay.positions(event or self.stop.event)
-        call = partial(entry.run, positions[frame].frame if positions else None)
-        given = replay.flow.call.value
+        positions, _ = replay.positions(event)
+        chosen = positions[frame].frame if positions else None
+        call = partial(entry.run, chosen, replay.flow.call.value)
         try:
             # On a copy, so that trying `random()` does not alter what the code draws next.
             with replay.randomness.copy().in_use():
-                return run_bounded(
-                    partial(call, given), self._seconds, self._replayable.context, printed
-                )
+                return run_bounded(call, self._seconds, self.replayable.context, printed)
         finally:
             # Before 3.13, stale `f_locals` would be written back over a shared closure variable.
             for at in positions:

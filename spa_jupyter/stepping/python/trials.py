@@ -112,9 +112,8 @@ def try_fix(replayables: Sequence[Replayable], seconds: float = 20.0) -> TrialDa
             raise
         except Exception as error:
             raised = replay_previewer(source.masker).raised(error)
-            trial.notes[f"A window could not be loaded: {raised.error_type}: {raised.message}"] = (
-                None
-            )
+            reason = f"{raised.error_type}: {raised.message}"
+            trial.notes[f"A window could not be loaded: {reason}"] = None
     if trial.untried:
         trial.notes[f"{trial.untried:,} of the records were not tried within {seconds:g} s."] = None
     outcomes = tuple(trial.cured), tuple(trial.still_failing), tuple(trial.changed)

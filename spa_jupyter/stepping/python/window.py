@@ -119,7 +119,7 @@ def action_result(replayable: Replayable, current_code: bool) -> tuple[object, i
 
 
 def _listed(values: Iterator[object]) -> list[object]:
-    listed = [value for _, value in zip(range(_MOST_VALUES + 1), values, strict=False)]
+    listed = list(islice(values, _MOST_VALUES + 1))
     if len(listed) > _MOST_VALUES:
         raise ReplayFailed(f"The window becomes more than {_MOST_VALUES:,} values.")
     return listed

@@ -1,19 +1,31 @@
-"""Brings a private copy of a job's function up to date, and keeps what the user did not change."""
+"""Applies a revision: to private copies of a job's functions, and to the driver's own objects.
 
+A copy keeps what the user did not change. The driver's objects change for a while, or for good.
+"""
+
+import ctypes
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
+from spa_jupyter.executor.live_code.hot_swap import HotSwapper
 from spa_jupyter.executor.live_code.journal import MISSING, Journal
-from spa_jupyter.model.errors import Refused
-from spa_jupyter.patching.baseline import FunctionState, Scope
-from spa_jupyter.patching.codes import Key, fingerprint, global_names, imported_names, key_of
+from spa_jupyter.patching.codes import (
+    FunctionState,
+    Key,
+    fingerprint,
+    free_names,
+    global_names,
+    imported_names,
+    key_of,
+)
 from spa_jupyter.patching.copying import copy_of, inventory_of
 from spa_jupyter.patching.diffs import name_of
 from spa_jupyter.patching.edits import edited
 from spa_jupyter.patching.equality import contents, members, same
-from spa_jupyter.patching.revision import Redefinition, Revision, is_users
-from spa_jupyter.patching.texts import PIPELINE
+from spa_jupyter.patching.revision import Redefinition, Revision, Scope, is_users
+from spa_jupyter.patching.texts import PIPELINE, cannot_edit
 from spa_jupyter.spark.compat.pickling import by_reference
 
 _STORED = (
@@ -39,6 +51,10 @@ class Findings:
     """Large values that differ from the job's copies, and have since some unknown time."""
     redefined_around: dict[str, None] = field(default_factory=dict)
     """Functions that made one of the job's, and would now make it, or use it, differently."""
+
+    def check(self) -> None:
+        if self.refusals:
+            raise cannot_edit(self.refusals[0])
 
 
 class Refresher:
@@ -134,12 +150,11 @@ class Refresher:
         return key_of(copy.__code__) == key_of(old.__code__) and same(copy, old)
 
     def _was(self, redefinition: Redefinition, copy: object) -> bool:
-        if redefinition.old is not redefinition.new:
-            return same(copy, redefinition.old)
-        scopes = (
-            s for s in self._revision.scopes if s.was.get(redefinition.name) is redefinition.old
-        )
-        return any(scope.resembled(redefinition.name, copy) for scope in scopes)
+        name, old = redefinition.name, redefinition.old
+        if old is not redefinition.new:
+            return same(copy, old)
+        scopes = (scope for scope in self._revision.scopes if scope.was.get(name) is old)
+        return any(scope.resembled(name, copy) for scope in scopes)
 
     def _function(self, function: FunctionType) -> None:
         if id(function) in self._done or not is_users(function.__code__):
@@ -159,8 +174,9 @@ class Refresher:
             self._cells(function, frame)
         if fingerprint(new.code) != fingerprint(old.code) or not same(old[1:], new[1:]):
             function = self._recoded(function, old, new)
-        for name in global_names(function.__code__) if home else ():
-            self._global(function.__globals__, name, home)
+        if home:
+            for name in global_names(function.__code__):
+                self._global(function.__globals__, name, home)
 
     def _stays(self, code: CodeType) -> None:
         note = f"The code around {name_of(code)} changed too much to update it. {PIPELINE}"
@@ -170,12 +186,12 @@ class Refresher:
     def _recoded(
         self, function: FunctionType, old: FunctionState, new: FunctionState
     ) -> FunctionType:
-        cells = dict(zip(_free(old.code), function.__closure__ or (), strict=True))
-        if not cells.keys() >= set(_free(new.code)):
+        cells = dict(zip(free_names(old.code), function.__closure__ or (), strict=True))
+        if not cells.keys() >= set(free_names(new.code)):
             self._stays(old.code)
             return function
-        if _free(old.code) != _free(new.code):
-            closure = tuple(cells[name] for name in _free(new.code))
+        if free_names(old.code) != free_names(new.code):
+            closure = tuple(cells[name] for name in free_names(new.code))
             fresh = FunctionType(new.code, function.__globals__, None, None, closure)
             self._replacing[id(function)] = function = fresh
         if not same(old[1:], new[1:]):
@@ -187,7 +203,9 @@ class Refresher:
         return function
 
     def _cells(self, function: FunctionType, frame: Scope) -> None:
-        for name, cell in zip(_free(function.__code__), function.__closure__ or (), strict=True):
+        for name, cell in zip(
+            free_names(function.__code__), function.__closure__ or (), strict=True
+        ):
             old, new = frame.was.get(name, MISSING), frame.now.get(name, MISSING)
             if old is MISSING or new is MISSING or self._revision.is_paired(old):
                 continue
@@ -195,8 +213,8 @@ class Refresher:
                 self._note(name, contents(cell), new)
                 cell.cell_contents = self._copy(name, new)
 
-    def _global(self, space: dict[str, Any], name: str, home: Scope | None) -> None:
-        if home is None or (id(space), name) in self._bound:
+    def _global(self, space: dict[str, Any], name: str, home: Scope) -> None:
+        if (id(space), name) in self._bound:
             return
         self._bound.add((id(space), name))
         baked, now = space.get(name, MISSING), home.space.get(name, MISSING)
@@ -212,8 +230,8 @@ class Refresher:
                 return
             if self._revision.is_paired(home.was.get(name)) and not _is_reference(baked):
                 return
-        is_same_import = _is_reference(now) and _origin(baked) == _origin(now)
-        if changed and not is_same_import and (isinstance(now, type) or not same(baked, now)):
+        is_other = changed and not is_same_import(baked, now)
+        if is_other and (isinstance(now, type) or not same(baked, now)):
             self._note(name, baked, now)
         if now is MISSING:
             space.pop(name, None)
@@ -265,8 +283,8 @@ class Refresher:
         self.differs |= differed
 
 
-def _free(code: CodeType) -> list[str]:
-    return [name.rstrip() for name in code.co_freevars]
+def is_same_import(old: object, new: object) -> bool:
+    return _is_reference(new) and _origin(old) == _origin(new)
 
 
 def _is_reference(value: object) -> bool:
@@ -279,6 +297,106 @@ def _origin(value: object) -> tuple[str, str]:
     return getattr(value, "__module__", None) or "", getattr(value, "__qualname__", "")
 
 
-def check(findings: Findings) -> None:
-    if findings.refusals:
-        raise Refused(findings.refusals[0], slug="edit-not-possible")
+class Switch:
+    """Journals that take effect inside `with`, which may be entered again and again."""
+
+    def __init__(self, journals: list[Journal], active: list["Switch"]) -> None:
+        self._journals, self._active = journals, active
+
+    def __enter__(self) -> None:
+        # A thread that is stuck in C may still be inside.
+        if self not in self._active:
+            for journal in self._journals:
+                journal.flip()
+        self._active.append(self)
+
+    def __exit__(self, *error: object) -> None:
+        self._active.remove(self)
+        if self not in self._active:
+            for journal in reversed(self._journals):
+                journal.flip()
+
+
+def edit_methods(revision: Revision, journal: Journal) -> None:
+    """Classes are shared by the driver and the job's copies, so their edits are made in place."""
+    classes = {id(kind): kind for scope in revision.scopes for kind, _ in scope.classes}
+    classes.update({id(r.new): r.new for r in revision.redefinitions if isinstance(r.new, type)})
+    # The driver's other functions are edited too: a method calls them through its globals.
+    functions = [f for f in revision.functions if is_users(f.__code__)] if revision.edits else []
+    spaces = {id(scope.space) for scope in revision.scopes}
+    methods = [f for kind in classes.values() for f in _methods(kind)]
+    for function in [*methods, *(f for f in functions if id(f.__globals__) in spaces)]:
+        old = FunctionState.of(function)
+        new = edited(old, revision.edits)
+        if new is old and (twin := revision.twins.get(key_of(old.code))):
+            new = edited(old._replace(code=twin), revision.edits)
+            new = old if new.code is twin else new
+        if new.code is not old.code:
+            revision.before_edits[function] = old.code
+            new.write(function, journal)
+    for function in methods:
+        _rejoin(function, revision, journal)
+
+
+def _methods(kind: type) -> Iterable[FunctionType]:
+    for member in members(kind).values():
+        inner = member.fget if isinstance(member, property) else getattr(member, "__func__", member)
+        if type(inner) is FunctionType and is_users(inner.__code__):
+            yield inner
+
+
+def _rejoin(method: FunctionType, revision: Revision, journal: Journal) -> None:
+    """Collecting instances makes cloudpickle swap the methods for copies with their own globals."""
+    home, space = revision.home_of(method.__code__, method.__globals__), method.__globals__
+    if home is None or home.space is space or "__spec__" in space:
+        return
+    for name in global_names(method.__code__):
+        is_code = type(home.space.get(name)) is FunctionType
+        if name in home.space and (
+            is_code or name not in space or revision.has_changed(home, name)
+        ):
+            journal.set(space, name, home.space[name])
+
+
+def hot_swap(revision: Revision, findings: Findings, journal: Journal) -> None:
+    """Update the old functions and classes that the job uses, for whoever still holds them."""
+    swapper = HotSwapper(journal)
+    for each in findings.redefinitions:
+        if hasattr(each.old, "returnType") and hasattr(each.new, "returnType"):
+            swapper.swap(each.old.func, each.new.func)
+        elif isinstance(each.old, type | FunctionType):
+            swapper.swap(each.old, each.new)
+    swapper.finish()
+    spaces = {id(scope.space) for scope in revision.scopes}
+    for function in revision.functions if findings.codes else ():
+        if id(function.__globals__) in spaces and key_of(function.__code__) in findings.codes:
+            old = FunctionState.of(function)
+            new = revision.latest(old)
+            if new.code is not old.code and free_names(old.code) == free_names(new.code):
+                new.write(function, journal)
+
+
+def spare_definers(revision: Revision, in_job: Container[object]) -> None:
+    """Undo edits in the functions that only define an edited one, and are no part of the job."""
+    for function, before in revision.before_edits.items():
+        if function.__code__.co_filename == before.co_filename and key_of(before) not in in_job:
+            function.__code__ = before
+
+
+def rewrite_running(code: CodeType, revision: Revision) -> None:
+    """Make a paused frame create the new function when it next passes the `def` or lambda.
+
+    A frame's code cannot be exchanged, so the slot in its tuple of constants is overwritten.
+    """
+    constants = code.co_consts
+    for number, old in enumerate(constants):
+        if not isinstance(old, CodeType):
+            continue
+        new = revision.latest(FunctionState(old, None, None)).code
+        if new is not old and free_names(old) == free_names(new):
+            address = id(constants) + tuple.__basicsize__ + number * tuple.__itemsize__
+            slot = ctypes.c_void_p.from_address(address)
+            if slot.value == id(old):
+                # The tuple's reference to the old code is never released: frames may borrow it.
+                ctypes.pythonapi.Py_IncRef(ctypes.py_object(new))
+                slot.value = id(new)
