@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from spa_jupyter.model.faults import contained
+from spa_jupyter.model.errors import contained
 from spa_jupyter.notebook.shell import Notebook
 from spa_jupyter.spark.monkeypatches import replaced
 from spa_jupyter.spark.thread_properties import ThreadProperties

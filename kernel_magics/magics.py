@@ -17,8 +17,7 @@ from kernel_magics.options import MagicOptions, parse
 from kernel_magics.paused_cells import Pausing
 from spa_jupyter.api.debugging import reload
 from spa_jupyter.debugging.debugger import DEBUGGER
-from spa_jupyter.model.errors import BadOption, NoSpark, SpaError
-from spa_jupyter.model.faults import contained
+from spa_jupyter.model.errors import BadOption, NoSpark, SpaError, contained
 from spa_jupyter.model.masking import Masker
 from spa_jupyter.notebook.preloading import finish_warming_up
 from spa_jupyter.notebook.shell import notebook_of

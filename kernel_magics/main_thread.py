@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from spa_jupyter.model.faults import contained
+from spa_jupyter.model.errors import contained
 
 
 class MainThread:

@@ -27,8 +27,7 @@ from spa_jupyter.debugging.replays import offer_post_mortem
 from spa_jupyter.debugging.resume import resuming
 from spa_jupyter.debugging.session import Session
 from spa_jupyter.executor.capture.exception_chains import linked_errors
-from spa_jupyter.model.errors import IgnoreLimitExceeded
-from spa_jupyter.model.faults import contained
+from spa_jupyter.model.errors import IgnoreLimitExceeded, contained
 from spa_jupyter.model.options import Mode
 from spa_jupyter.model.runs import Status
 from spa_jupyter.model.source import label_of

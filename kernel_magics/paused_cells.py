@@ -8,7 +8,7 @@ from typing import Any
 from kernel_magics import cells
 from kernel_magics.main_thread import MainThread
 from kernel_magics.pausable_cell import PausableCell, running_cell
-from spa_jupyter.model.faults import contained
+from spa_jupyter.model.errors import contained
 from spa_jupyter.notebook.shell import Notebook
 from spa_jupyter.spark.monkeypatches import Monkeypatches
 

@@ -15,7 +15,7 @@ from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
 import spa_jupyter as spa
-from spa_jupyter.model.faults import fault_listeners
+from spa_jupyter.model.errors import fault_listeners
 from tests.lanes import DEEP_PARTS, PARTS, parts_of
 from tests.quick_spark import class_archive
 

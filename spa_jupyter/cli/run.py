@@ -22,8 +22,7 @@ from spa_jupyter.debugging.debugger import DEBUGGER
 from spa_jupyter.debugging.open_run import DisplayOptions, OpenRun
 from spa_jupyter.debugging.session import Options, Session
 from spa_jupyter.executor.paths import is_spa
-from spa_jupyter.model.errors import BadOption, SpaError
-from spa_jupyter.model.faults import contained
+from spa_jupyter.model.errors import BadOption, SpaError, contained
 from spa_jupyter.model.options import FailureMode
 from spa_jupyter.model.spa_file import PackedLive
 from spa_jupyter.sharing import saving

@@ -37,8 +37,7 @@ from spa_jupyter.debugging.session import Session
 from spa_jupyter.executor.capture.blame import ReachedOutside
 from spa_jupyter.executor.isolation.reruns import accumulators_now
 from spa_jupyter.executor.wire import Report, TaskConfig
-from spa_jupyter.model.errors import IgnoreLimitExceeded, Refused
-from spa_jupyter.model.faults import contained
+from spa_jupyter.model.errors import IgnoreLimitExceeded, Refused, contained
 from spa_jupyter.model.ignoring import Loss
 from spa_jupyter.model.options import GutterBreakpoint, Mode
 from spa_jupyter.model.runs import Status

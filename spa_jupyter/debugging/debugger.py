@@ -17,7 +17,7 @@ from spa_jupyter.debugging.failures.hits import Point, request_for
 from spa_jupyter.debugging.ignoring.incomplete_caches import IncompleteCaches
 from spa_jupyter.debugging.ignoring.limits import Scopes
 from spa_jupyter.debugging.session import Options, Session
-from spa_jupyter.model.faults import contained
+from spa_jupyter.model.errors import contained
 from spa_jupyter.model.options import FailureMode, GutterBreakpoint
 from spa_jupyter.model.source import label_of
 from spa_jupyter.patching.modules import record_imports

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 
 from spa_jupyter.executor.wire import Report
-from spa_jupyter.model.faults import contained
+from spa_jupyter.model.errors import contained
 from spa_jupyter.spark.calls import Call
 from spa_jupyter.spark.hooks import routed
 from spa_jupyter.spark.interrupts import held

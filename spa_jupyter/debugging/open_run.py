@@ -8,7 +8,7 @@ from typing import Protocol
 from spa_jupyter.debugging import timing
 from spa_jupyter.debugging.debugger import DEBUGGER
 from spa_jupyter.debugging.session import Session
-from spa_jupyter.model.faults import contained
+from spa_jupyter.model.errors import contained
 from spa_jupyter.model.options import FailureMode
 from spa_jupyter.spark.calls import Call
 from spa_jupyter.spark.classic.dataset_history import HISTORY

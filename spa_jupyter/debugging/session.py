@@ -23,9 +23,8 @@ from spa_jupyter.debugging.ignoring.incomplete_caches import IncompleteCaches
 from spa_jupyter.debugging.observers import Listeners, Observers
 from spa_jupyter.debugging.saved_replays import SavedReplays
 from spa_jupyter.executor.wire import TaskConfig
-from spa_jupyter.model.errors import Refused, SpaWarning
+from spa_jupyter.model.errors import Refused, SpaWarning, contained
 from spa_jupyter.model.failures import Finding
-from spa_jupyter.model.faults import contained
 from spa_jupyter.model.fixing import FixData
 from spa_jupyter.model.options import NO_LIMIT, Mode
 from spa_jupyter.model.runs import RunData, Status

@@ -15,7 +15,7 @@ from weakref import WeakKeyDictionary
 from spa_jupyter.debugging.open_run import DisplayOptions
 from spa_jupyter.debugging.replays import offer_post_mortem
 from spa_jupyter.debugging.session import Session
-from spa_jupyter.model.faults import contained
+from spa_jupyter.model.errors import contained
 from spa_jupyter.model.runs import Status
 from spa_jupyter.notebook.preloading import warm_up
 from spa_jupyter.notebook.presenter import CellOutput, Presenter, TextPresenter

@@ -13,8 +13,7 @@ from pyspark import RDD
 
 from spa_jupyter.executor.paths import is_users_file
 from spa_jupyter.executor.profiling import Line, Timed
-from spa_jupyter.model.errors import BadOption
-from spa_jupyter.model.faults import contained
+from spa_jupyter.model.errors import BadOption, contained
 from spa_jupyter.model.masking import Masker
 from spa_jupyter.model.privacy import shareable
 from spa_jupyter.model.quantities import amount

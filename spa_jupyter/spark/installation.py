@@ -2,7 +2,7 @@
 
 import sys
 
-from spa_jupyter.model.faults import contained
+from spa_jupyter.model.errors import contained
 from spa_jupyter.spark.classic import hooks as classic
 from spa_jupyter.spark.classic.bridge import remove_listeners
 from spa_jupyter.spark.classic.dataset_history import HISTORY

@@ -9,7 +9,7 @@ from typing import Any
 
 from pyspark import accumulators
 
-from spa_jupyter.model.faults import contained
+from spa_jupyter.model.errors import contained
 from spa_jupyter.spark.compat.probes import tell_of_worker
 
 _ids = count(-1000, -1)  # the user's accumulators count up from 0, and PySpark's down from -1

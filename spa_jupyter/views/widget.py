@@ -15,8 +15,8 @@ from typing import Any, TypeVar
 import anywidget
 import traitlets
 
+from spa_jupyter.model.errors import contained
 from spa_jupyter.model.failures import CheckpointData, GroupData
-from spa_jupyter.model.faults import contained
 from spa_jupyter.model.privacy import gated, shareable
 from spa_jupyter.model.runs import Activity, FixWork, ReplayData, RunData, Status
 from spa_jupyter.model.stepping import StepperData

@@ -17,7 +17,7 @@ from pyspark.sql import SparkSession
 from pyspark.sql import functions as F
 
 import spa_jupyter as spa
-from spa_jupyter.model.faults import fault_listeners
+from spa_jupyter.model.errors import fault_listeners
 
 master, folder = sys.argv[1], Path(sys.argv[2])
 settings = {

@@ -5,8 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from spa_jupyter.debugging.actions.isolation import BY_ITSELF
-from spa_jupyter.model.errors import Refused
-from spa_jupyter.model.faults import contained
+from spa_jupyter.model.errors import Refused, contained
 from spa_jupyter.spark.backend import Job
 from spa_jupyter.spark.interrupts import interruptible
 from spa_jupyter.spark.session import is_stopping

@@ -26,8 +26,7 @@ from spa_jupyter.debugging.actions.isolation import IsolationLevel
 from spa_jupyter.debugging.failures.captured import Captured, JobContext
 from spa_jupyter.debugging.failures.capturing import RunningJob
 from spa_jupyter.executor.wire import Report
-from spa_jupyter.model.errors import Refused
-from spa_jupyter.model.faults import contained
+from spa_jupyter.model.errors import Refused, contained
 from spa_jupyter.model.fixing import Outcome
 from spa_jupyter.spark.backend import InputFiles, Job, Results
 from spa_jupyter.spark.calls import Call

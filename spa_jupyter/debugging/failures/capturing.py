@@ -20,8 +20,8 @@ from spa_jupyter.debugging.failures.outside_workers import driver_failure, unsea
 from spa_jupyter.debugging.failures.secret_sources import learn_from_error
 from spa_jupyter.executor.capture.sealing import unseal_all
 from spa_jupyter.executor.wire import Report, Sealed, TaskConfig, WireCheckpoint, WireGroup
+from spa_jupyter.model.errors import contained
 from spa_jupyter.model.failures import Finding
-from spa_jupyter.model.faults import contained
 from spa_jupyter.model.privacy import shareable
 from spa_jupyter.model.quantities import counted
 from spa_jupyter.model.runs import StageProgress

@@ -11,8 +11,8 @@ from spa_jupyter.debugging.failures.secret_sources import Headers, learn_from_co
 from spa_jupyter.executor.capture.cutting import Cutter
 from spa_jupyter.executor.capture.previews import Sketch, Sketcher
 from spa_jupyter.executor.wire import Packed, WireFrame
+from spa_jupyter.model.errors import report_fault
 from spa_jupyter.model.failures import FrameData, Place
-from spa_jupyter.model.faults import report_fault
 from spa_jupyter.model.masking import Masker
 from spa_jupyter.model.source import label_of, place_of
 from spa_jupyter.model.values import Value

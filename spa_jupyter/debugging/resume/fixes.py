@@ -17,9 +17,8 @@ from spa_jupyter.debugging.session import Session
 from spa_jupyter.executor.capture.previews import Sketcher
 from spa_jupyter.executor.overrides import is_same
 from spa_jupyter.executor.wire import Override, WireSite
-from spa_jupyter.model.errors import BadOption, Refused
+from spa_jupyter.model.errors import BadOption, Refused, contained
 from spa_jupyter.model.failures import Place
-from spa_jupyter.model.faults import contained
 from spa_jupyter.model.fixing import Change, OldWork, TrialData
 from spa_jupyter.model.values import NO_RECORD
 from spa_jupyter.spark.unpickling import load_steps

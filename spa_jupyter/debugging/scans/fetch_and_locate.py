@@ -13,9 +13,8 @@ from spa_jupyter.debugging.session import Session
 from spa_jupyter.executor.capture.packing import TOO_LARGE, UNSEEN, WholePacker
 from spa_jupyter.executor.udf.eval_types import EVAL_TYPES, Style
 from spa_jupyter.executor.wire import Packed, Report, WireSite
-from spa_jupyter.model.errors import Refused
+from spa_jupyter.model.errors import Refused, contained
 from spa_jupyter.model.failures import InputRecord
-from spa_jupyter.model.faults import contained
 from spa_jupyter.model.values import Placeholder
 from spa_jupyter.spark import rows
 from spa_jupyter.spark.calls import Kind

@@ -13,9 +13,8 @@ from typing import Any
 from spa_jupyter.debugging.resume import fixes, resuming
 from spa_jupyter.debugging.session import Session
 from spa_jupyter.executor.capture.previews import Sketcher
-from spa_jupyter.model.errors import BadOption, Refused, SpaError
+from spa_jupyter.model.errors import BadOption, Refused, SpaError, contained
 from spa_jupyter.model.failures import Place
-from spa_jupyter.model.faults import contained
 from spa_jupyter.model.fixing import Outcome
 from spa_jupyter.model.privacy import shareable
 from spa_jupyter.model.runs import Activity, FixWork, PanelEdit

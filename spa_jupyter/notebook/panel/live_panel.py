@@ -17,8 +17,7 @@ from spa_jupyter.debugging.saved_replays import Recorder
 from spa_jupyter.debugging.scans import fetch_and_locate, finding_all
 from spa_jupyter.debugging.session import Session
 from spa_jupyter.executor.capture.previews import Sketcher
-from spa_jupyter.model.errors import BadOption, Refused
-from spa_jupyter.model.faults import contained
+from spa_jupyter.model.errors import BadOption, Refused, contained
 from spa_jupyter.model.options import FailureMode, checked_mode, checked_threshold
 from spa_jupyter.model.privacy import shareable
 from spa_jupyter.model.runs import Activity, RunData, Status, TracedInput, TracedInputs

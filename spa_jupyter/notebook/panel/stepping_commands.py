@@ -7,8 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from spa_jupyter.debugging.saved_replays import Recorder
-from spa_jupyter.model.errors import Refused
-from spa_jupyter.model.faults import contained
+from spa_jupyter.model.errors import Refused, contained
 from spa_jupyter.model.masking import Masker
 from spa_jupyter.model.runs import Activity, ReplayData
 from spa_jupyter.stepping.replayable import Replayable

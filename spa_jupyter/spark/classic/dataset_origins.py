@@ -24,7 +24,7 @@ from pyspark.sql import DataFrame
 
 from spa_jupyter.executor.paths import is_spa, is_spark
 from spa_jupyter.executor.rdd.pipeline import spark_name
-from spa_jupyter.model.faults import contained
+from spa_jupyter.model.errors import contained
 from spa_jupyter.spark import hooks
 from spa_jupyter.spark.calls import BOUNDARIES, submits
 from spa_jupyter.spark.classic import hooks as classic_hooks

@@ -12,7 +12,7 @@ from importlib.machinery import ModuleSpec, PathFinder
 from typing import Any
 from weakref import WeakKeyDictionary, finalize
 
-from spa_jupyter.model.faults import contained
+from spa_jupyter.model.errors import contained
 from spa_jupyter.spark.connect.client import Message
 from spa_jupyter.spark.monkeypatches import Monkeypatches
 

@@ -12,7 +12,7 @@ from pyspark.errors import PySparkException
 
 from spa_jupyter.executor.shell import ROW_FILTER
 from spa_jupyter.executor.wire import TaskConfig
-from spa_jupyter.model.faults import contained
+from spa_jupyter.model.errors import contained
 from spa_jupyter.model.runs import StageProgress
 from spa_jupyter.spark.backend import CONNECT, InputFiles, Job, Uncounted
 from spa_jupyter.spark.calls import Call, Kind, Submission

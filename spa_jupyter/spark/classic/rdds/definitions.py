@@ -24,7 +24,7 @@ from pyspark.sql.types import DataType
 
 from spa_jupyter.executor.paths import is_spa, is_spark
 from spa_jupyter.executor.rdd.pipeline import DEFINITION, spark_name
-from spa_jupyter.model.faults import contained
+from spa_jupyter.model.errors import contained
 from spa_jupyter.spark.graph import in_order
 from spa_jupyter.spark.monkeypatches import Monkeypatches
 
