@@ -20,12 +20,11 @@ from spa_jupyter.patching.codes import (
     imported_names,
     key_of,
 )
-from spa_jupyter.patching.copying import copy_of, inventory_of
+from spa_jupyter.patching.definitions import PIPELINE, cannot_edit
 from spa_jupyter.patching.diffs import name_of
 from spa_jupyter.patching.edits import edited
-from spa_jupyter.patching.equality import contents, members, same
 from spa_jupyter.patching.revision import Redefinition, Revision, Scope, is_users
-from spa_jupyter.patching.texts import PIPELINE, cannot_edit
+from spa_jupyter.patching.values import contents, copy_of, inventory_of, members, same
 from spa_jupyter.spark.compat.pickling import by_reference
 
 _STORED = (

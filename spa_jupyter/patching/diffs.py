@@ -7,8 +7,8 @@ from spa_jupyter.executor.live_code.journal import MISSING
 from spa_jupyter.model.fixing import Change
 from spa_jupyter.model.masking import Masker
 from spa_jupyter.model.source import label_of
-from spa_jupyter.patching.equality import members
-from spa_jupyter.patching.texts import written_as
+from spa_jupyter.patching.definitions import written_as
+from spa_jupyter.patching.values import members
 from spa_jupyter.spark.previews import Previewer
 
 _MOST_LINES = 400

@@ -21,8 +21,16 @@ from spa_jupyter.patching.codes import (
     key_of,
     with_constants,
 )
-from spa_jupyter.patching.definitions import Function, as_def, compile_in_place_of, compile_quietly
-from spa_jupyter.patching.texts import Replacement, Written, cannot_edit, syntax_error
+from spa_jupyter.patching.definitions import (
+    Definition,
+    Function,
+    Replacement,
+    as_def,
+    cannot_edit,
+    compile_in_place_of,
+    compile_quietly,
+    syntax_error,
+)
 
 _EDITED = " (edited)"
 # Marks a variable that is in the closure only to keep its size. It sorts where the name did.
@@ -60,9 +68,8 @@ class Edit:
         return with_constants(code, lambda c: self.new if key_of(c) == key else self.within(c))
 
 
-def real_code(written: Written) -> CodeType:
-    code = written.definition.code
-    return _compiled.get(_position(code), (code,))[0]
+def real_code(definition: Definition) -> CodeType:
+    return _compiled.get(_position(definition.code), (definition.code,))[0]
 
 
 def space_of_edited(code: CodeType) -> dict[str, object] | None:
@@ -74,8 +81,8 @@ def _position(code: CodeType) -> Key:
     return code.co_filename, code.co_name, *key_of(code)[2:]
 
 
-def compile_edit(written: Written, given: Replacement, space: dict[str, object]) -> Edit:
-    definition, old = written.definition, real_code(written)
+def compile_edit(definition: Definition, given: Replacement, space: dict[str, object]) -> Edit:
+    old = real_code(definition)
     class_name = _compiled.get(_position(old), (old, definition.class_name))[1]
     digest = hashlib.sha256(repr((key_of(old), given.text)).encode()).hexdigest()[:10]
     file = f"<edit {digest}>/{label_of(old.co_filename).removesuffix(_EDITED)}{_EDITED}"
@@ -84,7 +91,7 @@ def compile_edit(written: Written, given: Replacement, space: dict[str, object])
         new = _fitted(function, old, class_name, file)
     except SyntaxError as error:
         raise syntax_error(error) from None
-    _check_reach(written, new, space)
+    _check_reach(definition, new, space)
     own_name = getattr(function, "name", old.co_name)
     rebinds = hasattr(function, "name") and _decorators(function) != _decorators(definition.node)
     is_renamed = own_name != old.co_name
@@ -163,8 +170,8 @@ def _name_the_class(function: ast.FunctionDef, class_name: str) -> None:
             node.func, node.args = call.func, node.args or call.args
 
 
-def _check_reach(written: Written, new: CodeType, space: dict[str, object]) -> None:
-    parent = written.definition.parent
+def _check_reach(definition: Definition, new: CodeType, space: dict[str, object]) -> None:
+    parent = definition.parent
     unknown = set(global_names(new)) - space.keys() - vars(builtins).keys() - {new.co_name}
     while parent:
         if lost := sorted(unknown & {*parent.code.co_varnames, *parent.code.co_cellvars}):

@@ -16,22 +16,23 @@ from spa_jupyter.model.masking import Masker
 from spa_jupyter.patching import applying, modules
 from spa_jupyter.patching.applying import Findings, Refresher
 from spa_jupyter.patching.codes import FunctionState, fingerprint, global_names
-from spa_jupyter.patching.copying import copy_of, inventory_of
-from spa_jupyter.patching.definitions import definitions_from, source_of
+from spa_jupyter.patching.definitions import (
+    PIPELINE,
+    Definition,
+    cannot_edit,
+    definitions_from,
+    read_replacement,
+    source_of,
+    spliced,
+    written_as,
+    written_at,
+)
 from spa_jupyter.patching.diffs import change_of, text_of
 from spa_jupyter.patching.edits import Edit, compile_edit, edited, real_code
 from spa_jupyter.patching.modules import ModuleChange, ModuleChanges
 from spa_jupyter.patching.revision import Revision, is_users, scopes_of, users_frames
 from spa_jupyter.patching.signatures import identity_of, retyped, signatures_in
-from spa_jupyter.patching.texts import (
-    PIPELINE,
-    Written,
-    cannot_edit,
-    read_replacement,
-    spliced,
-    written_as,
-    written_at,
-)
+from spa_jupyter.patching.values import copy_of, inventory_of
 from spa_jupyter.patching.variables import (
     assigned_beside_code,
     is_left_behind,
@@ -189,7 +190,7 @@ class Patcher:
         """Replace the function of that frame. If this raises, nothing has changed."""
         with self._paused():
             written, module = self._locate(place)
-            given = read_replacement(source, written.definition.code.co_name)
+            given = read_replacement(source, written.code.co_name)
             if module:
                 text = spliced(written, given)
                 self._module_journal({**self.modules(), module: text})
@@ -372,7 +373,7 @@ class Patcher:
     def _changed_modules(self) -> list[ModuleChange]:
         return self._modules.among(self._findings().modules)
 
-    def _locate(self, place: Place) -> tuple[Written, str | None]:
+    def _locate(self, place: Place) -> tuple[Definition, str | None]:
         """The latest version of a frame's function, and its module if workers import that."""
         if place.library:
             raise cannot_edit(f"{place.function} is a library's. Edit the function that calls it.")
@@ -393,9 +394,9 @@ def _as_code(edits: list[Edit]) -> list[Edit]:
     return [replace(edit, rebinds=False) for edit in edits]
 
 
-def _counterpart(written: Written, source: str) -> Written:
+def _counterpart(written: Definition, source: str) -> Definition:
     """The same function in another version of its module."""
-    code = written.definition.code
+    code = written.code
     versions = (definitions_from(code.co_filename, text) for text in (written.source, source))
     before, after = (
         [d for d in each if d.code.co_qualname == code.co_qualname] for each in versions
@@ -403,8 +404,7 @@ def _counterpart(written: Written, source: str) -> Written:
     if len(before) != len(after):
         raise cannot_edit(f"{code.co_qualname} is no longer where it was. Edit its file instead.")
     lines = [(each.node.lineno, each.node.col_offset) for each in before]
-    node = written.definition.node
-    return Written(after[lines.index((node.lineno, node.col_offset))], source)
+    return after[lines.index((written.node.lineno, written.node.col_offset))]
 
 
 def is_dataset(value: object) -> bool:

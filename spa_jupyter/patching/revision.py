@@ -26,9 +26,9 @@ from spa_jupyter.patching.codes import (
     outline,
 )
 from spa_jupyter.patching.edits import Edit, edited, space_of_edited
-from spa_jupyter.patching.equality import contents, is_pandas, is_users_class, members, same
 from spa_jupyter.patching.modules import users_modules
 from spa_jupyter.patching.signatures import signatures_in
+from spa_jupyter.patching.values import contents, is_pandas, is_users_class, members, same
 
 _HISTORY = re.compile(r"_+|_i+|_i?\d+|_[iod]h|In|Out|__\w+__|@.*")
 _ATOMS = frozenset((str, bytes, int, float, bool, type(None), ModuleType))

@@ -20,8 +20,8 @@ from spa_jupyter.executor.live_code.journal import MISSING
 from spa_jupyter.patching.applying import Findings, is_same_import
 from spa_jupyter.patching.codes import key_of, outline
 from spa_jupyter.patching.definitions import source_of
-from spa_jupyter.patching.equality import is_pandas, same
 from spa_jupyter.patching.revision import Revision, Scope
+from spa_jupyter.patching.values import is_pandas, same
 from spa_jupyter.spark.classic.dataset_origins import Site
 
 _PLAIN = (str, bytes, Number, range, date, timedelta, PurePath, DataType, type(None))

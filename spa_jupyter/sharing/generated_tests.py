@@ -27,9 +27,8 @@ from spa_jupyter.model.masking import MASK, Masker, is_secret_name, is_secret_pa
 from spa_jupyter.model.privacy import SETTINGS, shape_of, shareable
 from spa_jupyter.model.values import Placeholder, Raised
 from spa_jupyter.patching.codes import global_names
-from spa_jupyter.patching.copying import inventory_of
-from spa_jupyter.patching.equality import contents, is_users_class
-from spa_jupyter.patching.texts import written_as
+from spa_jupyter.patching.definitions import written_as
+from spa_jupyter.patching.values import contents, inventory_of, is_users_class
 from spa_jupyter.sharing.batch_forms import BatchForm, batch_form
 from spa_jupyter.stepping.python.flow import is_flat
 from spa_jupyter.views.phrases import error_line, one_line
@@ -366,7 +365,7 @@ class _TestWriter(LiteralWriter):
         written = code and not is_library(code.co_filename) and written_as(code)
         if not (code and written):
             return self.bind("function", self.gap(f"the function {function.__qualname__}"))
-        node = written.definition.node
+        node = written.node
         name = getattr(node, "name", "")
         if name in self._bound:
             return name

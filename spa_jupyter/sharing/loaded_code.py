@@ -28,7 +28,7 @@ from spa_jupyter.sharing.portable_pickles import Importer
 from spa_jupyter.spark.unpickling import as_in_task
 from spa_jupyter.stepping.python.batches import per_record_step
 from spa_jupyter.stepping.python.previews import replay_previewer
-from spa_jupyter.stepping.python.trials import try_fix
+from spa_jupyter.stepping.python.window import try_fix
 from spa_jupyter.stepping.replayable import Expected, Replayable
 
 _STEP_FIELDS = frozenset(each.name for each in fields(Step))

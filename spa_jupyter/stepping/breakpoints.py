@@ -30,7 +30,7 @@ from spa_jupyter.patching.definitions import (
     definitions_in,
     source_of,
 )
-from spa_jupyter.patching.equality import contents
+from spa_jupyter.patching.values import contents
 
 _CHECK = """
 try:

@@ -8,7 +8,7 @@ from spa_jupyter.model.masking import Masker
 from spa_jupyter.patching.modules import reload
 from spa_jupyter.patching.patcher import Patcher
 from spa_jupyter.spark.unpickling import load
-from spa_jupyter.stepping.python.trials import try_fix
+from spa_jupyter.stepping.python.window import try_fix
 from spa_jupyter.stepping.replayable import Replayable
 from spa_jupyter.stepping.stepper import Stepper
 

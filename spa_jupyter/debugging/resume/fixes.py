@@ -22,7 +22,7 @@ from spa_jupyter.model.failures import Place
 from spa_jupyter.model.fixing import Change, OldWork, TrialData
 from spa_jupyter.model.values import NO_RECORD
 from spa_jupyter.spark.unpickling import load_steps
-from spa_jupyter.stepping.python.trials import try_fix as run_trial
+from spa_jupyter.stepping.python.window import try_fix as run_trial
 
 
 def changes(session: Session) -> tuple[Change, ...]:

@@ -14,9 +14,9 @@ from spa_jupyter.model.errors import BadOption, Refused
 from spa_jupyter.model.fixing import Change, OldWork, Outcome, Scope
 from spa_jupyter.model.options import checked_threshold
 from spa_jupyter.model.quantities import counted
-from spa_jupyter.patching.equality import same
 from spa_jupyter.patching.patcher import Patcher, Reach
 from spa_jupyter.patching.signatures import retyped
+from spa_jupyter.patching.values import same
 from spa_jupyter.spark.calls import Kind
 from spa_jupyter.spark.compat import features
 from spa_jupyter.spark.compat.probes import require

@@ -10,8 +10,8 @@ from spa_jupyter.debugging.session import Session
 from spa_jupyter.executor.rdd.pipeline import Shape
 from spa_jupyter.executor.wire import Override
 from spa_jupyter.model.fixing import OldWork, Scope
-from spa_jupyter.patching.equality import same
 from spa_jupyter.patching.patcher import Patcher, Reach, is_dataset
+from spa_jupyter.patching.values import same
 from spa_jupyter.spark.backend import Job, Outputs
 from spa_jupyter.spark.classic.dataset_origins import origin_of, sites_of
 from spa_jupyter.spark.classic.rdds.definitions import conversions_in

@@ -18,8 +18,7 @@ from spa_jupyter.model.failures import Place
 from spa_jupyter.model.fixing import Outcome
 from spa_jupyter.model.privacy import shareable
 from spa_jupyter.model.runs import Activity, FixWork, PanelEdit
-from spa_jupyter.patching.definitions import definitions_from
-from spa_jupyter.patching.texts import Written, read_replacement, spliced
+from spa_jupyter.patching.definitions import Definition, definitions_from, read_replacement, spliced
 from spa_jupyter.spark.session import require_running
 from spa_jupyter.views import phrases
 from spa_jupyter.views.widget import Arguments
@@ -304,7 +303,7 @@ def _not_found(name: str) -> Refused:
     )
 
 
-def _find(source: str, history: EditHistory, version: int) -> Written | None:
+def _find(source: str, history: EditHistory, version: int) -> Definition | None:
     """Of functions that are alike, the one nearest to the frame."""
     place = history.place
     name = place.function.rpartition(".")[2]
@@ -316,8 +315,7 @@ def _find(source: str, history: EditHistory, version: int) -> Written | None:
         lines = max(node.lineno - place.line, place.line - (node.end_lineno or 0), 0)
         return lines, node.col_offset > column, abs(column - node.col_offset)
 
-    nearest = min(alike, key=lambda each: distance(each.node), default=None)
-    return Written(nearest, source) if nearest else None
+    return min(alike, key=lambda each: distance(each.node), default=None)
 
 
 def _hidden(cell: Cell) -> str:
