@@ -15,7 +15,7 @@ from pyspark.sql.types import LongType, StructField, StructType
 from spa_jupyter.lineage.frame_selections import FrameNode, Ids, Leaves, Rows
 from spa_jupyter.lineage.nodes import Found, Source
 from spa_jupyter.model.failures import InputRecord
-from spa_jupyter.spark.classic.text_files import as_typed
+from spa_jupyter.spark.files import as_typed
 from spa_jupyter.spark.lines import Block, ReaderOptions, lines_of_rows
 from spa_jupyter.spark.plan.operators import Kind, Operator, new_column
 

@@ -12,6 +12,7 @@ from pyspark import RDD
 
 from spa_jupyter.executor.by_value.lines import read_local_split
 from spa_jupyter.spark.classic.bridge import tools_of
+from spa_jupyter.spark.files import as_typed
 
 _DELIMITER = "textinputformat.record.delimiter"
 _LINE_SETTINGS = (_DELIMITER, "mapreduce.input.linerecordreader.line.maxlength")
@@ -70,10 +71,6 @@ class TextFiles:
 
 def ends_lines(separator: str | None) -> bool:
     return separator in (None, "", "\n", "\r", "\r\n")
-
-
-def as_typed(path: str) -> str:
-    return re.sub(r"(^|,)file:(//(?=/))?", r"\1", path)
 
 
 def file_status(context: Any, path: str) -> tuple[int, float] | None:

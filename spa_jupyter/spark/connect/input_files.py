@@ -7,7 +7,7 @@ from pyspark.errors import AnalysisException
 from spa_jupyter.spark.connect.plan.nodes import Relation
 from spa_jupyter.spark.connect.plan.requests import Request
 from spa_jupyter.spark.errors import unlogged
-from spa_jupyter.spark.file_times import file_changed_since
+from spa_jupyter.spark.files import file_changed_since
 from spa_jupyter.spark.sql_text import Sql
 
 

@@ -13,9 +13,9 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import StringType, StructField, StructType
 
 from spa_jupyter.model.errors import Refused
-from spa_jupyter.spark.classic.text_files import as_typed
 from spa_jupyter.spark.datasets import plan_of
 from spa_jupyter.spark.errors import is_cancellation, unlogged
+from spa_jupyter.spark.files import as_typed
 from spa_jupyter.spark.jvm_errors import MALFORMED, JvmFault, describe, hint, read
 from spa_jupyter.spark.lines import ReaderOptions, lines_of_texts
 from spa_jupyter.spark.plan.probes import MOST_ROWS, NO_SCHEMA, TOO_MANY

@@ -17,7 +17,7 @@ from spa_jupyter.spark.classic.plan.nodes import CLOCKS, Node
 from spa_jupyter.spark.classic.plan.subqueries import subquery_inputs
 from spa_jupyter.spark.classic.rdds.stages import code_of
 from spa_jupyter.spark.classic.sources import converted_from, holds_collection
-from spa_jupyter.spark.classic.text_files import as_typed
+from spa_jupyter.spark.files import as_typed
 from spa_jupyter.spark.plan.operators import (
     PICKS_BY_ORDER,
     Files,

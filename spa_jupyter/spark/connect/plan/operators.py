@@ -7,10 +7,9 @@ from functools import cached_property
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from spa_jupyter.spark.classic.text_files import as_typed
 from spa_jupyter.spark.connect.definitions import defined_at
 from spa_jupyter.spark.connect.plan.nodes import Expression, Relation, attribute, plan_id_of
-from spa_jupyter.spark.file_times import file_changed_since
+from spa_jupyter.spark.files import as_typed, file_changed_since
 from spa_jupyter.spark.plan.operators import (
     PICKS_BY_ORDER,
     Files,

@@ -1,11 +1,16 @@
-"""Asks Spark, classic or over Connect, whether files have been written lately."""
+"""Input files on either back end: their paths as users write them, and their changes."""
 
+import re
 import time
 from typing import Any
 
 from pyspark.errors import PySparkException
 
 from spa_jupyter.spark.errors import unlogged
+
+
+def as_typed(path: str) -> str:
+    return re.sub(r"(^|,)file:(//(?=/))?", r"\1", path)
 
 
 def file_changed_since(session: Any, places: list[str], since: float) -> str | None:
