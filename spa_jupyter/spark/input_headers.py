@@ -1,5 +1,6 @@
 """Reads the first lines of a job's input files, which may name the columns of the rest."""
 
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
@@ -68,7 +69,8 @@ class InputFiles:
     def first_line(self, job: Job, file: InputFile) -> str:
         if (key := (file.path, file.reader.encoding)) not in self._first_lines:
             self._first_lines[key] = ""  # one that cannot be read is not tried again
-            self._first_lines[key] = first_line(job.context, *file)
+            # No name holds these, and a file read in the wrong encoding still has its secrets.
+            self._first_lines[key] = re.sub("[\ufffd\0]", "", first_line(job.context, *file))
         return self._first_lines[key]
 
 

@@ -83,9 +83,10 @@ def test_csv_reader_with_an_encoding(spark, failing, tmp_path, encoding, options
     [
         (WINDOWS.encode("cp1252"), 3, True),
         (WINDOWS.encode("utf-16"), 5, True),  # Spark takes its CRLF for two line ends
-        (WINDOWS.replace("Köln", "K\0ö\0l\0n\0").encode(), 3, False),
+        (WINDOWS.replace("Köln", "K\0ö\0l\0n\0").encode(), 3, True),
+        (WINDOWS.encode(), 3, False),
     ],
-    ids=["latin", "wide", "nuls"],
+    ids=["latin", "wide", "nuls", "utf8"],
 )
 def test_text_file_is_read_as_utf8_whatever_it_holds(sc, failing, tmp_path, content, line, hinted):
     (tmp_path / "prices.csv").write_bytes(content)
@@ -105,6 +106,15 @@ def test_a_header_is_decoded_with_the_readers_encoding(request, failing, tmp_pat
     with failing() as run:
         rows.where("_c0 = 'ann'").select(udf(lambda *row: int(row[1]))("_c0", "_c1")).collect()
     shown = f"{run!r} {run.failures[0].checkpoints[0]!r}"
+    assert "ann" in shown and "Tr0ub4dor" not in shown
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-be"])
+def test_a_file_read_in_the_wrong_encoding_keeps_its_secrets(sc, failing, tmp_path, encoding):
+    (tmp_path / "users.csv").write_bytes("name,password\nann,Tr0ub4dor\n".encode(encoding))
+    with failing() as run:
+        sc.textFile(str(tmp_path), 1).map(lambda line: 1 / ("4" not in line)).sum()
+    shown = repr(run.failures[0].checkpoints[0]).replace("\\x00", "").replace("\0", "")
     assert "ann" in shown and "Tr0ub4dor" not in shown
 
 

@@ -33,9 +33,9 @@ _IN_SPARKS_CODE = {
 _COMBINERS = re.compile(r"[Rr]educe|[Ff]old|[Aa]ggregate|combineByKey|^(sum|mean|max|min|st|var)")
 _REFUSED_RESULT = re.compile(r"Arrow\w+|PySpark\w+Error")
 _NOT_UTF8 = (
-    "Each \ufffd stands for bytes that are not UTF-8, and textFile reads only UTF-8. Save the file "
-    "as UTF-8, or name its encoding, as in spark.read.csv(path, encoding='ISO-8859-1', "
-    "multiLine=True)."
+    "A \ufffd or a NUL in a record often means that the file is not UTF-8, which is all that "
+    "textFile reads. Save it as UTF-8, or name its encoding, as in "
+    "spark.read.csv(path, encoding='ISO-8859-1', multiLine=True)."
 )
 _UNNAMED = "Find all looks for the record at fault."
 _CONSENT = (
@@ -81,7 +81,7 @@ def _of_encoding(wire: WireCheckpoint) -> str | None:
     pickled, sketch, _ = wire["window"][wire["index"] - wire["window_start"]]
     # With no sketch it is built-in data, which unpickles with no code run.
     record = pickle.loads(pickled) if pickled and not sketch else None
-    return _NOT_UTF8 if isinstance(record, str) and "\ufffd" in record else None
+    return _NOT_UTF8 if isinstance(record, str) and re.search("[\ufffd\0]", record) else None
 
 
 def _by_place(wire: WireCheckpoint) -> str | None:
