@@ -21,8 +21,7 @@ from spa_jupyter.model.masking import Masker
 from spa_jupyter.spark.compat import features
 from spa_jupyter.spark.compat.probes import require
 from spa_jupyter.spark.session import active_context
-from spa_jupyter.views.reports.alignment import funnel_bundle, funnel_text
-from spa_jupyter.views.reports.findings import findings_bundle, findings_text
+from spa_jupyter.views.reports import checks
 
 Dataset = TypeVar("Dataset")
 Key = str | Sequence[str] | Callable[[Any], Any]
@@ -80,10 +79,10 @@ class _Findings(list[Finding]):
         return list(map(as_shown, self)), list(map(Masker().text, self._notes))
 
     def __repr__(self) -> str:
-        return findings_text(*self._shown())
+        return checks.findings_text(*self._shown())
 
     def _repr_mimebundle_(self, **_: object) -> dict[str, object]:
-        return findings_bundle(*self._shown())
+        return checks.findings_bundle(*self._shown())
 
 
 class _Funnel:
@@ -91,10 +90,10 @@ class _Funnel:
         raise NotImplementedError
 
     def __repr__(self) -> str:
-        return funnel_text(self._data())
+        return checks.funnel_text(self._data())
 
     def _repr_mimebundle_(self, **_: object) -> dict[str, object]:
-        return funnel_bundle(self._data())
+        return checks.funnel_bundle(self._data())
 
 
 class AlignedStage(_Funnel):

@@ -95,19 +95,16 @@ class _File:
         return self.revived
 
 
-class _NoSession:
-    """Whatever reaches for a loaded run's Spark session raises `NotLive`."""
-
-    def __get__(self, *_owner: object) -> NoReturn:
+class _WithoutSpark:
+    def _no_session(self) -> NoReturn:
         raise NotLive(
             "That needs the Spark job, and this run was loaded from a file. "
             "Run the job again with Spa to do it.",
             slug="needs-spark",
         )
 
-
-class _WithoutSpark:
-    _session: Any = _NoSession()
+    _session: Any = property(_no_session)
+    """Whatever reaches for a loaded run's Spark session raises `NotLive`."""
 
     def __init__(self, loaded: _File) -> None:
         self._loaded = loaded

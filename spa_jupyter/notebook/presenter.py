@@ -235,11 +235,8 @@ def _deserves_a_line(session: Session, options: DisplayOptions) -> bool:
 def _has_news(session: Session, options: DisplayOptions) -> bool:
     """Cheaper than a snapshot, as every action of a clean run asks."""
     with session.lock:
-        lists = [
-            session.failures,
-            session.hits.groups,
-            *(job.failures for job in session.actions.running),
-        ]
+        running = (job.failures for job in session.actions.running)
+        lists = [session.failures, session.hits.groups, *running]
         return (
             any(groups.by_signature for groups in lists)
             or any(_matters(finding, options) for finding in session.findings)

@@ -19,11 +19,9 @@ from spa_jupyter.model.runs import FixWork, ReplayData, RunData, TracedInputs
 from spa_jupyter.model.stepping import StepperData, StopData
 from spa_jupyter.model.values import Preview, Value
 from spa_jupyter.views.content.failures import GroupView, MemberView
+from spa_jupyter.views.content.parts import Json, PlaceView, ValueView, is_table, listing, to_json
 from spa_jupyter.views.content.replays import EntryView, GridView, ResultView, StepperView, StopView
 from spa_jupyter.views.content.runs import RunView, TraceView
-from spa_jupyter.views.content.source import PlaceView, listing
-from spa_jupyter.views.content.values import ValueView, is_table
-from spa_jupyter.views.content.view import Json, to_json
 from spa_jupyter.views.phrases import clip, printable
 from spa_jupyter.views.templating import template
 
@@ -37,6 +35,7 @@ _MOST_STOPS = (2000, 1000, 500, 250, 120, 60, 20)
 # The members after each group's first are much alike, so they stop at this share of the budget.
 _SHARE_OF_LATER_MEMBERS = 0.4
 _BYTES_AROUND_A_VALUE = 30
+_POOLED = ("moments", "places", "listings", "values")
 
 
 @gated()
@@ -324,24 +323,12 @@ def _traces(trace: TracedInputs) -> Iterator[Json]:
 
 
 class _Pool:
-    def __init__(self) -> None:
-        self.items: list[object] = []
-        self._numbers: dict[str, int] = {}
-
-    def number(self, view: object) -> int:
-        item = to_json(view)
-        number = self._numbers.setdefault(json.dumps(item), len(self.items))
-        if number == len(self.items):
-            self.items.append(item)
-        return number
-
-
-class _Pools:
     """Most of a stop is as at the stop before, so its parts are stored once, and numbered."""
 
     def __init__(self, detail: Detail) -> None:
         self._detail = detail
-        self.listings, self.places, self.values, self.moments = _Pool(), _Pool(), _Pool(), _Pool()
+        self.parts: dict[str, list[object]] = {kind: [] for kind in _POOLED}
+        self._numbers: dict[tuple[str, str], int] = {}
         self._known_places: dict[Place, int] = {}
 
     def stop(self, data: StepperData, stop: StopData) -> list[object]:
@@ -352,28 +339,33 @@ class _Pools:
         moment = {**view.json(), "printed": printable(view.printed), "given": given}
         frames = []
         for frame in stop.frames:
-            values = {k: self.values.number(ValueView(k, v)) for k, v in frame.locals.items()}
+            values = {k: self._number("values", ValueView(k, v)) for k, v in frame.locals.items()}
             changed = [number for name, number in values.items() if name in frame.changed]
             frames.append([self._place(frame.place), list(values.values()), changed])
-        return [
-            self.moments.number({k: v for k, v in moment.items() if v not in (None, "")}),
-            frames,
-        ]
+        present = {key: part for key, part in moment.items() if part not in (None, "")}
+        return [self._number("moments", present), frames]
 
     def _place(self, place: Place) -> int:
         if place not in self._known_places:
             view = PlaceView(place)
-            unmarked = self.listings.number(listing(replace(place, line=0, span=None)))
+            unmarked = self._number("listings", listing(replace(place, line=0, span=None)))
             lines = {"listing": unmarked, "lines": to_json(view.marked_lines())}
-            self._known_places[place] = self.places.number({**view.json(), **lines})
+            self._known_places[place] = self._number("places", {**view.json(), **lines})
         return self._known_places[place]
+
+    def _number(self, kind: str, view: object) -> int:
+        item, items = to_json(view), self.parts[kind]
+        number = self._numbers.setdefault((kind, json.dumps(item)), len(items))
+        if number == len(items):
+            items.append(item)
+        return number
 
 
 def _recording(replay: ReplayData, detail: Detail, most_stops: int) -> Json:
     """Of a longer recording, the middle is left out."""
     data = replay.stepper
     assert data is not None
-    view, pools, stops = StepperView(data), _Pools(detail), data.recording
+    view, pool, stops = StepperView(data), _Pool(detail), data.recording
     if (left_out := len(stops) - most_stops) > 0:
         half = most_stops // 2
         note = f"{counted(left_out, 'step')} before this one did not fit here."
@@ -399,11 +391,8 @@ def _recording(replay: ReplayData, detail: Detail, most_stops: int) -> Json:
         "checkpoint": replay.checkpoint,
         "title": view.title,
         "divergence": view.divergence,
-        "stops": [pools.stop(data, stop) for stop in stops],
-        "moments": pools.moments.items,
-        "places": pools.places.items,
-        "listings": pools.listings.items,
-        "values": pools.values.items,
+        "stops": [pool.stop(data, stop) for stop in stops],
+        **pool.parts,
         "entries": [EntryView(entry).json() for entry in entries],
         "result": result and ResultView(result).json(),
         "grid": GridView(grid).json() if grid and grid_fits else None,

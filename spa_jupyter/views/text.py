@@ -10,6 +10,7 @@ from spa_jupyter.model.quantities import counted
 from spa_jupyter.model.runs import RunData, Status
 from spa_jupyter.model.stepping import StepperData
 from spa_jupyter.views.content.failures import GroupList, GroupSummary, GroupView, MemberView
+from spa_jupyter.views.content.parts import ErrorView, FrameView, ValueView
 from spa_jupyter.views.content.replays import StepperView
 from spa_jupyter.views.content.runs import (
     FixView,
@@ -19,8 +20,6 @@ from spa_jupyter.views.content.runs import (
     member_headline,
     run_headline,
 )
-from spa_jupyter.views.content.source import FrameView
-from spa_jupyter.views.content.values import ErrorView, ValueView
 from spa_jupyter.views.phrases import capitalised, clip, duration, one_line
 
 _WIDTH = 120

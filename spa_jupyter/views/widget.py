@@ -22,11 +22,9 @@ from spa_jupyter.model.runs import Activity, FixWork, ReplayData, RunData, Statu
 from spa_jupyter.model.stepping import StepperData
 from spa_jupyter.model.values import Preview
 from spa_jupyter.views.content.failures import GroupView, MemberView
+from spa_jupyter.views.content.parts import Json, PlaceView, View, listing, named, to_json
 from spa_jupyter.views.content.replays import EntryView, GridView, ResultView, StepperView, StopView
 from spa_jupyter.views.content.runs import ActivityView, RunView, TraceView
-from spa_jupyter.views.content.source import PlaceView, listing
-from spa_jupyter.views.content.values import named
-from spa_jupyter.views.content.view import Json, View, to_json
 from spa_jupyter.views.phrases import one_line, printable
 from spa_jupyter.views.text import headline
 

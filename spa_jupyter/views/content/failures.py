@@ -9,16 +9,16 @@ from spa_jupyter.model.failures import CheckpointData, GroupData, GroupKind, Lin
 from spa_jupyter.model.masking import MASK
 from spa_jupyter.model.quantities import counted
 from spa_jupyter.model.values import Value
-from spa_jupyter.views.content.source import FrameView
-from spa_jupyter.views.content.values import (
+from spa_jupyter.views.content.parts import (
     ErrorView,
+    FrameView,
     RecordTable,
     ValueView,
+    View,
     brief,
     named,
     numbered,
 )
-from spa_jupyter.views.content.view import View
 from spa_jupyter.views.phrases import clip, error_line, location, one_line, printable
 
 _LONGEST_MESSAGE = 5000

@@ -13,9 +13,7 @@ from spa_jupyter.model.stepping import (
     Transformation,
 )
 from spa_jupyter.model.values import Raised
-from spa_jupyter.views.content.source import FrameView
-from spa_jupyter.views.content.values import ErrorView, ValueView
-from spa_jupyter.views.content.view import View
+from spa_jupyter.views.content.parts import ErrorView, FrameView, ValueView, View
 from spa_jupyter.views.phrases import clip, error_line, one_line, printable
 
 _LONGEST_CELL = 200

@@ -14,9 +14,8 @@ from spa_jupyter.model.quantities import counted
 from spa_jupyter.model.runs import Activity, FixWork, PanelEdit, RunData, Status, TracedInputs
 from spa_jupyter.model.values import Preview, Raised
 from spa_jupyter.views.content.failures import GroupList, count_of, failure_noun, position
+from spa_jupyter.views.content.parts import Json, ValueView, View, brief, numbered, to_json
 from spa_jupyter.views.content.replays import StepperView
-from spa_jupyter.views.content.values import ValueView, brief, numbered
-from spa_jupyter.views.content.view import Json, View, to_json
 from spa_jupyter.views.phrases import capitalised, clip, duration, error_line, one_line, printable
 
 _MOST_GROUPS = 200

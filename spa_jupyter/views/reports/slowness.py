@@ -161,15 +161,12 @@ def history(data: ExplanationData) -> list[Bar]:
     runs = [*data.history[-_MOST_RUNS:], PastRun(data.run.started, data.run.seconds, False)]
     scale = 100 / (max(run.seconds for run in runs) or 1)
     tones = [*("plain" if run.in_baseline else "faint" for run in runs[:-1]), "own"]
-    return [
-        Bar(100 - run.seconds * scale, run.seconds * scale, tone, *_words(run))
-        for run, tone in zip(runs, tones, strict=True)
-    ]
-
-
-def _words(run: PastRun) -> tuple[str, str]:
-    title = f"{datetime.fromtimestamp(run.started):%Y-%m-%d %H:%M:%S}: {span(run.seconds)}"
-    return title, f"{run.seconds:.{1 if run.seconds < 100 else 0}f}"
+    bars = []
+    for run, tone in zip(runs, tones, strict=True):
+        title = f"{datetime.fromtimestamp(run.started):%Y-%m-%d %H:%M:%S}: {span(run.seconds)}"
+        label = f"{run.seconds:.{1 if run.seconds < 100 else 0}f}"
+        bars.append(Bar(100 - run.seconds * scale, run.seconds * scale, tone, title, label))
+    return bars
 
 
 def timeline(run: RunTime) -> list[Row]:

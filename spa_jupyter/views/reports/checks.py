@@ -1,4 +1,6 @@
-"""An alignment as a funnel over its stages, with the differing records under it."""
+"""What the checks give: an alignment as a funnel over its stages, and a list of findings."""
+
+from collections.abc import Sequence
 
 from spa_jupyter.model.alignment import (
     AlignmentData,
@@ -8,6 +10,7 @@ from spa_jupyter.model.alignment import (
     largest_missed,
     likely_range,
 )
+from spa_jupyter.model.failures import Finding
 from spa_jupyter.model.privacy import gated
 from spa_jupyter.model.quantities import counted
 from spa_jupyter.views.phrases import one_line
@@ -17,6 +20,7 @@ _MOST_NAMES = 12
 _MOST_DETAILED = 8
 _TEXT_BAR = 24
 _WIDTH = 100
+_MOST_SHOWN = 30
 
 
 class _StageView:
@@ -33,7 +37,11 @@ class _StageView:
 
 class _FunnelView:
     def __init__(self, data: AlignmentData) -> None:
-        self.headline, self.scope, self.first = _headline(data), _scope(data), data.first_divergence
+        self.headline, self.scope, self.first = (
+            _funnel_headline(data),
+            _scope(data),
+            data.first_divergence,
+        )
         widest = max(stage.ids + stage.count("missing") for stage in data.stages) or 1
         self.stages = [_StageView(stage, data.share, widest) for stage in data.stages]
         diverging = [stage for stage in self.stages if stage.differences][:_MOST_DETAILED]
@@ -69,7 +77,7 @@ def funnel_text(data: AlignmentData) -> str:
     return "\n".join(lines)
 
 
-def _headline(data: AlignmentData) -> str:
+def _funnel_headline(data: AlignmentData) -> str:
     if stage := data.first_divergence:
         return f"The data stops lining up at {one_line(stage.name, 60)!r}: {_verdict(stage)}."
     if not any(stage.reference for stage in data.stages):
@@ -125,3 +133,31 @@ def _remarks(stage: StageData) -> list[str]:
 def _listed(names: list[str]) -> str:
     rest = len(names) - _MOST_NAMES
     return ", ".join(names[:_MOST_NAMES]) + (f" and {rest:,} more" if rest > 0 else "")
+
+
+@gated(shaped=["findings", "notes"])
+def findings_bundle(findings: Sequence[Finding], notes: Sequence[str]) -> dict[str, object]:
+    html = template("findings.html").render(
+        headline=_findings_headline(findings),
+        count=len(findings),
+        findings=findings[:_MOST_SHOWN],
+        notes=notes[:_MOST_SHOWN],
+    )
+    return {"text/html": html, "text/plain": findings_text(findings, notes)}
+
+
+@gated(shaped=["findings", "notes"])
+def findings_text(findings: Sequence[Finding], notes: Sequence[str]) -> str:
+    """In a message, the indented lines are a record and its results."""
+    sections = [_findings_headline(findings)]
+    for finding in findings[:_MOST_SHOWN]:
+        lines = (f"  {one_line(line, 600)}" for line in finding.message.split("\n"))
+        sections.append("\n".join((f"{finding.kind}, {one_line(finding.where, 120)}", *lines)))
+    if (rest := len(findings) - _MOST_SHOWN) > 0:
+        sections.append(f"… and {counted(rest, 'more finding')}")
+    sections.append("\n".join(one_line(note, 300) for note in notes[:_MOST_SHOWN]))
+    return "\n\n".join(filter(None, sections))
+
+
+def _findings_headline(findings: Sequence[Finding]) -> str:
+    return counted(len(findings), "finding") if findings else "No findings"
