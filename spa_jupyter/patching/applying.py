@@ -266,11 +266,8 @@ class Refresher:
             if (unedited := revision.before_edits.get(function)) is not None:
                 self._note(name_of(unedited), unedited, code)
                 self._findings.notes[_STORED] = None
-            home = revision.home_of(code, function.__globals__)
-            for name in global_names(code) if home else ():
-                if home and revision.has_changed(home, name):
-                    old = home.was.get(name, MISSING)
-                    self._note(name, old, home.space.get(name, MISSING))
+            for name, home in revision.changed_globals(function):
+                self._note(name, home.was.get(name, MISSING), home.space.get(name, MISSING))
         for scope in revision.scopes:
             for kind, before in scope.classes:
                 if any(kind is each for each in found.classes):
@@ -321,10 +318,9 @@ def edit_methods(revision: Revision, journal: Journal) -> None:
     classes = {id(kind): kind for scope in revision.scopes for kind, _ in scope.classes}
     classes.update({id(r.new): r.new for r in revision.redefinitions if isinstance(r.new, type)})
     # The driver's other functions are edited too: a method calls them through its globals.
-    functions = [f for f in revision.functions if is_users(f.__code__)] if revision.edits else []
-    spaces = {id(scope.space) for scope in revision.scopes}
+    functions = [f for f in revision.in_scopes() if is_users(f.__code__)] if revision.edits else []
     methods = [f for kind in classes.values() for f in _methods(kind)]
-    for function in [*methods, *(f for f in functions if id(f.__globals__) in spaces)]:
+    for function in [*methods, *functions]:
         old = FunctionState.of(function)
         new = edited(old, revision.edits)
         if new is old and (twin := revision.twins.get(key_of(old.code))):
@@ -366,9 +362,8 @@ def hot_swap(revision: Revision, findings: Findings, journal: Journal) -> None:
         elif isinstance(each.old, type | FunctionType):
             swapper.swap(each.old, each.new)
     swapper.finish()
-    spaces = {id(scope.space) for scope in revision.scopes}
-    for function in revision.functions if findings.codes else ():
-        if id(function.__globals__) in spaces and key_of(function.__code__) in findings.codes:
+    for function in revision.in_scopes() if findings.codes else ():
+        if key_of(function.__code__) in findings.codes:
             old = FunctionState.of(function)
             new = revision.latest(old)
             if new.code is not old.code and free_names(old.code) == free_names(new.code):

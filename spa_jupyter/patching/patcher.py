@@ -15,7 +15,7 @@ from spa_jupyter.model.fixing import Change
 from spa_jupyter.model.masking import Masker
 from spa_jupyter.patching import applying, modules
 from spa_jupyter.patching.applying import Findings, Refresher
-from spa_jupyter.patching.codes import FunctionState, fingerprint, global_names
+from spa_jupyter.patching.codes import FunctionState, fingerprint
 from spa_jupyter.patching.definitions import (
     PIPELINE,
     Definition,
@@ -30,7 +30,7 @@ from spa_jupyter.patching.definitions import (
 from spa_jupyter.patching.diffs import change_of, text_of
 from spa_jupyter.patching.edits import Edit, compile_edit, edited, real_code
 from spa_jupyter.patching.modules import ModuleChange, ModuleChanges
-from spa_jupyter.patching.revision import Revision, is_users, scopes_of, users_frames
+from spa_jupyter.patching.revision import Revision, scopes_of, users_frames
 from spa_jupyter.patching.signatures import identity_of, retyped, signatures_in
 from spa_jupyter.patching.values import copy_of, inventory_of
 from spa_jupyter.patching.variables import (
@@ -154,12 +154,8 @@ class Patcher:
             if refresher.differs or self._modules.reached_from(refresher.modules):
                 return True
             # A live function reads today's globals, so its copy differs in none.
-            for function in inventory_of(copy, into_classes=True).functions:
-                code = function.__code__
-                home = is_users(code) and revision.home_of(code, function.__globals__)
-                if home and any(revision.has_changed(home, name) for name in global_names(code)):
-                    return True
-            return False
+            functions = inventory_of(copy, into_classes=True).functions
+            return any(any(revision.changed_globals(each)) for each in functions)
 
     def changed_argument(self, sites: Iterable[Site], finished: Iterable[Site]) -> str | None:
         """A changed variable whose old value these calls have built into the job.

@@ -246,6 +246,11 @@ class Revision:
             self._changed[id(scope), name] = changed and not name.startswith("__")
         return self._changed[id(scope), name]
 
+    def changed_globals(self, function: FunctionType) -> Iterator[tuple[str, Scope]]:
+        code = function.__code__
+        if is_users(code) and (home := self.home_of(code, function.__globals__)):
+            yield from ((name, home) for name in global_names(code) if self.has_changed(home, name))
+
     def is_paired(self, value: object) -> bool:
         """Whether copies of this old function are brought up to date by their code alone."""
         return id(value) in self._paired
@@ -282,7 +287,7 @@ class Revision:
                 for each in named:
                     if each.space is scope.space:
                         return each
-        spaces = {id(f.__globals__) for f in self.functions if f.__code__.co_filename == file}
+        spaces = {id(f.__globals__) for f in self._functions if f.__code__.co_filename == file}
         names, main = global_names(code), vars(sys.modules["__main__"])
 
         def likelihood(scope: Scope) -> tuple[bool, int, bool]:
@@ -294,8 +299,13 @@ class Revision:
         likely = [each for each in named if id(each.space) in spaces] or mains
         return max(likely, key=likelihood, default=None)
 
+    def in_scopes(self) -> list[FunctionType]:
+        """The driver's own functions whose globals are among the watched namespaces."""
+        spaces = {id(scope.space) for scope in self.scopes}
+        return [each for each in self._functions if id(each.__globals__) in spaces]
+
     @cached_property
-    def functions(self) -> list[FunctionType]:
+    def _functions(self) -> list[FunctionType]:
         return [each for each in gc.get_objects() if type(each) is FunctionType]
 
     def _compare(self, scope: Scope) -> None:

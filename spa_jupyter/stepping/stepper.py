@@ -43,12 +43,10 @@ class Stepper:
         given, replayable = replayable, replayable.with_code(False)
         randomness, earlier = Randomness.now(), 0
         # What goes wrong here goes wrong again in the replay, which reports it.
-        with suppress(Exception), randomness.copy().in_use():
+        with suppress(Exception), randomness.in_use():
             count = partial(calls_before_culprit, replayable)
             earlier = run_bounded(count, seconds, replayable.context, Printed())
-        self._captured = Start(
-            replayable.index, replayable.failing_step, earlier, False, randomness
-        )
+        self._captured = Start(given.index, given.failing_step, earlier, False, randomness)
         recording = Recording(replayable, self._captured, seconds)
         self._state: _State | None = _State(given, recording, deque(maxlen=_MOST_CONSOLE_ENTRIES))
 
@@ -149,7 +147,7 @@ class Stepper:
         with self._open() as state:
             source, start, printed = state.recording.replayable, state.recording.start, Printed()
             run = partial(action_result, source, start.current_code)
-            with start.randomness.copy().in_use():
+            with start.randomness.in_use():
                 seconds = _WINDOW_TIME_FACTOR * self._seconds
                 value, left_out = run_bounded(run, seconds, source.context, printed)
             preview = replay_previewer(source.masker).preview(value)
@@ -158,7 +156,7 @@ class Stepper:
             return value
 
     def grid(self) -> GridData:
-        with self._open() as state, state.recording.start.randomness.copy().in_use():
+        with self._open() as state, state.recording.start.randomness.in_use():
             seconds = _WINDOW_TIME_FACTOR * self._seconds
             return grid_of(state.recording.replayable, state.recording.start.current_code, seconds)
 

@@ -365,9 +365,9 @@ class Recording:
 
     def _repeat(self, number: int) -> None:
         visit = self._visits[number]
-        goal = None if visit.move is None else self._goal(visit.move, number - 1)
-        if visit.cut_short:
-            goal = partial(_is_past, visit.event.tick)
+        move_goal = None if visit.move is None else self._goal(visit.move, number - 1)
+        tick = visit.event.tick
+        goal = (lambda event: event.tick >= tick) if visit.cut_short else move_goal
         libraries = visit.move is Move.INTO_LIBRARIES
         self._reached = self._replay.advance(goal, 2 * self._seconds, libraries)
         if self._replay.interrupted:
@@ -383,8 +383,8 @@ class Recording:
         chosen = positions[frame].frame if positions else None
         call = partial(entry.run, chosen, replay.flow.call.value)
         try:
-            # On a copy, so that trying `random()` does not alter what the code draws next.
-            with replay.randomness.copy().in_use():
+            # Trying `random()` must not alter what the code draws next.
+            with replay.randomness.in_use():
                 return run_bounded(call, self._seconds, self.replayable.context, printed)
         finally:
             # Before 3.13, stale `f_locals` would be written back over a shared closure variable.
@@ -398,7 +398,3 @@ class Recording:
             self._edited = True
             self._forget_future()
             self.stops[-1] = replace(new, data=replace(old.data, frames=new.data.frames))
-
-
-def _is_past(tick: int, event: Event) -> bool:
-    return event.tick >= tick

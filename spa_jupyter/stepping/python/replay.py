@@ -123,24 +123,16 @@ def _has_users_code(function: Any) -> bool:
 
 
 class TracedFlow(Flow):
-    """Calls `reach` at each point where the code can pause, in the thread that runs it."""
+    """Tells its replay of each point where the code can pause, in the thread that runs it."""
 
-    def __init__(
-        self,
-        steps: list[Step],
-        partition: int,
-        keywords: frozenset[str],
-        thread: UserThread,
-        reach: Callable[[Event], None],
-        ended: Callable[[Call, BaseException | None], None],
-    ) -> None:
-        super().__init__(steps, partition, keywords)
+    def __init__(self, steps: list[Step], source: Replayable, replay: "Replay") -> None:
+        super().__init__(steps, source.partition, source.keywords)
         self.stack: list[FrameType] = []
         self.libraries = False
         self.ticks = 0
         self.error: BaseException | None = None
         self.latest_return: tuple[str, object] | None = None
-        self._thread, self._reach, self._ended = thread, reach, ended
+        self._replay, self._thread = replay, replay.thread
         self._opaque = [not _has_users_code(step.function) for step in steps]
         self._errors = 0
         self._fresh_frame = self._unwinding = False
@@ -160,11 +152,11 @@ class TracedFlow(Flow):
             self._announce(StopKind.RETURN, len(self.stack) + 1)
 
     def finished(self) -> None:
-        self._quietly(self._ended, self.call, None)
+        self._quietly(self._replay.call_ended, self.call, None)
 
     def failed(self, error: BaseException) -> None:
         self._note(error)
-        self._quietly(self._ended, self.call, error)
+        self._quietly(self._replay.call_ended, self.call, error)
         self._announce(StopKind.EXCEPTION, 0)
 
     def _announce(self, kind: StopKind, depth: int) -> None:
@@ -183,7 +175,7 @@ class TracedFlow(Flow):
 
     def _pass(self, kind: StopKind, depth: int, from_user: bool = True) -> None:
         self.ticks += 1
-        self._reach(self.event(kind, depth, from_user))
+        self._replay.reach(self.event(kind, depth, from_user))
 
     def _note(self, error: BaseException) -> None:
         if error is not self.error:
@@ -294,7 +286,7 @@ class Replay:
 
     def __init__(self, replayable: Replayable, start: Start) -> None:
         self.printed = Printed()
-        self.randomness = start.randomness.copy()
+        self.randomness = start.randomness
         self.cut_short = self.interrupted = False
         """Whether the latest move stopped before its goal, and whether the user made it."""
         self.first_call: int | None = None
@@ -310,7 +302,7 @@ class Replay:
         self._paused = threading.Event()
         self._resumed: queue.SimpleQueue[None] = queue.SimpleQueue()
         self._surroundings = ExitStack()
-        self._thread = UserThread(self._run)
+        self.thread = UserThread(self._run)
 
     def advance(self, goal: Goal | None, seconds: float, libraries: bool = False) -> Event:
         """Run until `goal` holds; None is the start. An interrupt only cuts the move short."""
@@ -322,9 +314,12 @@ class Replay:
                 self._paused.wait(seconds)
             except KeyboardInterrupt:
                 self.interrupted = True
-            if not self._paused.is_set():
-                self._hurry = True
-                self._paused.wait(_SECONDS_TO_PAUSE)
+            try:
+                if not self._paused.is_set():
+                    self._hurry = True
+                    self._paused.wait(_SECONDS_TO_PAUSE)
+            finally:
+                self.randomness = Randomness.now()
         self._busy = not self._paused.is_set()
         if self._fault is not None:
             reason = self._replayable.masker.text(f"{type(self._fault).__name__}: {self._fault}")
@@ -352,17 +347,17 @@ class Replay:
 
     def close(self) -> None:
         if self._paused.is_set():
-            self._thread.abandoned = True
+            self.thread.abandoned = True
         else:
-            self._thread.abandon()
+            self.thread.abandon()
         self._resumed.put(None)
         if self._started:
-            self._thread.join()
+            self.thread.join()
 
     def _resume(self, goal: Goal, libraries: bool) -> None:
         if not self._started:
             self._started = True
-            self._thread.start()
+            self.thread.start()
         elif not self._busy and self.event.kind is not StopKind.END:
             self._goal, self._hurry = goal, False
             self._last_tick = self.flow.ticks + MOST_TICKS
@@ -380,7 +375,7 @@ class Replay:
             self.first_call = event.call
         return self.first_call is not None
 
-    def _ended(self, call: Call, error: BaseException | None) -> None:
+    def call_ended(self, call: Call, error: BaseException | None) -> None:
         if self.first_call_ended:
             return
         if self.flow.steps[self._start.step].per_record:
@@ -395,8 +390,8 @@ class Replay:
         self._surroundings.enter_context(printing_to(self.printed))
         self._surroundings.enter_context(self._replayable.context())
 
-    def _reach(self, event: Event) -> None:
-        if self._thread.abandoned:
+    def reach(self, event: Event) -> None:
+        if self.thread.abandoned:
             return
         if not self._goal(event):
             if not self._hurry and event.tick < self._last_tick:
@@ -424,16 +419,14 @@ class Replay:
     def _feed(self) -> None:
         source, index = self._replayable, self._start.index
         allow_opcode_events()
-        sys.settrace(self._thread.unwind)
+        sys.settrace(self.thread.unwind)
         try:
             steps = source.load_steps(self._start.current_code)
             records = source.load_records()[index - source.window_start :]
-            self.flow = TracedFlow(
-                steps, source.partition, source.keywords, self._thread, self._reach, self._ended
-            )
+            self.flow = TracedFlow(steps, source, self)
             sys.settrace(self.flow.trace)
             for _ in self.flow.run(records, index):
-                if self._thread.abandoned:
+                if self.thread.abandoned:
                     break
         finally:
             sys.settrace(None)

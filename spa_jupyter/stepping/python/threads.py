@@ -95,7 +95,7 @@ def printing_to(sink: Printed) -> Iterator[None]:
                     setattr(sys, name, router.original)
 
 
-@dataclass
+@dataclass(frozen=True)
 class Randomness:
     """A state of the global generators of `random` and, if it is in use, NumPy."""
 
@@ -107,9 +107,6 @@ class Randomness:
         numpy = sys.modules.get("numpy.random")
         return cls(random.getstate(), numpy.get_state() if numpy else None)
 
-    def copy(self) -> "Randomness":
-        return Randomness(self.python, self.numpy)
-
     @contextmanager
     def in_use(self) -> Iterator[None]:
         outside = Randomness.now()
@@ -117,8 +114,6 @@ class Randomness:
         try:
             yield
         finally:
-            reached = Randomness.now()
-            self.python, self.numpy = reached.python, reached.numpy
             outside._install()
 
     def _install(self) -> None:

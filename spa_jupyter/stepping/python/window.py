@@ -288,7 +288,7 @@ def _follow(
     previewer: Previewer,
 ) -> _Result:
     flow = Flow(steps, source.partition, source.keywords)
-    with chance.copy().in_use():
+    with chance.in_use():
         try:
             values = [_settled(each) for each in islice(flow.run([record], index), _MOST_COMPARED)]
         except Exception as error:
