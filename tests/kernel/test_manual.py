@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,7 @@ from tests.docs.pages import INDEX, PAGES, README, ROOT, Snippet
 from tests.kernel.conftest import started
 
 PRELUDES = ROOT / "tests" / "docs" / "preludes"
+(COMMAND_LINE,) = (page for page in PAGES if page.path.name == "command-line.md")
 PART = re.compile(r"^# %% (before|after|instead|never) (.+)\n", re.MULTILINE)
 CLAIM = re.compile(r"^( *)(\S.*?) +# => (.+)$", re.MULTILINE)
 RAISES = re.compile(r"# raises (\w+)")
@@ -33,15 +35,21 @@ if spa_jupyter.last_run(): spa_jupyter.last_run().discard()
 """
 
 
-@pytest.fixture(scope="module")
-def reader(new_manager, tmp_path_factory):
-    """A kernel of its own: the README comes first, and must start Spark as a newcomer would."""
+@contextmanager
+def readers_kernel(manager, folder):
     settings = " ".join(f"--conf {name}={value}" for name, value in SETTINGS.items())
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PYSPARK_SUBMIT_ARGS", f"{settings} pyspark-shell")
         patch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
-        with started(new_manager(), tmp_path_factory.mktemp("manual")) as kernel:
+        with started(manager, folder) as kernel:
             yield kernel
+
+
+@pytest.fixture(scope="module")
+def reader(new_manager, tmp_path_factory):
+    """A kernel of its own: the README comes first, and must start Spark as a newcomer would."""
+    with readers_kernel(new_manager(), tmp_path_factory.mktemp("manual")) as kernel:
+        yield kernel
 
 
 def prelude_path(page):
@@ -95,28 +103,38 @@ def run_snippet(kernel, snippet):
         assert re.fullmatch(pattern, value, re.DOTALL), f"{snippet.place} gave {value}, not {claim}"
 
 
+def run_page(kernel, page):
+    opening, parts = prelude_of(page)
+    succeed(kernel, opening, f"the prelude of {page.name}")
+    for snippet, own in parts.items():
+        succeed(kernel, own.get("before", ""), f"before {snippet.place}")
+        if "instead" in own:
+            succeed(kernel, f"snippet = {snippet.text!r}\n{own['instead']}", snippet.place)
+        elif "never" not in own:
+            run_snippet(kernel, snippet)
+        succeed(kernel, own.get("after", ""), f"after {snippet.place}")
+
+
+def test_the_command_lines_snippets_do_what_it_says(new_manager, tmp_path):
+    """They start a JVM of their own, so they come before the reader's kernel has one."""
+    with readers_kernel(new_manager(), tmp_path) as kernel:
+        run_page(kernel, COMMAND_LINE)
+
+
 @pytest.mark.parametrize(
     "page",
     [
         pytest.param(page, id=page.name, marks=[pytest.mark.smoke] if page is README else [])
         for page in PAGES
-        if page.snippets
+        if page.snippets and page is not COMMAND_LINE
     ],
 )
 def test_its_snippets_do_what_it_says(page, reader):
-    opening, parts = prelude_of(page)
     try:
         if page.path not in (README.path, INDEX.path):
             for snippet in INDEX.snippets:
                 succeed(reader, snippet.text, snippet.place)
-        succeed(reader, opening, f"the prelude of {page.name}")
-        for snippet, own in parts.items():
-            succeed(reader, own.get("before", ""), f"before {snippet.place}")
-            if "instead" in own:
-                succeed(reader, f"snippet = {snippet.text!r}\n{own['instead']}", snippet.place)
-            elif "never" not in own:
-                run_snippet(reader, snippet)
-            succeed(reader, own.get("after", ""), f"after {snippet.place}")
+        run_page(reader, page)
     finally:
         reader.run(CLEAR_UP)
 

@@ -2,6 +2,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import spa_jupyter as spa
+
 Path("job.py").write_text(
     """
 import sys
