@@ -73,7 +73,9 @@ class Request:
     def sql(self) -> str:
         """The text of a SQL command, or nothing."""
         command = self.plan.command.sql_command
-        return command.sql or Relation(command.input, self._session).root.message.sql.query
+        if not command.ListFields():
+            return ""
+        return str(command.sql or self.nodes[-1].relation.root.message.sql.query)
 
     def beneath(self, number: int) -> set[int]:
         return {number}.union(*map(self.beneath, self.nodes[number].inputs))
