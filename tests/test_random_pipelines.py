@@ -23,6 +23,7 @@ ERRORS = {
     "ValueError": "int(f'{v}x')",
     "KeyError": "{}[v]",
     "Unparsable": "raise Unparsable(v)",
+    "NewEachTime": "raise type('NewEachTime', (Exception,), {})(v)",
 }
 
 

@@ -40,7 +40,9 @@ def culprits(
 
 def origin(error: BaseException) -> tuple[object, ...]:
     """Equal for errors of one type that left the user's code by the same lines."""
-    places: list[object] = [type(causes(error)[-1])]
+    kind = type(causes(error)[-1])
+    # By name, since a class that is defined inside a function is a new one at each call.
+    places: list[object] = [kind.__module__, kind.__qualname__]
     entry = error.__traceback__
     while entry:
         file = entry.tb_frame.f_code.co_filename

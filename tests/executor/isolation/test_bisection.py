@@ -79,3 +79,14 @@ def test_no_record_is_blamed_for_an_odd_length(size, first_only, fails_alone):
             raise ValueError
 
     assert blamed(paired, list(range(size)), first_only=first_only) is None
+
+
+def test_an_error_whose_class_is_defined_in_the_function_is_one_error():
+    def parse(texts):
+        class Unparsable(Exception):
+            pass
+
+        if "x" in texts:
+            raise Unparsable
+
+    assert blamed(parse, ["1", "x", "2", "x"]) == [1, 3]
