@@ -41,18 +41,11 @@ class Vertex:
 class Graph:
     def __init__(self, described: str) -> None:
         """Read what `Graph.java` wrote."""
-        self.vertices = [
-            Vertex(
-                number,
-                **{
-                    **entry,
-                    "functions": tuple(entry["functions"]),
-                    "uses": tuple(entry["uses"]),
-                    "edges": tuple(map(tuple, entry["edges"])),
-                },
-            )
-            for number, entry in enumerate(json.loads(described))
-        ]
+        self.vertices: list[Vertex] = []
+        for number, entry in enumerate(json.loads(described)):
+            entry["functions"], entry["uses"] = tuple(entry["functions"]), tuple(entry["uses"])
+            entry["edges"] = tuple(map(tuple, entry["edges"]))
+            self.vertices.append(Vertex(number, **entry))
 
     @cached_property
     def holders(self) -> dict[str, list[int]]:

@@ -16,7 +16,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, supp
 from itertools import islice
 from traceback import walk_stack
 from types import FrameType
-from typing import Any, cast
+from typing import Any
 
 from spa_jupyter.spark.monkeypatches import Monkeypatches
 
@@ -87,7 +87,7 @@ def held() -> Iterator[None]:
     """An interrupt is raised at the block's end, or at the start of an `interruptible` in it."""
     stock = signal.getsignal(signal.SIGINT)
     if not (_is_on_main_thread() and _only_interrupts(stock) and hasattr(signal, "pthread_kill")):
-        with _switched(None):
+        with interruptible(None):
             yield
         return
     handler = _Handler(stock)
@@ -100,15 +100,12 @@ def held() -> Iterator[None]:
         handler.deliver()
 
 
-def interruptible(cancel: Callable[[], None]) -> AbstractContextManager[None]:
-    """The slow part of a `held` block. An interrupt calls `cancel`, from another thread."""
-    return _switched(cancel)
-
-
-def _switched(cancel: Callable[[], None] | None) -> AbstractContextManager[None]:
+def interruptible(cancel: Callable[[], None] | None) -> AbstractContextManager[None]:
+    """The slow part of a `held` block. An interrupt calls any `cancel`, from another thread."""
     handler = signal.getsignal(signal.SIGINT)
-    is_ours = isinstance(handler, _Handler) and _is_on_main_thread()
-    return cast(_Handler, handler).switched(cancel) if is_ours else nullcontext()
+    if isinstance(handler, _Handler) and _is_on_main_thread():
+        return handler.switched(cancel)
+    return nullcontext()
 
 
 def _is_on_main_thread() -> bool:

@@ -112,10 +112,8 @@ def search(
 
     With `in_waves` it reads a few splits at a time, and no more than the caller goes on to take.
     """
-    context, picked = (
-        records.context,
-        records.mapPartitionsWithIndex(lambda n, part: [pick(n, part)]),
-    )
+    context = records.context
+    picked = records.mapPartitionsWithIndex(lambda n, part: [pick(n, part)])
     wave = max(4 * context.defaultParallelism, 16) if in_waves else max(len(splits), 1)
     waves = (list(splits[start : start + wave]) for start in range(0, len(splits), wave))
     return _numbered(

@@ -44,23 +44,23 @@ class Unpicklable:
 def unpicklable_path(error: BaseException) -> Unpicklable | None:
     """None if the error did not come from pickling, or the object is out of reach."""
     for root in _being_pickled(error):
-        witness = _Witness()
+        pickler = _TracingPickler()
         try:
-            witness.dump(root)  # type: ignore[no-untyped-call]
+            pickler.dump(root)  # type: ignore[no-untyped-call]
         except Exception:
             # Pickling is depth first, so it stopped at one of the last objects that it met.
-            if found := _path_to(witness.met[-1], root):
+            if found := _path_to(pickler.last_met, root):
                 return found
     return None
 
 
-class _Witness(cloudpickle.Pickler):
+class _TracingPickler(cloudpickle.Pickler):
     def __init__(self) -> None:
         super().__init__(Nowhere(), pickle.HIGHEST_PROTOCOL)  # type: ignore[no-untyped-call]
-        self.met: deque[Any] = deque([None], maxlen=1)
+        self.last_met: object = None
 
     def reducer_override(self, value: Any) -> Any:
-        self.met.append(value)
+        self.last_met = value
         if _is_of_spark(value, "Broadcast", "Accumulator"):
             return int, ()  # pickling one would register it for the next job
         if _is_of_spark(value, *_OF_THE_DRIVER) and ".connect." not in type(value).__module__:
@@ -106,7 +106,7 @@ def _path_to(culprit: Any, root: Any) -> Unpicklable | None:
 
 def _parts(value: Any, path: str) -> Iterator[tuple[str, Any]]:
     if isinstance(value, FunctionType):
-        yield from _variables(value) if _travels_by_value(value) else ()
+        yield from () if by_reference(value) else _variables(value)
     elif isinstance(value, MethodType):
         yield "self", value.__self__
         yield path, value.__func__
@@ -119,7 +119,7 @@ def _parts(value: Any, path: str) -> Iterator[tuple[str, Any]]:
             (f"{path}.{name}", getattr(value, name)) for name in ("func", "args", "keywords")
         )
     elif isinstance(value, type):
-        if _travels_by_value(value):
+        if not by_reference(value):
             yield from ((f"{value.__name__}.{name}", part) for name, part in vars(value).items())
             yield from ((base.__name__, base) for base in value.__bases__)
     else:
@@ -143,10 +143,6 @@ def _contents(value: Any, path: str) -> Iterator[tuple[str, Any]]:
         else:
             yield f"{path}.__getstate__()", group
     yield path, type(value)
-
-
-def _travels_by_value(definition: Any) -> bool:
-    return not by_reference(definition)
 
 
 def _variables(function: FunctionType) -> Iterator[tuple[str, Any]]:

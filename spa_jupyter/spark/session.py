@@ -96,22 +96,20 @@ def is_stopping(context: Any) -> bool:
 
 def as_added(file: str) -> str:
     """The user's own file, if this is `addPyFile`'s copy of it and Spark knows where it was."""
-    context = active_context()
-    if context and os.path.basename(os.path.dirname(file)).startswith("userFiles-"):
-        for address in map(urlparse, context.listFiles):
-            path = url2pathname(address.path)
-            if address.scheme == "file" and os.path.basename(path) == os.path.basename(file):
-                return path
-    return file
+    folder, name = os.path.split(file)
+    added = _added_files() if os.path.basename(folder).startswith("userFiles-") else ()
+    return next((path for path in added if os.path.basename(path) == name), file)
 
 
 def copy_for_executors(file: str) -> str | None:
     """`addPyFile`'s copy of one of the user's files, if Spark knows that it came from there."""
-    if context := active_context():
-        for address in map(urlparse, context.listFiles):
-            if address.scheme == "file" and url2pathname(address.path) == file:
-                return str(pyspark.SparkFiles.get(os.path.basename(file)))
-    return None
+    return str(pyspark.SparkFiles.get(os.path.basename(file))) if file in _added_files() else None
+
+
+def _added_files() -> list[str]:
+    context = active_context()
+    addresses = map(urlparse, context.listFiles if context else ())
+    return [url2pathname(each.path) for each in addresses if each.scheme == "file"]
 
 
 def spark_started() -> float | None:

@@ -55,7 +55,7 @@ def bridge_of(context: Any) -> Bridge:
 def tools_of(context: Any) -> Any:
     """This JVM's `Tools.java`."""
     with _lock:
-        return _tools(context._gateway)
+        return _shared_instance(context._gateway, "Tools")
 
 
 def new_instance(context: Any, name: str) -> Any:
@@ -68,7 +68,8 @@ def new_instance(context: Any, name: str) -> Any:
 def quiet_console(context: Any) -> Iterator[None]:
     """Keep the JVM's account of an armed job's failure, and its progress bar, off the console."""
     with _lock:
-        console, java_context = _console_filter(context._gateway), context._jsc.sc()
+        console = _shared_instance(context._gateway, "ConsoleFilter")
+    java_context = context._jsc.sc()
     console.begin(java_context)
     try:
         yield
@@ -92,17 +93,12 @@ def remove_listeners() -> None:
     """Take Spa off the scheduler's bus and the console's log. The next action puts it back."""
     with _lock:
         if _core.cache_info().currsize and SparkContext._gateway:
-            _console_filter(SparkContext._gateway).remove()
+            _shared_instance(SparkContext._gateway, "ConsoleFilter").remove()
 
 
 @cache
 def _core(gateway: Any) -> Any:
     return _compiled(_CORE, gateway)
-
-
-@cache
-def _tools(gateway: Any) -> Any:
-    return _extra(gateway, "Tools").loadClass("Tools").newInstance()
 
 
 @cache
@@ -115,8 +111,8 @@ def _extra(gateway: Any, name: str) -> Any:
 
 
 @cache
-def _console_filter(gateway: Any) -> Any:
-    return _extra(gateway, "ConsoleFilter").loadClass("ConsoleFilter").newInstance()
+def _shared_instance(gateway: Any, name: str) -> Any:
+    return _extra(gateway, name).loadClass(name).newInstance()
 
 
 def _source(name: str) -> str:

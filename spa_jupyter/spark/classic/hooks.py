@@ -37,14 +37,10 @@ def _java_call(hooks: Hooks, stock: Callable[..., Any]) -> Callable[..., Any]:
         route = HERE.route
         if route is None:
             return stock(member, *arguments)
-        submission = Submission(
-            member.name,
-            member.container if isinstance(member.container, JavaObject) else None,
-            arguments,
-            functools.partial(stock, member),
-        )
+        target = member.container if isinstance(member.container, JavaObject) else None
+        send = functools.partial(stock, member)
         with routed(None):
-            return route(submission)
+            return route(Submission(member.name, target, arguments, send))
 
     def call(member: JavaMember, *arguments: Any) -> Any:
         try:

@@ -188,9 +188,8 @@ class ClassicJob(JobGraph):
 
     def status(self) -> tuple[tuple[StageProgress, ...], list[str]]:
         stages, errors = json.loads(self.java.readStatus())
-        return tuple(
-            StageProgress(id, _stage_name(name), *rest) for id, name, *rest in stages
-        ), errors
+        progress = tuple(StageProgress(id, _stage_name(name), *rest) for id, name, *rest in stages)
+        return progress, errors
 
     def wait_for_reports(self) -> bool:
         return not self.java.anyTaskUnfinished()  # those of finished tasks come before the result
@@ -272,8 +271,5 @@ def _stage_name(name: str) -> str:
     if not site:
         return name
     function, file, line = site.groups()
-    return (
-        function
-        if file.endswith((".java", ".scala", ">"))
-        else f"{function} at {label_of(file)} line {line}"
-    )
+    is_in_jvm = file.endswith((".java", ".scala", ">"))
+    return function if is_in_jvm else f"{function} at {label_of(file)} line {line}"

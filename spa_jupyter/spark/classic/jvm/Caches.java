@@ -11,10 +11,8 @@ public class Caches {
     this.context = context;
     blocks = blocks();
     for (Object pair : Reflect.items(Reflect.call(context, "getPersistentRDDs"))) rdds.add(((scala.Tuple2) pair)._1());
-    Object session = Reflect.call(Reflect.module("org.apache.spark.sql.SparkSession"), "getDefaultSession");
-    if (Reflect.test(session, "isEmpty")) return;
-    for (Object cached : Reflect.items(Reflect.field(managerOf(Reflect.call(session, "get")), "cachedData"))) {
-      if (isUnbuilt(cached)) unbuilt.add(builderOf(cached));
+    for (Object cached : Job.cachesOf(Job.defaultSession())) {
+      if (isUnbuilt(cached)) unbuilt.add(Job.builderOf(cached));
     }
   }
 
@@ -25,7 +23,7 @@ public class Caches {
       for (Object block : blocks) if (Reflect.call(block, "rddId").equals(id)) return false;
       return rdds.contains(id);
     }
-    Object cached = Reflect.call(managerOf(Reflect.call(dataset, "sparkSession")), "lookupCachedData", dataset);
+    Object cached = Reflect.call(Job.cacheManagerOf(Reflect.call(dataset, "sparkSession")), "lookupCachedData", dataset);
     return Reflect.test(cached, "isDefined") && isUnbuilt(Reflect.call(cached, "get"));
   }
 
@@ -61,15 +59,7 @@ public class Caches {
     return Reflect.field(Reflect.call(context, "dagScheduler"), "blockManagerMaster");
   }
 
-  private static Object managerOf(Object session) throws Exception {
-    return Reflect.call(Reflect.call(session, "sharedState"), "cacheManager");
-  }
-
-  private static Object builderOf(Object cached) throws Exception {
-    return Reflect.call(Reflect.call(cached, "cachedRepresentation"), "cacheBuilder");
-  }
-
   private static boolean isUnbuilt(Object cached) throws Exception {
-    return Reflect.field(builderOf(cached), "_cachedColumnBuffers") == null;
+    return Reflect.field(Job.builderOf(cached), "_cachedColumnBuffers") == null;
   }
 }

@@ -71,7 +71,7 @@ public class InputFiles {
     }
     Object index = indexOf(source);
     Reflect.call(index, "refresh");
-    Object caches = Reflect.call(Reflect.call(session, "sharedState"), "cacheManager");
+    Object caches = Job.cacheManagerOf(session);
     for (Object root : Reflect.items(Reflect.call(index, "rootPaths"))) {
       Reflect.call(caches, "recacheByPath", session, root, ((Path) root).getFileSystem(confOf(source)));
     }

@@ -80,13 +80,27 @@ public class Job {
   }
 
   public List cachedPlans() throws Exception {
-    if (session == null) { // an RDD can read a DataFrame's cache too
-      if (!hasUdf()) return new ArrayList();
-      Object found = Reflect.call(Reflect.module("org.apache.spark.sql.SparkSession"), "getDefaultSession");
-      if (!Reflect.test(found, "isDefined")) return new ArrayList();
-      session = Reflect.call(found, "get");
-    }
-    return Reflect.items(Reflect.field(Reflect.call(Reflect.call(session, "sharedState"), "cacheManager"), "cachedData"));
+    if (session == null && hasUdf()) session = defaultSession(); // an RDD can read a DataFrame's cache too
+    return cachesOf(session);
+  }
+
+  /** Null if there is none. */
+  public static Object defaultSession() throws Exception {
+    Object found = Reflect.call(Reflect.module("org.apache.spark.sql.SparkSession"), "getDefaultSession");
+    return Reflect.test(found, "isDefined") ? Reflect.call(found, "get") : null;
+  }
+
+  public static Object cacheManagerOf(Object session) throws Exception {
+    return Reflect.call(Reflect.call(session, "sharedState"), "cacheManager");
+  }
+
+  public static List cachesOf(Object session) throws Exception {
+    if (session == null) return new ArrayList();
+    return Reflect.items(Reflect.field(cacheManagerOf(session), "cachedData"));
+  }
+
+  public static Object builderOf(Object cached) throws Exception {
+    return Reflect.call(Reflect.call(cached, "cachedRepresentation"), "cacheBuilder");
   }
 
   private boolean hasUdf() {

@@ -25,15 +25,6 @@ public class Outputs {
     return Reflect.field(Reflect.call(context, "dagScheduler"), "blockManagerMaster");
   }
 
-  private static List shufflesOf(Graph.Vertex vertex) {
-    List shuffles = new ArrayList();
-    for (Object edge : vertex.edges) {
-      Object dependency = ((Object[]) edge)[1];
-      if (dependency instanceof org.apache.spark.ShuffleDependency) shuffles.add(dependency);
-    }
-    return shuffles;
-  }
-
   /** Where each finished map task's output is, by partition. */
   private Map mapOutputs(Object shuffle) throws Exception {
     Map found = new HashMap();
@@ -60,19 +51,15 @@ public class Outputs {
     return found;
   }
 
-  private static Object builderOf(Object cachedData) throws Exception {
-    return Reflect.call(Reflect.call(cachedData, "cachedRepresentation"), "cacheBuilder");
-  }
-
   public void remember() throws Exception {
     for (Object each : job.graph.vertices) {
       Graph.Vertex vertex = (Graph.Vertex) each;
       if (!(vertex.value instanceof RDD) || before.containsKey(vertex.value)) continue;
       before.put(vertex.value, cachedBlocks(vertex.value).keySet());
-      for (Object shuffle : shufflesOf(vertex)) before.put(shuffle, mapOutputs(shuffle).keySet());
+      for (Object shuffle : shufflesInto(vertex, null)) before.put(shuffle, mapOutputs(shuffle).keySet());
     }
     for (Object cached : job.cachedPlans()) {
-      Object builder = builderOf(cached);
+      Object builder = Job.builderOf(cached);
       if (!before.containsKey(builder)) before.put(builder, Reflect.call(builder, "isCachedColumnBuffersLoaded"));
     }
   }
@@ -88,15 +75,16 @@ public class Outputs {
     for (Object each : job.graph.vertices) {
       Graph.Vertex vertex = (Graph.Vertex) each;
       if (vertex.value instanceof RDD && chosen.contains(Integer.valueOf(vertex.number))) forgetBlocks(vertex.value);
-      for (Object shuffle : shufflesFrom(vertex, chosen)) forgetMapOutputs(shuffle);
+      for (Object shuffle : shufflesInto(vertex, chosen)) forgetMapOutputs(shuffle);
     }
   }
 
-  private static List shufflesFrom(Graph.Vertex reader, Set chosen) {
+  /** Those that come from the chosen vertices or, with null, from any. */
+  private static List shufflesInto(Graph.Vertex reader, Set chosen) {
     List shuffles = new ArrayList();
     for (Object edge : reader.edges) {
       Object dependency = ((Object[]) edge)[1];
-      boolean fromChosen = chosen.contains(Integer.valueOf(((Graph.Vertex) ((Object[]) edge)[0]).number));
+      boolean fromChosen = chosen == null || chosen.contains(Integer.valueOf(((Graph.Vertex) ((Object[]) edge)[0]).number));
       if (fromChosen && dependency instanceof org.apache.spark.ShuffleDependency) shuffles.add(dependency);
     }
     return shuffles;
@@ -106,7 +94,7 @@ public class Outputs {
   public int finishedTasks(Object results) throws Exception {
     int finished = results == null ? 0 : cachedBlocks(results).size();
     for (Object vertex : job.graph.vertices) {
-      for (Object shuffle : shufflesOf((Graph.Vertex) vertex)) finished += mapOutputs(shuffle).size();
+      for (Object shuffle : shufflesInto((Graph.Vertex) vertex, null)) finished += mapOutputs(shuffle).size();
     }
     return finished;
   }
@@ -125,12 +113,12 @@ public class Outputs {
       if (vertex.value instanceof RDD && chosen.contains(Integer.valueOf(vertex.number))) {
         cached.put(vertex.value, Integer.valueOf(cachedBlocks(vertex.value).size()));
       }
-      for (Object shuffle : shufflesFrom(vertex, chosen)) {
+      for (Object shuffle : shufflesInto(vertex, chosen)) {
         tasks.put(Reflect.call(shuffle, "rdd"), Integer.valueOf(mapOutputs(shuffle).size()));
       }
     }
     for (Object plan : cachedPlansWith(functionIds)) {
-      Object buffers = Reflect.field(builderOf(plan), "_cachedColumnBuffers");
+      Object buffers = Reflect.field(Job.builderOf(plan), "_cachedColumnBuffers");
       if (buffers != null) cached.put(buffers, Integer.valueOf(cachedBlocks(buffers).size()));
     }
     Map all = new HashMap(cached);
@@ -196,7 +184,7 @@ public class Outputs {
       Object rdd = ((Graph.Vertex) each).value;
       if (!(rdd instanceof RDD)) continue;
       if (isUnfinishedBarrier(rdd, cachedBlocks(rdd))) forgetBlocks(rdd);
-      for (Object shuffle : shufflesOf((Graph.Vertex) each)) {
+      for (Object shuffle : shufflesInto((Graph.Vertex) each, null)) {
         if (isUnfinishedBarrier(Reflect.call(shuffle, "rdd"), mapOutputs(shuffle))) forgetMapOutputs(shuffle);
       }
     }
@@ -261,27 +249,26 @@ public class Outputs {
   /** A cache whose shuffle failed would answer every later action with that same error. */
   public void replanUnbuiltCaches(List functionIds) throws Exception {
     for (Object cached : cachedPlansWith(functionIds)) {
-      if (Reflect.field(builderOf(cached), "_cachedColumnBuffers") == null) replan(Reflect.call(cached, "plan"));
+      if (Reflect.field(Job.builderOf(cached), "_cachedColumnBuffers") == null) replan(Reflect.call(cached, "plan"));
     }
   }
 
   private void replan(Object plan) throws Exception {
-    Object manager = Reflect.call(Reflect.call(job.session, "sharedState"), "cacheManager");
-    Reflect.call(manager, "recacheByPlan", job.session, plan);
+    Reflect.call(Job.cacheManagerOf(job.session), "recacheByPlan", job.session, plan);
   }
 
   /** Empties the DataFrame caches that were filled meanwhile through any of these functions. */
   public void forgetCachedPlans(List functionIds) throws Exception {
     List filled = new ArrayList();
     for (Object cached : cachedPlansWith(functionIds)) {
-      Object builder = builderOf(cached);
+      Object builder = Job.builderOf(cached);
       Object buffers = Reflect.field(builder, "_cachedColumnBuffers");
       if (buffers == null || Boolean.TRUE.equals(before.get(builder))) continue;
       // A DataFrame that is already planned keeps this builder, and the shuffles beneath it.
       Graph rdds = new Graph();
       rdds.add(buffers);
       for (Object vertex : rdds.vertices) {
-        for (Object shuffle : shufflesOf((Graph.Vertex) vertex)) forgetMapOutputs(shuffle);
+        for (Object shuffle : shufflesInto((Graph.Vertex) vertex, null)) forgetMapOutputs(shuffle);
       }
       Reflect.call(builder, "clearCache", Boolean.TRUE);
       filled.add(Reflect.call(cached, "plan"));
