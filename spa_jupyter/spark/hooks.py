@@ -79,7 +79,7 @@ class Hooks:
         self.patches.set(method, "__wrapped__", stock)  # where `inspect` finds the signature
 
     def run(self, name: str, kind: Kind, receiver: Any, perform: Callable[[Any], Any]) -> Any:
-        caller = outside_spark(sys._getframe())[1]
+        _, _, caller = outside_spark(sys._getframe())
         file, line = caller.f_code.co_filename, caller.f_lineno
         with routed(None):
             return self.interceptor.run(Call(name, kind, file, line, receiver, perform))
@@ -122,14 +122,14 @@ def hide_hooks(error: BaseException) -> None:
         hide_spa_frames(error)
 
 
-def outside_spark(frame: FrameType) -> tuple[str, FrameType]:
-    """The outermost of the PySpark calls that led here, and the frame that made it."""
-    function = ""
+def outside_spark(frame: FrameType) -> tuple[FrameType | None, FrameType, FrameType]:
+    """PySpark's outermost frame, the outermost of its or Spa's, and the one that called that."""
+    call, entry = None, frame
     while frame.f_back:
         file = frame.f_code.co_filename
         if is_spark(file):
-            function = frame.f_code.co_name
+            call = frame
         elif not is_spa(file):
             break
-        frame = frame.f_back
-    return function, frame
+        entry, frame = frame, frame.f_back
+    return call, entry, frame

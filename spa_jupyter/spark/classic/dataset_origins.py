@@ -30,6 +30,7 @@ from spa_jupyter.spark.calls import BOUNDARIES, submits
 from spa_jupyter.spark.classic import hooks as classic_hooks
 from spa_jupyter.spark.classic.rdds.definitions import (
     definition_of,
+    followed_by,
     hold_while_jvm_does,
     inherit_conversions,
     release_forgotten,
@@ -195,7 +196,8 @@ def _origin_of_rdd(rdd: "RDD[Any]") -> Origin:
 def record_uses(patches: Monkeypatches, listener: Listener) -> None:
     if not hasattr(JavaMember._build_args, _ORIGIN):
         patches.wrap(JavaMember, "_build_args", functools.partial(_noting_calls, listener))
-        patches.wrap(pyspark_class("DataFrame"), "__init__", _noting_dataframes)
+        noting = functools.partial(followed_by, _note_dataframe, "a DataFrame")
+        patches.wrap(pyspark_class("DataFrame"), "__init__", noting)
 
 
 def _noting_calls(listener: Listener, stock: Callable[..., Any]) -> Callable[..., Any]:
@@ -211,25 +213,18 @@ def _noting_calls(listener: Listener, stock: Callable[..., Any]) -> Callable[...
     return packing
 
 
-def _noting_dataframes(stock: Callable[..., None]) -> Callable[..., None]:
-    @functools.wraps(stock)
-    def noting(dataframe: Any, *args: Any, **kwargs: Any) -> None:
-        stock(dataframe, *args, **kwargs)
-        with contained("note how a DataFrame was defined"):
-            call, entry, at = _outermost(sys._getframe(1))
-            call = entry if _is_spa_function(entry) else call  # such as `spa.watch`
-            operation = call.f_code.co_name if call else ""
-            # Spark can forget what lies behind a checkpoint only if Python does.
-            parents = tuple(_origins_in(call)) if call and operation not in _CHECKPOINTS else ()
-            origin = Origin(
-                weakref.ref(dataframe), operation, at, parents, time.time(), dataframe._jdf
-            )
-            if call and operation in _CHECKPOINTS:
-                origin.behind = frozenset().union(*sites_of(_origins_in(call)))
-            setattr(dataframe, _ORIGIN, origin)
-            inherit_conversions(dataframe, (each.dataset() for each in parents), sys._getframe(1))
-
-    return noting
+def _note_dataframe(dataframe: Any, _: None, frame: FrameType) -> None:
+    call, entry, caller = hooks.outside_spark(frame)
+    call = entry if _is_spa_function(entry) else call  # such as `spa.watch`
+    operation = call.f_code.co_name if call else ""
+    at = (caller.f_code.co_filename, caller.f_lineno)
+    # Spark can forget what lies behind a checkpoint only if Python does.
+    parents = tuple(_origins_in(call)) if call and operation not in _CHECKPOINTS else ()
+    origin = Origin(weakref.ref(dataframe), operation, at, parents, time.time(), dataframe._jdf)
+    if call and operation in _CHECKPOINTS:
+        origin.behind = frozenset().union(*sites_of(_origins_in(call)))
+    setattr(dataframe, _ORIGIN, origin)
+    inherit_conversions(dataframe, (each.dataset() for each in parents), frame)
 
 
 def _note_call(
@@ -238,10 +233,10 @@ def _note_call(
     if member.name in _HANDOVERS:
         _note_handover(listener, member.name, frame)
         return
-    call, entry, at = _outermost(frame)
+    call, entry, caller = hooks.outside_spark(frame)
     if not call or _is_spa_function(entry) or not (origin := next(_origins_in(call), None)):
         return
-    name = call.f_code.co_name
+    name, at = call.f_code.co_name, (caller.f_code.co_filename, caller.f_lineno)
     if name in _REDUCING and origin.java is None:
         origin.reduction = Reduction(name, _arguments_of(call), at)
     if member.name == name == "unpersist" and entry is call:
@@ -272,15 +267,6 @@ def _note_handover(listener: Listener, method: str, frame: FrameType) -> None:
 def _is_grouping(call: FrameType) -> bool:
     """`groupBy().count()` is no action."""
     return type(call.f_locals.get("self")).__name__ == "GroupedData"
-
-
-def _outermost(frame: FrameType) -> tuple[FrameType | None, FrameType, Line]:
-    """PySpark's outermost frame, the outermost of its or Spa's, and the line that called that."""
-    call, entry = None, frame
-    while frame.f_back and (is_spark(file := frame.f_code.co_filename) or is_spa(file)):
-        call = frame if is_spark(file) else call
-        entry, frame = frame, frame.f_back
-    return call, entry, (frame.f_code.co_filename, frame.f_lineno)
 
 
 def _is_spa_function(entry: FrameType) -> bool:

@@ -89,7 +89,8 @@ def _thread_start(hooks: Hooks, stock: Callable[..., Any]) -> Callable[..., Any]
 
 def _first_spark_call() -> Any:
     """PySpark's own would name a hook as the place that a job was started from."""
-    function, caller = outside_spark(sys._getframe())
+    call, _, caller = outside_spark(sys._getframe())
+    function = call.f_code.co_name if call else ""
     return traceback_utils.CallSite(function, caller.f_code.co_filename, caller.f_lineno)
 
 

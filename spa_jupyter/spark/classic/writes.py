@@ -6,7 +6,7 @@ from typing import Any
 from spa_jupyter.spark.calls import Submission
 from spa_jupyter.spark.classic.bridge import new_instance
 from spa_jupyter.spark.classic.job_graph import JobGraph
-from spa_jupyter.spark.commits import FILE_FORMATS, Catalog, Mode, Write, format_of, why_unsafe
+from spa_jupyter.spark.commits import FILE_FORMATS, Mode, Write, format_of, why_unsafe
 from spa_jupyter.spark.writes import Destination
 
 _SCRATCH = ("_temporary", ".spark-staging-", "__magic")
@@ -23,17 +23,14 @@ _TABLE_MODES = {"create": Mode.CREATE, "replace": Mode.CREATE, "createOrReplace"
 class ClassicDestination(Destination):
     def __init__(self, job: JobGraph, submission: Submission) -> None:
         super().__init__()
-        self._context = job.context
-        self._catalog: Catalog = _Catalog(job)
+        self._job, self._context = job, job.context
         self._write: Write | None = None
-        self._created: str | None = None
-        """The folder of files, if nothing was there before the write."""
         texts = [each for each in submission.arguments if isinstance(each, str)]
         if submission.method == "sql":
             self._write = Write(sql=texts[0])
         elif job.reads_dataframe:
             self._write = write = _write_of(job, submission, next(iter(texts), None))
-            if write.path and format_of(write, self._catalog) in FILE_FORMATS:
+            if write.path and format_of(write, self) in FILE_FORMATS:
                 needs_new = not write.table and write.mode in (Mode.CREATE, Mode.IGNORE)
                 self.blocked = self._note_folder(write.path) and needs_new
         elif _saves_files(submission.method, texts):
@@ -55,34 +52,26 @@ class ClassicDestination(Destination):
             return None  # whatever the committer, all that it published would be in the folder
         if write is None:
             return "its Hadoop output format may commit task by task"
-        return why_unsafe(write, self._catalog)
+        return why_unsafe(write, self)
 
-    def _stranger(self) -> str | None:
-        names = (name for name in self._contents() if not name.startswith(_SCRATCH))
-        return next((f"{self._created}/{name}" for name in names), None)
+    def _stranger(self, folder: str) -> str | None:
+        names = (name for name in self._contents(folder) if not name.startswith(_SCRATCH))
+        return next((f"{folder}/{name}" for name in names), None)
 
-    def _clear(self) -> None:
-        if self._created:
-            files, path = self._resolve(self._created)
-            for name in self._contents():
-                files.delete(path.suffix(f"/{name}"), True)
-            files.delete(path, False)
+    def _clear(self, folder: str) -> None:
+        files, path = self._resolve(folder)
+        for name in self._contents(folder):
+            files.delete(path.suffix(f"/{name}"), True)
+        files.delete(path, False)
 
-    def _contents(self) -> list[str]:
-        if not self._created:
-            return []
-        files, path = self._resolve(self._created)
+    def _contents(self, folder: str) -> list[str]:
+        files, path = self._resolve(folder)
         listed = files.listStatus(path) if files.exists(path) else ()
         return [each.getPath().getName() for each in listed]
 
     def _resolve(self, location: str) -> tuple[Any, Any]:
         path = self._context._jvm.org.apache.hadoop.fs.Path(location)
         return path.getFileSystem(self._context._jsc.hadoopConfiguration()), path
-
-
-class _Catalog:
-    def __init__(self, job: JobGraph) -> None:
-        self._job = job
 
     def setting(self, name: str) -> str | None:
         value: str | None = _writers(self._job).setting(self._job.java.session(), name)

@@ -14,9 +14,7 @@ class ConnectDestination(Destination):
     def __init__(self, session: SparkSession, request: Request) -> None:
         super().__init__()
         self._session, self._command = session, request.plan.command
-        self._catalog = _Catalog(session)
         self._write = Write(sql=request.sql) if request.sql else _write_of(self._command)
-        self._created: str | None = None
 
     def _why_unsafe(self) -> str | None:
         write = self._write
@@ -24,33 +22,25 @@ class ConnectDestination(Destination):
             return "this command is not known to commit all or nothing"
         # In these modes no task runs if the folder exists, so it was the failed write that made it.
         is_new = write.mode in (Mode.CREATE, Mode.IGNORE) and not write.table
-        if is_new and write.path and format_of(write, self._catalog) in FILE_FORMATS:
+        if is_new and write.path and format_of(write, self) in FILE_FORMATS:
             self._created = write.path
             return None
-        return why_unsafe(write, self._catalog)
+        return why_unsafe(write, self)
 
-    def _stranger(self) -> str | None:
-        if not self._created:
-            return None
+    def _stranger(self, folder: str) -> str | None:
         reader = self._session.read.format("binaryFile").option("recursiveFileLookup", True)
         try:
             with unlogged():
-                return next(iter(reader.load(self._created).inputFiles()), None)
+                return next(iter(reader.load(folder).inputFiles()), None)
         except AnalysisException as error:
             if "PATH_NOT_FOUND" in str(error):
                 return None
             raise
 
-    def _clear(self) -> None:
+    def _clear(self, folder: str) -> None:
         """A client cannot delete the empty folder, so the resumed write adds to it."""
-        if self._created:
-            operation = self._command.write_operation
-            operation.mode = operation.SAVE_MODE_APPEND
-
-
-class _Catalog:
-    def __init__(self, session: SparkSession) -> None:
-        self._session = session
+        operation = self._command.write_operation
+        operation.mode = operation.SAVE_MODE_APPEND
 
     def setting(self, name: str) -> str | None:
         # Unlike `conf.get`, this looks in the server's Hadoop settings too.

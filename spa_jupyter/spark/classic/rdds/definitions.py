@@ -134,15 +134,15 @@ def record_definitions(patches: Monkeypatches) -> None:
         # createDataFrame hands its RDD to the JVM through this, and keeps no link to it.
         (RDD, "_to_java_object_rdd", _note_conversion),
     ):
-        patches.wrap(owner, name, functools.partial(_followed_by, note))
+        patches.wrap(owner, name, functools.partial(followed_by, note, "an RDD"))
 
 
-def _followed_by(note: Callable[[Any, Any, FrameType], None], stock: Any) -> Any:
+def followed_by(note: Callable[[Any, Any, FrameType], None], what: str, stock: Any) -> Any:
     @functools.wraps(stock)
-    def noting(rdd: Any, *args: Any, **kwargs: Any) -> Any:
-        result = stock(rdd, *args, **kwargs)
-        with contained("note how an RDD was defined"):
-            note(rdd, result, sys._getframe(1))
+    def noting(dataset: Any, *args: Any, **kwargs: Any) -> Any:
+        result = stock(dataset, *args, **kwargs)
+        with contained(f"note how {what} was defined"):
+            note(dataset, result, sys._getframe(1))
         return result
 
     setattr(noting, DEFINITION, None)

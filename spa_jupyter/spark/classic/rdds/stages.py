@@ -38,14 +38,10 @@ class _ForNewJobs(DriverUnpickler):
         return broadcast
 
 
-def command_bytes(context: Any, function: Any) -> bytes:
-    """The pickle in one of the JVM's `PythonFunction`s."""
-    return bytes(function.command().toArray(context._jvm.scala.reflect.ClassTag.Byte()))
-
-
 def code_of(context: Any, function: Any) -> Any:
     """The Python callable in one of the JVM's `PythonFunction`s."""
-    command = _ForNewJobs(command_bytes(context, function), context, function).load()
+    pickled = bytes(function.command().toArray(context._jvm.scala.reflect.ClassTag.Byte()))
+    command = _ForNewJobs(pickled, context, function).load()
     if isinstance(command, Broadcast):  # how PySpark sends a large closure
         command = _ForNewJobs(command.value, context, function).load()
     return command[0]
