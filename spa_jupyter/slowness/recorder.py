@@ -43,7 +43,7 @@ from spa_jupyter.spark.backend import backend_of
 from spa_jupyter.spark.calls import Call
 from spa_jupyter.spark.classic.listening import Listener
 from spa_jupyter.spark.classic.shuffles import HeavyKey, heavy_keys
-from spa_jupyter.spark.connect.query_metrics import Operator, operators_of
+from spa_jupyter.spark.connect.client import Operator, operators_of
 from spa_jupyter.spark.previews import Previewer
 from spa_jupyter.spark.report_channel import Channel
 from spa_jupyter.spark.session import active_context
