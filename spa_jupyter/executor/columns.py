@@ -62,8 +62,8 @@ def copied(part: Any, cells: bool) -> Any:
     return part.copy() if is_pandas(part) else part
 
 
-def taken(part: Any, positions: Sequence[int]) -> Any:
-    """Those rows, numbered from 0 as in a batch of Spark's."""
+def taken(part: Any, positions: Sequence[int | None]) -> Any:
+    """Those rows, numbered from 0 as in a batch of Spark's. Arrow gives null for None."""
     if is_pandas(part):
         return part.take(list(positions)).reset_index(drop=True)
     import pyarrow
@@ -117,9 +117,7 @@ def joined(parts: list[Any]) -> Any:
 def with_nulls(part: Any, sources: list[int | None]) -> Any:
     """For each source, that row of `part`, or null. No other value changes its meaning."""
     if not is_pandas(part):
-        import pyarrow
-
-        return part.take(pyarrow.array(sources, pyarrow.int64()))
+        return taken(part, sources)
     import pandas
 
     if is_table(part):
@@ -139,3 +137,22 @@ def with_nulls(part: Any, sources: list[int | None]) -> Any:
     is_numpy_integer = part.dtype.kind in "iub" and not hasattr(part.dtype, "na_value")
     cells = pandas.array(cells) if is_numpy_integer else part.array
     return pandas.Series(cells.take(places, allow_fill=True))
+
+
+def parts_of(
+    records: list[dict[str, Any]], models: Sequence[Any], whole_rows: bool
+) -> list[object]:
+    """The arguments that hold these records, typed like `models`."""
+    if whole_rows:
+        return [like(models[0], records)]
+    by_argument = zip(*(record.values() for record in records), strict=True)
+    return [like(m, list(values)) for m, values in zip(models, by_argument, strict=True)]
+
+
+def as_item(parts: Sequence[Any]) -> Any:
+    """As PySpark puts a batch in an iterator."""
+    return parts[0] if len(parts) == 1 else tuple(parts)
+
+
+def from_item(item: Any) -> tuple[Any, ...]:
+    return item if type(item) is tuple else (item,)

@@ -11,6 +11,7 @@ import threading
 import time
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 from types import CodeType, FrameType, FunctionType, MethodType
 from typing import Any, NamedTuple
 
@@ -18,7 +19,7 @@ from pyspark import TaskContext
 
 from .internals import send
 from .paths import is_library, is_spa, is_spark
-from .rdd.pipeline import take_apart
+from .rdd.pipeline import Shape, Step, take_apart
 from .task import Task
 
 _SECONDS_BETWEEN_LOOKS = 0.04
@@ -64,14 +65,11 @@ class Profile:
 
     def add(self, function: Any, is_stage: bool) -> None:
         """`function` is an RDD stage's, or else a UDF."""
-        steps = (
-            [(s.name, s.function, s.defined_at) for s in take_apart(function)] if is_stage else []
-        )
-        for operation, given, place in steps or [("udf", function, None)]:
-            for own in _users_functions(given, set()):
+        for step in take_apart(function) if is_stage else [Step("udf", Shape.UDF, function, True)]:
+            for own in _users_functions(step.function, set()):
                 code = own.__code__
-                at = place or (code.co_filename, code.co_firstlineno)
-                timed = Timed(operation, own.__name__, at, _checksum(own, set()), {})
+                at = step.defined_at or (code.co_filename, code.co_firstlineno)
+                timed = Timed(step.name, own.__name__, at, _checksum(own, set()), {})
                 self._timed.setdefault(id(code), timed)
                 self._codes.append(code)
         if self._timed and not self._looking:
@@ -136,10 +134,8 @@ def _users_functions(value: object, seen: set[int]) -> Iterator[FunctionType]:
 def _closed_over(function: FunctionType) -> list[object]:
     values = []
     for cell in function.__closure__ or ():
-        try:
+        with suppress(ValueError):  # it is empty
             values.append(cell.cell_contents)
-        except ValueError:
-            continue
     return values
 
 

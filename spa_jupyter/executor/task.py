@@ -1,19 +1,22 @@
 """One armed task in one worker: what its guards saw, and how that reaches the driver."""
 
+import os
 import sys
 import traceback
 from array import array
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import TYPE_CHECKING, ClassVar
+from functools import partial
+from types import FrameType, SimpleNamespace
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 
 from pyspark import TaskContext, accumulators
+from pyspark.serializers import SpecialLengths, write_int, write_with_length
 
 from .capture.blame import Blame, ReachedOutside, is_records_fault
 from .internals import send
 from .wire import Packed, Report, TaskConfig, WireGroup
-from .worker import Worker
 
 if TYPE_CHECKING:
     from .capture.chunks import Chunks
@@ -27,7 +30,7 @@ _LONGEST_SEAL = 64_000
 class Task:
     _current: ClassVar["Task | None"] = None
 
-    def __init__(self, config: TaskConfig, worker: Worker, context: TaskContext) -> None:
+    def __init__(self, config: TaskConfig, worker: "Worker", context: TaskContext) -> None:
         self.config = config
         self.worker = worker
         self.partition = context.partitionId()
@@ -79,8 +82,7 @@ class Task:
         if worker is None or context is None:
             return None
         task = cls._current = cls(config, worker, context)
-        worker.before_error_is_sent(task._fail)
-        worker.before_accumulators_are_sent(task._finish)
+        worker.hook(task._fail, task._finish)
         sys.breakpointhook = task._breakpoint
         task.watch()
         task.cleanup.callback(task._stop_watching)
@@ -123,6 +125,12 @@ class Task:
             yield
         except Exception:
             self._faults.append(traceback.format_exc())
+
+    def note_blame(self, error: BaseException, blame: Callable[[], Blame | None]) -> None:
+        """Say whose fault it is that the task is about to fail."""
+        with self.contained():
+            if found := blame():
+                self.blames.append((error, found))
 
     @property
     def drops(self) -> "Drops":
@@ -170,7 +178,7 @@ class Task:
             was_stopped = self.config.confined and self.outside
             for ask in () if was_stopped else self.late_blames:
                 with self.contained():
-                    blame = blame or ask(error)
+                    blame = blame or (ask(error) if is_records_fault(error) else None)
             with self.contained():
                 shown = (blame and blame.error) or error
                 if was_stopped:  # whatever was raised since may have come of that
@@ -227,3 +235,87 @@ class Task:
         )
         # Not contained: a task that cannot say what it dropped must not succeed.
         send(self.config.channel, report)
+
+
+class Worker:
+    """Hooks into `pyspark.worker` for the length of one task.
+
+    The worker calls its helpers through its module's globals, so replacing those tells Spa that the
+    task failed or finished at no cost per record, whichever kind of function it runs.
+    """
+
+    def __init__(self, frame: FrameType) -> None:
+        self._globals = frame.f_globals
+        self._replaced: dict[str, Any] = {}
+        self._output: Any = None
+        self.eval_type: int = frame.f_locals["eval_type"]
+        # Above zero, PySpark calls an Arrow UDF from a pool of threads.
+        conf = frame.f_locals.get("runner_conf")
+        self.threaded_udfs = getattr(conf, "arrow_concurrency_level", 0) > 0
+
+    @classmethod
+    def running(cls) -> "Worker | None":
+        """The worker that is reading its command further up this stack."""
+        for frame, _ in traceback.walk_stack(sys._getframe()):
+            if "report_times" in frame.f_globals and "eval_type" in frame.f_locals:
+                return cls(frame)
+        return None
+
+    def replace(self, name: str, wrap: Callable[[Any], Any]) -> None:
+        if name in self._globals and name not in self._replaced:
+            self._replaced[name] = self._globals[name]
+            self._globals[name] = wrap(self._globals[name])
+
+    def restore(self) -> None:
+        self._globals.update(self._replaced)
+        self._replaced.clear()
+
+    def hook(self, prepare_error: Callable[[], None], finish: Callable[[], None]) -> None:
+        """They are called before an error is sent, and before the accumulators are."""
+        self.replace("report_times", partial(_after, finish))
+        if "handle_worker_exception" in self._globals:
+            self.replace("handle_worker_exception", partial(_after, prepare_error))
+            return
+        # PySpark 3.5 formats the error in line, with one of these two.
+        self.replace("try_simplify_traceback", partial(_after, prepare_error))
+        format_exc = _after(prepare_error, traceback.format_exc)
+        self.replace(
+            "traceback", lambda real: SimpleNamespace(**{**vars(real), "format_exc": format_exc})
+        )
+
+    def retire(self) -> set[int] | None:
+        """End with this task. Gives the descriptors that lead to the JVM, or None if it cannot."""
+        for frame, _ in traceback.walk_stack(sys._getframe()):
+            ends_task = {"write_int", "END_OF_STREAM"} <= set(frame.f_code.co_names)
+            if ends_task and frame.f_globals is self._globals:
+                self._output = frame.f_locals.get("outfile")
+        if self._output is None:
+            return None
+
+        def last_write_int(value: int, stream: Any) -> None:
+            if value != SpecialLengths.END_OF_STREAM:
+                write_int(value, stream)
+                return
+            write_int(SpecialLengths.END_OF_DATA_SECTION, stream)  # which says not to reuse it
+            stream.flush()
+            os._exit(0)
+
+        self._globals["write_int"] = last_write_int
+        own = os.readlink(f"/proc/self/fd/{self._output.fileno()}")
+        with os.scandir("/proc/self/fd") as entries:
+            return {int(entry.name) for entry in entries if os.readlink(entry) == own}
+
+    def fail_after_output(self, text: str) -> NoReturn:
+        """For when PySpark has sent all the results, and would no longer catch an error."""
+        write_int(SpecialLengths.PYTHON_EXCEPTION_THROWN, self._output)
+        write_with_length(text.encode(), self._output)
+        self._output.flush()
+        os._exit(1)
+
+
+def _after(first: Callable[[], None], real: Callable[..., Any]) -> Callable[..., object]:
+    def hooked(*args: object, **kwargs: object) -> object:
+        first()
+        return real(*args, **kwargs)
+
+    return hooked

@@ -87,12 +87,14 @@ Packed = tuple[bytes | None, Any, str | None]
 NOT_KEPT = object()
 """Stands in a window for a neighbour that was too large for the worker to hold on to."""
 
+Positions = tuple[int | None, int | None, int | None, int | None]
+
 
 class WireFrame(NamedTuple):
     function: str
     file: str
     first_line: int
-    positions: tuple[int | None, int | None, int | None, int | None]
+    positions: Positions
     library: bool
     locals: dict[str, Packed]
 

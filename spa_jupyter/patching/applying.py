@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-from spa_jupyter.executor.live_code.hot_swap import HotSwapper
 from spa_jupyter.executor.live_code.journal import MISSING, Journal
+from spa_jupyter.executor.live_code.reloading import HotSwapper
 from spa_jupyter.patching.codes import (
     FunctionState,
     Key,

@@ -19,9 +19,9 @@ from spa_jupyter.debugging.failures.captured import Captured
 from spa_jupyter.debugging.session import Session
 from spa_jupyter.executor import columns
 from spa_jupyter.executor.capture.previews import Sketcher, is_structured
+from spa_jupyter.executor.columns import from_item
 from spa_jupyter.executor.paths import is_library, is_spark
 from spa_jupyter.executor.rdd.pipeline import Shape, Step, function_name
-from spa_jupyter.executor.udf.batch import from_item
 from spa_jupyter.executor.udf.eval_types import EVAL_TYPES, Style
 from spa_jupyter.model.masking import MASK, Masker, is_secret_name, is_secret_pair
 from spa_jupyter.model.privacy import SETTINGS, shape_of, shareable

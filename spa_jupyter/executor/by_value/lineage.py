@@ -9,6 +9,7 @@ from typing import Any
 from pyspark import cloudpickle
 
 from .lines import Picked
+from .values import pickle_of
 
 Test = Callable[[Any], Any]
 Tagged = tuple[Any, Any]
@@ -76,17 +77,11 @@ def in_lockstep(closure: Any, partition: int, rows: Iterable[Tagged]) -> Iterato
         latest[1] += 1
 
 
-def _pickled(value: object) -> bytes | None:
-    """A test calls the user's functions, which may alter a record. This keeps it as it was."""
-    try:
-        return bytes(cloudpickle.dumps(value))
-    except Exception:  # within a stage, a record need not be picklable
-        return None
-
-
 def combined(rule: Callable[[Iterable[object]], bool], first: Test, second: Test) -> Test:
+    """A test calls the user's functions, which may alter a record. Each gets it as it was."""
+
     def results(value: Any) -> Iterator[object]:
-        kept = None if type(value) in _IMMUTABLE else _pickled(value)
+        kept = None if type(value) in _IMMUTABLE else pickle_of(value)
         yield first(value)
         yield second(cloudpickle.loads(kept) if kept else value)
 
@@ -96,7 +91,7 @@ def combined(rule: Callable[[Iterable[object]], bool], first: Test, second: Test
 def passing(test: Test, rows: Iterable[Tagged]) -> Iterator[Tagged]:
     rows = iter(rows)
     while batch := list(islice(rows, 100)):
-        kept = None if all(type(value) in _IMMUTABLE for _, value in batch) else _pickled(batch)
+        kept = None if all(type(value) in _IMMUTABLE for _, value in batch) else pickle_of(batch)
         if hits := [number for number, (_, value) in enumerate(batch) if test(value)]:
             batch = cloudpickle.loads(kept) if kept else batch
             yield from (batch[number] for number in hits)

@@ -5,7 +5,9 @@ import random
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from pyspark import AccumulatorParam, cloudpickle
+from pyspark import AccumulatorParam
+
+from .values import pickle_of
 
 _MOST_BYTES = 2_000_000
 _MOST_VALUES = 12
@@ -18,9 +20,7 @@ class Merging(AccumulatorParam[dict[Any, Any]]):
     def zero(self, value: dict[object, object]) -> dict[object, object]:
         return {}
 
-    def addInPlace(
-        self, value1: dict[object, object], value2: dict[object, object]
-    ) -> dict[object, object]:
+    def addInPlace(self, value1: dict[Any, Any], value2: dict[Any, Any]) -> dict[Any, Any]:
         value1.update(value2)
         return value1
 
@@ -47,12 +47,8 @@ def tap(name: int, quota: int, told: Any) -> Callable[[int, Iterable[object]], I
 
 
 def _pickled(value: object) -> bytes | None:
-    """Between two steps of a stage a record need not be fit to travel."""
-    try:
-        pickled: bytes = cloudpickle.dumps(value)
-    except Exception:
-        return None
-    return pickled if len(pickled) <= _MOST_BYTES else None
+    pickled = pickle_of(value)
+    return pickled if pickled and len(pickled) <= _MOST_BYTES else None
 
 
 def as_few(value: object) -> list[bytes]:

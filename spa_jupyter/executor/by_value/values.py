@@ -11,6 +11,8 @@ from itertools import islice
 from typing import Any
 from uuid import UUID
 
+from pyspark import cloudpickle
+
 Same = Callable[[Any, Any], bool]
 
 _AS_THEY_ARE = frozenset((bool, int, float, str, bytes, Decimal, date, time, timedelta))
@@ -68,6 +70,13 @@ def plain(value: object, within: tuple[int, ...] = ()) -> Any:
     if isinstance(value, Iterable):
         return [plain(item, within) for item in value]
     return re.sub(r" at 0x[0-9a-fA-F]+", "", repr(value))
+
+
+def pickle_of(value: object) -> bytes | None:
+    try:
+        return bytes(cloudpickle.dumps(value))
+    except Exception:  # within a stage, a record need not be picklable
+        return None
 
 
 def is_group(value: object) -> bool:

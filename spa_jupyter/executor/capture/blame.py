@@ -10,6 +10,7 @@ from pyspark.util import fail_on_stopiteration
 from ..wire import WireSite
 
 NOT_THE_RECORDS_FAULT = (ImportError, MemoryError)
+Culprits = dict[int, BaseException]
 
 
 class Deadly(BaseException):

@@ -8,10 +8,9 @@ from ..paths import is_library
 from ..wire import Packed, TaskConfig, WireCheckpoint, WireFrame, WireSite
 from .blame import Blame, is_records_fault
 from .cutting import NO_PIVOT
-from .deadline import within
 from .exception_chains import Call, calls_of, causes, whole_stack
 from .packing import Packer
-from .previews import TimeBudget
+from .previews import TimeBudget, within
 
 _SECONDS_FOR_LATER_RECORDS = 0.5
 _MOST_LOCALS = 100
@@ -81,7 +80,7 @@ class Capture:
         blame: Blame | None,
         time_budget: TimeBudget | None = None,
     ) -> None:
-        self._action = config.action
+        self._action, self._half = config.action, config.window // 2
         self._partition = partition
         self._blame = blame
         self._cuts: dict[str, None] = {}
@@ -101,12 +100,7 @@ class Capture:
             root = root.__context__
             linked.append(("was being handled", root))
         checkpoint["chain"] = [
-            (
-                relation,
-                type(link).__name__,
-                self.packer.text(link),
-                self._frames(calls),
-            )
+            (relation, type(link).__name__, self.packer.text(link), self._frames(calls))
             for relation, link in linked
             if (calls := calls_of(link)) and not type(link).__module__.startswith("pyspark")
         ]
@@ -118,6 +112,7 @@ class Capture:
     def of_stack(self, stack: list[Call], site: WireSite | None) -> WireCheckpoint:
         blame = self._blame
         window = [self.packer.record(self._earlier[-1])] if blame else []
+        arguments = blame.arguments if blame else ()
         return WireCheckpoint(
             action=self._action,
             signature="",
@@ -129,9 +124,7 @@ class Capture:
             window_start=blame.index if blame else 0,
             window=window,
             window_is_whole=True,
-            arguments=[self._argument(value, window[0]) for value in blame.arguments]
-            if blame
-            else [],
+            arguments=[self._argument(value, window[0]) for value in arguments],
             frames=self._frames(stack),
             chain=[],
             cuts=tuple(self._cuts),
@@ -145,6 +138,21 @@ class Capture:
                 checkpoint["window_start"] -= 1
             if distance < len(later):
                 checkpoint["window"].append(self.packer.record(later[distance]))
+
+    def complete_window(self, checkpoint: WireCheckpoint, waiting: list[object] | None) -> None:
+        """Give a checkpoint its neighbours while the task goes on, so without reading ahead."""
+        later: list[object] = []
+        if self._blame and waiting is None:  # a UDF's later rows are at hand, or not to be had
+            self._blame.later(later)
+        self.add_neighbours(checkpoint, later)
+        size = len(checkpoint["window"]) + self._half
+
+        def take(record: object) -> bool:
+            checkpoint["window"].append(self.packer.record(record))
+            return len(checkpoint["window"]) < size
+
+        if self._blame and waiting is not None and self._half:
+            waiting.append(take)
 
     def _argument(self, value: object, record: Packed) -> Packed:
         # The same tuple is pickled once, so a record that is also the argument is paid for once.

@@ -51,7 +51,9 @@ class Cutter:
         """The index of the first item kept, and the items."""
         if base.__len__(value) <= self._longest:
             return 0, list(base.__iter__(value))
-        start, stop = self._around(self._pivot_index(base.__iter__(value)))
+        most = 0 if self._pivot is NO_PIVOT else _SEARCHED_FOR_RECORD
+        searched = enumerate(islice(base.__iter__(value), most))
+        start, stop = self._around(next((n for n, item in searched if item is self._pivot), None))
         return start, list(islice(base.__iter__(value), start, stop))
 
     def mapping(self, value: Any) -> list[tuple[Any, Any]]:
@@ -85,21 +87,13 @@ class Cutter:
         else:
             start, items = self.sequence(value, base)
         kept = [self.cut(item, depth + 1, seen) for item in items]
-        contents: Any = kept
-        if base is dict:
-            contents = zip((key for key, _ in pairs), kept, strict=True)
+        contents: Any = zip((key for key, _ in pairs), kept, strict=True) if base is dict else kept
         if len(kept) < base.__len__(value):
             shortened = CutDict(contents) if base is dict else CutList(contents)
             shortened.total, shortened.start = base.__len__(value), start
             return shortened
         unchanged = all(new is old for new, old in zip(kept, items, strict=True))
         return value if unchanged or kind not in (list, tuple, dict) else kind(contents)
-
-    def _pivot_index(self, items: Iterable[object]) -> int | None:
-        if self._pivot is NO_PIVOT:
-            return None
-        searched = enumerate(islice(items, _SEARCHED_FOR_RECORD))
-        return next((index for index, item in searched if item is self._pivot), None)
 
     def _around(self, index: int | None) -> tuple[int, int]:
         if index is None:

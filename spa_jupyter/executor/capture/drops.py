@@ -5,18 +5,11 @@ from collections.abc import Callable
 from typing import Any
 
 from ..wire import SHOWN_REJECTS, Packed, Reject, Tally, WireCheckpoint, WireGroup, WireSite
+from . import packing
 from .blame import Blame
 from .checkpoints import Capture, CapturingTask, error_signature
 from .chunks import Chunks
 from .exception_chains import calls_of, causes
-from .packing import (
-    TOO_LARGE,
-    UNLIMITED,
-    RejectPacker,
-    WholePacker,
-    fetched_window,
-    room_for_rejects,
-)
 from .previews import TimeBudget
 
 _MOST_CHECKPOINTS = 500
@@ -50,12 +43,7 @@ class Drops:
         self._task = task
         self._config = task.config
         self._time_budget = TimeBudget()
-        room = room_for_rejects(task.config, task.partition)
-        self._packer = (
-            WholePacker(task.config.window, time_budget=self._time_budget)
-            if task.config.rejects == UNLIMITED
-            else RejectPacker(task.config.window, room, self._time_budget)
-        )
+        self._packer = packing.reject_packer(task.config, task.partition, self._time_budget)
         self._tallies: dict[str, Tally] = {}
         self._known: dict[tuple[int, Route], _Counters] = {}
         self._only_counted: dict[int, dict[Route, _Counters]] = defaultdict(dict)
@@ -83,7 +71,7 @@ class Drops:
         If the record is a group, `rows` are the positions of the rows in it.
         """
         key = _route(error)
-        tally, group, last_index = self._meet(key, error, site)
+        tally, group, last_index = counters = self._meet(key, error, site)
         rows = rows or range(index, index + 1)
         new_rows = self._newly_dropped(rows)
         group["count"] += len(rows)
@@ -92,15 +80,18 @@ class Drops:
         if last_index[0] != index:
             last_index[0] = index
             group["records"] += 1
-            if len(group["checkpoints"]) < self._config.checkpoints:
-                self._add_checkpoint(group, error, blame, waiting)
+            kept = group["checkpoints"]
+            if len(kept) < self._config.checkpoints and (self._checkpoints_left > 0 or not kept):
+                self._checkpoints_left -= 1
+                with self._task.contained():
+                    kept.append(self._checkpoint(error, blame(), waiting))
             if self._config.wanted == (site["function"], 0, index):
                 self._fetch(blame())
         if self._rejects_left and new_rows:
-            self._keep(error, tally, group, index, record)
+            self._keep(error, counters, index, record)
         full = len(group["checkpoints"]) >= self._config.checkpoints or self._checkpoints_left <= 0
         if full and not self._config.wanted:
-            self._only_counted[id(site)][key] = tally, group, last_index
+            self._only_counted[id(site)][key] = counters
 
     def quick_count(self, site: WireSite, record: Callable[[], object]) -> QuickCount:
         """A function that counts and keeps a failure that needs no more, and says if it did."""
@@ -120,7 +111,7 @@ class Drops:
             if rows is not None:
                 rows.add(index)
             if self._rejects_left:
-                self._keep(error, tally, group, index, record)
+                self._keep(error, found, index, record)
             return True
 
         return count
@@ -138,29 +129,22 @@ class Drops:
         return list(self._tallies.values())
 
     def _keep(
-        self,
-        error: BaseException,
-        tally: Tally,
-        group: WireGroup,
-        index: int,
-        record: Callable[[], Any],
+        self, error: BaseException, counters: _Counters, index: int, record: Callable[[], Any]
     ) -> None:
+        tally, group, _ = counters
         self._rejects_left -= 1
+        signature = group["outline"]["signature"]
         try:
             message = self._packer.text(error if error.__cause__ is None else causes(error)[-1])
-            reject: Reject = (
-                index,
-                group["outline"]["signature"],
-                message,
-                self._packer.record(record()),
-            )
+            reject: Reject = index, signature, message, self._packer.record(record())
         except Exception:
             with self._task.contained():  # only now, since it costs more than all the rest
                 raise
             return
         self._rejects[tally["place"]].add(reject)
+        sent = self._config.rejects - self._rejects_left
         # Beyond those that are shown, a placeholder is of no use.
-        if reject[3][2] == TOO_LARGE and self._config.rejects - self._rejects_left >= SHOWN_REJECTS:
+        if reject[3][2] == packing.TOO_LARGE and sent >= SHOWN_REJECTS:
             self._rejects_left = 0
 
     def _newly_dropped(self, rows: range) -> int:
@@ -201,49 +185,17 @@ class Drops:
     def _capture(self, blame: Blame | None) -> Capture:
         return Capture(self._config, self._task.partition, blame, self._time_budget)
 
-    def _add_checkpoint(
-        self,
-        group: WireGroup,
-        error: BaseException,
-        make_blame: Callable[[], Blame],
-        waiting: list[object] | None,
-    ) -> None:
-        if group["checkpoints"] and self._checkpoints_left <= 0:
-            return
-        self._checkpoints_left -= 1
-        with self._task.contained():
-            blame = make_blame()
-            capture = self._capture(blame)
-            checkpoint = capture.of_error(error, blame.site)
-            complete_window(capture, checkpoint, blame, self._config.window // 2, waiting)
-            group["checkpoints"].append(checkpoint)
+    def _checkpoint(
+        self, error: BaseException, blame: Blame, waiting: list[object] | None
+    ) -> WireCheckpoint:
+        capture = self._capture(blame)
+        checkpoint = capture.of_error(error, blame.site)
+        capture.complete_window(checkpoint, waiting)
+        return checkpoint
 
     def _fetch(self, blame: Blame) -> None:
         earlier = blame.earlier()
         window = list(earlier)
         blame.later(window)
         start = blame.index - len(earlier) + 1
-        self.fetched = fetched_window(window, start, blame.index, self._config.window)
-
-
-def complete_window(
-    capture: Capture,
-    checkpoint: WireCheckpoint,
-    blame: Blame,
-    half: int,
-    waiting: list[object] | None,
-) -> None:
-    """Give a checkpoint its neighbours while the task goes on, so without reading ahead."""
-    later: list[object] = []
-    if waiting is None:  # a UDF's later rows are at hand, or not to be had
-        blame.later(later)
-    capture.add_neighbours(checkpoint, later)
-    if waiting is None or not half:
-        return
-    size = len(checkpoint["window"]) + half
-
-    def take(record: object) -> bool:
-        checkpoint["window"].append(capture.packer.record(record))
-        return len(checkpoint["window"]) < size
-
-    waiting.append(take)
+        self.fetched = packing.fetched_window(window, start, blame.index, self._config.window)

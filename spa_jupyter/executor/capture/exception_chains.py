@@ -1,10 +1,11 @@
 """Reads an exception's chain of causes and its tracebacks."""
 
 from itertools import islice
-from types import CodeType, FrameType, TracebackType
+from types import FrameType, TracebackType
 from typing import NamedTuple
 
-from ..paths import is_spa, is_spark
+from ..paths import is_spa, is_spark, is_users_file
+from ..wire import Positions
 
 _LONGEST_CHAIN = 12
 
@@ -15,15 +16,10 @@ class Call(NamedTuple):
     line: int
 
     @property
-    def positions(self) -> tuple[int | None, int | None, int | None, int | None]:
-        return _positions(self.frame.f_code, self.instruction, self.line)
-
-
-def _positions(
-    code: CodeType, instruction: int, line: int
-) -> tuple[int | None, int | None, int | None, int | None]:
-    found = next(islice(code.co_positions(), max(instruction, 0) // 2, None), None)
-    return found if found and found[0] is not None else (line, None, None, None)
+    def positions(self) -> Positions:
+        every = self.frame.f_code.co_positions()
+        found = next(islice(every, max(self.instruction, 0) // 2, None), None)
+        return found if found and found[0] is not None else (self.line, None, None, None)
 
 
 def _entries(error: BaseException) -> list[TracebackType]:
@@ -64,6 +60,14 @@ def causes(error: BaseException) -> list[BaseException]:
     return chain
 
 
+def origin(error: BaseException) -> tuple[object, ...]:
+    """Equal for errors of one type that left the user's code by the same lines."""
+    places = ((each.tb_frame.f_code.co_filename, each.tb_lineno) for each in _entries(error))
+    kind = type(causes(error)[-1])
+    # By name, since a class that is defined inside a function is a new one at each call.
+    return kind.__module__, kind.__qualname__, *(at for at in places if is_users_file(at[0]))
+
+
 def linked_errors(error: BaseException) -> list[BaseException]:
     """`error` and every error that it was raised from or while handling."""
     found = [error]
@@ -82,8 +86,7 @@ def whole_stack(chain: list[BaseException]) -> list[Call]:
     """
     stack: list[Call] = []
     for error in chain:
-        calls = calls_of(error)
-        if calls:
+        if calls := calls_of(error):
             shared = (i for i, call in enumerate(stack) if call.frame is calls[0].frame)
             stack = stack[: next(shared, 0)] + calls
     return stack

@@ -9,10 +9,9 @@ from typing import Any
 
 from ..live_code import breakpoints
 from ..paths import is_spa
-from ..wire import HitReport, Watch, WireCheckpoint, WireSite
+from ..wire import HitReport, Watch, WireSite
 from .blame import Blame
 from .checkpoints import Capture, CapturingTask, signature_of
-from .drops import complete_window
 from .exception_chains import Call, is_shown
 from .previews import TimeBudget
 
@@ -23,7 +22,6 @@ Running = tuple[Blame | None, list[Any] | None]
 class Hits:
     def __init__(self, task: CapturingTask) -> None:
         self._task = task
-        self._half = task.config.window // 2
         self._time_budget = TimeBudget()
         self._installed: list[breakpoints.Installed] = []
         self._counts: Counter[str] = Counter()
@@ -55,20 +53,14 @@ class Hits:
 
     def at_frame(self, frame: FrameType, id: str) -> None:
         # Describing a value can run the very code that holds the breakpoint.
-        if self._capturing or not self._admit(id, self._task.config.hits):
-            return
-        self._capturing = True
-        try:
-            with self._task.contained():
-                stack, (blame, waiting) = _stack_and_call(frame)
-                self._add("Breakpoint", id, stack, blame, waiting)
-        finally:
-            self._capturing = False
+        if not self._capturing and self._admit(id, self._task.config.hits):
+            with self.muted(), self._task.contained():
+                self._add("Breakpoint", id, *_stack_and_call(frame))
 
     def watcher(self, watch: Watch, site: WireSite) -> Callable[[Any], bool]:
         """A filter that keeps every record. With no predicate, None is a row that did not match."""
         id, predicate, limit = watch
-        half = self._half if predicate else 0
+        half = self._task.config.window // 2 if predicate else 0
         site = {**site, "first_step": site["step"]}
         recent: deque[object] = deque(maxlen=half + 1)
         waiting: list[Any] = []
@@ -90,7 +82,7 @@ class Hits:
             if matches and (on := self._admit(id, limit)):
                 with self._task.contained():
                     blame = Blame(site, index, (record,), lambda: list(recent), lambda into: None)
-                    self._add("Watchpoint", id, [], blame, waiting if half else None)
+                    self._add("Watchpoint", id, [], (blame, waiting if half else None))
             return True
 
         return keep
@@ -103,20 +95,13 @@ class Hits:
                 installed.switch_off(id)
         return self._counts[id] <= cap
 
-    def _add(
-        self,
-        kind: str,
-        id: str,
-        stack: list[Call],
-        blame: Blame | None,
-        waiting: list[object] | None,
-    ) -> None:
+    def _add(self, kind: str, id: str, stack: list[Call], running: Running) -> None:
+        blame, waiting = running
         capture = Capture(self._task.config, self._task.partition, blame, self._time_budget)
-        checkpoint: WireCheckpoint = capture.of_stack(stack, blame.site if blame else None)
+        checkpoint = capture.of_stack(stack, blame.site if blame else None)
         checkpoint["signature"] = signature_of([id], stack, None)
         checkpoint["error_type"], checkpoint["message"] = kind, id
-        if blame:
-            complete_window(capture, checkpoint, blame, self._half, waiting)
+        capture.complete_window(checkpoint, waiting)
         self.report["checkpoints"].append(checkpoint)
 
     def _trouble(self, id: str, error: BaseException) -> None:

@@ -5,14 +5,14 @@ import pickle
 import zlib
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from pyspark import cloudpickle
 
 from ..wire import NOT_KEPT, SHOWN_REJECTS, Packed, TaskConfig
 from .cutting import NO_PIVOT, Cutter
-from .deadline import Overdue
-from .previews import Sketch, Sketcher, TimeBudget
+from .previews import Overdue, Sketch, Sketcher, TimeBudget, clipped
 
 BUDGET = 40_000
 """Compressed bytes of values in one checkpoint. With base64 and the rest, that is under 64 KB."""
@@ -113,8 +113,8 @@ class Packer:
     def text(self, error: BaseException) -> str:
         if type(type(error).__str__) is _BUILT_IN_METHOD and set(map(type, error.args)) <= _PLAIN:
             with suppress(ValueError):  # an int can be too long to print
-                return _clipped(str(error))
-        return _clipped(self._time_budget.text(error, str)[0])
+                return clipped(str(error), _LONGEST_MESSAGE)
+        return clipped(self._time_budget.text(error, str)[0], _LONGEST_MESSAGE)
 
     def _pack(self, value: object, cut: object, limit: int) -> Packed:
         if self._left < 64:
@@ -141,10 +141,8 @@ class Packer:
             try:
                 return _dumps(_PlainPickler, value, limit), True, None
             except _NotPlain:
-                live = self._time_budget.call(
-                    value, "pickle", lambda: _dumps(_LivePickler, value, limit)
-                )
-                return live, False, None
+                dump = partial(_dumps, _LivePickler, value, limit)
+                return self._time_budget.call(value, "pickle", dump), False, None
         except _TooLarge:
             return None, False, TOO_LARGE
         except Overdue:
@@ -179,9 +177,7 @@ class WholePacker(Packer):
 class RejectPacker(Packer):
     """For a task's dropped records, which can be many, and each as large as the whole budget."""
 
-    def __init__(self, window: int, budget: int, time_budget: TimeBudget) -> None:
-        super().__init__(window, budget, time_budget=time_budget)
-        self._packed = 0
+    _packed = 0
 
     def record(self, value: object) -> Packed:
         self._packed += 1
@@ -200,6 +196,12 @@ class RejectPacker(Packer):
             pickled = found
         self._left -= len(pickled)
         return pickled, None if is_plain else _named(value), None
+
+
+def reject_packer(config: TaskConfig, partition: int, time_budget: TimeBudget) -> Packer:
+    if config.rejects == UNLIMITED:
+        return WholePacker(config.window, time_budget=time_budget)
+    return RejectPacker(config.window, room_for_rejects(config, partition), time_budget=time_budget)
 
 
 def room_for_rejects(config: TaskConfig, partition: int) -> int:
@@ -225,18 +227,12 @@ def _named(value: object) -> Sketch:
     return "atom", name, f"<{name}>", (), None
 
 
-def _clipped(message: str) -> str:
-    return message[:_LONGEST_MESSAGE] + ("…" if len(message) > _LONGEST_MESSAGE else "")
-
-
 def _shortened(sketch: Sketch) -> Sketch:
     kind, name, text, children, size = sketch
-    tail = "…" if kind != "str" and len(text) > _BRIEF_TEXT else ""
+    text = text[:_BRIEF_TEXT] if kind == "str" else clipped(text, _BRIEF_TEXT)
     shortened = tuple((label, _shortened(child)) for label, child in children)
-    return kind, name, text[:_BRIEF_TEXT] + tail, shortened, size
+    return kind, name, text, shortened, size
 
 
 def _cost(data: bytes) -> int:
-    return (
-        len(data) if len(data) < 200 or len(data) > _LARGEST_RECORD else len(zlib.compress(data, 1))
-    )
+    return len(zlib.compress(data, 1) if 200 <= len(data) <= _LARGEST_RECORD else data)

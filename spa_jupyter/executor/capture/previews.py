@@ -4,7 +4,9 @@ A sketch is `(kind, type name, text, labelled children, size)`. The text of a co
 its brackets: the driver writes the rest from the children, once it has masked them.
 """
 
+import ctypes
 import sys
+import threading
 import time
 import types
 from collections.abc import Callable, Iterable
@@ -13,7 +15,6 @@ from typing import Any
 
 from .. import columns
 from .cutting import Cutter, sequence_base
-from .deadline import Overdue, within
 
 Sketch = tuple[str, str, str, tuple[tuple[str, Any], ...], int | None]
 
@@ -118,14 +119,8 @@ class Sketcher:
             return "object", name, text, self._children(enumerate(items, start), depth), total
         text, worked = self._time_budget.text(value)
         self.broken_repr |= not worked
-        tail = "…" if len(text) > longest else ""
-        return (
-            "object",
-            name,
-            text[:longest] + tail,
-            self._children(_attributes(value), depth),
-            None,
-        )
+        attributes = self._children(_attributes(value), depth)
+        return "object", name, clipped(text, longest), attributes, None
 
     def _sequence(self, value: Any, base: Any, name: str, depth: int) -> Sketch:
         size = base.__len__(value)
@@ -186,12 +181,12 @@ class Sketcher:
     def _label(self, key: object) -> str:
         if type(key) is str:
             return repr(key[:100])
-        return (repr(key) if type(key) in _SCALARS else self._key_text(key))[:100]
+        is_plain = type(key) in _SCALARS or (type(key) is int and key.bit_length() < 300)
+        return (repr(key) if is_plain else self._time_budget.text(key)[0])[:100]
 
-    def _key_text(self, key: object) -> str:
-        if type(key) is int and key.bit_length() < 300:
-            return repr(key)
-        return self._time_budget.text(key)[0]
+
+def clipped(text: str, longest: int) -> str:
+    return text[:longest] + ("…" if len(text) > longest else "")
 
 
 def is_structured(value: Any) -> bool:
@@ -224,3 +219,34 @@ def _attributes(value: object) -> list[tuple[str, Any]]:
                 with suppress(AttributeError):
                     found[name] = slot.__get__(value)
     return list(found.items())
+
+
+class Overdue(Exception):
+    """The call did not return in time."""
+
+
+def within(seconds: float, call: Callable[[], Any]) -> Any:
+    """Return `call()`, which may never end, or raise `Overdue`.
+
+    A thread, unlike an alarm signal, works off the main thread, leaves the user's own alarms
+    alone, and can be walked away from when the code swallows every exception.
+    """
+    outcome: dict[str, Any] = {}
+
+    def run() -> None:
+        try:
+            outcome["value"] = call()
+        except BaseException as error:
+            outcome["error"] = error
+
+    thread = threading.Thread(target=run, name="spa-deadline", daemon=True)
+    thread.start()
+    thread.join(seconds)
+    if thread.is_alive():
+        ctypes.pythonapi.PyThreadState_SetAsyncExc(
+            ctypes.c_ulong(thread.ident or 0), ctypes.py_object(SystemExit)
+        )
+        raise Overdue
+    if "error" in outcome:
+        raise outcome.pop("error")
+    return outcome["value"]

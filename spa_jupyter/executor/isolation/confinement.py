@@ -17,6 +17,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Collection
 from contextlib import suppress
+from functools import partial
 from importlib import import_module
 from types import CodeType
 from typing import Any, NoReturn
@@ -169,12 +170,9 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
         effect = "signal another process"
     elif event == "os.mkdir" and os.path.isdir(arguments[0]):
         raise FileExistsError(arguments[0])  # as it would, and `makedirs` expects it
-    if effect and not (event in ("os.fork", "os.kill") and _is_called_by_spa()):
+    is_process_call = event in ("os.fork", "os.kill")
+    if effect and not (is_process_call and is_spa(sys._getframe(1).f_code.co_filename)):
         _on_blocked[-1](f"the code tried to {effect.format(*arguments)}")
-
-
-def _is_called_by_spa() -> bool:
-    return is_spa(sys._getframe(2).f_code.co_filename)
 
 
 def holds_only_spark_code(pickled: bytes) -> bool:
@@ -196,7 +194,7 @@ class _Unpickler(pickle.Unpickler):
         if name == "subimport":  # how cloudpickle refers to a module
             return _known
         found = super().find_class(module, name)
-        return _only_sparks(found) if name == "_make_function" else found
+        return partial(_only_sparks, found) if name == "_make_function" else found
 
 
 def _known(module: str) -> object:
@@ -205,12 +203,8 @@ def _known(module: str) -> object:
     return import_module(module)
 
 
-def _only_sparks(make_function: Callable[..., object]) -> Callable[..., object]:
+def _only_sparks(make_function: Callable[..., object], code: CodeType, *more: object) -> object:
     """Stops at the user's first function, before it can be used to build an object."""
-
-    def checked(code: CodeType, *more: object) -> object:
-        if not is_spark(code.co_filename):
-            raise pickle.UnpicklingError(code.co_filename)
-        return make_function(code, *more)
-
-    return checked
+    if not is_spark(code.co_filename):
+        raise pickle.UnpicklingError(code.co_filename)
+    return make_function(code, *more)

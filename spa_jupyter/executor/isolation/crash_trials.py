@@ -4,14 +4,14 @@ The real call follows in the worker, where its result, its frames and its accumu
 The trial is confined, so a call that reaches outside is made only once, and untried.
 """
 
-import functools
 import inspect
 import os
 import pickle
 import signal
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
+from functools import partial, wraps
 from itertools import islice
 from typing import Any
 
@@ -27,15 +27,10 @@ Work = Callable[[Callable[[], None]], object]
 
 def try_in_fork(work: Work, task: Task) -> None:
     """Raise `Deadly` if the work kills its process or runs out of time."""
-    timeout = task.config.record_timeout
-    with suppress(ReachedOutside):
-        fork = Fork(
-            lambda own: _do(work, timeout, own), confined=not task.config.may_repeat_effects
-        )
-        try:
-            _wait(fork, timeout)
-        finally:
-            fork.end()
+    timeout, confined = task.config.record_timeout, not task.config.may_repeat_effects
+    serve = partial(_do, work, timeout)
+    with suppress(ReachedOutside), closing(Fork(serve, confined=confined)) as fork:
+        _wait(fork, timeout)
 
 
 def tried_first(function: Callable[..., Any], task: Task) -> Callable[..., object]:
@@ -43,7 +38,7 @@ def tried_first(function: Callable[..., Any], task: Task) -> Callable[..., objec
     process = _TrialProcess(function, task)
     task.cleanup.callback(process.end)
 
-    @functools.wraps(function, updated=())
+    @wraps(function, updated=())
     def with_trial(*args: Any, **kwargs: object) -> object:
         # Both calls must read a batch function's input.
         lists = {at: list(each) for at, each in enumerate(args) if _is_stream(each)}
@@ -77,7 +72,7 @@ class _TrialProcess:
         try:
             request = pickle.dumps(call)
         except Exception:
-            try_in_fork(functools.partial(self._perform, *call), self._task)
+            try_in_fork(partial(self._perform, *call), self._task)
             return
         try:
             self._ask(request)
@@ -87,7 +82,7 @@ class _TrialProcess:
     def end(self) -> None:
         fork, self._fork = self._fork, None
         if fork:
-            fork.end()
+            fork.close()
 
     def _ask(self, request: bytes) -> None:
         try:
@@ -105,7 +100,7 @@ class _TrialProcess:
     def _serve(self, fork: Fork) -> None:
         while True:
             call = pickle.loads(fork.next_request())
-            _do(functools.partial(self._perform, *call), self._timeout, fork)
+            _do(partial(self._perform, *call), self._timeout, fork)
 
     def _perform(
         self, args: list[Any], streams: set[int], kwargs: dict[str, object], _: object

@@ -8,7 +8,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from multiprocessing.connection import Pipe
 from typing import Any, NoReturn
 
@@ -70,7 +70,7 @@ class Fork:
         how = f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited with {code}"
         raise WorkerCrashed(f"The Python worker {how}.")
 
-    def end(self) -> None:
+    def close(self) -> None:
         self._pipe.close()
         if self.exit_code is None:
             os.kill(self._id, signal.SIGKILL)
@@ -114,12 +114,9 @@ def answer_of_fork(
 ) -> Any:
     """What confined work returns, or None if it raises, kills its process or takes too long."""
     fork = Fork(lambda own: own.reply(work()), confined=True, may_fork=may_fork, progress=progress)
-    try:
+    with closing(fork), suppress(WorkerCrashed, TimeoutError):
         return fork.answer(seconds)
-    except (WorkerCrashed, TimeoutError):
-        return None
-    finally:
-        fork.end()
+    return None
 
 
 def _forget_thread_pools() -> None:

@@ -98,10 +98,9 @@ _before: _Before | None = None
 
 def undo_earlier_job(config: TaskConfig) -> None:
     global _before
-    before = _before
-    if before is None or before.job == _job(config):
+    if _before is None or _before.job == _job(config):
         return
-    _before = None
+    before, _before = _before, None
     if before.action in (config.action, *config.undoes):
         try:
             before.snapshot.restore()

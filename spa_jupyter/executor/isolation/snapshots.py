@@ -10,6 +10,7 @@ import io
 import math
 import pickle
 import sys
+import types
 import zlib
 from collections import OrderedDict, deque
 from collections.abc import Callable, Iterable
@@ -17,14 +18,7 @@ from contextlib import suppress
 from functools import lru_cache
 from operator import is_, length_hint
 from os.path import getsize
-from types import (
-    BuiltinFunctionType,
-    CellType,
-    CodeType,
-    FunctionType,
-    MemberDescriptorType,
-    ModuleType,
-)
+from types import CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 from pyspark import Accumulator, Broadcast, TaskContext, cloudpickle
@@ -150,8 +144,8 @@ class Snapshot:
                 self._named(space, list(space))
         elif issubclass(kind, type):
             self._class(value)
-        elif kind is CellType:
-            self._slot(value, vars(CellType)["cell_contents"])
+        elif kind is types.CellType:
+            self._slot(value, vars(types.CellType)["cell_contents"])
         elif issubclass(kind, Broadcast):
             with suppress(OSError, AttributeError, TypeError):  # an encrypted one has no file
                 if getsize(value._path) <= _READ_ONLY_ABOVE:
@@ -218,8 +212,12 @@ class Snapshot:
                 if now.get(name, _ABSENT) is not swap(value):
                     type.__setattr__(kind, name, swap(value))
 
+        def is_unchanged() -> bool:
+            now = attributes()
+            return now.keys() == saved.keys() and all(now[name] is saved[name] for name in saved)
+
         saved = attributes()
-        self._notes.append(_Note(kind, lambda: _same_items(attributes(), saved), put_back))
+        self._notes.append(_Note(kind, is_unchanged, put_back))
         self._follow([*saved.values(), *kind.__bases__], replaceable=True)
 
     def _instance(self, value: Any) -> None:
@@ -249,8 +247,6 @@ class Snapshot:
             self._settable(value, base.get_state, base.set_state)
         elif issubclass(base, io.IOBase) and base not in (io.StringIO, io.BytesIO):
             return False
-        elif package == "builtins" and not hasattr(base, "__next__"):
-            self._follow(_held_by(value, base), replaceable=False)
         elif hasattr(base, "__next__") and package in ("builtins", "itertools"):
             self._iterator(value)
         elif base.__name__ == "_lru_cache_wrapper":
@@ -262,7 +258,8 @@ class Snapshot:
         elif package not in sys.stdlib_module_names or package == "_io":
             return not self._opaque(value, _READ_ONLY_ABOVE)
         else:
-            self._follow(_held_by(value, base), replaceable=False)
+            held = base.__iter__(value) if base in (tuple, frozenset) else gc.get_referents(value)
+            self._follow(list(held), replaceable=False)
         return True
 
     def _slot(self, holder: object, slot: Any) -> None:
@@ -328,32 +325,21 @@ class Snapshot:
         if size > _MOST_BYTES_COPIED:
             self._checked(buffer, checksum)
             return
-        saved, before = copy.copy(buffer), checksum()
-        whole = ... if is_numpy else slice(None)
-        self._notes.append(
-            _Note(buffer, lambda: checksum() == before, lambda _: buffer.__setitem__(whole, saved))
-        )
+        saved, whole = copy.copy(buffer), ... if is_numpy else slice(None)
+        self._checked(buffer, checksum, lambda _: buffer.__setitem__(whole, saved))
         if is_numpy and buffer.dtype == object:
             self._follow(list(saved.flat), replaceable=False)
 
-    def _settable(
-        self, value: object, get: Callable[[object], object], put: Callable[..., object]
-    ) -> None:
+    def _settable(self, value: object, get: Callable[..., Any], put: Callable[..., Any]) -> None:
         saved = get(value)
-        before = pickle.dumps(saved)
-        self._notes.append(
-            _Note(value, lambda: pickle.dumps(get(value)) == before, lambda _: put(value, saved))
-        )
+        self._checked(value, lambda: pickle.dumps(get(value)), lambda _: put(value, saved))
 
     def _memo(self, cached: Any) -> None:
         """An `lru_cache`, which may hold the one instance of something."""
         self._follow(gc.get_referents(cached), replaceable=False)
-        if not cached.cache_info().currsize:
-            self._notes.append(
-                _Note(
-                    cached, lambda: not cached.cache_info().currsize, lambda _: cached.cache_clear()
-                )
-            )
+        info = cached.cache_info
+        if not info().currsize:
+            self._checked(cached, lambda: info().currsize, lambda _: cached.cache_clear())
 
     def _iterator(self, iterator: object) -> None:
         def place() -> object:
@@ -366,7 +352,7 @@ class Snapshot:
         with suppress(TypeError):  # a generator has no copy
             twin = copy.copy(iterator)
             remake = lambda: copy.copy(twin)  # noqa: E731
-        self._checked(iterator, place, remake)
+        self._checked(iterator, place, None, remake)
         self._follow(held, replaceable=False)
 
     def _opaque(self, value: object, most_bytes: float = math.inf) -> bool:
@@ -393,11 +379,10 @@ class Snapshot:
         self._notes.append(_Note(value, is_unchanged, None, remake))
         return True
 
-    def _checked(
-        self, value: Any, sign: Callable[[], object], remake: Callable[[], object] | None = None
-    ) -> None:
+    def _checked(self, value: Any, sign: Callable[[], object], *undoing: Any) -> None:
+        """It has changed if its `sign` has. `undoing` is the rest of its `_Note`."""
         before = sign()
-        self._notes.append(_Note(value, lambda: sign() == before, None, remake))
+        self._notes.append(_Note(value, lambda: sign() == before, *undoing))
 
 
 class _Pickle:
@@ -425,10 +410,6 @@ def users_modules() -> list[object]:
 
 def _same(now: Any, saved: Any) -> bool:
     return len(now) == len(saved) and all(map(is_, now, saved))
-
-
-def _same_items(now: dict[str, object], saved: dict[str, object]) -> bool:
-    return now.keys() == saved.keys() and all(now[name] is saved[name] for name in saved)
 
 
 def _package(kind: type) -> str:
@@ -472,25 +453,19 @@ def _names_in(code: CodeType) -> list[str]:
     return list(names)
 
 
-def _held_by(value: object, base: Any) -> list[object]:
-    if base in (tuple, frozenset):
-        return list(base.__iter__(value))
-    return gc.get_referents(value)
-
-
 @lru_cache(maxsize=1024)
 def _native_base(kind: type) -> type:
     return next(
         base
         for base in kind.__mro__
         if base.__flags__ & _IS_IMMUTABLE_TYPE
-        or type(vars(base).get("__new__")) is BuiltinFunctionType
+        or type(vars(base).get("__new__")) is types.BuiltinFunctionType
     )
 
 
 @lru_cache(maxsize=1024)
-def _slots_of(kind: type) -> list[MemberDescriptorType]:
+def _slots_of(kind: type) -> list[types.MemberDescriptorType]:
     members = (
         each for base in kind.__mro__ if "__slots__" in vars(base) for each in vars(base).values()
     )
-    return [each for each in members if type(each) is MemberDescriptorType]
+    return [each for each in members if type(each) is types.MemberDescriptorType]

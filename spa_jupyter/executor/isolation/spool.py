@@ -37,9 +37,6 @@ class Spool:
         self._mapped: mmap.mmap | None = None
         self._latest = -1, b""
 
-    def __len__(self) -> int:
-        return self._blocks * _BLOCK + len(self._tail)
-
     def append(self, data: bytes) -> int:
         """Returns where it ends."""
         tail = self._tail
@@ -89,6 +86,7 @@ class RecordSpool:
 
     def __init__(self) -> None:
         self._spool = Spool()
+        self.flush, self.close = self._spool.flush, self._spool.close
         self._ends = array("q", [0])
         self._unpicklable: dict[int, Any] = {}
 
@@ -128,12 +126,6 @@ class RecordSpool:
         finally:
             self.close()
 
-    def flush(self) -> None:
-        self._spool.flush()
-
-    def close(self) -> None:
-        self._spool.close()
-
 
 def _shared(key: int) -> object:
     """Only a name in pickles, which `_Unpickler` resolves."""
@@ -143,7 +135,7 @@ class _Pickler(pickle.Pickler):
     def __init__(self, file: io.BytesIO, shared: dict[int, Any]) -> None:
         super().__init__(file, pickle.HIGHEST_PROTOCOL)
         self._shared = shared
-        self.kinds: set[type] = set()
+        self.kinds: set[Any] = set()
         """Of all that it met but built-in data."""
 
     def reducer_override(self, value: object) -> Any:
@@ -169,10 +161,6 @@ class _Unpickler(pickle.Unpickler):
 
 def _is_lazy(kind: type) -> bool:
     return hasattr(kind, "__next__")
-
-
-def _is_equal_only_to_itself(kind: Any) -> bool:
-    return kind.__eq__ is object.__eq__
 
 
 def holds_iterator(value: object) -> bool:
@@ -210,7 +198,7 @@ class ObjectSpool(RecordSpool):
             pickled = file.getvalue()
         if any(map(_is_lazy, pickler.kinds)):
             self.met_iterator, pickled = True, b""
-        has_identity = any(map(_is_equal_only_to_itself, pickler.kinds))
+        has_identity = any(kind.__eq__ is object.__eq__ for kind in pickler.kinds)
         if has_identity and pickled and self._bytes_alive < _MOST_BYTES_ALIVE:
             self._alive[len(self)] = value
             self._bytes_alive += len(pickled)

@@ -23,9 +23,12 @@ PROBE_MARKER = "<spa breakpoint>"
 
 _MOST_OBJECTS = 50_000
 _MOST_ITEMS = 200
+_LEAVES = frozenset((str, bytes, int, float, bool, type(None), CodeType, FrameType))
 
 Extent = tuple[int, int, int, int]
 """Line, column, end line and end column."""
+OnHit = Callable[[FrameType, str], None]
+OnError = Callable[[str, BaseException], None]
 
 
 class Patch(TypedDict):
@@ -64,12 +67,7 @@ class _Probe:
     __slots__ = ("_id", "_on_error", "_on_hit", "_reported", "on")
     Error = Exception
 
-    def __init__(
-        self,
-        id: str,
-        on_hit: Callable[[FrameType, str], None],
-        on_error: Callable[[str, BaseException], None],
-    ) -> None:
+    def __init__(self, id: str, on_hit: OnHit, on_error: OnError) -> None:
         self.on, self._reported = True, False
         self._id, self._on_hit, self._on_error = id, on_hit, on_error
 
@@ -87,12 +85,7 @@ class _Probe:
 class Installed:
     """Breakpoints that are in place."""
 
-    def __init__(
-        self,
-        patches: list[Patch],
-        on_hit: Callable[[FrameType, str], None],
-        on_error: Callable[[str, BaseException], None],
-    ) -> None:
+    def __init__(self, patches: list[Patch], on_hit: OnHit, on_error: OnError) -> None:
         self._patches = patches
         self._on_hit, self._on_error = on_hit, on_error
         self._probes: dict[str, _Probe] = {}
@@ -154,8 +147,8 @@ class Installed:
 def install(
     patches: list[Patch],
     roots: Iterable[object],
-    on_hit: Callable[[FrameType, str], None],
-    on_error: Callable[[str, BaseException], None],
+    on_hit: OnHit,
+    on_error: OnError,
     values: Mapping[str, object] | None = None,
 ) -> Installed:
     """Patch what `roots` can reach, and the patches' modules.
@@ -199,9 +192,6 @@ def _functions_from(roots: list[object], modules: set[str]) -> Iterator[Function
         if type(value) is FunctionType:
             yield value
         waiting.extend(each for each in _held_by(value, modules) if type(each) not in _LEAVES)
-
-
-_LEAVES = frozenset((str, bytes, int, float, bool, type(None), CodeType, FrameType))
 
 
 def _held_by(value: Any, modules: set[str]) -> Iterable[object]:

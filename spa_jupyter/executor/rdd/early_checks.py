@@ -29,16 +29,13 @@ def with_checks(
     else:
         at = len(steps) - steps[-1].closure.endswith(_TAKES)
         dumps = getattr(getattr(serializer, "serializer", None), "dumps", None)
-        if not (
-            dumps and at and steps[at - 1].sees_users_records and _gives_records(steps[at - 1])
-        ):
+        if not (dumps and at and _gives_users_records(steps[at - 1])):
             return steps, sites
         check, site = _pickling(dumps), sites[at - 1].copy()
         site["transformation"] = PICKLING
-    before = steps[at - 1] if at else None
-    if before and before.per_record:
+    site["has_no_code"] = not (at and steps[at - 1].per_record)
+    if not site["has_no_code"]:
         site["step"] = at - 1
-    site["has_no_code"] = not (before and before.per_record)
     step = Step(site["transformation"], Shape.MAP, check, from_user=False, defined_at=("", 0))
     return [*steps[:at], step, *steps[at:]], [*sites[:at], site, *sites[at:]]
 
@@ -60,8 +57,8 @@ def _samples(step: Step) -> bool:
     return step.closure.startswith("RDDSampler.")
 
 
-def _gives_records(step: Step) -> bool:
-    return step.per_record or step.from_user
+def _gives_users_records(step: Step) -> bool:
+    return step.sees_users_records and (step.per_record or step.from_user)
 
 
 def _comparing(merge_check: MergeCheck) -> Callable[[Any], Any]:

@@ -17,16 +17,14 @@ from functools import partial
 from itertools import chain, islice
 from typing import Any
 
-from ..capture.blame import Blame, is_records_fault, reraise
-from ..isolation.bisection import Culprits, culprits
+from ..capture.blame import Blame, Culprits, is_records_fault, reraise
 from ..isolation.crash_trials import try_in_fork
 from ..isolation.reruns import accumulators_now
 from ..isolation.rewinding import Rewind
-from ..isolation.searching import find_culprits
+from ..isolation.searching import culprits, find_culprits
 from ..isolation.spool import ObjectSpool, RecordSpool
 from ..task import Task
-from ..wire import WireSite
-from .pipeline import BY_KEY, Step
+from .pipeline import BY_KEY, Run
 from .row_counts import UNKNOWN, Size, rows_in
 
 Selection = tuple[Sequence[int], int | None]
@@ -36,10 +34,6 @@ Trial = Callable[[Selection], BaseException | None]
 
 _BORROWED_VALUES = 12
 Apply = Callable[[Iterable[Any]], Iterable[Any]]
-
-
-def is_keyed(step: Step) -> bool:
-    return step.closure.endswith(BY_KEY)
 
 
 def selected(values: RecordSpool, selection: Selection) -> Iterator[Any]:
@@ -110,12 +104,10 @@ def _within(group: list[int], borrowed: list[int], trial: Trial, until: float) -
 
 
 class PartitionGuard:
-    def __init__(
-        self, task: Task, steps: list[Step], site: WireSite, apply: Apply, size: Size
-    ) -> None:
-        self._task, self._first, self._site, self._apply = task, steps[0], site, apply
+    def __init__(self, task: Task, run: Run, apply: Apply, size: Size) -> None:
+        self._task, self._first, self._site, self._apply = task, run.steps[0], run.sites[0], apply
         self._size = size
-        self._rewind = Rewind([step.function for step in steps])
+        self._rewind = Rewind([step.function for step in run.steps])
         self._values, self._records = ObjectSpool(), ObjectSpool()
         self._not_held_back: Iterator[Any] = iter(())
         self._indexes = array("q")
@@ -160,10 +152,8 @@ class PartitionGuard:
         self._task.has_user_code = True
         for position, cause in sorted(found.items()):
             index = self._indexes[position]
-            record, blame = (
-                partial(self._records.__getitem__, index),
-                partial(self._blame, position),
-            )
+            record = partial(self._records.__getitem__, index)
+            blame = partial(self._blame, position)
             rows = range(self._rows_lost(position) or 1)
             self._task.drops.add(cause, self._site, index, record, blame, rows=rows)
         return outputs
@@ -190,7 +180,7 @@ class PartitionGuard:
 
     def _culprits(self) -> Culprits | None:
         seconds = self._task.config.isolation
-        among = culprits_by_key if is_keyed(self._first) else culprits_among
+        among = culprits_by_key if self._first.closure.endswith(BY_KEY) else culprits_among
         search = partial(among, self._values, until=time.monotonic() + seconds)
         self._values.flush()
         return find_culprits(self._task, self._rewind, search, self._attempt, seconds)
@@ -220,9 +210,7 @@ class PartitionGuard:
             return error
         return None
 
-    def _counted(
-        self, values: Iterable[object], progressed: Callable[[], None]
-    ) -> Iterator[object]:
+    def _counted(self, values: Iterable[Any], progressed: Callable[[], None]) -> Iterator[Any]:
         for value in values:
             self._read += 1
             progressed()

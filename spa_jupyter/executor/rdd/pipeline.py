@@ -9,12 +9,13 @@ import types
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum
-from typing import Any
+from typing import Any, NamedTuple
 
 from pyspark import BarrierTaskContext, TaskContext
+from pyspark.resultiterable import ResultIterable
 
 from ..paths import is_library, is_spark
-from ..wire import WATCH, TaskConfig, Watch
+from ..wire import WATCH, TaskConfig, Watch, WireSite
 
 DEFINITION = "_spa_definition"
 """The attribute in which the driver notes (serial, operation, file, line) on Spark's closures."""
@@ -76,6 +77,22 @@ class Step:
         """Also true of Spark's own code in an operation that the user called, such as `keys`."""
         called = self.defined_at is not None and not is_library(self.defined_at[0])
         return self.from_user or called or spark_name(self.function).endswith(_CHECKS_SCHEMA)
+
+
+class Run(NamedTuple):
+    """Steps that share a guard."""
+
+    steps: list[Step]
+    sites: list[WireSite]
+
+    @property
+    def per_record(self) -> bool:
+        return self.steps[0].per_record
+
+    def takes(self, step: Step) -> bool:
+        if not step.per_record:
+            return continues(step, self.steps[-1])
+        return self.steps[-1].per_record and (self.steps[0].from_user or not step.from_user)
 
 
 _CHECKS_SCHEMA = "._create_dataframe.<locals>.prepare"
@@ -141,21 +158,15 @@ def _step(closure: Callable[..., object]) -> Step:
     if spark_name(closure) and (definition := getattr(closure, DEFINITION, None)):
         serial, name, file, line = definition
         defined_at = (file, line)
-        from_user = not is_library(file) and "<" not in own and function is not _result_iterable()
+        from_user = not is_library(file) and "<" not in own
         from_user = from_user and not (own and shape is Shape.PARTITION)
-    elif function is _result_iterable():
+    if function is ResultIterable:
         from_user = False
     if watch_of(function):
         name = "watch"
     if shape is Shape.PARTITION:
         return Step(name, shape, closure, from_user, own, serial, defined_at)
     return Step(name, shape, function, from_user, "", serial, defined_at)
-
-
-def _result_iterable() -> type:
-    from pyspark.resultiterable import ResultIterable
-
-    return ResultIterable
 
 
 def _recognise(closure: Callable[..., object]) -> tuple[str, Shape, Callable[..., Any]]:

@@ -7,13 +7,10 @@ reader does not look.
 import pickle
 from array import array
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain
 from typing import Any
 
 from pyspark.resultiterable import ResultIterable
 from pyspark.serializers import BatchedSerializer, CPickleSerializer
-
-from .fusing import restartable
 
 Size = Callable[[Any], int | None]
 UNKNOWN = 0
@@ -36,29 +33,6 @@ def rows_in(record: object) -> int | None:
 def size_after(closure: str) -> Size:
     """How to count the rows in a record that comes out of this step of Spark's."""
     return len if closure == "RDD.glom.<locals>.func" else rows_in
-
-
-class GroupSizes:
-    """Passes records through. If the first is no group, the rest cost no Python call."""
-
-    def __init__(self, source: Iterable[Any]) -> None:
-        self.rows = 0
-        """In all the groups so far. It stays 0 for other records."""
-        self._source = iter(source)
-        self.records: Iterator[Any] = chain.from_iterable(restartable(self._first_and_rest))
-
-    def _first_and_rest(self, ended: list[bool]) -> Iterator[Iterable[object]]:
-        for first in self._source:
-            if rows_in(first) is None:
-                yield from ((first,), self._source)
-            else:
-                yield from ((self._counted(first),), map(self._counted, self._source))
-            break
-        ended.append(True)
-
-    def _counted(self, record: object) -> object:
-        self.rows += rows_in(record) or 1
-        return record
 
 
 def with_row_counts(
@@ -86,9 +60,8 @@ def _counts_after(batch: bytes, rows: dict[object, int]) -> bytes:
     if not batch.startswith(pickle.PROTO):  # the context has another serializer
         return b""
     try:
-        return (
-            array("q", [rows.get(key, UNKNOWN) for key, _ in pickle.loads(batch)]).tobytes() + _MARK
-        )
+        counts = array("q", [rows.get(key, UNKNOWN) for key, _ in pickle.loads(batch)])
+        return counts.tobytes() + _MARK
     except Exception:
         return b""
 
@@ -108,9 +81,6 @@ class _CountReader(CPickleSerializer):  # type: ignore[misc,valid-type,unused-ig
 
 def reading_row_counts(deserializer: Any, rows: "array[int]") -> object:
     """As it reads the partial results, it adds the count of each to `rows`."""
-    if (
-        type(deserializer) is BatchedSerializer
-        and type(deserializer.serializer) is CPickleSerializer
-    ):
-        return BatchedSerializer(_CountReader(rows))
-    return deserializer
+    is_batched = type(deserializer) is BatchedSerializer
+    is_pickled = is_batched and type(deserializer.serializer) is CPickleSerializer
+    return BatchedSerializer(_CountReader(rows)) if is_pickled else deserializer

@@ -1,48 +1,31 @@
 """Connects the steps of an RDD stage again, each under the guard that suits it."""
 
 import hashlib
+import struct
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial, reduce
-from itertools import chain, groupby, islice
-from typing import TYPE_CHECKING, Any, NamedTuple
+from itertools import chain, islice
+from typing import TYPE_CHECKING, Any
 
+from pyspark.serializers import SpecialLengths, UTF8Deserializer
+
+from ..capture.blame import reraise
 from ..task import Task
 from ..wire import TaskConfig, WireSite
+from . import pipeline
 from .early_checks import SORTS, merge_checked, place_of_sort, with_checks
-from .pipeline import (
-    MERGED_ON_DRIVER,
-    MERGES,
-    MERGES_PARTIALS,
-    Step,
-    can_isolate,
-    continues,
-    function_name,
-    partition_function_name,
-    runs_users_code,
-    shuffles_partials,
-    take_apart,
-    watch_of,
-)
-from .row_counts import GroupSizes, Size, size_after
-from .segment import Segment
-from .shortcuts import quicker_combiner, quicker_reader
-from .window import Counted, PickledInput
+from .pipeline import MERGED_ON_DRIVER, MERGES, MERGES_PARTIALS, Run, Step, can_isolate
+from .row_counts import Size, reading_row_counts, size_after, with_row_counts
+from .segment import Counted, GroupSizes, PickledInput, Segment, Window
 
 if TYPE_CHECKING:
     from .partition_guard import PartitionGuard
 
 Records = Iterable[Any]
-
-
-class Run(NamedTuple):
-    steps: list[Step]
-    sites: list[WireSite]
-
-    @property
-    def per_record(self) -> bool:
-        return self.steps[0].per_record
+_WRAPPER = "fail_on_stopiteration.<locals>.wrapper"
+_COMBINERS = ("RDD.combineByKey.<locals>.combineLocally", "RDD.groupByKey.<locals>.combine")
 
 
 def runs_of(steps: list[Step], sites: list[WireSite]) -> list[Run]:
@@ -51,41 +34,27 @@ def runs_of(steps: list[Step], sites: list[WireSite]) -> list[Run]:
     Spark's own steps at the head of a run, such as a join's, form a run of their own: the user's
     record is what comes out of them.
     """
-    labels, label, in_user_code = [], 0, False
-    for position, step in enumerate(steps):
-        before = steps[position - 1] if position else None
-        if not step.per_record:
-            starts = not (before and continues(step, before))
-        else:
-            starts = not (before and before.per_record) or (step.from_user and not in_user_code)
-        if starts:
-            label += 1
-            in_user_code = step.per_record and step.from_user
-        labels.append(label)
     runs: list[Run] = []
-    for _, group in groupby(range(len(steps)), labels.__getitem__):
-        positions = list(group)
-        run = Run([steps[p] for p in positions], [sites[p] for p in positions])
+    for step, site in zip(steps, sites, strict=False):
+        if not (runs and runs[-1].takes(step)):
+            runs.append(Run([], []))
+        runs[-1].steps.append(step)
+        runs[-1].sites.append(site)
+    start = 0
+    for number, run in enumerate(runs):
         # The record behind a combiner's value is the one that entered the steps before it.
-        fed = not run.per_record and runs and runs[-1].per_record
-        first_step = runs[-1].sites[0]["first_step"] if fed else positions[0]
+        fed = not run.per_record and number > 0 and runs[number - 1].per_record
         for site in run.sites:
-            site["first_step"] = first_step
-        if not (run.per_record or runs_users_code(run.steps[0])):
+            site["first_step"] = runs[number - 1].sites[0]["first_step"] if fed else start
+        if not (run.per_record or pipeline.runs_users_code(run.steps[0])):
             run.sites[0]["has_no_code"] = not fed
-            run.sites[0]["step"] -= bool(fed)
-        runs.append(run)
+            run.sites[0]["step"] -= fed
+        start += len(run.steps)
     return runs
 
 
 class Chain:
-    def __init__(
-        self,
-        task: Task,
-        runs: list[Run],
-        pickled: PickledInput | None,
-        isolates: bool,
-    ) -> None:
+    def __init__(self, task: Task, runs: list[Run], pickled: PickledInput | None, isolates: bool):
         """If it `isolates`, whole-partition steps drop records too."""
         self._task, self._runs, self._pickled, self._isolates = task, runs, pickled, isolates
 
@@ -107,10 +76,8 @@ class Chain:
                 reached_user_code = reached_user_code or first.from_user
             elif not fed and (guard or self._overrides(number)):
                 counted = Counted(guard.noting(records) if guard else records)
-                records, count = (
-                    self._overridden(number, counted.records, counted.count),
-                    counted.count,
-                )
+                count = counted.count
+                records = self._overridden(number, counted.records, count)
             elif type(records) is range:
                 count = records.__len__
             else:
@@ -123,7 +90,7 @@ class Chain:
             if guard:
                 records = guard.output(records, count)
             elif not run.per_record:
-                records = self._apply([quicker_combiner(step) for step in run.steps], records)
+                records = self._apply([_quicker_combiner(step) for step in run.steps], records)
             if counts:
                 task.counters.append(count)
             fed = run.per_record
@@ -139,11 +106,10 @@ class Chain:
         return sizes.records
 
     def _segment(self, number: int, records: Records) -> tuple[Records, Callable[[], int]]:
-        steps, sites = self._runs[number]
         pickled = None if number else self._pickled
         follows = any(step.from_user for run in self._runs[:number] for step in run.steps)
-        segment = Segment(self._task, steps, sites, records, pickled, follows, self._size(number))
-        window = segment.window
+        window = Window(records, self._task.config.window // 2, pickled)
+        segment = Segment(self._task, self._runs[number], window, follows, self._size(number))
         return segment.output(self._overridden(number, window.records, window.count)), window.count
 
     def _size(self, number: int) -> Size:
@@ -173,26 +139,25 @@ class Chain:
         return reduce(lambda values, step: step.function(split, values), steps, records)
 
     def _partition_guard(self, number: int) -> "PartitionGuard | None":
-        (steps, sites), config = self._runs[number], self._task.config
+        steps, config = self._runs[number].steps, self._task.config
         if not (self._isolates and can_isolate(steps[0], config)):
             return None
         from .partition_guard import PartitionGuard
-        from .row_counts import with_row_counts
 
         merge_check = config.merge_check if steps[-1].closure in MERGED_ON_DRIVER else None
 
         def apply(values: Records) -> Records:
-            if shuffles_partials(steps):
+            if pipeline.shuffles_partials(steps):
                 return with_row_counts(partial(self._apply, steps), values)
             outputs = self._apply(steps, values)
             return merge_checked(outputs, merge_check) if merge_check else outputs
 
-        return PartitionGuard(self._task, steps, sites[0], apply, self._size(number))
+        return PartitionGuard(self._task, self._runs[number], apply, self._size(number))
 
 
 def guard_stage(task: Task, function: str, source: str, command: tuple[Any, ...]) -> object:
     stage, profiler, deserializer, serializer = command
-    steps = take_apart(stage)
+    steps = pipeline.take_apart(stage)
     config = task.config
     task.functions.append(function)
     task.source = source
@@ -228,16 +193,14 @@ def guard_stage(task: Task, function: str, source: str, command: tuple[Any, ...]
             return _probe(task, output)
         return chain(output, _exhausting(raw)) if raw else output
 
-    reader = pickled.deserializer if pickled else quicker_reader(deserializer)
+    reader = pickled.deserializer if pickled else _quicker_reader(deserializer)
     if isolates and steps and "merges_partials" in sites[0]:
-        from .row_counts import reading_row_counts
-
         reader = reading_row_counts(reader, task.rows_of_partials)
     return guarded, profiler, reader, serializer
 
 
 def _watching(task: Task, step: Step, site: WireSite) -> Step:
-    watch = watch_of(step.function)
+    watch = pipeline.watch_of(step.function)
     return replace(step, function=task.hits.watcher(watch, site)) if watch else step
 
 
@@ -246,7 +209,7 @@ def _sites(steps: list[Step], function: str, source: str) -> list[WireSite]:
     lineage = hashlib.sha256()
     for position, step in enumerate(steps):
         code = getattr(step.function, "__code__", None)
-        name = function_name(step.function)
+        name = pipeline.function_name(step.function)
         lineage.update(repr((name, code and (code.co_filename, code.co_firstlineno))).encode())
         site = WireSite(
             function=function,
@@ -255,7 +218,7 @@ def _sites(steps: list[Step], function: str, source: str) -> list[WireSite]:
             first_step=position,
             step=position,
             transformation=step.name,
-            function_name=name if step.per_record else partition_function_name(step),
+            function_name=name if step.per_record else pipeline.partition_function_name(step),
             defined_at=step.defined_at,
             from_user=step.from_user,
             keywords=(),
@@ -295,3 +258,46 @@ def _probe(task: Task, records: Iterable[object]) -> Iterable[object]:
 def _exhausting(records: Iterable[object]) -> Iterator[object]:
     deque(records, maxlen=0)
     yield from ()
+
+
+class _Lines(UTF8Deserializer):
+    def load_stream(self, stream: Any) -> Iterator[object]:
+        read, unpack = stream.read, struct.Struct("!i").unpack
+        try:
+            while True:
+                (length,) = unpack(read(4))
+                if length >= 0:
+                    yield str(read(length), "utf-8")
+                elif length == SpecialLengths.NULL:
+                    yield None
+                else:
+                    return
+        except (struct.error, EOFError):
+            return
+
+
+def _quicker_reader(deserializer: Any) -> object:
+    """It does what PySpark does for each line, with fewer calls. That pays for the guards."""
+    is_text = type(deserializer) is UTF8Deserializer and deserializer.use_unicode
+    return _Lines() if is_text else deserializer  # type: ignore[no-untyped-call]
+
+
+def _quicker_combiner(step: Step) -> Step:
+    """PySpark checks each call of a combiner for a StopIteration. Once a partition will do."""
+    if step.closure not in _COMBINERS:
+        return step
+    try:
+        aggregator = pipeline.free_variable(pipeline.free_variable(step.function, "f"), "agg")
+    except ValueError:
+        return step
+    for name in ("createCombiner", "mergeValue"):
+        if pipeline.spark_name(wrapper := getattr(aggregator, name, None)) == _WRAPPER:
+            setattr(aggregator, name, pipeline.free_variable(wrapper, "f"))
+
+    def combine(split: int, pairs: Iterable[object]) -> object:
+        try:
+            return step.function(split, pairs)
+        except StopIteration as error:
+            reraise(error)
+
+    return replace(step, function=combine)

@@ -5,15 +5,42 @@ from functools import partial
 from typing import Any
 
 from .. import columns
-from ..capture.blame import Blame
+from ..capture.blame import Blame, Culprits
 from ..isolation.reruns import accumulators_now
-from ..overrides import Revisions
 from ..wire import WireSite
-from .batch import Batch
 from .conversions import require_length
-from .udf_guard import UdfGuard, argument_names, by_position
+from .eval_types import Style
+from .udf_guard import UdfGuard
 
-Culprits = dict[int, BaseException]
+
+class Batch:
+    """Rows as they were before user code could change them, by their index in the partition."""
+
+    def __init__(self, parts: Sequence[Any], names: list[str] | None, start: int, deep: bool):
+        """With no `names` there is one part, a table. `deep` copies the cells too."""
+        self._parts = [columns.copied(part, deep) for part in parts]
+        self._names, self._deep = names, deep
+        self.indexes = range(start, start + len(parts[0]))
+
+    def parts(self, indexes: Iterable[int]) -> list[Any]:
+        """Fresh arguments that hold those of the rows that are in this batch."""
+        own = self.indexes
+        positions = [index - own.start for index in indexes if index in own]
+        taken = [columns.taken(part, positions) for part in self._parts]
+        return [columns.copied(part, cells=True) for part in taken] if self._deep else taken
+
+    def records(self, start: int, stop: int) -> list[dict[str, Any]]:
+        first, last = (max(0, index - self.indexes.start) for index in (start, stop))
+        values = [columns.values_of(part, first, last) for part in self._parts]
+        if self._names is None:
+            return values[0]
+        return [dict(zip(self._names, row, strict=True)) for row in zip(*values, strict=True)]
+
+    def record(self, index: int) -> dict[str, Any]:
+        return self.records(index, index + 1)[0]
+
+    def rewrite(self, records: list[dict[str, object]]) -> None:
+        self._parts = columns.parts_of(records, self._parts, whole_rows=self._names is None)
 
 
 class BatchesGuard(UdfGuard):
@@ -21,12 +48,8 @@ class BatchesGuard(UdfGuard):
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self._revisions = Revisions(self._overrides)
         self._names: list[str] | None = None
         self._latest: list[Batch] = []
-
-    def _argument_names(self, arity: int) -> list[str] | None:
-        return argument_names(self._function, arity, self._keywords)
 
     def _detail(self, models: list[Any]) -> object:
         return models
@@ -35,7 +58,8 @@ class BatchesGuard(UdfGuard):
         """None if these are no columns, as from a UDF that feeds this one, or there are none."""
         if not (parts and all(map(columns.is_columnar, parts))):
             return None
-        self._names = self._names or self._argument_names(len(parts))
+        if self._names is None and self._kind.style is not Style.TABLE:
+            self._names = self._argument_names(len(parts))
         deep = any(map(columns.holds_containers, parts))
         batch = Batch(parts, self._names, self._read, deep)
         self._read = batch.indexes.stop
@@ -98,11 +122,6 @@ def _is_null(value: object) -> bool:
 class CallGuard(BatchesGuard):
     """For a scalar pandas or Arrow UDF. A row that is dropped gives null."""
 
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
-        self._call = by_position(self._function, self._keywords)
-        self._result: list[Any] = []
-
     def guarded(self) -> Callable[..., object]:
         return lambda *args, **kwargs: self._evaluate((*args, *kwargs.values()))
 
@@ -119,7 +138,7 @@ class CallGuard(BatchesGuard):
         try:
             self._result = [self._call(*parts)]
         except BaseException as error:
-            self._note_blame(error, partial(self._culprit, error, batch.indexes))
+            self._task.note_blame(error, partial(self._culprit, error, batch.indexes))
             raise
         return self._result[0]
 
@@ -130,7 +149,7 @@ class CallGuard(BatchesGuard):
             return self._filled(batch, kept, None if self._overrides else parts)
         except BaseException as error:
             if not self._drops:
-                self._note_blame(error, partial(self._culprit, error, kept))
+                self._task.note_blame(error, partial(self._culprit, error, kept))
                 raise
             found = self._isolate(error, kept, partial(self._try_rows, batch), first_only=False)
             if not found:

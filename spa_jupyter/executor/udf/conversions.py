@@ -11,8 +11,7 @@ from pyspark.errors import PySparkRuntimeError
 from pyspark.sql.types import BinaryType, StringType, StructField, StructType
 
 from ..capture.exception_chains import causes
-from .eval_types import EvalType, Style
-from .udf_info import Reading
+from .eval_types import EvalType, Reading, Style
 
 
 def require_length(values: int, rows: int) -> None:

@@ -10,10 +10,9 @@ from typing import Any
 from .. import columns
 from ..capture.blame import Blame, is_records_fault
 from ..capture.packing import UNLIMITED, NotWhole
-from ..overrides import Revisions
-from .batch import from_item
+from ..columns import as_item, from_item
 from .eval_types import EvalType, Style
-from .udf_guard import UdfGuard, argument_names, by_position
+from .udf_guard import UdfGuard, by_position
 
 _SIDES = {Style.GROUP: ("rows",), Style.COGROUP: ("left", "right")}
 _MOST_ROWS_COPIED = 100_000
@@ -31,7 +30,7 @@ def call_with_group(
     if kind.style not in _SIDES:
         parts = list(record.values())
         if kind.streams:
-            return function(iter([parts[0] if len(parts) == 1 else tuple(parts)]))
+            return function(iter([as_item(parts)]))
         return by_position(function, keywords)(*parts)
     key, *sides = record.values()
     if kind.arrow:
@@ -61,15 +60,12 @@ class GroupGuard(UdfGuard):
         super().__init__(*arguments)
         self._sides = _SIDES.get(self._kind.style)
         self._gives_key = bool(self._sides) and _takes_key(self._function, self._kind)
-        self._call = by_position(self._function, self._keywords)
-        self._revisions = Revisions(self._overrides)
         self._yields = self._kind.streams and bool(self._sides)
         self._key: tuple[Any, ...] = ()
         self._pieces: list[list[Any]] = []
         """The group's batches, each a list of parts."""
         self._unread: Iterator[object] = iter(())
         self._earlier: deque[Callable[[], Record]] = deque(maxlen=min(self._half, _MOST_NEIGHBOURS))
-        self._result: list[object] = []
         self._deep = False
         saves_rejects = self._task.config.rejects == UNLIMITED
         self._most_rows = math.inf if saves_rejects else _MOST_ROWS_COPIED
@@ -104,13 +100,13 @@ class GroupGuard(UdfGuard):
                 return result
         except BaseException as error:
             if not (self._drops and is_records_fault(error)):
-                self._note_blame(error, self._blame)
+                self._task.note_blame(error, self._blame)
                 raise
             site, rows = self._site(), self._group_rows()
             self._task.drops.add(error, site, self._read - 1, self._reject, self._blame, rows=rows)
             return self._nothing()
         if self._yields and isinstance(result, Iterator):
-            return self._followed(result)
+            return self._followed(result, lambda error: self._blame())
         self._result = [result]
         return result
 
@@ -170,17 +166,6 @@ class GroupGuard(UdfGuard):
             self._conversion.check(output)
         return iter(outputs) if self._yields else result
 
-    def _followed(self, outputs: Iterator[object]) -> Iterator[object]:
-        try:
-            for output in outputs:
-                self._result = [output]
-                yield output
-        except GeneratorExit:
-            raise
-        except BaseException as error:
-            self._note_blame(error, self._blame)
-            raise
-
     def _nothing(self) -> Any:
         self.left_out.add(self._read - 1)
         if self._yields:
@@ -203,11 +188,7 @@ class GroupGuard(UdfGuard):
             parts = [columns.taken(part, range(len(part))) for part in parts]
         if self._sides:
             return {"key": tuple(map(_plain, key)), **dict(zip(self._sides, parts, strict=True))}
-        if self._kind.streams and len(parts) > 1:
-            (name,) = argument_names(self._function, 1, ())
-            return {f"{name}[{number}]": part for number, part in enumerate(parts)}
-        names = argument_names(self._function, len(parts), self._keywords)
-        return dict(zip(names, parts, strict=True))
+        return dict(zip(self._argument_names(len(parts)), parts, strict=True))
 
     def _last_record(self) -> object:
         return self._describe(self._key, self._pieces)

@@ -13,15 +13,15 @@ from itertools import chain, islice
 from typing import Any
 
 from .. import columns
-from ..capture.blame import Blame
-from ..isolation.bisection import origin
+from ..capture.blame import Blame, Culprits
+from ..capture.exception_chains import origin
+from ..columns import as_item, from_item
 from ..isolation.reruns import accumulators_now
 from ..isolation.spool import RecordSpool
-from .batch import Batch, as_item, from_item
-from .batch_guard import BatchesGuard, Culprits, sources_of
+from .batch_guard import Batch, BatchesGuard, sources_of
 from .conversions import require_length
 from .eval_types import Style
-from .udf_guard import argument_names, attempted
+from .udf_guard import Attempt, attempted
 
 _MOST_ROWS_IN_HAND = 200_000
 """Of a function that reads on and yields nothing, while no row is to be dropped."""
@@ -31,7 +31,6 @@ _Kept = list[list[int] | range]
 """For each batch, the rows that the function is to get."""
 _Trial = int | tuple[range, list[int]]
 """A batch from which to run to the end, or some batches and which of their rows to try."""
-_Attempt = Callable[[_Trial], BaseException | None]
 
 
 def _without(kept: _Kept, found: Culprits, numbers: range | None = None) -> _Kept:
@@ -48,8 +47,6 @@ class StreamGuard(BatchesGuard):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self._is_scalar = self._kind.style is Style.COLUMNS
-        self._output: list[Any] = []
-        """The latest, until the function reads on."""
         self._in_hand: deque[Batch] = deque()
         """The batches that it read since it last yielded, or for its latest output."""
         self._spool: RecordSpool
@@ -61,21 +58,15 @@ class StreamGuard(BatchesGuard):
     def guarded(self) -> Callable[[Iterable[object]], object]:
         return self._selectively if self._drops or self._overrides else self._plainly
 
-    def _argument_names(self, arity: int) -> list[str] | None:
-        if not self._is_scalar:
-            return None
-        (name,) = argument_names(self._function, 1, ())
-        return [name] if arity == 1 else [f"{name}[{column}]" for column in range(arity)]
-
     def _plainly(self, items: Iterable[Any]) -> object:
         self._note_state()
         try:
             outputs = self._function(map(self._noted, items))
         except BaseException as error:
-            self._note_blame(error, partial(self._culprit, error))
+            self._task.note_blame(error, partial(self._culprit, error))
             raise
         # Anything else is Spark's to refuse, or to accept.
-        return self._followed(outputs) if isinstance(outputs, Iterator) else outputs
+        return self._followed(outputs, self._culprit) if isinstance(outputs, Iterator) else outputs
 
     def _noted(self, item: Any) -> Any:
         with self._task.contained():
@@ -86,24 +77,11 @@ class StreamGuard(BatchesGuard):
         return item
 
     def _note(self, batch: Batch) -> None:
-        if self._output:
+        if self._result:
             self._in_hand.clear()
-        self._output = []
+        self._result = []
         self._in_hand.append(batch)
         self._latest = [*self._latest[-1:], batch]
-
-    def _followed(self, outputs: Iterator[object]) -> Iterator[object]:
-        try:
-            for output in outputs:
-                self._output = [output]
-                yield output
-        except GeneratorExit:
-            if hasattr(outputs, "close"):
-                outputs.close()
-            raise
-        except BaseException as error:
-            self._note_blame(error, partial(self._culprit, error))
-            raise
 
     def _culprit(self, error: BaseException) -> Blame | None:
         batches = list(self._in_hand)
@@ -115,7 +93,7 @@ class StreamGuard(BatchesGuard):
     def _refused(self, error: BaseException) -> Blame | None:
         # A wrong length shows only in the total.
         miscounted = self._is_scalar and "pyspark" in type(error).__module__
-        if self._output and (miscounted or self._is_same_refusal(error, self._output[0])):
+        if self._result and (miscounted or self._is_same_refusal(error, self._result[0])):
             return self._culprit(error)
         return None
 
@@ -127,7 +105,7 @@ class StreamGuard(BatchesGuard):
     def _run(self, items: Iterator[Any], rows: int, keep: Callable[[Any], object]) -> None:
         made = 0
         for output in self._function(items):
-            self._output = [output]
+            self._result = [output]
             self._conversion.check(output)
             made += len(output) if self._is_scalar else 0
             keep(output)
@@ -157,7 +135,7 @@ class StreamGuard(BatchesGuard):
             return self._held_back()
         except BaseException as error:
             if not self._drops:
-                self._note_blame(error, partial(self._culprit, error))
+                self._task.note_blame(error, partial(self._culprit, error))
                 raise
             self._spool.flush()
             kept, in_hand = self._kept, self._numbers_in_hand()
@@ -205,7 +183,7 @@ class StreamGuard(BatchesGuard):
         return attempted(self._try_rows, self._tried[1], indexes)
 
     def _all_culprits(
-        self, error: BaseException, kept: _Kept, in_hand: range, attempt: _Attempt
+        self, error: BaseException, kept: _Kept, in_hand: range, attempt: Attempt
     ) -> Culprits | None:
         """Those without which one run passes on the whole partition."""
         self._kept = kept
@@ -221,7 +199,7 @@ class StreamGuard(BatchesGuard):
             error, in_hand = again, self._numbers_in_hand()
         return None
 
-    def _fail_in_their_place(self, found: Culprits, attempt: _Attempt) -> bool:
+    def _fail_in_their_place(self, found: Culprits, attempt: Attempt) -> bool:
         """A row may have failed only for want of what earlier batches leave in the generator."""
         later = sorted(index for index in found if index >= self._spans[0].stop)
         one_for_each_error = {origin(found[index]): index for index in reversed(later)}
@@ -236,7 +214,7 @@ class StreamGuard(BatchesGuard):
         return True
 
     def _exclude(
-        self, error: BaseException, choices: list[range], attempt: _Attempt, found: Culprits
+        self, error: BaseException, choices: list[range], attempt: Attempt, found: Culprits
     ) -> bool:
         """Leave out the rows at fault among the first choice of batches that shows some."""
         for numbers in dict.fromkeys(choices):

@@ -14,8 +14,7 @@ from pyspark.sql.types import BooleanType, NullType
 
 from ..capture.chunks import Chunks
 from ..task import Task
-from .eval_types import EVAL_TYPES, Style
-from .udf_info import Reading
+from .eval_types import EVAL_TYPES, Reading, Style
 
 GOOD = -1
 OUT_OF_ROOM = GOOD, b""
@@ -106,8 +105,7 @@ def _with_tickets(command: Any, left_out: list[set[int]]) -> object:
     reading = Reading()
     if (eval_type := reading.get("eval_type")) == _PICKLED_UDF:
         return _ticketed(function, return_type, left_out), NullType()
-    column = _Column(left_out)
-    _Batches.of_this_task(reading.get("ser")).columns[reading.get("udf_index")] = column
+    column = _ticket_columns(reading.get("ser"))[reading.get("udf_index")] = _Column(left_out)
     if EVAL_TYPES[eval_type].style is Style.WINDOW:
         return column.counting(function), return_type
     return command
@@ -159,34 +157,28 @@ class _Column:
         return pyarrow.StructArray.from_arrays(children, ["value", "ticket"])
 
 
-class _Batches:
-    """Adds the tickets once PySpark has converted the values, which are therefore its own."""
+def _ticket_columns(serializer: Any) -> dict[int, _Column]:
+    """This task's. They get their tickets once PySpark has converted the values, its own way.
 
-    def __init__(self) -> None:
-        self.columns: dict[int, _Column] = {}
+    Every Arrow serializer ends in its base class's method. A task calls that once.
+    """
+    import pyarrow
+    from pyspark.sql.pandas.serializers import ArrowStreamSerializer as Base
 
-    @classmethod
-    def of_this_task(cls, serializer: Any) -> "_Batches":
-        """Every Arrow serializer ends in its base class's method. A task calls that once."""
-        if not hasattr(serializer, "_spa_batches"):
-            from pyspark.sql.pandas.serializers import ArrowStreamSerializer as Base
+    columns: dict[int, _Column] = vars(serializer).setdefault("_spa_columns", {})
+    stock = Base.dump_stream
 
-            batches = serializer._spa_batches = cls()
-            stock = Base.dump_stream
-
-            def dump_stream(self: Any, iterator: Any, stream: Any) -> None:
-                Base.dump_stream = stock  # type: ignore[method-assign]
-                stock(self, batches.changed(iterator), stream)
-
-            Base.dump_stream = dump_stream  # type: ignore[method-assign]
-        found: _Batches = serializer._spa_batches
-        return found
-
-    def changed(self, batches: Iterable[Any]) -> Iterator[object]:
-        import pyarrow
-
+    def ticketed(batches: Iterable[Any]) -> Iterator[object]:
         for batch in batches:
             arrays = batch.columns
-            for number, column in self.columns.items():
+            for number, column in columns.items():
                 arrays[number] = column.with_tickets(arrays[number])
             yield pyarrow.RecordBatch.from_arrays(arrays, batch.schema.names)
+
+    def dump_stream(self: Any, iterator: Any, stream: Any) -> None:
+        Base.dump_stream = stock  # type: ignore[method-assign]
+        stock(self, ticketed(iterator), stream)
+
+    if not columns:
+        Base.dump_stream = dump_stream  # type: ignore[method-assign]
+    return columns

@@ -9,12 +9,11 @@ from itertools import count
 from typing import Any
 
 from ..capture.blame import Blame, is_records_fault, reraise
-from ..overrides import Revisions
 from ..rdd.pipeline import watch_of
 from ..task import Task
 from ..wire import WireSite
 from .pickled_results import PickledResults, usual_type
-from .udf_guard import UdfGuard, argument_names, attempted, by_position, site_of
+from .udf_guard import UdfGuard, attempted, site_of
 
 Row = tuple[Any, ...]
 Around = tuple[list[Any], list[Any]]
@@ -29,10 +28,9 @@ def guard_udf(
     task: Task, function: str, user_function: Callable[..., Any], return_type: Any
 ) -> Callable[..., Any]:
     if watch := watch_of(user_function):
-        site = site_of(function, "watch")
         if not task.config.hits:
             return user_function
-        keep = task.hits.watcher(watch, site)
+        keep = task.hits.watcher(watch, site_of(function, "watch"))
         return lambda rows: keep(rows[0] if rows else None)
     task.worker.replace("fail_on_stopiteration", lambda stock: _replacing(stock, task))
     return RowGuard(task, function, user_function, return_type).per_row()
@@ -86,9 +84,7 @@ def _alone(row: Row) -> Around:
 class RowGuard(UdfGuard):
     def __init__(self, task: Task, id: str, function: Any, return_type: Any) -> None:
         super().__init__(task, id, function, return_type)
-        self._called = by_position(function, self._keywords)
-        if self._overrides:
-            self._called = partial(self._revised, self._called, Revisions(self._overrides), count())
+        self._called = partial(self._revised, count()) if self._overrides else self._call
         self._recent: deque[Any] = deque(maxlen=self._half + 1)
         self._typed: set[int] = set()
         self._mutable = False
@@ -173,19 +169,13 @@ class RowGuard(UdfGuard):
             return self._blame(self._read + at, names["rows"][at], partial(self._around, at))
         return self._blame(names["calls"] - 1, names["row"], partial(self._before, names["row"]))
 
-    def _revised(
-        self,
-        function: Callable[..., object],
-        revisions: Revisions,
-        indexes: Iterator[int],
-        *row: Any,
-    ) -> object:
+    def _revised(self, indexes: Iterator[int], *row: Any) -> object:
         index = next(indexes)
         self._describe(row)
-        if (record := revisions.of(self._record(row))) is None:
+        if (record := self._revisions.of(self._record(row))) is None:
             self.left_out.add(index)
             return None
-        return function(*record.values())
+        return self._call(*record.values())
 
     def _inspected(self, result: object, index: int, row: Row) -> Any:
         """A result that its type does not vouch for. Raises if it is to be dropped."""
@@ -225,10 +215,8 @@ class RowGuard(UdfGuard):
         if rows and len(results) == len(rows) and self._is_same_refusal(error, results):
             self._recent.clear()  # it holds this batch's last rows by now
             for at, own in self._refusals(results).items():
-                first = self._blame(
-                    self._read - len(rows) + at, rows[at], partial(self._around, at)
-                )
-                return replace(first, error=own)
+                index = self._read - len(rows) + at
+                return replace(self._blame(index, rows[at], partial(self._around, at)), error=own)
         for result, index, row in self._odd_results.values():
             blame = partial(self._blame, index, row, partial(_alone, row))
             if self._kind.arrow:
@@ -286,7 +274,7 @@ class RowGuard(UdfGuard):
             if not self._task.worker.threaded_udfs:
                 self._quick_count = self._task.drops.quick_count(site, self._current_record)
             return
-        self._note_blame(error, blame)
+        self._task.note_blame(error, blame)
         reraise(error)
 
     def _current_record(self) -> dict[str, Any]:
@@ -301,6 +289,6 @@ class RowGuard(UdfGuard):
 
     def _describe(self, row: Row) -> WireSite:
         if self._row_site is None:
-            self._names = argument_names(self._function, len(row), self._keywords)
+            self._names = self._argument_names(len(row))
             self._row_site = self._site()
         return self._row_site

@@ -11,20 +11,20 @@ from typing import TYPE_CHECKING, Any
 
 from pyspark import BarrierTaskContext, TaskContext, cloudpickle
 
-from ..capture.blame import Blame, is_records_fault
-from ..capture.exception_chains import linked_errors
+from ..capture.blame import Blame, Culprits, is_records_fault
+from ..capture.exception_chains import linked_errors, origin
 from ..isolation.reruns import accumulators_now
+from ..overrides import Revisions
 from ..rdd.pipeline import free_variable, function_name, made_by_library
 from ..task import Task
 from ..wire import WireSite
 from .conversions import Conversion
-from .eval_types import EVAL_TYPES
-from .udf_info import Reading
+from .eval_types import EVAL_TYPES, Reading, Style
 
 if TYPE_CHECKING:
-    from ..isolation.bisection import Attempt, Culprits
     from ..isolation.rewinding import Rewind
 
+Attempt = Callable[[Any], BaseException | None]
 _POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
 _LARGEST_STATE_UNASKED = 5000
 """In objects. Unless rows are to be dropped, a function's state is only noted if that is cheap."""
@@ -77,8 +77,8 @@ def attempted(call: Callable[..., object], *arguments: Any) -> BaseException | N
     return None
 
 
-def site_of(function: str, transformation: str, name: str = "", **more: object) -> WireSite:
-    site = WireSite(
+def site_of(function: str, transformation: str, name: str = "") -> WireSite:
+    return WireSite(
         function=function,
         place=function,
         first_step=0,
@@ -89,8 +89,6 @@ def site_of(function: str, transformation: str, name: str = "", **more: object) 
         from_user=False,
         keywords=(),
     )
-    site.update(more)  # type: ignore[typeddict-item]
-    return site
 
 
 class UdfGuard:
@@ -107,6 +105,10 @@ class UdfGuard:
         if self._kind.gives_null and not task.may_give_null(id):
             self._drops = False
             self._overrides = [each for each in self._overrides if each.replacement is not None]
+        self._revisions = Revisions(self._overrides)
+        self._call = by_position(function, self._keywords)
+        self._result: list[Any] = []
+        """The function's latest, while Spark may yet refuse it."""
         self._half = config.window // 2
         self._read = 0
         self.left_out: set[int] = set()
@@ -129,7 +131,7 @@ class UdfGuard:
         task.has_user_code = task.has_user_code or self._from_user
         task.counters.append(lambda: self._read)
         task.progress.append(lambda: self._attempts)
-        task.late_blames.append(self._blame_late)
+        task.late_blames.append(self._refused)
 
     def _last_record(self) -> object:
         raise NotImplementedError
@@ -138,38 +140,43 @@ class UdfGuard:
         """The blame, if Spark raised `error` over this function's latest result."""
         raise NotImplementedError
 
+    def _argument_names(self, arity: int) -> list[str]:
+        if not self._kind.streams or arity == 1:
+            return argument_names(self._function, arity, self._keywords)
+        (name,) = argument_names(self._function, 1, ())
+        return [f"{name}[{column}]" for column in range(arity)]
+
+    def _followed(
+        self, outputs: Iterator[object], blame: Callable[[BaseException], Blame | None]
+    ) -> Iterator[object]:
+        try:
+            for output in outputs:
+                self._result = [output]
+                yield output
+        except GeneratorExit:
+            if self._kind.style is not Style.GROUP and hasattr(outputs, "close"):
+                outputs.close()
+            raise
+        except BaseException as error:
+            self._task.note_blame(error, partial(blame, error))
+            raise
+
     def _checksum(self) -> int:
         try:
             return zlib.crc32(repr(self._last_record()).encode())
         except Exception:  # there was none, or it is another UDF's odd result
             return 0
 
-    def _blame_late(self, error: BaseException) -> Blame | None:
-        return self._refused(error) if is_records_fault(error) else None
-
     def _site(self, detail: object = None) -> WireSite:
         """The same object for the same `detail`, which is what a replay needs of this kind."""
         form = cloudpickle.dumps((self._task.worker.eval_type, detail))
         if form not in self._sites:
-            self._sites[form] = site_of(
-                self._id,
-                self._kind.name,
-                function_name(self._function),
-                from_user=self._from_user,
-                keywords=self._keywords,
-                form=form,
-            )
+            site = site_of(self._id, self._kind.name, function_name(self._function))
+            site.update({"from_user": self._from_user, "keywords": self._keywords, "form": form})
+            self._sites[form] = site
         return self._sites[form]
 
-    def _note_blame(self, error: BaseException, blame: Callable[[], Blame | None]) -> None:
-        """Say whose fault it is that the task is about to fail."""
-        with self._task.contained():
-            if found := blame():
-                self._task.blames.append((error, found))
-
-    def _is_same_refusal(
-        self, error: BaseException, result: object, rows: int | None = None
-    ) -> bool:
+    def _is_same_refusal(self, error: BaseException, result: Any, rows: int | None = None) -> bool:
         return type(attempted(self._conversion.check, result, rows)) is type(error)
 
     def _note_state(self, rows: int = 0, again: Callable[[], object] = lambda: None) -> None:
@@ -201,12 +208,8 @@ class UdfGuard:
             restore()
 
     def _isolate(
-        self,
-        error: BaseException,
-        indexes: list[int],
-        run: Callable[[list[int]], object],
-        first_only: bool,
-    ) -> "Culprits | None":
+        self, error: BaseException, indexes: list[int], run: Callable[..., object], first_only: bool
+    ) -> Culprits | None:
         """The rows at fault in `error`, which `run` raised on these, or the first of them."""
         search = partial(self._bisect, error, indexes, first_only=first_only)
         return self._search(error, search, partial(attempted, run), will_go_on=not first_only)
@@ -214,10 +217,10 @@ class UdfGuard:
     def _search(
         self,
         error: BaseException,
-        search: "Callable[[Callable[[Any], BaseException | None]], Culprits | None]",
-        attempt: Callable[[Any], BaseException | None],
+        search: Callable[[Attempt], Culprits | None],
+        attempt: Attempt,
         will_go_on: bool = True,
-    ) -> "Culprits | None":
+    ) -> Culprits | None:
         from ..isolation.searching import find_culprits
 
         seconds, started = self._seconds_left, time.monotonic()
@@ -231,17 +234,15 @@ class UdfGuard:
         self._until = started + seconds
         try:
             with self._unobserved():
-                return find_culprits(
-                    self._task, self._rewind, search, counted, seconds, will_go_on=will_go_on
-                )
+                return find_culprits(self._task, self._rewind, search, counted, seconds, will_go_on)
         finally:
             self._seconds_left -= time.monotonic() - started
 
     def _bisect(
-        self, error: BaseException, indexes: list[int], attempt: "Attempt", first_only: bool
-    ) -> "Culprits | None":
+        self, error: BaseException, indexes: list[int], attempt: Attempt, first_only: bool
+    ) -> Culprits | None:
         """`attempt` is given some of the indexes."""
-        from ..isolation.bisection import culprits, origin
+        from ..isolation.searching import culprits
 
         def at(positions: list[int]) -> BaseException | None:
             raised = attempt([indexes[position] for position in positions])

@@ -4,15 +4,13 @@ import copy
 import inspect
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial, wraps
+from functools import cached_property, partial, wraps
 from types import FunctionType, MethodType
 from typing import Any
 
 from ..capture.blame import Blame, is_records_fault
-from ..overrides import Revisions
 from ..task import Task
-from .batch import Batch
-from .batch_guard import CallGuard
+from .batch_guard import Batch, CallGuard
 from .eval_types import EVAL_TYPES, Style
 from .pickled_results import PickledResults
 from .row_guard import Frozen, is_mutable
@@ -90,14 +88,12 @@ class _Evaluating(UdfGuard):
         self._conversion.check(result)
         return result
 
-    def _lazily(
-        self, row: Sequence[object], blame: Callable[[BaseException], Blame | None]
-    ) -> object:
+    def _lazily(self, row: Sequence[Any], blame: Callable[[BaseException], Blame | None]) -> Any:
         """As `eval` gives it, so that Spark words an error as it would have."""
 
         def failed(error: BaseException) -> None:
             if not (_is_skip(error) or isinstance(error, GeneratorExit)):
-                self._note_blame(error, partial(blame, error))
+                self._task.note_blame(error, partial(blame, error))
 
         def followed(result: Iterable[object]) -> Iterator[object]:
             try:
@@ -109,7 +105,7 @@ class _Evaluating(UdfGuard):
                 raise
 
         given: deque[Any] = deque(maxlen=1000)
-        self._result: list[object] = []
+        self._result = []
         try:
             result = self._eval(self._instance, row)
         except BaseException as error:
@@ -128,10 +124,7 @@ class _Evaluating(UdfGuard):
 class RowsGuard(_Evaluating):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self._revisions = Revisions(self._overrides)
         self._recent: deque[Any] = deque(maxlen=self._half + 1)
-        self._result = []
-        self._pickled: PickledResults | None = None
 
     def guarded_udf(self, instance: Any, row: tuple[object, ...]) -> object:
         self._serve(instance)
@@ -154,7 +147,7 @@ class RowsGuard(_Evaluating):
             blame = partial(self.blame_in, {})
             self._task.drops.add(error, self._own_site, self._read - 1, self._last_record, blame)
             if not self._undo_failed_call():
-                self._note_blame(error, blame)
+                self._task.note_blame(error, blame)
                 raise
             return ()
 
@@ -167,15 +160,15 @@ class RowsGuard(_Evaluating):
         return result
 
     def _inspected(self, rows: Iterable[object]) -> Iterator[object]:
-        if self._kind.arrow:
-            return iter(rows)
-        return map(self._inspect, rows)
+        return iter(rows) if self._kind.arrow else map(self._inspect, rows)
 
     def _inspect(self, row: object) -> object:
-        if self._pickled is None:
-            self._pickled = PickledResults(self._task, self._reading.get("return_type"))
         self._pickled.look_at(row, partial(self.blame_in, {}), strictly=self._drops)
         return row
+
+    @cached_property
+    def _pickled(self) -> PickledResults:
+        return PickledResults(self._task, self._reading.get("return_type"))
 
     @property
     def _own_site(self) -> Any:

@@ -6,8 +6,8 @@ from functools import wraps
 from typing import Any
 
 from spa_jupyter.executor import columns
+from spa_jupyter.executor.columns import as_item, parts_of
 from spa_jupyter.executor.rdd.pipeline import Shape, Step
-from spa_jupyter.executor.udf.batch import as_item, parts_of
 from spa_jupyter.executor.udf.eval_types import EVAL_TYPES, Style
 from spa_jupyter.executor.udf.group_guard import call_with_group
 from spa_jupyter.executor.udf.udf_guard import by_position

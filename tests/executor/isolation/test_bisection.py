@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from spa_jupyter.executor.isolation.bisection import culprits
+from spa_jupyter.executor.isolation.searching import culprits
 
 
 def blamed(function, values, until=math.inf, first_only=False):
