@@ -8,10 +8,9 @@ from typing import Any, TypeVar, cast
 
 from spa_jupyter.checks import checking
 from spa_jupyter.checks.alignment import aligning, saved
-from spa_jupyter.checks.alignment.aligning import Aligned, Stage
+from spa_jupyter.checks.alignment.aligning import Aligned, Stage, summary
 from spa_jupyter.checks.alignment.comparing import Lookalike
 from spa_jupyter.checks.alignment.sampling import checked_spec, sampler_for
-from spa_jupyter.checks.alignment.summary import summary
 from spa_jupyter.checks.probes import as_shown
 from spa_jupyter.debugging.debugger import DEBUGGER
 from spa_jupyter.model.alignment import AlignmentData, estimate, largest_missed

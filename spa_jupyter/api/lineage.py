@@ -12,7 +12,7 @@ from spa_jupyter.api.stepper import Stepper
 from spa_jupyter.debugging.failures.captured import Captured
 from spa_jupyter.debugging.scans import fetch_and_locate
 from spa_jupyter.debugging.session import Session
-from spa_jupyter.lineage import describing, failures, minimizing, replays, tracing
+from spa_jupyter.lineage import describing, minimizing, replays, tracing
 from spa_jupyter.lineage.nodes import Found
 from spa_jupyter.model.errors import BadOption, Refused, SpaWarning
 from spa_jupyter.model.failures import InputRecord
@@ -200,9 +200,9 @@ def trace_checkpoint(session: Session, captured: Captured) -> Trace:
     record, masker = captured.record and captured.live(captured.record), session.decoder.masker
     with tracing.replaying(dataset, masker):
         if site is None:
-            return _started(dataset, failures.from_row(dataset, record), masker)
+            return _started(dataset, tracing.from_row(dataset, record), masker)
         place = (wire["partition"] or 0, index)
-        position = failures.from_failure(dataset, job_context.job, site, record, place)
+        position = tracing.from_failure(dataset, job_context.job, site, record, place)
         return _started(dataset, position, masker)
 
 

@@ -4,10 +4,9 @@ from typing import Any
 
 from pyspark import RDD
 
-from spa_jupyter.checks import frame_determinism
+from spa_jupyter.checks.determinism import RddPipeline, inspect_frame
 from spa_jupyter.checks.persistence import mistakes_behind, where
 from spa_jupyter.checks.probes import Probe, Result, run_probes
-from spa_jupyter.checks.rdd_determinism import Pipeline
 from spa_jupyter.model.failures import Finding
 from spa_jupyter.spark.classic.dataset_origins import ancestors, origin_of
 from spa_jupyter.spark.classic.marks import require_dataset
@@ -31,11 +30,11 @@ def check(dataset: Any, file: str, line: int) -> tuple[list[Finding], list[str]]
                 continue
             mistakes += [m for m in mistakes_behind(origin, caches.is_empty) if m not in mistakes]
             if isinstance(each, RDD):
-                pipeline = Pipeline(each, checked_at)
+                pipeline = RddPipeline(each, checked_at)
                 probes += pipeline.inspect(result)
                 sources = [parents_of(r)[0] for r in pipeline.rdds if operation_of(r) == "rdd"]
             else:
-                probes += frame_determinism.inspect(each, origin, checked_at, result)
+                probes += inspect_frame(each, origin, checked_at, result)
                 tables = (made for made in ancestors(origin) if made.java is not None)
                 sources = [p.dataset() for made in tables for p in made.parents if p.java is None]
             datasets += [source for source in sources if not any(source is d for d in datasets)]

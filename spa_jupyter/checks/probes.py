@@ -75,12 +75,8 @@ def run_probes(context: Any, probes: Sequence[Probe], result: Result) -> None:
     if not (probes := [probe for probe in probes if probe.inputs]):
         return
     trials = [
-        (
-            cloudpickle.dumps((probe.make, probe.arguments, probe.following)),
-            probe.inputs,
-            probe.whole,
-        )
-        for probe in probes
+        (cloudpickle.dumps((each.make, each.arguments, each.following)), each.inputs, each.whole)
+        for each in probes
     ]
     # The thorough task moves the clock and upsets state, so it keeps off the usual workers.
     tasks = [trying(trials, thorough) for thorough in (False, True, False)]

@@ -7,9 +7,9 @@ from pyspark import RDD
 from spa_jupyter.executor.rdd.pipeline import Shape, Step, take_apart
 from spa_jupyter.lineage import frame_steps, rdd_steps
 from spa_jupyter.lineage.conversions import FromFrame, FromRdd
-from spa_jupyter.lineage.frame_sources import FileSource, FrameSource, ParquetSource
+from spa_jupyter.lineage.frame_steps import FileSource, FrameSource, ParquetSource
 from spa_jupyter.lineage.nodes import Node
-from spa_jupyter.lineage.rdd_sources import RddSource, TextSource
+from spa_jupyter.lineage.rdd_steps import RddSource, TextSource
 from spa_jupyter.model.source import label_of
 from spa_jupyter.spark.classic.rdds.definitions import Definition, definition_of, own_function
 from spa_jupyter.spark.classic.rdds.graph import lone_step, operation_of, parents_of, previous
@@ -94,7 +94,7 @@ def _rdd_node(rdd: "RDD[Any]", parents: list[Any], code: PickledCode) -> Node:
     elif definition and definition.operation == "rdd":
         node = FromFrame(rdd, parents, code)
     elif definition and definition.operation in _BY_OPERATION:
-        node = _BY_OPERATION[definition.operation](rdd, parents, code, definition)
+        node = _BY_OPERATION[definition.operation](rdd, parents, code)
     elif (step := _step(rdd)).shape not in (Shape.PARTITION, Shape.FOREACH):
         node = rdd_steps.PerRecord(rdd, parents, code)
     elif any(name in step.closure for name in _POSITIONAL):

@@ -1,6 +1,7 @@
 """Tells, without running it, whether a function draws on chance or the clock."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from types import FunctionType, MethodType, ModuleType
 
@@ -51,10 +52,8 @@ def _used_by(function: FunctionType, seen: set[int]) -> Iterator[str]:
     seen.add(id(function))
     values, names = [], set[str]()
     for cell in function.__closure__ or ():
-        try:
+        with suppress(ValueError):  # not yet assigned
             values.append(cell.cell_contents)
-        except ValueError:  # not yet assigned
-            continue
     if not is_spark(function.__code__.co_filename):
         names = {name for code in codes_in(function.__code__) for name in code.co_names}
         values += [function.__globals__[name] for name in names if name in function.__globals__]

@@ -1,17 +1,23 @@
-"""The rule by which each kind of RDD operation is traced."""
+"""The rule by which each kind of RDD source and operation is traced."""
 
+import copy
+import heapq
+import pickle
+import sys
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
-from itertools import product
+from itertools import count, islice, product, repeat
 from typing import Any
 
 from pyspark import RDD
 from pyspark.resultiterable import ResultIterable
 
 from spa_jupyter.executor.by_value import lineage
-from spa_jupyter.executor.by_value.lineage import Test
+from spa_jupyter.executor.by_value.lineage import Test, records_passing
+from spa_jupyter.executor.by_value.lines import at_indices, passing
 from spa_jupyter.executor.rdd.pipeline import Shape, function_name, take_apart
+from spa_jupyter.lineage.nodes import Found, Source
 from spa_jupyter.lineage.nondeterminism import doubts_about
 from spa_jupyter.lineage.rdd_selections import (
     Partitions,
@@ -22,8 +28,11 @@ from spa_jupyter.lineage.rdd_selections import (
     if_few,
     run_locally,
 )
-from spa_jupyter.spark.classic.rdds.definitions import Definition, own_function
+from spa_jupyter.model.failures import InputRecord
+from spa_jupyter.spark.classic.rdds.definitions import definition_of, own_function
 from spa_jupyter.spark.classic.rdds.stages import PickledCode
+from spa_jupyter.spark.classic.text_files import TextFiles, file_status, files_changed_since
+from spa_jupyter.spark.lines import Match, Pick, input_record, search
 
 _REORDERED = "depends on the order of its records, and a replay met them in another order"
 _BY_WHOLE_RECORD = ("distinct", "intersection")
@@ -31,15 +40,131 @@ _BY_WHOLE_RECORD = ("distinct", "intersection")
 _MOST_PARTNERS = 2000
 
 
+class RddSource(RddNode, Source):
+    """Where records come in. A tag is `index * partitions + partition`."""
+
+    _files: TextFiles | None = None
+
+    def __init__(self, rdd: "RDD[Any]", code: PickledCode, name: str, path: str) -> None:
+        super().__init__(rdd, [], code)
+        self.name, self.path, self.identity = name, path, id(rdd)
+
+    def changed_files(self) -> list[str]:
+        definition = definition_of(self.rdd)
+        if definition is None or not self.detail:
+            return []
+        return files_changed_since(self.rdd.context, self.path, definition.time)
+
+    def tag(self) -> "RDD[Any]":
+        partitions = self.rdd.getNumPartitions()
+        numbered = self.plain.mapPartitionsWithIndex(
+            lambda number, part: zip(count(number, partitions), part, strict=False)
+        )
+        return self.made_repeatable(numbered)
+
+    def found(self, selection: Records, limit: int | None) -> list[Found]:
+        most, partitions = limit or sys.maxsize, self.rdd.getNumPartitions()
+        read, pick, needed = self._scan(selection, most)
+        matches = search(read, pick, range(needed), self._files, in_waves=True)
+        return [
+            Found(self._record(match), self, match.index_in_split * partitions + match.split)
+            for match in islice(matches, most)
+        ]
+
+    def _record(self, match: Match) -> InputRecord:
+        if self._files is None:
+            return InputRecord(match.value, self.path, match.position)
+        return input_record(self._files, match, self.path)
+
+    def _scan(self, selection: Records, most: int) -> "tuple[RDD[Any], Pick, int]":
+        """What to read, how, and how many of its partitions."""
+        partitions = self.rdd.getNumPartitions()
+        if selection.test:
+            return *self._scan_for(selection.test, most), partitions
+        tags = selection.tags.items
+
+        def first(some: Iterable[int]) -> list[int]:
+            return heapq.nsmallest(most, set(some), lambda tag: (tag % partitions, tag))
+
+        indices = defaultdict(set)
+        few = tags if isinstance(tags, frozenset) else tags.mapPartitions(first).collect()
+        for tag in first(few):
+            indices[tag % partitions].add(tag // partitions)
+        needed = max(indices, default=-1) + 1
+        return self._with_offsets(), lambda n, part: at_indices(indices[n], part), needed
+
+    def _scan_for(self, test: Test, most: int) -> "tuple[RDD[Any], Pick]":
+        read = self.tagged.values() if self.shuffled else self.plain
+        return read, lambda _, part: records_passing(test, most, part)
+
+    def _with_offsets(self) -> "RDD[Any]":
+        return self.tagged.values().mapPartitions(lambda part: zip(repeat(None), part))
+
+    def only(self, found: Found) -> Records:
+        rows = self.rdd.context.parallelize([(found.tag, found.record.value)], 1)
+        return Records(self, tags=Tags(frozenset([found.tag])), rows=rows)
+
+    def subsets(self, found: list[Found]) -> Callable[[list[int]], list[Any]]:
+        partitions = self.rdd.getNumPartitions()
+        placed = [(each.tag % partitions, each.record.value) for each in found]
+        is_text = all(type(value) in (str, bytes) for _, value in placed)
+
+        def subset(indices: list[int]) -> list[Any]:
+            chosen = [placed[index] for index in indices]
+            return chosen if is_text else _copy(chosen)
+
+        return subset
+
+    def rerun(self, given: list[tuple[int, Any]]) -> Partitions:
+        partitions = defaultdict(list)
+        for partition, value in given:
+            partitions[partition].append(value)
+        return partitions
+
+
+def _copy(records: list[Any]) -> list[Any]:
+    """The user's functions may alter them."""
+    try:
+        return list(pickle.loads(pickle.dumps(records)))
+    except (pickle.PicklingError, AttributeError):  # a class that has no importable name
+        return copy.deepcopy(records)
+
+
+class TextSource(RddSource):
+    _files: TextFiles
+
+    def __init__(
+        self, rdd: "RDD[Any]", code: PickledCode, files: TextFiles, defined: float | None
+    ) -> None:
+        self._splits = files.splits
+        super().__init__(rdd, code, "textFile", files.path or rdd.name() or "")
+        self._files, self._defined, self.detail = files, defined, self.path
+
+    def _with_offsets(self) -> "RDD[Any]":
+        lines = self._files.lines
+        return lines if self._files.decoded else lines.mapValues(str.encode)
+
+    def _scan_for(self, test: Test, most: int) -> "tuple[RDD[Any], Pick]":
+        return self._with_offsets(), lambda _, part: passing(test, most, part)
+
+    def changed_files(self) -> list[str]:
+        files = dict.fromkeys(file for file, _ in self._splits)
+        since = self._defined or self.rdd.context.startTime / 1000
+        statuses = {file: file_status(self.rdd.context, file) for file in files}
+        return [file for file, status in statuses.items() if status is None or status[1] > since]
+
+
 class RecordWise(RddNode):
     """A step whose tags hold its parents' tags."""
 
+    keeps_tags = False
+    """Whether a record's tag is its parent's own."""
     passes_tests = False
     """Whether a test of its records picks the same ones in a parent, as they are unchanged."""
 
     def origin(self, branch: int) -> Test:
         """From a tag to the parent's, or to None if that parent had no part in the record."""
-        return lambda tag: tag[branch]
+        return (lambda tag: tag) if self.keeps_tags else lambda tag: tag[branch]
 
     def backward(self, selection: Records, branch: int) -> Records | None:
         if self.passes_tests and selection.test:
@@ -139,10 +264,10 @@ class PerPartition(PipelinedStep):
 class NamedOperation(RddNode):
     """A step that is known by the call that defined it."""
 
-    def __init__(
-        self, rdd: "RDD[Any]", parents: list[Any], code: PickledCode, definition: Definition
-    ) -> None:
+    def __init__(self, rdd: "RDD[Any]", parents: list[Any], code: PickledCode) -> None:
         super().__init__(rdd, parents, code)
+        definition = definition_of(rdd)
+        assert definition
         self.definition, self.name = definition, definition.operation
         self.shuffled = self.shuffled or self.name not in ("union", "__add__", "zip", "cartesian")
         functions = [
@@ -157,7 +282,7 @@ class NamedOperation(RddNode):
 class Rearranged(NamedOperation, RecordWise):
     """Sorting and repartitioning, which change no record."""
 
-    aligned, passes_tests = False, True
+    aligned, keeps_tags, passes_tests = False, True, True
 
     def tag(self) -> "RDD[Any]":
         return self._rearranged(self.parents[0].tagged)
@@ -171,9 +296,6 @@ class Rearranged(NamedOperation, RecordWise):
         if self.name in ("repartition", "coalesce"):
             return move(rows, **arguments)
         return move(rows.keyBy(lambda row: row[1][0]), **arguments).values()
-
-    def origin(self, branch: int) -> Test:
-        return lambda tag: tag
 
     def forward(self, selection: Records, branch: int) -> Records:
         if selection.test:
@@ -191,10 +313,8 @@ class Rearranged(NamedOperation, RecordWise):
 class Union(NamedOperation, RecordWise):
     passes_tests = True
 
-    def __init__(
-        self, rdd: "RDD[Any]", parents: list[Any], code: PickledCode, definition: Definition
-    ) -> None:
-        super().__init__(rdd, parents, code, definition)
+    def __init__(self, rdd: "RDD[Any]", parents: list[Any], code: PickledCode) -> None:
+        super().__init__(rdd, parents, code)
         self.name = "union"
         # Spark merges the partitions of RDDs that are partitioned alike.
         self.aligned = all(each.aligned and each.rdd.partitioner is None for each in parents)
@@ -234,10 +354,10 @@ class Zipped(NamedOperation, RecordWise):
         return {0: list(zip(*sides, strict=False) if self.name == "zip" else product(*sides))}
 
 
-def _grouped(sides: list[list[Any]]) -> dict[Any, list[list[Any]]]:
+def _grouped(sides: list[Partitions]) -> dict[Any, list[list[Any]]]:
     groups: dict[Any, list[list[Any]]] = defaultdict(lambda: [[] for _ in sides])
     for number, side in enumerate(sides):
-        for key, value in side:
+        for key, value in flattened(side):
             groups[key][number].append(value)
     return groups
 
@@ -279,7 +399,7 @@ class ByKey(NamedOperation):
             left, right = map(flattened, given)
             return {0: list(set(left) & set(right))}
         if self.name in ("cogroup", "groupWith"):
-            groups = _grouped([flattened(side) for side in given]).items()
+            groups = _grouped(given).items()
             return {0: [(key, tuple(map(ResultIterable, sides))) for key, sides in groups]}
         (partitions,) = given
         for closure in map(self.code.as_run, self.definition.closures):
@@ -315,21 +435,16 @@ class Joined(NamedOperation, RecordWise):
     def rerun(self, given: list[Partitions]) -> Partitions:
         no_left = [None] if self.name in ("rightOuterJoin", "fullOuterJoin") else []
         no_right = [None] if self.name in ("leftOuterJoin", "fullOuterJoin") else []
-        groups = _grouped([flattened(side) for side in given]).items()
-        return {
-            0: [
-                (key, (v, w))
-                for key, (left, right) in groups
-                for v in left or no_left
-                for w in right or no_right
-            ]
-        }
+        joined: list[Any] = []
+        for key, (left, right) in _grouped(given).items():
+            joined += [(key, pair) for pair in product(left or no_left, right or no_right)]
+        return {0: joined}
 
 
 class Subtracted(NamedOperation, RecordWise):
     """A record comes through for want of a match, so none on the right is behind it."""
 
-    aligned = False
+    aligned, keeps_tags = False, True
 
     def _key(self) -> Test:
         return (lambda record: record) if self.name == "subtract" else lambda record: record[0]
@@ -339,9 +454,6 @@ class Subtracted(NamedOperation, RecordWise):
         rows, taken = left.tagged.keyBy(lambda row: key(row[1])), right.plain.keyBy(key)
         kept: RDD[Any] = rows.subtractByKey(taken, self.rdd.getNumPartitions()).values()
         return kept
-
-    def origin(self, branch: int) -> Test:
-        return lambda tag: tag
 
     def backward(self, selection: Records, branch: int) -> Records | None:
         return None if branch else super().backward(selection, branch)

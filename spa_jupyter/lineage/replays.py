@@ -10,8 +10,7 @@ from typing import Any
 from spa_jupyter.executor.rdd.pipeline import Shape, Step, take_apart
 from spa_jupyter.lineage.frame_selections import FrameNode
 from spa_jupyter.lineage.nodes import Found, Node
-from spa_jupyter.lineage.rdd_sources import RddSource
-from spa_jupyter.lineage.rdd_steps import ByKey, PipelinedStep
+from spa_jupyter.lineage.rdd_steps import ByKey, PipelinedStep, RddSource
 from spa_jupyter.lineage.tracing import Pipeline
 from spa_jupyter.model.errors import Refused
 from spa_jupyter.spark.classic.rdds.definitions import own_function

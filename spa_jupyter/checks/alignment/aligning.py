@@ -1,7 +1,8 @@
-"""Follows a sample through the stages of one pipeline, or of two."""
+"""Follows a sample through the stages of one pipeline, or of two, and sums up what it finds."""
 
 import math
 import os
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -11,14 +12,23 @@ from typing import Any
 from spa_jupyter.checks.alignment import saved
 from spa_jupyter.checks.alignment.comparing import Comparison, Lookalike, Side, compare, lookalikes
 from spa_jupyter.checks.alignment.sampling import (
+    Row,
     Sample,
     Sampler,
     SampleSpec,
     checked_spec,
     sampler_for,
 )
+from spa_jupyter.checks.alignment.secret_keys import secret_name_of
 from spa_jupyter.executor.by_value.ids import SLOTS
+from spa_jupyter.model.alignment import AlignmentData, Difference, Example, StageData
 from spa_jupyter.model.errors import BadOption, Refused
+from spa_jupyter.model.masking import Masker
+from spa_jupyter.model.privacy import SETTINGS, WITHHELD, is_in_code, shape_of
+from spa_jupyter.spark.previews import Previewer
+
+_MOST_EXAMPLES = 5
+_MOST_COLUMNS = 3
 
 
 @dataclass(frozen=True, repr=False)
@@ -60,7 +70,7 @@ def align(
     if not isinstance(tolerance, Real) or not 0 <= float(tolerance) < math.inf:
         raise BadOption(f"The tolerance is a number from 0 up, not {tolerance!r}.")
     file = saved.load(against) if isinstance(against, (str, os.PathLike)) else None
-    usual = (file.percent, file.salt, file.hash) if file else (1, "", "md5")
+    usual = (file.spec.percent, file.spec.salt, file.spec.hash) if file else (1, "", "md5")
     given = zip((percent, salt, hash), usual, strict=True)
     spec = checked_spec(key, *(other if value is None else value for value, other in given))
     while (aligned := _aligned(stages, spec, float(tolerance), against, file)).unseen:
@@ -80,7 +90,7 @@ def _aligned(
 ) -> Aligned:
     samplers, others, title = _samplers(stages, spec), {}, None
     if file:
-        _require_same_sample(spec, file)
+        _require_same_sample(spec, file.spec)
         _require_same_names(samplers, file.stages)
         title = "the saved sample" + (f" {file.label!r}" if file.label else "")
     elif against is not None:
@@ -136,12 +146,74 @@ def _require_same_names(stages: Mapping[str, object], others: Mapping[str, objec
         )
 
 
-def _require_same_sample(spec: SampleSpec, file: saved.Saved) -> None:
-    named = ("key",) if file.key and not callable(spec.key) else ()
+def _require_same_sample(spec: SampleSpec, earlier: SampleSpec) -> None:
+    named = () if callable(earlier.key) or callable(spec.key) else ("key",)
     for name in (*named, "percent", "salt", "hash"):
-        then, now = getattr(file, name), getattr(spec, name)
+        then, now = getattr(earlier, name), getattr(spec, name)
         if then != now:
             raise BadOption(
                 f"The sample was saved with {name}={then!r}, and {now!r} would pick other ids. "
                 "Use the same, or save the sample again."
             )
+
+
+def summary(aligned: Aligned) -> AlignmentData:
+    key = secret_name_of(aligned.spec.key, (stage.sample for stage in aligned.stages))
+    stages: list[StageData] = []
+    for stage in aligned.stages:
+        reference = aligned.against or (repr(stages[-1].name) if stages else None)
+        stages.append(_stage_data(stage, key, reference))
+    return AlignmentData(aligned.spec.percent / 100, tuple(stages))
+
+
+def _stage_data(stage: Stage, key: str, reference: str | None) -> StageData:
+    before, after, comparison = stage.reference, stage.sample, stage.comparison
+    if before is None:
+        return StageData(stage.name, len(after.rows), None)
+
+    def examples(id: Any) -> Iterator[Example]:
+        then, now = before.rows.get(id, []), after.rows.get(id, [])
+        changes = list(comparison.changed.get(id, {}).items())[:_MOST_COLUMNS]
+        values = ((name, value) for name, pair in changes for value in pair)
+        label, old, new, *texts = _shown([(key, id), ("", then[:1]), ("", now[:1]), *values])
+        if len(then) != len(now):
+            yield Example(label, _rows(then, old), _rows(now, new))
+        for number, (name, _) in enumerate(changes):
+            yield Example(label, texts[2 * number], texts[2 * number + 1], _column(name))
+
+    differences = [
+        Difference(kind, len(ids), tuple(e for id in ids[:_MOST_EXAMPLES] for e in examples(id)))
+        for kind in ("missing", "extra", "duplicated", "changed")
+        if (ids := list(getattr(comparison, kind)))
+    ]
+    lookalikes = []
+    for reason, count in Counter(each.reason for each in stage.lookalikes).most_common():
+        first = next(each for each in stage.lookalikes if each.reason == reason)
+        old, new = _shown([(key, first.before), (key, first.after)])
+        lookalikes.append((count, Example(old, old, new, reason)))
+    return StageData(
+        stage.name,
+        len(after.rows),
+        reference,
+        tuple(differences),
+        tuple((_column(name), ids) for name, ids in comparison.columns.items()),
+        tuple(lookalikes),
+        tuple(map(_column, sorted(set(before.columns) ^ set(after.columns)))),
+    )
+
+
+def _column(name: str) -> str:
+    return name if SETTINGS.data or is_in_code(name) else WITHHELD
+
+
+def _rows(rows: list[Row], first: str) -> str:
+    """`first` is the text of a list that holds the first row."""
+    if not rows:
+        return ""
+    first = first.removeprefix("[").removesuffix("]")
+    return first if len(rows) == 1 else f"{len(rows):,} rows: {first}, …"
+
+
+def _shown(named: list[tuple[str, object]]) -> list[str]:
+    previews = Previewer(Masker()).previews(named)
+    return [(each if SETTINGS.data else shape_of(each)).text for each in previews]

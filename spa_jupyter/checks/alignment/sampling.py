@@ -63,9 +63,8 @@ def _checked_key(key: Any) -> ids.Key:
         return tuple(names)
     if callable(key):
         return key  # type: ignore[no-any-return]
-    raise BadOption(
-        f"The key is a column's name, a list of names or, for an RDD, a function, not {key!r}.",
-        slug="bad-sample-key",
+    raise sql.bad_key(
+        f"The key is a column's name, a list of names or, for an RDD, a function, not {key!r}."
     )
 
 
@@ -101,10 +100,7 @@ def sampler_for(dataset: Any, spec: SampleSpec) -> Sampler:
         kind = f"{type(dataset).__module__}.{type(dataset).__name__}".removeprefix("builtins.")
         raise BadOption(f"Expected an RDD, a DataFrame or a pandas frame, not {kind}.")
     if callable(spec.key):
-        raise BadOption(
-            "Only an RDD takes a function as its key. Give the names of columns.",
-            slug="bad-sample-key",
-        )
+        raise sql.bad_key("Only an RDD takes a function as its key. Give the names of columns.")
     return (_Pandas if in_pandas else _Table)(dataset, spec.key, spec)
 
 
@@ -192,10 +188,9 @@ def _require_clear_zone(column: Any) -> None:
     shown = (f"date_format(timestamp_seconds({each}L), 'yyyy-MM-dd HH:mm')" for each in seconds)
     in_session = spark.sql(f"VALUES ({', '.join(shown)})").collect()[0]
     if list(in_session) != [each.isoformat(" ", "minutes") for each in times]:
-        raise BadOption(
+        raise sql.bad_key(
             f"The key {column.name!r} has times with no zone, and the session's ({zone}) is not "
-            f"the local one. Say which is meant: frame[{column.name!r}].dt.tz_localize({zone!r}).",
-            slug="bad-sample-key",
+            f"the local one. Say which is meant: frame[{column.name!r}].dt.tz_localize({zone!r})."
         )
 
 
@@ -203,15 +198,9 @@ def _position(name: str, names: Sequence[str]) -> int:
     found = [n for n, each in enumerate(names) if each == name]
     found = found or [n for n, each in enumerate(names) if each.lower() == name.lower()]
     if len(found) > 1:
-        raise BadOption(
-            f"{len(found)} columns are named {name!r}. Rename or drop all but one.",
-            slug="bad-sample-key",
-        )
+        raise sql.bad_key(f"{len(found)} columns are named {name!r}. Rename or drop all but one.")
     if not found:
-        raise BadOption(
-            f"There is no column {name!r}. The columns are {', '.join(names[:30])}.",
-            slug="bad-sample-key",
-        )
+        raise sql.bad_key(f"There is no column {name!r}. The columns are {', '.join(names[:30])}.")
     return found[0]
 
 
@@ -244,5 +233,5 @@ def _refusing_bad_keys() -> Iterator[None]:
         yield
     except Exception as error:
         if refusal := re.search(f"{ids.BAD_KEY}.*", str(error)):
-            raise BadOption(refusal[0], slug="bad-sample-key") from None
+            raise sql.bad_key(refusal[0]) from None
         raise

@@ -43,11 +43,8 @@ _TAGGED: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
 @dataclass(frozen=True)
 class Saved:
     label: str | None
-    key: tuple[str, ...] | None
-    """None if it was a function."""
-    percent: float
-    salt: str
-    hash: str
+    spec: SampleSpec
+    """A key that was a function is not saved, and `id` stands for it."""
     stages: dict[str, Sample]
 
 
@@ -153,7 +150,7 @@ def load(path: str | os.PathLike[str]) -> Saved:
         stages = {each["name"]: _stage(each, str(document["nonce"])) for each in document["stages"]}
         label, key = document["label"], document["key"] and tuple(document["key"])
         spec = checked_spec(key or id, *(document[n] for n in ("percent", "salt", "hash")))
-        return Saved(label and str(label), key, spec.percent, spec.salt, spec.hash, stages)
+        return Saved(label and str(label), spec, stages)
     except OSError as error:
         raise BadOption(
             f"The saved sample {path} cannot be read: {error.strerror}.", slug="bad-path"

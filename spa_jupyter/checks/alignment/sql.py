@@ -23,6 +23,10 @@ _TEXTS = (types.StringType, types.CharType, types.VarcharType)
 _CAST_ALIKE = (*_TEXTS, types.IntegralType, types.BooleanType, types.DateType, types.NullType)
 
 
+def bad_key(why: str) -> BadOption:
+    return BadOption(why, slug="bad-sample-key")
+
+
 def in_sample(key: Sequence[StructField], slots: int, salt: str, hash: str) -> str:
     start = _literal(ids.encoded([salt]))
     # The salt goes inside the first part, which spares the usual key a second concat.
@@ -75,10 +79,7 @@ def _text(field: StructField) -> str:
         return _trimmed(text) if kind.scale > 0 else text
     if isinstance(kind, (types.FloatType, types.DoubleType)):
         return _float_text(f"CAST({column} AS DOUBLE)")
-    raise BadOption(
-        ids.BAD_KEY + ids.unhashable(f"{field.name!r}, of type {kind.simpleString()},"),
-        slug="bad-sample-key",
-    )
+    raise bad_key(ids.BAD_KEY + ids.unhashable(f"{field.name!r}, of type {kind.simpleString()},"))
 
 
 def _float_text(number: str) -> str:

@@ -14,12 +14,13 @@ from pyspark.sql.types import StructType
 
 _columns = count()
 
+PREFIX = "__spa_"
 PICKS_BY_ORDER = re.compile(r"\b(?:first|last|any_value|collect_list|collect_set|array_agg)\(")
 
 
 def new_column() -> str:
     """A name that no other column has."""
-    return f"__spa_{next(_columns)}"
+    return f"{PREFIX}{next(_columns)}"
 
 
 def checkpointed(rows: DataFrame) -> DataFrame:
@@ -155,7 +156,7 @@ class Operator(ABC):
         raise NotImplementedError
 
     def udf_calls(self) -> list[UdfCall]:
-        """Empty without `Plan.supports_udf_calls`."""
+        """Empty without `Plan.supports_analyzed_plan`."""
         return []
 
     def localised(self, rows: DataFrame) -> DataFrame:

@@ -1,9 +1,9 @@
-"""What both back ends build their probes from: limits, doubts and parts of queries.
+"""What both back ends build their probes from: limits, and parts of queries.
 
 A probe is a query of Spa's own over a part of the user's plan.
 """
 
-from pyspark.sql import Column, DataFrame, Row, Window
+from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 from pyspark.sql.types import StringType, StructField, StructType
 
@@ -23,23 +23,11 @@ UNFOLDABLE_NULL = "get(zip_with(array(0), array(0), (_spa_a, _spa_b) -> NULL), 0
 MOST_TESTED_APART = 20
 # A failing row costs an exception in the JVM, so a search stops after this many.
 MOST_ROWS = 10_000
-TOO_MANY = f"The search stopped after {MOST_ROWS:,} rows."
-MAY_BE_SPARED = "A later filter, join or limit may keep Spark from evaluating some of these rows."
-MAY_BE_GUARDED = "A later step may keep Spark from computing this column for some of these rows."
-MAY_BE_INNOCENT = (MAY_BE_SPARED, MAY_BE_GUARDED)
-MAY_DIFFER = "The query is not deterministic, so another run may fail on other rows."
 
 # The JVM holds a group whole while it is compared.
 MOST_GATHERED = 100_000
 NO_SCHEMA = StructType([StructField("_spa_any", StringType())])
 """For JSON whose schema could not be inferred: every record that parses fits it."""
-
-
-def row_of(names: list[str], values: list[object]) -> Row:
-    """Unlike keyword arguments, this allows a name twice, as after a join."""
-    row = Row(*values)
-    row.__fields__ = names
-    return row
 
 
 def is_aggregate(eval_type: int) -> bool:

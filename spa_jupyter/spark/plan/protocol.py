@@ -5,6 +5,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from enum import StrEnum
 from typing import Any, ClassVar, Literal, Protocol
 
 from pyspark.sql import Column, DataFrame, Row
@@ -12,6 +13,25 @@ from pyspark.sql.types import StructType
 
 from spa_jupyter.spark.jvm_errors import JvmFault
 from spa_jupyter.spark.plan.operators import Operator
+from spa_jupyter.spark.plan.probes import MOST_ROWS
+
+
+@dataclass(frozen=True)
+class WantedRows:
+    """Those that fail as the query did. At least `limit` of each kind are to have their `row`."""
+
+    fault: JvmFault
+    limit: int
+    check_time: Callable[[], None]
+    """Raises to end the search."""
+
+
+class Doubt(StrEnum):
+    TOO_MANY = f"The search stopped after {MOST_ROWS:,} rows."
+    SPARED = "A later filter, join or limit may keep Spark from evaluating some of these rows."
+    GUARDED = "A later step may keep Spark from computing this column for some of these rows."
+    MAY_DIFFER = "The query is not deterministic, so another run may fail on other rows."
+    UNEXPLAINED = "These rows fail in more than one way, and only the first were told apart."
 
 
 @dataclass(frozen=True)
@@ -22,7 +42,28 @@ class FailingRow:
     text: str | None
     expression: str | None
     function: str | None = None
-    doubt: str | None = None
+    doubt: Doubt | None = None
+
+    @property
+    def may_be_innocent(self) -> bool:
+        return self.doubt in (Doubt.SPARED, Doubt.GUARDED)
+
+
+def row_of(names: list[str], values: list[object]) -> Row:
+    """Unlike keyword arguments, this allows a name twice, as after a join."""
+    row = Row(*values)
+    row.__fields__ = names
+    return row
+
+
+@dataclass(frozen=True)
+class WantedUdf:
+    """The one whose pickle passes `is_udf` or, with no such test, the one of this name."""
+
+    is_udf: Callable[[bytes], bool] | None
+    name: str
+    largest_group: int = 0
+    """Of an aggregate's groups, only those up to this size are wanted."""
 
 
 @dataclass(frozen=True)
@@ -92,26 +133,17 @@ class Plan(Protocol):
     """Making one asks nothing of Spark. No method changes the DataFrame or the session."""
 
     supports_analyzed_plan: ClassVar[bool]
-    """It sees into views, SQL text, windows and subqueries, and knows which filters Spark moves."""
-    supports_udf_calls: ClassVar[bool]
-    """An operator lists the calls of Python functions in it."""
-    supports_suspects: ClassVar[bool]
+    """It sees into views, SQL text, windows and subqueries, and knows which filters Spark moves.
+    Each operator lists the calls of Python functions in it."""
 
     def operators(self) -> Operator:
         """The last operator, which leads to the rest. Each can be run on other rows."""
 
-    def failing_rows(
-        self, fault: JvmFault, limit: int, check_time: Callable[[], None]
-    ) -> list[FailingRow]:
-        """Runs probes from the leaves up, as far as the first step in which rows fail for certain.
+    def failing_rows(self, wanted: WantedRows) -> list[FailingRow]:
+        """Runs probes from the leaves up, as far as the first step where rows fail for certain."""
 
-        At least `limit` of each kind have their `row`. `check_time` raises to end the search.
-        """
-
-    def udf_inputs(
-        self, is_udf: Callable[[bytes], bool] | None, name: str, largest_group: int
-    ) -> list[UdfInput]:
-        """For the UDF with such a pickle or, with no test, this name. None of them calls it."""
+    def udf_inputs(self, wanted: WantedUdf) -> list[UdfInput]:
+        """None of them calls the UDF."""
 
     def strict_reads(self) -> list[StrictRead]: ...
 
@@ -126,5 +158,6 @@ class Plan(Protocol):
     def suspects(self, origins: Sequence[object]) -> list[Suspect]:
         """`origins` are the JVM's Datasets that it was made from, oldest first, and its own.
 
-        Empty without `supports_suspects`.
+        Empty without `supports_analyzed_plan`.
         """
+        return []

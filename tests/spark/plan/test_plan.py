@@ -7,6 +7,7 @@ from pyspark.sql import functions as F
 from spa_jupyter.spark.datasets import plan_of
 from spa_jupyter.spark.jvm_errors import JvmFault
 from spa_jupyter.spark.plan.operators import Kind
+from spa_jupyter.spark.plan.protocol import WantedRows, WantedUdf
 
 SALES = [("a", 1), ("b", 0), ("a", 3)]
 
@@ -21,10 +22,10 @@ def sales(session):
     return session.createDataFrame(SALES, "k string, v int")
 
 
-def plan_that(supports, dataframe):
+def analyzed(dataframe):
     plan = plan_of(dataframe)
-    if not getattr(plan, supports):
-        pytest.skip(f"{type(plan).__name__} lacks {supports}")
+    if not plan.supports_analyzed_plan:
+        pytest.skip(f"{type(plan).__name__} has no analyzed plan")
     return plan
 
 
@@ -81,7 +82,7 @@ def test_a_plan_can_be_used_again_after_spark_refused_a_rewrite(session, sales):
 
 def test_a_subquery_is_a_link_whose_leaves_are_replaced_too(session):
     query = session.sql("SELECT id FROM range(4) WHERE id IN (SELECT id + 1 FROM range(2))")
-    last = plan_that("supports_analyzed_plan", query).operators()
+    last = analyzed(query).operators()
     (link,) = last.links
     leaves = {leaf_of(last): session.range(9), leaf_of(link.operator): session.range(6, 7)}
     assert rows(last.with_leaves(leaves)) == [(7,)]
@@ -96,29 +97,29 @@ def test_what_a_plan_cannot_see_into_is_a_stop_that_says_why(session):
 
 def test_an_operator_lists_its_udfs_with_their_arguments(sales):
     query = sales.select(F.udf(never)(sales.v + 1))
-    (call,) = plan_that("supports_udf_calls", query).operators().udf_calls()
+    (call,) = analyzed(query).operators().udf_calls()
     assert call.by_row and call.function().__name__ == "never" and b"never" in call.pickled
     assert rows(call.arguments(["given"], None).select("given")) == [(1,), (2,), (4,)]
 
 
 def test_a_udfs_input_is_its_whole_rows_and_then_its_arguments(sales):
     plan = plan_of(sales.select(F.udf(never)(sales.v + 1)))
-    (found,) = plan.udf_inputs(None, "never", 0)
+    (found,) = plan.udf_inputs(WantedUdf(None, "never"))
     assert (found.arguments, rows(found.rows)) == (1, [("a", 1, 2), ("a", 3, 4), ("b", 0, 1)])
-    assert plan.udf_inputs(lambda pickled: False, "never", 0) == []
+    assert plan.udf_inputs(WantedUdf(lambda pickled: False, "never")) == []
 
 
 def test_a_search_gives_whole_rows_and_can_be_ended(sales):
     plan = plan_of(sales.select(F.assert_true(sales.v > 0)))
     fault = JvmFault("USER_RAISED_EXCEPTION", "")
-    (found,) = plan.failing_rows(fault, 10, lambda: None)
+    (found,) = plan.failing_rows(WantedRows(fault, 10, lambda: None))
     assert (found.row.asDict(), found.doubt) == ({"k": "b", "v": 0}, None)
 
     def out_of_time():
         raise TimeoutError
 
     with pytest.raises(TimeoutError):
-        plan.failing_rows(fault, 10, out_of_time)
+        plan.failing_rows(WantedRows(fault, 10, out_of_time))
 
 
 def test_files_and_strict_readers_are_listed_with_the_columns_that_are_parsed(session, tmp_path):
@@ -142,7 +143,7 @@ def test_the_text_names_every_column_or_says_that_it_does_not(session):
 
 def test_a_suspect_is_tried_on_rows_in_both_orders(sales):
     query = sales.groupBy("k").agg(F.first("v"))
-    (suspect,) = plan_that("supports_suspects", query).suspects([query._jdf])
+    (suspect,) = analyzed(query).suspects([query._jdf])
     assert (suspect.kind, suspect.columns) == ("node", ["k", "v"])
     trials = suspect.trials(suspect.inputs().where("k0 = 'a'").drop("k0"))
     assert list(map(rows, trials)) == [[("a", 1)], [("a", 3)]]

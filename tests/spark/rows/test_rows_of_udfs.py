@@ -14,7 +14,7 @@ from pyspark.sql.types import LongType
 
 from spa_jupyter.spark.datasets import plan_of
 from spa_jupyter.spark.plan.probes import in_small_groups
-from spa_jupyter.spark.rows import group_keys, udf_rows, whole_rows
+from spa_jupyter.spark.rows import _keys, group_keys, whole_rows
 
 
 @pytest.fixture(params=["spark", "connect"])
@@ -165,7 +165,7 @@ def test_a_computed_key_is_named_and_a_grand_total_has_none(shops):
 
 
 def test_matching_needs_no_spa_on_executors():
-    pickled = cloudpickle.dumps(udf_rows._keys([LongType()], False, "UTC"))
+    pickled = cloudpickle.dumps(_keys([LongType()], False, "UTC"))
     imports_nothing = type("Strict", (pickle.Unpickler,), {"find_class": _not_spa})
     assert imports_nothing(io.BytesIO(pickled)).load()((np.int64(1),)) == (1,)
 

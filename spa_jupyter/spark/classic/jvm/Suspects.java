@@ -41,7 +41,7 @@ public class Suspects extends Catalyst {
     for (Object subquery : list(node, "subqueries")) claimNode(subquery, number);
   }
 
-  /** As JSON; `suspects.py` reads it. */
+  /** As JSON; `plan.py` reads it. */
   public String find(Object dataset) throws Exception {
     this.dataset = dataset;
     visit(Graph.planOf(dataset), null);

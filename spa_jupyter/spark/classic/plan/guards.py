@@ -10,6 +10,7 @@ from functools import cached_property, partial
 
 from spa_jupyter.spark.classic.plan.nodes import APART, Node
 from spa_jupyter.spark.plan.probes import Unclear
+from spa_jupyter.spark.plan.protocol import Doubt
 
 # Each takes calls into the JVM for every part of an expression, and may double its size.
 _MOST_INLININGS = 6
@@ -32,8 +33,22 @@ class Later:
         return users
 
 
-def later_than(child: Node, node: Node, needed: set[int] | None, later: list[Later]) -> list[Later]:
-    """The steps after one of a node's children, given those after the node."""
+@dataclass(frozen=True)
+class Above:
+    """What the steps above a node make of its rows."""
+
+    needed: set[int] | None
+    """The columns that the query uses; with None, Spark computes them all."""
+    doubt: Doubt | None
+    later: list[Later]
+
+    def uses(self, id_: int) -> bool:
+        return self.needed is None or id_ in self.needed
+
+
+def later_than(child: Node, node: Node, above: Above) -> list[Later]:
+    """The steps after one of a node's children."""
+    needed, later = above.needed, above.later
     if needed is None:
         return []
     if node.kind == "Project":

@@ -142,6 +142,12 @@ class Node:
         holders = (each for each in self.parts("expressions") if each.kinds.intersection(kinds))
         return [part for each in holders for part in each.walk() if part.kind in kinds]
 
+    @property
+    def conditions(self) -> list["Node"]:
+        """The conjuncts of a filter or a join."""
+        wholes = self.parts("expressions") if self.kind in ("Filter", "Join") else []
+        return [each for whole in wholes for each in whole.conjuncts()]
+
     def conjuncts(self) -> list["Node"]:
         if self.kind != "And":
             return [self]

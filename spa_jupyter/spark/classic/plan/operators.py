@@ -1,20 +1,19 @@
 """The operators of an analyzed plan. Rewritten ones keep the attributes of the original."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
-from typing import Any
+from functools import cached_property, partial, reduce
+from typing import Any, NamedTuple
 
 from pyspark import RDD
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import Column, DataFrame, Window
+from pyspark.sql import functions as F
 from pyspark.sql.types import StructType
 
 from spa_jupyter.executor.udf.eval_types import EVAL_TYPES, Style
-from spa_jupyter.spark.classic.plan import window_frames
 from spa_jupyter.spark.classic.plan.files import FileRelation
-from spa_jupyter.spark.classic.plan.nodes import CLOCKS, Node
-from spa_jupyter.spark.classic.plan.subqueries import subquery_inputs
+from spa_jupyter.spark.classic.plan.nodes import CLOCKS, SUBQUERIES, Node
 from spa_jupyter.spark.classic.rdds.stages import code_of
 from spa_jupyter.spark.classic.sources import converted_from, holds_collection
 from spa_jupyter.spark.files import as_typed
@@ -52,8 +51,13 @@ _GROUPING = {
 }
 _PYTHON_OPERATORS = {"FlatMapGroups": "apply", "FlatMapCoGroups": "cogroup.apply", "Map": "map"}
 _ROW_UDFS = [number for number, kind in EVAL_TYPES.items() if kind.style is Style.ROW]
+_NAMED = "NamedArgumentExpression"
 _WATCH = "spa_watch"
 _NOISE = re.compile(r"#\d+L?|^\S+ ?")
+_KEEPING_ROWS = ("Project", "SubqueryAlias", "Sort", "Distinct")
+_USES = (*SUBQUERIES - {"ListQuery"}, "FunctionTableSubqueryArgumentExpression")
+_CORRELATION = "expressions.SubExprUtils"
+_OF_WHOLE_PARTITION = ("NTile", "PercentRank", "CumeDist")
 
 
 def standing_alone(plan: Node) -> Node:
@@ -87,10 +91,8 @@ class ClassicOperator(Operator):
             for each in core.parts("expressions")
         )
         if kind == "Join":
-            self.kind, self.name = (
-                Kind.ROW_WISE,
-                f"{core.part('joinType').text('sql')} join".lower(),
-            )
+            how = core.part("joinType").text("sql").lower()
+            self.kind, self.name = Kind.ROW_WISE, f"{how} join"
         elif kind in _ROW_WISE:
             self.kind, self.name = Kind.ROW_WISE, _ROW_WISE[kind]
         elif kind in _GROUPING:
@@ -109,7 +111,7 @@ class ClassicOperator(Operator):
             self.kind, self.name, self.detail = Kind.UNION, "union", ""
         elif kind == "Window":
             self.kind, self.name, self.order_dependent = Kind.WINDOW, "window", True
-            if any(map(window_frames.skips_nulls, core.find("WindowExpression"))):
+            if any(map(_skips_nulls, core.find("WindowExpression"))):
                 self.caveat = "it takes the whole partition for a lag or lead that skips nulls"
         else:
             self.kind, self.caveat = Kind.OPAQUE, "any of its input rows may be behind a row"
@@ -123,7 +125,7 @@ class ClassicOperator(Operator):
             carried, right = self._inputs[:1], self._inputs[1]
             on = next(iter(core.parts("condition")), None) if core.kind == "Join" else None
             links.append(_link(right, on, contributes=self.name == "left semi join"))
-        for plan, condition, exact in subquery_inputs(core):
+        for plan, condition, exact in _subquery_inputs(core):
             alone = len(self._inputs) == 1
             links.append(_link(plan, condition if alone else None))
             if not exact or (condition and not alone):
@@ -247,7 +249,7 @@ class ClassicOperator(Operator):
         return build.extended(rows, names, values), names
 
     def with_spans(self, rows: DataFrame, position: str) -> tuple[DataFrame, list[str]]:
-        return window_frames.with_spans(self._core, rows, position)
+        return _with_spans(self._core, rows, position)
 
     def with_leaves(self, leaves: Mapping[Operator, DataFrame]) -> DataFrame:
         build = self._build
@@ -292,12 +294,8 @@ class ClassicOperator(Operator):
 
     def _call(self, udf: Node, given: list[Node]) -> UdfCall:
         build = self._build
-        keywords = [
-            each.text("key") if each.kind == "NamedArgumentExpression" else None for each in given
-        ]
-        values = [
-            each.children[0] if key else each for each, key in zip(given, keywords, strict=True)
-        ]
+        keywords = tuple(each.text("key") if each.kind == _NAMED else None for each in given)
+        values = [each.children[0] if each.kind == _NAMED else each for each in given]
 
         def arguments(names: Sequence[str], rows: DataFrame | None) -> DataFrame:
             rows = build.frame(self._inputs[0]) if rows is None else rows
@@ -307,7 +305,7 @@ class ClassicOperator(Operator):
 
         function = partial(code_of, build.spark.sparkContext, udf.part("func").java)
         by_row = udf.integer("evalType") in _ROW_UDFS
-        return UdfCall(udf.command, function, by_row, tuple(keywords), arguments)
+        return UdfCall(udf.command, function, by_row, keywords, arguments)
 
 
 def _link(plan: Node, condition: Node | None, contributes: bool = True) -> Link:
@@ -329,3 +327,101 @@ def _changes_nothing(plan: Node) -> bool:
 def _is_session_window(key: Node) -> bool:
     is_column = key.kind == "AttributeReference"
     return is_column and key.part("metadata").test("contains", "spark.sessionWindow")
+
+
+class _SubqueryInput(NamedTuple):
+    """A part of a subquery that can run alone, as it does not refer to the outer query."""
+
+    plan: Node
+    condition: Node | None
+    """On its row and the outer one. None holds for all."""
+    exact: bool
+
+
+def _subquery_inputs(plan: Node) -> Iterator[_SubqueryInput]:
+    """Which rows of its subqueries bear on one of its own."""
+    for use in plan.find(*_USES):
+        is_in = use.kind == "InSubquery"
+        for part, above in _uncorrelated((use.part("query") if is_in else use).part("plan"), []):
+            if part.kind != "OneRowRelation":
+                found = _subquery_input(part, above, use.parts("values") if is_in else [])
+                yield found._replace(exact=found.exact and use.kind != "LateralSubquery")
+
+
+def _uncorrelated(plan: Node, above: list[Node]) -> Iterator[tuple[Node, list[Node] | None]]:
+    """Each with the operators above it, outermost first; None if it is in a nested subquery."""
+    if not plan.build.module(_CORRELATION).test("hasOuterReferences", plan):
+        yield plan, above
+        return
+    for child in plan.children:
+        yield from _uncorrelated(child, [*above, plan])
+    for nested in plan.parts("subqueries"):
+        yield from ((part, None) for part, _ in _uncorrelated(nested, []))
+
+
+def _subquery_input(part: Node, above: list[Node] | None, compared: list[Node]) -> _SubqueryInput:
+    if above is None:
+        return _SubqueryInput(part, None, exact=False)
+    build, conditions, results, exact = part.build, [], part.output, True
+    if above:
+        strip = partial(build.module(_CORRELATION).part, "stripOuterReference")
+        if above[-1].kind == "Filter" and not above[-1].parts("subqueries"):
+            conditions.append(strip(above[-1].part("condition")))
+            above = above[:-1]
+        if compared:
+            exact = [each.kind for each in above] == ["Project"]
+            results = list(map(strip, above[0].parts("projectList"))) if exact else []
+        else:
+            exact = all(map(_uses_every_row, above))
+    for value, result in zip(compared, results, strict=False):
+        conditions.append(build.expression("EqualTo", value, result.unaliased))
+    condition = reduce(partial(build.expression, "And"), conditions) if conditions else None
+    return _SubqueryInput(part, condition, exact)
+
+
+def _uses_every_row(plan: Node) -> bool:
+    is_total = plan.kind == "Aggregate" and not plan.parts("groupingExpressions")
+    return is_total or plan.kind in _KEEPING_ROWS
+
+
+def _skips_nulls(expression: Node) -> bool:
+    """Such a `lag` or `lead` reaches further than its frame says."""
+    function = expression.children[0]
+    return function.kind in ("Lag", "Lead") and function.test("ignoreNulls")
+
+
+def _with_spans(window: Node, rows: DataFrame, position: str) -> tuple[DataFrame, list[str]]:
+    """Its frames as ranges of `position`, which must count the rows in the order it gave them."""
+    build, partitioning = window.build, window.parts("partitionSpec")
+    keys = [new_column() for _ in partitioning]
+    first, last = new_column(), new_column()
+    whole = Window.partitionBy(*keys)
+    rows = build.extended(rows, keys, partitioning).withColumns(
+        {first: F.min(position).over(whole), last: F.max(position).over(whole)}
+    )
+    edges = {"UnboundedPreceding": first, "UnboundedFollowing": last, "CurrentRow": position}
+
+    def row_bound(bound: Node) -> Column:
+        edge = edges.get(bound.kind)
+        return F.col(edge) if edge else F.col(position) + bound.integer("eval", None)
+
+    names = [first]
+    for expression in window.find("WindowExpression"):
+        function, specification = expression.children
+        frame = specification.part("frameSpecification")
+        low, high = span = [new_column(), new_column()]
+        names += span
+        if function.kind in _OF_WHOLE_PARTITION or _skips_nulls(expression):
+            rows = rows.withColumns({low: F.col(first), high: F.col(last)})
+        elif function.kind in ("Rank", "DenseRank"):
+            # The rows before it, less those that tie with it.
+            rank = expression.with_children([build.parsed("rank()"), specification])
+            rows = build.extended(rows, [high], [rank])
+            rows = rows.withColumns({low: F.col(first), high: F.col(first) + F.col(high) - 2})
+        elif frame.part("frameType").kind == "RowFrame":
+            rows = rows.withColumns(dict(zip(span, map(row_bound, frame.children), strict=True)))
+        else:
+            ends = [build.parsed(f"{end}({position})") for end in ("min", "max")]
+            framed = [expression.with_children([end, specification]) for end in ends]
+            rows = build.extended(rows, span, framed)
+    return rows.drop(*keys, last), names

@@ -80,7 +80,7 @@ def needed_below(node: Node, needed: set[int] | None) -> list[set[int] | None]:
 
 def in_running_order(node: Node) -> list[Node]:
     """A filter's conditions: those that the reader applies, then the rest as FilterExec has it."""
-    conditions = node.part("condition").conjuncts()
+    conditions = node.conditions
     early = [each for each in conditions if _is_applied_by_reader(each, node.children[0])]
     conditions = [each for each in conditions if each not in early]
     if is_computed_at_once(node):
@@ -115,7 +115,6 @@ def _readings_of(plan: Node) -> Iterator[StrictRead]:
 
 
 def _readings(node: Node, needed: set[int] | None, conditions: list[Node]) -> Iterator[StrictRead]:
-    build = node.build
     if node.kind == "InMemoryRelation":
         yield from _readings_of(node.build.cached_plan(node))
     for query in node.parts("subqueries"):
@@ -124,9 +123,9 @@ def _readings(node: Node, needed: set[int] | None, conditions: list[Node]) -> It
         used = [name for id_, name in node.columns.items() if needed is None or id_ in needed]
         applied = [each for each in conditions if _is_applied_by_reader(each, node)]
         filters = [each.replaced(_unqualified).text("sql") for each in applied]
-        schema = build.frame(node).schema
+        schema = node.build.frame(node).schema
         yield StrictRead(files.format, files.paths, files.options, schema, used, filters)
-    below = node.part("condition").conjuncts() if node.kind == "Filter" else []
+    below = node.conditions if node.kind == "Filter" else []
     for child, used_below in zip(node.children, needed_below(node, needed), strict=True):
         yield from _readings(child, used_below, below)
 

@@ -1,15 +1,18 @@
 """Finds where a classic plan calls a UDF, and the rows that reach it."""
 
-from collections.abc import Callable
-
 from pyspark.sql import DataFrame
 
 from spa_jupyter.spark.classic.plan.nodes import SUBQUERIES, Builder, Node
 from spa_jupyter.spark.classic.plan.optimizer import needed_below, tidied
 from spa_jupyter.spark.plan.probes import gathered, in_small_groups
-from spa_jupyter.spark.plan.protocol import UdfInput
+from spa_jupyter.spark.plan.protocol import UdfInput, WantedUdf
 
 _PYTHON = frozenset({"PythonUDF", "PythonUDAF", "PythonUDTF"})
+_OF_MANY_ROWS = {
+    "AggregateExpression",
+    "WindowExpression",
+    "FunctionTableSubqueryArgumentExpression",
+}
 _GROUPING_ID = "spark_grouping_id"
 _BARRIERS = ("LocalLimit", "Offset", "Sample")
 # For each side of a join, whether Spark may move the join's own conditions beneath it.
@@ -21,50 +24,42 @@ _FILTERED_SIDES = {
 }
 
 
-def udf_inputs(
-    dataframe: DataFrame, is_udf: Callable[[bytes], bool] | None, name: str, largest_group: int
-) -> list[UdfInput]:
-    finder, plan = _Finder(is_udf, name, largest_group), tidied(Builder(dataframe).with_caches())
-    finder.visit(plan, [], set(plan.columns))
-    return finder.calls
-
-
-class _Finder:
-    def __init__(
-        self, is_udf: Callable[[bytes], bool] | None, name: str, largest_group: int
-    ) -> None:
-        self._is_udf = is_udf
-        self._name = name
-        self._largest_group = largest_group
+class Finder:
+    def __init__(self, wanted: WantedUdf) -> None:
+        self._wanted = wanted
         self._unknown: set[int] = set()
         self._lost_filter = False
-        self.calls: list[UdfInput] = []
+        self._found: list[UdfInput] = []
 
-    def visit(self, node: Node, later: list[Node], needed: set[int] | None = None) -> Node:
+    def inputs(self, dataframe: DataFrame) -> list[UdfInput]:
+        plan = tidied(Builder(dataframe).with_caches())
+        self._visit(plan, [], set(plan.columns))
+        return self._found
+
+    def _visit(self, node: Node, later: list[Node], needed: set[int] | None = None) -> Node:
         """The plan with null for the UDF's results.
 
         `later` holds the conditions above it, and `needed` the columns of it that the query uses.
         """
         build = node.build
         if node.kind == "InMemoryRelation":
-            before = len(self.calls)
-            cached = self.visit(tidied(node.build.cached_plan(node)), [])
-            if len(self.calls) == before:
+            before = len(self._found)
+            cached = self._visit(tidied(build.cached_plan(node)), [])
+            if len(self._found) == before:
                 return node
             pairs = zip(node.output, cached.output, strict=True)
             return build.plan("Project", [build.redefined(*pair) for pair in pairs], cached)
-        conditions = [] if node.kind not in ("Filter", "Join") else node.parts("expressions")
-        conditions = [each for whole in conditions for each in whole.conjuncts()]
+        conditions = node.conditions
         own = [each for each in conditions if not self._calls_in(each)]
         below = [[*own, *later] if is_filtered else later for is_filtered in _filtered(node)]
         children = [
-            self.visit(child, _passing(node, applied), used)
+            self._visit(child, _passing(node, applied), used)
             for child, applied, used in zip(
                 node.children, below, needed_below(node, needed), strict=True
             )
         ]
         expressions = node.parts("expressions")
-        calls = [call for each in expressions for call in self._calls_in(each)]
+        calls = self._calls_in(*expressions)
         pruned = [
             call
             for each in (expressions if calls and node.kind in ("Project", "Aggregate") else ())
@@ -73,10 +68,10 @@ class _Finder:
         ]
         for query in node.parts("subqueries"):
             if node.kind == "LateralJoin":
-                inside = [each for step in query.walk() for each in step.parts("expressions")]
-                calls += [call for each in inside for call in self._calls_in(each)]
+                for step in query.walk():
+                    calls += self._calls_in(*step.parts("expressions"))
             else:
-                self.visit(tidied(query), [])
+                self._visit(tidied(query), [])
         columns = [self._without_udf(each) for each in expressions if node.kind == "Project"]
         for call in calls if children else ():
             if call in pruned:
@@ -97,16 +92,15 @@ class _Finder:
         self._unknown |= node.columns.keys()
         return build.plan("LocalRelation", node.output)
 
-    def _calls_in(self, expression: Node) -> list[Node]:
-        if not expression.kinds & _PYTHON:
-            return []
-        return [part for part in expression.walk() if part.kind in _PYTHON and self._is_it(part)]
+    def _calls_in(self, *expressions: Node) -> list[Node]:
+        parts = (part for each in expressions if each.kinds & _PYTHON for part in each.walk())
+        return [part for part in parts if part.kind in _PYTHON and self._is_it(part)]
 
     def _is_it(self, call: Node) -> bool:
-        if self._is_udf is None:
-            return call.text("name") == self._name
+        if self._wanted.is_udf is None:
+            return call.text("name") == self._wanted.name
         # A registered UDF has the name that SQL knows it by, so only its command identifies it.
-        return self._is_udf(call.command)
+        return self._wanted.is_udf(call.command)
 
     def _is_known(self, expression: Node) -> bool:
         return not (self._calls_in(expression) or expression.references & self._unknown)
@@ -127,20 +121,14 @@ class _Finder:
         """`conditions` holds those that apply to each child, and last those for them joined."""
         build = call.build
         arguments = [each.replaced(_bare) for each in call.children]
-        if not all(map(self._repeats, arguments)):
+        if not all(self._repeats(each) and not each.kinds & _OF_MANY_ROWS for each in arguments):
             return
         used = set().union(*(each.references for each in arguments))
         side = next((n for n, child in enumerate(children) if used <= child.columns.keys()), -1)
         rows, later = children[side] if side >= 0 else build.join(children), conditions[side]
-        if any(
-            each.kinds
-            & {"AggregateExpression", "WindowExpression", "FunctionTableSubqueryArgumentExpression"}
-            for each in arguments
-        ):
-            return
         rows, is_unsure = self._reaching(rows, later)
         frame = _frame(rows, rows.output, arguments)
-        self.calls.append(UdfInput(frame, len(arguments), call.integer("evalType"), is_unsure))
+        self._found.append(UdfInput(frame, len(arguments), call.integer("evalType"), is_unsure))
 
     def _note_groups(self, call: Node, aggregate: Node, rows: Node, later: list[Node]) -> None:
         keys = aggregate.parts("groupingExpressions")
@@ -151,10 +139,10 @@ class _Finder:
         rows, is_unsure = self._reaching(rows, later)
         flat = _frame(rows, [], [*keys, *arguments])
         by, values = flat.columns[: len(keys)], flat.columns[len(keys) :]
-        flat = in_small_groups(flat, [flat[each] for each in by], self._largest_group)
+        flat = in_small_groups(flat, [flat[each] for each in by], self._wanted.largest_group)
         groups = flat.groupBy(*by).agg(gathered([flat[each] for each in values]))
         frame = groups.toDF(*names, groups.columns[-1]).drop(_GROUPING_ID)
-        self.calls.append(UdfInput(frame, 1, call.integer("evalType"), is_unsure))
+        self._found.append(UdfInput(frame, 1, call.integer("evalType"), is_unsure))
 
     def _repeats(self, expression: Node) -> bool:
         return expression.is_deterministic and self._is_known(expression)

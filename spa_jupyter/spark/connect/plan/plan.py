@@ -1,7 +1,7 @@
 """The plan of a DataFrame on Spark Connect."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
 
@@ -14,7 +14,7 @@ from spa_jupyter.spark.connect.plan.operators import ConnectOperator
 from spa_jupyter.spark.connect.plan.optimizer import Step, steps_of
 from spa_jupyter.spark.connect.plan.search import Search
 from spa_jupyter.spark.connect.plan.udf_inputs import Finder
-from spa_jupyter.spark.jvm_errors import MALFORMED, JvmFault, describe
+from spa_jupyter.spark.jvm_errors import MALFORMED, describe
 from spa_jupyter.spark.plan.operators import Operator
 from spa_jupyter.spark.plan.probes import NO_SCHEMA
 from spa_jupyter.spark.plan.protocol import (
@@ -22,8 +22,9 @@ from spa_jupyter.spark.plan.protocol import (
     Plan,
     PlanText,
     StrictRead,
-    Suspect,
     UdfInput,
+    WantedRows,
+    WantedUdf,
 )
 
 _CUT = re.compile(r"\.\.\. \d+ more field")
@@ -33,8 +34,6 @@ _COMPARISONS = frozenset("= == != <> < <= > >= <=> and or not ! in isnull isnotn
 
 class ConnectPlan(Plan):
     supports_analyzed_plan = False
-    supports_udf_calls = False
-    supports_suspects = False
 
     def __init__(self, dataframe: DataFrame) -> None:
         self._dataframe = dataframe
@@ -46,15 +45,11 @@ class ConnectPlan(Plan):
     def operators(self) -> Operator:
         return ConnectOperator(self._root)
 
-    def failing_rows(
-        self, fault: JvmFault, limit: int, check_time: Callable[[], None]
-    ) -> list[FailingRow]:
-        return Search(fault, check_time).failing_rows(self._root)
+    def failing_rows(self, wanted: WantedRows) -> list[FailingRow]:
+        return Search(wanted).failing_rows(self._root)
 
-    def udf_inputs(
-        self, is_udf: Callable[[bytes], bool] | None, name: str, largest_group: int
-    ) -> list[UdfInput]:
-        return list(Finder(is_udf, name, largest_group).inputs(self._root))
+    def udf_inputs(self, wanted: WantedUdf) -> list[UdfInput]:
+        return list(Finder(wanted).inputs(self._root))
 
     def strict_reads(self) -> list[StrictRead]:
         steps = steps_of(self._root) if any(map(_is_strict, self._root.walk())) else ()
@@ -82,9 +77,6 @@ class ConnectPlan(Plan):
 
         text = "\n".join(texts)
         return PlanText(text, all_words if is_wide or not text or _CUT.search(text) else None)
-
-    def suspects(self, origins: Sequence[object]) -> list[Suspect]:
-        return []
 
 
 def _sources_of(relation: Relation) -> list[Relation]:

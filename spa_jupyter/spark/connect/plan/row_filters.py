@@ -16,9 +16,9 @@ from spa_jupyter.executor.udf.eval_types import EVAL_TYPES, Style
 from spa_jupyter.spark.connect.plan.nodes import Expression, Relation, attribute, call, copy_of
 from spa_jupyter.spark.connect.plan.requests import MARK, Request, id_of
 from spa_jupyter.spark.errors import unlogged
+from spa_jupyter.spark.plan.operators import PREFIX, new_column
 from spa_jupyter.spark.sql_text import quoted
 
-_PREFIX = "__spa_"
 _PICKLED_UDF = 100
 _FILTERED = (
     *("project", "with_columns", "filter", "sort"),
@@ -72,16 +72,16 @@ class _Rewrite:
         calls = [each for relation in probe.walk() for each in self._calls_in(relation)]
         identities = [each.message.SerializeToString() for each in calls]
         for number, each in enumerate(calls):
-            each.udf.function_name = f"{_PREFIX}call_{number}_"
+            each.udf.function_name = f"{PREFIX}call_{number}_"
         try:
             analyzed, optimized = probe.explained()
         except PySparkException:
             return False
-        is_cut = re.search(f"{_PREFIX}call_.* more fields", optimized)
+        is_cut = re.search(f"{PREFIX}call_.* more fields", optimized)
         self._evaluated = {
             identity
             for number, identity in enumerate(identities)
-            if is_cut or f"{_PREFIX}call_{number}_" in optimized
+            if is_cut or f"{PREFIX}call_{number}_" in optimized
         }
         computed = set(re.findall(r"#(\d+)", optimized))
         self._unread = {name for id, name in _fallible_in(analyzed).items() if id not in computed}
@@ -93,7 +93,7 @@ class _Rewrite:
             self._visit(child)
         if relation.kind == "sort" and not self._sorts:
             # Spark removes a sort whose order nothing needs, but would not find it beneath a step.
-            unsorted = relation.input.then("drop", column_names=[_PREFIX])
+            unsorted = relation.input.then("drop", column_names=[PREFIX])
             relation.become(unsorted.with_id(relation.id))
         elif relation.kind in _FILTERED:
             # Moving an inner call changes the message of the outer one, so all are chosen first.
@@ -101,7 +101,7 @@ class _Rewrite:
             if chosen := [c for c in calls if c.message.SerializeToString() in self._evaluated]:
                 stock = relation.copy()
                 for each in chosen:
-                    each.udf.function_name = _PREFIX + each.udf.function_name
+                    each.udf.function_name = PREFIX + each.udf.function_name
                 operator = relation.copy()
                 relation.become(stock)
                 self._filter(relation, operator)
@@ -113,7 +113,7 @@ class _Rewrite:
         operator.message.ClearField("common")
         for each in operator.outputs:  # a bare call would be named after the field in its place
             if _is_chosen(_unwindowed(each)):
-                each.become(each.alias(_new_name()))
+                each.become(each.alias(new_column()))
 
         def accepts(candidate: Relation, helpers: list[str]) -> bool:
             """Puts it in the plan, if the server finds that it has the same columns."""
@@ -148,7 +148,7 @@ class _Rewrite:
             eval_type = _eval_type(ready[0])
             calls = [each for each in ready if _eval_type(each) == eval_type]
             calls = calls[:1] if operator.kind == "join" or EVAL_TYPES[eval_type].streams else calls
-            source, name = candidate.inputs[side], _new_name()
+            source, name = candidate.inputs[side], new_column()
             step, row = _new_step(source), self._row(source, calls)
             if row is None or (added and any(each.takes_star for each in calls)):
                 continue
@@ -179,7 +179,7 @@ class _Rewrite:
         named = [(each, alias) for each, alias in named if _style(each) is Style.AGGREGATE]
         if not named:
             return
-        step, name, names = _new_step(operator), _new_name(), [alias for _, alias in named]
+        step, name, names = _new_step(operator), new_column(), [alias for _, alias in named]
         for each, _ in named:
             each.become(_marked(each, step))
         if (row := self._row(operator, [], without=names)) is None:
@@ -206,7 +206,7 @@ class _Rewrite:
         columns = []
         for field in schema.fields:
             name, column = field.name, attribute(quoted(field.name))
-            is_own = times[name.lower()] == 1 and not name.startswith(_PREFIX)
+            is_own = times[name.lower()] == 1 and not name.startswith(PREFIX)
             is_safe = name in read or not (is_strict or name in self._unread)
             if is_own and is_safe and name not in without:
                 if _UNREADABLE.search(field.dataType.json()):
@@ -252,10 +252,6 @@ def _fallible_in(plan: str) -> dict[str, str]:
     return found
 
 
-def _new_name() -> str:
-    return f"{_PREFIX}{next(_numbers)}"
-
-
 def _new_step(source: Relation) -> str:
     """Tells the rows that it reads, and ends in + if all of those have come through a step."""
     leaves = tuple(each.id for each in source.walk() if not each.inputs)
@@ -264,7 +260,7 @@ def _new_step(source: Relation) -> str:
 
 def _follows_step(relation: Relation) -> bool:
     aliases = relation.aliases if relation.kind == "with_columns" else []
-    is_step = any(name.startswith(_PREFIX) for _, name in aliases)
+    is_step = any(name.startswith(PREFIX) for _, name in aliases)
     return is_step or (len(inputs := relation.inputs) == 1 and _follows_step(inputs[0]))
 
 
@@ -273,7 +269,7 @@ def _eval_type(udf: Expression) -> int:
 
 
 def _is_chosen(expression: Expression) -> bool:
-    return expression.udf.function_name.startswith(_PREFIX)
+    return expression.udf.function_name.startswith(PREFIX)
 
 
 def _style(expression: Expression) -> Style | None:

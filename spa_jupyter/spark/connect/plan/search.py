@@ -1,7 +1,7 @@
 """Searches a Connect plan, from the leaves up, for the rows on which an expression fails."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -14,18 +14,8 @@ from spa_jupyter.spark.connect.plan.nodes import Expression, Relation
 from spa_jupyter.spark.connect.plan.optimizer import PROJECTIONS, Step, steps_of
 from spa_jupyter.spark.errors import is_cancellation
 from spa_jupyter.spark.jvm_errors import JvmFault, describe
-from spa_jupyter.spark.plan.probes import (
-    MAY_BE_GUARDED,
-    MAY_BE_INNOCENT,
-    MAY_BE_SPARED,
-    MOST_ROWS,
-    MOST_TESTED_APART,
-    TOO_MANY,
-    UNFOLDABLE_NULL,
-    Unclear,
-    row_of,
-)
-from spa_jupyter.spark.plan.protocol import FailingRow
+from spa_jupyter.spark.plan.probes import MOST_ROWS, MOST_TESTED_APART, UNFOLDABLE_NULL, Unclear
+from spa_jupyter.spark.plan.protocol import Doubt, FailingRow, WantedRows, row_of
 
 # Functions whose arguments are computed for each input row, apart from their own result.
 _OVER_ROWS = re.compile(
@@ -35,19 +25,18 @@ _OVER_ROWS = re.compile(
 )
 # Each row's own message takes a request.
 _EXPLAINED = 10
-_UNEXPLAINED = "These rows fail in more than one way, and only the first were told apart."
 
 
 class _Test(NamedTuple):
     value: Expression
     use: Expression | None = None
     """The later expression that holds the value, and may spare a row."""
-    doubt: str | None = None
+    doubt: Doubt | None = None
 
 
 class Search:
-    def __init__(self, fault: JvmFault, check_time: Callable[[], None]) -> None:
-        self._fault, self._check_time = fault, check_time
+    def __init__(self, wanted: WantedRows) -> None:
+        self._fault, self._check_time = wanted.fault, wanted.check_time
 
     def failing_rows(self, root: Relation) -> list[FailingRow]:
         """Rows that may be spared do not end the search, since the cause may lie above them."""
@@ -59,13 +48,13 @@ class Search:
                 if is_cancellation(error) or not found:
                     raise
                 break  # the probe failed on those rows
-            if any(each.doubt not in MAY_BE_INNOCENT for each in found):
+            if any(not each.may_be_innocent for each in found):
                 break
             _make_safe(step, every_column=bool(found))
         return found
 
     def _failing_in(self, step: Step) -> list[FailingRow]:
-        doubt = MAY_BE_SPARED if step.may_be_spared else None
+        doubt = Doubt.SPARED if step.may_be_spared else None
         for rows, tests, are_conditions in _trials(step):
             # A probe that does not resolve, such as a key on the other side, tests nothing.
             with suppress(AnalysisException):
@@ -77,7 +66,7 @@ class Search:
         return []
 
     def _tested(
-        self, rows: DataFrame, tests: list[_Test], are_conditions: bool, doubt: str | None
+        self, rows: DataFrame, tests: list[_Test], are_conditions: bool, doubt: Doubt | None
     ) -> list[FailingRow]:
         self._check_time()
         if not are_conditions:
@@ -94,7 +83,7 @@ class Search:
                 fate = fate.when(~value.column.eqNullSafe(True), -1)
         probe = rows.select("*", fate.alias("_spa_fate")).filter("_spa_fate >= 0")
         found = probe.limit(MOST_ROWS + 1).collect()
-        doubt = TOO_MANY if len(found) > MOST_ROWS else doubt
+        doubt = Doubt.TOO_MANY if len(found) > MOST_ROWS else doubt
         failing = []
         for number, (value, _, own_doubt) in enumerate(tests):
             own = [
@@ -110,7 +99,7 @@ class Search:
                 text = f"[{fault.error_class}] {fault.message}" if fault else None
                 if not fault and len(classes) == 1:
                     text = f"[{min(classes)}] The expression fails on this row."
-                unsure = _UNEXPLAINED if not fault and len(classes) > 1 else None
+                unsure = Doubt.UNEXPLAINED if not fault and len(classes) > 1 else None
                 unsure = doubt or own_doubt or unsure
                 failing.append(FailingRow(row, text, shown, value.function or None, unsure))
         return failing
@@ -128,7 +117,7 @@ class Search:
             return None if isinstance(error, AnalysisException) else describe(error)
         return None
 
-    def _groups(self, aggregate: Relation, doubt: str | None) -> list[FailingRow]:
+    def _groups(self, aggregate: Relation, doubt: Doubt | None) -> list[FailingRow]:
         groups = aggregate.input.frame.groupBy(*(key.column for key in aggregate.keys))
         failing = []
         for value, _ in (each.unaliased() for each in aggregate.outputs):
@@ -203,7 +192,7 @@ def _test(rows: DataFrame, step: Step, value: Expression, name: str | None) -> _
         use = use_of(name, step)
         if use is None or (not _changes_rows(use) and rows.select(use.column).columns):
             return _Test(value, use)
-    return _Test(value, doubt=MAY_BE_GUARDED)
+    return _Test(value, doubt=Doubt.GUARDED)
 
 
 def _may_skip(step: Step, name: str) -> bool:

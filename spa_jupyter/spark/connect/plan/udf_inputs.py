@@ -1,7 +1,7 @@
 """Finds where a Connect plan calls a UDF, and the rows that reach it."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 
 from pyspark.errors import AnalysisException
@@ -12,10 +12,11 @@ from spa_jupyter.spark.connect.plan.nodes import Expression, Relation, from_text
 from spa_jupyter.spark.connect.plan.optimizer import PROJECTIONS, Step, steps_of
 from spa_jupyter.spark.connect.plan.search import caught
 from spa_jupyter.spark.plan.probes import MOST_GATHERED, gathered, in_small_groups, is_aggregate
-from spa_jupyter.spark.plan.protocol import UdfInput
+from spa_jupyter.spark.plan.protocol import UdfInput, WantedUdf
 
 # Such a call multiplies rows, so Spark makes it even if its column is not used.
 _GENERATOR = re.compile(r"((pos)?explode|inline)(_outer)?|stack|json_tuple")
+_NAMED = "named_argument_expression"
 _VARYING = frozenset({"rand", "randn", "random", "uuid", "shuffle", "monotonically_increasing_id"})
 
 _Call = tuple[list[Expression], int]
@@ -23,10 +24,8 @@ _Call = tuple[list[Expression], int]
 
 
 class Finder:
-    def __init__(
-        self, is_udf: Callable[[bytes], bool] | None, name: str, largest_group: int
-    ) -> None:
-        self._is_udf, self._name, self._largest_group = is_udf, name, largest_group
+    def __init__(self, wanted: WantedUdf) -> None:
+        self._wanted = wanted
 
     def inputs(self, root: Relation) -> Iterator[UdfInput]:
         for step in steps_of(root):
@@ -38,10 +37,7 @@ class Finder:
             if not calls or any(self._is_in(each) for side in sides for each in side.walk()):
                 continue
             for arguments, eval_type in calls:
-                values = [
-                    each.children[0] if each.kind == "named_argument_expression" else each
-                    for each in arguments
-                ]
+                values = [each.children[0] if each.kind == _NAMED else each for each in arguments]
                 if any(_varies(each) or self._calls_in(each) for each in values):
                     continue
                 if is_aggregate(eval_type):
@@ -51,15 +47,15 @@ class Finder:
                         yield UdfInput(rows, len(values), eval_type, step.may_be_spared)
 
     def _is_it(self, call: Message, command: bytes) -> bool:
-        is_named = call.function_name == self._name
-        return bool(command) and (self._is_udf(command) if self._is_udf else is_named)
+        is_udf, is_named = self._wanted.is_udf, call.function_name == self._wanted.name
+        return bool(command) and (is_udf(command) if is_udf else is_named)
 
     def _calls_in(self, expression: Expression) -> list[_Call]:
-        calls = []
+        calls, wanted = [], self._wanted.name.lower()
         for part in expression.walk():
             if self._is_it(part.udf, part.udf.python_udf.command):
                 calls.append((part.children, part.udf.python_udf.eval_type))
-            calls += [(each, 0) for name, each in part.calls_in_text if name == self._name.lower()]
+            calls += [(each, 0) for name, each in part.calls_in_text if name == wanted]
         return calls
 
     def _table_calls(self, relation: Relation) -> list[_Call]:
@@ -77,9 +73,8 @@ class Finder:
         inputs = [each.frame for each in sides]
         if step.kind == "join":  # last, the pairs that meet the rest of its condition
             left, right = inputs
-            inputs.append(
-                left.join(right, [e.column for e in own]) if own else left.crossJoin(right)
-            )
+            on = [each.column for each in own]
+            inputs.append(left.join(right, on) if on else left.crossJoin(right))
         found = []
         for rows in inputs:
             for condition in filters if step.kind == "join" else [*own, *filters]:
@@ -98,7 +93,7 @@ class Finder:
         rows = aggregate.input.frame
         if aggregate.body.group_type == aggregate.body.GROUP_TYPE_GROUPBY:
             by = [key.unaliased()[0].column for key in keys]
-            rows = in_small_groups(rows, by, self._largest_group)
+            rows = in_small_groups(rows, by, self._wanted.largest_group)
         elif rows.limit(MOST_GATHERED + 1).count() > MOST_GATHERED:  # a rollup's total holds all
             return []
         arguments = aggregate.expression_of(gathered([each.column for each in values]))
