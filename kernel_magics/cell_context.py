@@ -1,8 +1,11 @@
-"""What a waiting cell takes with it, so that other cells neither meet it nor disturb it."""
+"""What a waiting cell needs in order to go on: the main thread, and its own surroundings."""
 
+import signal
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 from spa_jupyter.model.errors import contained
@@ -12,7 +15,7 @@ from spa_jupyter.spark.thread_properties import ThreadProperties
 
 
 class Surroundings:
-    """Make it as the cell starts."""
+    """Other cells neither meet these nor disturb them. Make it as the cell starts."""
 
     def __init__(self, shell: Any, notebook: Notebook) -> None:
         self._shell, self._notebook = shell, notebook
@@ -76,3 +79,44 @@ def _outlets(shell: Any) -> tuple[Any, ...]:
 
 def _set_outlets(shell: Any, outlets: tuple[Any, ...]) -> None:
     sys.stdout, sys.stderr, sys.displayhook, sys.excepthook, shell.display_pub = outlets
+
+
+class MainThread:
+    """Gets work onto the only thread on which a waiting cell can go on."""
+
+    def __init__(self, shell: Any, is_busy: Callable[[], bool]) -> None:
+        self._kernel: Any = getattr(shell, "kernel", None)
+        self._is_busy = is_busy
+        self._due: deque[Callable[[], None]] = deque()
+
+    @property
+    def has_loop(self) -> bool:
+        return getattr(self._kernel, "io_loop", None) is not None
+
+    def call(self, work: Callable[[], None]) -> None:
+        """At once on the main thread; else when the kernel is next free, or at `catch_up`."""
+        if threading.current_thread() is threading.main_thread():
+            work()
+            return
+        self._due.append(work)
+        if self.has_loop:
+            self._kernel.io_loop.add_callback(self._on_loop)
+
+    def catch_up(self) -> None:
+        while self._due:
+            with contained("go on with the cell"):
+                self._due.popleft()()
+
+    def _on_loop(self) -> None:
+        with ExitStack() as afterwards:
+            if not self._is_busy():  # a cell that awaits something shows the kernel as busy already
+                self._publish("busy")
+                afterwards.callback(self._publish, "idle")
+            # Between requests a kernel ignores interrupts. One that reached the loop would end it.
+            afterwards.enter_context(suppress(KeyboardInterrupt))
+            before = signal.signal(signal.SIGINT, signal.default_int_handler)
+            afterwards.callback(signal.signal, signal.SIGINT, before)
+            self.catch_up()
+
+    def _publish(self, state: str) -> None:
+        self._kernel.session.send(self._kernel.iopub_socket, "status", {"execution_state": state})

@@ -1,29 +1,35 @@
-"""The magics, and the shell's events that arm and disarm a cell."""
+"""The magics, what they print, and the shell's events that arm and disarm a cell."""
 
-import sys
 import threading
-import traceback
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from IPython.core.error import UsageError
 from IPython.core.magic import Magics, cell_magic, line_magic, magics_class, no_var_expand
 
-from kernel_magics import cells, status
-from kernel_magics.cell_runs import Arming, CellRun
-from kernel_magics.options import MagicOptions, parse
-from kernel_magics.paused_cells import Pausing
-from spa_jupyter.api.debugging import reload
+from kernel_magics import call_stack, cells
+from kernel_magics.options import MagicOptions, describe, parse
+from kernel_magics.pausable_cell import PausableCell, Pausing, running_cell
+from spa_jupyter.api.debugging import Breakpoint, reload
+from spa_jupyter.api.run import run_of
 from spa_jupyter.debugging.debugger import DEBUGGER
+from spa_jupyter.debugging.failures.captured import where
+from spa_jupyter.debugging.open_run import DisplayOptions, OpenRun
+from spa_jupyter.debugging.session import Session
 from spa_jupyter.model.errors import BadOption, NoSpark, SpaError, contained
 from spa_jupyter.model.masking import Masker
+from spa_jupyter.model.options import FailureMode
+from spa_jupyter.model.runs import Status
 from spa_jupyter.notebook.preloading import finish_warming_up
 from spa_jupyter.notebook.shell import notebook_of
 from spa_jupyter.spark.compat.probes import require_session
 from spa_jupyter.spark.monkeypatches import Monkeypatches
 from spa_jupyter.spark.session import require_java
+from spa_jupyter.stepping.breakpoints import Request, resolve
+from spa_jupyter.views import text
 
 _NO_BACKGROUND = (
     "--background needs a cell that can pause: one that starts with %%spadebug, has no top-level "
@@ -31,14 +37,72 @@ _NO_BACKGROUND = (
 )
 
 
+class Arming:
+    """Opens the runs of cells, with options from the cell, a panel or `%spa on`."""
+
+    def __init__(self, shell: Any) -> None:
+        self._shell = shell
+        self.standing: MagicOptions | None = None
+        """The options of `%spa on`, while it is on."""
+
+    @property
+    def usual_mode(self) -> FailureMode:
+        """For a cell that names none. A panel's choice is newer than `%spa on`, which clears it."""
+        return DEBUGGER.chosen_mode or (self.standing or MagicOptions()).failure_mode(FailureMode())
+
+    def stand_on(self, options: MagicOptions | None) -> None:
+        self.standing = options
+        DEBUGGER.choose_mode(None)
+
+    def open_asked(self, own: MagicOptions, history_name: str) -> OpenRun:
+        """For a %%spadebug cell."""
+        standing = self.standing or MagicOptions()
+        options = own.run_options(self._shell.user_ns, standing, self.usual_mode)
+        session = DEBUGGER.new_session(replace(options, history_name=history_name))
+        display = DisplayOptions(
+            next_mode=lambda: None if own.names_a_mode else self.usual_mode,
+            awaits_code=not own.breakpoints,
+            find_all=own.find_all or standing.find_all,
+        )
+        self._bind(own.variable or standing.variable, session)
+        return OpenRun(session, display)
+
+    def open_unasked(self, standing: MagicOptions) -> OpenRun:
+        """For any cell under `%spa on`."""
+        options = MagicOptions().run_options(self._shell.user_ns, standing, self.usual_mode)
+        session, last = DEBUGGER.new_session(options), DEBUGGER.last
+        display = DisplayOptions(
+            next_mode=lambda: self.usual_mode if self.standing else None,
+            unasked=True,
+            awaits_code=True,
+            find_all=standing.find_all,
+        )
+        opened = OpenRun(session, display)
+        # A cell that only looks at the last run must not become the last run.
+        DEBUGGER.make_last(last)
+        claim = partial(self._claim, session, standing.variable)
+        session.listeners.insert(0, claim)
+        opened.on_close.append(partial(session.listeners.remove, claim))
+        return opened
+
+    def _claim(self, session: Session, variable: str | None) -> None:
+        if session.status is Status.RUNNING and (session.actions.count or session.actions.failed):
+            DEBUGGER.make_last(session)
+            self._bind(variable, session)
+
+    def _bind(self, variable: str | None, session: Session) -> None:
+        if variable:
+            self._shell.user_ns[variable] = run_of(session)
+
+
 @dataclass
 class _Cell:
     """A cell that is running, and the runs that end with it."""
 
-    unasked: CellRun | None = None
-    asked: list[CellRun] = field(default_factory=list)
+    unasked: OpenRun | None = None
+    asked: list[OpenRun] = field(default_factory=list)
 
-    def adopt_unasked(self, run: CellRun) -> None:
+    def adopt_unasked(self, run: OpenRun) -> None:
         self.unasked = run
 
     def close_unasked(self, error: BaseException | None = None) -> None:
@@ -98,7 +162,7 @@ class SpaMagics(Magics):
         del manager.registry[type(self).__name__]
         del manager.magics["cell"]["spadebug"], manager.magics["line"]["spa"]
         self.shell.configurables.remove(self)
-        callers = (frame.f_code.co_name for frame, _ in traceback.walk_stack(sys._getframe()))
+        callers = (frame.f_code.co_name for frame in call_stack.callers())
         if "reload_extension" not in callers:  # %reload_ext must lose nothing that Spa has noted
             finish_warming_up()
             DEBUGGER.unload()
@@ -137,10 +201,11 @@ class SpaMagics(Magics):
         """
         # With no body, the call is the first line of an unwrapped cell.
         file = self._calling_file() if cell is None else cells.cached(self.shell, cell)
-        pausable = self._pausing.unclaimed if cell is None else None
+        caller = running_cell()
+        pausable = caller if cell is None and caller and not caller.has_run else None
         with _as_usage_error():
             options = parse(line, self._expand)
-            if options.background and not (pausable and self._pausing.has_loop):
+            if options.background and not (pausable and self._pausing.main.has_loop):
                 raise BadOption(_NO_BACKGROUND)
             self._require_spark(may_start=cells.may_start_spark(file))
             cells.check_breakpoints(options.breakpoints, self.shell.user_ns, file)
@@ -188,7 +253,7 @@ class SpaMagics(Magics):
                     raise BadOption(_NO_BACKGROUND)
                 self._require_spark(may_start=True)
             self._switch(options)
-            print(*status.settings(self.arming, namespace), sep="\n")
+            print(*_settings(self.arming, namespace), sep="\n")
         elif verb == "reload":
             print(_reloaded(self._expand(rest.partition("#")[0]).replace(",", " ").split()))
         elif verb not in ("off", "status", "last", "") or rest.partition("#")[0].strip():
@@ -196,10 +261,10 @@ class SpaMagics(Magics):
             raise UsageError(f"%spa takes {verbs}, not {line.strip()!r}.")
         elif verb == "off":
             self._switch(None)
-            print(*status.settings(self.arming, namespace), sep="\n")
+            print(*_settings(self.arming, namespace), sep="\n")
         elif verb != "last":
-            settings = status.settings(self.arming, namespace)
-            print(*settings, *status.waiting(self._pausing.waiting), *status.last_run(), sep="\n")
+            settings = _settings(self.arming, namespace)
+            print(*settings, *_cells_and_last_run(self._pausing.waiting), sep="\n")
         elif DEBUGGER.last:
             self._notebook.show_again(DEBUGGER.last)
         else:
@@ -210,13 +275,13 @@ class SpaMagics(Magics):
         cell = self._running.cell
         cell.close_unasked()
         self.arming.stand_on(standing)
-        if standing and not (cell.asked or self._pausing.current):
+        if standing and not (cell.asked or running_cell()):
             cell.adopt_unasked(self.arming.open_unasked(standing))
         self._notebook.settings_changed()
 
     def _cell_starting(self, info: Any) -> None:
         running = self._running
-        is_inner = bool(running.cells or self._pausing.current)
+        is_inner = bool(running.cells or running_cell())
         running.cells.append(_Cell())
         if not is_inner:
             with contained("unwind the paused cell"):
@@ -247,7 +312,7 @@ class SpaMagics(Magics):
         return str(self.shell.var_expand(text))
 
     def _calling_file(self) -> str:
-        frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+        frames = call_stack.callers()
         ours = (frame for frame in frames if frame.f_globals is self.shell.user_global_ns)
         return next((frame.f_code.co_filename for frame in ours), "")
 
@@ -278,3 +343,48 @@ def _as_usage_error() -> Iterator[None]:
         yield
     except SpaError as error:
         raise UsageError(str(error)) from None
+
+
+def _settings(arming: Arming, namespace: Mapping[str, object]) -> Iterator[str]:
+    """All that would apply to the next cell."""
+    standing = arming.standing
+    mode = describe(arming.usual_mode) + (" (chosen in a panel)" if DEBUGGER.chosen_mode else "")
+    if standing is None:
+        yield f"Spa is off. A %%spadebug cell that names no mode runs in {mode}."
+    else:
+        extras = [
+            standing.window is not None and f"a window of {standing.window}",
+            standing.find_all and "Find all after a failure",
+            standing.name and f"runs named {standing.name}",
+            standing.variable and f"the last run in `{standing.variable}`",
+        ]
+        yield f"Spa is on for every cell: {'; '.join([mode, *(e for e in extras if e)])}."
+        for point in standing.breakpoints:
+            yield _breakpoint(str(point.where), point.when) + _problem(point, namespace)
+    for at in DEBUGGER.gutter:
+        yield _breakpoint(f"{at.label} line {at.line}", at.when) + " It was set in a panel."
+
+
+def _cells_and_last_run(cells: Iterable[PausableCell]) -> Iterator[str]:
+    for cell in cells:
+        if call := cell.paused_at:
+            at = f"{call.name}, {where(call.file, call.line)}"
+            yield f"{cell.label.capitalize()} is paused at {at}. Resume it, or discard it."
+        else:
+            yield f"{cell.label.capitalize()} is running in the background."
+    if DEBUGGER.last:
+        headline = text.headline(DEBUGGER.last.snapshot())
+        yield f"Last run: {headline.removeprefix('Spa: ')}"
+
+
+def _breakpoint(place: str, when: str | None) -> str:
+    masker = DEBUGGER.last.decoder.masker if DEBUGGER.last else Masker()
+    return f"Breakpoint at {place}{f' when {masker.source(when)}' if when else ''}."
+
+
+def _problem(point: Breakpoint, namespace: Mapping[str, object]) -> str:
+    try:
+        resolve([Request("", point.where, point.when)], namespace)
+    except BadOption as error:
+        return f" It is not set yet. {Masker().source(str(error))}"
+    return ""

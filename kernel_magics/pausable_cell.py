@@ -6,6 +6,7 @@ IPython is told that the cell has ended. When the value comes, whoever is on the
 switches back in, with the cell's surroundings restored, until the cell ends or waits again.
 """
 
+import ast
 import sys
 import threading
 import time
@@ -18,11 +19,11 @@ from typing import Any
 
 from greenlet import getcurrent, greenlet
 
-from kernel_magics import call_stack
-from kernel_magics.cell_context import Surroundings, apply_properties
-from kernel_magics.cell_runs import CellRun
-from kernel_magics.main_thread import MainThread
+from kernel_magics import call_stack, cells
+from kernel_magics.cell_context import MainThread, Surroundings, apply_properties
+from spa_jupyter.debugging.actions.lifecycle import Pause
 from spa_jupyter.debugging.debugger import DEBUGGER
+from spa_jupyter.debugging.open_run import OpenRun
 from spa_jupyter.debugging.replays import offer_post_mortem
 from spa_jupyter.debugging.resume import resuming
 from spa_jupyter.debugging.session import Session
@@ -33,7 +34,7 @@ from spa_jupyter.model.runs import Status
 from spa_jupyter.model.source import label_of
 from spa_jupyter.notebook.shell import Notebook, as_interrupt
 from spa_jupyter.spark.calls import Call
-from spa_jupyter.spark.monkeypatches import replaced
+from spa_jupyter.spark.monkeypatches import Monkeypatches, replaced
 
 _RESUMED = "Spa: resumed. The error above no longer stands, and the cell goes on from that action."
 # Code that catches `Unwound` meets it again at each action, for this many times or this long.
@@ -41,6 +42,8 @@ _MOST_ESCAPES = 20
 _SECONDS_TO_UNWIND = 1.0
 # Collecting one would raise in it, and so let it run on.
 _abandoned: list[greenlet] = []
+# Each holds its variables, and the results of its finished tasks in Spark.
+_MOST_PAUSED = 8
 
 
 class Unwound(BaseException):
@@ -67,39 +70,25 @@ class _Wait:
         self.displaced = True
 
 
-@dataclass(frozen=True)
-class _Pause:
-    go_on: Callable[[Any], None]
-    unwind: Callable[[], None]
-
-
 class _Strand(greenlet):  # type: ignore[misc]
     cell: "PausableCell"
 
 
 def running_cell() -> "PausableCell | None":
+    """The cell whose code is calling."""
     current = getcurrent()
     return current.cell if isinstance(current, _Strand) else None
 
 
 class PausableCell:
-    def __init__(
-        self,
-        shell: Any,
-        notebook: Notebook,
-        main: MainThread,
-        result: Any,
-        file: str,
-        on_halt: Callable[["PausableCell"], None],
-    ) -> None:
-        """`on_halt` is called each time that the cell ends or begins to wait."""
-        self._shell, self._notebook, self._main, self._result = shell, notebook, main, result
-        self._on_halt, self.label = on_halt, label_of(file)
-        self._surroundings = Surroundings(shell, notebook)
+    def __init__(self, owner: "Pausing", result: Any, file: str) -> None:
+        self._owner, self._result, self.label = owner, result, label_of(file)
+        self._shell, self._notebook, self._main = owner.shell, owner.notebook, owner.main
+        self._surroundings = Surroundings(owner.shell, owner.notebook)
         self._first_context, self._context = copy_context(), copy_context()
         self._strand = _Strand(_run_to_end)
         self._strand.cell, self._strand.gr_context = self, self._context
-        self._run: CellRun | None = None
+        self._run: OpenRun | None = None
         self._wait: _Wait | None = None
         self._in_background = False
         self._unwound_at: float | None = None
@@ -128,11 +117,11 @@ class PausableCell:
         home = self._surroundings.home
         return home.closed if home else bool(source == self._result.info.raw_cell)
 
-    def start(self, body: Coroutine[Any, Any, Any]) -> bool:
+    async def start(self, body: Coroutine[Any, Any, Any]) -> bool:
         """Returns whether the cell has failed, as `run_ast_nodes` does."""
         return self._proceed(body)
 
-    def adopt(self, run: CellRun, *, background: bool) -> None:
+    def adopt(self, run: OpenRun, *, background: bool) -> None:
         self._run, self._in_background = run, background
         self._session.observers.evaluate_with(self._evaluate)
 
@@ -151,7 +140,7 @@ class PausableCell:
     @property
     def _session(self) -> Session:
         assert self._run is not None
-        return self._run.opened.session
+        return self._run.session
 
     # Inside the greenlet.
 
@@ -218,7 +207,7 @@ class PausableCell:
             self._end(self._result.error_before_exec or self._result.error_in_exec)
             return bool(halt)
         finally:
-            self._on_halt(self)
+            self._owner.halted(self)
 
     def _begin_waiting(self, wait: _Wait) -> None:
         assert self._run is not None
@@ -226,7 +215,7 @@ class PausableCell:
         self._wait = wait
         self._offer(wait)
         if wait.act:
-            self._run.opened.step_aside()
+            self._run.step_aside()
             threading.Thread(target=self._act, args=[wait], name="spa-action", daemon=True).start()
         elif error := wait.error:
             self._result.error_in_exec = error
@@ -239,7 +228,7 @@ class PausableCell:
 
     def _offer(self, wait: _Wait) -> None:
         self._session.actions.pause_cell(
-            _Pause(partial(self._resumed, wait), partial(self._unwind, wait))
+            Pause(partial(self._resumed, wait), partial(self._unwind, wait))
         )
 
     def _note_displacement(self) -> None:
@@ -259,7 +248,7 @@ class PausableCell:
     def _close_run(self, error: BaseException | None) -> None:
         assert self._run is not None
         with contained("disarm the cell"):
-            self._run.opened.close(error, find_all=self._run.find_all and not self._unwound_at)
+            self._run.close(error, may_scan=not self._unwound_at)
         if error:
             with contained("prepare the executor's frames for %debug"):
                 offer_post_mortem(self._session, error)
@@ -277,7 +266,7 @@ class PausableCell:
         with self._surroundings.revisited(), self._unwinding() if unwinds else nullcontext():
             if wait.error and not reply.error:
                 self._notebook.say(_RESUMED)
-            self._run.opened.arm()
+            self._run.arm()
             if unwinds:
                 DEBUGGER.make_last(last)
             self._surroundings.enter()
@@ -334,3 +323,62 @@ def _run_to_end(body: Coroutine[Any, Any, Any]) -> bool:
         return bool(end.value)
     body.close()
     raise RuntimeError("A %%spadebug cell with no await of its own was asked to await.")
+
+
+class Pausing:
+    """Decides which cells can pause, and keeps those that wait."""
+
+    def __init__(self, shell: Any, notebook: Notebook, depth: Callable[[], int]) -> None:
+        """`depth` says how many cells, one within another, this thread is running."""
+        self.shell, self.notebook, self._depth = shell, notebook, depth
+        self.main = MainThread(shell, is_busy=lambda: depth() > 0)
+        self._cells: list[PausableCell] = []
+        self._stock = shell.run_ast_nodes
+        self._patches = Monkeypatches()
+
+    def install(self) -> None:
+        self._patches.set(self.shell, "run_ast_nodes", self._run_ast_nodes)
+
+    def uninstall(self) -> None:
+        # If another extension has wrapped it since, ours stays, and only passes calls on.
+        self._patches.undo()
+        for cell in list(self._cells):
+            cell.wait_no_more("the extension was unloaded")
+
+    @property
+    def waiting(self) -> list[PausableCell]:
+        return [cell for cell in list(self._cells) if cell.is_waiting]
+
+    def cell_starting(self, source: str) -> None:
+        for cell in self.waiting:
+            if cell.is_replaced_by(source):
+                cell.discard("it was run again")
+        if not self.main.has_loop and threading.current_thread() is threading.main_thread():
+            self.main.catch_up()
+
+    def halted(self, moved: PausableCell) -> None:
+        """Called when a cell has ended, or has begun to wait."""
+        self._cells.remove(moved)
+        if moved.is_waiting:
+            self._cells.append(moved)
+        paused = [cell for cell in self._cells if cell.paused_at and not cell.is_resuming]
+        for cell in paused[:-_MOST_PAUSED]:
+            cell.discard(f"only the latest {_MOST_PAUSED} paused cells are kept")
+
+    def _run_ast_nodes(
+        self, statements: list[ast.stmt], file: str, *rest: Any, **named: Any
+    ) -> Coroutine[Any, Any, Any]:
+        """Not a coroutine function, so that it leaves no frame beneath other cells."""
+        body: Coroutine[Any, Any, Any] = self._stock(statements, file, *rest, **named)
+        with contained("let the cell pause"):
+            if (result := named.get("result")) and self._can_pause(statements, result):
+                cell = PausableCell(self, result, file)
+                self._cells.append(cell)
+                return cell.start(body)
+        return body
+
+    def _can_pause(self, statements: list[ast.stmt], result: Any) -> bool:
+        # The cell around an inner one would go on without it.
+        is_outermost = self._depth() == 1 and not (running_cell() or result.info.silent)
+        on_main = threading.current_thread() is threading.main_thread()
+        return bool(self._patches) and on_main and is_outermost and cells.is_pausable(statements)

@@ -8,7 +8,7 @@ from spa_jupyter.api.debugging import Breakpoint, debug, ignore_exceptions, last
 from spa_jupyter.api.run import Checkpoint, FailureGroup, Run
 from spa_jupyter.api.stepper import Frame, Stepper
 from spa_jupyter.debugging.open_run import display_finders as _display_finders
-from spa_jupyter.debugging.timing import slow_run_listeners as _slow_run_listeners
+from spa_jupyter.debugging.open_run import slow_run_listeners as _slow_run_listeners
 from spa_jupyter.model.errors import IgnoreLimitExceeded, NotLive, SpaError, SpaWarning
 from spa_jupyter.model.failures import Finding, InputRecord
 from spa_jupyter.model.values import NO_RECORD, Placeholder

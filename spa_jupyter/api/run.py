@@ -9,12 +9,10 @@ from spa_jupyter.api.stepper import Frame, Stepper, frame_at
 from spa_jupyter.debugging import replays
 from spa_jupyter.debugging.failures.captured import Captured
 from spa_jupyter.debugging.failures.groups import Group
-from spa_jupyter.debugging.ignoring import rejects
+from spa_jupyter.debugging.open_run import record_of
 from spa_jupyter.debugging.resume import fixes, resuming
-from spa_jupyter.debugging.scans import fetch_and_locate, finding_all
-from spa_jupyter.debugging.scans.all_rejects import all_ignored
+from spa_jupyter.debugging.scans import fetch_and_locate, finding_all, rejects
 from spa_jupyter.debugging.session import Session
-from spa_jupyter.debugging.timing import record_of
 from spa_jupyter.model.errors import BadOption, SpaWarning
 from spa_jupyter.model.failures import CheckpointData, Finding, GroupData, InputRecord, Place
 from spa_jupyter.model.fixing import Change, TrialData
@@ -360,8 +358,7 @@ class Ignored:
 
         If the run had no room for them all, this needs `side_effects` to run the input again.
         """
-        records = all_ignored(self._session, side_effects)
-        rejects.save(records, self._session.ignored.rejects, path)
+        rejects.save(self._session, path, side_effects)
 
     def __repr__(self) -> str:
         return text.ignored_text(self._data())

@@ -1,4 +1,4 @@
-"""The `spa` command. Each module adds one subcommand, whose `run` may return an exit code."""
+"""The `spa` command. Each module adds its subcommands, whose `run` may return an exit code."""
 
 import argparse
 import sys
@@ -9,11 +9,11 @@ from spa_jupyter.model.errors import SpaError
 
 def main(argv: Sequence[str] | None = None) -> int:
     # The magics import `flags`, and should not pay for the commands.
-    from spa_jupyter.cli import demo, doctor, explain, run, show
+    from spa_jupyter.cli import demo, doctor, reports, run
 
     parser = argparse.ArgumentParser(prog="spa", description="A debugger for PySpark in Jupyter.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for command in (demo, run, show, explain, doctor):
+    for command in (demo, run, reports, doctor):
         command.add_to(commands)
     try:
         options = parser.parse_args(argv)

@@ -16,7 +16,7 @@ from importlib import metadata
 from importlib.machinery import PathFinder
 from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import pyspark
 from jupyter_core.paths import jupyter_path
@@ -48,9 +48,7 @@ class _Verdict(Enum):
     problem = "bold red"
 
 
-class _Check(NamedTuple):
-    verdict: _Verdict
-    text: str
+_Check = tuple[_Verdict, str]
 
 
 def add_to(commands: Any) -> None:
@@ -81,9 +79,9 @@ def _features() -> Iterator[tuple[str, _Check]]:
         spark = SparkSession.builder.getOrCreate()
         if is_connect(spark) and hasattr(spark.client, "set_retry_policies"):
             spark.client.set_retry_policies([])  # or it would wait ten minutes for a server
-        yield "Spark", _Check(_Verdict.ok, spark.version)
+        yield "Spark", (_Verdict.ok, spark.version)
     except Exception as error:
-        yield "Spark", _Check(_Verdict.problem, f"No session starts: {_brief(error)}")
+        yield "Spark", (_Verdict.problem, f"No session starts: {_brief(error)}")
         return
     with tempfile.TemporaryDirectory() as folder, unlogged():
         os.environ["SPA_HOME"] = folder  # the timed run stays out of the user's history
@@ -93,7 +91,7 @@ def _features() -> Iterator[tuple[str, _Check]]:
         for feature in FEATURES:
             subject = feature.name[0].upper() + feature.name[1:]
             if feature in script["NEED_RDDS"] and not backend_of(spark).supports_rdds:
-                yield subject, _Check(_Verdict.skipped, "Spark Connect does not offer it")
+                yield subject, (_Verdict.skipped, "Spark Connect does not offer it")
             else:
                 yield subject, _tried(feature, script["TRIALS"][feature], spark)
 
@@ -103,7 +101,7 @@ def _tried(feature: Feature, trial: Callable[[Any], Any], spark: Any) -> _Check:
         warnings.simplefilter("always")
         try:
             if lack := lack_of(feature, running_spark(spark)):
-                return _Check(_Verdict.problem, str(lack))
+                return _Verdict.problem, str(lack)
             with redirect_stdout(None):  # a resume says what it did
                 found, right = trial(spark)
             trouble = "" if found == right else f"It gave {found!r}, and not {right!r}."
@@ -111,7 +109,7 @@ def _tried(feature: Feature, trial: Callable[[Any], Any], spark: Any) -> _Check:
             trouble = _brief(error)
     said = (str(each.message) for each in warned if issubclass(each.category, SpaWarning))
     trouble = next((each for each in said if each.startswith(_TROUBLE)), trouble)
-    return _Check(_Verdict.problem, trouble) if trouble else _Check(_Verdict.ok, "works")
+    return (_Verdict.problem, trouble) if trouble else (_Verdict.ok, "works")
 
 
 def _brief(error: Exception) -> str:
@@ -122,19 +120,18 @@ def _java() -> _Check:
     try:
         require_java()
     except NoSpark as error:
-        return _Check(_Verdict.problem, str(error))
+        return _Verdict.problem, str(error)
     home = os.environ.get("JAVA_HOME")
     java = shutil.which("java", path=os.path.join(home, "bin") if home else None) or "java"
     found = re.search(r'version "((?:1\.)?(\d+)[^"]*)"', _output(java, "-version"))
     if not found:
-        return _Check(_Verdict.problem, f"{java} does not run. Install Java 17 or 21.")
+        return _Verdict.problem, f"{java} does not run. Install Java 17 or 21."
     if int(found[2]) < OLDEST_JAVA:
-        return _Check(
-            _Verdict.problem,
+        return _Verdict.problem, (
             f"{java} is Java {found[2]}, and PySpark {pyspark.__version__} needs {OLDEST_JAVA} "
-            "or later. Point JAVA_HOME at a newer one.",
+            "or later. Point JAVA_HOME at a newer one."
         )
-    return _Check(_Verdict.ok, f"{found[1]}, {java}")
+    return _Verdict.ok, f"{found[1]}, {java}"
 
 
 def _pyspark() -> _Check:
@@ -144,19 +141,18 @@ def _pyspark() -> _Check:
     named = ((re.sub(r"[_.]", "-", str(each.name).lower()), each.version) for each in here)
     providers = sorted(each for each in named if each[0] in _PROVIDERS)
     if len(providers) > 1:
-        return _Check(
-            _Verdict.problem,
+        return _Verdict.problem, (
             f"Two installs clash: {' and '.join(map(' '.join, providers))} write over each "
-            f"other's files in {used}. Uninstall them all, then install one.",
+            f"other's files in {used}. Uninstall them all, then install one."
         )
     for folder, version in _copies_on_the_path():
         if folder != used:
-            return _Check(
-                _Verdict.warning if version == pyspark.__version__ else _Verdict.problem,
+            verdict = _Verdict.warning if version == pyspark.__version__ else _Verdict.problem
+            return verdict, (
                 f"Two installs clash: {described} is imported, and hides {version} in {folder}. "
-                "Uninstall one, or take it off PYTHONPATH.",
+                "Uninstall one, or take it off PYTHONPATH."
             )
-    return _Check(_Verdict.ok, described)
+    return _Verdict.ok, described
 
 
 def _copies_on_the_path() -> Iterator[tuple[Path, str]]:
@@ -185,14 +181,13 @@ def _jars() -> _Check:
     way_out = "Unset SPARK_HOME, or point it at a Spark" if home else "Reinstall PySpark"
     if not versions:
         verdict = _Verdict.problem if home else _Verdict.warning
-        return _Check(verdict, f"{where} holds none, so only Spark Connect can work. {way_out}.")
+        return verdict, f"{where} holds none, so only Spark Connect can work. {way_out}."
     if [_release(each) for each in versions] != [_release(pyspark.__version__)]:
-        return _Check(
-            _Verdict.problem,
+        return _Verdict.problem, (
             f"Two installs clash: {where} holds Spark {' and '.join(versions)}, and PySpark is "
-            f"{pyspark.__version__}. {way_out} of that version.",
+            f"{pyspark.__version__}. {way_out} of that version."
         )
-    return _Check(_Verdict.ok, f"{versions[0]} in {where}")
+    return _Verdict.ok, f"{versions[0]} in {where}"
 
 
 def _release(version: str) -> list[str]:
@@ -204,13 +199,13 @@ def _workers_python() -> _Check:
     python = shutil.which(chosen or "python3")
     found = python and re.search(r"Python (\d+\.\d+)", _output(python, "--version"))
     if found and found[1] == THIS_PYTHON:
-        return _Check(_Verdict.ok, f"{THIS_PYTHON}, {python}")
+        return _Verdict.ok, f"{THIS_PYTHON}, {python}"
     state = f"is Python {found[1]}" if found else "does not run here"
     # With none chosen, a kernel or an active environment may yet find the right one.
-    return _Check(
-        _Verdict.problem if chosen else _Verdict.warning,
+    verdict = _Verdict.problem if chosen else _Verdict.warning
+    return verdict, (
         f"{chosen or python or 'python3'} {state}, and the driver is Python {THIS_PYTHON}. "
-        f"Set PYSPARK_PYTHON={sys.executable}",
+        f"Set PYSPARK_PYTHON={sys.executable}"
     )
 
 
@@ -220,11 +215,10 @@ def _extension() -> _Check:
             version = json.loads((folder / "package.json").read_bytes())["version"]
         except (OSError, ValueError, KeyError):
             continue
-        return _Check(_Verdict.ok, f"{_EXTENSION} {version} in {folder}")
-    return _Check(
-        _Verdict.warning,
+        return _Verdict.ok, f"{_EXTENSION} {version} in {folder}"
+    return _Verdict.warning, (
         f"{_EXTENSION} is not installed here. The panel works without it, but saved runs cannot "
-        "be stepped through. Run pip install spa-jupyter where JupyterLab is installed.",
+        "be stepped through. Run pip install spa-jupyter where JupyterLab is installed."
     )
 
 

@@ -1,11 +1,12 @@
 """The options that the magics and `spa run` share."""
 
 import argparse
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from spa_jupyter.api.debugging import Breakpoint
+from spa_jupyter.api.debugging import Breakpoint, checked_options
+from spa_jupyter.debugging.session import Options
 from spa_jupyter.model.errors import BadOption
 from spa_jupyter.model.options import (
     FailureMode,
@@ -46,6 +47,21 @@ class Flags:
     @property
     def names_a_mode(self) -> bool:
         return self.mode is not None or self.threshold is not None
+
+    def run_options(
+        self, namespace: Mapping[str, object], defaults: "Flags", usual: FailureMode
+    ) -> Options:
+        mode, windows = self.failure_mode(usual), (self.window, defaults.window, Options.window)
+        return checked_options(
+            mode.mode,
+            mode.threshold,
+            next(window for window in windows if window is not None),
+            self.breakpoints or defaults.breakpoints,
+            self.name or defaults.name,
+            namespace,
+            record_timeout=self.record_timeout or defaults.record_timeout,
+            keep_rows=self.keep_rows or defaults.keep_rows,
+        )
 
 
 def add_flags(parser: argparse.ArgumentParser, words_in_condition: int | str) -> None:

@@ -14,13 +14,12 @@ from typing import Any
 
 from pyspark import SparkContext
 
-from spa_jupyter.api.debugging import checked_options
 from spa_jupyter.api.run import run_of, saved_of
 from spa_jupyter.api.sharing import configure
 from spa_jupyter.cli.flags import Flags, add_flags, read_flags
 from spa_jupyter.debugging.debugger import DEBUGGER
 from spa_jupyter.debugging.open_run import DisplayOptions, OpenRun
-from spa_jupyter.debugging.session import Options, Session
+from spa_jupyter.debugging.session import Session
 from spa_jupyter.executor.paths import is_spa
 from spa_jupyter.model.errors import BadOption, SpaError, contained
 from spa_jupyter.model.options import FailureMode
@@ -65,31 +64,19 @@ def _run(options: argparse.Namespace) -> int:
     # The script may change directory.
     target = options.save and os.path.abspath(os.path.expanduser(options.save))
     _set_up_spark(options.master)
-    script = _Script(argv)
-    session = DEBUGGER.new_session(_options(flags, script.namespace))
+    file = os.path.abspath(argv[0])
+    source, main = Path(file).read_bytes(), ModuleType("__main__")
+    vars(main).update(__file__=file, __builtins__=builtins, __cached__=None)
+    session = DEBUGGER.new_session(flags.run_options(vars(main), Flags(), FailureMode()))
     aftermath = _Aftermath(session, flags.find_all, options.live)
-    opened = OpenRun(session, DisplayOptions(), script.file)
+    opened = OpenRun(session, DisplayOptions(), file)
     with _before_spark_stops(aftermath.use_spark):
-        error = script.run()
+        error = _execute(argv, file, source, main)
     code = _exit_code(error)
     opened.close(error if code else None)
     aftermath.use_spark()
     aftermath.report(target)
     return code
-
-
-def _options(flags: Flags, namespace: dict[str, object]) -> Options:
-    mode = flags.failure_mode(FailureMode())
-    return checked_options(
-        mode.mode,
-        mode.threshold,
-        Options.window if flags.window is None else flags.window,
-        flags.breakpoints,
-        flags.name,
-        namespace,
-        record_timeout=flags.record_timeout,
-        keep_rows=flags.keep_rows,
-    )
 
 
 def _set_up_spark(master: str | None) -> None:
@@ -103,24 +90,15 @@ def _set_up_spark(master: str | None) -> None:
         os.environ["PATH"] = os.pathsep.join(folders)
 
 
-class _Script:
-    """It runs as `python job.py` would run it. Unlike with runpy, it stays `__main__` for good."""
-
-    def __init__(self, argv: list[str]) -> None:
-        self.file = os.path.abspath(argv[0])
-        self._argv, self._source = argv, Path(self.file).read_bytes()
-        self._module = ModuleType("__main__")
-        self.namespace = vars(self._module)
-        self.namespace.update(__file__=self.file, __builtins__=builtins, __cached__=None)
-
-    def run(self) -> BaseException | None:
-        sys.argv, sys.modules["__main__"] = self._argv, self._module
-        sys.path[: 0 if sys.flags.safe_path else 1] = [str(Path(self.file).resolve().parent)]
-        try:
-            exec(compile(self._source, self.file, "exec", dont_inherit=True), self.namespace)
-        except BaseException as error:
-            return error
-        return None
+def _execute(argv: list[str], file: str, source: bytes, main: ModuleType) -> BaseException | None:
+    """As `python job.py` would. Unlike with runpy, the script stays `__main__` for good."""
+    sys.argv, sys.modules["__main__"] = argv, main
+    sys.path[: 0 if sys.flags.safe_path else 1] = [str(Path(file).resolve().parent)]
+    try:
+        exec(compile(source, file, "exec", dont_inherit=True), vars(main))
+    except BaseException as error:
+        return error
+    return None
 
 
 def _exit_code(error: BaseException | None) -> int:

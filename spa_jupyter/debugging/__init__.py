@@ -1,6 +1,6 @@
 """A run and its actions. Imports point down this list.
 
-open_run     opens and closes a run; `timing` times a named one
+open_run     opens and closes a run, and times a named one
 resume/      fixes, and finishing a failed action with them
 debugger     which runs are open on which threads
 attempts     arms one action and runs it

@@ -8,24 +8,22 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from spa_jupyter.debugging.actions.accumulators import Accumulators
+from spa_jupyter.debugging.actions.fix import Accumulators
 from spa_jupyter.debugging.actions.isolation import (
     DOUBLES_EFFECTS,
     MOST_UNCONFINED_RUNS,
     IsolationLevel,
     isolation_seconds,
 )
-from spa_jupyter.debugging.actions.kept_results import KeptResults
-from spa_jupyter.debugging.actions.lifecycle import Action, FailedAction
+from spa_jupyter.debugging.actions.lifecycle import Action, FailedAction, KeptResults
 from spa_jupyter.debugging.failures.captured import Captured, JobCode, JobContext
 from spa_jupyter.debugging.failures.capturing import silent_nulls
+from spa_jupyter.debugging.failures.groups import HITS_PER_TASK
 from spa_jupyter.debugging.failures.hints import hint_for, too_many_runs
-from spa_jupyter.debugging.failures.hits import HITS_PER_TASK
-from spa_jupyter.debugging.ignoring.counts import Counts
+from spa_jupyter.debugging.ignoring.counts import KEPT_CHECKPOINTS, KEPT_REJECTS, Counts
 from spa_jupyter.debugging.ignoring.dropping import PERMANENT, Dropping
 from spa_jupyter.debugging.ignoring.incomplete_caches import IncompleteCaches
 from spa_jupyter.debugging.ignoring.limits import Scopes, limit_error, raise_if_over
-from spa_jupyter.debugging.ignoring.task_reports import KEPT_CHECKPOINTS, KEPT_REJECTS
 from spa_jupyter.debugging.scans.finding_all import isolate
 from spa_jupyter.debugging.scans.scanning import (
     ReachesOutside,
@@ -150,7 +148,7 @@ class _Attempt:
             keep_rows=options.keep_rows,
             reads_unused=level.reads_unused,
             has_run_before=earlier.runs > 0,
-            carried=resumed.reports if resumed else [],
+            carried=list(resumed.reports) if resumed else [],
             held=self._cleanup.enter_context(ExitStack()),
         )
         self._results = resumed.results if resumed else None

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+from functools import partial
 
 from spa_jupyter.executor.wire import Report
 from spa_jupyter.model.errors import contained
@@ -43,47 +44,31 @@ class Observers:
             self.rows_read[task] = max(report["read"], self.rows_read.get(task, 0))
 
     def run(self, call: Call, action: Callable[[], object]) -> object:
-        def observed() -> object:
-            with routed(None), self._around(call):
-                return action()
-
+        observed = partial(self._observed, call, action)
         return self._evaluator(observed) if self._evaluator else observed()
 
-    @contextmanager
-    def _around(self, call: Call) -> Iterator[None]:
+    def _observed(self, call: Call, action: Callable[[], object]) -> object:
         """Observers never see the action's error, so none can swallow or replace it."""
-        entered = ExitStack()
-        try:
-            with held():
-                for observe in list(self._observers):
-                    with contained("observe the action"):
-                        entered.enter_context(observe(call))
-            yield
-        finally:
-            with held(), contained("observe the action"):
-                entered.close()
+        with routed(None):
+            entered = ExitStack()
+            try:
+                with held():
+                    for observe in list(self._observers):
+                        with contained("observe the action"):
+                            entered.enter_context(observe(call))
+                return action()
+            finally:
+                with held(), contained("observe the action"):
+                    entered.close()
 
 
-class Listeners:
+class Listeners(list[Callable[[], None]]):
     """Called from any thread, so they must be quick. Their faults are contained."""
 
     def __init__(self, doing: str) -> None:
         self._doing = doing
-        self._listeners: list[Callable[[], None]] = []
-
-    def __bool__(self) -> bool:
-        return bool(self._listeners)
-
-    def __contains__(self, listener: object) -> bool:
-        return listener in self._listeners
-
-    def append(self, listener: Callable[[], None], *, first: bool = False) -> None:
-        self._listeners.insert(0 if first else len(self._listeners), listener)
-
-    def remove(self, listener: Callable[[], None]) -> None:
-        self._listeners.remove(listener)
 
     def notify(self) -> None:
-        for listener in list(self._listeners):
+        for listener in list(self):
             with contained(self._doing):
                 listener()

@@ -1,18 +1,43 @@
 """A run from its arming to its end, with all that follows it: its display, timer and checks."""
 
+import warnings
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
+from weakref import WeakKeyDictionary
 
-from spa_jupyter.debugging import timing
 from spa_jupyter.debugging.debugger import DEBUGGER
 from spa_jupyter.debugging.session import Session
-from spa_jupyter.model.errors import contained
+from spa_jupyter.model.errors import Refused, SpaError, SpaWarning, contained
 from spa_jupyter.model.options import FailureMode
+from spa_jupyter.model.runs import Status
 from spa_jupyter.spark.calls import Call
 from spa_jupyter.spark.classic.dataset_history import HISTORY
 from spa_jupyter.spark.classic.dataset_origins import origin_of, told_by_a_run
+from spa_jupyter.spark.compat import features
+from spa_jupyter.spark.compat.probes import lack_of
+from spa_jupyter.spark.session import active_context
+
+if TYPE_CHECKING:
+    from spa_jupyter.model.slowness import ExplanationData
+    from spa_jupyter.slowness.recorder import Record, Recorder
+
+# Nobody asked for an unnamed cell to be watched, so it takes more for it to speak up.
+_LEAST_UNASKED_DELAY = 1.0
+_UNNAMED = (
+    "Only a named run is timed. Give it a name, as in spa.debug(name='nightly'), and run it again."
+)
+_NOT_WHOLE = (
+    "A run that failed, was interrupted or paused has no duration to explain. Run it again."
+)
+
+_ended: "WeakKeyDictionary[Session, Record | str]" = WeakKeyDictionary()
+"""Each run's record, or why it has none."""
+_told: set[str] = set()
+
+slow_run_listeners: list[Callable[["ExplanationData", bool], None]] = []
+"""Each is also told whether the user named the run."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +51,8 @@ class DisplayOptions:
     """It says nothing unless it has news."""
     awaits_code: bool = False
     """Its breakpoints may name code that a later cell defines."""
+    find_all: bool = False
+    """Find all follows a failure."""
 
 
 class Presentation(Protocol):
@@ -49,7 +76,7 @@ display_finders: list[Callable[[], Display | None]] = []
 
 class OpenRun:
     def __init__(self, session: Session, options: DisplayOptions, file: str = "") -> None:
-        self.session = session
+        self.session, self._find_all = session, options.find_all
         self._display: Display | None = None
         self._presenter: Presentation | None = None
         self._aside = False
@@ -70,7 +97,7 @@ class OpenRun:
             if self._display and self._presenter:
                 self._presenter.begin()
                 self.on_close.append(self._display.quiet_interrupts(self.session))
-        for follow in (timing.follow, _follow_caching):
+        for follow in (_follow_time, _follow_caching):
             with contained("follow the run"):
                 self._followers.enter_context(follow(self.session))
         DEBUGGER.open(self.session)
@@ -80,7 +107,7 @@ class OpenRun:
         self._aside = True
         DEBUGGER.uncover(self.session)
 
-    def close(self, error: BaseException | None, *, find_all: bool = False) -> None:
+    def close(self, error: BaseException | None, *, may_scan: bool = True) -> None:
         DEBUGGER.close(self.session, error)
         with contained("follow the run"):
             self._followers.close()
@@ -88,7 +115,7 @@ class OpenRun:
             while self.on_close:
                 self.on_close.pop()()
             if self._presenter:
-                self._presenter.finish(find_all)
+                self._presenter.finish(self._find_all and may_scan)
 
 
 @contextmanager
@@ -111,3 +138,53 @@ def _follow_caching(session: Session) -> Iterator[None]:
         findings = mistakes_in(period)
         with session.lock:
             session.add_findings([each for each in findings if each not in session.findings])
+
+
+@contextmanager
+def _follow_time(session: Session) -> Iterator[None]:
+    """Times a named run, and says so if it is slow. `slowness/` loads with the first one."""
+    name = session.options.name or session.options.history_name
+    if name and (lack := lack_of(features.SLOW_RUNS, active_context())):
+        lack.tell()
+        _ended[session] = str(lack)
+    if not name or session in _ended:
+        _ended[session] = str(lack or _NOT_WHOLE) if name else _UNNAMED
+        yield
+        return
+    from spa_jupyter.slowness.recorder import Recorder
+
+    recorder = Recorder(session.observers.rows_read)
+    try:
+        with session.observers.observing(recorder.timing, recorder.profiles.id):
+            yield
+    finally:
+        _ended[session] = "This run started no Spark job, so it has nothing to explain."
+        _keep_time(session, name, recorder)
+
+
+def record_of(session: Session) -> "Record":
+    record = _ended.get(session, "This run has not ended. Explain it after its block or cell.")
+    if isinstance(record, str):
+        raise Refused(record, slug="nothing-to-explain")
+    return record
+
+
+def _keep_time(session: Session, name: str, recorder: "Recorder") -> None:
+    from spa_jupyter.slowness.recorder import Record
+
+    run = recorder.finish(name)
+    met_failure = session.failures.raised or session.actions.outcomes
+    if session.status is not Status.SUCCEEDED or met_failure:
+        _ended[session] = _NOT_WHOLE
+    elif run:
+        _ended[session] = record = Record(name, run, recorder.classic)
+        if record.trouble and record.trouble not in _told:
+            _told.add(record.trouble)
+            with suppress(SpaWarning):  # as under `-W error`
+                warnings.warn(record.trouble, SpaWarning, stacklevel=2)
+        if record.seems_slow:
+            with suppress(SpaError):
+                data, named = record.explain(may_run_jobs=False), bool(session.options.name)
+                if data.anomalous and (named or data.delay >= _LEAST_UNASKED_DELAY):
+                    for listener in slow_run_listeners:
+                        listener(data, named)

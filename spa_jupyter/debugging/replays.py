@@ -19,25 +19,18 @@ from spa_jupyter.stepping.replayable import Expected, Replayable
 
 
 def replayable(session: Session, checkpoint: Captured) -> Replayable:
-    site, index = checkpoint.wire["site"], checkpoint.wire["index"]
+    site, index = checkpoint.site, checkpoint.wire["index"]
     if index is None:
-        raise Refused(
-            "No record is tied to this checkpoint, so there is none to replay.", slug="no-record"
-        )
+        raise no_record("No record is tied to this checkpoint, so there is none to replay.")
     if site is None:
-        raise Refused(
-            "This record failed in Spark itself, so there is no function to replay.",
-            slug="no-record",
-        )
+        raise no_record("This record failed in Spark itself, so there is no function to replay.")
     if checkpoint.job_context.code.is_deadly:
         raise Refused(
             "A record of this action killed or hung a worker, as it would this kernel.",
             slug="deadly-record",
         )
     if not checkpoint.replayable:
-        raise Refused(
-            "Only the record was kept, and no function that was given it.", slug="no-record"
-        )
+        raise no_record("Only the record was kept, and no function that was given it.")
     require(features.STEPPING, checkpoint.job_context.job.context)
     if checkpoint.lacks_records:
         fetch(session, checkpoint)
@@ -55,14 +48,13 @@ def replayable(session: Session, checkpoint: Captured) -> Replayable:
     def values(held: tuple[Value, ...]) -> list[Any]:
         return [load(value.pickled or b"", job) for value in held]
 
-    is_hit = wire["error_type"] in ("Breakpoint", "Watchpoint")
     place = checkpoint.frames[-1].place if checkpoint.frames else None
     expected = Expected(wire["error_type"], *((place.file, place.line) if place else ()))
     failing_step, arguments = site["step"] - site["first_step"], checkpoint.arguments
     if site["transformation"] == "watch":  # it has no code to stop in
         failing_step, arguments = min(1, len(steps(False)) - 1), ()
     is_last = job.graph.vertices[job.roots[-1]].functions == (site["function"],)
-    knows_call = is_hit and arguments and all(value.pickled for value in arguments)
+    knows_call = checkpoint.is_hit and arguments and all(value.pickled for value in arguments)
     return Replayable(
         load_steps=steps,
         load_records=partial(values, window),
@@ -71,13 +63,17 @@ def replayable(session: Session, checkpoint: Captured) -> Replayable:
         failing_step=failing_step,
         partition=wire["partition"] or 0,
         action=checkpoint.job_context.action if is_last and "form" not in site else None,
-        expected=None if is_hit else expected,
+        expected=None if checkpoint.is_hit else expected,
         context=partial(as_in_task, wire["partition"] or 0),
         running=patcher.running,
         masker=session.decoder.masker,
         keywords=frozenset(site["keywords"]),
         load_arguments=(lambda: tuple(values(arguments))) if knows_call else None,
     )
+
+
+def no_record(message: str) -> Refused:
+    return Refused(message, slug="no-record")
 
 
 def _unbroken(window: tuple[Value, ...], start: int, index: int) -> tuple[int, tuple[Value, ...]]:

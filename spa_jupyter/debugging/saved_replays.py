@@ -33,18 +33,15 @@ class SavedReplays:
     def keep_take(self, take: object, replay: ReplayData) -> None:
         with self._lock:
             if take not in self._takes:
-                self._make_room(replay.checkpoint)
+                # A replay that was opened and left at once is not worth keeping beside a later one.
+                takes = [
+                    (earlier, old)
+                    for earlier, old in self._takes.items()
+                    if old.checkpoint != replay.checkpoint or _was_used(old)
+                ]
+                self._takes = dict(takes[1 - _MOST_RECORDINGS :])
             self._takes[take] = replay
         self.listeners.notify()
-
-    def _make_room(self, checkpoint: str) -> None:
-        """A replay that was opened and left at once is not worth keeping beside a later one."""
-        takes = [
-            (take, old)
-            for take, old in self._takes.items()
-            if old.checkpoint != checkpoint or _was_used(old)
-        ]
-        self._takes = dict(takes[1 - _MOST_RECORDINGS :])
 
 
 class Recorder:

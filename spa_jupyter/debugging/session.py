@@ -11,13 +11,10 @@ from typing import TypeVar, cast
 
 from spa_jupyter.debugging.actions.fix import Fix, Overrides
 from spa_jupyter.debugging.actions.lifecycle import Actions
-from spa_jupyter.debugging.failures.captured import Captured, JobContext
-from spa_jupyter.debugging.failures.capturing import RunningJob
-from spa_jupyter.debugging.failures.decoding import Decoder
-from spa_jupyter.debugging.failures.groups import Group, Groups, RunFailures
+from spa_jupyter.debugging.failures.captured import Captured, Decoder, JobContext
+from spa_jupyter.debugging.failures.capturing import RunningJob, failure_in_definition
+from spa_jupyter.debugging.failures.groups import Group, Groups, Hits, Point, RunFailures
 from spa_jupyter.debugging.failures.hints import hint_for
-from spa_jupyter.debugging.failures.hits import Hits, Point
-from spa_jupyter.debugging.failures.outside_workers import failure_in_definition
 from spa_jupyter.debugging.ignoring.ignored_records import IgnoredRecords
 from spa_jupyter.debugging.ignoring.incomplete_caches import IncompleteCaches
 from spa_jupyter.debugging.observers import Listeners, Observers
@@ -174,17 +171,15 @@ class Session:
     def snapshot(self) -> RunData:
         with self.lock:
             running, failed = self.actions.running, self.actions.failed
-            groups = self._failures_to_show()
-            has_site = any(group.outline.wire["site"] for group in groups)
+            groups, so_far = self._failures_to_show(), time.monotonic() - self._started
+            has_site = any(group.outline.site for group in groups)
             return RunData(
                 id=self.id,
                 status=self.status,
                 name=self.options.name,
                 action=running[-1].name if running else failed.call.name if failed else None,
                 actions=self.actions.count,
-                seconds=time.monotonic() - self._started
-                if self._seconds is None
-                else self._seconds,
+                seconds=so_far if self._seconds is None else self._seconds,
                 groups=tuple(group.data() for group in groups),
                 scanned=self.failures.scanned,
                 can_find_all=self.status is not Status.RUNNING

@@ -13,28 +13,32 @@ up or another action fails. An error that is not the job's, such as a missing co
 
 import threading
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
-from typing import Protocol
+from typing import NamedTuple
+from weakref import ref
 
-from spa_jupyter.debugging.actions.accumulators import Accumulators
-from spa_jupyter.debugging.actions.automatic_search import AutomaticSearch
-from spa_jupyter.debugging.actions.fix import Fix
-from spa_jupyter.debugging.actions.isolation import IsolationLevel
+from spa_jupyter.debugging.actions.fix import Accumulators, Fix
+from spa_jupyter.debugging.actions.isolation import AutomaticSearch, IsolationLevel
 from spa_jupyter.debugging.failures.captured import Captured, JobContext
 from spa_jupyter.debugging.failures.capturing import RunningJob
 from spa_jupyter.executor.wire import Report
 from spa_jupyter.model.errors import Refused, contained
 from spa_jupyter.model.fixing import Outcome
+from spa_jupyter.patching.patcher import Patcher
 from spa_jupyter.spark.backend import InputFiles, Job, Results
 from spa_jupyter.spark.calls import Call
 from spa_jupyter.spark.compat import features
 from spa_jupyter.spark.compat.probes import lack_of
+from spa_jupyter.spark.session import active_context
 from spa_jupyter.spark.thread_properties import ThreadProperties
 from spa_jupyter.spark.unpickling import namespaces_in
 from spa_jupyter.spark.writes import Destination
+
+MOST_KEPT = 8
+"""Failed actions with results, besides those of paused cells, which have a limit of their own."""
 
 
 class State(Enum):
@@ -93,6 +97,10 @@ class FailedAction:
         return self.job_context.job
 
     @property
+    def patcher(self) -> Patcher:
+        return self.job_context.code.patcher
+
+    @property
     def why_search_stopped(self) -> str | None:
         """If there is a reason, to search again needs the user's consent."""
         return self._why_search_stopped or (self.cause.wire.get("outside") if self.cause else None)
@@ -131,12 +139,12 @@ class FailedAction:
             results.free()
 
 
-class Pause(Protocol):
+@dataclass(frozen=True)
+class Pause:
     """A cell that waits for a failed action's value. Any thread may call these."""
 
-    def go_on(self, value: object) -> None: ...
-
-    def unwind(self) -> None: ...
+    go_on: Callable[[object], None]
+    unwind: Callable[[], None]
 
 
 class Actions:
@@ -302,3 +310,47 @@ class Actions:
             with self._lock:
                 if moved and failed and self.failed is failed:
                     failed.action.move(State.FAILED)
+
+
+class _Kept(NamedTuple):
+    actions: "ref[Actions]"
+    results: Results
+    context: object
+
+    @property
+    def is_held(self) -> bool:
+        """A run that nobody refers to any more has not freed them."""
+        actions = self.actions()
+        failed = actions and actions.failed
+        holds = actions is None or bool(failed and failed.results is self.results)
+        return holds and self.context is active_context()
+
+    @property
+    def is_wanted(self) -> bool:
+        actions = self.actions()
+        return bool(actions and (actions.pause or actions.running))
+
+    def free(self) -> None:
+        actions = self.actions()
+        if (failed := actions and actions.failed) and failed.results is self.results:
+            failed.free_results(to_make_room=True)
+        else:
+            self.results.free()
+
+
+class KeptResults:
+    """Limits how many failed actions keep their finished tasks' results in Spark."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._kept: list[_Kept] = []
+
+    def add(self, actions: Actions, results: Results, context: object) -> None:
+        """Free the oldest, if that makes too many."""
+        with self._lock:
+            kept = [each for each in self._kept if each.is_held and each.results is not results]
+            surplus = [each for each in kept if not each.is_wanted][: 1 - MOST_KEPT]
+            self._kept = [each for each in kept if not any(each is old for old in surplus)]
+            self._kept.append(_Kept(ref(actions), results, context))
+        for each in surplus:
+            each.free()

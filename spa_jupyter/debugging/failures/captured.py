@@ -1,26 +1,109 @@
-"""A checkpoint on the driver: what the worker sent, and the way back to the job that sent it."""
+"""A checkpoint on the driver: what the worker sent, masked, and the way back to its job."""
 
 import hashlib
+import linecache
+import os
+import pickle
+import sys
 import threading
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any, Literal, cast
 
-from spa_jupyter.debugging.failures.decoding import Decoder
-from spa_jupyter.debugging.failures.secret_sources import may_hold_lines
+from spa_jupyter.debugging.failures.secret_sources import Headers, learn_from_code, may_hold_lines
 from spa_jupyter.executor.capture.blame import DEADLY
+from spa_jupyter.executor.capture.cutting import Cutter
 from spa_jupyter.executor.capture.packing import TOO_LARGE
+from spa_jupyter.executor.capture.previews import Sketch, Sketcher
 from spa_jupyter.executor.udf.eval_types import ARGUMENT_RECORDS
 from spa_jupyter.executor.wire import Packed, TaskConfig, WireCheckpoint, WireFrame
-from spa_jupyter.model.failures import CheckpointData, FrameData, InputRecord, LinkedError, Locals
-from spa_jupyter.model.masking import Masker, Sketch
+from spa_jupyter.model.errors import report_fault
+from spa_jupyter.model.failures import (
+    CheckpointData,
+    FrameData,
+    InputRecord,
+    LinkedError,
+    Locals,
+    Place,
+)
+from spa_jupyter.model.masking import Masker
+from spa_jupyter.model.source import label_of, place_of
 from spa_jupyter.model.values import Placeholder, Value
 from spa_jupyter.patching.patcher import Patcher
 from spa_jupyter.spark.backend import Job, Uncounted
 from spa_jupyter.spark.calls import Kind
 from spa_jupyter.spark.classic.sources import may_have_source
 from spa_jupyter.spark.unpickling import load, load_command
+
+
+class Decoder:
+    """Makes masked model data. One for each run, so that a secret seen once is always hidden."""
+
+    def __init__(self, window: int) -> None:
+        self.masker = Masker()
+        self.headers = Headers()
+        self._window = window
+        self._places: dict[tuple[Any, ...], Place] = {}
+
+    def sketch(self, packed: Packed) -> Sketch:
+        pickled, sketch, _ = packed
+        # A worker leaves out the sketch only for built-in data, which unpickles with no code run.
+        return sketch or Sketcher(Cutter(self._window)).sketch(pickle.loads(pickled or b""))
+
+    def values(self, named: Iterable[tuple[str, Packed]]) -> list[Value]:
+        sketched = [(name, packed, self.sketch(packed)) for name, packed in named]
+        for name, _, sketch in sketched:
+            self.masker.learn(sketch, name)
+        return [
+            Value(self.masker.preview(sketch, name), pickled, missing)
+            for name, (pickled, _, missing), sketch in sketched
+        ]
+
+    def frames(self, wire: Sequence[tuple[Any, ...]]) -> tuple[FrameData, ...]:
+        frames = [WireFrame(*each) for each in wire]
+        for frame in frames:
+            self.place(frame)  # first, for the secrets that its code names
+        values = iter(self.values(item for frame in frames for item in frame.locals.items()))
+        return tuple(
+            FrameData(self.place(frame), {name: next(values) for name in frame.locals})
+            for frame in frames
+        )
+
+    def place(self, frame: WireFrame) -> Place:
+        key = frame[:-1]
+        if key not in self._places:
+            function, file, first_line, positions, library = key
+            file = _on_driver(file)
+            self._places[key] = place_of(
+                function, file, first_line, positions, library, self.masker
+            )
+            if not library:
+                learn_from_code(self.masker, self._places[key])
+        return self._places[key]
+
+
+def where(file: str, line: int) -> str:
+    return f"{label_of(file)} line {line}"
+
+
+def tell_faults(faults: list[str]) -> None:
+    for fault in faults:
+        report_fault("do its work on an executor", fault.strip().splitlines()[-1][:300], fault)
+
+
+def _on_driver(file: str) -> str:
+    """An executor has its own copy of a module, in another folder or inside an archive."""
+    if file.startswith("<") or linecache.getlines(file):
+        return file
+    stem = os.path.splitext(file)[0].removesuffix(os.sep + "__init__")
+    parts = stem.replace("\\", "/").split("/")
+    for start in range(len(parts)):
+        module = sys.modules.get(".".join(parts[start:]))
+        path = getattr(module, "__file__", None)
+        if isinstance(path, str) and linecache.getlines(path, vars(module)):
+            return path
+    return file
 
 
 class JobCode:
@@ -97,7 +180,10 @@ class Captured:
         self._row: Value | None = None
         self.location: InputRecord | None = None
         self.locatable = wire["index"] is not None
-        site = wire["site"]
+        self.site = site = wire["site"]
+        self.function = site["function"] if site else ""
+        self.transformation = site["transformation"] if site else ""
+        self.is_hit = wire["error_type"] in ("Breakpoint", "Watchpoint")
         self.place = site["place"] if site else wire["action"]
         partition, index = wire["partition"], wire["index"]
         self.rank = (partition or 0, index or 0, repeat)
@@ -131,8 +217,8 @@ class Captured:
         """Show it a record's secrets. A UDF's argument is one if its column's name says so."""
         unnamed = any(name[:2] == "_c" for names in self._columns for name in names)
         if self.job and (unnamed or may_hold_lines(record)):
-            site, partition = self.wire["site"], self.wire["partition"]
-            task = (site["function"], partition) if site and partition is not None else None
+            partition = self.wire["partition"]
+            task = (self.function, partition) if self.site and partition is not None else None
             for header in self.decoder.headers.of(self.job, self.job_context.receiver, task):
                 masker.learn_header(header)
         masker.learn(record)
@@ -143,9 +229,8 @@ class Captured:
 
     @cached_property
     def _columns(self) -> list[list[str]]:
-        site = self.wire["site"]
-        is_udf = site and site["transformation"] in ARGUMENT_RECORDS
-        return self.job_context.job.graph.columns_of(site["function"]) if site and is_udf else []
+        is_udf = self.transformation in ARGUMENT_RECORDS
+        return self.job_context.job.graph.columns_of(self.function) if is_udf else []
 
     def _frames(self, wire: list[tuple[Any, ...]]) -> tuple[FrameData, ...]:
         frames = self.decoder.frames(wire)
@@ -174,9 +259,7 @@ class Captured:
 
     @property
     def row(self) -> Value | None:
-        site = self.wire["site"]
-        watches_rows = site and site["transformation"] == "watch" and not self.replayable
-        return self.record if watches_rows else self._row
+        return self.record if self.transformation == "watch" and not self.replayable else self._row
 
     @property
     def lacks_records(self) -> bool:
@@ -189,13 +272,12 @@ class Captured:
 
     @property
     def replayable(self) -> bool:
-        site = self.wire["site"]
-        if site is None or self.wire["index"] is None or not self.has_locals:
+        if self.site is None or self.wire["index"] is None or not self.has_locals:
             return False
         # Any record of its window may be the one.
-        if self.job_context.code.is_deadly or site.get("has_no_code"):
+        if self.job_context.code.is_deadly or self.site.get("has_no_code"):
             return False
-        return not (site["transformation"] == "watch" and site["function"].startswith("udf-"))
+        return not (self.transformation == "watch" and self.function.startswith("udf-"))
 
     def live(self, value: Value) -> Any:
         """A fresh copy of the real value, or a placeholder."""
@@ -237,7 +319,7 @@ class Captured:
         return self._data[1]
 
     def _against(self, stack: tuple[FrameData, ...]) -> CheckpointData:
-        wire, site = self.wire, self.wire["site"]
+        wire, may_locate = self.wire, self.locatable and self.site is not None
         frames = zip(stack, self.frames, strict=True)
         return CheckpointData(
             id=self.id,
@@ -249,14 +331,12 @@ class Captured:
             arguments=self.arguments,
             changed_locals=tuple(_changes(first.locals, own.locals) for first, own in frames),
             chain=tuple(self._linked(*link) for link in wire["chain"]),
-            locatable=bool(
-                self.locatable and site and may_have_source(self.job_context.job, site["function"])
-            ),
+            locatable=may_locate and may_have_source(self.job_context.job, self.function),
             location=self.location,
             incomplete=self.incomplete,
             replayable=self.replayable,
             row=self._row,
-            traceable=bool(site or self._row)
+            traceable=bool(self.site or self._row)
             and wire["index"] is not None
             and self.job_context.receiver is not None,
         )
@@ -271,13 +351,8 @@ class Captured:
     def _argument_names(self) -> list[str]:
         """The parameters that took the arguments, since a name can mark its value as secret."""
         count, record = len(self.wire["arguments"]), self.record
-        site = self.wire["site"]
-        if (
-            site
-            and site["transformation"] in ARGUMENT_RECORDS
-            and record
-            and len(record.preview.children) == count
-        ):
+        is_udf = self.transformation in ARGUMENT_RECORDS
+        if is_udf and record and len(record.preview.children) == count:
             return [label for label, _ in record.preview.children]
         outermost = WireFrame(*self.wire["frames"][0]).locals if self.wire["frames"] else {}
         taken = {packed[0]: name for name, packed in outermost.items() if packed[0]}

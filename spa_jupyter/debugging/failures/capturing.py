@@ -1,56 +1,61 @@
 """Captures the failures of one job: from its tasks' errors, from the one that it raises, and those
 that failed nothing."""
 
+import hashlib
 import threading
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
-from spa_jupyter.debugging.failures.captured import Captured, JobContext
-from spa_jupyter.debugging.failures.decoding import tell_faults, where
+from spa_jupyter.debugging.failures.captured import Captured, JobContext, tell_faults, where
 from spa_jupyter.debugging.failures.groups import (
     MOST_MEMBERS,
     Group,
     Groups,
     Hinter,
+    Hits,
     RunFailures,
-    finding_of,
 )
-from spa_jupyter.debugging.failures.hits import Hits
-from spa_jupyter.debugging.failures.outside_workers import driver_failure, unsealed_failure
 from spa_jupyter.debugging.failures.secret_sources import learn_from_error
+from spa_jupyter.executor.capture.blame import WorkerCrashed
+from spa_jupyter.executor.capture.checkpoints import Capture
+from spa_jupyter.executor.capture.exception_chains import calls_of
+from spa_jupyter.executor.capture.packing import WholePacker
 from spa_jupyter.executor.capture.sealing import unseal_all
+from spa_jupyter.executor.paths import is_library
 from spa_jupyter.executor.wire import Report, Sealed, TaskConfig, WireCheckpoint, WireGroup
 from spa_jupyter.model.errors import contained
-from spa_jupyter.model.failures import Finding
+from spa_jupyter.model.failures import Finding, GroupKind, InputRecord
 from spa_jupyter.model.privacy import shareable
 from spa_jupyter.model.quantities import counted
 from spa_jupyter.model.runs import StageProgress
 from spa_jupyter.model.values import Raised
-from spa_jupyter.spark import errors
+from spa_jupyter.spark import errors, rows
 from spa_jupyter.spark.calls import Call
+from spa_jupyter.spark.classic.rdds.driver_merge_errors import is_merging
+from spa_jupyter.spark.jvm_errors import describe
+from spa_jupyter.spark.pickling_errors import unpicklable_path
+from spa_jupyter.spark.schema_errors import misfit_in
 
 _MOST_FRAMES = 10
+_SHOWN = 10
+_LONGEST_MESSAGE = 2000
 
 
+@dataclass(eq=False, repr=False)
 class RunningJob:
     """An attempt or a scan that is under way."""
 
-    def __init__(
-        self,
-        name: str,
-        job_context: JobContext,
-        run_failures: RunFailures,
-        hits: Hits,
-        lock: threading.RLock,
-    ) -> None:
-        self.name, self.job_context = name, job_context
-        self._run_failures, self._hits, self._lock = run_failures, hits, lock
-        self.stages: tuple[StageProgress, ...] = ()
-        self.failures = Groups()
-        """A retry may yet cure these, so they are not the run's until `record`."""
-        self.brief = ""
-        self._errors_read = 0
-        self._looking = threading.Lock()
+    name: str
+    job_context: JobContext
+    _run_failures: RunFailures
+    _hits: Hits
+    _lock: threading.RLock
+    stages: tuple[StageProgress, ...] = ()
+    failures: Groups = field(default_factory=Groups)
+    """A retry may yet cure these, so they are not the run's until `record`."""
+    brief: str = ""
+    _errors_read: int = 0
+    _looking: threading.Lock = field(default_factory=threading.Lock)
 
     def configure(self, config: TaskConfig) -> None:
         self.job_context = replace(self.job_context, config=config)
@@ -74,20 +79,19 @@ class RunningJob:
     def cause_of(self, error: BaseException) -> Captured | None:
         """The checkpoint behind an action's error. None for a plain misuse of Spark."""
         if not errors.is_from_jvm(error):
-            return self._add(driver_failure(error, self.job_context.config))
+            return self._add(_driver_failure(error, self.job_context.config))
         text = errors.full_text(error)
         causes = self._unseal(text)
         with contained("read the other tasks' failures"):
             self.look()
         if causes:
             return causes[0]
-        wire = unsealed_failure(error, self.job_context, bool(self._errors_read))
+        wire = _unsealed_failure(error, self.job_context, bool(self._errors_read))
         if wire and wire.get("in_jvm"):
-            decoder, job_context = self.job_context.decoder, self.job_context
+            context, decoder = self.job_context, self.job_context.decoder
+            job, receiver = context.job, context.receiver
             with contained("look for secrets in the error"):
-                learn_from_error(
-                    decoder.masker, decoder.headers, error, job_context.job, job_context.receiver
-                )
+                learn_from_error(decoder.masker, decoder.headers, error, job, receiver)
         return self._add(wire)
 
     def cured(self, reports: list[Report]) -> list[Finding]:
@@ -107,7 +111,7 @@ class RunningJob:
                 data = group.summary()
                 tasks = f"{'at least ' * unread}{counted(data.count, 'task')}"
                 message = f"{data.error_type}: {data.message} failed {tasks}, and a retry cured it."
-                findings.append(finding_of("cured_by_retry", message, data.where, group.members))
+                findings.append(_finding("cured_by_retry", message, data.where, group.members))
         return findings
 
     def record(self, cause: Captured, error: Exception, call: Call, hint: Hinter) -> None:
@@ -192,4 +196,120 @@ def _null_finding(groups: list[WireGroup], job_context: JobContext) -> Finding:
         "declared type, or declare the type that it has."
     )
     where = f"{site['transformation']}({site['function_name']})"
-    return finding_of("silent_null", message, where, members)
+    return _finding("silent_null", message, where, members)
+
+
+def _finding(kind: str, message: str, where: str, members: list[Captured]) -> Finding:
+    named = [(member, member.record) for member in members if member.record]
+    records = [member.live(record) for member, record in named]
+    return Finding(kind, message, where, records, tuple(r.preview for _, r in named[:_SHOWN]))
+
+
+# Failures that brought no checkpoint: the JVM's, a dead worker's and the driver's.
+
+
+def _unsealed_failure(
+    error: BaseException, job_context: JobContext, in_task: bool
+) -> WireCheckpoint | None:
+    """None for a plain misuse of Spark, such as a column that does not exist."""
+    text = errors.without_seals(errors.full_text(error))
+    if errors.is_crash(error):
+        wire = _outline(
+            job_context, WorkerCrashed.__name__, "The Python worker died, with no traceback."
+        )
+    elif errors.is_task_failure(error):
+        wire = _outline(job_context, *errors.python_cause(text))
+    else:
+        fault = describe(error)
+        of_a_row = bool(fault.hint or fault.expression) and not errors.is_misuse(error)
+        if not (of_a_row or in_task or "Job aborted" in text):
+            return None
+        wire = _outline(job_context, fault.error_class, fault.message)
+        wire["in_jvm"] = True
+        if fault.error_class != "PickleException":
+            if of_a_row:
+                wire["hint"], wire["expression"] = fault.hint, fault.expression
+            return wire
+    wire["suspects"] = ()
+    return wire
+
+
+def is_rows_fault(wire: WireCheckpoint) -> bool:
+    """Whether an expression or a reader failed, as opposed to a disk or the network."""
+    return "expression" in wire
+
+
+def group_of(found: rows.Offenders, job_context: JobContext) -> Group:
+    def checkpoint(message: str) -> WireCheckpoint:
+        wire = _outline(job_context, found.error_class, message, found.expression or "")
+        wire["in_jvm"], wire["expression"], wire["hint"] = True, found.expression, found.hint
+        return wire
+
+    members = []
+    for number, offender in enumerate(found.rows):
+        wire = checkpoint(offender.message)
+        wire["index"] = wire["window_start"] = number
+        wire["window"] = [WholePacker(0).record(offender.row)]
+        member = job_context.captured(wire)
+        place = None
+        if (file := offender.file) and (line := offender.line):
+            place = InputRecord(offender.row, file, line - 1, file, line, offender.offset)
+        member.located(place)
+        if not isinstance(offender.row, str):
+            member.found_row(member.window[0])
+        members.append(member)
+    outline = members[0] if members else job_context.captured(checkpoint(""))
+    group = Group(outline, GroupKind.FAILURE)
+    group.add((outline.place, None), found.count, members)
+    group.set_exact(found.exact)
+    return group
+
+
+def _outline(
+    job_context: JobContext, error_type: str, message: str, detail: str = ""
+) -> WireCheckpoint:
+    wire = Capture(job_context.config, None, None).of_stack([], None)
+    wire["error_type"] = error_type
+    wire["message"] = errors.without_seals(message)[:_LONGEST_MESSAGE]
+    named = f"{error_type} {detail} {job_context.job.tag}"
+    wire["signature"] = hashlib.sha256(named.encode()).hexdigest()[:16]
+    return wire
+
+
+def _driver_failure(error: BaseException, config: TaskConfig) -> WireCheckpoint | None:
+    """In an action, some of which runs here, such as the last calls of a reducer."""
+    if wire := _unpicklable_closure(error, config):
+        return wire
+    merging = is_merging(error)
+    if not merging and all(is_library(each.frame.f_code.co_filename) for each in calls_of(error)):
+        return None
+    wire = Capture(config, None, None).of_error(error, None)
+    if merging:
+        wire["suspects"] = ()
+    return wire
+
+
+def failure_in_definition(error: BaseException, config: TaskConfig) -> WireCheckpoint | None:
+    """PySpark pickles a shuffle's or a UDF's function, and checks local rows, before any action."""
+    return _unpicklable_closure(error, config) or _row_against_schema(error, config)
+
+
+def _row_against_schema(error: BaseException, config: TaskConfig) -> WireCheckpoint | None:
+    if (found := misfit_in(error)) is None:
+        return None
+    (rows, index), half = found, config.window // 2
+    capture = Capture(config, None, None)
+    wire = capture.of_error(error, None)
+    wire["index"], wire["window_start"], wire["frames"] = index, max(0, index - half), []
+    wire["window"] = list(map(capture.packer.record, rows[wire["window_start"] : index + half + 1]))
+    return wire
+
+
+def _unpicklable_closure(error: BaseException, config: TaskConfig) -> WireCheckpoint | None:
+    if (found := unpicklable_path(error)) is None:
+        return None
+    wire = Capture(config, None, None).of_error(error, None)
+    wire["error_type"] = "PicklingError"
+    wire["message"] = f"{found.path} is a {found.type_name}, which cannot be sent to executors."
+    wire["hint"] = found.hint
+    return wire

@@ -30,6 +30,7 @@ _IN_SPARKS_CODE = {
     "FIELD_|CANNOT_ACCEPT|LENGTH_SHOULD|VALUE_OUT_OF": "The row does not fit the schema. Convert "
     "its values, or change the schema.",
 }
+_MAPPING = ("map", "filter", "flatMap", "udf")
 _COMBINERS = re.compile(r"[Rr]educe|[Ff]old|[Aa]ggregate|combineByKey|^(sum|mean|max|min|st|var)")
 _REFUSED_RESULT = re.compile(r"Arrow\w+|PySpark\w+Error")
 _NOT_UTF8 = (
@@ -86,7 +87,9 @@ def _of_encoding(wire: WireCheckpoint) -> str | None:
 
 def _by_place(wire: WireCheckpoint) -> str | None:
     site = wire["site"]
-    if not wire["frames"] and (site is None or _is_sparks_doing(site)):
+    # A built-in that the user mapped has no frames either.
+    is_users = site and site["transformation"] in _MAPPING and site["from_user"]
+    if not (wire["frames"] or is_users):
         known = (hint for text, hint in _IN_SPARKS_CODE.items() if re.search(text, wire["message"]))
         if hint := next(known, None):
             return hint
@@ -110,13 +113,6 @@ def _for_udf(wire: WireCheckpoint, site: WireSite) -> str | None:
     if "applyIn" in kind or kind in ("agg", "over"):
         return "The function fails on this group. Handle such groups, or filter them out first."
     return None
-
-
-def _is_sparks_doing(site: WireSite) -> bool:
-    """As opposed to a built-in that the user mapped, which has no frames either."""
-    return (
-        site["transformation"] not in ("map", "filter", "flatMap", "udf") or not site["from_user"]
-    )
 
 
 def _why_not_ignored(wire: WireCheckpoint, refusal: str | None) -> str:

@@ -6,7 +6,7 @@ import os
 import re
 import sys
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, suppress
+from contextlib import suppress
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -44,29 +44,23 @@ class Headers:
 
     def of(self, job: Job, receiver: Any, task: tuple[str, int] | None = None) -> list[Header]:
         """`task` is a function and a partition, whose own file is then among them."""
+        # A file may be gone, or be no text, and Spark may have stopped.
         found = self._found.setdefault(job, {})
         for key in dict.fromkeys((None, task)):
             if key not in found:
                 found[key], files = [], []
-                with _if_spark_answers():
-                    if job.is_live:
-                        files = (
-                            self._files.of_partition(job, *key)
-                            if key
-                            else self._files.of_job(job, receiver)
-                        )
-                with _if_spark_answers():
+                with suppress(*SPARK_ERRORS):
+                    if job.is_live and key:
+                        files = self._files.of_partition(job, *key)
+                    elif job.is_live:
+                        files = self._files.of_job(job, receiver)
+                with suppress(*SPARK_ERRORS):
                     lines = first_of_collections(job) if job.is_live and not key else ()
                     found[key] += filter(None, map(header_in, lines))
                 for file in files:
-                    with _if_spark_answers():
+                    with suppress(*SPARK_ERRORS):
                         found[key] += filter(None, [header_in(self._files.first_line(job, file))])
         return [*found[None], *found[task]]
-
-
-def _if_spark_answers() -> AbstractContextManager[None]:
-    """A file may be gone, or be no text, and Spark may have stopped."""
-    return suppress(*SPARK_ERRORS)
 
 
 def may_hold_lines(sketch: Sketch) -> bool:
@@ -115,7 +109,7 @@ def learn_from_error(
     if fault.error_class == MALFORMED:
         found = headers.of(job, receiver)
         has_secrets = any(header.has_secrets for header in found)
-        with _if_spark_answers():
+        with suppress(*SPARK_ERRORS):
             if (plan := _plan_of(job, receiver)) and plan.has_secrets:
                 has_secrets = True
                 found += plan.strict_headers()
@@ -139,7 +133,7 @@ def _may_quote_secret(fault: JvmFault, job: Job, receiver: Any) -> bool:
     if any(map(is_secret_name, re.findall(r"\w++(?!\()", fault.expression or ""))):
         return True
     is_cast = fault.error_class.startswith("CAST_")
-    with _if_spark_answers():
+    with suppress(*SPARK_ERRORS):
         if plan := _plan_of(job, receiver):
             # With no expression to name, it may be the cast to a table's column, in no query.
             is_implied = is_cast and not fault.expression

@@ -1,14 +1,13 @@
 """The ignoring side of one action: where it may drop, what it dropped, and if that was allowed."""
 
 from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from spa_jupyter.debugging.failures.captured import JobContext
-from spa_jupyter.debugging.ignoring.counts import Counts, function_of
+from spa_jupyter.debugging.ignoring.counts import Counts, TaskReports, function_of
 from spa_jupyter.debugging.ignoring.incomplete_caches import IncompleteCache, IncompleteCaches
 from spa_jupyter.debugging.ignoring.limits import RUN, Limit, Scopes, loss_under, raise_if_over
-from spa_jupyter.debugging.ignoring.task_reports import TaskReports
 from spa_jupyter.executor.wire import Override, Report
 from spa_jupyter.model.errors import Refused
 from spa_jupyter.model.ignoring import Loss
@@ -32,39 +31,33 @@ _UNREPORTED = "Spark stops Python under a limit before it can report them. Use a
 _PHYSICAL_LIMITS = ("LocalLimitExec", "CollectLimitExec", "GlobalLimitExec")
 
 
+@dataclass(eq=False, repr=False)
 class Dropping:
-    def __init__(
-        self,
-        call: Call,
-        job: Job,
-        scopes: Scopes,
-        incomplete_caches: IncompleteCaches,
-        *,
-        threshold: float | None,
-        keep_rows: bool,
-        reads_unused: bool,
-        has_run_before: bool,
-        carried: list[Report],
-        held: ExitStack,
-    ) -> None:
-        """`threshold` is None if the run itself ignores nothing. `held` ends with the attempt."""
-        self._call, self._job, self._scopes = call, job, scopes
-        self._incomplete_caches, self._held = incomplete_caches, held
-        self._threshold, self._keep_rows, self._reads_unused = threshold, keep_rows, reads_unused
-        self._has_run_before = has_run_before
-        """Whether an earlier attempt at the action ran the user's code."""
-        self._carried = list(carried)
-        """The reports of earlier tasks whose work this action takes over."""
-        self.reports = TaskReports()
-        self.limits: list[Limit] = []
-        self.refusal: str | None = None
-        """Why records that the user asked to have ignored are not."""
-        self.tries_strictly = False
-        """Whether it first runs with no dropping, since counting a partial read costs more."""
-        self._uncounted: list[Uncounted] = []
-        self._computes_first = self._reads_part = False
-        self._overridden: frozenset[str] = frozenset()
-        self._outputs: Outputs | None = None
+    call: Call
+    job: Job
+    scopes: Scopes
+    incomplete_caches: IncompleteCaches
+    threshold: float | None
+    """None if the run itself ignores nothing."""
+    keep_rows: bool
+    reads_unused: bool
+    has_run_before: bool
+    """Whether an earlier attempt at the action ran the user's code."""
+    carried: list[Report]
+    """The reports of earlier tasks whose work this action takes over."""
+    held: ExitStack
+    """It ends with the attempt."""
+    reports: TaskReports = field(default_factory=TaskReports)
+    limits: list[Limit] = field(default_factory=list)
+    refusal: str | None = None
+    """Why records that the user asked to have ignored are not."""
+    tries_strictly: bool = False
+    """Whether it first runs with no dropping, since counting a partial read costs more."""
+    _uncounted: list[Uncounted] = field(default_factory=list)
+    _computes_first: bool = False
+    _reads_part: bool = False
+    _overridden: frozenset[str] = frozenset()
+    _outputs: Outputs | None = None
 
     @property
     def functions(self) -> frozenset[str]:
@@ -74,33 +67,33 @@ class Dropping:
     def nulling(self) -> frozenset[str]:
         """The UDFs that may leave a null in the place of a value."""
         keeping = (each for limit in self.limits if limit.keep_rows for each in limit.functions)
-        return frozenset(keeping) | (self._overridden if self._keep_rows else frozenset())
+        return frozenset(keeping) | (self._overridden if self.keep_rows else frozenset())
 
     @property
     def draining(self) -> frozenset[str]:
         """The RDD functions that are fed, in their stage, by a worker that must get to report."""
-        graph = self._job.graph
+        graph = self.job.graph
         fed = graph.downstream(graph.holding(self.functions), across_shuffles=False)
         return frozenset(each for each in graph.functions_in(fed) if each.startswith("rdd-"))
 
     @property
     def needs_counting_scan(self) -> bool:
         """If nothing can be held, counts come with the last response: after a commit, or never."""
-        kind = self._call.kind
-        if not self.limits or self._job.backend.supports_outputs or kind is Kind.FOREACH:
+        kind = self.call.kind
+        if not self.limits or self.job.backend.supports_outputs or kind is Kind.FOREACH:
             return False
-        return kind is Kind.ITERATE or self._checks_before_writing or bool(self._job.uncounted(""))
+        return kind is Kind.ITERATE or self._checks_before_writing or bool(self.job.uncounted(""))
 
     @property
     def _checks_before_writing(self) -> bool:
         limited = any(limit.threshold < NO_LIMIT for limit in self.limits)
-        return limited and self._call.kind is Kind.WRITE
+        return limited and self.call.kind is Kind.WRITE
 
     def receiver(self, has_overrides: bool) -> Any:
         """What to perform the action on."""
-        receiver = self._call.receiver
-        if self._job.add_dataframe(receiver) and (has_overrides or self._wanted()):
-            return self._job.throwaway(receiver)
+        receiver = self.call.receiver
+        if self.job.add_dataframe(receiver) and (has_overrides or self._wanted()):
+            return self.job.throwaway(receiver)
         return receiver
 
     def plan(
@@ -116,7 +109,7 @@ class Dropping:
     def _plan(
         self, submission: Submission, may_try_strictly: bool, overrides: list[Override]
     ) -> Submission:
-        job, method = self._job, submission.method
+        job, method = self.job, submission.method
         if job.hides_query and (overrides or self._wanted()):
             job.narrow_to_query()
         self.limits = self._wanted()
@@ -131,9 +124,9 @@ class Dropping:
             if self.refusal or self.tries_strictly:
                 self.limits = []
                 # A DataFrame's RDD runs later, and its plan cannot be changed then.
-                filtered = filtered if self._call.name == "rdd" else self._overridden - self.nulling
+                filtered = filtered if self.call.name == "rdd" else self._overridden - self.nulling
         if filtered or self._computes_first:
-            submission = job.drop_rows(submission, filtered, self._reads_unused)
+            submission = job.drop_rows(submission, filtered, self.reads_unused)
         if job.backend.supports_outputs:
             if self.limits:
                 self._spare_the_unreportable()
@@ -146,34 +139,34 @@ class Dropping:
 
     def _guard_outputs(self) -> None:
         """Note what is cached or shuffled already, and remove what lacks records that it needs."""
-        job, lossy, claim = self._job, self.functions | self._overridden, frozenset[str]()
+        job, lossy, claim = self.job, self.functions | self._overridden, frozenset[str]()
         if lossy:
             self._outputs = outputs = self._outputs or job.outputs()
-            if outputs and self._call.kind is not Kind.ITERATE and outputs.outlive_action(lossy):
+            if outputs and self.call.kind is not Kind.ITERATE and outputs.outlive_action(lossy):
                 claim = lossy
-                self._held.callback(self._incomplete_caches.release, job)
-        self._carried += self._incomplete_caches.before_reading(job, lossy, claim)
+                self.held.callback(self.incomplete_caches.release, job)
+        self.carried += self.incomplete_caches.before_reading(job, lossy, claim)
         if self._outputs:
             # A cache is filled by whole partitions, so its workers finish and report.
-            self._held.enter_context(self._outputs.holding(e.dataset for e in self._uncounted))
+            self.held.enter_context(self._outputs.holding(e.dataset for e in self._uncounted))
             self._outputs.remember()
 
     def require_safe(self, skipped: list[Override]) -> None:
         """Before anything runs. `skipped` are the records that the action is known to meet."""
-        wanted = self._wanted() if self._job.hides_query else []
+        wanted = self._wanted() if self.job.hides_query else []
         may_fail = any(each.threshold < NO_LIMIT or not each.keep_rows for each in wanted)
-        if may_fail and self._job.may_spoil_table():
+        if may_fail and self.job.may_spoil_table():
             raise Refused(_UNSAFE_COMMAND, slug="sql-command-unchecked")
         places = {each.place for each in skipped if each.replacement is None}
-        if self._job.cannot_drop_rows(places - self.nulling):
+        if self.job.cannot_drop_rows(places - self.nulling):
             raise Refused(_UNSKIPPABLE, slug="row-cannot-be-dropped")
 
     def before_sending(self, job_context: JobContext, may_write: bool) -> None:
         """A write's output is computed onto disk and checked, as counts come only as tasks end."""
         if self._outputs:
             self._outputs.compute(each.dataset for each in self._uncounted if each.compute_first)
-        if may_write and self._computes_first and (outputs := self._job.outputs()):
-            self._held.enter_context(outputs.holding_result())
+        if may_write and self._computes_first and (outputs := self.job.outputs()):
+            self.held.enter_context(outputs.holding_result())
             raise_if_over(self.measure_whole(job_context)[1], written=False)
 
     def recount(self, job_context: JobContext) -> None:
@@ -181,12 +174,12 @@ class Dropping:
         assert self._outputs is not None
         if cached := self._outputs.cached_after(self.functions):
             self._outputs.forget(self.functions)
-            self._job.arm(job_context.config._replace(scanning=True, hits=0))
+            self.job.arm(job_context.config._replace(scanning=True, hits=0))
             self._outputs.compute(cached, all_columns=True)
 
     def measure(self, job_context: JobContext) -> tuple[Counts, list[Loss]]:
-        counts = Counts(self._job.graph, self._reports())
-        losses = (loss_under(limit, counts, self._call, job_context) for limit in self.limits)
+        counts = Counts(self.job.graph, self._reports())
+        losses = (loss_under(limit, counts, self.call, job_context) for limit in self.limits)
         return counts, [loss for loss in losses if loss]
 
     def measure_whole(self, job_context: JobContext) -> tuple[Counts, list[Loss]]:
@@ -196,7 +189,7 @@ class Dropping:
             return counts, losses
         self._reads_part = False
         # What a DataFrame's action has read is held, and an RDD's is computed once more.
-        confined = job_context.config.confined or (self._has_run_before and not self._uncounted)
+        confined = job_context.config.confined or (self.has_run_before and not self._uncounted)
         config = job_context.config._replace(scanning=True, hits=0, confined=confined)
         job_context.drain(config, self._uncounted)
         return self.measure(job_context)
@@ -206,20 +199,18 @@ class Dropping:
         reports = self._reports()
         dropped = _dropped_in(reports) | self._overridden
         if self._outputs and dropped and self._outputs.outlive_action(dropped):
-            for_good = not any(
-                each.scope == RUN and each.functions & dropped for each in self.limits
-            )
+            by_run = any(each.scope == RUN and each.functions & dropped for each in self.limits)
             inherited = not _dropped_in(self.reports.all)
-            owner = None if for_good and not self._overridden else run
-            self._incomplete_caches.add(
-                IncompleteCache(self._job, self._outputs, dropped, reports, owner, inherited)
+            owner = run if by_run or self._overridden else None
+            self.incomplete_caches.add(
+                IncompleteCache(self.job, self._outputs, dropped, reports, owner, inherited)
             )
 
     def keep_track_of_iterator(self, run: str) -> None:
         if self._outputs:
             functions = set(self.functions | self._overridden)
-            self._incomplete_caches.add(
-                IncompleteCache(self._job, self._outputs, functions, [], run, False, growing=True)
+            self.incomplete_caches.add(
+                IncompleteCache(self.job, self._outputs, functions, [], run, False, growing=True)
             )
 
     def clean_reports(self) -> list[Report]:
@@ -228,24 +219,24 @@ class Dropping:
     def take_back(self) -> None:
         """After a failure: tasks that died did not say what they had dropped."""
         if self._outputs:
-            self._job.wait_for_tasks()
+            self.job.wait_for_tasks()
             self._outputs.forget(self.functions | self._overridden)
 
     def _wanted(self) -> list[Limit]:
-        job, threshold = self._job, self._threshold
+        job, threshold = self.job, self.threshold
         if not job.backend.supports_marks and threshold is not None:
-            return [Limit(RUN, threshold, frozenset(job.graph.holders), self._keep_rows)]
-        if threshold is None and not (self._scopes and job.backend.supports_marks):
+            return [Limit(RUN, threshold, frozenset(job.graph.holders), self.keep_rows)]
+        if threshold is None and not (self.scopes and job.backend.supports_marks):
             return []
-        return self._scopes.limits(job.context, job.graph, job.roots, threshold, self._keep_rows)
+        return self.scopes.limits(job, threshold, self.keep_rows)
 
     def _reason_to_refuse(self) -> str | None:
-        job, graph = self._job, self._job.graph
+        job, graph = self.job, self.job.graph
         holders = graph.holding(self.functions)
         touched = [graph.vertices[number] for number in holders | graph.downstream(holders)]
-        if "heckpoint" in self._call.name or any(vertex.checkpointing for vertex in touched):
+        if "heckpoint" in self.call.name or any(vertex.checkpointing for vertex in touched):
             return PERMANENT
-        if self._call.kind is Kind.BAKE:
+        if self.call.kind is Kind.BAKE:
             return _BAKED
         if job.hides_query and not job.backend.supports_sql_commands:
             return _UNSEEN
@@ -255,7 +246,7 @@ class Dropping:
 
     def _spare_the_unreportable(self) -> None:
         """A plan that has become an RDD cannot be held, so nothing may drop beneath its limits."""
-        graph = self._job.graph
+        graph = self.job.graph
         limits = [vertex.number for vertex in graph.vertices if vertex.kind in _PHYSICAL_LIMITS]
         if spared := graph.functions_in(graph.upstream(limits)) & self.functions:
             self.refusal = _UNREPORTED
@@ -264,7 +255,7 @@ class Dropping:
     def _reports(self) -> list[Report]:
         own = self.reports.all
         seen = {(r["functions"], r["partition"]) for r in own}
-        carried = {(r["functions"], r["partition"], r["fingerprint"]): r for r in self._carried}
+        carried = {(r["functions"], r["partition"], r["fingerprint"]): r for r in self.carried}
         return own + [report for key, report in carried.items() if key[:2] not in seen]
 
 

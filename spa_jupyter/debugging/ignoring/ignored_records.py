@@ -11,8 +11,7 @@ from typing import Any
 
 from spa_jupyter.debugging.failures.captured import Captured, JobContext
 from spa_jupyter.debugging.failures.groups import Group, Groups, Key
-from spa_jupyter.debugging.ignoring.counts import Counts, Entry
-from spa_jupyter.debugging.ignoring.task_reports import RejectBudget
+from spa_jupyter.debugging.ignoring.counts import Counts, Entry, RejectBudget
 from spa_jupyter.executor.capture.chunks import items_in
 from spa_jupyter.executor.capture.packing import TOO_LARGE
 from spa_jupyter.executor.udf.row_filter import OUT_OF_ROOM

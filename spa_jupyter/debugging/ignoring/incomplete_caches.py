@@ -77,9 +77,6 @@ class IncompleteCaches:
             self._claims.pop(job, None)
             self._lock.notify_all()
 
-    def forget(self, job: Job) -> None:
-        self.remove_if(lambda each: each.job is job)
-
     def end_run(self, run: str) -> None:
         self.remove_if(lambda each: each.run == run)
 

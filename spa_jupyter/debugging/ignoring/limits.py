@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from spa_jupyter.debugging.failures.captured import JobContext
-from spa_jupyter.debugging.failures.decoding import where
+from spa_jupyter.debugging.failures.captured import JobContext, where
 from spa_jupyter.debugging.failures.groups import Groups
 from spa_jupyter.debugging.ignoring.counts import Counts
 from spa_jupyter.debugging.ignoring.ignored_records import gather
@@ -17,8 +16,8 @@ from spa_jupyter.model.failures import GroupKind
 from spa_jupyter.model.ignoring import Loss
 from spa_jupyter.model.options import NO_LIMIT
 from spa_jupyter.model.quantities import counted
+from spa_jupyter.spark.backend import Job
 from spa_jupyter.spark.calls import Call
-from spa_jupyter.spark.graph import Graph
 
 RUN = 0
 """The scope of all that no `ignore_exceptions` covers."""
@@ -54,18 +53,11 @@ class Scopes:
     def mark(self, context: Any, rdds: list[int], scope: int) -> None:
         self._marks.setdefault(context, {}).update(dict.fromkeys(rdds, scope))
 
-    def limits(
-        self,
-        context: Any,
-        graph: Graph,
-        roots: list[int],
-        run_threshold: float | None,
-        keep_rows: bool,
-    ) -> list[Limit]:
+    def limits(self, job: Job, run_threshold: float | None, keep_rows: bool) -> list[Limit]:
         """`run_threshold` is None if the run itself ignores nothing."""
         thresholds = {**self._thresholds, RUN: -1.0 if run_threshold is None else run_threshold}
         functions: dict[int, set[str]] = defaultdict(set)
-        for function, scopes in self._reaching(context, graph, roots).items():
+        for function, scopes in self._reaching(job).items():
             # One computation can serve both a guarded and an unguarded reader: the strictest wins.
             functions[min(scopes, key=thresholds.__getitem__)].add(function)
         keeping = self._keeping_rows | ({RUN} if keep_rows else set())
@@ -75,13 +67,13 @@ class Scopes:
             if thresholds[scope] >= 0
         ]
 
-    def _reaching(self, context: Any, graph: Graph, roots: list[int]) -> dict[str, set[int]]:
-        marks = self._marks.get(context, {})
+    def _reaching(self, job: Job) -> dict[str, set[int]]:
+        marks = self._marks.get(job.context, {})
         reaching: dict[str, set[int]] = defaultdict(set)
-        waiting, seen = [(root, RUN) for root in roots], set()
+        waiting, seen = [(root, RUN) for root in job.roots], set()
         while waiting:
             number, scope = waiting.pop()
-            vertex = graph.vertices[number]
+            vertex = job.graph.vertices[number]
             scope = scope if vertex.rdd is None else marks.get(vertex.rdd, scope)
             if (number, scope) in seen:
                 continue
@@ -127,20 +119,17 @@ def raise_if_over(losses: list[Loss], written: bool) -> None:
 
 
 def limit_error(losses: list[Loss], written: bool = False) -> IgnoreLimitExceeded | None:
-    for loss in losses:
-        if loss.over:
-            enough = min(100, math.ceil(loss.percent))
-            lines = [
-                f"{loss.figures} failed ({loss.share}), over the limit of {loss.threshold:g}%.",
-                f"Most common: {loss.commonest}.",
-                f"Fix the function, or raise the limit: --ignore {enough}, or threshold={enough}.",
-            ]
-            if written:
-                lines.append(
-                    "The output was written: fewer had failed when they were first counted."
-                )
-            return IgnoreLimitExceeded("\n".join(lines))
-    return None
+    if (loss := next((each for each in losses if each.over), None)) is None:
+        return None
+    enough = min(100, math.ceil(loss.percent))
+    lines = [
+        f"{loss.figures} failed ({loss.share}), over the limit of {loss.threshold:g}%.",
+        f"Most common: {loss.commonest}.",
+        f"Fix the function, or raise the limit: --ignore {enough}, or threshold={enough}.",
+    ]
+    if written:
+        lines.append("The output was written: fewer had failed when they were first counted.")
+    return IgnoreLimitExceeded("\n".join(lines))
 
 
 def _stage(sample: WireGroup) -> str:

@@ -30,8 +30,7 @@ def changes(session: Session) -> tuple[Change, ...]:
     failed = session.actions.failed
     if failed is None:
         return ()
-    patcher = failed.job_context.code.patcher
-    found, notes = tuple(patcher.changes()), tuple(patcher.notes())
+    found, notes = tuple(failed.patcher.changes()), tuple(failed.patcher.notes())
     if failed.fix.found(found, notes):
         session.changed()
     return found
@@ -44,11 +43,11 @@ def mark_seen(session: Session) -> None:
 
 
 def source_for_edit(session: Session, place: Place) -> str:
-    return session.actions.require_failed().job_context.code.patcher.source_for_edit(place)
+    return session.actions.require_failed().patcher.source_for_edit(place)
 
 
 def edit(session: Session, place: Place, source: str) -> None:
-    session.actions.require_failed().job_context.code.patcher.edit(place, source)
+    session.actions.require_failed().patcher.edit(place, source)
     changes(session)
 
 
@@ -59,20 +58,20 @@ def try_fix(session: Session) -> TrialData:
         groups = [*session.failures.ranked(), *session.ignored.groups.ranked()]
     windows, notes = [], []
     # Finding what changed is slow, so it is done once for all windows, and once for each stage.
-    running = cache(failed.job_context.code.patcher.running)
+    running = cache(failed.patcher.running)
     loaders: dict[object, Any] = {}
     # Each group in turn, in case time runs out.
     for member in filter(None, chain(*zip_longest(*(group.members for group in groups)))):
         try:
             if member.job is failed.job:
-                window, site = replays.replayable(session, member), member.wire["site"]
+                window, site = replays.replayable(session, member), member.site
                 stage = site and (site["function"], site["first_step"])
                 loader = loaders.setdefault(stage, cache(window.load_steps))
                 windows.append(replace(window, running=running, load_steps=loader))
         except Refused as refusal:
             notes.append(f"{member.wire['error_type']} was not tried. {refusal}")
     trial = run_trial(windows)
-    reach, old_work = failed.job_context.code.patcher.reach(), OldWork()
+    reach, old_work = failed.patcher.reach(), OldWork()
     if reach.variables:
         notes.append(new_values_note(reach.variables))
         mark_seen(session)
@@ -93,10 +92,9 @@ def new_values_note(variables: Iterable[str]) -> str:
 def override(session: Session, checkpoint: Captured, replacement: Any = NO_RECORD) -> None:
     """Skip the checkpoint's record on resume or, given a replacement, use that in its place."""
     failed = session.actions.require_failed()
-    job = failed.job
-    site = checkpoint.wire["site"]
+    job, site = failed.job, checkpoint.site
     if site is None or checkpoint.record is None or site["transformation"] == "watch":
-        raise Refused("This checkpoint names no record that entered a function.", slug="no-record")
+        raise replays.no_record("This checkpoint names no record that entered a function.")
     if any(vertex.checkpointing for vertex in job.graph.vertices):
         raise Refused(
             "An RDD is marked for a checkpoint, which would make the change permanent.",
@@ -115,8 +113,7 @@ def override(session: Session, checkpoint: Captured, replacement: Any = NO_RECOR
             ) from None
         preview = session.decoder.masker.preview(Sketcher().sketch(replacement))
     partition = checkpoint.wire["partition"] or 0
-    is_hit = checkpoint.wire["error_type"] in ("Breakpoint", "Watchpoint")
-    failed_job = job.tag if checkpoint.job is job and not is_hit else None
+    failed_job = job.tag if checkpoint.job is job and not checkpoint.is_hit else None
     sent = Override(site["place"], partition, index, record, pickled)
     with session.lock:
         session.overrides.add(checkpoint.id, Overridden(sent, preview, failed_job))

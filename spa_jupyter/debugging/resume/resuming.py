@@ -3,18 +3,18 @@
 from dataclasses import replace
 from typing import Any
 
+from spa_jupyter.debugging.actions.fix import Fix
 from spa_jupyter.debugging.actions.isolation import DOUBLES_EFFECTS
-from spa_jupyter.debugging.actions.kept_results import MOST_KEPT
-from spa_jupyter.debugging.actions.lifecycle import FailedAction
+from spa_jupyter.debugging.actions.lifecycle import MOST_KEPT, FailedAction
 from spa_jupyter.debugging.debugger import DEBUGGER
 from spa_jupyter.debugging.resume import fixes, stale_work
-from spa_jupyter.debugging.resume.stale_work import Stale
+from spa_jupyter.debugging.resume.stale_work import StaleWork
 from spa_jupyter.debugging.session import Session
 from spa_jupyter.model.errors import BadOption, Refused
 from spa_jupyter.model.fixing import Change, OldWork, Outcome, Scope
 from spa_jupyter.model.options import checked_threshold
 from spa_jupyter.model.quantities import counted
-from spa_jupyter.patching.patcher import Patcher, Reach
+from spa_jupyter.patching.patcher import Reach
 from spa_jupyter.patching.signatures import retyped
 from spa_jupyter.patching.values import same
 from spa_jupyter.spark.calls import Kind
@@ -32,16 +32,12 @@ def resume(session: Session, scope: object, ignore: object) -> tuple[Any, Outcom
     if scope is not None and (not isinstance(scope, str) or scope not in tuple(Scope)):
         raise BadOption(f"There is no scope {scope!r}. Give none, or {', '.join(Scope)}.")
     threshold = None if ignore is None else checked_threshold(ignore)
-    failed = session.actions.require_failed()
+    failed, ignores = session.actions.require_failed(), threshold is not None
     require_running(failed.job.context)
     require(features.RESUMING, failed.job.context)
-    if threshold is not None or session.overrides.by_checkpoint:
+    if ignores or session.overrides.by_checkpoint:
         require(features.IGNORING, failed.job.context)
-    if (
-        threshold is not None
-        and failed.isolation_level.trying_in_fork
-        and failed.call.kind is Kind.FOREACH
-    ):
+    if ignores and failed.isolation_level.trying_in_fork and failed.call.kind is Kind.FOREACH:
         raise Refused(
             f"Spa does not ignore records here, as {DOUBLES_EFFECTS}. Filter the record out, or "
             "find it with run.find_all(side_effects=True) and skip it.",
@@ -49,9 +45,7 @@ def resume(session: Session, scope: object, ignore: object) -> tuple[Any, Outcom
         )
     with session.actions.resuming(failed):
         with held(), routed(None):
-            outcome = _prepare(
-                session, failed, Scope(scope) if scope else None, threshold is not None
-            )
+            outcome = _prepare(session, failed, Scope(scope) if scope else None, ignores)
         with routed(None):
             if failed.fix.rdd_code_changed and stale_work.has_other_schema(failed):
                 failed.fix.spoiled_schema()
@@ -71,26 +65,29 @@ def discard(session: Session) -> None:
 
 def _prepare(session: Session, failed: FailedAction, scope: Scope | None, ignores: bool) -> Outcome:
     """All that can refuse comes before all that changes anything."""
-    job, patcher = failed.job, failed.job_context.code.patcher
-    _check_write(failed)
+    job, patcher = failed.job, failed.patcher
+    if failed.destination:
+        failed.destination.check()
+    elif failed.call.kind is Kind.WRITE:
+        raise unsafe_write("Spa could not tell where it writes")
     _check_inferred_schemas(failed)
     changes, reach = fixes.changes(session), patcher.reach()
     commands = {id: job.replace(id, command) for id, command in patcher.patched().items()}
     modules = patcher.modules()
-    _check_types(failed, patcher)
+    _check_types(failed)
     job.wait_for_tasks()
-    stale = stale_work.find(session, failed, reach, ignores)
+    stale = StaleWork(session, failed, reach, ignores)
     overrides = set(session.overrides.for_tasks()) != set(failed.job_context.config.overrides)
-    unconfirmed = _check_variables(failed, reach, ignores or overrides or bool(stale.files))
-    stale, counted_again = _with_accumulators(failed, patcher, stale, scope)
+    unconfirmed = _check_variables(failed.fix, reach, ignores or overrides or bool(stale.files))
+    counted_again = stale.spread_to_accumulators(scope)
     if scope is None:
-        _check_equals_fresh_run(failed, patcher, reach, stale)
+        _check_equals_fresh_run(failed, stale)
     before = stale_work.old_work(failed, stale.code) if scope is None else OldWork()
     why_all_again = _why_last_stage_runs_again(failed, scope)
 
     if failed.destination:
         failed.destination.clear()
-    stale_work.remove(failed, stale, scope)
+    stale.remove(scope)
     if failed.accumulators:
         failed.accumulators.take_back(counted_again)
     kept = outputs.finished_tasks(failed.results) if (outputs := job.outputs()) else 0
@@ -107,16 +104,9 @@ def _prepare(session: Session, failed: FailedAction, scope: Scope | None, ignore
     return Outcome(failed.call.name, scope, kept, failed.fix.applied, tuple(notes))
 
 
-def _check_write(failed: FailedAction) -> None:
-    if failed.destination:
-        failed.destination.check()
-    elif failed.call.kind is Kind.WRITE:
-        raise unsafe_write("Spa could not tell where it writes")
-
-
-def _check_types(failed: FailedAction, patcher: Patcher) -> None:
+def _check_types(failed: FailedAction) -> None:
     """Those of the UDFs that no variable holds."""
-    for name, (old, new) in stale_work.rebound_inputs(failed, patcher).items():
+    for name, (old, new) in stale_work.rebound_inputs(failed).items():
         if have_same_steps(old, new, same) and not have_same_types(old, new):
             raise Refused(retyped(f"A UDF of {name}"), slug="result-type-changed")
     # SQL text is planned anew, but a DataFrame that was made from it is not.
@@ -136,19 +126,17 @@ def _check_inferred_schemas(failed: FailedAction) -> None:
         )
 
 
-def _check_variables(failed: FailedAction, reach: Reach, has_remedy: bool) -> tuple[Change, ...]:
+def _check_variables(fix: Fix, reach: Reach, has_remedy: bool) -> tuple[Change, ...]:
     """Refuse, once, a new value that may be no part of the fix. Returns one taken for the fix."""
     doubted = set(reach.variables) - reach.set_beside_code
-    unseen = [
-        each for each in failed.fix.changes if each.name in doubted and each not in failed.fix.seen
-    ]
-    if len(unseen) == len(failed.fix.changes) == 1 and not (has_remedy or failed.fix.unconfirmed):
+    unseen = [each for each in fix.changes if each.name in doubted and each not in fix.seen]
+    if len(unseen) == len(fix.changes) == 1 and not (has_remedy or fix.unconfirmed):
         return tuple(unseen)  # nothing else could be the fix
-    changed = {each.name for each in failed.fix.changes}
-    unseen += [each for each in failed.fix.unconfirmed if each.name not in changed]
+    changed = {each.name for each in fix.changes}
+    unseen += [each for each in fix.unconfirmed if each.name not in changed]
     if not unseen:
         return ()
-    failed.fix.asked_about(unseen)
+    fix.asked_about(unseen)
     diffs = "\n".join(line for each in unseen for line in each.diff.splitlines()[3:13])
     raise Refused(
         f"The job reads {', '.join(each.name for each in unseen)}, which changed after the "
@@ -158,40 +146,16 @@ def _check_variables(failed: FailedAction, reach: Reach, has_remedy: bool) -> tu
     )
 
 
-def _with_accumulators(
-    failed: FailedAction, patcher: Patcher, stale: Stale, scope: Scope | None
-) -> tuple[Stale, set[int]]:
-    """The accumulators that would count a task twice. All that added to those must run again."""
-    added_to = failed.accumulators.added_to() if failed.accumulators else set()
-    if not added_to or scope in (Scope.FAILED, Scope.PERSISTED):
-        return stale, set()
-    held = {function: ids & added_to for function, ids in patcher.accumulators().items()}
-    if scope is Scope.ALL:
-        return stale, {id for ids in held.values() for id in ids}
-    while True:
-        again = stale_work.running_again(failed, stale)
-        twice = {id for function in again for id in held.get(function, ())}
-        sharing = frozenset(function for function, ids in held.items() if ids & twice)
-        if sharing <= stale.records:
-            return stale, twice
-        stale = replace(stale, records=stale.records | sharing)
-
-
-def _check_equals_fresh_run(
-    failed: FailedAction, patcher: Patcher, reach: Reach, stale: Stale
-) -> None:
-    if doubt := stale_work.doubt(failed, patcher, reach, stale):
+def _check_equals_fresh_run(failed: FailedAction, stale: StaleWork) -> None:
+    if doubt := stale.doubt():
         raise Refused(
             f"A resume may not give what a fresh run would, as {doubt}. Define the dataset again "
             'and run the cell again, or accept that with scope="all".',
             slug="resume-needs-scope",
         )
-    if failed.call.kind is Kind.FOREACH and stale_work.repeats_finished_tasks(failed, stale):
-        keep = (
-            'scope="failed" to keep what they did, or '
-            if stale_work.keeps_results(failed, stale, Scope.FAILED)
-            else ""
-        )
+    if failed.call.kind is Kind.FOREACH and stale.repeats_finished_tasks():
+        can_keep = stale.keeps_results(Scope.FAILED)
+        keep = 'scope="failed" to keep what they did, or ' if can_keep else ""
         raise Refused(
             f"A resume would run finished tasks of {failed.call.name} again, and repeat their "
             f'side effects. Give {keep}scope="all" to repeat them.',
@@ -222,16 +186,13 @@ def _run(session: Session, failed: FailedAction, outcome: Outcome) -> tuple[Any,
     return value, outcome
 
 
-def _work_notes(failed: FailedAction, stale: Stale, redone: OldWork, old: OldWork) -> list[str]:
+def _work_notes(failed: FailedAction, stale: StaleWork, redone: OldWork, old: OldWork) -> list[str]:
     notes = []
     if redone:
         notes.append(f"The old code's {redone.phrase} ran again.")
     if old:
-        differ = (
-            ", which differ for good records"
-            if failed.fix.trial and failed.fix.trial.changed
-            else ""
-        )
+        trial = failed.fix.trial
+        differ = ", which differ for good records" if trial and trial.changed else ""
         notes.append(f"It has the old code's results from {old.phrase}{differ}.")
     for file in stale.files.values():
         notes.append(f"{file.rpartition('/')[2]} had changed, so all that follows it ran again.")
@@ -264,23 +225,15 @@ def _notes(session: Session, failed: FailedAction) -> list[str]:
     for verb, records in (("skipped", overrides.skipped), ("substituted", overrides.substituted)):
         if count := len(records):
             notes.append(f"{count:,} record{' was' if count == 1 else 's were'} {verb}.")
-    if failed.fix.applied:
-        notes += _earlier_actions(session, failed)
+    # The values of earlier actions are in the user's variables, where no resume reaches.
+    call, successes = failed.call, session.actions.successes
+    if failed.fix.applied and successes:
+        what = f"{counted(successes.total(), 'earlier action')} of this run came before the change"
+        if rounds := successes[call.name, call.file, call.line]:
+            what = f"{counted(rounds, 'earlier round')} of {call.name} ran the old code"
+        notes.append(f"{what}, and those results stand: to redo them, run the cell again.")
     if failed.call.kind is Kind.FOREACH:
         notes.append("The partitions that ran again repeated their side effects.")
     if session.actions.pause is None and not DEBUGGER.is_open(session):
         notes.append("The code after the action did not run.")
     return notes
-
-
-def _earlier_actions(session: Session, failed: FailedAction) -> list[str]:
-    """Their values are in the user's variables, where no resume reaches."""
-    call = failed.call
-    rounds = session.actions.successes[call.name, call.file, call.line]
-    if rounds:
-        what = f"{counted(rounds, 'earlier round')} of {call.name} ran the old code"
-    elif others := session.actions.successes.total():
-        what = f"{counted(others, 'earlier action')} of this run came before the change"
-    else:
-        return []
-    return [f"{what}, and those results stand: to redo them, run the cell again."]

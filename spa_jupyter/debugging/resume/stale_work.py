@@ -1,7 +1,6 @@
 """Which of a failed action's finished work a fresh run would do otherwise, and its removal."""
 
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
 
 from spa_jupyter.debugging.actions.lifecycle import FailedAction
@@ -10,9 +9,9 @@ from spa_jupyter.debugging.session import Session
 from spa_jupyter.executor.rdd.pipeline import Shape
 from spa_jupyter.executor.wire import Override
 from spa_jupyter.model.fixing import OldWork, Scope
-from spa_jupyter.patching.patcher import Patcher, Reach, is_dataset
+from spa_jupyter.patching.patcher import Reach, is_dataset
 from spa_jupyter.patching.values import same
-from spa_jupyter.spark.backend import Job, Outputs
+from spa_jupyter.spark.backend import Job
 from spa_jupyter.spark.classic.dataset_origins import origin_of, sites_of
 from spa_jupyter.spark.classic.rdds.definitions import conversions_in
 from spa_jupyter.spark.classic.rdds.graph import dataframes_behind, functions_behind_checkpoints
@@ -25,36 +24,159 @@ _ZIP_WITH_INDEX = "RDD.zipWithIndex.<locals>.func"
 _ONE_TO_ONE = (Shape.MAP, Shape.MAP_VALUES, Shape.KEY_BY)
 
 
-@dataclass(frozen=True)
-class Stale:
-    """All that follows these is stale too."""
+class StaleWork:
+    """All that follows its `code`, `records` and `files` is stale too."""
 
-    code: frozenset[str]
-    """The functions whose finished work is an older code's."""
-    records: frozenset[str]
-    """Those that must run again in any scope, as after a skip was undone."""
-    files: dict[int, str]
-    """The sources whose files have changed, each with one of those."""
+    def __init__(self, session: Session, failed: FailedAction, reach: Reach, ignores: bool) -> None:
+        self._failed, self._reach, self._receiver = failed, reach, failed.call.receiver
+        self._job, self._patcher = failed.job, failed.patcher
+        ran = {Override(*each) for each in failed.job_context.config.overrides}
+        now = session.overrides.by_checkpoint.values()
+        undone = ran - {each.override for each in now}
+        added = {each.override for each in now if each.failed_job != self._job.tag} - ran
+        self.records = functions_at(self._job, [*undone, *added])
+        """The functions that must run again in any scope, as after a skip was undone."""
+        if ignores:
+            # To ignore a partial result, the map tasks must run again and count the rows in it.
+            sites = (group.outline.site for group in session.failures.by_signature.values())
+            merging = {site["function"] for site in sites if site and "merges_partials" in site}
+            graph = self._job.graph
+            self.records |= set(map(graph.map_side_of, merging & graph.holders.keys()))
+        self.code = old_code(failed, reach)
+        """The functions whose finished work is an older code's."""
+        self.files = failed.inputs.changed() if failed.inputs else {}
+        """The sources whose files have changed, each with one of those."""
 
+    def doubt(self) -> str | None:
+        """Why running the stale work again would still not give a fresh run's result."""
+        if names := self._reach.redefined_around:
+            return f"{names[0]} has changed, and it made some of the job's functions"
+        if self._reach.changed_in_place:
+            name = self._reach.changed_in_place[0]
+            return f"{name} has changed in place (to apply that, run {name} = {name}.copy())"
+        for name, (old, new) in rebound_inputs(self._failed).items():
+            if not have_same_steps(old, new, same):
+                return f"{name} has been defined again with other steps"
+        if self._job.backend.supports_rdds and (reason := self._doubt_of_rdds()):
+            return reason
+        call = self._failed.call
+        since, before = sites_of(filter(None, map(origin_of, _datasets_of(call.receiver))))
+        sites = {(call.name, (call.file, call.line)), *since}
+        if argument := self._patcher.changed_argument(sites, before):
+            return f"{argument} has changed, and the action was defined with its old value"
+        return None
 
-def find(session: Session, failed: FailedAction, reach: Reach, ignores: bool) -> Stale:
-    job = failed.job
-    ran = {Override(*each) for each in failed.job_context.config.overrides}
-    now = session.overrides.by_checkpoint.values()
-    undone = ran - {each.override for each in now}
-    added = {each.override for each in now if each.failed_job != job.tag} - ran
-    records = functions_at(job, [*undone, *added])
-    if ignores:
-        records |= _uncounted_map_sides(session, job)
-    return Stale(old_code(failed, reach), records, failed.inputs.changed() if failed.inputs else {})
+    def spread_to_accumulators(self, scope: Scope | None) -> set[int]:
+        """Returns those that would count a task twice. All that added to them must run again."""
+        added_to = self._failed.accumulators.added_to() if self._failed.accumulators else set()
+        if not added_to or scope in (Scope.FAILED, Scope.PERSISTED):
+            return set()
+        held = {function: ids & added_to for function, ids in self._patcher.accumulators().items()}
+        if scope is Scope.ALL:
+            return {id for ids in held.values() for id in ids}
+        while True:
+            twice = {id for function in self._running_again() for id in held.get(function, ())}
+            sharing = {function for function, ids in held.items() if ids & twice}
+            if sharing <= self.records:
+                return twice
+            self.records |= sharing
 
+    def keeps_results(self, scope: Scope | None) -> bool:
+        """Whether the last stage's finished tasks are spared."""
+        if self._failed.results is None or self.records or self.files or ends_in_barrier(self._job):
+            return False
+        return scope is Scope.FAILED or (scope is None and not self.code)
 
-def _uncounted_map_sides(session: Session, job: Job) -> set[str]:
-    """To ignore a partial result, the map tasks must run again and count the rows in it."""
-    outlines = (group.outline for group in session.failures.by_signature.values())
-    sites = (outline.wire["site"] for outline in outlines)
-    merging = {site["function"] for site in sites if site and "merges_partials" in site}
-    return set(map(job.graph.map_side_of, merging & job.graph.holders.keys()))
+    def _running_again(self) -> set[str]:
+        """The functions of which a resume with no scope may run finished tasks again."""
+        graph = self._job.graph
+        starts = graph.holding(self.code | self.records | self._failed.job_context.config.dropping)
+        starts |= self.files.keys()
+        if not self.keeps_results(None):
+            starts |= {*self._job.roots, *graph.upstream(self._job.roots, across_shuffles=False)}
+        return graph.functions_in(starts | graph.downstream(starts))
+
+    def repeats_finished_tasks(self) -> bool:
+        """Whether a resume with no scope would run a finished task of the last stage again."""
+        if (outputs := self._job.outputs()) is None:
+            return True  # there is no telling which have finished
+        if self._failed.results is None:
+            return any(stage.done for stage in self._job.status()[0][-1:])
+        finished = outputs.finished_results(self._failed.results)
+        return bool(finished) and not self.keeps_results(None)
+
+    def remove(self, scope: Scope | None) -> None:
+        """Call it before the job's functions are replaced: a UDF's id is a digest of its code."""
+        if outputs := self._job.outputs():
+            if self._failed.results and self.keeps_results(scope):
+                outputs.forget_unreported(self._failed.results, self._failed.reports)
+            elif self._failed.results:
+                self._failed.free_results()
+            outputs.forget_for_resume(set(self.files))
+            if scope is Scope.ALL:
+                outputs.forget(self._job.graph.holders)
+            else:
+                outputs.forget(self.records | self.code if scope is None else self.records)
+            if scope is Scope.PERSISTED:
+                outputs.forget_since_last_cache()
+        if self._failed.inputs:
+            self._failed.inputs.list_again(self.files)
+        self._job.renew(self._receiver)  # it may have been planned with what has gone
+
+    def _doubt_of_rdds(self) -> str | None:
+        outputs = self._job.outputs() if self._reach.classes else None
+        if outputs and outputs.parallelized_with(self._reach.classes, by_value=True):
+            return "the records given to parallelize carry the old version of a class"
+        if self._has_stale_checkpoint():
+            return "a checkpoint holds what the old code made, and cannot be computed again"
+        if self._has_stale_indexes():
+            return "zipWithIndex has counted the records as they were before the change"
+        if not self._job.reads_dataframe and self._has_stale_broadcast():
+            return (
+                "the old code ran for a join or a subquery when a DataFrame was turned into an RDD"
+            )
+        return None
+
+    def _has_stale_checkpoint(self) -> bool:
+        graph = self._job.graph
+        files = {each.number for each in graph.vertices if each.kind.endswith("CheckpointRDD")}
+        saved = [each for each in graph.vertices if files & {parent for parent, _ in each.edges}]
+        if any(self.code.intersection(vertex.functions) for vertex in saved):
+            return True
+        return bool(saved) and self._patcher.affects(functions_behind_checkpoints(self._receiver))
+
+    def _has_stale_broadcast(self) -> bool:
+        """`DataFrame.rdd` computes broadcasts and subqueries once, and its RDD holds the rows."""
+        for dataframe in dataframes_behind(self._receiver):
+            plan = new_job(self._job.context)
+            plan.leave()
+            plan.add_dataframe(dataframe)
+            graph = plan.graph
+            joins = [vertex.number for vertex in graph.vertices if vertex.kind == "Join"]
+            held = graph.functions_in(graph.upstream(joins))
+            held |= graph.holders.keys() - self._job.graph.holders.keys()
+            if held and self._patcher.affects([load_command(plan, function) for function in held]):
+                return True
+        return False
+
+    def _has_stale_indexes(self) -> bool:
+        """`zipWithIndex` counts each partition when called, and keeps the counts in its code."""
+        graph = self._job.graph
+        fed = graph.downstream(graph.holding(self.code) | self.files.keys())
+        for function, (number, *_) in graph.holders.items():
+            if (graph.vertices[number].partitions or 0) < 2:
+                continue
+            if _ZIP_WITH_INDEX.encode() not in self._job.original_bytes(function):
+                continue
+            steps = load_steps(self._job, function)
+            ends = [at for at, step in enumerate(steps) if step.closure == _ZIP_WITH_INDEX]
+            before = steps[: max(ends, default=0)]
+            while before and before[-1].shape in _ONE_TO_ONE:
+                before.pop()
+            counted = [step.function for step in before]
+            if ends and (number in fed or self._patcher.affects(counted)):
+                return True
+        return False
 
 
 def old_code(failed: FailedAction, reach: Reach) -> frozenset[str]:
@@ -74,27 +196,6 @@ def old_work(failed: FailedAction, code: frozenset[str]) -> OldWork:
     return outputs.work_through(code, failed.results) if outputs else OldWork()
 
 
-def doubt(failed: FailedAction, patcher: Patcher, reach: Reach, stale: Stale) -> str | None:
-    """Why running the stale work again would still not give a fresh run's result."""
-    if reach.redefined_around:
-        return f"{reach.redefined_around[0]} has changed, and it made some of the job's functions"
-    if reach.changed_in_place:
-        name = reach.changed_in_place[0]
-        return f"{name} has changed in place (to apply that, run {name} = {name}.copy())"
-    for name, (old, new) in rebound_inputs(failed, patcher).items():
-        if not have_same_steps(old, new, same):
-            return f"{name} has been defined again with other steps"
-    if failed.job.backend.supports_rdds and (
-        reason := _doubt_of_rdds(failed, patcher, reach, stale)
-    ):
-        return reason
-    call = failed.call
-    since, before = sites_of(filter(None, map(origin_of, _datasets_of(call.receiver))))
-    if argument := patcher.changed_argument({(call.name, (call.file, call.line)), *since}, before):
-        return f"{argument} has changed, and the action was defined with its old value"
-    return None
-
-
 def has_other_schema(failed: FailedAction) -> bool:
     """Whether `toDF` would infer other types from the new code. Call it once that is in place."""
     dataframes = _datasets_of(failed.call.receiver)[1:]
@@ -111,128 +212,15 @@ def _datasets_of(receiver: Any) -> list[Any]:
     return [receiver, *dataframes_behind(origin and origin.dataset())]
 
 
-def _doubt_of_rdds(
-    failed: FailedAction, patcher: Patcher, reach: Reach, stale: Stale
-) -> str | None:
-    job = failed.job
-    outputs = job.outputs() if reach.classes else None
-    if outputs and outputs.parallelized_with(reach.classes, by_value=True):
-        return "the records given to parallelize carry the old version of a class"
-    if _has_stale_checkpoint(failed, patcher, stale):
-        return "a checkpoint holds what the old code made, and cannot be computed again"
-    if _has_stale_indexes(job, patcher, stale):
-        return "zipWithIndex has counted the records as they were before the change"
-    if not job.reads_dataframe and _has_stale_broadcast(failed, patcher):
-        return "the old code ran for a join or a subquery when a DataFrame was turned into an RDD"
-    return None
-
-
-def rebound_inputs(failed: FailedAction, patcher: Patcher) -> dict[str, tuple[Any, Any]]:
+def rebound_inputs(failed: FailedAction) -> dict[str, tuple[Any, Any]]:
     """The action's datasets whose variables now hold other datasets."""
     return {
         name: (old, new)
-        for name, (old, new) in patcher.rebound_datasets().items()
+        for name, (old, new) in failed.patcher.rebound_datasets().items()
         if is_dataset(new) and failed.job.reads(failed.call.receiver, old)
     }
-
-
-def remove(failed: FailedAction, stale: Stale, scope: Scope | None) -> None:
-    """Call it before the job's functions are replaced: a UDF's id is a digest of its code."""
-    if outputs := failed.job.outputs():
-        _remove_outputs(failed, outputs, stale, scope)
-    if failed.inputs:
-        failed.inputs.list_again(stale.files)
-    failed.job.renew(failed.call.receiver)  # it may have been planned with what has gone
 
 
 def ends_in_barrier(job: Job) -> bool:
     outputs = job.outputs()
     return outputs is not None and outputs.ends_in_barrier()
-
-
-def keeps_results(failed: FailedAction, stale: Stale, scope: Scope | None) -> bool:
-    """Whether the last stage's finished tasks are spared."""
-    if failed.results is None or stale.records or stale.files or ends_in_barrier(failed.job):
-        return False
-    return scope is Scope.FAILED or (scope is None and not stale.code)
-
-
-def running_again(failed: FailedAction, stale: Stale) -> set[str]:
-    """The functions of which a resume with no scope may run finished tasks again."""
-    job, graph = failed.job, failed.job.graph
-    starts = graph.holding(stale.code | stale.records | failed.job_context.config.dropping)
-    starts |= stale.files.keys()
-    if not keeps_results(failed, stale, None):
-        starts |= {*job.roots, *graph.upstream(job.roots, across_shuffles=False)}
-    return graph.functions_in(starts | graph.downstream(starts))
-
-
-def repeats_finished_tasks(failed: FailedAction, stale: Stale) -> bool:
-    """Whether a resume with no scope would run a finished task of the last stage again."""
-    if (outputs := failed.job.outputs()) is None:
-        return True  # there is no telling which have finished
-    if failed.results is None:
-        return any(stage.done for stage in failed.job.status()[0][-1:])
-    finished = outputs.finished_results(failed.results)
-    return bool(finished) and not keeps_results(failed, stale, None)
-
-
-def _remove_outputs(
-    failed: FailedAction, outputs: Outputs, stale: Stale, scope: Scope | None
-) -> None:
-    if failed.results and keeps_results(failed, stale, scope):
-        outputs.forget_unreported(failed.results, failed.reports)
-    elif failed.results:
-        failed.free_results()
-    outputs.forget_for_resume(set(stale.files))
-    if scope is Scope.ALL:
-        outputs.forget(failed.job.graph.holders)
-        return
-    outputs.forget(stale.records | stale.code if scope is None else stale.records)
-    if scope is Scope.PERSISTED:
-        outputs.forget_since_last_cache()
-
-
-def _has_stale_checkpoint(failed: FailedAction, patcher: Patcher, stale: Stale) -> bool:
-    graph = failed.job.graph
-    files = {each.number for each in graph.vertices if each.kind.endswith("CheckpointRDD")}
-    saved = [each for each in graph.vertices if any(parent in files for parent, _ in each.edges)]
-    if any(stale.code.intersection(vertex.functions) for vertex in saved):
-        return True
-    return bool(saved) and patcher.affects(functions_behind_checkpoints(failed.call.receiver))
-
-
-def _has_stale_broadcast(failed: FailedAction, patcher: Patcher) -> bool:
-    """`DataFrame.rdd` computes its broadcasts and subqueries once, and its RDD holds the rows."""
-    job = failed.job
-    for dataframe in dataframes_behind(failed.call.receiver):
-        plan = new_job(job.context)
-        plan.leave()
-        plan.add_dataframe(dataframe)
-        graph = plan.graph
-        joins = [vertex.number for vertex in graph.vertices if vertex.kind == "Join"]
-        held = graph.functions_in(graph.upstream(joins)) | (
-            graph.holders.keys() - job.graph.holders.keys()
-        )
-        if held and patcher.affects([load_command(plan, function) for function in held]):
-            return True
-    return False
-
-
-def _has_stale_indexes(job: Job, patcher: Patcher, stale: Stale) -> bool:
-    """`zipWithIndex` counts each partition when it is called, and keeps the counts in its code."""
-    graph = job.graph
-    fed = graph.downstream(graph.holding(stale.code) | stale.files.keys())
-    for function, (number, *_) in graph.holders.items():
-        if (graph.vertices[number].partitions or 0) < 2:
-            continue
-        if _ZIP_WITH_INDEX.encode() not in job.original_bytes(function):
-            continue
-        steps = load_steps(job, function)
-        ends = [at for at, step in enumerate(steps) if step.closure == _ZIP_WITH_INDEX]
-        before = steps[: max(ends, default=0)]
-        while before and before[-1].shape in _ONE_TO_ONE:
-            before.pop()
-        if ends and (number in fed or patcher.affects([step.function for step in before])):
-            return True
-    return False

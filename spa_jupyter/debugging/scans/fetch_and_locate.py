@@ -30,7 +30,7 @@ _GIVEN_ONE_ROW = (Style.ROW, Style.COLUMNS, *_UDTFS)
 
 
 def fetch(session: Session, checkpoint: Captured) -> None:
-    site, wire = checkpoint.wire["site"], checkpoint.wire
+    site, wire = checkpoint.site, checkpoint.wire
     if site is None or not checkpoint.incomplete:
         return
     if checkpoint.job_context.kind is Kind.FOREACH and not site["function"].startswith("rdd-"):
@@ -44,7 +44,8 @@ def fetch(session: Session, checkpoint: Captured) -> None:
         if _agrees(checkpoint, start, window):
             with session.lock:
                 checkpoint.fill(start, window)
-            if _is_aggregates(checkpoint):  # its key is found by its values, which were missing
+            if _STYLES.get(checkpoint.transformation) is Style.AGGREGATE:
+                # Its key is found by its values, which were missing.
                 fetch_whole_rows(session, checkpoint.job_context, "Fetch", [checkpoint])
             session.changed()
             return
@@ -66,11 +67,8 @@ def _probe(
     function = wanted[0]
 
     def receive(report: Report) -> None:
-        if (
-            report["fetched"]
-            and function in report["functions"]
-            and report["partition"] in partitions
-        ):
+        is_wanted = function in report["functions"] and report["partition"] in partitions
+        if report["fetched"] and is_wanted:
             fetched.append(report["fetched"])
 
     is_rdd = function.startswith("rdd-")
@@ -114,7 +112,7 @@ def _begins(whole: Any, part: Any, shortened: bool) -> bool:
 
 
 def locate(session: Session, checkpoint: Captured) -> InputRecord | None:
-    site = checkpoint.wire["site"]
+    site = checkpoint.site
     if checkpoint.location is None and checkpoint.locatable and site:
         location = None
         if sources.may_have_source(checkpoint.job_context.job, site["function"]):
@@ -169,15 +167,10 @@ def fetch_whole_rows(
         _match_rows(job_context, wanted)
 
 
-def _is_aggregates(checkpoint: Captured) -> bool:
-    site = checkpoint.wire["site"]
-    return site is not None and _STYLES.get(site["transformation"]) is Style.AGGREGATE
-
-
 def _match_rows(job_context: JobContext, wanted: Iterable[Captured]) -> None:
     by_udf: dict[tuple[str, str, bool], list[Captured]] = defaultdict(list)
     for member in wanted:
-        site, record = member.wire["site"], member.record
+        site, record = member.site, member.record
         if site is None or record is None or record.missing:
             continue
         if (style := _STYLES.get(site["transformation"])) is Style.TABLE:
@@ -202,7 +195,7 @@ def _match_rows(job_context: JobContext, wanted: Iterable[Captured]) -> None:
 
 def _row_among(arguments: tuple[object, ...], member: Captured) -> Row | None:
     """A UDTF's `TABLE` argument is the whole row, as is that of `foreach` on Spark Connect."""
-    site = member.wire["site"]
+    site = member.site
     if site and (_STYLES[site["transformation"]] in _UDTFS or site["function_name"] == _FOREACH):
         given = [each for each in arguments if isinstance(each, Row)]
         return given[0] if len(given) == 1 else None

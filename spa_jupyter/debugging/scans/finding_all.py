@@ -3,25 +3,22 @@
 import math
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from spa_jupyter.debugging.actions.automatic_search import AutomaticSearch
-from spa_jupyter.debugging.actions.isolation import BY_ITSELF, IsolationLevel
+from spa_jupyter.debugging.actions.isolation import BY_ITSELF, AutomaticSearch, IsolationLevel
 from spa_jupyter.debugging.actions.lifecycle import FailedAction
 from spa_jupyter.debugging.failures.captured import Captured, JobContext
+from spa_jupyter.debugging.failures.capturing import group_of, is_rows_fault
 from spa_jupyter.debugging.failures.groups import Group, Groups
 from spa_jupyter.debugging.failures.hints import asking_for_consent, hint_for
-from spa_jupyter.debugging.failures.outside_workers import group_of, is_rows_fault
-from spa_jupyter.debugging.ignoring.counts import Counts
+from spa_jupyter.debugging.ignoring.counts import KEPT_CHECKPOINTS, Counts, TaskReports
 from spa_jupyter.debugging.ignoring.ignored_records import gather
-from spa_jupyter.debugging.ignoring.task_reports import KEPT_CHECKPOINTS, TaskReports
 from spa_jupyter.debugging.scans.fetch_and_locate import fetch_whole_rows
 from spa_jupyter.debugging.scans.scanning import ReachesOutside, ScanFailed, followed_scan
 from spa_jupyter.debugging.session import Session
 from spa_jupyter.executor.capture.blame import CANNOT_CONFINE
 from spa_jupyter.executor.udf.eval_types import ARGUMENT_RECORDS
-from spa_jupyter.executor.wire import TaskConfig
 from spa_jupyter.model.errors import Refused
 from spa_jupyter.model.failures import GroupKind
 from spa_jupyter.spark import rows
@@ -30,11 +27,6 @@ from spa_jupyter.spark.compat import features
 from spa_jupyter.spark.compat.probes import require, works
 from spa_jupyter.spark.plan.probes import NO_SCHEMA
 from spa_jupyter.spark.session import require_running
-
-_NO_DATASET = (
-    "Spa cannot see the input of this {action} call, so it cannot search it. Run its query alone, "
-    "as a DataFrame."
-)
 
 
 def find_all(session: Session, side_effects: bool) -> None:
@@ -52,7 +44,7 @@ def find_all(session: Session, side_effects: bool) -> None:
     if side_effects and failed.why_search_stopped == CANNOT_CONFINE:
         # No search can be confined there, so this is also how to let a resume ignore records.
         failed.needs_isolation(replace(failed.isolation_level, may_repeat_effects=True))
-    _Search(session, failed, "Find all", runs=math.inf if side_effects else 1).run()
+    _Search(session, failed, "Find all", runs_left=math.inf if side_effects else 1).run()
 
 
 def isolate(session: Session, failed: FailedAction, blame: Callable[[Captured], None]) -> None:
@@ -72,9 +64,7 @@ def isolate(session: Session, failed: FailedAction, blame: Callable[[Captured], 
         return
     only = (suspects[0], partition) if suspects and partition is not None else None
     automatic = AutomaticSearch(job)
-    search = _Search(
-        session, failed, "Isolating the record", only, runs=0, check_time=automatic.check_time
-    )
+    search = _Search(session, failed, "Isolating the record", only, check_time=automatic.check_time)
 
     def find() -> None:
         search.run()
@@ -102,36 +92,32 @@ def isolate(session: Session, failed: FailedAction, blame: Callable[[Captured], 
         automatic.run(find)
 
 
+@dataclass(eq=False, repr=False)
 class _Search:
-    def __init__(
-        self,
-        session: Session,
-        failed: FailedAction,
-        name: str,
-        only: tuple[str, int] | None = None,
-        *,
-        runs: float,
-        check_time: Callable[[], None] = lambda: None,
-    ) -> None:
-        """`only` is an RDD's function and one of its partitions.
-
-        `runs` is how often a record may go through the user's code with its side effects.
-        """
-        self._runs_left, self._has_consent = runs, runs == math.inf
-        self._session, self._failed, self._name, self._only = session, failed, name, only
-        self._check_time = check_time
-        self.found: list[Group] = []
+    session: Session
+    failed: FailedAction
+    name: str
+    only: tuple[str, int] | None = None
+    """An RDD's function and one of its partitions."""
+    runs_left: float = 0
+    """How often a record may go through the user's code with its side effects."""
+    check_time: Callable[[], None] = lambda: None
+    found: list[Group] = field(default_factory=list)
 
     def run(self) -> None:
-        failed, cause = self._failed, self._failed.cause
+        failed, cause = self.failed, self.failed.cause
         job = failed.job
-        if not (job.roots or failed.hides_record or (cause and cause.wire["site"])):
+        if not (job.roots or failed.hides_record or (cause and cause.site)):
             return  # it failed before Spark was given anything
         require_running(job.context)
         if not job.roots and failed.call.name in ("read.json", "read.load"):
             job.add_json_reader(failed.call, f"{NO_SCHEMA.names[0]} string")
         if not job.roots:
-            raise Refused(_NO_DATASET.format(action=failed.call.name), slug="nothing-to-scan")
+            raise Refused(
+                f"Spa cannot see the input of this {failed.call.name} call, so it cannot search "
+                "it. Run its query alone, as a DataFrame.",
+                slug="nothing-to-scan",
+            )
         job.narrow_to_query()
         try:
             if cause and is_rows_fault(cause.wire) and self._dataframe is not None:
@@ -140,21 +126,25 @@ class _Search:
                 self._in_python(replace(failed.isolation_level, isolating=True))
         except ReachesOutside as blocked:
             self._ask_for_consent(blocked.reason)
-        self._session.changed()
+        self.session.changed()
 
     def _ask_for_consent(self, reason: str) -> None:
-        session, cause = self._session, self._failed.cause
+        session, cause = self.session, self.failed.cause
         with session.lock:
-            self._failed.search_stopped(reason)
+            self.failed.search_stopped(reason)
             if group := cause and session.failures.by_signature.get(cause.wire["signature"]):
                 group.advise(asking_for_consent(group.advice, reason))
 
     @property
+    def _has_consent(self) -> bool:
+        return self.runs_left == math.inf
+
+    @property
     def _dataframe(self) -> Any:
-        return self._failed.job.dataframe(self._failed.job_context.receiver)
+        return self.failed.job.dataframe(self.failed.job_context.receiver)
 
     def _scan(self, isolation_level: IsolationLevel) -> JobContext:
-        job_context = self._failed.job_context
+        job_context = self.failed.job_context
         config = isolation_level.applied_to(job_context.config)._replace(
             dropping=frozenset(job_context.job.graph.holders),
             drop_in_libraries=True,
@@ -164,67 +154,69 @@ class _Search:
         return replace(job_context, config=config)
 
     def _in_python(self, isolation_level: IsolationLevel) -> None:
-        session, scan, reports = self._session, self._scan(isolation_level), TaskReports()
-        stop, confined = None, self._runs_left <= 0
-        self._runs_left -= 1
+        session, scan, reports = self.session, self._scan(isolation_level), TaskReports()
+        stop, confined = None, self.runs_left <= 0
+        self.runs_left -= 1
         try:
             with followed_scan(
-                session, scan, self._name, reports.receive, confined=confined
+                session, scan, self.name, reports.receive, confined=confined
             ) as config:
-                self._drain(scan, config)
+                if self.only is None:
+                    scan.drain(config)
+                else:
+                    function, partition = self.only
+                    scan.job.probe(config._replace(isolation=BY_ITSELF), function, [partition])
         except ScanFailed as error:
             if error.failure is None or error.was_stopped:
                 raise
             if (more := isolation_level.after(error.failure, error.error)) != isolation_level:
-                self._failed.needs_isolation(more)
+                self.failed.needs_isolation(more)
                 self._in_python(more)
                 return
             stop = error
         self._enter(scan, reports, stop.failure if stop else None)
-        if self._only is None and any(map(_is_udfs, self.found)):
+        if self.only is None and any(g.outline.function.startswith("udf-") for g in self.found):
             members = [member for group in self.found for member in group.members]
-            fetch_whole_rows(session, scan, self._name, members, confined=not self._has_consent)
+            fetch_whole_rows(session, scan, self.name, members, confined=not self._has_consent)
         if stop and stop.failure and is_rows_fault(stop.failure.wire):
             with suppress(Refused):
                 self._in_jvm(stop.error)
 
-    def _drain(self, scan: JobContext, config: TaskConfig) -> None:
-        if self._only is None:
-            scan.drain(config)
-        else:
-            function, partition = self._only
-            scan.job.probe(config._replace(isolation=BY_ITSELF), function, [partition])
-
     def _enter(self, scan: JobContext, reports: TaskReports, blocker: Captured | None) -> None:
-        session = self._session
-        counts = Counts(scan.job.graph, [*reports.all, *self._failed.reports])
+        session = self.session
+        counts = Counts(scan.job.graph, [*reports.all, *self.failed.reports])
         found = Groups()
         for entry in counts.entries.values():
             gather(found, entry, scan, GroupKind.FAILURE)
-        whole = counts.exact and blocker is None and self._only is None
+        whole = counts.exact and blocker is None and self.only is None
         with session.lock:
             session.failures.retire_unnamed(scan.job, found.by_signature.values())
-            self.found = [_merged(session.failures, each, whole) for each in found.ranked()]
+            for each in found.ranked():
+                group = session.failures.of(each.outline, GroupKind.FAILURE)
+                group.take_scan(each, whole)
+                first = (each.members or [each.outline])[0]
+                group.advise(group.advice or hint_for(first.wire, False, None))
+                self.found.append(group)
             _doubt_knock_on_failures(session.failures, found, scan)
             if blocker:
                 group = session.failures.add_failure(blocker)
                 group.advise(hint_for(blocker.wire, False, None, searched=True))
-                self._failed.search_stopped(blocker.wire.get("outside"))
+                self.failed.search_stopped(blocker.wire.get("outside"))
             elif whole and counts.read_everything():
                 session.failures.scanned_all(sum(counts.inputs().values()))
 
     def _in_jvm(self, error: BaseException) -> None:
-        require(features.PLANS, self._failed.job.context)
-        session, scan = self._session, self._scan(self._failed.isolation_level)
+        require(features.PLANS, self.failed.job.context)
+        session, scan = self.session, self._scan(self.failed.isolation_level)
         if (dataframe := self._dataframe) is None:
             return
         if scan.action == "count":  # it computes no column that it does not need
             dataframe = dataframe.groupBy().count()
         # Its queries each run the UDFs beneath the failing step.
         confined = not self._has_consent
-        with followed_scan(session, scan, self._name, checkpoints=0, confined=confined) as config:
+        with followed_scan(session, scan, self.name, checkpoints=0, confined=confined) as config:
             scan.job.arm(config)
-            offenders = rows.offending_rows(dataframe, error, check_time=self._check_time)
+            offenders = rows.offending_rows(dataframe, error, check_time=self.check_time)
         groups = [group_of(each, scan) for each in offenders]
         for group in groups:
             group.advise(hint_for(group.outline.wire, session.options.mode.ignores, None))
@@ -234,35 +226,18 @@ class _Search:
         self.found += groups
 
 
-def _is_udfs(group: Group) -> bool:
-    site = group.outline.wire["site"]
-    return site is not None and site["function"].startswith("udf-")
-
-
-def _merged(failures: Groups, found: Group, exact: bool) -> Group:
-    group = failures.of(found.outline, GroupKind.FAILURE)
-    group.take_scan(found, exact)
-    group.advise(group.advice or hint_for((found.members or [found.outline])[0].wire, False, None))
-    return group
-
-
 def _doubt_knock_on_failures(failures: Groups, found: Groups, job_context: JobContext) -> None:
     """A scan leaves a null where a UDF fails, and a later UDF can fail on that."""
     graph = job_context.job.graph
-    sites = {name: group.outline.wire["site"] for name, group in found.by_signature.items()}
-    udfs = {
-        name: site["function"]
-        for name, site in sites.items()
-        if site and site["transformation"] in ARGUMENT_RECORDS
-    }
-    for signature, function in udfs.items():
-        holders = graph.holding([function])
-        earlier = graph.functions_in(holders | graph.upstream(holders)) - {function}
-        group = failures.by_signature[signature]
+    outlines = (group.outline for group in found.by_signature.values())
+    of_udfs = [each for each in outlines if each.transformation in ARGUMENT_RECORDS]
+    failing = {each.function for each in of_udfs}
+    for outline in of_udfs:
+        holders = graph.holding([outline.function])
+        earlier = graph.functions_in(holders | graph.upstream(holders)) - {outline.function}
+        group = failures.by_signature[outline.wire["signature"]]
         arguments = (value for member in group.members for value in member.arguments)
-        if earlier & set(udfs.values()) and any(
-            value.preview.type == "NoneType" for value in arguments
-        ):
+        if earlier & failing and any(value.preview.type == "NoneType" for value in arguments):
             group.set_exact(False)
             group.advise(
                 "Some may have failed only on the nulls that the scan left for an earlier UDF."

@@ -5,9 +5,8 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from spa_jupyter.debugging.actions.isolation import WHEN_ASKED
-from spa_jupyter.debugging.failures.captured import JobContext
+from spa_jupyter.debugging.failures.captured import JobContext, where
 from spa_jupyter.debugging.failures.capturing import RunningJob
-from spa_jupyter.debugging.failures.decoding import where
 from spa_jupyter.debugging.ignoring.incomplete_caches import IncompleteCaches
 from spa_jupyter.debugging.session import Session
 from spa_jupyter.executor.capture.blame import ReachedOutside
@@ -139,15 +138,14 @@ def _leave_no_outputs(job: Job, incomplete_caches: IncompleteCaches, afterwards:
         )
     afterwards.callback(incomplete_caches.release, job)
     incomplete_caches.before_reading(job, frozenset(), claim=frozenset(job.graph.holders))
-    incomplete_caches.forget(job)
+    incomplete_caches.remove_if(lambda each: each.job is job)
     outputs.remember()
     afterwards.callback(outputs.forget, set(job.graph.holders))
 
 
 def scan_for_unreported_hits(session: Session, action: RunningJob, call: Call, method: str) -> None:
     """After a partial read. It is a second pass, since reading on in the action could fail it."""
-    job_context = action.job_context
-    job = job_context.job
+    job_context, job = action.job_context, action.job_context.job
     if not may_stop_early(method):
         return
     may_hit = job_context.config.breakpoints or any(vertex.may_hit for vertex in job.graph.vertices)

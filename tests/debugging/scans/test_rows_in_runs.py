@@ -9,7 +9,7 @@ from pyspark.sql import Row
 from pyspark.sql import functions as F
 
 import spa_jupyter as spa
-from spa_jupyter.debugging.actions import automatic_search
+from spa_jupyter.debugging.actions import isolation
 from spa_jupyter.spark import rows
 
 
@@ -159,7 +159,7 @@ def test_a_table_argument_is_the_whole_row(kind, request):
 def test_a_search_that_nobody_asked_for_ends_though_time_ran_out_before_its_job(
     spark, rooms, failing, monkeypatch
 ):
-    monkeypatch.setattr(automatic_search, "BY_ITSELF", 0)
+    monkeypatch.setattr(isolation, "BY_ITSELF", 0)
     monkeypatch.setattr(rows, "offending_rows", after_a_second(rows.offending_rows))
     with failing() as run:
         # Short tasks, since Spark's range does not notice a kill while it yields row by row.
@@ -189,7 +189,7 @@ def test_the_error_does_not_wait_for_a_slow_search_but_the_failures_do(rooms, fa
 
 
 def test_a_search_that_would_fill_a_cache_does_not_outlast_the_error(rooms, failing, monkeypatch):
-    monkeypatch.setattr(automatic_search, "_SECONDS_THE_ERROR_WAITS", 0)
+    monkeypatch.setattr(isolation, "_SECONDS_THE_ERROR_WAITS", 0)
     beds = rooms.select(F.udf(lambda text: text)("beds").cast("int")).cache()
     with failing() as run:
         beds.collect()
