@@ -42,7 +42,7 @@ from spa_jupyter.model.runs import Status
 from spa_jupyter.spark import errors
 from spa_jupyter.spark.backend import Job
 from spa_jupyter.spark.calls import Kind, Submission
-from spa_jupyter.spark.classic.rdds.driver_merge_errors import is_merging
+from spa_jupyter.spark.driver_errors import is_merging
 from spa_jupyter.spark.hooks import routed
 from spa_jupyter.spark.interrupts import held, interruptible
 from spa_jupyter.spark.jobs import new_job

@@ -7,11 +7,12 @@ from dataclasses import dataclass, replace
 
 from spa_jupyter.debugging.failures.captured import Captured
 from spa_jupyter.executor.capture.blame import WorkerCrashed
+from spa_jupyter.executor.rdd.early_checks import MergeCheck
 from spa_jupyter.executor.wire import TaskConfig
 from spa_jupyter.model.errors import Refused, contained
 from spa_jupyter.spark.backend import Job
 from spa_jupyter.spark.calls import Kind
-from spa_jupyter.spark.classic.rdds.driver_merge_errors import MergeCheck, merge_check_for
+from spa_jupyter.spark.driver_errors import merge_check_for
 from spa_jupyter.spark.interrupts import interruptible
 from spa_jupyter.spark.session import is_stopping
 

@@ -31,10 +31,8 @@ from spa_jupyter.model.runs import StageProgress
 from spa_jupyter.model.values import Raised
 from spa_jupyter.spark import errors, rows
 from spa_jupyter.spark.calls import Call
-from spa_jupyter.spark.classic.rdds.driver_merge_errors import is_merging
+from spa_jupyter.spark.driver_errors import is_merging, misfit_in, unpicklable_path
 from spa_jupyter.spark.jvm_errors import describe
-from spa_jupyter.spark.pickling_errors import unpicklable_path
-from spa_jupyter.spark.schema_errors import misfit_in
 
 _MOST_FRAMES = 10
 _SHOWN = 10

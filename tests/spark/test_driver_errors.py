@@ -10,7 +10,7 @@ from pyspark import cloudpickle
 from pyspark.serializers import CloudPickleSerializer
 from pyspark.sql import functions as F
 
-from spa_jupyter.spark.pickling_errors import unpicklable_path
+from spa_jupyter.spark.driver_errors import unpicklable_path
 
 GUARD = threading.Lock()
 

@@ -1,24 +1,93 @@
-"""Names the path from a user's function to the object that could not be pickled."""
+"""Finds the value at fault when PySpark's own Python fails on the driver, from the error's frames.
+
+That is a row that does not fit its schema, a value that a sort or a reduction cannot merge, or an
+object that cannot be pickled.
+"""
 
 import dis
 import pickle
-import traceback
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
+from traceback import walk_tb
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from pyspark import cloudpickle
 
+from spa_jupyter.executor.paths import is_spark
+from spa_jupyter.executor.rdd.early_checks import MergeCheck
 from spa_jupyter.spark.compat.pickling import Nowhere, by_reference
 
+_MOST_CANDIDATES = 12
+# PySpark's method, and its locals that hold the function and the values.
+_MERGING_STEPS = {
+    "RDD.sortByKey": ("sort", "keyfunc", "samples"),
+    "RDD.reduce": ("merge", "f", "vals"),
+    "RDD.fold": ("merge", "op", "vals"),
+    "RDD.aggregate": ("merge", "combOp", "vals"),
+}
 _MOST_OBJECTS = 200_000
 _OF_THE_DRIVER = ("SparkContext", "SparkSession", "RDD", "DataFrame", "Column")
 _ATOMS = (str, bytes, int, float, bool, type(None), ModuleType)
+
+
+def misfit_in(error: BaseException) -> tuple[list[Any], int] | None:
+    """The rows that `createDataFrame` was given, and the place of the one that does not fit."""
+    frames = (frame for frame, _ in walk_tb(error.__traceback__))
+    # Only these frames' locals tell which row it was.
+    own = {f.f_code.co_name: f.f_locals for f in frames if is_spark(f.f_code.co_filename)}
+    rows = own.get("_create_dataframe", {}).get("data")
+    if "prepare" not in own or not isinstance(rows, (list, tuple)):
+        return None
+    place = next((at for at, row in enumerate(rows) if row is own["prepare"].get("obj")), None)
+    return None if place is None else (list(rows), place)
+
+
+def is_merging(error: BaseException) -> bool:
+    """Whether it came from the driver's part of an RDD's sort or reduction."""
+    return _merging_step(error) is not None
+
+
+def merge_check_for(error: BaseException) -> MergeCheck | None:
+    """What lets the workers find the record behind such an error.
+
+    A sort orders a sample of its keys here, and a reduction merges the partitions' results. Either
+    fails on two values, of which one is sound: the one that goes with most of the others.
+    """
+    if (step := _merging_step(error)) is None:
+        return None
+    kind, function, values = step
+    combine = function if kind == "merge" else lambda *pair: sorted(pair, key=function)
+    some = values[:: -(-len(values) // _MOST_CANDIDATES)]
+    goes = [[_combines(combine, one, other) for other in some] for one in some]
+    best = max(range(len(some)), key=lambda number: sum(goes[number]))
+    rivals = (sum(row) for row, agrees in zip(goes, goes[best], strict=True) if not agrees)
+    if sum(goes[best]) <= max(rivals, default=0):
+        return None
+    return kind, cloudpickle.dumps(function), cloudpickle.dumps(some[best], pickle.HIGHEST_PROTOCOL)
+
+
+def _merging_step(error: BaseException) -> tuple[str, Callable[..., Any], list[Any]] | None:
+    for frame, _ in walk_tb(error.__traceback__):
+        code, names = frame.f_code, frame.f_locals
+        if is_spark(code.co_filename) and code.co_qualname in _MERGING_STEPS:
+            kind, function, values = _MERGING_STEPS[code.co_qualname]
+            if names.get(values):
+                return kind, names[function], names[values]
+    return None
+
+
+def _combines(combine: Callable[..., Any], one: object, other: object) -> bool:
+    try:
+        combine(deepcopy(one), deepcopy(other))
+    except Exception:
+        return False
+    return True
 
 
 @dataclass(frozen=True)
@@ -42,7 +111,7 @@ class Unpicklable:
 
 
 def unpicklable_path(error: BaseException) -> Unpicklable | None:
-    """None if the error did not come from pickling, or the object is out of reach."""
+    """The path from the user's function. None if the error is not of pickling, or none is found."""
     for root in _being_pickled(error):
         pickler = _TracingPickler()
         try:
@@ -77,7 +146,7 @@ def _being_pickled(error: BaseException | None) -> Iterator[Any]:
     for _ in range(10):
         if error is None:
             return
-        for frame, _line in traceback.walk_tb(error.__traceback__):
+        for frame, _line in walk_tb(error.__traceback__):
             is_pyspark = frame.f_globals.get("__name__", "").startswith("pyspark")
             if is_pyspark and frame.f_code.co_name in ("dump", "dumps"):
                 yield from (frame.f_locals[n] for n in ("obj", "value") if n in frame.f_locals)
