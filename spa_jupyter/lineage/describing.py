@@ -17,7 +17,7 @@ from spa_jupyter.model.masking.columns import header_in
 from spa_jupyter.model.privacy import SETTINGS
 from spa_jupyter.spark.datasets import context_of
 from spa_jupyter.spark.errors import SPARK_ERRORS
-from spa_jupyter.spark.input_headers import first_line
+from spa_jupyter.spark.secret_inputs import first_line
 from spa_jupyter.stepping.python.previews import replay_previewer
 
 _RECORDS_SHOWN = 8

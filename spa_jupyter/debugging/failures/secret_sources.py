@@ -18,9 +18,8 @@ from spa_jupyter.model.masking.names import is_secret_name, secrecy_of
 from spa_jupyter.spark import errors
 from spa_jupyter.spark.backend import Job
 from spa_jupyter.spark.errors import SPARK_ERRORS
-from spa_jupyter.spark.input_headers import InputFiles, first_of_collections, query_of
 from spa_jupyter.spark.jvm_errors import MALFORMED, JvmFault, describe
-from spa_jupyter.spark.secret_inputs import SecretInputs
+from spa_jupyter.spark.secret_inputs import InputFiles, SecretInputs, first_of_collections, query_of
 
 _RECORDS = re.compile(
     r"(?:record parsing: |Malformed CSV record: |For input string: |Unrecognized token |Text "
