@@ -42,10 +42,10 @@ from spa_jupyter.model.runs import Status
 from spa_jupyter.spark import errors
 from spa_jupyter.spark.backend import Job
 from spa_jupyter.spark.calls import Kind, Submission
+from spa_jupyter.spark.datasets import new_job
 from spa_jupyter.spark.driver_errors import is_merging
 from spa_jupyter.spark.hooks import routed
 from spa_jupyter.spark.interrupts import held, interruptible
-from spa_jupyter.spark.jobs import new_job
 from spa_jupyter.spark.report_channel import Channel
 from spa_jupyter.spark.session import is_stopping
 from spa_jupyter.spark.writes import Destination

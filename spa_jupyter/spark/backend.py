@@ -1,6 +1,6 @@
 """Where classic Spark and Spark Connect meet: what each can do, and one action's `Job` on either.
 
-`classic/job.py` and `connect/job.py` implement it, and `jobs.py` makes the one that fits.
+`classic/job.py` and `connect/job.py` implement it, and `datasets.new_job` picks one.
 """
 
 from collections.abc import Callable, Iterable, Sequence

@@ -1,14 +1,23 @@
-"""Tells an RDD from a DataFrame, and gives a DataFrame's plan on whichever back end it lives."""
+"""Datasets on whichever back end they live: their kinds, plans and jobs, and comparing two."""
 
+import os
+import re
+from collections.abc import Callable
+from types import FunctionType
 from typing import Any
 
 from pyspark import RDD
 from pyspark.sql import DataFrame
 
-from spa_jupyter.spark.backend import backend_of
+from spa_jupyter.spark.backend import CONNECT, Job, backend_of
+from spa_jupyter.spark.classic.job import ClassicJob
 from spa_jupyter.spark.classic.plan.plan import ClassicPlan
+from spa_jupyter.spark.classic.rdds.definitions import definition_of
+from spa_jupyter.spark.connect.job import ConnectJob
 from spa_jupyter.spark.plan.protocol import Plan
 from spa_jupyter.spark.session import is_connect
+
+_IDS = re.compile(r"#\d+L?|\[\d+\]|(?<=lambda )\w+|(?<=CTERelationDef )\d+|(?<=CTERelationRef )\d+")
 
 
 def plan_of(dataframe: DataFrame) -> Plan:
@@ -42,3 +51,56 @@ def context_of(dataset: "RDD[Any] | DataFrame") -> Any:
         return dataset.context
     session = dataset.sparkSession
     return session.sparkContext if backend_of(dataset).supports_rdds else session
+
+
+def new_job(context: Any, earlier: Job | None = None) -> Job:
+    """`earlier` is the job of the same action that this one makes again."""
+    tag = f"spa-{os.urandom(8).hex()}"
+    if backend_of(context) is CONNECT:
+        return ConnectJob(context, tag, earlier)
+    return ClassicJob(context, tag)
+
+
+def have_same_steps(old: Any, new: Any, same: Callable[[Any, Any], bool]) -> bool:
+    """Compares a failed action's dataset with the one that has since taken its name.
+
+    Named functions count as one if their names do: a resume brings those up to date.
+    """
+    if not isinstance(old, RDD):
+        return type(old) is type(new) and _steps_of(old) == _steps_of(new)
+    seen, waiting = set(), [(old, new)]
+    while waiting:
+        one, other = waiting.pop()
+        if one is other or (id(one), id(other)) in seen:
+            continue
+        seen.add((id(one), id(other)))
+        if not isinstance(one, RDD):
+            if not have_same_steps(one, other, same):
+                return False
+            continue
+        before, after = definition_of(one), isinstance(other, RDD) and definition_of(other)
+        if not (before and after) or before.operation != after.operation:
+            return False
+        arguments = ([*map(_by_name, each.arguments.values())] for each in (before, after))
+        if len(before.parents) != len(after.parents) or not same(*arguments):
+            return False
+        waiting += zip(before.parents, after.parents, strict=True)
+    return True
+
+
+def have_same_types(old: Any, new: Any) -> bool:
+    return isinstance(old, RDD) or bool(old.dtypes == new.dtypes)
+
+
+def _by_name(argument: Any) -> Any:
+    if isinstance(argument, RDD):
+        return None  # it is among the parents
+    if type(argument) is FunctionType and argument.__name__ == "<lambda>":
+        return argument
+    if callable(argument):
+        return getattr(argument, "__qualname__", type(argument).__name__)
+    return argument
+
+
+def _steps_of(dataframe: Any) -> str:
+    return _IDS.sub("", plan_of(dataframe).explained())

@@ -20,9 +20,9 @@ from spa_jupyter.patching.values import same
 from spa_jupyter.spark.calls import Kind
 from spa_jupyter.spark.compat import features
 from spa_jupyter.spark.compat.probes import require
+from spa_jupyter.spark.datasets import have_same_steps, have_same_types
 from spa_jupyter.spark.hooks import routed
 from spa_jupyter.spark.interrupts import held
-from spa_jupyter.spark.pipelines import have_same_steps, have_same_types
 from spa_jupyter.spark.session import require_running
 from spa_jupyter.spark.writes import unsafe_write
 

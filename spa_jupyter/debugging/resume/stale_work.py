@@ -15,9 +15,8 @@ from spa_jupyter.spark.backend import Job
 from spa_jupyter.spark.classic.dataset_origins import origin_of, sites_of
 from spa_jupyter.spark.classic.rdds.definitions import conversions_in
 from spa_jupyter.spark.classic.rdds.graph import dataframes_behind, functions_behind_checkpoints
+from spa_jupyter.spark.datasets import have_same_steps, new_job
 from spa_jupyter.spark.errors import unlogged
-from spa_jupyter.spark.jobs import new_job
-from spa_jupyter.spark.pipelines import have_same_steps
 from spa_jupyter.spark.unpickling import load_command, load_steps
 
 _ZIP_WITH_INDEX = "RDD.zipWithIndex.<locals>.func"
