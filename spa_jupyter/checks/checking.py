@@ -8,7 +8,7 @@ from spa_jupyter.checks.determinism import RddPipeline, inspect_frame
 from spa_jupyter.checks.persistence import mistakes_behind, where
 from spa_jupyter.checks.probes import Probe, Result, run_probes
 from spa_jupyter.model.failures import Finding
-from spa_jupyter.spark.classic.dataset_origins import ancestors, origin_of
+from spa_jupyter.spark.classic.dataset_history import ancestors, origin_of
 from spa_jupyter.spark.classic.marks import require_dataset
 from spa_jupyter.spark.classic.probing import leaving_no_trace
 from spa_jupyter.spark.classic.rdds.graph import operation_of, parents_of

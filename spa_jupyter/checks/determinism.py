@@ -15,7 +15,7 @@ from spa_jupyter.executor.by_value.trials import SHORTENER
 from spa_jupyter.executor.by_value.values import alike, plain, unmatched
 from spa_jupyter.executor.rdd.pipeline import function_name
 from spa_jupyter.model.failures import Finding
-from spa_jupyter.spark.classic.dataset_origins import Origin, ancestors, origin_of
+from spa_jupyter.spark.classic.dataset_history import Origin, ancestors, origin_of
 from spa_jupyter.spark.classic.probing import accumulator
 from spa_jupyter.spark.classic.rdds.definitions import definition_of, own_function
 from spa_jupyter.spark.classic.rdds.graph import lone_step, operation_of, rdd_parents_of

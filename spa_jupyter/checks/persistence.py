@@ -11,11 +11,9 @@ from spa_jupyter.spark.classic.dataset_history import (
     SHUFFLES,
     Action,
     Cache,
-    Period,
-)
-from spa_jupyter.spark.classic.dataset_origins import (
     Line,
     Origin,
+    Period,
     ancestors,
     costly_work,
     is_cached,
@@ -34,7 +32,7 @@ def mistakes_behind(origin: Origin, is_empty: Callable[[Any], bool]) -> list[Fin
     bypassing = {p: child for child in origins for p in child.parents if HISTORY.bypasses(child, p)}
     findings: list[Finding] = []
     for each in origins:
-        past = HISTORY.of(each)
+        past = each.past
         findings += _second_level(each)
         if cache := past.cache:
             child = bypassing.get(each) if past.is_cached else None
@@ -51,7 +49,7 @@ def mistakes_in(period: Period) -> list[Finding]:
     findings: list[Finding] = []
     for each in period.recached:
         findings += _second_level(each)
-        if (cache := HISTORY.of(each).cache) and (cache.bypassed_by or cache.unpersisted):
+        if (cache := each.past.cache) and (cache.bypassed_by or cache.unpersisted):
             findings += _unused(each, cache, cache.bypassed_by)
     if len(period.actions) > 1:
         repeated = _repeated(period.computed, period.actions.__contains__)
@@ -65,7 +63,7 @@ def _repeated(
     """Those to cache: not one whose child would serve the same actions."""
     repeated = {}
     for each in origins:
-        actions = list(filter(counts, HISTORY.of(each).computed_by))
+        actions = list(filter(counts, each.past.computed_by))
         if len(actions) > 1 and (each.parents or each.operation == "sql"):
             repeated[each] = actions
     served = {p for child in repeated for p in child.parents if repeated.get(p) == repeated[child]}
@@ -77,7 +75,7 @@ def _is_costly(origin: Origin) -> bool:
     cached, waiting, seen = [], [origin], {origin}
     while waiting:
         each = waiting.pop()
-        if HISTORY.of(each).is_cached or each.checkpointed:
+        if each.past.is_cached or each.checkpointed:
             cached.append(each)
         elif each.java is not None or each.operation not in SHUFFLES:
             if each.fuses:
@@ -112,7 +110,7 @@ def _unused(origin: Origin, cache: Cache, bypass: tuple[str, Line] | None) -> It
             f"{subject} is ignored by {bypass[0]}() at {where(bypass[1])}, which was defined "
             "before cache() was called. Move cache() above it."
         )
-    elif cache.reads > 1 or HISTORY.of(origin).handed_over or origin.operation == "table":
+    elif cache.reads > 1 or origin.past.handed_over or origin.operation == "table":
         return  # any query that names a table reads its cache
     elif cache.reads:
         message = (
@@ -131,7 +129,7 @@ def _unused(origin: Origin, cache: Cache, bypass: tuple[str, Line] | None) -> It
 
 
 def _second_level(origin: Origin) -> Iterator[Finding]:
-    if second := HISTORY.of(origin).second_level:
+    if second := origin.past.second_level:
         had, asked, at = second
         message = (
             f"Spark {'refuses' if origin.java is None else 'ignores'} the storage level {asked}, "

@@ -13,8 +13,7 @@ from spa_jupyter.model.errors import Refused, SpaError, SpaWarning, contained
 from spa_jupyter.model.options import FailureMode
 from spa_jupyter.model.runs import Status
 from spa_jupyter.spark.calls import Call
-from spa_jupyter.spark.classic.dataset_history import HISTORY
-from spa_jupyter.spark.classic.dataset_origins import origin_of, told_by_a_run
+from spa_jupyter.spark.classic.dataset_history import HISTORY, origin_of, told_by_a_run
 from spa_jupyter.spark.compat import features
 from spa_jupyter.spark.compat.probes import lack_of
 from spa_jupyter.spark.session import active_context

@@ -39,7 +39,7 @@ from spa_jupyter.patching.variables import (
     names_read_at,
     variables_among,
 )
-from spa_jupyter.spark.classic.dataset_origins import Site
+from spa_jupyter.spark.classic.dataset_history import Site
 from spa_jupyter.spark.compat.pickling import by_reference
 
 

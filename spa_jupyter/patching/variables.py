@@ -22,7 +22,7 @@ from spa_jupyter.patching.codes import key_of, outline
 from spa_jupyter.patching.definitions import source_of
 from spa_jupyter.patching.revision import Revision, Scope
 from spa_jupyter.patching.values import is_pandas, same
-from spa_jupyter.spark.classic.dataset_origins import Site
+from spa_jupyter.spark.classic.dataset_history import Site
 
 _PLAIN = (str, bytes, Number, range, date, timedelta, PurePath, DataType, type(None))
 _DEEPEST, _MOST_ITEMS = 4, 20

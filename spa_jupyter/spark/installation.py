@@ -5,8 +5,7 @@ import sys
 from spa_jupyter.model.errors import contained
 from spa_jupyter.spark.classic import hooks as classic
 from spa_jupyter.spark.classic.bridge import remove_listeners
-from spa_jupyter.spark.classic.dataset_history import HISTORY
-from spa_jupyter.spark.classic.dataset_origins import record_uses
+from spa_jupyter.spark.classic.dataset_history import record_uses
 from spa_jupyter.spark.classic.rdds.definitions import record_definitions
 from spa_jupyter.spark.compat import features
 from spa_jupyter.spark.compat.probes import works
@@ -26,7 +25,7 @@ class Installation:
         if not self._recorders:
             if works(features.DATASET_NOTES):
                 record_definitions(self._recorders)
-                record_uses(self._recorders, HISTORY)
+                record_uses(self._recorders)
             record_connect_definitions(self._recorders)
 
     def hook_actions(self) -> None:

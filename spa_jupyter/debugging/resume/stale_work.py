@@ -12,7 +12,7 @@ from spa_jupyter.model.fixing import OldWork, Scope
 from spa_jupyter.patching.patcher import Reach, is_dataset
 from spa_jupyter.patching.values import same
 from spa_jupyter.spark.backend import Job
-from spa_jupyter.spark.classic.dataset_origins import origin_of, sites_of
+from spa_jupyter.spark.classic.dataset_history import origin_of, sites_of
 from spa_jupyter.spark.classic.rdds.definitions import conversions_in
 from spa_jupyter.spark.classic.rdds.graph import dataframes_behind, functions_behind_checkpoints
 from spa_jupyter.spark.datasets import have_same_steps, new_job

@@ -22,7 +22,7 @@ from spa_jupyter.model.source import label_of
 from spa_jupyter.spark.backend import CLASSIC, InputFiles, Outputs, Results, Uncounted
 from spa_jupyter.spark.calls import Call, Submission
 from spa_jupyter.spark.classic.bridge import bridge_of, new_instance, quiet_console, tools_of
-from spa_jupyter.spark.classic.dataset_origins import ancestors, origin_of
+from spa_jupyter.spark.classic.dataset_history import ancestors, origin_of
 from spa_jupyter.spark.classic.input_files import ClassicInputFiles
 from spa_jupyter.spark.classic.job_graph import JobGraph
 from spa_jupyter.spark.classic.outputs import ClassicOutputs

@@ -11,7 +11,7 @@ from pyspark import RDD, Broadcast, cloudpickle
 
 from spa_jupyter.executor.isolation.reruns import users_accumulators
 from spa_jupyter.spark.classic.bridge import new_instance, own_jobs_quiet
-from spa_jupyter.spark.classic.dataset_origins import origin_of
+from spa_jupyter.spark.classic.dataset_history import origin_of
 from spa_jupyter.spark.classic.job import ClassicJob
 from spa_jupyter.spark.unpickling import DriverUnpickler
 

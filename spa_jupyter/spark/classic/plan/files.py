@@ -8,7 +8,7 @@ from urllib.parse import unquote
 
 from pyspark.sql import DataFrame
 
-from spa_jupyter.spark.classic.dataset_origins import origin_of
+from spa_jupyter.spark.classic.dataset_history import origin_of
 from spa_jupyter.spark.classic.text_files import file_status
 from spa_jupyter.spark.files import as_typed, file_changed_since
 
