@@ -11,7 +11,7 @@ from typing import Any
 from spa_jupyter.model.errors import contained
 from spa_jupyter.notebook.shell import Notebook
 from spa_jupyter.spark.monkeypatches import replaced
-from spa_jupyter.spark.thread_properties import ThreadProperties
+from spa_jupyter.spark.session import ThreadProperties
 
 
 class Surroundings:

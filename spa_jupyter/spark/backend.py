@@ -13,8 +13,7 @@ from spa_jupyter.model.fixing import OldWork
 from spa_jupyter.model.runs import StageProgress
 from spa_jupyter.spark.calls import Call, Submission
 from spa_jupyter.spark.graph import Graph
-from spa_jupyter.spark.session import is_connect
-from spa_jupyter.spark.thread_properties import ThreadProperties
+from spa_jupyter.spark.session import ThreadProperties, is_connect
 from spa_jupyter.spark.writes import Destination
 
 

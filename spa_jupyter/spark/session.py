@@ -1,8 +1,12 @@
-"""Finds the Spark to work with, or says what is missing."""
+"""Finds the Spark to work with and this thread's settings in it, or says what is missing."""
 
 import os
 import shutil
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 from urllib.parse import urlparse
 from urllib.request import url2pathname
@@ -116,3 +120,54 @@ def spark_started() -> float | None:
     """No executor has imported anything before this time."""
     context = active_context()
     return context.startTime / 1000 if context else None
+
+
+@dataclass(frozen=True)
+class ThreadProperties:
+    """What Spark holds for one thread: its job group, tags and other local properties."""
+
+    _context: Any = None
+    _local: Any = None
+    _session_tags: frozenset[str] = frozenset()
+
+    @classmethod
+    def of_this_thread(cls) -> "ThreadProperties":
+        if (context := active_context()) is None:
+            return cls()
+        # PySpark can read a property only by its name.
+        local = context._jsc.sc().getLocalProperties().clone()
+        session = _session_with_tags()
+        return cls(context, local, frozenset(session.getTags() if session else ()))
+
+    def apply(self) -> None:
+        """Make them this thread's. Those of another context, or of none, count as empty."""
+        if (context := active_context()) is None:
+            return
+        same = context is self._context
+        local = self._local.clone() if same else context._jvm.java.util.Properties()
+        context._jsc.sc().setLocalProperties(local)
+        if session := _session_with_tags():
+            session.clearTags()
+            for tag in self._session_tags if same else ():
+                session.addTag(tag)
+
+    @contextmanager
+    def applied(self) -> Iterator[None]:
+        before = self.of_this_thread()
+        self.apply()
+        try:
+            yield
+        finally:
+            before.apply()
+
+
+def _session_with_tags() -> SparkSession | None:
+    # The public getter knows only the session of a thread that has used one.
+    session = SparkSession._instantiatedSession
+    # Before classic sessions had tags, PySpark had the methods, but they raised.
+    return session if session and _has_tags(session) else None
+
+
+@lru_cache(maxsize=1)
+def _has_tags(session: SparkSession) -> bool:
+    return "getTags" in dir(session._jsparkSession)

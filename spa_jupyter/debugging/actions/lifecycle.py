@@ -32,8 +32,7 @@ from spa_jupyter.spark.backend import InputFiles, Job, Results
 from spa_jupyter.spark.calls import Call
 from spa_jupyter.spark.compat import features
 from spa_jupyter.spark.compat.probes import lack_of
-from spa_jupyter.spark.session import active_context
-from spa_jupyter.spark.thread_properties import ThreadProperties
+from spa_jupyter.spark.session import ThreadProperties, active_context
 from spa_jupyter.spark.unpickling import namespaces_in
 from spa_jupyter.spark.writes import Destination
 

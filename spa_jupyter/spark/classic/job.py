@@ -30,9 +30,8 @@ from spa_jupyter.spark.classic.plan.row_filters import unfiltered, with_row_filt
 from spa_jupyter.spark.classic.writes import ClassicDestination
 from spa_jupyter.spark.errors import interrupt_behind
 from spa_jupyter.spark.hooks import routed
-from spa_jupyter.spark.session import activate
+from spa_jupyter.spark.session import ThreadProperties, activate
 from spa_jupyter.spark.sql_text import words_in, writes_before_it_ends
-from spa_jupyter.spark.thread_properties import ThreadProperties
 from spa_jupyter.spark.writes import Destination
 
 _CALL_SITE = re.compile(r"(\w+) at (.+):(\d+)")

@@ -27,9 +27,9 @@ from spa_jupyter.spark.connect.writes import ConnectDestination
 from spa_jupyter.spark.errors import unlogged
 from spa_jupyter.spark.graph import Graph
 from spa_jupyter.spark.hooks import routed
+from spa_jupyter.spark.session import ThreadProperties
 from spa_jupyter.spark.shipping import shell_around
 from spa_jupyter.spark.sql_text import Sql, writes_before_it_ends
-from spa_jupyter.spark.thread_properties import ThreadProperties
 from spa_jupyter.spark.writes import Destination
 
 _PYTHON_IN_PLAN = re.compile(r"\)#\d+|EvalPython|InPandas|InArrow")

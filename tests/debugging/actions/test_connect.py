@@ -10,7 +10,7 @@ from pyspark.sql import functions as F
 import spa_jupyter as spa
 from spa_jupyter.spark.connect import client
 from spa_jupyter.spark.connect.job import ConnectJob
-from spa_jupyter.spark.thread_properties import ThreadProperties
+from spa_jupyter.spark.session import ThreadProperties
 
 pytestmark = pytest.mark.filterwarnings("ignore::spa_jupyter.SpaWarning")
 
