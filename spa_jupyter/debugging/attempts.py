@@ -226,8 +226,8 @@ class _Attempt:
         with contained("arm the action"):
             if job.add(submission):
                 submission = self._arm(submission)
-            if keeps and self._armed and self._has_python:
-                self._results = self._results or job.keep_results()
+            if keeps and self._armed and self._has_python and job.jvm:
+                self._results = self._results or job.jvm.keep_results()
             if self._armed and self._call.kind is Kind.WRITE:
                 self._destination = job.destination(submission)
         if self._has_python or not job.backend.supports_sql_commands:  # a view may hide a UDF
@@ -408,7 +408,8 @@ class _Attempt:
             self._check_unfinished(error)
             return None
         if not isinstance(error, Exception):
-            self._job.abandon()
+            if self._job.jvm:  # its tasks would go on, though the caller has stopped waiting
+                self._job.cancel()
             self._can_resume = self._resumed is not None
             return None
         from_jvm = errors.is_from_jvm(error)
@@ -419,7 +420,8 @@ class _Attempt:
             return None if isinstance(error, IgnoreLimitExceeded) else exceeded
         self._leave()
         if from_jvm and (errors.is_task_failure(error) or errors.is_crash(error)):
-            remembered = self._job.renew(self._call.receiver) and not self._ran_a_job
+            jvm = self._job.jvm
+            remembered = jvm is not None and jvm.renew(self._call.receiver) and not self._ran_a_job
             if self._may_repeat and (remembered or self._dropping.tries_strictly):
                 return self._retry(ran_code=not remembered)
         if replacement := self._capture(error):

@@ -115,7 +115,8 @@ class Session:
             if self.listeners:
                 with contained("keep Spark's log out of the cell"):
                     stack.enter_context(unlogged())
-                    stack.enter_context(job.quiet_console())
+                    if job.jvm:
+                        stack.enter_context(job.jvm.quiet_console())
                 stack.callback(done.set)
                 threading.Thread(target=follow, name="spa-progress", daemon=True).start()
             yield

@@ -129,6 +129,41 @@ class Outputs(Protocol):
         """The sources whose records may name these modules or, `by_value`, hold these classes."""
 
 
+class JvmPart(Protocol):
+    """What a job can do only with the driver's JVM at hand.
+
+    A client plans nothing, and holds nothing in Spark: the server takes each request afresh.
+    """
+
+    def add_dataframe(self, receiver: Any) -> bool:
+        """Take in a DataFrame before its action starts. False if that is not needed."""
+
+    def add_json_reader(self, call: Call, schema: str) -> None:
+        """Take in what a reader would have read, had it been given this schema."""
+
+    def narrow_to_query(self) -> None:
+        """Make a SQL command's query the root, in place of all that the command could name."""
+
+    def throwaway(self, dataframe: Any) -> Any:
+        """An equal DataFrame. The user's own must not keep stages that lack records."""
+
+    def keep_results(self) -> Results:
+        """Have each task's result of an RDD's `collect` kept for a resume."""
+
+    def cannot_drop_rows(self, functions: Iterable[str]) -> bool: ...
+    def broadcast_file(self, id: int) -> Any:
+        """The JVM's `PythonBroadcast` that one of the functions uses, or None."""
+
+    def renew(self, receiver: Any) -> bool:
+        """Plan afresh. True for a DataFrame that would have answered with this action's error."""
+
+    def registered_types(self) -> dict[str, str]:
+        """The return type of each UDF that the plan calls by a name registered for SQL text."""
+
+    def quiet_console(self) -> AbstractContextManager[None]:
+        """Keep Spark's account of the job's failure, and its progress bar, off the console."""
+
+
 class Job(Protocol):
     """One attempt at an action. From its making until `leave`, this thread's Spark jobs are its."""
 
@@ -140,6 +175,8 @@ class Job(Protocol):
     """The vertices of `graph` that the action reads."""
     retries_tasks: bool
 
+    @property
+    def jvm(self) -> JvmPart | None: ...
     @property
     def graph(self) -> Graph: ...
     @property
@@ -158,15 +195,6 @@ class Job(Protocol):
     def add(self, submission: Submission) -> bool:
         """Take in the datasets that a submission names. False if there is nothing to arm."""
 
-    def add_dataframe(self, receiver: Any) -> bool:
-        """Take in a DataFrame before its action starts. False if that is not needed."""
-
-    def add_json_reader(self, call: Call, schema: str) -> None:
-        """Take in what a reader would have read, had it been given this schema."""
-
-    def narrow_to_query(self) -> None:
-        """Make a SQL command's query the root, in place of all that the command could name."""
-
     def dataframe(self, receiver: Any) -> Any:
         """The DataFrame that the action read, or None."""
 
@@ -181,9 +209,6 @@ class Job(Protocol):
 
     # Arming and running it.
 
-    def throwaway(self, dataframe: Any) -> Any:
-        """An equal DataFrame. The user's own must not keep stages that lack records."""
-
     def drop_rows(
         self, submission: Submission, functions: frozenset[str], reads_unused: bool
     ) -> Submission:
@@ -192,12 +217,8 @@ class Job(Protocol):
         With `reads_unused`, their rejects get the columns that the query does not read.
         """
 
-    def cannot_drop_rows(self, functions: Iterable[str]) -> bool: ...
     def spare_caches(self) -> None:
         """Leave unarmed what is beneath a cache, if arming it would miss the cache."""
-
-    def keep_results(self) -> Results | None:
-        """Have each task's result of an RDD's `collect` kept for a resume."""
 
     def arm(self, config: TaskConfig) -> int:
         """Put a shell around each Python function until `release`, and count them."""
@@ -208,9 +229,6 @@ class Job(Protocol):
         """Whether any Spark job has started since `enter`."""
 
     def release(self) -> None: ...
-    def quiet_console(self) -> AbstractContextManager[None]:
-        """Keep Spark's account of the job's failure, and its progress bar, off the console."""
-
     def status(self) -> tuple[tuple[StageProgress, ...], list[str]]:
         """The stages, and the errors of tasks that have failed since the last call."""
 
@@ -218,9 +236,6 @@ class Job(Protocol):
         """False if some attempt at a task failed or was killed, and so made no report."""
 
     def cancel(self) -> None: ...
-    def abandon(self) -> None:
-        """The caller has stopped waiting, so no task may go on."""
-
     def wait_for_tasks(self) -> None:
         """After a failure, the other tasks take a moment to die, and may still fill a cache."""
 
@@ -238,17 +253,8 @@ class Job(Protocol):
     def original_bytes(self, function: str) -> bytes:
         """The function as PySpark pickled it."""
 
-    def broadcast_file(self, id: int) -> Any:
-        """The JVM's `PythonBroadcast` that one of the functions uses, or None."""
-
     def replace(self, function: str, command: object) -> Callable[[], str]:
         """Pickle other code for a function. What is returned applies it, and gives its new id."""
 
-    def renew(self, receiver: Any) -> bool:
-        """Plan afresh. True for a DataFrame that would have answered with this action's error."""
-
     def input_files(self, started: float) -> InputFiles:
         """Call it when the action fails. `started` is when it began, by the monotonic clock."""
-
-    def registered_types(self) -> dict[str, str]:
-        """The return type of each UDF that the plan calls by a name registered for SQL text."""

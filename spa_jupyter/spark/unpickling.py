@@ -64,7 +64,7 @@ class DriverUnpickler(pickle.Unpickler):
         return accumulator
 
     def _broadcast(self, id: int) -> Broadcast[Any]:
-        file = self._job and self._job.broadcast_file(id)
+        file = self._job and self._job.jvm and self._job.jvm.broadcast_file(id)
         if not (self._job and file):
             raise Refused(
                 f"Broadcast {id} is no longer on the driver. Run the job again.",

@@ -121,7 +121,7 @@ class FailedAction:
         with contained("note the action's input files"):
             if not lack_of(features.RESUMING, self.job.context):
                 self.inputs = self.job.input_files(started)
-                self.registered_types = self.job.registered_types()
+                self.registered_types = self.job.jvm.registered_types() if self.job.jvm else {}
         if self.accumulators:
             self.accumulators.stopped()
 

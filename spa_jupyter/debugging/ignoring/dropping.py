@@ -91,9 +91,9 @@ class Dropping:
 
     def receiver(self, has_overrides: bool) -> Any:
         """What to perform the action on."""
-        receiver = self.call.receiver
-        if self.job.add_dataframe(receiver) and (has_overrides or self._wanted()):
-            return self.job.throwaway(receiver)
+        receiver, jvm = self.call.receiver, self.job.jvm
+        if jvm and jvm.add_dataframe(receiver) and (has_overrides or self._wanted()):
+            return jvm.throwaway(receiver)
         return receiver
 
     def plan(
@@ -110,8 +110,8 @@ class Dropping:
         self, submission: Submission, may_try_strictly: bool, overrides: list[Override]
     ) -> Submission:
         job, method = self.job, submission.method
-        if job.hides_query and (overrides or self._wanted()):
-            job.narrow_to_query()
+        if job.hides_query and job.jvm and (overrides or self._wanted()):
+            job.jvm.narrow_to_query()
         self.limits = self._wanted()
         self._overridden = functions_at(job, overrides)
         self._computes_first = self._checks_before_writing and not job.hides_query
@@ -158,7 +158,7 @@ class Dropping:
         if may_fail and self.job.may_spoil_table():
             raise Refused(_UNSAFE_COMMAND, slug="sql-command-unchecked")
         places = {each.place for each in skipped if each.replacement is None}
-        if self.job.cannot_drop_rows(places - self.nulling):
+        if self.job.jvm and self.job.jvm.cannot_drop_rows(places - self.nulling):
             raise Refused(_UNSKIPPABLE, slug="row-cannot-be-dropped")
 
     def before_sending(self, job_context: JobContext, may_write: bool) -> None:

@@ -110,8 +110,8 @@ def _check_types(failed: FailedAction) -> None:
         if have_same_steps(old, new, same) and not have_same_types(old, new):
             raise Refused(retyped(f"A UDF of {name}"), slug="result-type-changed")
     # SQL text is planned anew, but a DataFrame that was made from it is not.
-    if failed.registered_types and failed.call.name != "sql":
-        for name, now in failed.job.registered_types().items():
+    if failed.registered_types and failed.call.name != "sql" and failed.job.jvm:
+        for name, now in failed.job.jvm.registered_types().items():
             if failed.registered_types.get(name, now) != now:
                 raise Refused(retyped(name), slug="result-type-changed")
 

@@ -120,7 +120,8 @@ class StaleWork:
                 outputs.forget_since_last_cache()
         if self._failed.inputs:
             self._failed.inputs.list_again(self.files)
-        self._job.renew(self._receiver)  # it may have been planned with what has gone
+        if self._job.jvm:
+            self._job.jvm.renew(self._receiver)  # it may have been planned with what has gone
 
     def _doubt_of_rdds(self) -> str | None:
         outputs = self._job.outputs() if self._reach.classes else None
@@ -149,7 +150,8 @@ class StaleWork:
         for dataframe in dataframes_behind(self._receiver):
             plan = new_job(self._job.context)
             plan.leave()
-            plan.add_dataframe(dataframe)
+            assert plan.jvm  # only a back end with RDDs is asked
+            plan.jvm.add_dataframe(dataframe)
             graph = plan.graph
             joins = [vertex.number for vertex in graph.vertices if vertex.kind == "Join"]
             held = graph.functions_in(graph.upstream(joins))

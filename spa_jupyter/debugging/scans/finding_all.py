@@ -110,15 +110,16 @@ class _Search:
         if not (job.roots or failed.hides_record or (cause and cause.site)):
             return  # it failed before Spark was given anything
         require_running(job.context)
-        if not job.roots and failed.call.name in ("read.json", "read.load"):
-            job.add_json_reader(failed.call, f"{NO_SCHEMA.names[0]} string")
+        if job.jvm and not job.roots and failed.call.name in ("read.json", "read.load"):
+            job.jvm.add_json_reader(failed.call, f"{NO_SCHEMA.names[0]} string")
         if not job.roots:
             raise Refused(
                 f"Spa cannot see the input of this {failed.call.name} call, so it cannot search "
                 "it. Run its query alone, as a DataFrame.",
                 slug="nothing-to-scan",
             )
-        job.narrow_to_query()
+        if job.jvm:
+            job.jvm.narrow_to_query()
         try:
             if cause and is_rows_fault(cause.wire) and self._dataframe is not None:
                 self._in_jvm(failed.error)

@@ -88,7 +88,8 @@ def scanning(
     require_running(job.context)
     require(features.SCANS, job.context)
     with held(), routed(None), ExitStack() as afterwards:
-        job.narrow_to_query()
+        if job.jvm:
+            job.jvm.narrow_to_query()
         if job.hides_query or not job.roots:
             raise Refused(
                 f"Spa cannot run {job_context.action} again without its effects.",

@@ -19,7 +19,7 @@ from pyspark.sql import DataFrame, SparkSession
 from spa_jupyter.executor.wire import TaskConfig
 from spa_jupyter.model.runs import StageProgress
 from spa_jupyter.model.source import label_of
-from spa_jupyter.spark.backend import CLASSIC, InputFiles, Outputs, Results, Uncounted
+from spa_jupyter.spark.backend import CLASSIC, InputFiles, JvmPart, Outputs, Results, Uncounted
 from spa_jupyter.spark.calls import Call, Submission
 from spa_jupyter.spark.classic.bridge import bridge_of, new_instance, quiet_console, tools_of
 from spa_jupyter.spark.classic.dataset_history import ancestors, origin_of
@@ -48,6 +48,10 @@ class ClassicJob(JobGraph):
         """The analyzed plan of a SQL command, once its query has been found."""
         self._pickles: dict[str, bytes] = {}
         self._entered = True
+
+    @property
+    def jvm(self) -> JvmPart:
+        return self
 
     @property
     def hides_query(self) -> bool:
@@ -178,9 +182,6 @@ class ClassicJob(JobGraph):
                     raise
         # The scheduler acts a moment later, and until then the console bar counts the job as live.
         time.sleep(0.05)
-
-    def abandon(self) -> None:
-        self.cancel()
 
     def quiet_console(self) -> AbstractContextManager[None]:
         return quiet_console(self.context)

@@ -2,8 +2,8 @@
 
 import pickle
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
 from itertools import chain, islice
 from typing import Any
 
@@ -38,6 +38,7 @@ _PYTHON_IN_PLAN = re.compile(r"\)#\d+|EvalPython|InPandas|InArrow")
 class ConnectJob:
     backend = CONNECT
     retries_tasks = False
+    jvm = None
 
     def __init__(self, session: Any, tag: str, earlier: Job | None = None) -> None:
         """A resume sends the plan that failed: a new one would pickle its functions anew."""
@@ -200,32 +201,7 @@ class ConnectJob:
         """A client is not told of the tasks that fail."""
         return self._stages, []
 
-    # A client plans nothing, and holds nothing in Spark: the server takes each request afresh.
-
-    def add_dataframe(self, receiver: Any) -> bool:
-        return False
-
-    def throwaway(self, dataframe: Any) -> Any:
-        return dataframe
-
-    def renew(self, receiver: Any) -> bool:
-        return False
-
-    def cannot_drop_rows(self, functions: Iterable[str]) -> bool:
-        return False
-
-    def registered_types(self) -> dict[str, str]:
-        return {}
-
-    def quiet_console(self) -> AbstractContextManager[None]:
-        return nullcontext()
-
     def outputs(self) -> None: ...
-    def keep_results(self) -> None: ...
-    def broadcast_file(self, id: int) -> None: ...
-    def add_json_reader(self, call: Call, schema: str) -> None: ...
-    def narrow_to_query(self) -> None: ...
-    def abandon(self) -> None: ...
     def wait_for_tasks(self) -> None: ...
 
     def _code_of(self, function: Function) -> bytes:
