@@ -164,7 +164,12 @@ class Sql:
     @property
     def tables(self) -> set[str]:
         """The names that may be of tables."""
-        parts = (part for level in self.levels() for part in level.split(*_BEFORE_TABLES)[1:])
+        parts = (
+            part
+            for level in self.levels()
+            for part in level.split(*_BEFORE_TABLES)
+            if part._tokens[0] is not level._tokens[0]
+        )
         return {part.name.text for part in parts} - {""}
 
     @property

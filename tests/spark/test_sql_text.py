@@ -55,6 +55,14 @@ def test_tables_are_found_at_every_depth():
     assert Sql.of(query).tables == {"db.`a b`", "2020_t", "c"}
 
 
+@pytest.mark.parametrize(
+    "query",
+    ["TABLE t", "FROM t SELECT a", "FROM t |> WHERE a > 0", "WITH c AS (TABLE t) VALUES (a)"],
+)
+def test_a_query_may_begin_with_its_table(query):
+    assert Sql.of(query).tables == {"t"}
+
+
 def test_each_select_comes_with_a_query_for_its_input():
     ctes = "WITH c AS (SELECT /*+ COALESCE(1) */ DISTINCT a, t.from FROM t LIMIT 3)"
     query = f"{ctes} SELECT a IS DISTINCT FROM 1 FROM c JOIN d WHERE a > 0 -- why\nORDER  BY 1;"
