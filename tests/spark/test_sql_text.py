@@ -78,5 +78,5 @@ def test_text_that_cannot_be_read_stays_whole_and_may_mean_any_column():
 
 
 def test_importing_spa_does_not_import_sqlglot():
-    code = "import sys, spa_jupyter.spark.commits; sys.exit('sqlglot' in sys.modules)"
+    code = "import sys, spa_jupyter.spark.writes; sys.exit('sqlglot' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -6,8 +6,8 @@ from typing import Any
 from spa_jupyter.spark.calls import Submission
 from spa_jupyter.spark.classic.bridge import new_instance
 from spa_jupyter.spark.classic.job_graph import JobGraph
-from spa_jupyter.spark.commits import FILE_FORMATS, Mode, Write, format_of, why_unsafe
-from spa_jupyter.spark.writes import Destination
+from spa_jupyter.spark.sql_text import quoted
+from spa_jupyter.spark.writes import FILE_FORMATS, Destination, Mode, Write, format_of, why_unsafe
 
 _SCRATCH = ("_temporary", ".spark-staging-", "__magic")
 _FILE_OUTPUT_FORMATS = (
@@ -17,7 +17,6 @@ _FILE_OUTPUT_FORMATS = (
     "org.apache.parquet.",
     "org.apache.orc.",
 )
-_TABLE_MODES = {"create": Mode.CREATE, "replace": Mode.CREATE, "createOrReplace": Mode.CREATE}
 
 
 class ClassicDestination(Destination):
@@ -90,8 +89,8 @@ def _write_of(job: JobGraph, submission: Submission, named: str | None) -> Write
     method, writer = submission.method, json.loads(_writers(job).describe(submission.target))
     options, format = writer.get("options", {}), writer.get("format", "")
     if "table" in writer:  # `writeTo` or `mergeInto`
-        table = ".".join(f"`{part.replace('`', '``')}`" for part in writer["table"])
-        mode = _TABLE_MODES.get(method, Mode.APPEND)
+        table = ".".join(map(quoted, writer["table"]))
+        mode = Mode.CREATE if method in ("create", "replace", "createOrReplace") else Mode.APPEND
         return Write(mode, format, table, options.get("path"), options)
     mode = Mode.named(writer["mode"])
     if method == "insertInto":  # it appends in every other mode

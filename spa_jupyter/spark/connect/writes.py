@@ -3,11 +3,10 @@
 from pyspark.errors import AnalysisException
 from pyspark.sql import SparkSession
 
-from spa_jupyter.spark.commits import FILE_FORMATS, Mode, Write, format_of, why_unsafe
 from spa_jupyter.spark.connect.client import Message
 from spa_jupyter.spark.connect.plan.requests import Request
 from spa_jupyter.spark.errors import unlogged
-from spa_jupyter.spark.writes import Destination
+from spa_jupyter.spark.writes import FILE_FORMATS, Destination, Mode, Write, format_of, why_unsafe
 
 
 class ConnectDestination(Destination):
@@ -61,12 +60,8 @@ def _write_of(command: Message) -> Write | None:
     given = getattr(command, kind)
     options = {name.lower(): value for name, value in given.options.items()}
     if kind == "write_operation_v2":
-        creates = given.mode in (
-            given.MODE_CREATE,
-            given.MODE_REPLACE,
-            given.MODE_CREATE_OR_REPLACE,
-        )
-        mode = Mode.CREATE if creates else Mode.APPEND
+        creating = given.MODE_CREATE, given.MODE_REPLACE, given.MODE_CREATE_OR_REPLACE
+        mode = Mode.CREATE if given.mode in creating else Mode.APPEND
         return Write(mode, given.provider, given.table_name, options.get("path"), options)
     mode, table = Mode.named(given.SaveMode.Name(given.mode)), given.table
     if table.save_method == table.TABLE_SAVE_METHOD_INSERT_INTO and mode is not Mode.OVERWRITE:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from spa_jupyter.spark.commits import Mode, Write, why_unsafe
+from spa_jupyter.spark.writes import Mode, Write, why_unsafe
 
 VERSION = "mapreduce.fileoutputcommitter.algorithm.version"
 DETAILS = ("# Detailed Table Information", "")
