@@ -21,9 +21,16 @@ from spa_jupyter.executor.columns import values_of
 from spa_jupyter.executor.udf.eval_types import EVAL_TYPES, Style
 from spa_jupyter.model.errors import Refused
 from spa_jupyter.spark.datasets import plan_of
-from spa_jupyter.spark.errors import is_cancellation, unlogged
+from spa_jupyter.spark.errors import (
+    MALFORMED,
+    JvmFault,
+    describe,
+    hint,
+    is_cancellation,
+    read,
+    unlogged,
+)
 from spa_jupyter.spark.files import as_typed
-from spa_jupyter.spark.jvm_errors import MALFORMED, JvmFault, describe, hint, read
 from spa_jupyter.spark.lines import ReaderOptions, lines_of_texts
 from spa_jupyter.spark.plan.probes import MOST_GATHERED, MOST_ROWS, NO_SCHEMA, is_aggregate
 from spa_jupyter.spark.plan.protocol import (

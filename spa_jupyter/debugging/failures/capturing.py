@@ -32,7 +32,7 @@ from spa_jupyter.model.values import Raised
 from spa_jupyter.spark import errors, rows
 from spa_jupyter.spark.calls import Call
 from spa_jupyter.spark.driver_errors import is_merging, misfit_in, unpicklable_path
-from spa_jupyter.spark.jvm_errors import describe
+from spa_jupyter.spark.errors import describe
 
 _MOST_FRAMES = 10
 _SHOWN = 10

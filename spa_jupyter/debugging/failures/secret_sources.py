@@ -17,8 +17,7 @@ from spa_jupyter.model.masking.columns import DELIMITERS, Header, header_in, hea
 from spa_jupyter.model.masking.names import is_secret_name, secrecy_of
 from spa_jupyter.spark import errors
 from spa_jupyter.spark.backend import Job
-from spa_jupyter.spark.errors import SPARK_ERRORS
-from spa_jupyter.spark.jvm_errors import MALFORMED, JvmFault, describe
+from spa_jupyter.spark.errors import MALFORMED, SPARK_ERRORS, JvmFault, describe
 from spa_jupyter.spark.secret_inputs import InputFiles, SecretInputs, first_of_collections, query_of
 
 _RECORDS = re.compile(

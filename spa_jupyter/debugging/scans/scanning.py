@@ -19,10 +19,9 @@ from spa_jupyter.spark.backend import Job
 from spa_jupyter.spark.calls import Call, may_stop_early
 from spa_jupyter.spark.compat import features
 from spa_jupyter.spark.compat.probes import require
-from spa_jupyter.spark.errors import full_text, is_cancellation, is_from_jvm
+from spa_jupyter.spark.errors import describe, full_text, is_cancellation, is_from_jvm
 from spa_jupyter.spark.hooks import routed
 from spa_jupyter.spark.interrupts import held, interruptible
-from spa_jupyter.spark.jvm_errors import describe
 from spa_jupyter.spark.report_channel import Channel
 from spa_jupyter.spark.session import require_running
 

@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Literal, Protocol
 from pyspark.sql import Column, DataFrame, Row
 from pyspark.sql.types import StructType
 
-from spa_jupyter.spark.jvm_errors import JvmFault
+from spa_jupyter.spark.errors import JvmFault
 from spa_jupyter.spark.plan.operators import Operator
 from spa_jupyter.spark.plan.probes import MOST_ROWS
 

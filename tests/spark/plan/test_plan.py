@@ -5,7 +5,7 @@ from pyspark.errors import PySparkException
 from pyspark.sql import functions as F
 
 from spa_jupyter.spark.datasets import plan_of
-from spa_jupyter.spark.jvm_errors import JvmFault
+from spa_jupyter.spark.errors import JvmFault
 from spa_jupyter.spark.plan.operators import Kind
 from spa_jupyter.spark.plan.protocol import WantedRows, WantedUdf
 

@@ -10,7 +10,7 @@ from pyspark.sql import functions as F
 
 from spa_jupyter.model.errors import Refused
 from spa_jupyter.spark.datasets import plan_of
-from spa_jupyter.spark.jvm_errors import describe
+from spa_jupyter.spark.errors import describe
 from spa_jupyter.spark.rows import offending_rows
 from spa_jupyter.spark.secret_inputs import SecretInputs
 

@@ -23,7 +23,7 @@ from spa_jupyter.spark.classic.plan.optimizer import (
     pushed_down,
     tidied,
 )
-from spa_jupyter.spark.jvm_errors import read
+from spa_jupyter.spark.errors import read
 from spa_jupyter.spark.plan.probes import MOST_ROWS, MOST_TESTED_APART, Unclear
 from spa_jupyter.spark.plan.protocol import Doubt, FailingRow, WantedRows, row_of
 

@@ -14,7 +14,7 @@ from spa_jupyter.spark.connect.plan.operators import ConnectOperator
 from spa_jupyter.spark.connect.plan.optimizer import Step, steps_of
 from spa_jupyter.spark.connect.plan.search import Search
 from spa_jupyter.spark.connect.plan.udf_inputs import Finder
-from spa_jupyter.spark.jvm_errors import MALFORMED, describe
+from spa_jupyter.spark.errors import MALFORMED, describe
 from spa_jupyter.spark.plan.operators import Operator
 from spa_jupyter.spark.plan.probes import NO_SCHEMA
 from spa_jupyter.spark.plan.protocol import (

@@ -12,8 +12,7 @@ from pyspark.sql.connect import functions as F
 from spa_jupyter.spark.connect.plan.guards import is_computed_apart, use_of
 from spa_jupyter.spark.connect.plan.nodes import Expression, Relation
 from spa_jupyter.spark.connect.plan.optimizer import PROJECTIONS, Step, steps_of
-from spa_jupyter.spark.errors import is_cancellation
-from spa_jupyter.spark.jvm_errors import JvmFault, describe
+from spa_jupyter.spark.errors import JvmFault, describe, is_cancellation
 from spa_jupyter.spark.plan.probes import MOST_ROWS, MOST_TESTED_APART, UNFOLDABLE_NULL, Unclear
 from spa_jupyter.spark.plan.protocol import Doubt, FailingRow, WantedRows, row_of
 
