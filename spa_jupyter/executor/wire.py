@@ -120,6 +120,20 @@ class WireSite(TypedDict):
     """Its values are a combiner's partial results, from the map tasks of a shuffle."""
 
 
+def site_of(function: str, transformation: str, name: str = "") -> WireSite:
+    return WireSite(
+        function=function,
+        place=function,
+        first_step=0,
+        step=0,
+        transformation=transformation,
+        function_name=name,
+        defined_at=None,
+        from_user=False,
+        keywords=(),
+    )
+
+
 class WireCheckpoint(TypedDict):
     action: str
     signature: str

@@ -34,9 +34,8 @@ def unseal_all(text: str, key: bytes) -> list[Any]:
             continue
         body, tag = sealed[:-_TAG], sealed[-_TAG:]
         if hmac.compare_digest(tag, _tag(body, key)):
-            payloads.append(
-                pickle.loads(zlib.decompress(cipher(body[_NONCE:], key, body[:_NONCE])))
-            )
+            compressed = cipher(body[_NONCE:], key, body[:_NONCE])
+            payloads.append(pickle.loads(zlib.decompress(compressed)))
     return payloads
 
 

@@ -8,6 +8,7 @@ A value that holds an iterator, such as a group of `itertools.groupby`, can be n
 held back. From there on the steps run as they would unarmed, and a failure is not ignored.
 """
 
+import pickle
 import time
 from array import array
 from collections import defaultdict, deque
@@ -17,6 +18,8 @@ from functools import partial
 from itertools import chain, islice
 from typing import Any
 
+from pyspark.serializers import BatchedSerializer, CPickleSerializer
+
 from ..capture.blame import Blame, Culprits, is_records_fault, reraise
 from ..isolation.crash_trials import try_in_fork
 from ..isolation.reruns import accumulators_now
@@ -24,8 +27,9 @@ from ..isolation.rewinding import Rewind
 from ..isolation.searching import culprits, find_culprits
 from ..isolation.spool import ObjectSpool, RecordSpool
 from ..task import Task
-from .pipeline import BY_KEY, Run
-from .row_counts import UNKNOWN, Size, rows_in
+from .early_checks import merge_checked
+from .pipeline import BY_KEY, MERGED_ON_DRIVER, Run, shuffles_partials
+from .segment import Size, rows_in
 
 Selection = tuple[Sequence[int], int | None]
 """The positions of some values and, if they are all to have one key, that of a pair with it."""
@@ -34,6 +38,10 @@ Trial = Callable[[Selection], BaseException | None]
 
 _BORROWED_VALUES = 12
 Apply = Callable[[Iterable[Any]], Iterable[Any]]
+_UNKNOWN = 0
+_MARK = b"spa-rows"
+_MOST_KEYS = 1_000_000
+"""Spark spills a partition's keys to disk when they are many, and these counts cannot be."""
 
 
 def selected(values: RecordSpool, selection: Selection) -> Iterator[Any]:
@@ -105,8 +113,11 @@ def _within(group: list[int], borrowed: list[int], trial: Trial, until: float) -
 
 class PartitionGuard:
     def __init__(self, task: Task, run: Run, apply: Apply, size: Size) -> None:
-        self._task, self._first, self._site, self._apply = task, run.steps[0], run.sites[0], apply
-        self._size = size
+        self._task, self._first, self._site = task, run.steps[0], run.sites[0]
+        self._counts_rows = shuffles_partials(run.steps)
+        is_merged_on_driver = run.steps[-1].closure in MERGED_ON_DRIVER
+        self._merge_check = task.config.merge_check if is_merged_on_driver else None
+        self._apply_steps, self._size = apply, size
         self._rewind = Rewind([step.function for step in run.steps])
         self._values, self._records = ObjectSpool(), ObjectSpool()
         self._not_held_back: Iterator[Any] = iter(())
@@ -133,6 +144,12 @@ class PartitionGuard:
         finally:
             self._values.close()
             self._records.close()
+
+    def _apply(self, values: Iterable[Any]) -> Iterable[Any]:
+        if self._counts_rows:
+            return _with_row_counts(self._apply_steps, values)
+        outputs = self._apply_steps(values)
+        return merge_checked(outputs, self._merge_check) if self._merge_check else outputs
 
     def _settled(self) -> ObjectSpool:
         restore_accumulators = accumulators_now()
@@ -162,7 +179,7 @@ class PartitionGuard:
         index = self._indexes[position]
         if "merges_partials" in self._site:
             counts = self._task.rows_of_partials
-            return counts[index] if index < len(counts) else UNKNOWN
+            return counts[index] if index < len(counts) else _UNKNOWN
         is_part = self._indexes[max(0, position - 1) : position + 2].count(index) > 1
         whole = None if is_part else self._size(self._records[index])
         return rows_in(self._values[position]) or whole
@@ -173,7 +190,7 @@ class PartitionGuard:
         if "merges_partials" not in self._site or config.scanning:
             return
         for position, cause in found.items():
-            if self._rows_lost(position) == UNKNOWN:
+            if self._rows_lost(position) == _UNKNOWN:
                 if config.isolating:  # if not, the action starts over, and its map tasks count
                     self._task.blames.append((error, replace(self._blame(position), error=cause)))
                 reraise(error)
@@ -226,3 +243,58 @@ class PartitionGuard:
             lambda: list(records.read(range(max(0, index - half), index + 1))),
             lambda into: into.extend(records.read(later)),
         )
+
+
+def _with_row_counts(
+    shuffled: Callable[[Iterable[object]], Iterable[bytes]], pairs: Iterable[Any]
+) -> Iterator[bytes]:
+    """`shuffled` combines all the pairs, then gives a partition's number and a batch in turn.
+
+    The count of the rows in each partial result crosses the shuffle after the end of its batch's
+    pickle, where an unarmed reader does not look.
+    """
+    rows: dict[object, int] = {}
+    is_sure = True
+
+    def counted() -> Iterator[object]:
+        nonlocal is_sure
+        for pair in pairs:
+            yield pair  # first, so that Spark's own code meets what is no pair
+            try:
+                if (key := pair[0]) in rows or len(rows) < _MOST_KEYS:
+                    rows[key] = rows.get(key, 0) + (rows_in(pair) or 1)
+            except Exception:
+                is_sure = False
+
+    for position, data in enumerate(shuffled(counted())):
+        yield data + _counts_after(data, rows) if position % 2 and is_sure else data
+
+
+def _counts_after(batch: bytes, rows: dict[object, int]) -> bytes:
+    if not batch.startswith(pickle.PROTO):  # the context has another serializer
+        return b""
+    try:
+        counts = array("q", [rows.get(key, _UNKNOWN) for key, _ in pickle.loads(batch)])
+        return counts.tobytes() + _MARK
+    except Exception:
+        return b""
+
+
+class _CountReader(CPickleSerializer):  # type: ignore[misc,valid-type,unused-ignore]
+    def __init__(self, rows: "array[int]") -> None:
+        super().__init__()
+        self._rows = rows
+
+    def loads(self, obj: bytes, encoding: str = "bytes") -> object:
+        batch = pickle.loads(obj, encoding=encoding)
+        size = self._rows.itemsize * len(batch)
+        has_counts = obj.endswith(_MARK)
+        self._rows.frombytes(obj[-size - len(_MARK) : -len(_MARK)] if has_counts else bytes(size))
+        return batch
+
+
+def reading_row_counts(deserializer: Any, rows: "array[int]") -> object:
+    """As it reads the partial results, it adds the count of each to `rows`."""
+    is_batched = type(deserializer) is BatchedSerializer
+    is_pickled = is_batched and type(deserializer.serializer) is CPickleSerializer
+    return BatchedSerializer(_CountReader(rows)) if is_pickled else deserializer

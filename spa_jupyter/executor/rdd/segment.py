@@ -14,6 +14,7 @@ from operator import length_hint
 from types import CodeType
 from typing import Any
 
+from pyspark.resultiterable import ResultIterable
 from pyspark.serializers import AutoBatchedSerializer, BatchedSerializer, FramedSerializer
 
 from ..capture.blame import Blame, is_records_fault, reraise
@@ -21,7 +22,9 @@ from ..paths import SHIPPED_PREFIX
 from ..task import Task
 from ..wire import NOT_KEPT
 from .pipeline import Run, Shape
-from .row_counts import Size, rows_in
+
+Size = Callable[[Any], int | None]
+"""Counts the rows that a record stands for."""
 
 MOST_HELD_BACK = 1_000_000
 """How much of one flatMap call's output waits until the call has ended, in case it is dropped."""
@@ -43,6 +46,22 @@ _BYTES_OF_NEIGHBOURS = 32_000_000
 _NEVER_HEAVY = 1_000_000
 _LIGHT_IN_A_ROW = 4
 """After this many, records are no longer weighed. A rare heavy one soon leaves the window."""
+
+
+def rows_in(record: object) -> int | None:
+    """None unless it is a group, alone or with its key."""
+    if type(record) is ResultIterable:
+        return len(record)
+    if type(record) is not tuple:
+        return None
+    parts = (part for item in record for part in (item if type(item) is tuple else (item,)))
+    sizes = [len(part) for part in parts if type(part) is ResultIterable]
+    return sum(sizes) if sizes else None
+
+
+def size_after(closure: str) -> Size:
+    """How to count the rows in a record that comes out of this step of Spark's."""
+    return len if closure == "RDD.glom.<locals>.func" else rows_in
 
 
 def _unread(into: list[object]) -> None:

@@ -13,12 +13,11 @@ from pyspark.serializers import SpecialLengths, UTF8Deserializer
 
 from ..capture.blame import reraise
 from ..task import Task
-from ..wire import TaskConfig, WireSite
+from ..wire import TaskConfig, WireSite, site_of
 from . import pipeline
-from .early_checks import SORTS, merge_checked, place_of_sort, with_checks
-from .pipeline import MERGED_ON_DRIVER, MERGES, MERGES_PARTIALS, Run, Step, can_isolate
-from .row_counts import Size, reading_row_counts, size_after, with_row_counts
-from .segment import Counted, GroupSizes, PickledInput, Segment, Window
+from .early_checks import SORTS, place_of_sort, with_checks
+from .pipeline import MERGES, MERGES_PARTIALS, Run, Step, can_isolate
+from .segment import Counted, GroupSizes, PickledInput, Segment, Size, Window, size_after
 
 if TYPE_CHECKING:
     from .partition_guard import PartitionGuard
@@ -139,20 +138,12 @@ class Chain:
         return reduce(lambda values, step: step.function(split, values), steps, records)
 
     def _partition_guard(self, number: int) -> "PartitionGuard | None":
-        steps, config = self._runs[number].steps, self._task.config
-        if not (self._isolates and can_isolate(steps[0], config)):
+        run = self._runs[number]
+        if not (self._isolates and can_isolate(run.steps[0], self._task.config)):
             return None
         from .partition_guard import PartitionGuard
 
-        merge_check = config.merge_check if steps[-1].closure in MERGED_ON_DRIVER else None
-
-        def apply(values: Records) -> Records:
-            if pipeline.shuffles_partials(steps):
-                return with_row_counts(partial(self._apply, steps), values)
-            outputs = self._apply(steps, values)
-            return merge_checked(outputs, merge_check) if merge_check else outputs
-
-        return PartitionGuard(self._task, self._runs[number], apply, self._size(number))
+        return PartitionGuard(self._task, run, partial(self._apply, run.steps), self._size(number))
 
 
 def guard_stage(task: Task, function: str, source: str, command: tuple[Any, ...]) -> object:
@@ -195,6 +186,8 @@ def guard_stage(task: Task, function: str, source: str, command: tuple[Any, ...]
 
     reader = pickled.deserializer if pickled else _quicker_reader(deserializer)
     if isolates and steps and "merges_partials" in sites[0]:
+        from .partition_guard import reading_row_counts
+
         reader = reading_row_counts(reader, task.rows_of_partials)
     return guarded, profiler, reader, serializer
 
@@ -211,18 +204,12 @@ def _sites(steps: list[Step], function: str, source: str) -> list[WireSite]:
         code = getattr(step.function, "__code__", None)
         name = pipeline.function_name(step.function)
         lineage.update(repr((name, code and (code.co_filename, code.co_firstlineno))).encode())
-        site = WireSite(
-            function=function,
-            # The same in every action that runs this transformation, so its drops count once.
-            place=f"{source}/{step.serial or lineage.hexdigest()[:12]}",
-            first_step=position,
-            step=position,
-            transformation=step.name,
-            function_name=name if step.per_record else pipeline.partition_function_name(step),
-            defined_at=step.defined_at,
-            from_user=step.from_user,
-            keywords=(),
-        )
+        shown = name if step.per_record else pipeline.partition_function_name(step)
+        site = site_of(function, step.name, shown)
+        # The same in every action that runs this transformation, so its drops count once.
+        site["place"] = f"{source}/{step.serial or lineage.hexdigest()[:12]}"
+        site["first_step"] = site["step"] = position
+        site["defined_at"], site["from_user"] = step.defined_at, step.from_user
         if step.name in SORTS and not step.per_record:
             site["place"] = place_of_sort(site)
         if position == 0 and step.closure.endswith(MERGES_PARTIALS):

@@ -11,9 +11,9 @@ from typing import Any
 from ..capture.blame import Blame, is_records_fault, reraise
 from ..rdd.pipeline import watch_of
 from ..task import Task
-from ..wire import WireSite
+from ..wire import WireSite, site_of
 from .pickled_results import PickledResults, usual_type
-from .udf_guard import UdfGuard, attempted, site_of
+from .udf_guard import UdfGuard, attempted
 
 Row = tuple[Any, ...]
 Around = tuple[list[Any], list[Any]]

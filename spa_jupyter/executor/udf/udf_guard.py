@@ -17,7 +17,7 @@ from ..isolation.reruns import accumulators_now
 from ..overrides import Revisions
 from ..rdd.pipeline import free_variable, function_name, made_by_library
 from ..task import Task
-from ..wire import WireSite
+from ..wire import WireSite, site_of
 from .conversions import Conversion
 from .eval_types import EVAL_TYPES, Reading, Style
 
@@ -75,20 +75,6 @@ def attempted(call: Callable[..., object], *arguments: Any) -> BaseException | N
             raise
         return error
     return None
-
-
-def site_of(function: str, transformation: str, name: str = "") -> WireSite:
-    return WireSite(
-        function=function,
-        place=function,
-        first_step=0,
-        step=0,
-        transformation=transformation,
-        function_name=name,
-        defined_at=None,
-        from_user=False,
-        keywords=(),
-    )
 
 
 class UdfGuard:

@@ -18,11 +18,11 @@ import pyarrow.fs
 import pytest
 
 from spa_jupyter.executor.capture.blame import ReachedOutside
-from spa_jupyter.executor.isolation import seccomp
+from spa_jupyter.executor.isolation.confinement import can_confine
 from spa_jupyter.executor.isolation.forks import answer_of_fork
 
 pytestmark = [
-    pytest.mark.skipif(not seccomp.is_available(), reason="it needs Linux"),
+    pytest.mark.skipif(not can_confine(), reason="it needs Linux"),
     pytest.mark.filterwarnings("ignore:.*fork"),
 ]
 
