@@ -6,6 +6,7 @@ owner's: its attributes, those of its instances, or a function's variables and i
 """
 
 import pickle
+import sys
 import zlib
 from collections.abc import Iterator
 from functools import cache
@@ -86,12 +87,12 @@ def required(needs: str) -> list[tuple[str, str]]:
 @cache
 def missing(needs: str) -> tuple[str, ...]:
     """Those that this process's PySpark lacks."""
-    lacking, found = [], None
+    lacking, path = [], None
     for owner, names in required(needs):
         if not names:
-            found = next(filter(None, map(_resolved, owner.split("|"))), None)
-            lacking += [] if found else [owner]
-        elif found and not any(_has(found, name) for name in names.split("|")):
+            path = next(filter(_resolved, owner.split("|")), None)
+            lacking += [] if path else [owner]
+        elif path and not any(_has(path, name) for name in names.split("|")):
             lacking.append(f"{owner}.{names}")
     return tuple(lacking)
 
@@ -107,17 +108,44 @@ def _resolved(path: str) -> object:
     return found
 
 
-def _has(owner: Any, name: str) -> bool:
+def _has(path: str, name: str) -> bool:
+    owner = _resolved(path)
     if hasattr(owner, name):
         return True
     if isinstance(owner, type):
-        members = (member for kind in owner.__mro__ for member in vars(kind).values())
-        return any(_assigns(each, name) for each in members if type(each) is FunctionType)
-    return type(owner) is FunctionType and name in _names_within(unwrap(owner).__code__)
+        methods = (_functions_of(kind) for kind in owner.__mro__)
+        return any(_assigns(code, name) for each in methods for _, code in each)
+    home, _, function = path.rpartition(".")
+    functions = _functions_of(_resolved(home)) if callable(owner) else ()
+    return any(name in _names_within(code) for each, code in functions if each == function)
 
 
-def _assigns(method: Any, attribute: str) -> bool:
-    own = getattr(unwrap(method), "__code__", method.__code__)
+def _functions_of(home: Any) -> Iterator[tuple[str, CodeType]]:
+    """A class's or a module's, by name. Those in its file follow: a library's patch hides them."""
+    for name, member in list(vars(home).items()):
+        if type(member) is FunctionType:
+            yield name, getattr(unwrap(member), "__code__", member.__code__)
+    is_class = isinstance(home, type)
+    for code in _code_in_file(home.__module__ if is_class else home.__name__):
+        if not is_class:
+            yield code.co_name, code
+        elif code.co_name == home.__name__:
+            yield from ((e.co_name, e) for e in _inner(code) if e.co_varnames[:1] == ("self",))
+
+
+@cache
+def _code_in_file(module: str) -> list[CodeType]:
+    """That of its classes and functions."""
+    loader: Any = getattr(sys.modules.get(module), "__loader__", None)
+    is_sparks = module.partition(".")[0] in SPARK_PACKAGES and hasattr(loader, "get_code")
+    return _inner(loader.get_code(module)) if is_sparks else []
+
+
+def _inner(code: CodeType) -> list[CodeType]:
+    return [each for each in code.co_consts if isinstance(each, CodeType)]
+
+
+def _assigns(own: CodeType, attribute: str) -> bool:
     names, code = own.co_names, own.co_code
     instructions = zip(code[::2], code[1::2], strict=True)
     return (
@@ -126,6 +154,5 @@ def _assigns(method: Any, attribute: str) -> bool:
 
 
 def _names_within(code: CodeType) -> set[str]:
-    inner = (each for each in code.co_consts if isinstance(each, CodeType))
     own = {*code.co_varnames, *code.co_cellvars}
-    return own.union(*({each.co_name, *_names_within(each)} for each in inner))
+    return own.union(*({each.co_name, *_names_within(each)} for each in _inner(code)))

@@ -8,7 +8,7 @@ import sys
 import warnings
 from pathlib import Path
 
-import pyspark
+import pyspark.worker
 import pytest
 from pyspark import TaskContext
 from pyspark.sql.functions import udf
@@ -62,6 +62,16 @@ def test_a_probe_tells_attributes_variables_and_alternatives_from_names_that_are
     """  # RDD's methods read a context's `_jvm`, and that makes it no attribute of theirs
     lacking = "RDD._gone", "RDD.map.g", "rdd.Gone", "RDD._ensure_initialized", "RDD._jvm"
     assert internals.missing(needs) == lacking
+
+
+@pytest.mark.parametrize(
+    ("owner", "name"),
+    [(pyspark.SparkContext, "_do_init"), (pyspark.RDD, "map"), (pyspark.worker, "read_udfs")],
+)
+def test_a_patch_of_another_library_switches_nothing_off(owner, name, remove, monkeypatch):
+    stock = getattr(owner, name)
+    monkeypatch.setattr(owner, name, lambda *args, **kwargs: stock(*args, **kwargs))
+    assert not [lack for each in features.FEATURES if (lack := probes.lack_of(each))]
 
 
 def test_a_probe_names_what_the_jvm_lacks(sc):
