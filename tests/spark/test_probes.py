@@ -3,6 +3,7 @@
 import dataclasses
 import os
 import re
+import signal
 import subprocess
 import sys
 import warnings
@@ -78,6 +79,22 @@ def test_a_probe_names_what_the_jvm_lacks(sc):
     needs = "rdd.RDD: id gone gone|partitions_ absent?  rdd.Gone: id  rdd.Gone|rdd.RDD: id"
     feature = dataclasses.replace(features.SCANS, jvm=needs)
     assert probes.lack_of(feature, sc).names == ("rdd.RDD.gone", "rdd.Gone")
+
+
+def test_an_interrupt_during_a_probe_is_raised_and_switches_nothing_off(sc, remove):
+    def interrupt_at_read(frame, event, function):
+        if event == "call" and frame.f_code.co_name == "readinto":  # py4j awaits its answer
+            sys.setprofile(None)
+            signal.raise_signal(signal.SIGINT)
+
+    assert not probes.lack_of(features.DEBUGGING)
+    sys.setprofile(interrupt_at_read)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            probes.lack_of(features.DEBUGGING, sc)
+    finally:
+        sys.setprofile(None)
+    assert not probes.lack_of(features.DEBUGGING, sc)
 
 
 def test_without_debugging_jobs_run_as_plain_spark_with_one_message(sc, remove):

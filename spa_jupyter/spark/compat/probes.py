@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import pyspark
-from py4j.protocol import Py4JNetworkError
 
 from spa_jupyter.executor import internals
 from spa_jupyter.model.errors import NoSpark, Refused, SpaWarning
 from spa_jupyter.spark.compat.features import DEBUGGING, UDF_RECORDS, Feature
+from spa_jupyter.spark.interrupts import held
 from spa_jupyter.spark.session import is_connect, running_spark
 
 _MOST_NAMED = 4
@@ -72,7 +72,10 @@ def tell_of_worker(report: str) -> None:
 def lack_of(feature: Feature, spark: object = None) -> Lack | None:
     """With no `spark`, the JVM is not asked."""
     gateway = None if is_connect(spark) else getattr(spark, "_gateway", None)
-    return _lack(feature, is_connect(spark), gateway)
+    try:
+        return _lack(feature, is_connect(spark), gateway)
+    except Exception as error:  # not remembered: an interrupt may have closed py4j's connection
+        return Lack(feature, (f"what the probe needs ({type(error).__name__})",))
 
 
 @cache
@@ -81,16 +84,11 @@ def _lack(feature: Feature, on_connect: bool, gateway: Any) -> Lack | None:
         if lack := _lack(base, on_connect, gateway):
             return lack
     back_end = feature.connect if on_connect else feature.classic
-    try:
-        names = internals.missing(feature.python + back_end)
-        if gateway and feature.jvm and not names:
-            lines = "\n".join(map(" ".join, internals.required(feature.jvm)))
+    names = internals.missing(feature.python + back_end)
+    if gateway and feature.jvm and not names:
+        lines = "\n".join(map(" ".join, internals.required(feature.jvm)))
+        with held():  # py4j would turn an interrupt into an error of its own
             names = tuple(_jvm_probe(gateway).missing(lines).split())
-    except Exception as error:
-        # A connection that an interrupt has closed says nothing of Spark, and is not remembered.
-        if isinstance(error, Py4JNetworkError) or type(error.__cause__) is Py4JNetworkError:
-            raise
-        names = (f"what the probe needs ({type(error).__name__})",)
     return Lack(feature, names) if names else None
 
 
