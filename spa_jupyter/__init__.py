@@ -21,8 +21,9 @@ if _TYPE_CHECKING:
     from spa_jupyter.api.sharing import configure, load
     from spa_jupyter.api.slowness import Explanation, explain
 
-_display_finders.append(_running_notebook)
-_slow_run_listeners.append(_announce_slow_run)
+# Not appended: %reload_ext runs this file again.
+_display_finders[:] = [_running_notebook]
+_slow_run_listeners[:] = [_announce_slow_run]
 
 # Imported on first use, so that loading the magics stays quick.
 _LAZY = {

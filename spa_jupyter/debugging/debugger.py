@@ -221,7 +221,7 @@ class Debugger:
         if self._unload_is_due and not self._open:
             # Nothing would keep a later action from reading them.
             with contained("remove what was computed without the ignored records"), routed(None):
-                self.incomplete_caches.remove_if(lambda _: True)
+                self.incomplete_caches.remove_all()
             self._installation.remove()
         elif not (self._open or self._hooks_must_stay):
             self._installation.unhook_actions()

@@ -80,6 +80,14 @@ class IncompleteCaches:
     def end_run(self, run: str) -> None:
         self.remove_if(lambda each: each.run == run)
 
+    def remove_all(self) -> None:
+        """Iterators that are still being read drop no more, or they would fill them again."""
+        with self._lock:
+            for incomplete in list(self._caches):
+                if incomplete.growing:
+                    incomplete.job.release()
+                self._remove(incomplete)
+
     def remove_if(self, test: Callable[[IncompleteCache], bool]) -> None:
         with self._lock:
             for incomplete in list(filter(test, self._caches)):

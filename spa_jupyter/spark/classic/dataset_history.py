@@ -336,10 +336,10 @@ def _origin_of_rdd(rdd: "RDD[Any]") -> Origin:
 
 
 def record_uses(patches: Monkeypatches) -> None:
-    if not hasattr(JavaMember._build_args, _ORIGIN):
+    if not hasattr(JavaMember._build_args, _ORIGIN):  # as it is beneath another library's patch
         patches.wrap(JavaMember, "_build_args", _noting_calls)
-        noting = functools.partial(followed_by, _note_dataframe, "a DataFrame")
-        patches.wrap(pyspark_class("DataFrame"), "__init__", noting)
+    noting = functools.partial(followed_by, _note_dataframe, "a DataFrame")
+    patches.wrap(pyspark_class("DataFrame"), "__init__", noting)
 
 
 def _noting_calls(stock: Callable[..., Any]) -> Callable[..., Any]:

@@ -1,6 +1,7 @@
 """Where Connect's actions are intercepted: its methods, and the client's requests beneath them."""
 
 import functools
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -37,7 +38,13 @@ def route_requests(client: Any) -> None:
 
 
 def _routed_requests(stock: Callable[..., Any]) -> Callable[..., Any]:
+    undone = threading.Event()
+    _routing.on_undo(undone.set)
+
     def execute(client: Any, request: Any, *args: Any, **kwargs: Any) -> Any:
+        if undone.is_set():  # left beneath another library's patch, it would route a second time
+            return stock(client, request, *args, **kwargs)
+
         def send(request: Any) -> Any:
             return with_reports(client, stock(client, request, *args, **kwargs))
 

@@ -124,8 +124,6 @@ def release_forgotten(context: Any) -> None:
 
 def record_definitions(patches: Monkeypatches) -> None:
     pipelined = sys.modules[RDD.__module__].PipelinedRDD
-    if hasattr(pipelined.__init__, DEFINITION):
-        return
     for owner, name, note in (
         (RDD, "__init__", _note_definition),
         (pipelined, "__init__", _note_step),
@@ -138,6 +136,9 @@ def record_definitions(patches: Monkeypatches) -> None:
 
 
 def followed_by(note: Callable[[Any, Any, FrameType], None], what: str, stock: Any) -> Any:
+    if hasattr(stock, DEFINITION):  # an unload has left it beneath another library's patch
+        return stock
+
     @functools.wraps(stock)
     def noting(dataset: Any, *args: Any, **kwargs: Any) -> Any:
         result = stock(dataset, *args, **kwargs)
