@@ -10,7 +10,7 @@ from typing import Any, TypeVar, cast
 from spa_jupyter.api.run import Run, run_of
 from spa_jupyter.debugging.debugger import DEBUGGER
 from spa_jupyter.debugging.failures.captured import where
-from spa_jupyter.debugging.failures.groups import Point
+from spa_jupyter.debugging.failures.hits import Point
 from spa_jupyter.debugging.open_run import DisplayOptions, OpenRun
 from spa_jupyter.debugging.session import Options
 from spa_jupyter.model.errors import BadOption

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from spa_jupyter.debugging.actions.fix import Accumulators
+from spa_jupyter.debugging.actions.accumulators import Accumulators
 from spa_jupyter.debugging.actions.isolation import (
     DOUBLES_EFFECTS,
     MOST_UNCONFINED_RUNS,

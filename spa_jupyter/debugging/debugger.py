@@ -12,7 +12,7 @@ from weakref import WeakKeyDictionary, ref
 
 from spa_jupyter.debugging.actions.lifecycle import Action, FailedAction, KeptResults
 from spa_jupyter.debugging.attempts import ProcessState, run_action
-from spa_jupyter.debugging.failures.groups import Point, request_for
+from spa_jupyter.debugging.failures.hits import Point, request_for
 from spa_jupyter.debugging.ignoring.incomplete_caches import IncompleteCaches
 from spa_jupyter.debugging.ignoring.limits import Scopes
 from spa_jupyter.debugging.session import Options, Session

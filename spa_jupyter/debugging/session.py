@@ -13,8 +13,9 @@ from spa_jupyter.debugging.actions.fix import Fix, Overrides
 from spa_jupyter.debugging.actions.lifecycle import Actions
 from spa_jupyter.debugging.failures.captured import Captured, Decoder, JobContext
 from spa_jupyter.debugging.failures.capturing import RunningJob, failure_in_definition
-from spa_jupyter.debugging.failures.groups import Group, Groups, Hits, Point, RunFailures
+from spa_jupyter.debugging.failures.groups import Group, Groups, RunFailures
 from spa_jupyter.debugging.failures.hints import hint_for
+from spa_jupyter.debugging.failures.hits import Hits, Point
 from spa_jupyter.debugging.ignoring.ignored_records import IgnoredRecords
 from spa_jupyter.debugging.ignoring.incomplete_caches import IncompleteCaches
 from spa_jupyter.debugging.observers import Listeners, Observers

@@ -34,7 +34,7 @@ from spa_jupyter.spark.classic.rdds.stages import place_in_stage, serial_of
 from spa_jupyter.spark.datasets import context_of, is_dataframe, plan_of
 from spa_jupyter.spark.hooks import routed
 from spa_jupyter.spark.plan.operators import UdfCall, new_column
-from spa_jupyter.spark.rows import whole_rows
+from spa_jupyter.spark.rows.udf_rows import whole_rows
 from spa_jupyter.spark.unpickling import load_steps
 from spa_jupyter.stepping.python.flow import Flow
 

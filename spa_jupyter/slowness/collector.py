@@ -16,6 +16,7 @@ from spa_jupyter.model.source import label_of
 from spa_jupyter.spark import events
 from spa_jupyter.spark.events import StageStart, TaskEnd
 
+MOST_HELD_BACK = 20_000
 _ACTIVITIES = ("execution", "awaiting_executors", "queuing", "compilation")
 _MOST_SPANS = 20_000
 _CALL_SITE = re.compile(r"(\S+) at (.+):(\d+)")

@@ -1,12 +1,9 @@
-"""What a resume takes into account: changes of code, records to skip, and accumulators."""
+"""What the user has done to cure a failed action: changes of code, and records to skip."""
 
-import pickle
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from spa_jupyter.executor.isolation.reruns import users_accumulators
 from spa_jupyter.executor.wire import Override
 from spa_jupyter.model.fixing import Change, TrialData
 from spa_jupyter.model.values import Preview
@@ -106,33 +103,3 @@ class Overrides:
         for id, each in self.by_checkpoint.items():
             place = renamed.get(each.override.place, each.override.place)
             self.by_checkpoint[id] = each._replace(override=each.override._replace(place=place))
-
-
-class Accumulators:
-    """The user's, so that a task which runs again counts once. Make it before the action."""
-
-    def __init__(self) -> None:
-        self._before = self._at_failure = _values()
-
-    def stopped(self) -> None:
-        self._at_failure = _values()
-
-    def added_to(self) -> set[int]:
-        """The ids of those that the action changed, and nothing has since."""
-        now = _values()
-        return {
-            id for id, old in self._before.items() if old != self._at_failure.get(id) == now.get(id)
-        }
-
-    def take_back(self, ids: Iterable[int]) -> None:
-        accumulators = {each.aid: each for each in users_accumulators()}
-        for id in ids:
-            accumulators[id].value = pickle.loads(self._before[id])
-
-
-def _values() -> dict[int, bytes]:
-    values = {}
-    for each in users_accumulators():
-        with suppress(Exception):  # such a value could not come from a worker either
-            values[each.aid] = pickle.dumps(each.value)
-    return values

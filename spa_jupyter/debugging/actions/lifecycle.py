@@ -20,7 +20,8 @@ from enum import Enum, auto
 from typing import NamedTuple
 from weakref import ref
 
-from spa_jupyter.debugging.actions.fix import Accumulators, Fix
+from spa_jupyter.debugging.actions.accumulators import Accumulators
+from spa_jupyter.debugging.actions.fix import Fix
 from spa_jupyter.debugging.actions.isolation import AutomaticSearch, IsolationLevel
 from spa_jupyter.debugging.failures.captured import Captured, JobContext
 from spa_jupyter.debugging.failures.capturing import RunningJob

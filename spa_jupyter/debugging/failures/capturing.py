@@ -7,14 +7,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 from spa_jupyter.debugging.failures.captured import Captured, JobContext, tell_faults, where
-from spa_jupyter.debugging.failures.groups import (
-    MOST_MEMBERS,
-    Group,
-    Groups,
-    Hinter,
-    Hits,
-    RunFailures,
-)
+from spa_jupyter.debugging.failures.groups import MOST_MEMBERS, Group, Groups, Hinter, RunFailures
+from spa_jupyter.debugging.failures.hits import Hits
 from spa_jupyter.debugging.failures.secret_sources import learn_from_error
 from spa_jupyter.executor.capture.blame import WorkerCrashed
 from spa_jupyter.executor.capture.checkpoints import Capture
@@ -29,10 +23,11 @@ from spa_jupyter.model.privacy import shareable
 from spa_jupyter.model.quantities import counted
 from spa_jupyter.model.runs import StageProgress
 from spa_jupyter.model.values import Raised
-from spa_jupyter.spark import errors, rows
+from spa_jupyter.spark import errors
 from spa_jupyter.spark.calls import Call
 from spa_jupyter.spark.driver_errors import is_merging, misfit_in, unpicklable_path
 from spa_jupyter.spark.errors import describe
+from spa_jupyter.spark.rows.search import Offenders
 
 _MOST_FRAMES = 10
 _SHOWN = 10
@@ -237,7 +232,7 @@ def is_rows_fault(wire: WireCheckpoint) -> bool:
     return "expression" in wire
 
 
-def group_of(found: rows.Offenders, job_context: JobContext) -> Group:
+def group_of(found: Offenders, job_context: JobContext) -> Group:
     def checkpoint(message: str) -> WireCheckpoint:
         wire = _outline(job_context, found.error_class, message, found.expression or "")
         wire["in_jvm"], wire["expression"], wire["hint"] = True, found.expression, found.hint
@@ -251,7 +246,7 @@ def group_of(found: rows.Offenders, job_context: JobContext) -> Group:
         member = job_context.captured(wire)
         place = None
         if (file := offender.file) and (line := offender.line):
-            place = InputRecord(offender.row, file, line - 1, file, line, offender.offset)
+            place = InputRecord(offender.row, file, line - 1, file, line)
         member.located(place)
         if not isinstance(offender.row, str):
             member.found_row(member.window[0])

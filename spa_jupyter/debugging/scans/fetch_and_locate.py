@@ -16,10 +16,10 @@ from spa_jupyter.executor.wire import Packed, Report, WireSite
 from spa_jupyter.model.errors import Refused, contained
 from spa_jupyter.model.failures import InputRecord
 from spa_jupyter.model.values import Placeholder
-from spa_jupyter.spark import rows
 from spa_jupyter.spark.calls import Kind
 from spa_jupyter.spark.classic import sources
 from spa_jupyter.spark.lines import line_of_record
+from spa_jupyter.spark.rows.udf_rows import group_keys, whole_rows
 from spa_jupyter.spark.session import require_running
 from spa_jupyter.spark.unpickling import load_steps
 
@@ -183,7 +183,7 @@ def _match_rows(job_context: JobContext, wanted: Iterable[Captured]) -> None:
         is_udf = job_context.job.original_bytes(function).__eq__
         found: list[Row | None] = [None] * len(members)
         with suppress(Refused):
-            find = rows.group_keys if of_groups else rows.whole_rows
+            find = group_keys if of_groups else whole_rows
             found = find(dataframe, is_udf, name, calls)
         for member, arguments, row in zip(members, calls, found, strict=True):
             given = _row_among(arguments, member)

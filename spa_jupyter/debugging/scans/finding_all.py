@@ -21,11 +21,11 @@ from spa_jupyter.executor.capture.blame import CANNOT_CONFINE
 from spa_jupyter.executor.udf.eval_types import ARGUMENT_RECORDS
 from spa_jupyter.model.errors import Refused
 from spa_jupyter.model.failures import GroupKind
-from spa_jupyter.spark import rows
 from spa_jupyter.spark.calls import Kind
 from spa_jupyter.spark.compat import features
 from spa_jupyter.spark.compat.probes import require, works
 from spa_jupyter.spark.plan.probes import NO_SCHEMA
+from spa_jupyter.spark.rows import search as row_search
 from spa_jupyter.spark.session import require_running
 
 
@@ -217,7 +217,7 @@ class _Search:
         confined = not self._has_consent
         with followed_scan(session, scan, self.name, checkpoints=0, confined=confined) as config:
             scan.job.arm(config)
-            offenders = rows.offending_rows(dataframe, error, check_time=self.check_time)
+            offenders = row_search.offending_rows(dataframe, error, check_time=self.check_time)
         groups = [group_of(each, scan) for each in offenders]
         for group in groups:
             group.advise(hint_for(group.outline.wire, session.options.mode.ignores, None))

@@ -1,14 +1,10 @@
 """A panel joined to a run: it draws the run as it changes, and carries out the user's commands."""
 
-import asyncio
 import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import suppress
 from pathlib import Path
-
-from IPython.core.getipython import get_ipython
 
 from spa_jupyter.debugging import replays
 from spa_jupyter.debugging.debugger import DEBUGGER
@@ -21,10 +17,10 @@ from spa_jupyter.model.errors import BadOption, Refused, contained
 from spa_jupyter.model.options import FailureMode, checked_mode, checked_threshold
 from spa_jupyter.model.privacy import shareable
 from spa_jupyter.model.runs import Activity, RunData, Status, TracedInput, TracedInputs
+from spa_jupyter.notebook.kernel_idle import KernelIdle
 from spa_jupyter.notebook.output_slots import SavedCopy, Slot
 from spa_jupyter.notebook.panel.fixing_commands import FixingCommands
 from spa_jupyter.notebook.panel.stepping_commands import SteppingCommands
-from spa_jupyter.spark.monkeypatches import Monkeypatches
 from spa_jupyter.spark.session import require_running
 from spa_jupyter.stepping.replayable import Replayable
 from spa_jupyter.views import phrases
@@ -38,7 +34,6 @@ _WHILE_BUSY = {
     "trace": "Tracing the record to its inputs…",
 }
 _MOST_INPUTS = 100
-_SECONDS_OF_QUIET = 0.2
 
 
 class LivePanel:
@@ -298,37 +293,3 @@ def _test(session: Session, arguments: Arguments) -> Arguments:
 
 
 _SHARING = {"share": _share, "regression_test": _test}
-
-
-class KernelIdle:
-    """Calls back when the kernel falls idle after a cell.
-
-    Only cells that start after this is made count, and Run All is not held up between cells.
-    The call is made on the kernel's own loop, so no cell changes the namespace under it.
-    """
-
-    def __init__(self, callback: Callable[[], None]) -> None:
-        self._callback, self._patches = callback, Monkeypatches()
-        self._timer: asyncio.TimerHandle | None = None
-        self._has_started = False
-        if shell := get_ipython():
-            self._patches.listen(shell, "pre_run_cell", self._starting)
-            self._patches.listen(shell, "post_run_cell", self._ended)
-
-    def close(self) -> None:
-        self._patches.undo()
-
-    def _starting(self, _info: object) -> None:
-        self._has_started = True
-        if self._timer:
-            self._timer.cancel()
-
-    def _ended(self, _result: object) -> None:
-        if self._has_started:
-            with suppress(RuntimeError):  # a terminal has no loop
-                self._timer = asyncio.get_running_loop().call_later(_SECONDS_OF_QUIET, self._call)
-
-    def _call(self) -> None:
-        if self._patches:
-            with contained("look for changes of code"):
-                self._callback()

@@ -10,7 +10,7 @@ from pyspark.sql import functions as F
 
 import spa_jupyter as spa
 from spa_jupyter.debugging.actions import isolation
-from spa_jupyter.spark import rows
+from spa_jupyter.spark.rows import search as row_search
 
 
 @pytest.fixture
@@ -160,7 +160,7 @@ def test_a_search_that_nobody_asked_for_ends_though_time_ran_out_before_its_job(
     spark, rooms, failing, monkeypatch
 ):
     monkeypatch.setattr(isolation, "BY_ITSELF", 0)
-    monkeypatch.setattr(rows, "offending_rows", after_a_second(rows.offending_rows))
+    monkeypatch.setattr(row_search, "offending_rows", after_a_second(row_search.offending_rows))
     with failing() as run:
         # Short tasks, since Spark's range does not notice a kill while it yields row by row.
         spark.range(0, 10**9, 1, 2000).filter("1 / id < 0").collect()
@@ -175,13 +175,13 @@ def after_a_second(function):
 
 
 def test_the_error_does_not_wait_for_a_slow_search_but_the_failures_do(rooms, failing, monkeypatch):
-    error_was_raised, search = threading.Event(), rows.offending_rows
+    error_was_raised, search = threading.Event(), row_search.offending_rows
 
     def slow(*arguments, **options):
         assert error_was_raised.wait(60)
         return search(*arguments, **options)
 
-    monkeypatch.setattr(rows, "offending_rows", slow)
+    monkeypatch.setattr(row_search, "offending_rows", slow)
     with failing() as run:
         rooms.select(F.col("beds").cast("int")).collect()
     error_was_raised.set()

@@ -11,7 +11,7 @@ from pyspark.sql import functions as F
 from spa_jupyter.model.errors import Refused
 from spa_jupyter.spark.datasets import plan_of
 from spa_jupyter.spark.errors import describe
-from spa_jupyter.spark.rows import offending_rows
+from spa_jupyter.spark.rows.search import offending_rows
 from spa_jupyter.spark.secret_inputs import SecretInputs
 
 # Rows 3 and 7 hold no number, row 5 a zero, and row 9 a null.

@@ -14,7 +14,7 @@ from pyspark.sql.types import LongType
 
 from spa_jupyter.spark.datasets import plan_of
 from spa_jupyter.spark.plan.probes import in_small_groups
-from spa_jupyter.spark.rows import _keys, group_keys, whole_rows
+from spa_jupyter.spark.rows.udf_rows import _keys, group_keys, whole_rows
 
 
 @pytest.fixture(params=["spark", "connect"])
