@@ -56,7 +56,7 @@ DEBUGGING = Feature(
     """,
     classic="""
     py4j.java_gateway: JavaObject    py4j.java_gateway.JavaMember: name container
-    py4j.protocol: Py4JError Py4JJavaError Py4JNetworkError    sql.pandas: conversion
+    py4j.protocol: Py4JError Py4JJavaError    sql.pandas: conversion
     traceback_utils: first_spark_call? CallSite?
     SparkContext: _active_spark_context _jsc _jvm _gateway _encryption_enabled
     sql.SparkSession: _instantiatedSession _jsparkSession    sql.DataFrameWriter: _df
