@@ -11,6 +11,7 @@ and pick the wanted ones, and `_numbered` adds the counts up.
 Bytes are decoded as the user told Spark to, and `textFile` reads only UTF-8.
 """
 
+import codecs
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -27,6 +28,7 @@ from spa_jupyter.spark.classic.text_files import TextFiles, ends_lines, text_in_
 from spa_jupyter.spark.session import is_connect
 
 _TRIMMED = "".join(map(chr, range(33)))
+_BYTE_ORDER_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
 _LISTING_OPTIONS = ("recursivefilelookup", "pathglobfilter")
 
 Pick = Callable[[int, Lines], Picked]
@@ -65,9 +67,12 @@ class ReaderOptions:
 
     def decode(self, data: bytes) -> str:
         try:
-            return data.decode(self.encoding, "ignore")
+            name = codecs.lookup(self.encoding).name
         except LookupError:  # only Java knows that name
-            return data.decode(errors="ignore")
+            name = "utf-8"
+        if name in ("utf-16", "utf-32") and not data.startswith(_BYTE_ORDER_MARKS):
+            name += "-be"  # as in Java. Python would take the machine's order
+        return data.decode(name, "ignore")
 
     def _is_on(self, option: str) -> bool:
         return self.options.get(option, "").lower() == "true"

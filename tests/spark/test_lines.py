@@ -28,3 +28,10 @@ def test_no_line_is_given_unless_a_splits_rows_are_as_many_as_spark_read():
     lines = [(0, "a"), (2, ""), (3, "b")]
     assert at_rows({1}, range(2), bool, lines) == (3, [(2, 3, 1)])
     assert at_rows({1}, range(3), bool, lines) == (3, [])
+
+
+@pytest.mark.parametrize("encoding", ["UTF-16", "UTF-32"])
+@pytest.mark.parametrize(("mark", "order"), [("", "BE"), ("\ufeff", "BE"), ("\ufeff", "LE")])
+def test_text_with_no_byte_order_mark_is_big_endian_as_for_spark(encoding, mark, order):
+    header = f"{mark}name,password".encode(f"{encoding}-{order}")
+    assert ReaderOptions("csv", {"encoding": encoding}).decode(header) == "name,password"
