@@ -247,7 +247,8 @@ def _tokens_of(text: str) -> tuple[_Token, ...]:
     from sqlglot.errors import TokenError
 
     try:
-        found = _tokenizer()(dialect="spark").tokenize(text)
+        # To Spark, a backslash carries a comment on to the next line.
+        found = _tokenizer()(dialect="spark").tokenize(text.replace("\\\n", "  "))
     except TokenError:
         return (_Token("*", text, 0, len(text)),)
     levels: list[list[_Token]] = [[]]

@@ -63,6 +63,10 @@ def test_a_query_may_begin_with_its_table(query):
     assert Sql.of(query).tables == {"t"}
 
 
+def test_a_backslash_carries_a_comment_on():
+    assert Sql.of("SELECT a -- not \\\n FROM bob's\nFROM t").tables == {"t"}
+
+
 def test_each_select_comes_with_a_query_for_its_input():
     ctes = "WITH c AS (SELECT /*+ COALESCE(1) */ DISTINCT a, t.from FROM t LIMIT 3)"
     query = f"{ctes} SELECT a IS DISTINCT FROM 1 FROM c JOIN d WHERE a > 0 -- why\nORDER  BY 1;"
