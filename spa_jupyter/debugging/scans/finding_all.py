@@ -28,6 +28,8 @@ from spa_jupyter.spark.plan.probes import NO_SCHEMA
 from spa_jupyter.spark.rows import search as row_search
 from spa_jupyter.spark.session import require_running
 
+_KNOCK_ON = "Some may have failed only on the nulls that the scan left for an earlier UDF."
+
 
 def find_all(session: Session, side_effects: bool) -> None:
     failed = session.actions.failed
@@ -68,9 +70,15 @@ def isolate(session: Session, failed: FailedAction, blame: Callable[[Captured], 
 
     def find() -> None:
         search.run()
-        members = [member for group in search.found for member in group.members if member.record]
-        alike = (each for each in members if each.wire["error_type"] == cause.wire["error_type"])
+        # Nobody asked for other failures, which may be of the scan's own making.
+        kind = cause.wire["error_type"]
+        others = (each for each in search.found if each.outline.wire["error_type"] != kind)
+        doubted = [each for each in others if each.advice == _KNOCK_ON]
+        found = (group for group in search.found if group not in doubted)
+        members = [member for group in found for member in group.members if member.record]
+        alike = (each for each in members if each.wire["error_type"] == kind)
         with session.lock:
+            session.failures.remove_if(lambda group: group in doubted)
             if members and session.actions.failed is failed:
                 blame(next(alike, members[0]))
 
@@ -240,6 +248,4 @@ def _doubt_knock_on_failures(failures: Groups, found: Groups, job_context: JobCo
         arguments = (value for member in group.members for value in member.arguments)
         if earlier & failing and any(value.preview.type == "NoneType" for value in arguments):
             group.set_exact(False)
-            group.advise(
-                "Some may have failed only on the nulls that the scan left for an earlier UDF."
-            )
+            group.advise(_KNOCK_ON)

@@ -198,3 +198,11 @@ def test_errors_name_the_users_line_though_a_search_made_the_first_column(connec
         search.submit(F.col, "id").result()
     with pytest.raises(Exception, match="== DataFrame =="):
         connect.range(2).select(1 / F.col("id")).collect()
+
+
+def test_the_search_beneath_a_cache_shows_no_failure_of_its_own_making(connect, texts):
+    cached = texts.select(F.udf(abs, "int")(F.udf(parse, "int")("text"))).cache()
+    with pytest.raises(PythonException), spa.debug(connect) as run:
+        cached.collect()
+    cached.unpersist()
+    assert [(group.error_type, group.count) for group in run.failures] == [("ValueError", 2)]
