@@ -315,7 +315,7 @@ class _Attempt:
                 session.add_findings(self._running.cured(dropping.reports.all))
         if dropping.limits:
             if not self._counted_first:
-                self._check_limits(written=self._call.kind is Kind.WRITE)
+                self._accept(*self._check_limits(written=self._call.kind is Kind.WRITE))
             return
         with contained("keep track of skipped records"):
             dropping.keep_track(session.id)
@@ -337,11 +337,16 @@ class _Attempt:
                 job_context.drain(config)
         except ReachesOutside as stopped:
             raise too_many_runs(self._session.decoder.masker.text(stopped.reason)) from None
-        self._counted_first = True
         self._job.arm(job_context.config)
-        self._check_limits(written=False)
+        if self._call.kind is Kind.WRITE and not self._job.uncounted(""):
+            # The write's own tasks will report, and other rows may fail in them.
+            self._check_limits(written=False)
+            self._dropping.forget_reports()
+        else:
+            self._counted_first = True
+            self._accept(*self._check_limits(written=False))
 
-    def _check_limits(self, written: bool) -> None:
+    def _check_limits(self, written: bool) -> tuple[Counts, list[Loss]]:
         # Not contained: a result that lacks records must not pass uncounted.
         if not self._job.wait_for_reports():
             self._dropping.recount(self._job_context)
@@ -352,6 +357,9 @@ class _Attempt:
             )
         counts, losses = self._dropping.measure_whole(self._job_context)
         raise_if_over(losses, written)
+        return counts, losses
+
+    def _accept(self, counts: Counts, losses: list[Loss]) -> None:
         self._dropping.keep_track(self._session.id)
         self._record_ignored(counts, losses)
         if self._session.status is not Status.RUNNING:  # an iterator that outlived its block

@@ -169,6 +169,9 @@ class Dropping:
             self.held.enter_context(outputs.holding_result())
             raise_if_over(self.measure_whole(job_context)[1], written=False)
 
+    def forget_reports(self) -> None:
+        self.reports = TaskReports()
+
     def recount(self, job_context: JobContext) -> None:
         """A failed attempt may have filled a cache. Its report is lost, and its retry had none."""
         assert self._outputs is not None
