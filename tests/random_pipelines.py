@@ -192,7 +192,8 @@ DATAFRAMES_ON_CONNECT = Grammar(
         "data.cache()",
         "data.join(spark.range(4).toDF('k'), 'k', 'right').fillna(0)",
         "data.join(spark.range(2).toDF('k'), 'k', 'left_anti')",
-        "data.join(data.groupBy('k').count(), 'k').selectExpr('k', 'v + count AS v')",
+        "data.join(data.groupBy('k').agg(F.count('v').alias('n')), 'k')"
+        ".selectExpr('k', 'v + n AS v')",
     ),
     parsing=(
         *steps_after(

@@ -143,6 +143,7 @@ def _why_not_ignored(wire: WireCheckpoint, refusal: str | None) -> str:
     if "form" in site:
         return (
             "this function is outside ignore_exceptions, or Spa cannot take a row out of the plan "
-            "where it is called. Filter the row out, or ask for a null with keep_rows"
+            "where it is called. Filter the row out, or ask for a null with keep_rows. If the "
+            "query reads the function's DataFrame twice, cache() that"
         )
     return "this function is outside ignore_exceptions, or its call had already passed output on"

@@ -210,11 +210,65 @@ def test_each_reader_of_a_cte_has_its_own_rows(spark):
     query = """
         WITH c AS (SELECT id, score(text) AS n FROM loans)
         SELECT count(n) FROM c WHERE id % 20 < 10 UNION ALL
-        SELECT count(n) FROM c WHERE id % 20 >= 10 UNION ALL
-        SELECT count(id) FROM c"""
+        SELECT count(n) FROM c WHERE id % 20 >= 10"""
     with spa.debug(mode="ignore") as run:
-        assert spark.sql(query).collect() == [(18,), (18,), (40,)]
+        assert spark.sql(query).collect() == [(18,), (18,)]
     assert sorted(row["id"] for row in run.ignored.to_pandas()["row"]) == [0, 10, 20, 30]
+
+
+def with_its_count(scored):
+    return scored.crossJoin(scored.agg(F.count("*").alias("rows"))).agg(F.max("rows"), F.count("n"))
+
+
+@pytest.mark.smoke
+def test_no_reader_keeps_a_row_that_another_drops(session):
+    scored = loans_in(session).withColumn("n", score())
+    with spa.debug(session, mode="ignore") as run:
+        assert with_its_count(scored.cache()).collect() == [(36, 36)]
+    scored.unpersist()
+    assert run.ignored.count == 4
+
+
+def test_a_call_that_only_one_reader_makes_is_not_ignored(spark, failing):
+    with failing(mode="ignore") as run:
+        with_its_count(loans_in(spark).withColumn("n", score())).collect()
+    assert "cache()" in run.failures[0].hint
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT count(n) FROM c UNION ALL SELECT count(id) FROM c",
+        "SELECT sum(n) / (SELECT count(*) FROM c) FROM c",
+    ],
+)
+def test_no_reader_of_a_cte_keeps_a_row_that_another_drops(spark, failing, query):
+    loans_in(spark).createOrReplaceTempView("loans")
+    spark.udf.register("score", to_int, "int")
+    with failing(mode="ignore") as run:
+        spark.sql(f"WITH c AS (SELECT id, score(text) AS n FROM loans) {query}").collect()
+    assert "Not ignored" in run.failures[0].hint
+
+
+def test_a_column_that_is_used_twice_in_one_branch_drops_its_rows(session):
+    number = score()
+    found, clean, _ = outcome(
+        session, lambda df: df.withColumn("n", number).where(number > 100).select("id")
+    )
+    assert found == clean
+
+
+def test_rows_that_fail_only_as_they_are_written_are_counted(connect, tmp_path):
+    def fails_the_second_time(id):
+        (tmp_path / str(id)).touch(exist_ok=id > 3)
+        return id
+
+    rows = connect.range(10).select(F.udf(fails_the_second_time, "long")("id"))
+    with (
+        pytest.raises(spa.IgnoreLimitExceeded, match=r"(?s)4 of 10 .*was written"),
+        spa.debug(connect, mode="ignore", threshold=10),
+    ):
+        rows.write.parquet(str(tmp_path / "out"))
 
 
 def test_a_row_is_dropped_whatever_its_other_columns_hold(session):

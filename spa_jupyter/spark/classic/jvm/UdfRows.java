@@ -14,6 +14,8 @@ public class UdfRows {
   private final ColumnUse use;
   /** The columns that come of a pruned call, and those of them that are no more than its value. */
   private final Set holdingPruned = new HashSet(), prunedColumns = new HashSet();
+  /** The result ids of the calls that one reader of a DataFrame evaluates and another prunes. */
+  private final Set partlyPruned = new HashSet();
   /** The cache whose own plan is being rewritten, or null. */
   private Object ownCache;
 
@@ -32,24 +34,65 @@ public class UdfRows {
 
   /** The same object if nothing has changed. */
   Object rewrite(Object plan, Set needed) throws Exception {
+    findPartlyPruned(plan, needed, new ColumnUse(use.readsUnused));
+    return rewritten(plan, needed);
+  }
+
+  /** Such a call stays, or only one reader would lose the row. Gives whether each call is evaluated. */
+  private Map findPartlyPruned(Object plan, Set needed, ColumnUse columns) throws Exception {
+    Map calls = new HashMap();
+    columns.note(plan, needed);
+    if (cacheOf(plan) != null) return calls;
+    if (withCtesInlined(plan) != plan) return findPartlyPruned(withCtesInlined(plan), needed, columns);
+    List children = Catalyst.list(plan, "children");
+    List inputs = new ArrayList();
+    Collections.reverse(children);
+    for (Object child : children) inputs.add(findPartlyPruned(child, columns.neededOf(child, plan, needed), columns));
+    for (Object query : Catalyst.list(plan, "subqueries")) inputs.add(findPartlyPruned(query, Catalyst.ids(Catalyst.list(query, "output")), columns));
+    for (Object input : inputs) {
+      for (Object id : ((Map) input).keySet()) {
+        Object isEvaluated = ((Map) input).get(id), elsewhere = calls.put(id, isEvaluated);
+        if (elsewhere != null && !elsewhere.equals(isEvaluated)) partlyPruned.add(id);
+      }
+    }
+    for (Object id : resultIds(Catalyst.list(plan, "expressions"))) calls.putIfAbsent(id, Boolean.FALSE);
+    for (Object id : resultIds(ColumnUse.evaluated(plan, needed))) calls.put(id, Boolean.TRUE);
+    return calls;
+  }
+
+  private static List resultIds(List expressions) throws Exception {
+    List found = new ArrayList();
+    for (Object each : expressions) {
+      if (Graph.givesNull(each)) found.add(Reflect.call(each, "resultId"));
+      found.addAll(resultIds(Catalyst.list(each, "children")));
+    }
+    return found;
+  }
+
+  /** Spark computes a CTE anew for each reader, with that one's columns and filters. So each needs its own steps. */
+  private static Object withCtesInlined(Object plan) throws Exception {
+    Object inlined = Catalyst.kind(plan).equals("WithCTE") ? Catalyst.withCtesInlined(plan, false) : plan;
+    return Catalyst.kind(inlined).equals(Catalyst.kind(plan)) ? plan : inlined;
+  }
+
+  private Object rewritten(Object plan, Set needed) throws Exception {
     use.note(plan, needed);
     Object cache = cacheOf(plan);
     if (cache != null) {
       rewriteCache(cache);
       return plan;
     }
-    // Spark computes a CTE anew for each reader, with that one's columns and filters. So each needs its own steps.
-    Object inlined = Catalyst.kind(plan).equals("WithCTE") ? Catalyst.withCtesInlined(plan, false) : plan;
-    if (!Catalyst.kind(inlined).equals(Catalyst.kind(plan))) return rewrite(inlined, needed);
+    Object inlined = withCtesInlined(plan);
+    if (inlined != plan) return rewritten(inlined, needed);
     Object split = withoutCallsOverAggregates(plan);
-    if (split != plan) return rewrite(split, needed);
+    if (split != plan) return rewritten(split, needed);
     for (Object before = null; before != plan; plan = withChainJoined(plan, needed)) before = plan;
 
     List children = Catalyst.list(plan, "children");
     boolean changed = false;
     for (int i = children.size() - 1; i >= 0; i--) { // a CTE's readers come after its definition
       Object child = children.get(i);
-      children.set(i, rewrite(child, use.neededOf(child, plan, needed)));
+      children.set(i, rewritten(child, use.neededOf(child, plan, needed)));
       changed |= children.get(i) != child;
     }
     notePruned(plan);
@@ -132,7 +175,9 @@ public class UdfRows {
   }
 
   private boolean isCall(Object expression) throws Exception {
-    if (!Graph.givesNull(expression) || pruned.contains(Reflect.call(expression, "resultId"))) return false;
+    if (!Graph.givesNull(expression)) return false;
+    Object id = Reflect.call(expression, "resultId");
+    if (pruned.contains(id) || partlyPruned.contains(id)) return false;
     Object function = Reflect.call(expression, "func");
     return !Shell.isMarked(function) && functions.contains(Graph.udfId(Shell.originalBytes(function)));
   }
