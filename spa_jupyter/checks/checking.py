@@ -35,8 +35,8 @@ def check(dataset: Any, file: str, line: int) -> tuple[list[Finding], list[str]]
                 sources = [parents_of(r)[0] for r in pipeline.rdds if operation_of(r) == "rdd"]
             else:
                 probes += inspect_frame(each, origin, checked_at, result)
-                tables = (made for made in ancestors(origin) if made.java is not None)
-                sources = [p.dataset() for made in tables for p in made.parents if p.java is None]
+                tables = (made for made in ancestors(origin) if not made.is_rdd)
+                sources = [p.dataset() for made in tables for p in made.parents if p.is_rdd]
             datasets += [source for source in sources if not any(source is d for d in datasets)]
         run_probes(context, probes, result)
     # A loop defines the same step many times.

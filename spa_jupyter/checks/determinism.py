@@ -63,7 +63,7 @@ def inspect_frame(
     dataframe: DataFrame, origin: Origin, checked_at: str, result: Result
 ) -> list[Probe]:
     """Adds what the JVM can find, and gives the probes for the UDFs."""
-    origins = [each for each in reversed(ancestors(origin)) if each.java is not None]
+    origins = [each for each in reversed(ancestors(origin)) if not each.is_rdd]
     suspects = plan_of(dataframe).suspects([each.java for each in origins])
     probes, seen = [], set()
     for suspect in sorted(suspects, key=lambda each: each.origin):

@@ -77,18 +77,18 @@ def _is_costly(origin: Origin) -> bool:
         each = waiting.pop()
         if each.past.is_cached or each.checkpointed:
             cached.append(each)
-        elif each.java is not None or each.operation not in SHUFFLES:
+        elif not each.is_rdd or each.operation not in SHUFFLES:
             if each.fuses:
                 return True
             waiting += set(each.parents) - seen
             seen.update(each.parents)
-    if origin.java is None:
+    if origin.is_rdd:
         return False
-    return bool(costly_work(origin).difference(*(costly_work(c) for c in cached if c.java)))
+    return bool(costly_work(origin).difference(*(costly_work(c) for c in cached if not c.is_rdd)))
 
 
 def _named(origin: Origin) -> str:
-    kind = "RDD" if origin.java is None else "DataFrame"
+    kind = "RDD" if origin.is_rdd else "DataFrame"
     return f"the {kind} from {origin.operation}()" if origin.operation.isalpha() else f"this {kind}"
 
 
@@ -132,7 +132,7 @@ def _second_level(origin: Origin) -> Iterator[Finding]:
     if second := origin.past.second_level:
         had, asked, at = second
         message = (
-            f"Spark {'refuses' if origin.java is None else 'ignores'} the storage level {asked}, "
+            f"Spark {'refuses' if origin.is_rdd else 'ignores'} the storage level {asked}, "
             f"as {_named(origin)} has {had} already. Persist it once, or call unpersist() first."
         )
         yield Finding("storage_level", message, where(at))

@@ -1,4 +1,4 @@
-"""Arms an action of the user's, and runs it. No fault in here may stop it or hide its error."""
+"""Arms an action of the user's, and runs it. Only a fault in ignoring may stop it."""
 
 import os
 import time
@@ -461,7 +461,7 @@ class _Attempt:
         before, self._level = self._level, self._level.after(cause, error)
         if dropped and self._call.kind is Kind.READ and self._level != before:
             self._can_resume = self._ran_a_job = False
-            session.actions.needed_isolation()
+            session.actions.isolate_from_now_on()
             failure = f"{cause.wire['error_type']}: {cause.message}"
             is_last = self._earlier.runs + 1 >= MOST_UNCONFINED_RUNS
             if is_last and (why := why_unconfinable(self._job)):

@@ -25,7 +25,7 @@ from spa_jupyter.patching.diffs import name_of
 from spa_jupyter.patching.edits import edited
 from spa_jupyter.patching.revision import Redefinition, Revision, Scope, is_users
 from spa_jupyter.patching.values import contents, copy_of, inventory_of, members, same
-from spa_jupyter.spark.compat.pickling import by_reference
+from spa_jupyter.spark.compat.modules import by_reference
 
 _STORED = (
     "A class changed. Instances that Spark has stored already, in a shuffle, a cache or "

@@ -40,7 +40,7 @@ from spa_jupyter.patching.variables import (
     variables_among,
 )
 from spa_jupyter.spark.classic.dataset_history import Site
-from spa_jupyter.spark.compat.pickling import by_reference
+from spa_jupyter.spark.compat.modules import by_reference
 
 
 @dataclass

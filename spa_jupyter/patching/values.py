@@ -20,7 +20,7 @@ from spa_jupyter.executor.internals import JVM_BRIDGE
 from spa_jupyter.executor.live_code.journal import MISSING
 from spa_jupyter.executor.paths import is_library
 from spa_jupyter.patching.codes import fingerprint
-from spa_jupyter.spark.compat.pickling import Nowhere, by_reference, track_as
+from spa_jupyter.spark.compat.modules import Nowhere, by_reference, track_as
 
 _BOOKKEEPING = frozenset(
     ("__dict__", "__weakref__", "__slotnames__", "_abc_impl", "__firstlineno__", "__doc__")

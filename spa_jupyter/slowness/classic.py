@@ -11,12 +11,7 @@ from pyspark import RDD
 
 from spa_jupyter.executor.paths import is_users_file
 from spa_jupyter.executor.profiling import Line, Timed
-from spa_jupyter.model.slowness import (
-    FunctionTime,
-    Origin,
-    RunTime,
-    StageTime,
-)
+from spa_jupyter.model.slowness import FunctionTime, Origin, RunTime, StageTime
 from spa_jupyter.slowness.collector import (
     MOST_HELD_BACK,
     Fingerprint,

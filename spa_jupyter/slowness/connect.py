@@ -8,19 +8,8 @@ from dataclasses import replace
 from functools import partial
 from threading import Lock, Thread, current_thread
 
-from spa_jupyter.model.slowness import (
-    Origin,
-    RunTime,
-    Site,
-    StageTime,
-)
-from spa_jupyter.slowness.collector import (
-    MOST_HELD_BACK,
-    MOST_STAGES,
-    Clock,
-    PlanShape,
-    site_of,
-)
+from spa_jupyter.model.slowness import Origin, RunTime, Site, StageTime
+from spa_jupyter.slowness.collector import MOST_HELD_BACK, MOST_STAGES, Clock, PlanShape, site_of
 from spa_jupyter.slowness.threads import Threads
 from spa_jupyter.spark.calls import Call
 from spa_jupyter.spark.connect.client import Operator, operators_of

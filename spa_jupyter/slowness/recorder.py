@@ -12,10 +12,7 @@ from spa_jupyter.model.errors import BadOption, contained
 from spa_jupyter.model.masking import Masker
 from spa_jupyter.model.privacy import shareable
 from spa_jupyter.model.quantities import amount
-from spa_jupyter.model.slowness import (
-    ExplanationData,
-    RunTime,
-)
+from spa_jupyter.model.slowness import ExplanationData, RunTime
 from spa_jupyter.slowness import baseline
 from spa_jupyter.slowness.classic import ClassicCollector
 from spa_jupyter.slowness.connect import ConnectCollector

@@ -21,7 +21,6 @@ from spa_jupyter.spark.writes import Destination
 class Backend:
     """What a back end can do by design. What it can see of a query, its `Plan` says."""
 
-    name: str
     supports_rdds: bool = True
     """RDDs and accumulators. Without them, `foreach` runs as a UDF."""
     supports_marks: bool = True
@@ -38,9 +37,8 @@ class Backend:
     """Gathering the breakpoints' hits of an action that reads only part of its input."""
 
 
-CLASSIC = Backend("classic")
+CLASSIC = Backend()
 CONNECT = Backend(
-    "Spark Connect",
     supports_rdds=False,
     supports_marks=False,
     supports_outputs=False,

@@ -16,7 +16,7 @@ class Kind(Enum):
     """Its jobs run as its result is read."""
     WRITE = auto()
     FOREACH = auto()
-    BAKE = auto()
+    IRREVERSIBLE = auto()
     """What it computes stays inside its result, where nothing can take it back."""
 
 
@@ -69,7 +69,7 @@ BOUNDARIES: dict[str, dict[str, Kind]] = {
         ITERATE="toLocalIterator",
         WRITE=_SAVES,
         FOREACH="foreach foreachPartition",
-        BAKE="countApprox sumApprox meanApprox",
+        IRREVERSIBLE="countApprox sumApprox meanApprox",
     ),
     "SparkContext": _kinds(READ="runJob"),
     "DataFrame": _kinds(
@@ -86,7 +86,7 @@ BOUNDARIES: dict[str, dict[str, Kind]] = {
 _LONE_SUBMISSIONS = _kinds(
     READ="showString htmlString collectAsArrowToPython approxQuantile corr cov crosstab freqItems "
     "pivot transpose fit evaluate colStats",
-    BAKE="javaToPython toJavaRDD checkpoint localCheckpoint",
+    IRREVERSIBLE="javaToPython toJavaRDD checkpoint localCheckpoint",
 )
 _INNER_SUBMISSIONS = frozenset(
     "collectAndServe collectAndServeWithJobGroup runJob toLocalIteratorAndServe saveAsObjectFile "

@@ -21,7 +21,7 @@ from pyspark import cloudpickle
 
 from spa_jupyter.executor.paths import is_spark
 from spa_jupyter.executor.rdd.early_checks import MergeCheck
-from spa_jupyter.spark.compat.pickling import Nowhere, by_reference
+from spa_jupyter.spark.compat.modules import Nowhere, by_reference
 
 _MOST_CANDIDATES = 12
 # PySpark's method, and its locals that hold the function and the values.

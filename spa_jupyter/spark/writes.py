@@ -1,8 +1,7 @@
 """Where a write goes, so that a failed one is made again only where that does no harm.
 
-A new kind of sink goes in two places. `classic/writes.py` and `connect/writes.py` describe its
-write as a `Write`, and `why_unsafe` here says whether that leaves anything behind when it fails.
-Any write that it does not know may have.
+A new sink goes in `why_unsafe`, or in `_TRANSACTIONAL` if it commits all or nothing. Any other may
+leave rows behind. A new writer API also goes in `calls.py`, and in each back end's `writes.py`.
 """
 
 import re
@@ -82,9 +81,9 @@ class Destination(ABC):
     def check(self) -> None:
         if self._risk:
             raise unsafe_write(self._risk)
-        if self._started and self._created and (stranger := self._stranger(self._created)):
+        if self._started and self._created and (foreign := self._foreign_file(self._created)):
             raise Refused(
-                f"Resuming this write could duplicate rows, as its folder holds {stranger}. That "
+                f"Resuming this write could duplicate rows, as its folder holds {foreign}. That "
                 "may not be the failed write's, so Spa leaves it. Move it away, and resume again.",
                 slug="write-may-repeat",
             )
@@ -99,7 +98,7 @@ class Destination(ABC):
     def _why_unsafe(self) -> str | None: ...
 
     @abstractmethod
-    def _stranger(self, folder: str) -> str | None:
+    def _foreign_file(self, folder: str) -> str | None:
         """A file, other than Spark's scratch, in the folder that the write made."""
 
     @abstractmethod

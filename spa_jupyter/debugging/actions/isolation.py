@@ -16,9 +16,9 @@ from spa_jupyter.spark.driver_errors import merge_check_for
 from spa_jupyter.spark.interrupts import interruptible
 from spa_jupyter.spark.session import is_stopping
 
-WHEN_ASKED = 120.0
+ASKED_SECONDS = 120.0
 """Seconds for each task."""
-BY_ITSELF = 10.0
+UNASKED_SECONDS = 10.0
 """Seconds for all that follows a failure unasked."""
 _IN_FAILING_TASK = 2.0
 MOST_UNCONFINED_RUNS = 2
@@ -33,7 +33,7 @@ _SECONDS_BETWEEN_CANCELS = 0.1
 def isolation_seconds(kind: Kind, ignoring: bool) -> float:
     """To ignore records is to ask for it."""
     if ignoring:
-        return WHEN_ASKED
+        return ASKED_SECONDS
     return 0.0 if kind in (Kind.WRITE, Kind.FOREACH) else _IN_FAILING_TASK
 
 
@@ -142,7 +142,7 @@ class AutomaticSearch:
 
     def _cancel_when_over(self) -> None:
         """Again and again, since the time may run out between two of a search's Spark jobs."""
-        self._is_over.wait(BY_ITSELF)
+        self._is_over.wait(UNASKED_SECONDS)
         self._is_over.set()
         while not self._has_ended.is_set():
             with suppress(Exception):  # as when Spark has stopped

@@ -184,7 +184,7 @@ class Actions:
         with self._lock:
             self.count += 1
 
-    def needed_isolation(self) -> None:
+    def isolate_from_now_on(self) -> None:
         self.start_isolating = True
 
     def succeed(self, action: Action, ran_a_job: bool) -> None:

@@ -210,10 +210,10 @@ class Captured:
         if records and self.wire["window_start"] == 0:
             self.decoder.masker.learn_table(records[0], records[1:3])
         for record in records:
-            self.teach(self.decoder.masker, record)
+            self.note_secrets(self.decoder.masker, record)
         return records
 
-    def teach(self, masker: Masker, record: Sketch) -> None:
+    def note_secrets(self, masker: Masker, record: Sketch) -> None:
         """Show it a record's secrets. A UDF's argument is one if its column's name says so."""
         unnamed = any(name[:2] == "_c" for names in self._columns for name in names)
         if self.job and (unnamed or may_hold_lines(record)):

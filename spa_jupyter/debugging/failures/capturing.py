@@ -79,7 +79,7 @@ class RunningJob:
             self.look()
         if causes:
             return causes[0]
-        wire = _unsealed_failure(error, self.job_context, bool(self._errors_read))
+        wire = _failure_without_checkpoint(error, self.job_context, bool(self._errors_read))
         if wire and wire.get("in_jvm"):
             context, decoder = self.job_context, self.job_context.decoder
             job, receiver = context.job, context.receiver
@@ -201,7 +201,7 @@ def _finding(kind: str, message: str, where: str, members: list[Captured]) -> Fi
 # Failures that brought no checkpoint: the JVM's, a dead worker's and the driver's.
 
 
-def _unsealed_failure(
+def _failure_without_checkpoint(
     error: BaseException, job_context: JobContext, in_task: bool
 ) -> WireCheckpoint | None:
     """None for a plain misuse of Spark, such as a column that does not exist."""

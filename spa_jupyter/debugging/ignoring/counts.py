@@ -145,16 +145,16 @@ class Counts:
             if report["has_user_code"]:
                 self._with_user_code.update(report["functions"])
             if report["source"]:
-                self._file(report, (report["source"], report["partition"]), ())
+                self._add_report(report, (report["source"], report["partition"]), ())
             elif report["functions"] and report["step"]:
                 steps[report["step"], report["functions"]].append(report)
             elif report["functions"]:
                 udfs[report["functions"]].append(report)
             elif report["step"]:
                 self._rows[report["step"], report["attempt"]].append(report["rows"])
-        self._file_udfs(udfs)
+        self._add_udfs(udfs)
         for (step, functions), found in steps.items():
-            self._file_step(step, functions, found)
+            self._add_step(step, functions, found)
         self._counted = [each for each in self._reads if self._reads_users_records(each)]
 
     def inputs(self, within: set[str] | None = None) -> dict[Key, int]:
@@ -222,7 +222,7 @@ class Counts:
         stage = graph.functions_in(holders | graph.upstream(holders, across_shuffles=False))
         return self.inputs(stage)
 
-    def _file(
+    def _add_report(
         self,
         report: Report,
         reading: Key,
@@ -242,7 +242,7 @@ class Counts:
             if later:
                 later.entries.append(entry)
 
-    def _file_step(self, step: str, functions: Functions, reports: list[Report]) -> None:
+    def _add_step(self, step: str, functions: Functions, reports: list[Report]) -> None:
         """Such a step is evaluated once for each row, however often its functions are applied."""
         data, later = step.partition("/")[0], None
         if step.endswith("+"):
@@ -256,14 +256,14 @@ class Counts:
             for turn, report in enumerate(workers):
                 suffix = (data, report["read"], report["fingerprint"], *([turn] if turn else []))
                 rows = self._rows[step, report["attempt"]][turn : turn + 1]
-                self._file(report, (data, partition, turn), suffix, later, *rows)
+                self._add_report(report, (data, partition, turn), suffix, later, *rows)
 
     def _note_stages(self, seen: list[Report]) -> None:
         """In another stage, the same partition number can hold other rows."""
         stages = {(r["read"], r["fingerprint"]): r["stage"] for r in seen}.values()
         self.exact &= len(set(stages)) == 1 or not any(report["tallies"] for report in seen)
 
-    def _file_udfs(self, udfs: dict[Functions, list[Report]]) -> None:
+    def _add_udfs(self, udfs: dict[Functions, list[Report]]) -> None:
         """Spark may evaluate a UDF once for a filter, and again for the rows that pass it."""
         chosen = {each: self._evaluations(each, reports) for each, reports in udfs.items()}
         counted: set[str] = set()
@@ -277,7 +277,7 @@ class Counts:
                 tallies = [self._without(tally, counted) for tally in report["tallies"]]
                 report = {**report, "tallies": [tally for tally in tallies if tally["count"]]}
                 suffix = (data, report["read"], report["fingerprint"])
-                self._file(report, (data, partition, repeats[partition]), suffix)
+                self._add_report(report, (data, partition, repeats[partition]), suffix)
                 repeats[partition] += 1
             counted.update(f for f in functions if self._applied_only_in(functions, f))
 

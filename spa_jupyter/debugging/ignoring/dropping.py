@@ -24,7 +24,7 @@ _UNSKIPPABLE = (
     "Spa cannot take a row out at the place where this UDF is called, so it cannot skip one. "
     "Substitute the record, filter the row out, or run again with keep_rows to get a null for it."
 )
-_BAKED = "the result would keep the loss where it cannot be counted. Filter them out first"
+_IRREVERSIBLE = "the result would keep the loss where it cannot be counted. Filter them out first"
 _UNCHECKED = "this SQL command would commit before they were counted. Use a DataFrame's write"
 _UNSEEN = "a SQL command on Spark Connect cannot be counted first. Use a DataFrame's write"
 _UNREPORTED = "Spark stops Python under a limit before it can report them. Use a DataFrame action"
@@ -239,8 +239,8 @@ class Dropping:
         touched = [graph.vertices[number] for number in holders | graph.downstream(holders)]
         if "heckpoint" in self.call.name or any(vertex.checkpointing for vertex in touched):
             return PERMANENT
-        if self.call.kind is Kind.BAKE:
-            return _BAKED
+        if self.call.kind is Kind.IRREVERSIBLE:
+            return _IRREVERSIBLE
         if job.hides_query and not job.backend.supports_sql_commands:
             return _UNSEEN
         if job.hides_query and self._checks_before_writing:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from spa_jupyter.debugging.actions.isolation import BY_ITSELF, AutomaticSearch, IsolationLevel
+from spa_jupyter.debugging.actions.isolation import UNASKED_SECONDS, AutomaticSearch, IsolationLevel
 from spa_jupyter.debugging.actions.lifecycle import FailedAction
 from spa_jupyter.debugging.failures.captured import Captured, JobContext
 from spa_jupyter.debugging.failures.capturing import group_of, is_rows_fault
@@ -174,7 +174,8 @@ class _Search:
                     scan.drain(config)
                 else:
                     function, partition = self.only
-                    scan.job.probe(config._replace(isolation=BY_ITSELF), function, [partition])
+                    config = config._replace(isolation=UNASKED_SECONDS)
+                    scan.job.probe(config, function, [partition])
         except ScanFailed as error:
             if error.failure is None or error.was_stopped:
                 raise

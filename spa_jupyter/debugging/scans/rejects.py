@@ -66,7 +66,7 @@ def _line(ignored: Ignored, places: dict[str, str]) -> dict[str, object]:
     sketches = {name: _sketch(value) for name, value in values.items()}
     if isinstance(values["record"], Placeholder):
         sketches["record"] = ignored.outline.decoder.sketch(packed)
-    ignored.outline.teach(masker, sketches["record"])
+    ignored.outline.note_secrets(masker, sketches["record"])
     masker.learn(sketches.get("row", sketches["record"]))
     if SETTINGS.data:
         shown = {name: as_json(value, masker, known) for name, value in values.items()}

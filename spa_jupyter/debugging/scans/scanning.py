@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from spa_jupyter.debugging.actions.isolation import WHEN_ASKED
+from spa_jupyter.debugging.actions.isolation import ASKED_SECONDS
 from spa_jupyter.debugging.failures.captured import JobContext, where
 from spa_jupyter.debugging.failures.capturing import RunningJob
 from spa_jupyter.debugging.ignoring.incomplete_caches import IncompleteCaches
@@ -104,7 +104,8 @@ def scanning(
         afterwards.callback(job.leave)
         try:
             with routed(job.send), interruptible(job.cancel):
-                yield job_context.config._replace(isolation=WHEN_ASKED, confined=False)._replace(
+                config = job_context.config._replace(isolation=ASKED_SECONDS, confined=False)
+                yield config._replace(
                     **{"channel": channel.id, "scanning": True, "hits": 0, "rejects": 0, **changes}
                 )
         except BaseException as error:

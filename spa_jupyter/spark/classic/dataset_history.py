@@ -184,6 +184,10 @@ class Origin:
     """For a DataFrame's checkpoint, which has no parents: the calls that led to it."""
     past: Past = field(default_factory=Past, repr=False)
 
+    @property
+    def is_rdd(self) -> bool:
+        return self.java is None
+
 
 @dataclass(eq=False)
 class Period:

@@ -53,7 +53,7 @@ class ClassicDestination(Destination):
             return "its Hadoop output format may commit task by task"
         return why_unsafe(write, self)
 
-    def _stranger(self, folder: str) -> str | None:
+    def _foreign_file(self, folder: str) -> str | None:
         names = (name for name in self._contents(folder) if not name.startswith(_SCRATCH))
         return next((f"{folder}/{name}" for name in names), None)
 

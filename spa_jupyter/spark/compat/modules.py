@@ -1,10 +1,12 @@
-"""Where this PySpark keeps what version 4 has moved."""
+"""PySpark's modules, classes and pickling, where versions differ or no public name will do."""
 
 import re
+import sys
 from importlib.util import find_spec
 from typing import Any
 
 import pyspark
+import pyspark.cloudpickle
 from pyspark.sql import readwriter
 
 _HAS_CORE = find_spec("pyspark.core") is not None
@@ -27,3 +29,22 @@ def pyspark_class(name: str) -> Any:
         return DataFrame
     homes = (pyspark, readwriter, pyspark.sql)
     return next((getattr(home, name) for home in homes if hasattr(home, name)), None)
+
+
+_INTERNALS: Any = sys.modules[f"{pyspark.cloudpickle.__name__}.cloudpickle"]
+
+
+def by_reference(definition: object) -> bool:
+    return bool(_INTERNALS._should_pickle_by_reference(definition))
+
+
+def track_as(kind: type, tracking_id: str) -> None:
+    """Have a class pickled as the one that has this id."""
+    _INTERNALS._DYNAMIC_CLASS_TRACKER_BY_CLASS[kind] = tracking_id
+
+
+class Nowhere:
+    """A file for a pickle that nobody reads."""
+
+    def write(self, data: object) -> None:
+        return None

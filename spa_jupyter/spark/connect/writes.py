@@ -26,7 +26,7 @@ class ConnectDestination(Destination):
             return None
         return why_unsafe(write, self)
 
-    def _stranger(self, folder: str) -> str | None:
+    def _foreign_file(self, folder: str) -> str | None:
         reader = self._session.read.format("binaryFile").option("recursiveFileLookup", True)
         try:
             with unlogged():

@@ -26,12 +26,7 @@ from spa_jupyter.spark.errors import (
 from spa_jupyter.spark.files import as_typed
 from spa_jupyter.spark.lines import ReaderOptions, lines_of_texts
 from spa_jupyter.spark.plan.probes import MOST_ROWS, NO_SCHEMA
-from spa_jupyter.spark.plan.protocol import (
-    Doubt,
-    FailingRow,
-    StrictRead,
-    WantedRows,
-)
+from spa_jupyter.spark.plan.protocol import Doubt, FailingRow, StrictRead, WantedRows
 from spa_jupyter.spark.sql_text import quoted
 
 _OF_PYTHON = ("PickleException", "PythonException")

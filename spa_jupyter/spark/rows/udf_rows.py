@@ -12,11 +12,7 @@ from spa_jupyter.executor.columns import values_of
 from spa_jupyter.executor.udf.eval_types import EVAL_TYPES, Style
 from spa_jupyter.spark.datasets import plan_of
 from spa_jupyter.spark.plan.probes import MOST_GATHERED, is_aggregate
-from spa_jupyter.spark.plan.protocol import (
-    UdfInput,
-    WantedUdf,
-    row_of,
-)
+from spa_jupyter.spark.plan.protocol import UdfInput, WantedUdf, row_of
 from spa_jupyter.spark.rows.search import probing
 
 IsUdf = Callable[[bytes], bool] | None

@@ -159,7 +159,7 @@ def test_a_table_argument_is_the_whole_row(kind, request):
 def test_a_search_that_nobody_asked_for_ends_though_time_ran_out_before_its_job(
     spark, rooms, failing, monkeypatch
 ):
-    monkeypatch.setattr(isolation, "BY_ITSELF", 0)
+    monkeypatch.setattr(isolation, "UNASKED_SECONDS", 0)
     monkeypatch.setattr(row_search, "offending_rows", after_a_second(row_search.offending_rows))
     with failing() as run:
         # Short tasks, since Spark's range does not notice a kill while it yields row by row.
