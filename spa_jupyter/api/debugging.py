@@ -25,7 +25,7 @@ from spa_jupyter.patching import modules as sources
 from spa_jupyter.spark.compat import features
 from spa_jupyter.spark.compat.probes import require, require_session
 from spa_jupyter.spark.session import active_context
-from spa_jupyter.stepping.breakpoints import Request, names_in_condition
+from spa_jupyter.stepping.breakpoints import Request, bad_breakpoint, names_in_condition
 
 Dataset = TypeVar("Dataset")
 
@@ -43,16 +43,12 @@ class Breakpoint:
 
     def __post_init__(self) -> None:
         if not (callable(self.where) or isinstance(self.where, str)):
-            raise BadOption(
+            raise bad_breakpoint(
                 'A breakpoint is at a function, "function", "function:LINE" or "file.py:LINE", '
-                f"not {self.where!r}.",
-                slug="bad-breakpoint",
+                f"not {self.where!r}."
             )
         if not isinstance(self.when, (str, type(None))):
-            raise BadOption(
-                'A breakpoint\'s condition is text, such as when="price < 0".',
-                slug="bad-breakpoint",
-            )
+            raise bad_breakpoint('A breakpoint\'s condition is text, such as when="price < 0".')
         names_in_condition(self.when)
 
 

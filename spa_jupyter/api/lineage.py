@@ -14,7 +14,7 @@ from spa_jupyter.debugging.scans import fetch_and_locate
 from spa_jupyter.debugging.session import Session
 from spa_jupyter.lineage import describing, minimizing, replays, tracing
 from spa_jupyter.lineage.nodes import Found
-from spa_jupyter.model.errors import BadOption, Refused, SpaWarning
+from spa_jupyter.model.errors import BadOption, Refused, SpaWarning, no_record, not_on_a_stream
 from spa_jupyter.model.failures import InputRecord
 from spa_jupyter.model.lineage import StepRecords, TraceData, TraceStep
 from spa_jupyter.model.masking import Masker
@@ -66,8 +66,7 @@ class Trace:
     def backward(self, n: int = 1, branch: int = 0) -> "Trace":
         """The trace `n` steps earlier, or at the source. `branch` picks a side at each fork."""
         with self._replaying():
-            position = self._position.backward(_whole("n", n), _whole("branch", branch))
-            return self._at(position)
+            return self._at(self._position.backward(_whole("n", n), _whole("branch", branch)))
 
     def forward(self, n: int = 1) -> "Trace":
         """The trace `n` steps later, or at the last step."""
@@ -164,10 +163,7 @@ def trace(dataset: Any, where: Any = None, to: Any = None) -> Trace:
             )
         _require_live(given)
         if not isinstance(given, RDD) and given.isStreaming:
-            raise Refused(
-                "spa.trace does not work on a stream. Call it inside foreachBatch.",
-                slug="stream-not-supported",
-            )
+            raise not_on_a_stream("trace")
     if where is None:
         where = (lambda _: True) if isinstance(dataset, RDD) else "true"
     with tracing.replaying(dataset if to is None else to):
@@ -180,10 +176,9 @@ def trace_checkpoint(session: Session, captured: Captured) -> Trace:
     wire = captured.wire
     site, index = wire["site"], wire["index"]
     if index is None or (site is None and captured.row is None):
-        raise Refused(
+        raise no_record(
             "No record is tied to this checkpoint, so there is none to trace. "
-            "run.find_all() may name one.",
-            slug="no-record",
+            "run.find_all() may name one."
         )
     job_context = captured.job_context
     dataset = dataset_behind(job_context.receiver)

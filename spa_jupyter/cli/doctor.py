@@ -31,7 +31,7 @@ from spa_jupyter.spark.compat.features import FEATURES, Feature
 from spa_jupyter.spark.compat.probes import lack_of
 from spa_jupyter.spark.errors import unlogged
 from spa_jupyter.spark.session import OLDEST_JAVA, is_connect, require_java, running_spark
-from spa_jupyter.views.phrases import printable
+from spa_jupyter.views.phrases import capitalised, printable
 from spa_jupyter.views.terminal import print_text
 
 _EXTENSION = "spa-jupyter"
@@ -89,7 +89,7 @@ def _features() -> Iterator[tuple[str, _Check]]:
         script: dict[str, Any] = {"__name__": "__main__"}
         exec(compile(copy.read_bytes(), copy, "exec"), script)
         for feature in FEATURES:
-            subject = feature.name[0].upper() + feature.name[1:]
+            subject = capitalised(feature.name)
             if feature in script["NEED_RDDS"] and not backend_of(spark).supports_rdds:
                 yield subject, (_Verdict.skipped, "Spark Connect does not offer it")
             else:

@@ -145,8 +145,7 @@ def _follow_time(session: Session) -> Iterator[None]:
     name = session.options.name or session.options.history_name
     if name and (lack := lack_of(features.SLOW_RUNS, active_context())):
         lack.tell()
-        _ended[session] = str(lack)
-    if not name or session in _ended:
+    if not name or lack or session in _ended:
         _ended[session] = str(lack or _NOT_WHOLE) if name else _UNNAMED
         yield
         return

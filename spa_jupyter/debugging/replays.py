@@ -8,7 +8,7 @@ from spa_jupyter.debugging.failures.captured import Captured
 from spa_jupyter.debugging.scans.fetch_and_locate import fetch
 from spa_jupyter.debugging.session import Session
 from spa_jupyter.executor.rdd.pipeline import Step
-from spa_jupyter.model.errors import Refused
+from spa_jupyter.model.errors import Refused, no_record
 from spa_jupyter.model.values import Value
 from spa_jupyter.spark.compat import features
 from spa_jupyter.spark.compat.probes import require
@@ -70,10 +70,6 @@ def replayable(session: Session, checkpoint: Captured) -> Replayable:
         keywords=frozenset(site["keywords"]),
         load_arguments=(lambda: tuple(values(arguments))) if knows_call else None,
     )
-
-
-def no_record(message: str) -> Refused:
-    return Refused(message, slug="no-record")
 
 
 def _unbroken(window: tuple[Value, ...], start: int, index: int) -> tuple[int, tuple[Value, ...]]:

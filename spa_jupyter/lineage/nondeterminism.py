@@ -1,12 +1,12 @@
 """Tells, without running it, whether a function draws on chance or the clock."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import partial
 from types import FunctionType, MethodType, ModuleType
 
 from spa_jupyter.executor.live_code.breakpoints import codes_in
 from spa_jupyter.executor.paths import is_library, is_spark
+from spa_jupyter.patching.values import contents
 
 _ALL_BY_CHANCE = ("random", "numpy.random", "secrets")
 _SOME_BY_CHANCE = {
@@ -50,10 +50,7 @@ def _used_by(function: FunctionType, seen: set[int]) -> Iterator[str]:
     if id(function) in seen:
         return
     seen.add(id(function))
-    values, names = [], set[str]()
-    for cell in function.__closure__ or ():
-        with suppress(ValueError):  # not yet assigned
-            values.append(cell.cell_contents)
+    values, names = list(map(contents, function.__closure__ or ())), set[str]()
     if not is_spark(function.__code__.co_filename):
         names = {name for code in codes_in(function.__code__) for name in code.co_names}
         values += [function.__globals__[name] for name in names if name in function.__globals__]

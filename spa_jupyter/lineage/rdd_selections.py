@@ -111,8 +111,7 @@ def _as_test(condition: object) -> Test:
             "For an RDD, the condition is a function of one record, such as "
             f"`lambda pair: pair[1] < 0`, and not a {type(condition).__name__}."
         )
-    test: Test = condition
-    return test
+    return condition
 
 
 def flattened(partitions: Partitions) -> list[Any]:

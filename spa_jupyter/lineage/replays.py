@@ -12,7 +12,7 @@ from spa_jupyter.lineage.frame_selections import FrameNode
 from spa_jupyter.lineage.nodes import Found, Node
 from spa_jupyter.lineage.rdd_steps import ByKey, PipelinedStep, RddSource
 from spa_jupyter.lineage.tracing import Pipeline
-from spa_jupyter.model.errors import Refused
+from spa_jupyter.model.errors import no_record
 from spa_jupyter.spark.classic.rdds.definitions import own_function
 from spa_jupyter.spark.unpickling import as_in_task
 from spa_jupyter.stepping.replayable import Replayable
@@ -45,10 +45,7 @@ def replayable(pipeline: Pipeline, found: Found) -> Replayable:
                 context=partial(as_in_task, 0),
                 keywords=keywords,
             )
-    raise Refused(
-        "This input reaches no Python function, so there is no code to step through.",
-        slug="no-record",
-    )
+    raise no_record("This input reaches no Python function, so there is no code to step through.")
 
 
 def _has_code(node: Node) -> bool:

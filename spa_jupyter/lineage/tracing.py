@@ -345,9 +345,7 @@ def _from_udf(nodes: list[Node], pickled: bytes, record: Any) -> Position:
     """From all the rows that give the function these arguments."""
     operators = [node.operator for node in nodes if isinstance(node, FrameNode)]
     calls = [call for each in operators for call in each.udf_calls() if call.pickled == pickled]
-    for call in calls:
-        if not isinstance(record, Mapping):
-            continue
+    for call in calls if isinstance(record, Mapping) else ():
         given = {f"key {n}": v for n, v in enumerate(record["key"])} if call.by_key else record
         if len(given) != len(call.keywords):
             continue

@@ -70,6 +70,19 @@ class InternalFault(SpaWarning):
     """Spa itself went wrong. The job's result or error is unaffected."""
 
 
+def no_record(message: str) -> Refused:
+    return Refused(message, slug="no-record")
+
+
+def effects_would_repeat(message: str) -> Refused:
+    return Refused(message, slug="side-effects-would-repeat")
+
+
+def not_on_a_stream(function: str) -> Refused:
+    message = f"spa.{function} does not work on a stream. Call it inside foreachBatch."
+    return Refused(message, slug="stream-not-supported")
+
+
 @contextmanager
 def contained(doing: str) -> Iterator[None]:
     """Turn an error in the block into a warning; `doing` completes "Spa could not ..."."""

@@ -157,9 +157,7 @@ class GroupData:
     def focus(self) -> int | None:
         """The depth of the frame to look at first: the innermost of the user's own."""
         own = [depth for depth, frame in enumerate(self.stack) if not frame.place.library]
-        if own:
-            return own[-1]
-        return len(self.stack) - 1 if self.stack else None
+        return max(own or range(len(self.stack)), default=None)
 
     @property
     def where(self) -> str:

@@ -13,9 +13,13 @@ from spa_jupyter.model.errors import BadOption
 _OWNER_ONLY = 0o600
 
 
+def bad_path(reason: str) -> BadOption:
+    return BadOption(reason, slug="bad-path")
+
+
 def checked_path(path: object) -> Path:
     if not isinstance(path, str | os.PathLike) or "\0" in str(path):
-        raise BadOption(f"Give the path of a file, not {path!r}.", slug="bad-path")
+        raise bad_path(f"Give the path of a file, not {path!r}.")
     return Path(os.path.expanduser(path))
 
 
@@ -23,10 +27,7 @@ def writable_path(path: object) -> Path:
     target = checked_path(path)
     is_special = os.path.exists(target) and not os.path.isfile(target)
     if "://" in str(path) or is_special or not os.path.isdir(target.parent):
-        raise BadOption(
-            f"Cannot write {path}: give a file in a folder that exists on the driver.",
-            slug="bad-path",
-        )
+        raise bad_path(f"Cannot write {path}: give a file in a folder that exists on the driver.")
     return target
 
 
@@ -68,6 +69,4 @@ def replacing(path: object, *, private: bool = False) -> Iterator[TextIO]:
         finally:
             partial.unlink(missing_ok=True)
     except OSError as error:
-        raise BadOption(
-            f"Cannot write {path}: {error.strerror or error}.", slug="bad-path"
-        ) from error
+        raise bad_path(f"Cannot write {path}: {error.strerror or error}.") from error

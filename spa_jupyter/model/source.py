@@ -45,6 +45,10 @@ def place_of(
     return Place(function, file, label_of(file), line, span, source.rstrip("\n"), first, library)
 
 
+def top_line(node: ast.stmt | ast.Lambda) -> int:
+    return min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
+
+
 def _characters(line: str, byte_offset: int) -> int:
     return len(line.encode(errors="replace")[:byte_offset].decode(errors="ignore"))
 
@@ -70,11 +74,7 @@ def _statements(text: str) -> list[tuple[int, int, str | None]]:
     except (SyntaxError, ValueError, RecursionError):
         return []
     return [
-        (
-            min(part.lineno for part in (node, *getattr(node, "decorator_list", ()))),
-            node.end_lineno or node.lineno,
-            getattr(node, "name", None),
-        )
+        (top_line(node), node.end_lineno or node.lineno, getattr(node, "name", None))
         for node in ast.walk(tree)
         if isinstance(node, ast.stmt)
     ]

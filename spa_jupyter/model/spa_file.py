@@ -10,9 +10,9 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from spa_jupyter.model.errors import BadOption, SpaError
+from spa_jupyter.model.errors import SpaError
 from spa_jupyter.model.failures import GroupData
-from spa_jupyter.model.files import checked_path
+from spa_jupyter.model.files import bad_path, checked_path
 from spa_jupyter.model.json_form import Misfit, from_json, to_json
 from spa_jupyter.model.runs import RunData
 
@@ -176,17 +176,14 @@ def refusing_damage(path: object) -> Iterator[None]:
 def _contents(path: object) -> bytes:
     file = checked_path(path)
     if not os.path.isfile(file):
-        raise BadOption(
-            f"There is no file {path}. Give the path of a .spa file on this machine.",
-            slug="bad-path",
-        )
+        raise bad_path(f"There is no file {path}. Give the path of a .spa file on this machine.")
     try:
         if (size := file.stat().st_size) > LARGEST_FILE:
             raise UnreadableFile(f"{path} is too large: {_over(size, LARGEST_FILE)}.")
         with file.open("rb") as opened:
             return opened.read(LARGEST_FILE)
     except OSError as error:
-        raise BadOption(f"Cannot read {path}: {error.strerror}.", slug="bad-path") from error
+        raise bad_path(f"Cannot read {path}: {error.strerror}.") from error
 
 
 def _parsed(path: object, contents: bytes) -> object:

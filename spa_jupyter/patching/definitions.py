@@ -17,6 +17,7 @@ from spa_jupyter.executor.live_code.breakpoints import Extent, codes_in, lies_wi
 from spa_jupyter.executor.live_code.reloading import lines_of
 from spa_jupyter.model.errors import Refused
 from spa_jupyter.model.failures import Place
+from spa_jupyter.model.source import top_line
 from spa_jupyter.patching.codes import key_of
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
@@ -53,7 +54,7 @@ class Definition:
             except SyntaxError:  # its lines were held together by the call's brackets
                 return f"({text})"
             return text
-        lines = lines_of(self.source)[_first_line(node) - 1 : node.end_lineno]
+        lines = lines_of(self.source)[top_line(node) - 1 : node.end_lineno]
         return _shifted("".join(lines), lines[0][: node.col_offset], "").rstrip("\n")
 
     @property
@@ -160,10 +161,6 @@ def _renamed(code: CodeType, old: str, new: str) -> CodeType:
     return code.replace(co_qualname=qualname, co_consts=tuple(map(rename, code.co_consts)))
 
 
-def _first_line(node: ast.stmt | ast.Lambda) -> int:
-    return min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
-
-
 def _body(node: Function) -> Extent | None:
     if not isinstance(node, ast.Lambda):
         return None
@@ -172,10 +169,8 @@ def _body(node: Function) -> Extent | None:
 
 
 def _is_code_of(node: Function, code: CodeType) -> bool:
-    if (code.co_name, code.co_firstlineno) != (
-        getattr(node, "name", "<lambda>"),
-        _first_line(node),
-    ):
+    name = getattr(node, "name", "<lambda>")
+    if (code.co_name, code.co_firstlineno) != (name, top_line(node)):
         return False
     body = _body(node)
     return body is None or lies_within(code, body)
@@ -194,7 +189,7 @@ def written_at(place: Place, source: str) -> Definition:
     holding = []
     for definition in definitions_from(place.file, source):
         node = definition.node
-        inside = _first_line(node) <= place.line <= (node.end_lineno or 0)
+        inside = top_line(node) <= place.line <= (node.end_lineno or 0)
         if inside and span and (body := definition.body):
             lines = lines_of(source)
             start = span.line, len(lines[span.line - 1][: span.column].encode())
@@ -286,11 +281,11 @@ def spliced(old: Definition, new: Replacement) -> str:
     holding = [
         each
         for each in ast.walk(tree)
-        if isinstance(each, ast.stmt) and _first_line(each) <= node.lineno <= (each.end_lineno or 0)
+        if isinstance(each, ast.stmt) and top_line(each) <= node.lineno <= (each.end_lineno or 0)
     ]
 
     def whole(each: ast.stmt | ast.Lambda) -> str:
-        return "".join(given[_first_line(each) - 1 : each.end_lineno])
+        return "".join(given[top_line(each) - 1 : each.end_lineno])
 
     text = ast.get_source_segment(new.text, function) or ""
     if isinstance(node, ast.Lambda):
@@ -301,7 +296,7 @@ def spliced(old: Definition, new: Replacement) -> str:
         lines[node.lineno - 1 : node.end_lineno] = [before + name + after]
         if not isinstance(function, ast.Lambda):
             margin = " " * holding[-1].col_offset
-            lines.insert(_first_line(holding[-1]) - 1, _shifted(whole(function), "", margin))
+            lines.insert(top_line(holding[-1]) - 1, _shifted(whole(function), "", margin))
     else:
         if isinstance(function, ast.Lambda):
             text = f"def {node.name}({ast.unparse(function.args)}):\n"
@@ -310,8 +305,8 @@ def spliced(old: Definition, new: Replacement) -> str:
             alias = "" if function.name == node.name else f"{node.name} = {function.name}\n"
             text = whole(function) + alias
         margin = lines[node.lineno - 1][: node.col_offset]
-        lines[_first_line(node) - 1 : node.end_lineno] = [_shifted(text, "", margin)]
-    lines.insert(_first_line(holding[0]) - 1, "".join(dict.fromkeys(map(whole, new.around))))
+        lines[top_line(node) - 1 : node.end_lineno] = [_shifted(text, "", margin)]
+    lines.insert(top_line(holding[0]) - 1, "".join(dict.fromkeys(map(whole, new.around))))
     source = "".join(lines)
     try:
         compile_quietly(ast.parse(source), "<edit>")

@@ -259,11 +259,8 @@ def _task(event: Json) -> events.TaskEnd:
         metrics.get(f"{name} Metrics") or {}
         for name in ("Shuffle Read", "Shuffle Write", "Input", "Output")
     )
-    sql: dict[str, list[int]] = {
-        "scan time": [],
-        "task commit time": [],
-        "number of output rows": [],
-    }
+    names = ("scan time", "task commit time", "number of output rows")
+    sql: dict[str, list[int]] = {name: [] for name in names}
     for each in info.get("Accumulables", ()):
         if each.get("Name") in sql and str(each.get("Update")).isdigit():
             sql[each["Name"]].append(int(each["Update"]))

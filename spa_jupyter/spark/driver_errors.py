@@ -19,6 +19,7 @@ from typing import Any
 
 from pyspark import cloudpickle
 
+from spa_jupyter.executor.live_code.breakpoints import codes_in
 from spa_jupyter.executor.paths import is_spark
 from spa_jupyter.executor.rdd.early_checks import MergeCheck
 from spa_jupyter.spark.compat.modules import Nowhere, by_reference
@@ -227,7 +228,5 @@ def _variables(function: FunctionType) -> Iterator[tuple[str, Any]]:
 
 
 def _globals(code: CodeType) -> Iterator[str]:
-    yield from (each.argval for each in dis.get_instructions(code) if "GLOBAL" in each.opname)
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _globals(constant)
+    instructions = (op for each in codes_in(code) for op in dis.get_instructions(each))
+    return (op.argval for op in instructions if "GLOBAL" in op.opname)

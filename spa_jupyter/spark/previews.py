@@ -6,7 +6,7 @@ from spa_jupyter.executor.capture.previews import MOST_NODES, Sketch, Sketcher, 
 from spa_jupyter.model.masking import Masker
 from spa_jupyter.model.values import Preview, Raised
 
-_LONGEST_MESSAGE = 2000
+LONGEST_MESSAGE = 2000
 
 
 class Previewer:
@@ -32,5 +32,5 @@ class Previewer:
         return [self.masker.preview(sketch, name) for name, sketch in sketches]
 
     def raised(self, error: BaseException) -> Raised:
-        message = self.masker.text(self._time_budget.text(error, str)[0][: 2 * _LONGEST_MESSAGE])
-        return Raised(type(error).__name__, message[:_LONGEST_MESSAGE])
+        message = self.masker.text(self._time_budget.text(error, str)[0][: 2 * LONGEST_MESSAGE])
+        return Raised(type(error).__name__, message[:LONGEST_MESSAGE])

@@ -57,7 +57,7 @@ def locate(where: object, namespace: Mapping[str, object], cell: str | None) -> 
             return _by_text(where.strip(), namespace, cell)
     if code := _code_of(where):
         return [_entry(_definition_of(code))]
-    raise _bad_breakpoint(
+    raise bad_breakpoint(
         f"A breakpoint cannot be set in a {type(where).__name__}. "
         'Give a Python function, "function", "function:LINE" or "file.py:LINE".'
     )
@@ -69,7 +69,7 @@ def module_of(file: str) -> ModuleType | None:
     return next((module for module in found if module.__name__ != "__main__"), None)
 
 
-def _bad_breakpoint(reason: str) -> BadOption:
+def bad_breakpoint(reason: str) -> BadOption:
     return BadOption(reason, slug="bad-breakpoint")
 
 
@@ -86,14 +86,14 @@ def _by_text(where: str, namespace: Mapping[str, object], cell: str | None) -> l
         name, number = where, ""
     if name.endswith(".py"):
         if not number:
-            raise _bad_breakpoint(f'A breakpoint in a file needs a line, as in "{name}:12".')
+            raise bad_breakpoint(f'A breakpoint in a file needs a line, as in "{name}:12".')
         return _at_line(_file_named(name), int(number))
     sites = []
     for definition in _named(name, namespace, cell):
         node = definition.node
         length = (node.end_lineno or node.lineno) - node.lineno + 1
         if not 1 <= int(number or 1) <= length:
-            raise _bad_breakpoint(
+            raise bad_breakpoint(
                 f"{name} has lines 1 to {length}, its def being 1, and no {number}."
             )
         if int(number or 1) == 1:
@@ -108,11 +108,11 @@ def _file_named(name: str) -> str:
     paths = {path for _, path in _module_files() if path == name or path.endswith(ending)}
     paths = {path for path in paths if is_users_file(path)} or paths
     if len(paths) > 1:
-        raise _bad_breakpoint(
+        raise bad_breakpoint(
             f"{name} could be {' or '.join(sorted(paths))}. Give more of its path."
         )
     if not paths:
-        raise _bad_breakpoint(
+        raise bad_breakpoint(
             f"No imported module has the file {name}. Import it before the action."
         )
     return paths.pop()
@@ -137,7 +137,7 @@ def _definition_of(code: CodeType) -> Definition:
     for definition in definitions_in(code.co_filename):
         if definition.defines(code):
             return definition
-    raise _bad_breakpoint(
+    raise bad_breakpoint(
         f"The source of {code.co_name} is missing, or has changed since it was loaded, so it "
         "cannot have a breakpoint. Define it again, or call breakpoint() inside it."
     )
@@ -164,7 +164,7 @@ def _named(name: str, namespace: Mapping[str, object], cell: str | None) -> list
         return [_definition_of(code)]
     known = {each.code.co_name for file in files for each in definitions_in(file)}
     guess = "".join(f" Did you mean {close}?" for close in get_close_matches(name, known, 1))
-    raise _bad_breakpoint(
+    raise bad_breakpoint(
         f"There is no Python function called {name!r} to set a breakpoint in.{guess}"
     )
 
@@ -185,7 +185,7 @@ def _files_of(namespace: Mapping[str, object], wrapper: object) -> Iterator[str]
 def _entry(definition: Definition) -> Site:
     first = next(definition.statements(), None)
     if first is None and definition.body is None:
-        raise _bad_breakpoint(f"{definition.code.co_name} has no code to stop at.")
+        raise bad_breakpoint(f"{definition.code.co_name} has no code to stop at.")
     return Site(definition, first)
 
 
@@ -204,7 +204,7 @@ def _at_line(file: str, line: int) -> list[Site]:
     sites += [Site(each, None, nested) for each in lambdas if each.parent not in lambdas]
     if sites := sites or _continued(definitions, file, line):
         return sites
-    raise _bad_breakpoint(
+    raise bad_breakpoint(
         f"Line {line} of {label_of(file)} has no code of a function or lambda, so a breakpoint "
         "there would never be hit."
     )
@@ -286,7 +286,7 @@ def resolve(
         problems = [_problem(site, read, namespace, cell) for site in sites]
         # Of several lambdas on a line, the condition picks those whose names it uses.
         if all(problems):
-            raise _bad_breakpoint(f"The condition {request.when!r} {problems[0]}")
+            raise bad_breakpoint(f"The condition {request.when!r} {problems[0]}")
         for site, problem in zip(sites, problems, strict=True):
             if not problem:
                 checks[site.definition].append(Check(request.id, request.when, site))
@@ -305,13 +305,11 @@ def names_in_condition(when: str | None) -> frozenset[str]:
         code = compile(tree, "<condition>", "eval")
     except (SyntaxError, ValueError) as error:
         reason = error.msg if isinstance(error, SyntaxError) else error
-        raise _bad_breakpoint(
+        raise bad_breakpoint(
             f"The condition {when!r} is not a Python expression: {reason}."
         ) from None
     if any(isinstance(node, ast.NamedExpr) for node in ast.walk(tree)):
-        raise _bad_breakpoint(
-            f"The condition {when!r} assigns with :=, which would change the job."
-        )
+        raise bad_breakpoint(f"The condition {when!r} assigns with :=, which would change the job.")
     return frozenset(global_names(code))
 
 

@@ -37,9 +37,8 @@ def duration(seconds: float) -> str:
 
 
 def location(record: InputRecord) -> str:
-    if record.line is not None:
-        return f"{one_line(record.file or record.source, 300)}, line {record.line}"
-    return f"{one_line(record.file or record.source, 300)}, position {record.position}"
+    within = f"position {record.position}" if record.line is None else f"line {record.line}"
+    return f"{one_line(record.file or record.source, 300)}, {within}"
 
 
 def error_line(error_type: str, message: str, width: int) -> str:

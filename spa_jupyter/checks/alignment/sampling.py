@@ -13,7 +13,7 @@ from pyspark import RDD
 from spa_jupyter.checks.alignment import sql
 from spa_jupyter.executor.by_value import ids
 from spa_jupyter.executor.by_value.values import plain
-from spa_jupyter.model.errors import BadOption, Refused
+from spa_jupyter.model.errors import BadOption, not_on_a_stream
 from spa_jupyter.spark.datasets import is_dataframe
 from spa_jupyter.spark.session import active_session
 from spa_jupyter.spark.sql_text import quoted
@@ -134,10 +134,7 @@ class _Table:
 
     def collect(self) -> Sample:
         if self._frame.isStreaming:
-            raise Refused(
-                "spa.align does not work on a stream. Call it inside foreachBatch.",
-                slug="stream-not-supported",
-            )
+            raise not_on_a_stream("align")
         return _as_sample(self.sample().collect(), self._names, self._positions, nan_is_null=False)
 
     def ids_folding_to(self, wanted: frozenset[ids.Fold]) -> Iterable[Any]:

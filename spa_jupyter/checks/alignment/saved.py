@@ -15,7 +15,7 @@ from spa_jupyter.checks.alignment.sampling import Row, Sample, SampleSpec, check
 from spa_jupyter.checks.alignment.secret_keys import secret_name_of
 from spa_jupyter.executor.by_value.values import scalar
 from spa_jupyter.model.errors import BadOption, Refused
-from spa_jupyter.model.files import checked_path, replacing
+from spa_jupyter.model.files import bad_path, checked_path, replacing
 from spa_jupyter.model.masking import Masker, is_secret_name, is_secret_pair
 from spa_jupyter.model.privacy import SETTINGS
 
@@ -152,9 +152,7 @@ def load(path: str | os.PathLike[str]) -> Saved:
         spec = checked_spec(key or id, *(document[n] for n in ("percent", "salt", "hash")))
         return Saved(label and str(label), spec, stages)
     except OSError as error:
-        raise BadOption(
-            f"The saved sample {path} cannot be read: {error.strerror}.", slug="bad-path"
-        ) from None
+        raise bad_path(f"The saved sample {path} cannot be read: {error.strerror}.") from None
     except (ValueError, TypeError, LookupError, ArithmeticError, RecursionError):
         raise BadOption(f"{path} is damaged, or was not made by Alignment.save.") from None
 

@@ -27,11 +27,11 @@ from spa_jupyter.spark import errors
 from spa_jupyter.spark.calls import Call
 from spa_jupyter.spark.driver_errors import is_merging, misfit_in, unpicklable_path
 from spa_jupyter.spark.errors import describe
+from spa_jupyter.spark.previews import LONGEST_MESSAGE
 from spa_jupyter.spark.rows.search import Offenders
 
 _MOST_FRAMES = 10
 _SHOWN = 10
-_LONGEST_MESSAGE = 2000
 
 
 @dataclass(eq=False, repr=False)
@@ -184,9 +184,9 @@ def _null_finding(groups: list[WireGroup], job_context: JobContext) -> Finding:
     wires = [wire for group in groups for wire in group["checkpoints"]][:MOST_MEMBERS]
     members = [job_context.captured(wire) for wire in wires]
     message = (
-        f"{site['function_name']} returned {outline['message']} for {count:,} "
-        f"row{'' if count == 1 else 's'}, and Spark made that null. Convert the value to the "
-        "declared type, or declare the type that it has."
+        f"{site['function_name']} returned {outline['message']} for {counted(count, 'row')}, and "
+        "Spark made that null. Convert the value to the declared type, or declare the type that "
+        "it has."
     )
     where = f"{site['transformation']}({site['function_name']})"
     return _finding("silent_null", message, where, members)
@@ -263,7 +263,7 @@ def _outline(
 ) -> WireCheckpoint:
     wire = Capture(job_context.config, None, None).of_stack([], None)
     wire["error_type"] = error_type
-    wire["message"] = errors.without_seals(message)[:_LONGEST_MESSAGE]
+    wire["message"] = errors.without_seals(message)[:LONGEST_MESSAGE]
     named = f"{error_type} {detail} {job_context.job.tag}"
     wire["signature"] = hashlib.sha256(named.encode()).hexdigest()[:16]
     return wire

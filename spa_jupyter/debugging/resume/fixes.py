@@ -17,7 +17,7 @@ from spa_jupyter.debugging.session import Session
 from spa_jupyter.executor.capture.previews import Sketcher
 from spa_jupyter.executor.overrides import is_same
 from spa_jupyter.executor.wire import Override, WireSite
-from spa_jupyter.model.errors import BadOption, Refused, contained
+from spa_jupyter.model.errors import BadOption, Refused, contained, no_record
 from spa_jupyter.model.failures import Place
 from spa_jupyter.model.fixing import Change, OldWork, TrialData
 from spa_jupyter.model.values import NO_RECORD
@@ -94,7 +94,7 @@ def override(session: Session, checkpoint: Captured, replacement: Any = NO_RECOR
     failed = session.actions.require_failed()
     job, site = failed.job, checkpoint.site
     if site is None or checkpoint.record is None or site["transformation"] == "watch":
-        raise replays.no_record("This checkpoint names no record that entered a function.")
+        raise no_record("This checkpoint names no record that entered a function.")
     if any(vertex.checkpointing for vertex in job.graph.vertices):
         raise Refused(
             "An RDD is marked for a checkpoint, which would make the change permanent.",

@@ -10,7 +10,7 @@ from spa_jupyter.debugging.debugger import DEBUGGER
 from spa_jupyter.debugging.resume import fixes, stale_work
 from spa_jupyter.debugging.resume.stale_work import StaleWork
 from spa_jupyter.debugging.session import Session
-from spa_jupyter.model.errors import BadOption, Refused
+from spa_jupyter.model.errors import BadOption, Refused, effects_would_repeat
 from spa_jupyter.model.fixing import Change, OldWork, Outcome, Scope
 from spa_jupyter.model.options import checked_threshold
 from spa_jupyter.model.quantities import counted
@@ -38,10 +38,9 @@ def resume(session: Session, scope: object, ignore: object) -> tuple[Any, Outcom
     if ignores or session.overrides.by_checkpoint:
         require(features.IGNORING, failed.job.context)
     if ignores and failed.isolation_level.trying_in_fork and failed.call.kind is Kind.FOREACH:
-        raise Refused(
+        raise effects_would_repeat(
             f"Spa does not ignore records here, as {DOUBLES_EFFECTS}. Filter the record out, or "
-            "find it with run.find_all(side_effects=True) and skip it.",
-            slug="side-effects-would-repeat",
+            "find it with run.find_all(side_effects=True) and skip it."
         )
     with session.actions.resuming(failed):
         with held(), routed(None):
@@ -156,10 +155,9 @@ def _check_equals_fresh_run(failed: FailedAction, stale: StaleWork) -> None:
     if failed.call.kind is Kind.FOREACH and stale.repeats_finished_tasks():
         can_keep = stale.keeps_results(Scope.FAILED)
         keep = 'scope="failed" to keep what they did, or ' if can_keep else ""
-        raise Refused(
+        raise effects_would_repeat(
             f"A resume would run finished tasks of {failed.call.name} again, and repeat their "
-            f'side effects. Give {keep}scope="all" to repeat them.',
-            slug="side-effects-would-repeat",
+            f'side effects. Give {keep}scope="all" to repeat them.'
         )
 
 

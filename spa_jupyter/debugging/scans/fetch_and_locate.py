@@ -13,7 +13,7 @@ from spa_jupyter.debugging.session import Session
 from spa_jupyter.executor.capture.packing import TOO_LARGE, UNSEEN, WholePacker
 from spa_jupyter.executor.udf.eval_types import EVAL_TYPES, Style
 from spa_jupyter.executor.wire import Packed, Report, WireSite
-from spa_jupyter.model.errors import Refused, contained
+from spa_jupyter.model.errors import Refused, contained, effects_would_repeat
 from spa_jupyter.model.failures import InputRecord
 from spa_jupyter.model.values import Placeholder
 from spa_jupyter.spark.calls import Kind
@@ -34,10 +34,7 @@ def fetch(session: Session, checkpoint: Captured) -> None:
     if site is None or not checkpoint.incomplete:
         return
     if checkpoint.job_context.kind is Kind.FOREACH and not site["function"].startswith("rdd-"):
-        raise Refused(
-            "Fetching a UDF's rows would run the foreach function again.",
-            slug="side-effects-would-repeat",
-        )
+        raise effects_would_repeat("Fetching a UDF's rows would run the foreach function again.")
     partition = wire["partition"] or 0
     wanted = (site["function"], site["first_step"], wire["index"])
     for start, window in _probe(session, checkpoint.job_context, "Fetch", wanted, [partition]):

@@ -19,7 +19,7 @@ from spa_jupyter.debugging.scans.scanning import ReachesOutside, ScanFailed, fol
 from spa_jupyter.debugging.session import Session
 from spa_jupyter.executor.capture.blame import CANNOT_CONFINE
 from spa_jupyter.executor.udf.eval_types import ARGUMENT_RECORDS
-from spa_jupyter.model.errors import Refused
+from spa_jupyter.model.errors import Refused, effects_would_repeat
 from spa_jupyter.model.failures import GroupKind
 from spa_jupyter.spark.calls import Kind
 from spa_jupyter.spark.compat import features
@@ -37,10 +37,9 @@ def find_all(session: Session, side_effects: bool) -> None:
         return
     job_context = failed.job_context
     if job_context.kind is Kind.FOREACH and not side_effects:
-        raise Refused(
+        raise effects_would_repeat(
             f"Finding all would call the {job_context.action} function again, and repeat its side "
-            "effects. If that is safe, pass side_effects=True.",
-            slug="side-effects-would-repeat",
+            "effects. If that is safe, pass side_effects=True."
         )
     session.actions.stop_searches()
     if side_effects and failed.why_search_stopped == CANNOT_CONFINE:

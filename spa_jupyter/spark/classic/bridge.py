@@ -64,6 +64,10 @@ def new_instance(context: Any, name: str) -> Any:
         return _extra(context._gateway, name).loadClass(name).newInstance()
 
 
+def class_of(java: Any) -> str:
+    return str(java.getClass().getSimpleName())
+
+
 @contextmanager
 def quiet_console(context: Any) -> Iterator[None]:
     """Keep the JVM's account of an armed job's failure, and its progress bar, off the console."""

@@ -11,7 +11,7 @@ from pyspark.sql.udf import UserDefinedFunction
 
 from spa_jupyter.executor.paths import SHIPPED_PREFIX
 from spa_jupyter.executor.wire import WATCH, Watch
-from spa_jupyter.model.errors import BadOption, Refused
+from spa_jupyter.model.errors import BadOption, Refused, not_on_a_stream
 from spa_jupyter.spark.backend import backend_of
 from spa_jupyter.spark.classic.bridge import tools_of
 from spa_jupyter.spark.classic.plan.row_filters import filtered
@@ -28,10 +28,7 @@ def require_dataset(dataset: object, caller: str) -> None:
     if not isinstance(dataset, (RDD, DataFrame)):
         raise BadOption(f"spa.{caller} takes an RDD or a DataFrame, not {type(dataset).__name__}.")
     if isinstance(dataset, DataFrame) and dataset.isStreaming:
-        raise Refused(
-            f"spa.{caller} does not work on a stream. Call it inside foreachBatch.",
-            slug="stream-not-supported",
-        )
+        raise not_on_a_stream(caller)
 
 
 def watched(dataset: Any, id: str, when: Any, limit: int) -> Any:

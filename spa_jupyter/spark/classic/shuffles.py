@@ -10,6 +10,7 @@ from pyspark.serializers import BatchedSerializer
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
+from spa_jupyter.spark.classic.bridge import class_of
 from spa_jupyter.spark.hooks import routed
 
 HeavyKey = tuple[Any, str, int]
@@ -47,12 +48,12 @@ def _keys_of_rdd(
         seen.add(number)
         parents = [dependency.rdd() for dependency in _items(values.dependencies())]
         waiting += parents
-        if number not in rdds or [_kind(each) for each in parents] != ["ShuffledRDD"]:
+        if number not in rdds or [class_of(each) for each in parents] != ["ShuffledRDD"]:
             continue
         (shuffled,) = parents
         shuffle = shuffled.dependencies().head()
         # `repartition` shuffles batches of records under keys of Spark's own.
-        by_key = _kind(shuffled.partitioner().get()) == "PythonPartitioner"
+        by_key = class_of(shuffled.partitioner().get()) == "PythonPartitioner"
         if by_key and values.getNumPartitions() == partitions and _is_whole(context, shuffle):
             gathers = bool(_GATHERS.match(shuffle.rdd().getCreationSite()))
             serializer = BatchedSerializer(context._unbatched_serializer)
@@ -85,7 +86,7 @@ def _keys_of_query(
 ) -> list[HeavyKey]:
     sides = []
     for reader, exchange in _shuffle_readers(query.executedPlan()):
-        if _kind(exchange.outputPartitioning()) != "HashPartitioning":
+        if class_of(exchange.outputPartitioning()) != "HashPartitioning":
             continue
         rows = reader.execute()
         if rows.id() not in rdds or rows.getNumPartitions() != partitions:
@@ -129,7 +130,7 @@ def _heaviest(rows: Any, exchange: Any) -> list[HeavyKey]:
 
 def _shuffle_readers(plan: Any, reader: Any = None) -> Iterator[tuple[Any, Any]]:
     """Each exchange, after the operator whose RDD reads it."""
-    kind = _kind(plan)
+    kind = class_of(plan)
     if kind == "ShuffleExchangeExec":
         yield reader or plan, plan
     if kind == "AdaptiveSparkPlanExec":
@@ -148,10 +149,6 @@ def _is_whole(context: Any, dependency: Any) -> bool:
     tracker = context._jsc.sc().taskScheduler().mapOutputTracker()
     available: int = tracker.getNumAvailableOutputs(dependency.shuffleId())
     return bool(available == dependency.rdd().getNumPartitions())
-
-
-def _kind(value: Any) -> str:
-    return str(value.getClass().getSimpleName())
 
 
 def _items(collection: Any) -> Iterator[Any]:

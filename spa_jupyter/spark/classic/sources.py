@@ -9,7 +9,7 @@ from pyspark.serializers import UTF8Deserializer
 
 from spa_jupyter.executor.rdd.pipeline import take_apart
 from spa_jupyter.spark.backend import Job
-from spa_jupyter.spark.classic.bridge import tools_of
+from spa_jupyter.spark.classic.bridge import class_of, tools_of
 from spa_jupyter.spark.classic.job_graph import JobGraph, in_jvm
 from spa_jupyter.spark.classic.rdds.definitions import rdd_behind
 from spa_jupyter.spark.classic.rdds.stages import code_of
@@ -41,7 +41,7 @@ def may_have_source(job: Job, function: str) -> bool:
 def source_of(job: Job, function: str, partition: int) -> Source | None:
     rdd = in_jvm(job).java.value(job.graph.holders[function][0])
     found = tools_of(job.context).inputs().sourceOf(rdd, partition)
-    kind = found and found[0].getClass().getSimpleName()
+    kind = found and class_of(found[0])
     if kind not in (FILE, COLLECTION):
         return None
     return Source(found[0], found[1], kind == FILE, found[2])
@@ -77,15 +77,15 @@ def text_behind(rdd: "RDD[Any]") -> TextFiles | None:
 
 def is_collection(rdd: "RDD[Any]") -> bool:
     """Whether this is what `parallelize` returned for a list."""
-    return not hasattr(rdd, "prev") and rdd._jrdd.rdd().getClass().getSimpleName() == COLLECTION
+    return not hasattr(rdd, "prev") and class_of(rdd._jrdd.rdd()) == COLLECTION
 
 
 def _narrow_chain(java: Any) -> list[tuple[str, Any]]:
     """The kind of a JVM RDD and of those behind it, for as long as each has just one parent."""
-    chain = [(java.getClass().getSimpleName(), java)]
+    chain = [(class_of(java), java)]
     while (dependencies := java.dependencies()).size() == 1:
-        if dependencies.head().getClass().getSimpleName() != "OneToOneDependency":
+        if class_of(dependencies.head()) != "OneToOneDependency":
             break
         java = dependencies.head().rdd()
-        chain.append((java.getClass().getSimpleName(), java))
+        chain.append((class_of(java), java))
     return chain

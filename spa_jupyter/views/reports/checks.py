@@ -37,11 +37,8 @@ class _StageView:
 
 class _FunnelView:
     def __init__(self, data: AlignmentData) -> None:
-        self.headline, self.scope, self.first = (
-            _funnel_headline(data),
-            _scope(data),
-            data.first_divergence,
-        )
+        self.headline, self.scope = _funnel_headline(data), _scope(data)
+        self.first = data.first_divergence
         widest = max(stage.ids + stage.count("missing") for stage in data.stages) or 1
         self.stages = [_StageView(stage, data.share, widest) for stage in data.stages]
         diverging = [stage for stage in self.stages if stage.differences][:_MOST_DETAILED]

@@ -8,6 +8,7 @@ from urllib.parse import unquote
 
 from pyspark.sql import DataFrame
 
+from spa_jupyter.spark.classic.bridge import class_of
 from spa_jupyter.spark.classic.dataset_history import origin_of
 from spa_jupyter.spark.classic.text_files import file_status
 from spa_jupyter.spark.files import as_typed, file_changed_since
@@ -15,10 +16,6 @@ from spa_jupyter.spark.files import as_typed, file_changed_since
 
 def items(sequence: Any) -> list[Any]:
     return [sequence.apply(index) for index in range(sequence.size())]
-
-
-def _class_of(java: Any) -> str:
-    return str(java.getClass().getSimpleName())
 
 
 class FileRelation:
@@ -29,14 +26,14 @@ class FileRelation:
 
     @classmethod
     def of(cls, leaf: Any) -> "FileRelation | None":
-        if _class_of(leaf) != "LogicalRelation":
+        if class_of(leaf) != "LogicalRelation":
             return None
         relation = leaf.relation()
-        return cls(relation) if _class_of(relation) == "HadoopFsRelation" else None
+        return cls(relation) if class_of(relation) == "HadoopFsRelation" else None
 
     @cached_property
     def format(self) -> str:
-        return _class_of(self._java.fileFormat()).removesuffix("FileFormat").lower()
+        return class_of(self._java.fileFormat()).removesuffix("FileFormat").lower()
 
     @cached_property
     def options(self) -> dict[str, str]:
@@ -54,7 +51,7 @@ class FileRelation:
     @property
     def is_listed(self) -> bool:
         """Not so for a table whose files each query lists anew."""
-        return _class_of(self._java.location()) == "InMemoryFileIndex"
+        return class_of(self._java.location()) == "InMemoryFileIndex"
 
     def first(self, count: int) -> list[str]:
         return [unquote(file) for file in islice(self._java.inputFiles(), count)]
