@@ -6,6 +6,7 @@ its worker. For the same reason it imports pandas and Arrow before it forks.
 """
 
 import gc
+import os
 import sys
 
 sys.path[:] = [
@@ -18,6 +19,16 @@ import pyarrow  # noqa: E402, F401
 import pyspark.daemon  # noqa: E402
 import pyspark.worker  # noqa: E402
 
+
+def worker(*arguments, stock=pyspark.daemon.worker):
+    try:
+        return stock(*arguments)
+    except BrokenPipeError:
+        # Its task was killed. The daemon would print this, into a later test's cell.
+        os._exit(1)
+
+
+pyspark.daemon.worker = worker
 # A worker collects garbage after every task, and would walk and copy all that was just imported.
 gc.freeze()
 pyspark.daemon.manager()
