@@ -238,7 +238,7 @@ DATAFRAMES = replace(
     DATAFRAMES_ON_CONNECT,
     steps=(
         *DATAFRAMES_ON_CONNECT.steps,
-        "spark.sql('SELECT k, v + (SELECT min(k) FROM {data}) AS v FROM {data}', data=data)",
+        "spark.sql('SELECT k, v + (SELECT min(k + v) FROM {data}) AS v FROM {data}', data=data)",
     ),
     parsing=(
         *DATAFRAMES_ON_CONNECT.parsing,

@@ -8,6 +8,7 @@ from pathlib import Path
 from tempfile import mkdtemp
 
 import pytest
+from py4j.java_gateway import JavaObject
 
 import spa_jupyter as spa
 from tests.cells import run_cell
@@ -123,7 +124,10 @@ class AgainstPlainSpark:
         )
         failed.run(fix)
         print(f"{failed.waiting} = run.resume({scope!r})")
-        failed.names[failed.waiting] = run.resume(scope)
+        resumed = run.resume(scope)
+        if isinstance(resumed, JavaObject):  # `data.rdd` failed, in the middle of an expression
+            return
+        failed.names[failed.waiting] = resumed
         assert failed.result(rest) == notebook(fix).result(pipeline.assignments())
 
 

@@ -224,6 +224,8 @@ class _Attempt:
         else:
             self._free_results()
         with contained("arm the action"):
+            if self._resumed and job.jvm:
+                submission = job.jvm.replanned(submission)
             if job.add(submission):
                 submission = self._arm(submission)
             if keeps and self._armed and self._has_python and job.jvm:

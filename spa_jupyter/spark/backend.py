@@ -155,6 +155,9 @@ class JvmPart(Protocol):
     def renew(self, receiver: Any) -> bool:
         """Plan afresh. True for a DataFrame that would have answered with this action's error."""
 
+    def replanned(self, submission: Submission) -> Submission:
+        """For a resume of `df.rdd`, which would answer with the error of its first shuffle."""
+
     def registered_types(self) -> dict[str, str]:
         """The return type of each UDF that the plan calls by a name registered for SQL text."""
 

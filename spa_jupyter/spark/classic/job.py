@@ -246,6 +246,12 @@ class ClassicJob(JobGraph):
             outputs.replanUnbuiltCaches(sorted(self.graph.holders))
         return isinstance(receiver, DataFrame)
 
+    def replanned(self, submission: Submission) -> Submission:
+        if submission.method != "javaToPython":
+            return submission
+        fresh = self.plans.fresh(submission.target)
+        return replace(submission, target=fresh, send=fresh.javaToPython)
+
     def add_dataframe(self, receiver: Any) -> bool:
         if isinstance(receiver, DataFrame):
             self.add_root(receiver._jdf)

@@ -5,6 +5,8 @@ from pathlib import Path
 from textwrap import dedent
 
 import pytest
+from pyspark import RDD
+from pyspark.sql import functions as F
 
 import spa_jupyter as spa
 from tests.cells import run_cell
@@ -665,3 +667,15 @@ assert (run.try_fix().cured, run.resume()) == (["b"], 11)
 
 def test_a_fix_is_tried_with_an_encrypted_broadcast(tmp_path):
     run_script(ENCRYPTED, tmp_path)
+
+
+def test_a_fix_reaches_the_shuffle_that_asking_for_an_rdd_runs(spark, failing):
+    def parse(number):
+        return 1 // number
+
+    counts = spark.range(4).groupBy(F.udf(parse, "long")("id")).count()
+    with failing() as run:
+        counts.rdd
+    run.edit(run.failures[0].checkpoints[0].frames[-1], "def parse(number):\n    return number % 2")
+    rows = RDD(run.resume(), spark.sparkContext)
+    assert sorted(rows.collect()) == [(0, 2), (1, 2)]
