@@ -220,7 +220,7 @@ class _Attempt:
         # Later submissions depend on the first's result, so only it can be made again as it was.
         keeps = submission.collects_rdd and not self._method
         if keeps and self._results:
-            submission = self._results.of_root(submission)
+            submission = replace(submission, arguments=(self._results.root,))
         else:
             self._free_results()
         with contained("arm the action"):
@@ -241,7 +241,9 @@ class _Attempt:
             dropping.before_sending(self._job_context, may_write=not blocked)
         if self._destination:
             self._destination.starting()
-        return job.send(self._results.of_kept(submission) if self._results else submission)
+        if self._results:
+            submission = replace(submission, arguments=(self._results.kept,))
+        return job.send(submission)
 
     def _arm(self, submission: Submission) -> Submission:
         job, dropping, overrides = self._job, self._dropping, self._session.overrides.for_tasks()

@@ -5,7 +5,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 from spa_jupyter.executor.wire import Report, TaskConfig
@@ -71,12 +71,6 @@ class Results(NamedTuple):
 
     root: Any
     kept: Any
-
-    def of_root(self, collect: Submission) -> Submission:
-        return replace(collect, arguments=(self.root,))
-
-    def of_kept(self, collect: Submission) -> Submission:
-        return replace(collect, arguments=(self.kept,))
 
     def free(self) -> None:
         self.kept.unpersist(False)

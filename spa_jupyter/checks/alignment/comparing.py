@@ -153,7 +153,8 @@ def _respelt(ids: Iterable[Any], side: Side) -> dict[Any, Any]:
         return {}
     wanted = frozenset(sought.values())
     # Only text can be spelt in several ways.
-    if side.whole and any(map(_has_text, (*sought, *side.sample.rows))):
+    parts = (part for id in (*sought, *side.sample.rows) for part in parts_of(id))
+    if side.whole and any(isinstance(part, str) for part in parts):
         candidates = side.whole.ids_folding_to(wanted)
     else:
         candidates = (id for id in _known(side.sample.rows) if folded(id) in wanted)
@@ -163,10 +164,6 @@ def _respelt(ids: Iterable[Any], side: Side) -> dict[Any, Any]:
 
 def _known(ids: Iterable[Any]) -> Iterable[Any]:
     return (id for id in ids if not isinstance(id, Digest))
-
-
-def _has_text(id: Any) -> bool:
-    return any(isinstance(part, str) for part in parts_of(id))
 
 
 def _reason(old: Any, new: Any) -> str:

@@ -205,7 +205,8 @@ class Search:
 
     def _visit(self, node: Node, above: Above) -> _Pipeline:
         self._wanted.check_time()
-        if node.kind == "InMemoryRelation" and not _is_filled(node):
+        is_cache = node.kind == "InMemoryRelation"
+        if is_cache and not node.part("cacheBuilder").test("isCachedColumnBuffersLoaded"):
             self._nested(node.build.cached_plan(node), None)
         doubt = above.doubt
         below_doubt = doubt or (Doubt.SPARED if node.kind in _SPARING else None)
@@ -416,10 +417,6 @@ class Search:
         self._found += [replace(failure, row=row_of(names, list(row))) for row in found[:MOST_ROWS]]
         if found:
             raise _Stop
-
-
-def _is_filled(cache: Node) -> bool:
-    return cache.part("cacheBuilder").test("isCachedColumnBuffersLoaded")
 
 
 def _values_in(expression: Node) -> list[Node]:
