@@ -240,6 +240,7 @@ def test_a_call_that_only_one_reader_makes_is_not_ignored(spark, failing):
     [
         "SELECT count(n) FROM c UNION ALL SELECT count(id) FROM c",
         "SELECT sum(n) / (SELECT count(*) FROM c) FROM c",
+        "SELECT n FROM c WHERE EXISTS (SELECT * FROM c d WHERE d.id = c.id + 1)",
     ],
 )
 def test_no_reader_of_a_cte_keeps_a_row_that_another_drops(spark, failing, query):

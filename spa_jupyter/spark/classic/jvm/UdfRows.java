@@ -43,12 +43,15 @@ public class UdfRows {
     Map calls = new HashMap();
     columns.note(plan, needed);
     if (cacheOf(plan) != null) return calls;
-    if (withCtesInlined(plan) != plan) return findPartlyPruned(withCtesInlined(plan), needed, columns);
+    Object inlined = withCtesInlined(plan);
+    if (inlined != plan) return findPartlyPruned(inlined, needed, columns);
     List children = Catalyst.list(plan, "children");
     List inputs = new ArrayList();
     Collections.reverse(children);
     for (Object child : children) inputs.add(findPartlyPruned(child, columns.neededOf(child, plan, needed), columns));
-    for (Object query : Catalyst.list(plan, "subqueries")) inputs.add(findPartlyPruned(query, Catalyst.ids(Catalyst.list(query, "output")), columns));
+    for (Object query : subqueriesIn(Catalyst.list(plan, "expressions"))) {
+      inputs.add(findPartlyPruned(Reflect.call(query, "plan"), columnsReadBy(query), columns));
+    }
     for (Object input : inputs) {
       for (Object id : ((Map) input).keySet()) {
         Object isEvaluated = ((Map) input).get(id), elsewhere = calls.put(id, isEvaluated);
@@ -58,6 +61,20 @@ public class UdfRows {
     for (Object id : resultIds(Catalyst.list(plan, "expressions"))) calls.putIfAbsent(id, Boolean.FALSE);
     for (Object id : resultIds(ColumnUse.evaluated(plan, needed))) calls.put(id, Boolean.TRUE);
     return calls;
+  }
+
+  private static List subqueriesIn(List expressions) throws Exception {
+    List found = new ArrayList();
+    for (Object each : expressions) {
+      if (Catalyst.is(each, "SubqueryExpression")) found.add(each);
+      found.addAll(subqueriesIn(Catalyst.list(each, "children")));
+    }
+    return found;
+  }
+
+  private static Set columnsReadBy(Object subquery) throws Exception {
+    if (Catalyst.kind(subquery).equals("Exists")) return new HashSet();
+    return Catalyst.ids(Catalyst.list(Reflect.call(subquery, "plan"), "output"));
   }
 
   private static List resultIds(List expressions) throws Exception {
@@ -278,7 +295,7 @@ public class UdfRows {
       Object of(Object expression) throws Exception {
         if (!Catalyst.is(expression, "SubqueryExpression")) return null;
         Object plan = Reflect.call(expression, "plan");
-        Object rewritten = Catalyst.kind(expression).equals("Exists") ? rewrite(plan, new HashSet()) : rewrite(plan);
+        Object rewritten = rewritten(plan, columnsReadBy(expression));
         return rewritten == plan ? null : Reflect.call(expression, "withNewPlan", rewritten);
       }
     });
