@@ -3,6 +3,8 @@
 import math
 from dataclasses import dataclass
 
+from spa_jupyter.model.tables import TableData
+
 _CONFIDENCE = 0.95
 _Z = 1.96
 
@@ -22,6 +24,10 @@ class Difference:
     """One of "missing", "extra", "duplicated" and "changed"."""
     count: int
     examples: tuple[Example, ...]
+    table: TableData | None = None
+    """The first page of its rows."""
+    source: str = ""
+    """The name by which further pages are asked for."""
 
 
 @dataclass(frozen=True)

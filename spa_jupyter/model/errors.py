@@ -2,8 +2,7 @@
 
 import traceback
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 
 from spa_jupyter.model.masking import Masker
 
@@ -83,14 +82,22 @@ def not_on_a_stream(function: str) -> Refused:
     return Refused(message, slug="stream-not-supported")
 
 
-@contextmanager
-def contained(doing: str) -> Iterator[None]:
+class contained:
     """Turn an error in the block into a warning; `doing` completes "Spa could not ..."."""
-    try:
-        yield
-    except Exception as error:
+
+    # A generator costs four times as much, and an action enters a dozen.
+    def __init__(self, doing: str) -> None:
+        self._doing = doing
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> bool | None:
+        if not isinstance(error, Exception):
+            return None
         reason = "".join(traceback.format_exception_only(error)).strip().splitlines()[0]
-        report_fault(doing, reason[:300], traceback.format_exc())
+        report_fault(self._doing, reason[:300], "".join(traceback.format_exception(error)))
+        return True
 
 
 def report_fault(doing: str, reason: str, detail: str = "") -> None:

@@ -1,13 +1,17 @@
 """Checkpoints, and the groups that they form."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields
 from enum import StrEnum
 from typing import Literal
 
 from spa_jupyter.model.values import Preview, Value
 
 Locals = Mapping[str, Value]
+
+_IN_SQL = re.compile(r"'(?:[^'\\]|\\.)*'|\bAS \w+|`([^`]*)`|(\w++)(?!\()")
+"""A literal or a type, to pass over, or else a name."""
 
 
 @dataclass(frozen=True)
@@ -69,6 +73,13 @@ class InputRecord:
     file: str | None = None
     line: int | None = None
     offset: int | None = None
+    _shown: Callable[[object], str] | None = field(default=None, repr=False, compare=False)
+    """Writes the value with its secrets masked. Without it, the value is never printed."""
+
+    def __repr__(self) -> str:
+        parts = [f"{each.name}={getattr(self, each.name)!r}" for each in fields(self) if each.repr]
+        value = [f"value={self._shown(self.value)}"] if self._shown else []
+        return f"InputRecord({', '.join([*value, *parts])})"
 
 
 @dataclass(frozen=True)
@@ -94,10 +105,20 @@ class CheckpointData:
     row: Value | None = None
     """A DataFrame's whole row or an aggregate's key, once Find all has fetched it."""
     traceable: bool = False
+    batch: int | None = None
+    """In a stream, the micro-batch's id."""
+    given_columns: tuple[str, ...] = ()
+    """The columns that a UDF was called on."""
 
     @property
     def record(self) -> Value | None:
         return None if self.index is None else self.window[self.index - self.window_start]
+
+    @property
+    def is_file(self) -> bool:
+        """Whether its record is a whole file, which cannot be read."""
+        record = self.record if self.partition is None else None
+        return record is not None and record.preview.type == InputRecord.__name__
 
     @property
     def is_alone(self) -> bool:
@@ -112,6 +133,13 @@ class GroupKind(StrEnum):
     """Its `error_type` is "Breakpoint", and its message the condition, if any."""
     WATCHPOINT = "watchpoint"
     """As a breakpoint's, with "Watchpoint", and no frames."""
+
+
+@dataclass(frozen=True)
+class BadValue:
+    fields: Preview
+    """A row of the columns at fault, since a later rule may say that a name is a secret's."""
+    count: int
 
 
 @dataclass(frozen=True)
@@ -136,10 +164,40 @@ class GroupData:
     kind: GroupKind = GroupKind.FAILURE
     expression: str | None = None
     """For an error inside the JVM, the SQL expression that failed."""
+    column: str | None = None
+    """The one that holds the bad values."""
+    values: tuple[BadValue, ...] = ()
+    """The most frequent few."""
+    distinct_values: int = 0
+    replacement: str | None = None
+    """SQL text for the place of `expression`, which cured the captured rows when it was tried."""
+    types: tuple[tuple[str, str], ...] = ()
+    """Spark's, for the columns of its members' rows, once a table has asked for them."""
 
     @property
     def is_hit(self) -> bool:
         return self.kind in (GroupKind.BREAKPOINT, GroupKind.WATCHPOINT)
+
+    @property
+    def has_whole_rows(self) -> bool:
+        """Whether each member's row is known, and not only what a UDF was given of it."""
+        rows = [member.row for member in self.members if member.record]
+        return bool(rows) and all(rows) and self.transformation != "agg"
+
+    @property
+    def columns_at_fault(self) -> tuple[str, ...]:
+        """Those that the failing expression or UDF reads."""
+        if self.values:
+            return tuple(name for name, _ in self.values[0].fields.children)
+        if self.is_hit or not self.members:
+            return ()
+        if self.expression and (row := self.members[0].row):
+            read = {each[1] or each[2] for each in _IN_SQL.finditer(self.expression)}
+            cells = [(name, cell) for name, cell in row.preview.children if name in read]
+            said = self.members[0].message
+            quoted = [name for name, cell in cells if cell.type == "str" and cell.text in said]
+            return tuple(quoted or (name for name, _ in cells))
+        return self.members[0].given_columns
 
     def frames_of(self, member: CheckpointData) -> tuple[FrameData, ...]:
         frames = []
@@ -179,3 +237,5 @@ class Finding:
     records: list[object] = field(default_factory=list, repr=False)
     previews: tuple[Preview, ...] = field(default=(), repr=False, compare=False)
     """The first few of `records`, masked."""
+    count: int = 0
+    """The number of rows concerned, of which `records` holds the first; 0 if none were counted."""

@@ -30,7 +30,8 @@ class Change:
 class Tried:
     """One record under the old code and the new."""
 
-    partition: int
+    partition: int | None
+    """None for a row of an expression, which has only a number."""
     index: int
     record: Preview
     before: Preview | Raised
@@ -67,6 +68,15 @@ class TrialData:
     notes: tuple[str, ...] = ()
     """What could not be tried, and why."""
     old_work: OldWork = OldWork()
+
+    def joined(self, other: "TrialData") -> "TrialData":
+        return TrialData(
+            self.cured + other.cured,
+            self.still_failing + other.still_failing,
+            self.changed + other.changed,
+            self.unchanged + other.unchanged,
+            self.notes + other.notes,
+        )
 
     @property
     def offer(self) -> str | None:
@@ -108,10 +118,13 @@ class Outcome:
     notes: tuple[str, ...] = ()
     """Such as what had to run again and why, or that the rest of the cell did not run."""
 
+    is_stream: bool = False
+
     @property
     def sentence(self) -> str:
-        tasks = counted(self.kept_tasks, "finished task")
-        return " ".join([f"Resumed {self.action}, keeping {tasks}.", *self.notes])
+        said = f"Resumed {self.action}, keeping {counted(self.kept_tasks, 'finished task')}."
+        said = "Restarted the query from its checkpoint location." if self.is_stream else said
+        return " ".join([said, *self.notes])
 
 
 @dataclass(frozen=True)
@@ -129,3 +142,6 @@ class FixData:
     """Ids of checkpoints."""
     substituted: tuple[tuple[str, Preview], ...] = ()
     """A checkpoint's id, and the record that takes its place."""
+    failing_share: float | None = None
+    """In percent, of the stage where it is highest, once Find all has counted it."""
+    can_drop_in_jvm: bool = False

@@ -24,6 +24,9 @@ class Loss:
     """Set if these are the figures of one later stage, which is further over than the whole."""
     commonest: str = ""
     """Such as "ValueError in parse, cell 4 line 7 (398 records)"."""
+    batch: int | None = None
+    worst_stage: float = 0.0
+    """The highest percentage of any later stage, which a limit must allow too."""
 
     @property
     def percent(self) -> float:
@@ -42,6 +45,7 @@ class Loss:
         figures = f"{self.count:,} of {counted(self.total, noun)}"
         if self.count > self.total:  # a flatMap made several of each
             figures = figures.replace(" of ", " values from ")
+        figures += "" if self.batch is None else f" of batch {self.batch}"
         return f"{figures} entering {self.stage}" if self.stage else figures
 
     @property

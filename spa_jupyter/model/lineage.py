@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from spa_jupyter.model.tables import ColumnTypes, TableData
 from spa_jupyter.model.values import Preview
 
 
@@ -28,6 +29,17 @@ class StepRecords:
     """The first few."""
     places: tuple[str, ...] = ()
     """At a source, where each of them is."""
+    types: ColumnTypes = ()
+
+
+@dataclass(frozen=True)
+class Minimal:
+    """The inputs that alone give a wrong output."""
+
+    tables: tuple[TableData, ...]
+    """One for each source, since each has its own columns."""
+    is_finished: bool
+    """If not, the time ran out, and fewer may do."""
 
 
 @dataclass(frozen=True)
@@ -36,3 +48,6 @@ class TraceData:
     notes: tuple[str, ...]
     found: tuple[StepRecords, ...] = ()
     """For the steps that have been counted."""
+    narrowed: tuple[str, ...] = ()
+    """The conditions that the user has clicked together, the latest last."""
+    minimal: Minimal | None = None

@@ -36,6 +36,8 @@ class GutterBreakpoint:
     line: int
     label: str
     when: str | None = None
+    former: tuple[tuple[str, int], ...] = ()
+    """Its file and line before each edit of its cell. Datasets may still hold that code."""
 
 
 def checked_mode(mode: object) -> Mode:

@@ -8,16 +8,18 @@ import sys
 import sysconfig
 import threading
 from collections.abc import Callable, Collection, Iterator, Mapping
-from dataclasses import MISSING, dataclass, fields, is_dataclass, replace
+from dataclasses import MISSING, fields, is_dataclass, replace
 from functools import cache, lru_cache, wraps
 from operator import is_
 from typing import Any, ParamSpec, TypeVar
 
-from spa_jupyter.model.failures import GroupData
+from spa_jupyter.model.failures import GroupData, InputRecord
 from spa_jupyter.model.lineage import StepRecords, TraceData, TraceStep
 from spa_jupyter.model.masking import Masker
 from spa_jupyter.model.masking.names import ADDED
+from spa_jupyter.model.policy import Settings
 from spa_jupyter.model.runs import RunData
+from spa_jupyter.model.streams import Batch, StreamData
 from spa_jupyter.model.values import Preview
 
 WITHHELD = "(withheld)"
@@ -33,8 +35,8 @@ _thread = threading.local()
 # These lists name what may stay, so that a field added later is private until it is listed.
 _IDENTIFIERS = frozenset(
     ("id", "checkpoint", "skipped", "substituted", "changed", "kind", "relation", "error_type")
-)
-_CODE = frozenset(("source", "diff", "when", "expression"))
+) | {"table"}
+_CODE = frozenset(("source", "diff", "when", "expression", "replacement"))
 _PLACES = frozenset(("file", "label", "where", "defined_at", "commonest"))
 _NAMES = frozenset(("name", "function", "transformation", "action", "stage", "missing"))
 _NOT_DATA = _IDENTIFIERS | _CODE | _PLACES | _NAMES
@@ -43,6 +45,8 @@ _NOT_DATA_IN: dict[type, tuple[str, ...]] = {
     TraceStep: ("detail", "note"),
     TraceData: ("notes",),
     StepRecords: ("places",),
+    Batch: ("query", "reads"),
+    StreamData: ("on_restart",),
 }
 _NOT_THE_USERS = (sysconfig.get_path("stdlib"), os.path.dirname(os.path.dirname(__file__)) + os.sep)
 _SQL = re.compile(
@@ -51,15 +55,6 @@ _SQL = re.compile(
     re.IGNORECASE,
 )
 _NAME = re.compile(r"`[^`]*`|'(?:[^'\\]|\\.)*'|\w++(?!\()")
-
-
-@dataclass
-class Settings:
-    data: bool = True
-    """If not, only shapes and types are shared."""
-
-    def share_data(self, data: bool) -> None:
-        self.data = data
 
 
 SETTINGS = Settings()
@@ -101,6 +96,7 @@ def shareable(data: _Data) -> _Data:
 
 
 def _masked(data: _Data) -> _Data:
+    SETTINGS.require_policy()
     masked: _Data = _MaskedAgain(data).of(data)
     return masked
 
@@ -176,8 +172,10 @@ class _Shapes(_Rewriter):
         return shape_of(preview)
 
     def text(self, text: str, field: str) -> str:
-        if field == "expression":
+        if field in ("expression", "replacement", "column"):
             return only_code(text)
+        if field == "prose":  # it holds no data, but quotes names and code
+            return quoting_only_code(text)
         return text if field in _NOT_DATA or not text else WITHHELD
 
     def instance(self, data: Any, name: str) -> Any:
@@ -193,7 +191,19 @@ class _Shapes(_Rewriter):
         if isinstance(data, GroupData) and data.is_hit:
             return replace(shaped, message=data.message)  # the condition, which is code
         kept = {field: getattr(data, field) for field in _NOT_DATA_IN.get(type(data), ())}
+        if isinstance(data, InputRecord):
+            kept = {
+                "source": _only_names(data.source),
+                "file": data.file and _only_names(data.file),
+            }
+        elif isinstance(data, StepRecords):
+            kept["places"] = tuple(map(_only_names, data.places))
         return replace(shaped, **kept) if kept else shaped
+
+
+def _only_names(path: str) -> str:
+    """A partition's folder is named for a column's value."""
+    return re.sub(r"=[^/]*(?=/)", "=…", path)
 
 
 class _MaskedAgain(_Rewriter):

@@ -1,4 +1,6 @@
-"""Writes numbers with their nouns and units."""
+"""Writes numbers with their nouns and units, and lists as in a sentence."""
+
+from collections.abc import Sequence
 
 _RATIOS = {"cores": "{:.1f}", "skew": "{:.2f} times"}
 _COUNTS = ("rows", "records", "tasks", "jobs", "queries", "stages", "executors", "cores", "lost")
@@ -6,6 +8,19 @@ _COUNTS = ("rows", "records", "tasks", "jobs", "queries", "stages", "executors",
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def first_few(names: Sequence[str], most: int) -> str:
+    """Such as "a, b and 3 more"."""
+    rest = len(names) - most
+    return ", ".join(names[:most]) + (f" and {rest:,} more" if rest > 0 else "")
+
+
+def listed(names: Sequence[str], most: int | None = None) -> str:
+    """Such as "a, b and c"."""
+    if most is not None and len(names) > most:
+        return first_few(names, most)
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
 def quantity(metric: str, value: float) -> str:

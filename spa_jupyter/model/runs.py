@@ -1,13 +1,17 @@
 """A run at one moment: all that a view needs."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
-from spa_jupyter.model.failures import Finding, GroupData, Place
+from spa_jupyter.model.failures import CheckpointData, Finding, GroupData, Place
 from spa_jupyter.model.fixing import FixData, Outcome
+from spa_jupyter.model.flow import FlowData
 from spa_jupyter.model.ignoring import IgnoredData, Loss
 from spa_jupyter.model.options import FailureMode, GutterBreakpoint
+from spa_jupyter.model.row_counts import RowTotals
 from spa_jupyter.model.stepping import GridData, StepperData
+from spa_jupyter.model.streams import StreamData
+from spa_jupyter.model.tables import ColumnTypes
 from spa_jupyter.model.values import Preview
 
 
@@ -47,6 +51,8 @@ class PanelEdit:
     in_cell: bool = False
     written: bool = False
     """Whether its cell holds the latest version."""
+    in_kernel: bool = True
+    """Whether a resume, or a later run, would use it."""
 
 
 @dataclass(frozen=True)
@@ -78,6 +84,14 @@ class TracedInput:
     where: str
     """Such as "prices.txt, line 7"."""
     value: Preview
+    source: int = 0
+    """The number of its table, since each source has its own columns."""
+
+
+@dataclass(frozen=True)
+class TracedSource:
+    count: int
+    types: ColumnTypes = ()
 
 
 @dataclass(frozen=True)
@@ -90,6 +104,8 @@ class TracedInputs:
     """Whether there are more."""
     notes: tuple[str, ...] = ()
     """Where the trace is a superset, stops, or may differ from the job."""
+    sources: tuple[TracedSource, ...] = ()
+    """`inputs` has only the first few of each."""
 
 
 @dataclass(frozen=True)
@@ -122,10 +138,26 @@ class RunData:
     recordings: tuple[ReplayData, ...] = ()
     """The replays that were run, oldest first. A restart begins a new one."""
     traces: tuple[TracedInputs, ...] = ()
+    has_query: bool = False
+    """Whether it has had an action on a DataFrame, which `flow` can be asked of."""
+    flow: FlowData | None = None
+    rows: RowTotals | None = None
+    streams: tuple[StreamData, ...] = ()
+    opened: tuple[CheckpointData, ...] = ()
+    """Records beyond their groups' members, which the user has opened from a table."""
 
     @property
     def all_groups(self) -> tuple[GroupData, ...]:
         return (*self.groups, *self.hits, *self.ignored.groups)
+
+    def led_by(self, checkpoint: str) -> "RunData":
+        """Several tasks may have failed. A report opens on the record that the error names."""
+        for group in self.groups:
+            if any(member.id == checkpoint for member in group.members):
+                members = sorted(group.members, key=lambda member: member.id != checkpoint)
+                others = (other for other in self.groups if other is not group)
+                return replace(self, groups=(replace(group, members=tuple(members)), *others))
+        return self
 
     @property
     def exceeded(self) -> Loss | None:

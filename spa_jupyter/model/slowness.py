@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+from spa_jupyter.model.row_counts import SourceColumns, StepRows
+
 
 class Origin(StrEnum):
     """Each sees other things, so only runs of one origin are compared."""
@@ -87,6 +89,8 @@ class RunTime:
     cold: bool = False
     """Whether it ran its Spark session's first job."""
     notes: tuple[str, ...] = ()
+    row_counts: tuple[StepRows, ...] = ()
+    sources: tuple[SourceColumns, ...] = ()
 
 
 @dataclass(frozen=True)

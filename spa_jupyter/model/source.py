@@ -3,10 +3,9 @@
 import ast
 import linecache
 import os
-import re
-import sys
 from functools import lru_cache
 
+from spa_jupyter.model.cell_numbers import cell_numbers
 from spa_jupyter.model.failures import Place, Span
 from spa_jupyter.model.masking import Masker
 
@@ -19,12 +18,14 @@ _LONGEST_FUNCTION = 200
 
 def label_of(file: str) -> str:
     """A file as people name it: "cell 4" or "pricing.py"."""
-    ipython = sys.modules.get("IPython")
-    shell = ipython.get_ipython() if ipython else None
-    named = shell.compile.format_code_name(file) if shell else None
-    if named and (count := re.search(r"\d+", named[1])):
-        return f"cell {count[0]}"
+    if (count := cell_numbers().get(file)) is not None:
+        return f"cell {count}"
     return os.path.basename(file) or file
+
+
+def where(file: str, line: int) -> str:
+    """Such as "cell 4 line 7"."""
+    return f"{label_of(file)} line {line}"
 
 
 def place_of(

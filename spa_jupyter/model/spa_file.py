@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from spa_jupyter.model.errors import SpaError
 from spa_jupyter.model.failures import GroupData
 from spa_jupyter.model.files import bad_path, checked_path
+from spa_jupyter.model.installing import INSTALL
 from spa_jupyter.model.json_form import Misfit, from_json, to_json
 from spa_jupyter.model.runs import RunData
 
@@ -136,7 +137,7 @@ def read(path: object) -> SavedRun:
     if type(version) is int and version > VERSION:
         raise UnreadableFile(
             f"{path} was saved by a newer Spa: it is in format {str(version)[:20]}, and this one "
-            f"reads up to format {VERSION}. Run: pip install --upgrade spa-jupyter",
+            f"reads up to format {VERSION}. Upgrade Spa: in a newer checkout, run {INSTALL}",
             slug="newer-format",
         )
     with refusing_damage(path):
@@ -216,7 +217,7 @@ def _check(saved: SavedRun) -> None:
                 raise Misfit("a record lies outside its window")
     for stepper in (recording.stepper for recording in run.recordings):
         if stepper and not (
-            0 <= stepper.position < len(stepper.recording)
+            all(0 <= at < len(stepper.recording) for at in (stepper.position, stepper.start))
             and all(0 <= stop.step < len(stepper.transformations) for stop in stepper.recording)
         ):
             raise Misfit("a replay stands outside its recording")

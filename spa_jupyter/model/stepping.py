@@ -36,6 +36,51 @@ class Returned:
     value: Preview
 
 
+class Company(StrEnum):
+    """The other rows that a step of a DataFrame takes together with one."""
+
+    PARTNERS = "partners"
+    GROUP = "group"
+    FRAME = "frame"
+
+
+@dataclass(frozen=True)
+class ExpressionPart:
+    """One line of an expression's tree. A generator or a window's function has no value."""
+
+    expression: str
+    depth: int
+    value: Preview | None = None
+    error: Raised | None = None
+    skipped: bool = False
+    """Whether it is in a branch that the row does not take."""
+
+
+@dataclass(frozen=True)
+class RowAtStep:
+    """A row as it enters one step of a DataFrame."""
+
+    row: Preview
+    changed: tuple[int, ...] = ()
+    """Indices of the row's children that the step before made or altered."""
+    place: Place | None = None
+    """Where the user wrote the step."""
+    parts: tuple[ExpressionPart, ...] = ()
+    """Each before its own parts."""
+    omitted_parts: int = 0
+    count: int = 1
+    """How many rows are followed through the step. With `cut` there are more."""
+    cut: bool = False
+    company: Company | None = None
+    others: tuple[Preview, ...] = ()
+    """The first few of `other_count`."""
+    other_count: int = 0
+    others_cut: bool = False
+    has_udf: bool = False
+    has_earlier: bool = False
+    has_later: bool = False
+
+
 @dataclass(frozen=True)
 class StopData:
     kind: StopKind
@@ -55,6 +100,8 @@ class StopData:
     note: str | None = None
     omitted_frames: int = 0
     """How many frames were cut from the middle of a deep stack."""
+    dataframe: RowAtStep | None = None
+    """With this there are no frames, and `index` counts among the rows that are followed."""
 
 
 @dataclass(frozen=True)
@@ -95,6 +142,10 @@ class StepperData:
     divergence: str | None = None
     """How the replay differs from what happened on the executor, once that is known."""
     current_code: bool = False
+    start: int = 0
+    """The stop at which it opened. A DataFrame's are in the order of its plan."""
+    has_earlier: bool = False
+    """Whether Back from its first stop leads out of a UDF, to the DataFrame's step."""
 
     @property
     def stop(self) -> StopData:

@@ -132,6 +132,12 @@ def also_mask(rules: Iterable[object]) -> None:
     _secrecy.cache_clear()
 
 
+def check_mask(rule: object) -> None:
+    """Raises `ValueError` for a rule that `also_mask` would refuse."""
+    if not (isinstance(rule, str) and _NAME_OR_GLOB.fullmatch(rule)):
+        _pattern(rule)
+
+
 def _pattern(rule: object) -> re.Pattern[str]:
     if isinstance(rule, re.Pattern) and isinstance(rule.pattern, str):
         return rule
