@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from spa_jupyter.spark.sql_text import Select, Sql
+from spa_jupyter.spark.sql.text import Sql
 
 
 def texts(pieces):
@@ -67,13 +67,31 @@ def test_a_backslash_carries_a_comment_on():
     assert Sql.of("SELECT a -- not \\\n FROM bob's\nFROM t").tables == {"t"}
 
 
-def test_each_select_comes_with_a_query_for_its_input():
-    ctes = "WITH c AS (SELECT /*+ COALESCE(1) */ DISTINCT a, t.from FROM t LIMIT 3)"
-    query = f"{ctes} SELECT a IS DISTINCT FROM 1 FROM c JOIN d WHERE a > 0 -- why\nORDER  BY 1;"
-    assert list(Sql.of(query).selects()) == [
-        Select(["a", "t.from"], f"{ctes} SELECT * FROM t", "", False, True),
-        Select(["a IS DISTINCT FROM 1"], f"{ctes} SELECT * FROM c JOIN d", "a > 0", True, False),
-    ]
+def test_a_clause_begins_only_at_its_keyword():
+    query = "SELECT a IS DISTINCT FROM 1, offset FROM c -- why\nGROUP BY window(t, '1 day') LIMIT 3"
+    assert {key: each.text for key, each in Sql.of(query).clauses().items() if each} == {
+        "SELECT": "a IS DISTINCT FROM 1, offset",
+        "FROM": "c",
+        "GROUP BY": "window(t, '1 day')",
+        "LIMIT": "3",
+    }
+
+
+@pytest.mark.parametrize(
+    ("command", "pieces"),
+    [
+        ("INSERT INTO TABLE db.t (a) SELECT 1;", ["", "SELECT 1"]),
+        ("WITH c AS (TABLE u) INSERT OVERWRITE t (TABLE c)", ["WITH c AS (TABLE u)", "(TABLE c)"]),
+        (
+            "CREATE TABLE t USING csv AS WITH c AS (TABLE u) TABLE c",
+            ["", "WITH c AS (TABLE u) TABLE c"],
+        ),
+        ("FROM u INSERT INTO a SELECT 1 INSERT INTO b SELECT 2", []),
+        ("CREATE TABLE t (a INT)", []),
+    ],
+)
+def test_the_query_of_a_command_is_found(command, pieces):
+    assert texts(Sql.of(command).query_of_command()) == pieces
 
 
 def test_text_that_cannot_be_read_stays_whole_and_may_mean_any_column():

@@ -6,7 +6,7 @@ functions and literals, and its parser refuses some of what Spark accepts.
 
 import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import TYPE_CHECKING, NamedTuple
@@ -15,9 +15,13 @@ if TYPE_CHECKING:
     from sqlglot.tokens import Tokenizer
 
 _CLAUSES = (
-    *("SELECT", "FROM", "WHERE", "GROUP BY", "HAVING", "QUALIFY", "WINDOW", "LIMIT"),
-    *("ORDER BY", "SORT BY", "CLUSTER BY", "DISTRIBUTE BY", "UNION", "INTERSECT", "EXCEPT"),
+    *("SELECT", "FROM", "WHERE", "GROUP BY", "HAVING", "QUALIFY"),
+    *("ORDER BY", "SORT BY", "CLUSTER BY", "DISTRIBUTE BY"),
 )
+_QUERIES = ("SELECT", "WITH", "VALUES", "TABLE", "FROM")
+# What may follow a function's arguments, and is part of its call.
+_CALL_SUFFIXES = ("WITHIN GROUP (", "FILTER (", "IGNORE NULLS", "RESPECT NULLS")
+_HINTS = re.compile(r"/\*\+(.*?)\*/", re.DOTALL)
 _BEFORE_TABLES = ("FROM", "JOIN", "USING", "TABLE", ",")
 # These two are asked of every query, and may err towards yes. So they look for a word anywhere.
 _COMMAND = re.compile(
@@ -30,6 +34,10 @@ def quoted(name: str) -> str:
     return "`" + name.replace("`", "``") + "`"
 
 
+def unquoted(name: str) -> str:
+    return name.removeprefix("`").removesuffix("`").replace("``", "`")
+
+
 def may_be_command(text: str) -> bool:
     """Whether Spark may run it at once, and not only plan it."""
     return bool(_COMMAND.search(text))
@@ -40,9 +48,9 @@ def writes_before_it_ends(text: str) -> bool:
     return bool(_WRITES_BEFORE_IT_ENDS.search(text))
 
 
-def words_in(text: str) -> set[str]:
+def words_in(text: str) -> frozenset[str]:
     """In lower case, and from strings too, which may hold a statement or a name."""
-    return set(re.findall(r"\w+", text.lower()))
+    return frozenset(re.findall(r"\w+", text.lower()))
 
 
 class _Token(NamedTuple):
@@ -53,15 +61,6 @@ class _Token(NamedTuple):
     end: int
     is_name: bool = False
     inside: tuple["_Token", ...] = ()
-
-
-class Select(NamedTuple):
-    items: list[str]
-    source: str
-    """A query for all the rows of its FROM."""
-    condition: str
-    has_join: bool
-    has_limit: bool
 
 
 @dataclass(frozen=True)
@@ -84,6 +83,33 @@ class Sql:
     @property
     def text(self) -> str:
         return self._whole[self._tokens[0].start : self._tokens[-1].end] if self else ""
+
+    @property
+    def span(self) -> tuple[int, int]:
+        """Where it starts and ends in the whole text."""
+        return self._tokens[0].start, self._tokens[-1].end
+
+    @property
+    def spelling(self) -> str:
+        """Equal for two pieces that differ only in spaces, comments or the case of their names."""
+        spelled = (
+            f"{each.word}{Sql(self._whole, each.inside).spelling})"
+            if each.word in ("(", "[")
+            else (each.value.lower() if each.is_name else each.word + each.value)
+            for each in self._tokens
+        )
+        return " ".join(spelled)
+
+    def replaced(self, pieces: Iterable[tuple["Sql", str]]) -> str:
+        """Its text with other text for these pieces of it. Of two that nest, the outer wins."""
+        if not self:
+            return ""
+        (at, end), parts = self.span, []
+        for piece, text in sorted(pieces, key=lambda each: (each[0].span[0], -each[0].span[1])):
+            if piece.span[0] >= at:
+                parts += [self._whole[at : piece.span[0]], text]
+                at = piece.span[1]
+        return "".join([*parts, self._whole[at:end]])
 
     @cached_property
     def words(self) -> list[str]:
@@ -142,6 +168,72 @@ class Sql:
     def levels(self) -> list["Sql"]:
         """The content of each pair of brackets, and last the whole."""
         return [*(inside for _, inside in self.brackets()), self]
+
+    @property
+    def is_query(self) -> bool:
+        if self.words[:1] == ["("]:
+            follows = self.words[1:2] in ([], ["UNION"], ["INTERSECT"], ["EXCEPT"], ["MINUS"])
+            return (follows or self.words[1] in ("ORDER BY", "LIMIT")) and self.inside.is_query
+        return len(self) > 1 and self.words[0] in _QUERIES
+
+    def _own_levels(self) -> list["Sql"]:
+        """The whole, then the content of each pair of brackets that is no subquery."""
+        inner = (Sql(self._whole, each.inside) for each in self._tokens if each.inside)
+        return [self, *(e for each in inner if not each.is_query for e in each._own_levels())]
+
+    def _from_each_token(self) -> Iterator[tuple[str, "Sql"]]:
+        """Outside subqueries: the word before each token, and its level from that token on."""
+        for level in self._own_levels():
+            yield from ((before, level[at:]) for at, before in enumerate(["", *level.words[:-1]]))
+
+    def subqueries(self) -> list[tuple[str, "Sql"]]:
+        """The outermost ones, in their brackets, each with the word before it."""
+        found = ((before, rest[:1]) for before, rest in self._from_each_token() if rest)
+        return [(before, each) for before, each in found if each.inside.is_query]
+
+    def applications(self) -> list["Sql"]:
+        """Each call outside its subqueries, whole: with any `FILTER` and `OVER`. Outer first."""
+        found = []
+        for before, rest in self._from_each_token():
+            if rest.words[1:2] == ["("] and rest.name and before != ".":
+                end = len(rest)
+                tail = rest[2:].without(*_CALL_SUFFIXES).without(*_CALL_SUFFIXES)
+                tail = tail[2:] if tail.words[:1] == ["OVER"] else tail
+                found.append(rest[: end - len(tail)])
+        return found
+
+    def paths(self) -> list["Sql"]:
+        """Outside its subqueries, the names that may be of columns, each with its dots."""
+        return [
+            name
+            for before, rest in self._from_each_token()
+            if before not in (".", "AS", "::", ":") and (name := rest.name)
+            if rest.words[len(name) : len(name) + 1] not in (["("], ["'"])
+        ]
+
+    @property
+    def parts(self) -> list[str]:
+        """Of a name with dots, in lower case."""
+        return [token.value.lower() for token in self._tokens[::2]]
+
+    def parameters(self) -> list["Sql"]:
+        """Each `:name` and `?`, in order. The colon of `column:field` follows its name directly."""
+        found = []
+        for level in self.levels():
+            for at, token in enumerate(level._tokens):
+                before = self._whole[max(token.start - 1, 0) : token.start]
+                is_named = token.word == ":" and not re.fullmatch(r"[\w`)\]]", before)
+                if token.word == "?" or (is_named and level[at + 1 :].name):
+                    found.append(level[at : at + 1 + is_named])
+        return sorted(found, key=lambda each: each.span)
+
+    @property
+    def hints(self) -> list["Sql"]:
+        """Of a SELECT: each hint's name, with its arguments if it has any."""
+        between = self._whole[self._tokens[0].end : self._tokens[1].start]
+        hints = Sql.of(" ".join(_HINTS.findall(between)))
+        starts = [at for at, token in enumerate(hints._tokens) if token.is_name]
+        return [hints[at : at + 1 + (hints.words[at + 1 : at + 2] == ["("])] for at in starts]
 
     @property
     def operators(self) -> set[str]:
@@ -203,35 +295,41 @@ class Sql:
                 return self[:-1], self[-1:].value
         return self, None
 
-    def selects(self) -> Iterator[Select]:
-        """Those that have a FROM, inner first."""
-        has_ctes = self.words[:1] == ["WITH"] and "SELECT" in self.words
-        ctes = self[: self.words.index("SELECT")].text if has_ctes else ""
-        for level in self.levels():
-            for clauses in level._clauses():
-                if source := clauses.get("FROM"):
-                    items = clauses["SELECT"].without("DISTINCT", "ALL").split(",")
-                    yield Select(
-                        [item.text for item in items],
-                        f"{ctes} SELECT * FROM {source.text}",
-                        clauses["WHERE"].text if "WHERE" in clauses else "",
-                        any("JOIN" in each.words for each in source.levels()),
-                        "LIMIT" in clauses,
-                    )
-
-    def _clauses(self) -> list[dict[str, "Sql"]]:
-        """Of each SELECT at this level, by their keywords."""
-        marks = [
-            at
-            for at, word in enumerate(self.words)
-            if word in (*_CLAUSES, ";") and self.words[at - 1 : at + 1] != ["DISTINCT", "FROM"]
-        ]
-        selects: list[dict[str, Sql]] = [{}]
+    def clauses(self) -> dict[str, "Sql"]:
+        """Of one query, by their keywords. What comes before the first is under ""."""
+        marks = [at for at in range(len(self)) if self._begins_clause(at)]
+        found = {"": self[: marks[0] if marks else len(self)]}
         for start, end in zip(marks, [*marks[1:], len(self)], strict=False):
-            if self.words[start] == "SELECT":
-                selects.append({})
-            selects[-1][self.words[start]] = self[start + 1 : end]
-        return selects[1:]
+            found[self.words[start]] = self[start + 1 : end]
+        return found
+
+    def _begins_clause(self, at: int) -> bool:
+        word, after = self.words[at], [*self.words[at + 1 : at + 3], "", ""]
+        if word in ("LIMIT", "OFFSET"):  # these may be columns
+            return after[0] == "ALL" or after[0].isdigit()
+        if word == "WINDOW":
+            return after[1] == "AS" and after[0] != "("
+        return word in _CLAUSES and self.words[max(at - 2, 0) : at + 1] not in (
+            ["IS", "DISTINCT", "FROM"],
+            ["NOT", "DISTINCT", "FROM"],
+        )
+
+    def query_of_command(self) -> list["Sql"]:
+        """The query of an INSERT or a CREATE TABLE AS, after the CTEs that may come first.
+
+        Empty for any other text.
+        """
+        whole = self.split(";")[0] if len(self.split(";")) == 1 else self[:0]
+        words = whole.words
+        if words[:1] in (["INSERT"], ["WITH"]) and words.count("INSERT") == 1:
+            start = words.index("INSERT")
+            target = start + 2 + (words[start + 2 : start + 3] == ["TABLE"])
+            at = next((n for n in range(target + 1, len(whole)) if whole[n:].is_query), len(whole))
+            return [whole[:start], whole[at:]] if whole[at:] else []
+        if words[:1] in (["CREATE"], ["REPLACE"]) and "TABLE" in words[:4]:
+            rests = (whole[n + 1 :] for n, word in enumerate(words) if word == "AS")
+            return next(([whole[:0], each] for each in rests if each.is_query), [])
+        return []
 
 
 @cache

@@ -1,0 +1,1 @@
+"""Reads and quotes SQL text, for both back ends."""
