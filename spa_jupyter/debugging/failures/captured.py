@@ -9,10 +9,12 @@ import threading
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
+from types import FrameType
 from typing import Any, Literal, cast
 
 from spa_jupyter.debugging.failures.secret_sources import Headers, learn_from_code, may_hold_lines
 from spa_jupyter.executor.capture.blame import DEADLY
+from spa_jupyter.executor.capture.checkpoints import Capture
 from spa_jupyter.executor.capture.cutting import Cutter
 from spa_jupyter.executor.capture.packing import TOO_LARGE
 from spa_jupyter.executor.capture.previews import Sketch, Sketcher
@@ -28,13 +30,22 @@ from spa_jupyter.model.failures import (
     Place,
 )
 from spa_jupyter.model.masking import Masker
-from spa_jupyter.model.source import label_of, place_of
+from spa_jupyter.model.source import place_of
+from spa_jupyter.model.streams import Batch
 from spa_jupyter.model.values import Placeholder, Value
 from spa_jupyter.patching.patcher import Patcher
+from spa_jupyter.patching.revision import users_frames
 from spa_jupyter.spark.backend import Job, Uncounted
+from spa_jupyter.spark.call_sites import CallSite, Step
 from spa_jupyter.spark.calls import Kind
 from spa_jupyter.spark.classic.sources import may_have_source
+from spa_jupyter.spark.errors import without_seals
+from spa_jupyter.spark.previews import LONGEST_MESSAGE
+from spa_jupyter.spark.resource_errors import Shortage
 from spa_jupyter.spark.unpickling import load, load_command
+
+_GIVEN_ROWS = ARGUMENT_RECORDS - {"agg", "over"}
+_READS = ("LogicalRelation", "DataSourceV2Relation", "read")
 
 
 class Decoder:
@@ -83,8 +94,24 @@ class Decoder:
         return self._places[key]
 
 
-def where(file: str, line: int) -> str:
-    return f"{label_of(file)} line {line}"
+def signature_of(identity: str) -> str:
+    return hashlib.sha256(identity.encode()).hexdigest()[:16]
+
+
+def outline_of(
+    config: TaskConfig, error_type: str, message: str, detail: str = ""
+) -> WireCheckpoint:
+    """Of a failure that no worker captured. `detail` tells it from the action's others."""
+    wire = Capture(config, None, None).of_stack([], None)
+    wire["error_type"] = error_type
+    wire["message"] = without_seals(message)[:LONGEST_MESSAGE]
+    wire["signature"] = signature_of(f"{error_type} {detail} {config.action}")
+    return wire
+
+
+def frames_at(site: CallSite | None) -> list[tuple[Any, ...]]:
+    """A stack of one frame, named for the DataFrame's method."""
+    return [(site.step, site.file, site.line, site.positions, False, {})] if site else []
 
 
 def tell_faults(faults: list[str]) -> None:
@@ -114,6 +141,7 @@ class JobCode:
         """Whether one of the job's records has killed or hung a worker."""
         self._new_patcher = partial(Patcher, partial(_commands, job), masker)
         self._patcher: Patcher | None = None
+        self._frames: list[FrameType] = []
         self._lock = threading.Lock()
 
     @property
@@ -124,9 +152,13 @@ class JobCode:
             return self._patcher
 
     def take_baseline(self, spaces: Iterable[dict[str, Any]], earlier: "JobCode | None") -> None:
-        patcher = self._new_patcher(spaces, earlier.patcher if earlier else None)
+        patcher = self._new_patcher(spaces, earlier.patcher if earlier else None, self._frames)
         with self._lock:
             self._patcher = patcher
+
+    def note_frames(self, earlier: "JobCode | None") -> None:
+        """For a stream, which fails on a thread that has none of the user's."""
+        self._frames = earlier._frames if earlier else list(users_frames())
 
     def proved_deadly(self) -> None:
         self.is_deadly = True
@@ -149,6 +181,7 @@ class JobContext:
     """The dataset or writer that the action was called on, or None."""
     decoder: Decoder
     code: JobCode
+    batch: Batch | None = None
     turn: threading.RLock = field(default_factory=threading.RLock)
     """Held by whoever runs the job again."""
 
@@ -177,8 +210,13 @@ class Captured:
         self.job = job_context.job if job_context else None
         """None for a failure that came before Spark was given anything, which has no site."""
         self.has_locals = has_locals
+        self._is_opened = False
         self._row: Value | None = None
         self.location: InputRecord | None = None
+        self.step: Step | None = None
+        """For a failure of a DataFrame's action, the call that made that DataFrame."""
+        self.shortage: Shortage | None = None
+        """What had grown too large, if that is why it failed."""
         self.locatable = wire["index"] is not None
         self.site = site = wire["site"]
         self.function = site["function"] if site else ""
@@ -186,9 +224,12 @@ class Captured:
         self.is_hit = wire["error_type"] in ("Breakpoint", "Watchpoint")
         self.place = site["place"] if site else wire["action"]
         partition, index = wire["partition"], wire["index"]
-        self.rank = (partition or 0, index or 0, repeat)
-        named = repr((wire["signature"], self.place, partition, index, repeat))
-        self.id = hashlib.sha256(named.encode()).hexdigest()[:16]
+        self.batch = (
+            job_context.batch.id if job_context and job_context.batch else wire.get("batch")
+        )
+        self.rank = (self.batch or 0, partition or 0, index or 0, repeat)
+        named = repr((wire["signature"], self.place, *self.rank, partition is None, index is None))
+        self.id = signature_of(named)
         self._data: tuple[object, CheckpointData] | None = None
 
     @property
@@ -262,6 +303,13 @@ class Captured:
         return self.record if self.transformation == "watch" and not self.replayable else self._row
 
     @property
+    def ran_python(self) -> bool:
+        """Whether its frames are a job's Python, and not only the line that defined a step."""
+        wire = self.wire
+        has_code = bool(wire["site"] or wire["frames"]) or "suspects" in wire
+        return self.job is not None and has_code and not wire.get("in_jvm")
+
+    @property
     def lacks_records(self) -> bool:
         return any(missing == TOO_LARGE for _, _, missing in self.wire["window"])
 
@@ -271,8 +319,21 @@ class Captured:
         return self.has_locals and (self.lacks_records or cut_short)
 
     @property
+    def may_be_read_from_file(self) -> bool:
+        """Whether it is a row of a DataFrame that reads files or tables."""
+        is_row = self._row is not None or self.transformation in _GIVEN_ROWS
+        return is_row and bool(self.job and any(v.kind in _READS for v in self.job.graph.vertices))
+
+    @property
+    def fails_in_expression(self) -> bool:
+        """Whether it is the row of an error in the JVM, which can be taken through its steps."""
+        return self.site is None and self._row is not None and "expression" in self.wire
+
+    @property
     def replayable(self) -> bool:
-        if self.site is None or self.wire["index"] is None or not self.has_locals:
+        if self.site is None or self.wire["index"] is None:
+            return False
+        if not (self.has_locals or self._is_opened):
             return False
         # Any record of its window may be the one.
         if self.job_context.code.is_deadly or self.site.get("has_no_code"):
@@ -303,6 +364,21 @@ class Captured:
     def search_stopped(self, why: str) -> None:
         self.wire["outside"] = why
 
+    def written_at(self, site: CallSite) -> None:
+        """Give a failure that has no Python stack the user's line in its place."""
+        self.wire["frames"], self._data = frames_at(site), None
+        vars(self).pop("frames", None)
+
+    def came_of(self, step: Step | None) -> None:
+        self.step = step
+
+    def ran_short(self, shortage: Shortage) -> None:
+        self.shortage = shortage
+
+    def opened(self) -> None:
+        """It was kept bare, so only a replay can show the user what happened to it."""
+        self._is_opened, self._data = True, None
+
     def caption(self, message: str) -> None:
         self.message = message
 
@@ -331,11 +407,14 @@ class Captured:
             arguments=self.arguments,
             changed_locals=tuple(_changes(first.locals, own.locals) for first, own in frames),
             chain=tuple(self._linked(*link) for link in wire["chain"]),
-            locatable=may_locate and may_have_source(self.job_context.job, self.function),
+            locatable=(self.locatable and self.may_be_read_from_file)
+            or (may_locate and may_have_source(self.job_context.job, self.function)),
             location=self.location,
             incomplete=self.incomplete,
-            replayable=self.replayable,
+            replayable=self.replayable or self.fails_in_expression,
             row=self._row,
+            given_columns=tuple(dict.fromkeys(name for names in self._columns for name in names)),
+            batch=self.batch,
             traceable=bool(self.site or self._row)
             and wire["index"] is not None
             and self.job_context.receiver is not None,

@@ -1,13 +1,22 @@
 """Gathers checkpoints into groups, counting each record once however often Spark meets it."""
 
+import os
 from collections.abc import Callable, Hashable, Iterable
 
-from spa_jupyter.debugging.failures.captured import Captured, where
+from spa_jupyter.debugging.failures.captured import Captured
+from spa_jupyter.executor.capture.previews import Sketcher
 from spa_jupyter.executor.wire import WireCheckpoint
-from spa_jupyter.model.failures import GroupData, GroupKind
+from spa_jupyter.model.failures import BadValue, CheckpointData, GroupData, GroupKind
+from spa_jupyter.model.source import where
+from spa_jupyter.model.streams import WITHOUT_STATE
+from spa_jupyter.model.tables import ColumnTypes
 from spa_jupyter.spark.backend import Job
+from spa_jupyter.spark.plan.protocol import row_of
+from spa_jupyter.spark.rows.search import Offenders
 
 MOST_MEMBERS = 100
+_SHOWN_VALUES = 20
+_MOST_OPENED = 20
 
 Hinter = Callable[[WireCheckpoint], str | None]
 Key = tuple[Hashable, ...]
@@ -16,16 +25,24 @@ HITS_PER_TASK = 10
 
 
 class Group:
-    def __init__(self, outline: Captured, kind: GroupKind) -> None:
+    def __init__(
+        self, outline: Captured, kind: GroupKind, most_members: int = MOST_MEMBERS
+    ) -> None:
         self.outline, self.kind = outline, kind
         self.signature: str = outline.wire["signature"]
         self.exact = False
         self.advice: str | None = None
-        self._most_members = MOST_MEMBERS
+        self._most_members = most_members
         self._caption: tuple[str, str | None] | None = None
         """For hits, the message and the place of definition."""
         self.counts: dict[Key, int] = {}
         self.members: list[Captured] = []
+        self.opened: list[Captured] = []
+        """The latest of its other records that the user has opened from a table."""
+        self.types: ColumnTypes = ()
+        self.offenders: Offenders | None = None
+        """What the search found, for an error inside the JVM. Its values are not masked."""
+        self._values: tuple[BadValue, ...] = ()
         self._data: GroupData | None = None
 
     @property
@@ -35,14 +52,43 @@ class Group:
     @property
     def hint(self) -> str | None:
         """The advice, and then what its checkpoints had no room for."""
-        cuts = (self.members or [self.outline])[0].wire.get("cuts", ())
-        return " ".join(filter(None, (self.advice, *cuts))) or None
+        first = (self.members or [self.outline])[0]
+        cuts = first.wire.get("cuts", ())
+        batch = first.job_context.batch if first.batch is not None else None
+        caution = WITHOUT_STATE if batch and batch.lacks_state else None
+        said = (self.advice, *cuts, self._place_in_stream(), caution)
+        return " ".join(filter(None, said)) or None
+
+    @property
+    def replacement(self) -> str | None:
+        """The tried hint's SQL, not masked."""
+        return self.offenders.replacement if self.offenders else None
+
+    def _place_in_stream(self) -> str | None:
+        first = (self.members or [self.outline])[0]
+        if first.batch is None or first.record is None or self.kind is not GroupKind.FAILURE:
+            return None
+        said = f"{'The first' if self.members[1:] else 'It'} is in batch {first.batch}"
+        batch, place = first.job_context.batch, first.location
+        if place and place.file:
+            line = f" line {place.line:,}" if place.line else ""
+            return f"{said}, at {first.decoder.masker.text(os.path.basename(place.file))}{line}."
+        return f"{said}, which reads {batch.reads}." if batch and batch.reads else f"{said}."
 
     def advise(self, advice: str | None) -> None:
         self.advice = advice
 
     def set_exact(self, exact: bool) -> None:
         self.exact = exact
+
+    def take_offenders(self, found: Offenders) -> None:
+        self.offenders, self.exact = found, found.exact
+        masker, values = self.outline.decoder.masker, []
+        for value, count in found.values[:_SHOWN_VALUES]:
+            sketch = Sketcher().sketch(row_of([found.column], [value]) if found.column else value)
+            self.outline.note_secrets(masker, sketch)
+            values.append(BadValue(masker.preview(sketch), count))
+        self._values = tuple(values)
 
     def add_hit(
         self, hit: Captured, count: int, caption: tuple[str, str | None], most: int
@@ -79,9 +125,22 @@ class Group:
         self.counts[key] = max(count, self.counts.get(key, 0))
         self.admit(members)
 
+    def forget_batch(self, batch: int) -> None:
+        self.members = [member for member in self.members if member.batch != batch]
+
     def admit(self, members: Iterable[Captured]) -> None:
         known = {member.id: member for member in (*members, *self.members)}
         self.members = sorted(known.values(), key=lambda member: member.rank)[: self._most_members]
+
+    def open(self, record: Captured) -> None:
+        if all(each.id != record.id for each in (*self.members, *self.opened)):
+            self.opened = [*self.opened[1 - _MOST_OPENED :], record]
+
+    def opened_data(self) -> Iterable[CheckpointData]:
+        return (each.data(self.data().stack) for each in self.opened)
+
+    def set_types(self, types: ColumnTypes) -> None:
+        self.types = types
 
     def summary(self) -> GroupData:
         """Without its members, which are costly to decode."""
@@ -114,6 +173,11 @@ class Group:
             hint=self.hint,
             kind=self.kind,
             expression=expression and first.decoder.masker.text(expression),
+            column=self.offenders.column if self.offenders else None,
+            values=self._values,
+            distinct_values=len(self.offenders.values) if self.offenders else 0,
+            replacement=self.replacement and first.decoder.masker.text(self.replacement),
+            types=self.types,
         )
 
 
@@ -123,7 +187,7 @@ def _places(key: Key) -> set[str]:
 
 
 def _identity(data: GroupData) -> tuple[object, ...]:
-    return data.count, data.exact, data.hint, tuple(map(id, data.members))
+    return data.count, data.exact, data.hint, data.types, tuple(map(id, data.members))
 
 
 class Groups:
@@ -155,7 +219,8 @@ class Groups:
         )
 
     def find(self, checkpoint: str) -> Captured | None:
-        members = (member for group in self.by_signature.values() for member in group.members)
+        groups = self.by_signature.values()
+        members = (member for group in groups for member in (*group.members, *group.opened))
         return next((member for member in members if member.id == checkpoint), None)
 
 

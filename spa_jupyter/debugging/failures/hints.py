@@ -117,6 +117,8 @@ def _for_udf(wire: WireCheckpoint, site: WireSite) -> str | None:
 
 def _why_not_ignored(wire: WireCheckpoint, refusal: str | None) -> str:
     site = wire["site"]
+    if wire.get("boundary") == "file":
+        return "the rows of an unreadable file cannot be counted"
     if refusal:
         return f"Spa does not drop records here, as {refusal}"
     if wire.get("outside") == CANNOT_CONFINE:
@@ -127,7 +129,10 @@ def _why_not_ignored(wire: WireCheckpoint, refusal: str | None) -> str:
         reason = wire["irreversible"]
         return f"Spa cannot put the function back as it was, since {reason}. {_WITHOUT_IGNORING}"
     if wire.get("in_jvm"):
-        return "it failed inside the JVM, where Spa cannot drop a row"
+        return (
+            "no one row is at fault, or other steps have seen it and Spa cannot take it out before "
+            "them. To drop it where it fails, cache() the DataFrame that the expression reads"
+        )
     if site is None:
         crashed = wire["error_type"] in DEADLY
         return "resume with ignore to drop it" if crashed else "it could not be tied to one record"

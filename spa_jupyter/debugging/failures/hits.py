@@ -3,7 +3,7 @@
 import pickle
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from pyspark import cloudpickle
 
@@ -50,7 +50,10 @@ class Hits:
     def for_workers(self, gutter: Iterable[GutterBreakpoint], cell: str) -> bytes | None:
         """The breakpoints as they stand at an action, since the cell may have redefined code."""
         requests = [request for request in self._requests if self._resolves(request, cell, True)]
-        requests += [r for r in map(request_for, gutter) if self._resolves(r, cell, False)]
+        for point in gutter:
+            request = request_for(point)
+            versions = (request, *(replace(request, where=place) for place in point.former))
+            requests += [each for each in versions if self._resolves(each, cell, False)]
         if not requests:
             return None
         resolved = resolve(requests, self._namespace, cell)

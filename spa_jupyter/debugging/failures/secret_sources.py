@@ -18,6 +18,7 @@ from spa_jupyter.model.masking.names import is_secret_name, secrecy_of
 from spa_jupyter.spark import errors
 from spa_jupyter.spark.backend import Job
 from spa_jupyter.spark.errors import MALFORMED, SPARK_ERRORS, JvmFault, describe
+from spa_jupyter.spark.rows.search import Offenders
 from spa_jupyter.spark.secret_inputs import InputFiles, SecretInputs, first_of_collections, query_of
 
 _RECORDS = re.compile(
@@ -119,6 +120,14 @@ def learn_from_error(
     elif (values := _values_in(fault)) and _may_quote_secret(fault, job, receiver):
         for value in values:
             masker.learn_secret(value)
+
+
+def learn_from_values(masker: Masker, found: Offenders) -> None:
+    """Bad values that come of a secret column are secret, whatever their own column is called."""
+    if name := next(filter(is_secret_name, sorted(found.origins)), None):
+        for value, _ in found.values:
+            for field in [value] if found.column or not isinstance(value, tuple) else value:
+                masker.learn(Sketcher().sketch(field), name)
 
 
 def _values_in(fault: JvmFault) -> list[str]:

@@ -56,6 +56,12 @@ def boom(value):
     return 1 // (value - 7)
 
 
+def test_a_range_has_a_window_too(sc, failing):
+    with failing(window=4) as run:
+        sc.range(1, 40, 3, numSlices=1).flatMap(lambda n: (n - 1, n)).map(boom).count()
+    assert (only(run).record, only(run).window) == (7, [1, 4, 7, 10, 13])
+
+
 OPERATIONS = {
     "filter": (lambda numbers, pairs: numbers.filter(boom).count(), 7),
     "flatMap": (lambda numbers, pairs: numbers.flatMap(lambda n: [boom(n)]).count(), 7),

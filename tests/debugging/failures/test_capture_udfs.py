@@ -110,13 +110,15 @@ def test_a_jvm_error_is_named_by_its_class_and_shown_in_short(spark, parts):
         parts.select(F.raise_error(F.lit("no way"))).collect()
     (group,) = run.failures
     assert group.error_type in ("USER_RAISED_EXCEPTION", "RuntimeException")
-    assert (group.count, group.checkpoints[0].frames) == (20, [])
-    assert len(raised.value._render_traceback_()) <= 4
+    (frame,) = group.checkpoints[0].frames
+    assert (group.count, frame.function, frame.file) == (20, "select", __file__)
+    shown = raised.value._render_traceback_()
+    assert len(shown) <= 5 and f"  in select, test_capture_udfs.py line {frame.line}" in shown
 
 
-def test_a_mistake_in_a_query_is_left_as_it_is(spark, parts):
+def test_a_mistake_in_a_query_is_reported_and_shown_in_short(spark, parts):
     with pytest.raises(Exception, match="nowhere") as raised, spa.debug(spark) as run:
         spark.sql("INSERT INTO nowhere SELECT 1")
-    assert run.failures == []
-    assert not hasattr(raised.value, "_render_traceback_")
+    assert [group.error_type for group in run.failures] == ["TABLE_OR_VIEW_NOT_FOUND"]
+    assert "`nowhere` cannot be found" in raised.value._render_traceback_()[0]
     assert not [entry for entry in raised.traceback if "spa_jupyter" in str(entry.path)]

@@ -109,7 +109,7 @@ public class InputFiles {
     return (Configuration) Reflect.call(Reflect.call(Reflect.field(source, "sparkSession"), "sessionState"), "newHadoopConf");
   }
 
-  private static void addPaths(Object partition, List paths, Map stamps) throws Exception {
+  static void addPaths(Object partition, List paths, Map stamps) throws Exception {
     String kind = partition.getClass().getSimpleName();
     if (kind.equals("FilePartition")) {
       for (Object file : Arrays.asList((Object[]) Reflect.call(partition, "files"))) {

@@ -133,7 +133,7 @@ public class Outputs {
   }
 
   /** Each RDD's partitions are taken to cost what a task of the slowest stage that made any did. */
-  private double secondsFor(Map partitionsByRdd) throws Exception {
+  public double secondsFor(Map partitionsByRdd) throws Exception {
     List stages = latestStages();
     Map secondsByStage = new IdentityHashMap();
     int cores = Reflect.number(context, "defaultParallelism");
@@ -224,9 +224,7 @@ public class Outputs {
     for (Object cached : job.cachedPlans()) {
       Graph plan = new Graph();
       plan.add(Reflect.call(cached, "plan"));
-      boolean holds = false;
-      for (Object function : plan.functions.values()) holds |= ids.contains(((Graph.Function) function).id);
-      if (holds) found.add(cached);
+      if (!Collections.disjoint(plan.places(), ids)) found.add(cached);
     }
     return found;
   }

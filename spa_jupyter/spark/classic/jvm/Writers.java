@@ -20,12 +20,36 @@ public class Writers {
     return Reflect.json(found);
   }
 
-  private static Map optionsIn(Object pairs) throws Exception {
+  static Map optionsIn(Object pairs) throws Exception {
     Map options = new HashMap();
     for (Object pair : Reflect.items(pairs)) {
       options.put(((String) ((scala.Tuple2) pair)._1()).toLowerCase(Locale.ROOT), ((scala.Tuple2) pair)._2());
     }
     return options;
+  }
+
+  /** JSON: the options of a writer that has written by JDBC, and by name what Spark's schema leaves out of its columns. */
+  public String describeJdbc(Object writer) throws Exception {
+    Object given = Reflect.field(writer, "extraOptions");
+    Map options = new HashMap();
+    for (Object pair : Catalyst.list(given, "originalMap")) options.put(((scala.Tuple2) pair)._1(), ((scala.Tuple2) pair)._2());
+    Object parsed = new org.apache.spark.sql.execution.datasources.jdbc.JDBCOptions((org.apache.spark.sql.catalyst.util.CaseInsensitiveMap) given);
+    Object dialect = Reflect.call(Reflect.module("org.apache.spark.sql.jdbc.JdbcDialects"), "get", Reflect.call(parsed, "url"));
+    String query = (String) Reflect.call(dialect, "getSchemaQuery", Reflect.call(parsed, "tableOrQuery"));
+    scala.Function1 connect = (scala.Function1) Reflect.call(dialect, "createConnectionFactory", parsed);
+    java.sql.Connection connection = (java.sql.Connection) connect.apply(Integer.valueOf(-1));
+    Map columns = new HashMap();
+    try {
+      java.sql.ResultSetMetaData all = connection.createStatement().executeQuery(query).getMetaData();
+      for (int i = 1; i <= all.getColumnCount(); i++) {
+        boolean nullable = all.isNullable(i) != java.sql.ResultSetMetaData.columnNoNulls || all.isAutoIncrement(i);
+        columns.put(all.getColumnLabel(i), new Object[] {
+          all.getColumnTypeName(i), Integer.valueOf(all.getPrecision(i)), Boolean.valueOf(nullable)});
+      }
+    } finally {
+      connection.close();
+    }
+    return Reflect.json(new Object[] {options, columns});
   }
 
   public Object setting(Object session, String name) throws Exception {
