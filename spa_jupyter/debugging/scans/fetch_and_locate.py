@@ -7,8 +7,9 @@ from typing import Any
 
 from pyspark.sql import Row
 
+from spa_jupyter.debugging.failures.boundaries import file_in
 from spa_jupyter.debugging.failures.captured import Captured, JobContext
-from spa_jupyter.debugging.scans.scanning import ReachesOutside, followed_scan
+from spa_jupyter.debugging.scans.scanning import ReachesOutside, armed_scan, followed_scan
 from spa_jupyter.debugging.session import Session
 from spa_jupyter.executor.capture.packing import TOO_LARGE, UNSEEN, WholePacker
 from spa_jupyter.executor.udf.eval_types import EVAL_TYPES, Style
@@ -24,6 +25,7 @@ from spa_jupyter.spark.session import require_running
 from spa_jupyter.spark.unpickling import load_steps
 
 _STYLES = {kind.name: kind.style for kind in EVAL_TYPES.values()}
+_MOST_LOCATED = 3
 _FOREACH = "foreach_func"
 _UDTFS = (Style.ROW_UDTF, Style.BATCH_UDTF)
 _GIVEN_ONE_ROW = (Style.ROW, Style.COLUMNS, *_UDTFS)
@@ -110,14 +112,43 @@ def _begins(whole: Any, part: Any, shortened: bool) -> bool:
 
 def locate(session: Session, checkpoint: Captured) -> InputRecord | None:
     site = checkpoint.site
-    if checkpoint.location is None and checkpoint.locatable and site:
-        location = None
-        if sources.may_have_source(checkpoint.job_context.job, site["function"]):
+    if checkpoint.location is None and checkpoint.locatable:
+        location = file_in(checkpoint)
+        if checkpoint.may_be_read_from_file:
+            location = _locate_row(session, checkpoint)
+        elif site and sources.may_have_source(checkpoint.job_context.job, site["function"]):
             location = _locate(session, checkpoint, site)
         with session.lock:
             checkpoint.located(location)
         session.changed()
     return checkpoint.location
+
+
+def locate_in_batch(session: Session) -> None:
+    """A stream's record is of little use without its file, so the first of each group gets it."""
+    failed = session.actions.failed
+    if not (failed and failed.job_context.batch and failed.job_context.kind is Kind.READ):
+        return
+    with session.lock:
+        firsts = [group.members[0] for group in session.failures.ranked() if group.members]
+    for first in firsts[:_MOST_LOCATED]:
+        with suppress(Refused, ReachesOutside):
+            if first.job is failed.job:
+                locate(session, first)
+
+
+def _locate_row(session: Session, checkpoint: Captured) -> InputRecord | None:
+    from spa_jupyter.debugging.scans.locating_rows import locate_row
+
+    with session.lock:
+        kept = (session.failures, session.ignored.groups, session.hits.groups)
+        groups = (group for each in kept for group in each.by_signature.values())
+        group = next((each for each in groups if checkpoint in each.members), None)
+    peers = group.members if group else [checkpoint]
+    if checkpoint.row is None:
+        fetch_whole_rows(session, checkpoint.job_context, "Locate", peers, confined=True)
+    column = group.offenders.column if group and group.offenders else None
+    return locate_row(session, checkpoint, peers, column)
 
 
 def _locate(session: Session, checkpoint: Captured, site: WireSite) -> InputRecord | None:
@@ -158,9 +189,8 @@ def fetch_whole_rows(
     with (
         contained("fetch the whole rows"),
         suppress(Refused, ReachesOutside),
-        followed_scan(session, job_context, name, checkpoints=0, confined=confined) as config,
+        armed_scan(session, job_context, name, checkpoints=0, confined=confined),
     ):
-        job_context.job.arm(config)
         _match_rows(job_context, wanted)
 
 

@@ -1,51 +1,80 @@
 """Scans a failed action's input, to count its failures and to name records that it could not."""
 
 import math
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 from spa_jupyter.debugging.actions.isolation import UNASKED_SECONDS, AutomaticSearch, IsolationLevel
 from spa_jupyter.debugging.actions.lifecycle import FailedAction
 from spa_jupyter.debugging.failures.captured import Captured, JobContext
 from spa_jupyter.debugging.failures.capturing import group_of, is_rows_fault
-from spa_jupyter.debugging.failures.groups import Group, Groups
+from spa_jupyter.debugging.failures.groups import MOST_MEMBERS, Group, Groups
 from spa_jupyter.debugging.failures.hints import asking_for_consent, hint_for
 from spa_jupyter.debugging.ignoring.counts import KEPT_CHECKPOINTS, Counts, TaskReports
 from spa_jupyter.debugging.ignoring.ignored_records import gather
-from spa_jupyter.debugging.scans.fetch_and_locate import fetch_whole_rows
-from spa_jupyter.debugging.scans.scanning import ReachesOutside, ScanFailed, followed_scan
+from spa_jupyter.debugging.scans.boundary_searches import BoundarySearch
+from spa_jupyter.debugging.scans.fetch_and_locate import fetch_whole_rows, locate_in_batch
+from spa_jupyter.debugging.scans.group_rows import MOST_FOUND, keep_scanned
+from spa_jupyter.debugging.scans.heavy_keys import weigh_keys, weigh_keys_unasked
+from spa_jupyter.debugging.scans.scanning import (
+    ReachesOutside,
+    ScanFailed,
+    armed_scan,
+    followed_scan,
+)
+from spa_jupyter.debugging.scans.udf_failures import udf_failures
 from spa_jupyter.debugging.session import Session
 from spa_jupyter.executor.capture.blame import CANNOT_CONFINE
 from spa_jupyter.executor.udf.eval_types import ARGUMENT_RECORDS
 from spa_jupyter.model.errors import Refused, effects_would_repeat
 from spa_jupyter.model.failures import GroupKind
+from spa_jupyter.spark.call_sites import with_step
 from spa_jupyter.spark.calls import Kind
 from spa_jupyter.spark.compat import features
 from spa_jupyter.spark.compat.probes import require, works
+from spa_jupyter.spark.datasets import plan_of
+from spa_jupyter.spark.hooks import routed
 from spa_jupyter.spark.plan.probes import NO_SCHEMA
 from spa_jupyter.spark.rows import search as row_search
+from spa_jupyter.spark.secret_inputs import query_of
 from spa_jupyter.spark.session import require_running
+from spa_jupyter.spark.unreadable_files import is_file_failure
 
+_WIDEST_AWAITED = 40
 _KNOCK_ON = "Some may have failed only on the nulls that the scan left for an earlier UDF."
 
 
 def find_all(session: Session, side_effects: bool) -> None:
+    if session.search_local_rows(math.inf):
+        session.changed()
+        return
     failed = session.actions.failed
     if failed is None:
         return
     job_context = failed.job_context
-    if job_context.kind is Kind.FOREACH and not side_effects:
+    is_of_files = failed.cause and failed.cause.wire.get("boundary") == "file"
+    batch = job_context.batch if failed.cause and failed.cause.function == "foreach" else None
+    if (batch or job_context.kind is Kind.FOREACH) and not (side_effects or is_of_files):
+        name = "foreach" if batch else job_context.action
         raise effects_would_repeat(
-            f"Finding all would call the {job_context.action} function again, and repeat its side "
+            f"Finding all would call the {name} function again, and repeat its side "
             "effects. If that is safe, pass side_effects=True."
         )
     session.actions.stop_searches()
+    if failed.cause and failed.cause.shortage:
+        require(features.PLANS, failed.job.context)
+        weigh_keys(session, failed, "Find all", lambda: None, is_asked=True)
+        return
     if side_effects and failed.why_search_stopped == CANNOT_CONFINE:
         # No search can be confined there, so this is also how to let a resume ignore records.
         failed.needs_isolation(replace(failed.isolation_level, may_repeat_effects=True))
-    _Search(session, failed, "Find all", runs_left=math.inf if side_effects else 1).run()
+    runs = math.inf if side_effects else 1
+    with failed.job.streaming.through_foreach(batch.id) if batch else nullcontext():
+        _Search(session, failed, "Find all", runs_left=runs, is_asked=True).run()
+    locate_in_batch(session)
 
 
 def isolate(session: Session, failed: FailedAction, blame: Callable[[Captured], None]) -> None:
@@ -54,8 +83,21 @@ def isolate(session: Session, failed: FailedAction, blame: Callable[[Captured], 
     `blame` is called if one is found, perhaps after this has returned.
     """
     cause, job = failed.cause, failed.job
-    if cause is None or failed.call.kind is not Kind.READ or not failed.hides_record:
+    if cause and cause.shortage:
+        weigh_keys_unasked(session, failed)
         return
+    query = (
+        query_of(job, failed.job_context.receiver) if cause and is_rows_fault(cause.wire) else None
+    )
+    if query is not None and works(features.PLANS, job.context):
+        failed.note_settings(plan_of(query).settings())
+    if cause is None or not failed.hides_record:
+        return
+    boundary = cause.wire.get("boundary")
+    if failed.job_context.kind not in (Kind.READ, Kind.WRITE) and boundary != "file":
+        return
+    if boundary == "source":
+        return  # to read it again may have effects
     suspects, partition = cause.wire.get("suspects", ()), cause.wire["partition"]
     if "outside" in cause.wire or ("suspects" in cause.wire and failed.job_context.config.dropping):
         return  # the action's own guards have searched
@@ -92,11 +134,17 @@ def isolate(session: Session, failed: FailedAction, blame: Callable[[Captured], 
             session.changed()  # or the panel would go on showing its progress
 
     session.changed()
-    if is_rows_fault(cause.wire):
+    if boundary or is_rows_fault(cause.wire):
         session.actions.search_beside(automatic)
-        automatic.run_beside(find_beside)
+        # A search that runs Python code may have to end before the error, so it gets its second.
+        automatic.run_beside(find_beside, waits=bool(job.graph.holders) or not _is_wide(query))
     else:
         automatic.run(find)
+
+
+def _is_wide(query: Any) -> bool:
+    """Its rows would come too late for the error's few lines, which could not hold one anyway."""
+    return query is not None and plan_of(query).is_wider_than(_WIDEST_AWAITED)
 
 
 @dataclass(eq=False, repr=False)
@@ -109,7 +157,10 @@ class _Search:
     runs_left: float = 0
     """How often a record may go through the user's code with its side effects."""
     check_time: Callable[[], None] = lambda: None
+    is_asked: bool = False
     found: list[Group] = field(default_factory=list)
+    _skips_files: bool = False
+    """Whether files that cannot be read have been named, and scans now pass over them."""
 
     def run(self) -> None:
         failed, cause = self.failed, self.failed.cause
@@ -117,6 +168,23 @@ class _Search:
         if not (job.roots or failed.hides_record or (cause and cause.site)):
             return  # it failed before Spark was given anything
         require_running(job.context)
+        try:
+            if self._boundary.run():
+                self.found += self._boundary.found
+                self.session.changed()
+                if cause and cause.wire["boundary"] == "file":
+                    self._past_files(failed.error)
+                return
+        except ReachesOutside as blocked:
+            self._ask_for_consent(blocked.reason)
+            self.session.changed()
+            return
+        if cause and "boundary" in cause.wire and not self._searches_expressions:
+            raise Refused(
+                f"Spa could not tie this {cause.wire['error_type']} to any row.",
+                slug="rows-not-found",
+            )
+        job.query_of_command()
         if job.jvm and not job.roots and failed.call.name in ("read.json", "read.load"):
             job.jvm.add_json_reader(failed.call, f"{NO_SCHEMA.names[0]} string")
         if not job.roots:
@@ -128,13 +196,52 @@ class _Search:
         if job.jvm:
             job.jvm.narrow_to_query()
         try:
-            if cause and is_rows_fault(cause.wire) and self._dataframe is not None:
-                self._in_jvm(failed.error)
+            if self._searches_expressions and self._dataframe is not None:
+                self._in_jvm_and_files(failed.error)
+                if self._checks_limits:
+                    self.found = self._boundary.with_limits_named(self.found)
+                self._in_udfs_too()
             else:
                 self._in_python(replace(failed.isolation_level, isolating=True))
         except ReachesOutside as blocked:
             self._ask_for_consent(blocked.reason)
         self.session.changed()
+
+    def _past_files(self, error: BaseException) -> None:
+        """Searches what can be read. The files stand as the answer, whatever comes of it."""
+        job = self.failed.job
+        if not self.is_asked or self.failed.job_context.kind is Kind.FOREACH:
+            return
+        if job.roots and job.reads_dataframe and works(features.PLANS, job.context):
+            self._skips_files = True
+            with _unless_refused():
+                self._in_jvm(error)
+            self._in_udfs_too()
+            self.session.changed()
+
+    def _names_files(self, error: BaseException, searched: Sequence[Group] = ()) -> bool:
+        if works(features.BOUNDARIES, self.failed.job.context):
+            with _unless_refused():
+                return self._boundary.name_files(error, searched)
+        return False
+
+    def _in_jvm_and_files(self, error: BaseException) -> None:
+        """A file that cannot be read ends a search for rows, which is then made without it."""
+        try:
+            groups = self._in_jvm(error)
+        except Refused as refusal:
+            self.check_time()
+            if _was_stopped(refusal) or not self._names_files(error):
+                raise
+        else:
+            if not any(each.offenders and each.offenders.is_unfinished for each in groups):
+                if self.is_asked and groups:
+                    self._skips_files = self._names_files(error, groups)
+                return
+            if not self._names_files(error):
+                return
+        self._skips_files = True
+        self._in_jvm(error)
 
     def _ask_for_consent(self, reason: str) -> None:
         session, cause = self.session, self.failed.cause
@@ -148,8 +255,28 @@ class _Search:
         return self.runs_left == math.inf
 
     @property
+    def _searches_expressions(self) -> bool:
+        cause = self.failed.cause
+        return bool(cause and is_rows_fault(cause.wire)) or self._boundary.needs_expression_search
+
+    @cached_property
+    def _boundary(self) -> BoundarySearch:
+        scan, confined = self._scan(self.failed.isolation_level), not self._has_consent
+        return BoundarySearch(self.session, self.failed, self.name, scan, confined, self.check_time)
+
+    @cached_property
+    def _checks_limits(self) -> bool:
+        """Whether a write's query is searched together with the limits of its table."""
+        is_wanted = self.runs_left > 0 or self._boundary.needs_expression_search
+        return is_wanted and self._boundary.checked_query is not None
+
+    @property
     def _dataframe(self) -> Any:
-        return self.failed.job.dataframe(self.failed.job_context.receiver)
+        if self._searches_expressions and self._checks_limits:
+            return self._boundary.checked_query
+        failed = self.failed
+        dataframe = failed.job.dataframe(failed.job_context.receiver)
+        return dataframe and with_step(dataframe, failed.cause.step if failed.cause else None)
 
     def _scan(self, isolation_level: IsolationLevel) -> JobContext:
         job_context = self.failed.job_context
@@ -164,10 +291,11 @@ class _Search:
     def _in_python(self, isolation_level: IsolationLevel) -> None:
         session, scan, reports = self.session, self._scan(isolation_level), TaskReports()
         stop, confined = None, self.runs_left <= 0
+        rejects = MOST_FOUND if self.is_asked else 0
         self.runs_left -= 1
         try:
             with followed_scan(
-                session, scan, self.name, reports.receive, confined=confined
+                session, scan, self.name, reports.receive, confined=confined, rejects=rejects
             ) as config:
                 if self.only is None:
                     scan.drain(config)
@@ -189,7 +317,40 @@ class _Search:
             fetch_whole_rows(session, scan, self.name, members, confined=not self._has_consent)
         if stop and stop.failure and is_rows_fault(stop.failure.wire):
             with suppress(Refused):
-                self._in_jvm(stop.error)
+                self._in_jvm_and_files(stop.error)
+                self._in_udfs_too()
+        elif stop and is_file_failure(stop.error) and self._names_files(stop.error):
+            self._past_files(stop.error)
+
+    def _in_udfs_too(self) -> None:
+        """A task that an expression fails reports nothing, so UDFs get a scan that none can."""
+        session, scan = self.session, self._scan(self.failed.isolation_level)
+        has_udfs = any(each.startswith("udf-") for each in scan.job.graph.holders)
+        if not (self.is_asked and has_udfs and self._dataframe is not None):
+            return
+        with suppress(Refused):
+            query = self._query(scan)
+            if self._skips_files:
+                with routed(None), row_search.probing():
+                    query = plan_of(query).past_unreadable_files()
+            groups = udf_failures(session, scan, self.name, query, self._has_consent)
+            for each in groups:
+                with session.lock:
+                    group = session.failures.of(each.outline, GroupKind.FAILURE)
+                    group.take_scan(each, True)
+                    group.set_exact(each.exact and not self._skips_files)
+                    first = (each.members or [each.outline])[0]
+                    group.advise(group.advice or hint_for(first.wire, False, None))
+                self.found.append(group)
+            if members := [member for group in groups for member in group.members]:
+                with session.lock:
+                    _doubt_failures_on_null(self.found)
+                kept = [session.failures.find(each.id) or each for each in members]
+                fetch_whole_rows(session, scan, self.name, kept, confined=not self._has_consent)
+
+    def _query(self, scan: JobContext) -> Any:
+        """A count computes no column that it does not need."""
+        return self._dataframe.groupBy().count() if scan.action == "count" else self._dataframe
 
     def _enter(self, scan: JobContext, reports: TaskReports, blocker: Captured | None) -> None:
         session = self.session
@@ -203,6 +364,7 @@ class _Search:
             for each in found.ranked():
                 group = session.failures.of(each.outline, GroupKind.FAILURE)
                 group.take_scan(each, whole)
+                keep_scanned(group, counts.entries.values())
                 first = (each.members or [each.outline])[0]
                 group.advise(group.advice or hint_for(first.wire, False, None))
                 self.found.append(group)
@@ -212,27 +374,64 @@ class _Search:
                 group.advise(hint_for(blocker.wire, False, None, searched=True))
                 self.failed.search_stopped(blocker.wire.get("outside"))
             elif whole and counts.read_everything():
-                session.failures.scanned_all(sum(counts.inputs().values()))
+                session.failures.scanned_all(read := sum(counts.inputs().values()))
+                failing = sum(group.data().count for group in found.ranked())
+                later = counts.later_stages(scan.config.dropping)
+                self.failed.fix.counted([(failing, read), *(each[:2] for each in later)])
 
-    def _in_jvm(self, error: BaseException) -> None:
+    def _in_jvm(self, error: BaseException) -> list[Group]:
         require(features.PLANS, self.failed.job.context)
         session, scan = self.session, self._scan(self.failed.isolation_level)
-        if (dataframe := self._dataframe) is None:
-            return
-        if scan.action == "count":  # it computes no column that it does not need
-            dataframe = dataframe.groupBy().count()
+        if self._dataframe is None:
+            return []
+        dataframe = self._query(scan)
         # Its queries each run the UDFs beneath the failing step.
-        confined = not self._has_consent
-        with followed_scan(session, scan, self.name, checkpoints=0, confined=confined) as config:
-            scan.job.arm(config)
-            offenders = row_search.offending_rows(dataframe, error, check_time=self.check_time)
+        confined, reports = not self._has_consent, TaskReports()
+        with armed_scan(
+            session, scan, self.name, reports.receive, checkpoints=0, confined=confined
+        ):
+            offenders = row_search.offending_rows(
+                dataframe,
+                error,
+                limit=MOST_FOUND if self.is_asked else MOST_MEMBERS,
+                check_time=self.check_time,
+                settings=self.failed.settings,
+                every_kind=self.is_asked,
+                skips_unreadable=self._skips_files,
+            )
         groups = [group_of(each, scan) for each in offenders]
         for group in groups:
             group.advise(hint_for(group.outline.wire, session.options.mode.ignores, None))
+        if any(tally["groups"] for report in reports.all for tally in report["tallies"]):
+            _doubt_failures_on_null(groups)
         with session.lock:
             session.failures.retire_unnamed(scan.job, groups)
             session.failures.put(groups)
         self.found += groups
+        return groups
+
+
+def _was_stopped(refusal: Refused) -> bool:
+    return isinstance(refusal, ScanFailed) and refusal.was_stopped
+
+
+@contextmanager
+def _unless_refused() -> Iterator[None]:
+    try:
+        yield
+    except Refused as refusal:
+        if _was_stopped(refusal):
+            raise
+
+
+def _doubt_failures_on_null(groups: list[Group]) -> None:
+    """Those of expressions, once a UDF is known to fail: a scan leaves a null in its place."""
+    for group in groups:
+        values = (value for value, _ in group.offenders.values) if group.offenders else ()
+        # A row's own `in` looks among its names.
+        if any(None in (tuple(each) if isinstance(each, tuple) else (each,)) for each in values):
+            group.set_exact(False)
+            group.advise(_KNOCK_ON)
 
 
 def _doubt_knock_on_failures(failures: Groups, found: Groups, job_context: JobContext) -> None:

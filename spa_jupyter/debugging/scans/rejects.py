@@ -1,45 +1,49 @@
-"""Saves every ignored record as JSON Lines, by a scan if the run had no room for them all."""
+"""Saves every ignored record as JSON Lines: as the job runs, or afterwards by a scan if need be."""
 
 import json
 import os
 import pickle
+import re
+import threading
 import warnings
-from collections.abc import Iterable, Iterator
-from contextlib import closing
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
+from itertools import islice
+from typing import TextIO
 
-from spa_jupyter.debugging.failures.captured import JobContext, tell_faults
+from spa_jupyter.debugging.failures.captured import JobContext
 from spa_jupyter.debugging.failures.groups import Groups, Key
-from spa_jupyter.debugging.ignoring.counts import Counts
-from spa_jupyter.debugging.ignoring.ignored_records import Ignored, gather, ignored_in
+from spa_jupyter.debugging.ignoring.counts import Counts, Entry, TaskReports
+from spa_jupyter.debugging.ignoring.ignored_records import MOST_BATCHES, Ignored, gather, ignored_in
 from spa_jupyter.debugging.scans.scanning import followed_scan
 from spa_jupyter.debugging.session import Session
 from spa_jupyter.executor.capture.packing import TOO_LARGE_TO_FETCH, UNLIMITED
 from spa_jupyter.executor.capture.previews import Sketch, Sketcher
-from spa_jupyter.executor.isolation.spool import RecordSpool
-from spa_jupyter.executor.wire import Report
 from spa_jupyter.model.errors import Refused, SpaWarning
 from spa_jupyter.model.failures import GroupKind
-from spa_jupyter.model.files import replacing
+from spa_jupyter.model.files import bad_path, replacing, writable_path
 from spa_jupyter.model.masking.json_values import as_json
 from spa_jupyter.model.privacy import SETTINGS, WITHHELD, shape_of
+from spa_jupyter.model.streams import Batch
 from spa_jupyter.model.values import Placeholder
+from spa_jupyter.spark.stored_chunks import reject_folder
 
 FORMAT = 1
+_OF_BATCH = re.compile(r'"query": "([0-9a-f-]+)", "batch": (\d+)\}\n\Z')
 
 
 def save(session: Session, path: str | os.PathLike[str], side_effects: bool) -> None:
-    records, expected = _all_ignored(session, side_effects), session.ignored.rejects
+    whole, expected = _whole_and_all(session, in_jvm=True)
+    if whole < expected and not side_effects:
+        raise not_kept(
+            f"The run had room for {whole:,} of its {expected:,} rejects. Saving them all would "
+            "run your code on the input again."
+        )
     written, places = 0, dict[str, str]()
     with replacing(path, private=True) as file:
-        for ignored in records:
-            if ignored.reject[3][2] == TOO_LARGE_TO_FETCH:
-                raise Refused(
-                    f"Record {ignored.reject[0]:,} of partition {ignored.partition:,} is "
-                    f"{TOO_LARGE_TO_FETCH}, so nothing was saved. Use more partitions.",
-                    slug="rejects-too-large",
-                )
-            file.write(json.dumps(_line(ignored, places)) + "\n")
+        for ignored in all_ignored(session, confined=False):
+            file.write(_text(ignored, places))
             written += 1
     if written != expected:
         message = (
@@ -47,6 +51,16 @@ def save(session: Session, path: str | os.PathLike[str], side_effects: bool) -> 
             "The input has changed, or the job is not deterministic."
         )
         warnings.warn(message, SpaWarning, stacklevel=3)
+
+
+def _text(ignored: Ignored, places: dict[str, str]) -> str:
+    if ignored.reject[3][2] == TOO_LARGE_TO_FETCH:
+        raise Refused(
+            f"Record {ignored.reject[0]:,} of partition {ignored.partition:,} is "
+            f"{TOO_LARGE_TO_FETCH}, so the rejects cannot be saved. Use more partitions.",
+            slug="rejects-too-large",
+        )
+    return json.dumps(_line(ignored, places)) + "\n"
 
 
 def described(records: Iterable[Ignored]) -> Iterator[dict[str, object]]:
@@ -72,6 +86,7 @@ def _line(ignored: Ignored, places: dict[str, str]) -> dict[str, object]:
         shown = {name: as_json(value, masker, known) for name, value in values.items()}
     else:
         shown = {name: shape_of(masker.preview(each)).text for name, each in sketches.items()}
+    batch = ignored.outline.job_context.batch
     return {
         "format": FORMAT,
         **shown,
@@ -80,6 +95,7 @@ def _line(ignored: Ignored, places: dict[str, str]) -> dict[str, object]:
         "where": places[signature],
         "partition": ignored.partition,
         "index": index,
+        **({"query": batch.query, "batch": batch.id} if batch else {}),
     }
 
 
@@ -87,54 +103,129 @@ def _sketch(value: object) -> Sketch:
     return ("str", "str", value, (), None) if type(value) is str else Sketcher().sketch(value)
 
 
-def _all_ignored(session: Session, side_effects: bool) -> Iterator[Ignored]:
+def not_kept(reason: str) -> Refused:
+    return Refused(f"{reason} If that is safe, pass side_effects=True.", slug="rejects-not-kept")
+
+
+def _whole_and_all(session: Session, in_jvm: bool) -> tuple[int, int]:
+    """How many rejects the run has kept whole, and how many there are."""
     kept = session.ignored
-    whole, count = sum(each.is_whole for each in kept.everything()), kept.rejects
-    if whole >= count:
-        return kept.everything()
-    if not side_effects:
+    if kept.lacks_batches:
         raise Refused(
-            f"The run had room for {whole:,} of its {count:,} rejects. Saving them all would run "
-            "your code on the input again. If that is safe, pass side_effects=True.",
+            f"A run keeps the rejects of a stream's first {MOST_BATCHES} batches that have any, "
+            "and there were more. To write every one as the stream goes, use spa run --rejects.",
             slug="rejects-not-kept",
         )
-    done: set[Key] = set()
-    job_contexts = list(dict.fromkeys(kept.job_contexts.values()))
-    return (each for job_context in job_contexts for each in _scanned(session, job_context, done))
+    whole, count = sum(each.is_whole for each in kept.everything(in_jvm=False)), kept.rejects
+    for entry, _ in kept.in_jvm:
+        assert entry.in_jvm is not None
+        if in_jvm:
+            whole += sum(each.kept for each in entry.in_jvm.by_partition.values())
+        else:
+            count -= entry.count
+    return whole, count
 
 
-def _scanned(session: Session, job_context: JobContext, done: set[Key]) -> Iterator[Ignored]:
-    """Runs the action's input again. The records wait on disk, to keep the driver's memory flat."""
-    reports: list[Report] = []
-    with closing(RecordSpool()) as spool:
+def all_ignored(session: Session, confined: bool, in_jvm: bool = True) -> Iterator[Ignored]:
+    """Runs the input again if the run had no room for them."""
+    kept, (whole, count) = session.ignored, _whole_and_all(session, in_jvm)
+    if whole >= count:
+        yield from kept.everything(in_jvm)
+        return
+    done: set[Key] = set() if in_jvm else {entry.key for entry, _ in kept.in_jvm}
+    wanted = (each for key, each in kept.job_contexts.items() if key not in done)
+    for job_context in list(dict.fromkeys(wanted)):
+        yield from _scanned(session, job_context, done, confined)
 
-        def spooled(chunks: list[bytes]) -> list[bytes]:
-            """Each chunk gives way to its number in the spool."""
-            for chunk in chunks:
-                spool.keep(chunk)
-            return [b"%d" % number for number in range(len(spool) - len(chunks), len(spool))]
 
-        def receive(report: Report) -> None:
-            tell_faults(report["faults"])
-            for tally in report["tallies"]:
-                tally["rejects"] = spooled(tally["rejects"])
-            reports.append({**report, "rows": spooled(report["rows"])})
+def _scanned(
+    session: Session, job_context: JobContext, done: set[Key], confined: bool
+) -> Iterator[Ignored]:
+    job, reports = job_context.job, TaskReports(keeps_all=True)
+    changes = {"rejects": UNLIMITED, "reject_folder": reject_folder()}
+    changes |= {"checkpoints": 0, "confined": confined}
+    with followed_scan(session, job_context, "Saving", reports.receive, **changes) as config:
+        job_context.drain(config)
+    steps = job.row_drops.counts() if job.row_drops else []
+    entries = Counts(job.graph, reports.all, steps).entries.values()
+    for entry in sorted(entries, key=lambda entry: entry.partition):
+        # A `take` read less than this scan. A UDF's keys differ if Spark split it otherwise.
+        is_udf = str(entry.key[0]).startswith("udf-")
+        count = session.ignored.records.get(entry.key, entry.records if is_udf else 0)
+        if entry.key not in done:
+            done.add(entry.key)
+            yield from islice(_in(entry, job_context), count)
 
-        def read(numbers: list[bytes]) -> list[bytes]:
-            return [spool[int(number)] for number in numbers]
 
-        with followed_scan(
-            session, job_context, "Saving", receive, rejects=UNLIMITED, checkpoints=0
-        ) as config:
-            job_context.drain(config)
-        entries = Counts(job_context.job.graph, reports).entries.values()
-        for entry in sorted(entries, key=lambda entry: entry.partition):
-            # A `take` read less than this scan. A UDF's keys differ if Spark split it otherwise.
-            is_udf = str(entry.key[0]).startswith("udf-")
-            count = session.ignored.records.get(entry.key, entry.records if is_udf else 0)
-            if entry.key not in done:
-                done.add(entry.key)
-                groups = gather(Groups(), entry, job_context, GroupKind.IGNORED)
-                rows = entry.rows and read(entry.rows)
-                found = ignored_in(replace(entry, rejects=read(entry.rejects), rows=rows), groups)
-                yield from (each for each, _ in zip(found, range(count), strict=False))
+def _in(entry: Entry, job_context: JobContext) -> Iterator[Ignored]:
+    return ignored_in(entry, gather(Groups(), entry, job_context, GroupKind.IGNORED))
+
+
+class RejectFile:
+    """Takes each action's rejects as soon as they are counted. A fault here fails the action."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path, self.written = writable_path(path).resolve(), 0
+        self._batches: dict[str, int] = {}
+        """For each streaming query, the last batch in the file. It may not have been committed."""
+        self._keep_only(lambda query, batch: True)
+        self._lock = threading.Lock()
+        self._places: dict[str, str] = {}
+        self._seen: dict[Key, tuple[int, dict[int, int]]] = {}
+        """How many have been written, and the last index in each partition."""
+
+    def _keep_only(self, is_kept: Callable[[str, int], bool]) -> None:
+        """A stream that is started again goes on where it was, so its earlier rejects stand."""
+        with (
+            replacing(self.path, private=True) as file,
+            suppress(FileNotFoundError),
+            open(self.path, encoding="utf-8", errors="replace") as earlier,
+        ):
+            for line in earlier:
+                if (found := _OF_BATCH.search(line)) and is_kept(found[1], int(found[2])):
+                    file.write(line)
+                    self._batches[found[1]] = int(found[2])
+
+    def begin(self, batch: Batch) -> None:
+        with self._lock:
+            self._seen = {k: seen for k, seen in self._seen.items() if k[-1] != batch.query}
+            if self._batches.pop(batch.query, -1) >= batch.id:
+                self._keep_only(lambda query, id: query != batch.query or id < batch.id)
+
+    def __call__(self, counts: Counts, job_context: JobContext) -> None:
+        try:
+            with self._lock, open(self.path, "a", encoding="utf-8") as file:
+                for entry in sorted(counts.entries.values(), key=lambda each: each.partition):
+                    self._write(file, entry, job_context)
+                file.flush()
+                os.fsync(file.fileno())
+        except OSError as error:
+            raise bad_path(f"Cannot write {self.path}: {error.strerror or error}.") from error
+
+    def _write(self, file: TextIO, entry: Entry, job_context: JobContext) -> None:
+        if batch := job_context.batch:
+            entry = replace(entry, key=(*entry.key, batch.query))
+            self._batches[batch.query] = batch.id
+        before, ends = self._seen.get(entry.key, (0, {}))
+        if entry.records <= before:
+            return
+
+        def is_written(ignored: Ignored) -> bool:
+            return ignored.reject[0] <= ends.get(ignored.partition, -1)
+
+        # An earlier action read a part. If Spark cut it otherwise, a repeat is better than a loss.
+        if before and sum(map(is_written, _in(entry, job_context))) != before:
+            ends = {}
+        last, found = {}, 0
+        for ignored in _in(entry, job_context):
+            last[ignored.partition], found = ignored.reject[0], found + 1
+            if not is_written(ignored):
+                file.write(_text(ignored, self._places))
+                self.written += 1
+        if found < entry.records:
+            raise Refused(
+                f"Only {found:,} of {entry.records:,} rejects reached the driver, so Spa stops "
+                "the job before they are lost. Run it in debug mode to see them.",
+                slug="rejects-too-large",
+            )
+        self._seen[entry.key] = found, last

@@ -5,7 +5,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from spa_jupyter.debugging.actions.isolation import ASKED_SECONDS
-from spa_jupyter.debugging.failures.captured import JobContext, where
+from spa_jupyter.debugging.failures.captured import JobContext
 from spa_jupyter.debugging.failures.capturing import RunningJob
 from spa_jupyter.debugging.ignoring.incomplete_caches import IncompleteCaches
 from spa_jupyter.debugging.session import Session
@@ -15,8 +15,10 @@ from spa_jupyter.executor.capture.sealing import unseal_all
 from spa_jupyter.executor.wire import Report, TaskConfig
 from spa_jupyter.model.errors import Refused
 from spa_jupyter.model.failures import Finding
+from spa_jupyter.model.source import where
 from spa_jupyter.spark.backend import Job
-from spa_jupyter.spark.calls import Call, may_stop_early
+from spa_jupyter.spark.calls import Call, Kind, may_stop_early
+from spa_jupyter.spark.classic.job_graph import in_jvm
 from spa_jupyter.spark.compat import features
 from spa_jupyter.spark.compat.probes import require
 from spa_jupyter.spark.errors import describe, full_text, is_cancellation, is_from_jvm
@@ -76,6 +78,20 @@ def followed_scan(
 
 
 @contextmanager
+def armed_scan(
+    session: Session,
+    job_context: JobContext,
+    name: str,
+    receive: Callable[[Report], None] = lambda _: None,
+    **changes: Any,
+) -> Iterator[None]:
+    """A `followed_scan` whose block runs queries of its own over the job's functions."""
+    with followed_scan(session, job_context, name, receive, **changes) as config:
+        job_context.job.arm(config)
+        yield
+
+
+@contextmanager
 def scanning(
     job_context: JobContext,
     incomplete_caches: IncompleteCaches,
@@ -86,6 +102,12 @@ def scanning(
     job = job_context.job
     require_running(job.context)
     require(features.SCANS, job.context)
+    if job_context.kind is Kind.STREAM:
+        raise Refused(
+            "Spa cannot read this batch again: the query runs on Spark Connect, its source keeps "
+            "no rows, or it failed between two batches. Read the input as a plain DataFrame.",
+            slug="stream-not-supported",
+        )
     with held(), routed(None), ExitStack() as afterwards:
         if job.jvm:
             job.jvm.narrow_to_query()
@@ -149,7 +171,7 @@ def scan_for_unreported_hits(session: Session, action: RunningJob, call: Call, m
     job_context, job = action.job_context, action.job_context.job
     if not may_stop_early(method):
         return
-    may_hit = job_context.config.breakpoints or any(vertex.may_hit for vertex in job.graph.vertices)
+    may_hit = job_context.config.breakpoints or in_jvm(job).may_hit
     if not (may_hit and job.uncounted(method)):
         return
     try:

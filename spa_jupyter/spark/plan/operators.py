@@ -6,11 +6,13 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from itertools import count
-from typing import Any
+from typing import Any, Protocol
 
-from pyspark import RDD
 from pyspark.sql import Column, DataFrame
 from pyspark.sql.types import StructType
+
+from spa_jupyter.spark.classic_names import RDD
+from spa_jupyter.spark.plan.expressions import Evaluator
 
 _columns = count()
 
@@ -79,17 +81,36 @@ class UdfCall:
     """If so, it takes whole groups, and the arguments stand for a group's key."""
 
 
+class PlannedOnce(Protocol):
+    """A query that is to be run on many subsets of some small tables."""
+
+    def subset(self, table: DataFrame) -> DataFrame:
+        """Whichever rows are chosen, without the last column: an int that numbers them."""
+
+    def prepare(self, query: DataFrame) -> bool:
+        """Whether this query of the subsets can be run again without being planned again."""
+
+    def gives_rows(self, ranges: Sequence[Sequence[tuple[int, int]]]) -> bool:
+        """With these rows of each table, in the order in which those were given."""
+
+
 class Operator(ABC):
     kind: Kind
     name: str
     detail = ""
     children: Sequence["Operator"] = ()
     links: Sequence[Link] = ()
+    untraced: Sequence[DataFrame] = ()
+    """For a stop, any inputs that the plan shows though no trace can reach them."""
     caveat: str | None = None
     """Why a trace through it is a superset, or stops."""
     nondeterministic = False
     order_dependent = False
     """Whether two runs may give different rows, as `limit` and `first` may."""
+    limit: int | None = None
+    """The most rows that a `limit` lets through."""
+    follows_sort = False
+    """For a limit: whether it takes the first rows of a sort."""
     key_count = 0
     results = ""
     """For an aggregate, its expressions as text."""
@@ -105,6 +126,10 @@ class Operator(ABC):
     @property
     @abstractmethod
     def frame(self) -> DataFrame: ...
+
+    @property
+    @abstractmethod
+    def evaluator(self) -> Evaluator: ...
 
     @abstractmethod
     def over(self, children: Sequence[DataFrame], carried: Sequence[str]) -> DataFrame:
@@ -139,6 +164,14 @@ class Operator(ABC):
         """Its only child's rows behind these, if each still holds the whole of its own."""
         return None
 
+    def sort_keys(self, rows: DataFrame) -> DataFrame:
+        """If it `follows_sort`: what that orders some of its rows by."""
+        raise NotImplementedError
+
+    def members(self, groups: DataFrame, child: DataFrame) -> DataFrame | None:
+        """The child's rows behind some of its groups, if their keys alone picked those."""
+        return None
+
     def checkpointed(self, rows: DataFrame) -> DataFrame:
         """This operator's rows, computed once, for the operators above it to read."""
         return checkpointed(rows)
@@ -159,6 +192,10 @@ class Operator(ABC):
         """Empty without `Plan.supports_analyzed_plan`."""
         return []
 
-    def localised(self, rows: DataFrame) -> DataFrame:
+    def planned_once(self) -> PlannedOnce | None:
+        """None without `Plan.supports_analyzed_plan`."""
+        return None
+
+    def localised(self, rows: Sequence[tuple[object, ...]], schema: StructType) -> DataFrame:
         """These few rows, in the form in which many small queries read them fastest."""
-        return rows
+        return self.frame.sparkSession.createDataFrame(rows, schema)

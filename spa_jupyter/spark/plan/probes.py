@@ -19,10 +19,10 @@ class Unclear(Exception):
 # `zip_with`, and so does not compile a whole stage of tries into one huge method.
 UNFOLDABLE_NULL = "get(zip_with(array(0), array(0), (_spa_a, _spa_b) -> NULL), 0)"
 
-# Planning and compiling a `try` for each of more would take seconds, and cannot be interrupted.
-MOST_TESTED_APART = 20
 # A failing row costs an exception in the JVM, so a search stops after this many.
 MOST_ROWS = 10_000
+# Of the distinct values on which one expression fails, the most frequent are kept.
+MOST_VALUES = 1000
 
 # The JVM holds a group whole while it is compared.
 MOST_GATHERED = 100_000

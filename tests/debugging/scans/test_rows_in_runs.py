@@ -23,25 +23,13 @@ def rooms(spark):
 
 
 @pytest.mark.smoke
-def test_a_failed_cast_names_its_rows_and_is_not_ignored(rooms, failing):
-    with failing(mode="ignore") as run:
+def test_a_failed_cast_names_its_rows(rooms, failing):
+    with failing() as run:
         rooms.select(F.col("beds").cast("int")).collect()
     [group] = run.failures
     assert (group.error_type, group.count, group.exact) == ("CAST_INVALID_INPUT", 2, True)
     assert sorted(each.row.room for each in group.checkpoints) == ["attic", "cellar"]
     assert "try_cast" in group.hint
-    assert "Not ignored" in group.hint
-    assert run.ignored.count == 0
-
-
-def test_a_write_is_searched_only_when_asked(rooms, failing, tmp_path):
-    with failing() as run:
-        rooms.selectExpr("int(beds) AS beds").write.json(str(tmp_path / "out"))
-    assert [each.record for each in run.failures[0].checkpoints] == [spa.NO_RECORD]
-    assert "try_cast" in run.failures[0].hint
-    [group] = run.find_all()
-    assert group.count == 2
-    assert not list(tmp_path.glob("out/part*"))
 
 
 def test_a_malformed_line_is_located(spark, failing, tmp_path):
@@ -63,7 +51,7 @@ def test_find_all_fetches_the_columns_that_a_udf_was_not_given(rooms, failing):
 def test_a_column_that_does_not_exist_is_no_failure_of_a_row(spark, rooms, failing):
     with failing() as run:
         spark.sql("CREATE TABLE nothing USING json AS SELECT absent")
-    assert run.failures == []
+    assert [each.record for each in run.failures[0].checkpoints] == [spa.NO_RECORD]
 
 
 def test_a_count_blames_no_column_that_it_leaves_out(rooms, failing):
@@ -171,7 +159,7 @@ def test_a_search_that_nobody_asked_for_ends_though_time_ran_out_before_its_job(
 
 def after_a_second(function):
     """It is not told of the time, so only the cancelling of its job can end it."""
-    return lambda *arguments, check_time: time.sleep(1) or function(*arguments)
+    return lambda *arguments, **_: time.sleep(1) or function(*arguments)
 
 
 def test_the_error_does_not_wait_for_a_slow_search_but_the_failures_do(rooms, failing, monkeypatch):

@@ -3,12 +3,12 @@
 import gzip
 
 import pytest
-from py4j.protocol import Py4JJavaError
 from pyspark.errors import PySparkException
 from pyspark.sql import Window
 from pyspark.sql import functions as F
 
 from spa_jupyter.model.errors import Refused
+from spa_jupyter.spark.classic_names import Py4JJavaError
 from spa_jupyter.spark.datasets import plan_of
 from spa_jupyter.spark.errors import describe
 from spa_jupyter.spark.rows.search import offending_rows
@@ -19,15 +19,11 @@ ITEMS = """SELECT id, CASE id WHEN 3 THEN 'x' WHEN 7 THEN '' WHEN 9 THEN NULL EL
     abs(id - 5) AS divisor, id % 2 AS odd FROM range(0, 10, 1, 2)"""
 
 
-@pytest.fixture(params=["spark", "connect"])
-def session(request):
-    session = request.getfixturevalue(request.param)
-    before = session.conf.get("spark.sql.ansi.enabled")
-    session.conf.set("spark.sql.ansi.enabled", "true")
+@pytest.fixture
+def session(session):
     session.sql(ITEMS).createOrReplaceTempView("items")
     yield session
     session.catalog.dropTempView("items")
-    session.conf.set("spark.sql.ansi.enabled", before)
 
 
 def error_of(query):
@@ -267,7 +263,7 @@ def test_an_error_that_no_row_causes_is_refused(session):
 def test_an_error_describes_its_expression(session):
     fault = describe(error_of(session.sql("SELECT id, id / divisor FROM items")))
     assert (fault.error_class, fault.expression) == ("DIVIDE_BY_ZERO", "id / divisor")
-    assert fault.message.startswith("Division by zero") and "try_divide" in fault.hint
+    assert fault.message.startswith("Division by zero") and "ansi.enabled" in fault.hint
 
 
 @pytest.mark.parametrize(
@@ -320,14 +316,14 @@ def test_lines_are_counted_across_the_splits_of_a_file(session, tmp_path):
 
 def wide(session, columns=30):
     """Row 3 fails in the first column, rows 4 and 5 in the last."""
-    texts = [f"if(id = 3, 'x', string(id + {n})) AS c{n}" for n in range(columns - 1)]
+    texts = [f"if(id = 3 AND {n} = 0, 'x', string(id + {n})) AS c{n}" for n in range(columns - 1)]
     last = f"if(id IN (4, 5), 'y', '1') AS c{columns - 1}"
     rows = session.range(0, 10, 1, 2).selectExpr("id", *texts, last)
     return rows.selectExpr("id", *(f"cast(c{n} AS int) AS n{n}" for n in range(columns)))
 
 
 @pytest.mark.smoke
-def test_a_wide_step_names_the_first_column_that_fails_in_each_row(session):
+def test_a_wide_step_names_each_column_that_fails(session):
     groups = search(wide(session))
     assert [(ids([group]), group.exact) for group in groups] == [([4, 5], True), ([3], True)]
     assert "c29" in groups[0].expression and "c0" in groups[1].expression

@@ -1,5 +1,9 @@
 import java.util.*;
 import org.apache.spark.sql.catalyst.expressions.Cast;
+import org.apache.spark.sql.catalyst.expressions.Expression;
+import org.apache.spark.sql.catalyst.expressions.Literal;
+import org.apache.spark.sql.types.DataType;
+import org.apache.spark.sql.types.DataTypes;
 
 /** Reads and builds Catalyst's plans and expressions, for every rewrite and for `Nodes`. */
 public class Catalyst {
@@ -96,6 +100,45 @@ public class Catalyst {
     return expression("Alias", child, name, id, seqOf(), Reflect.module("scala.None"), seqOf());
   }
 
+  static Object literal(Object value, Object type) {
+    return new Literal(value, (DataType) type);
+  }
+
+  static Expression text(String value) {
+    return new Literal(org.apache.spark.unsafe.types.UTF8String.fromString(value), DataTypes.StringType);
+  }
+
+  static List conjuncts(Object condition) throws Exception {
+    return conjuncts(condition, new ArrayList());
+  }
+
+  static List conjuncts(Object condition, List found) throws Exception {
+    if (!kind(condition).equals("And")) found.add(condition);
+    else for (Object child : list(condition, "children")) conjuncts(child, found);
+    return found;
+  }
+
+  /** Null of none. */
+  static Object conjunction(List conditions) throws Exception {
+    Object all = null;
+    for (Object each : conditions) all = all == null ? each : expression("And", all, each);
+    return all;
+  }
+
+  /** As a balanced tree, since a step can have hundreds. */
+  static Object joined(String operator, List operands) throws Exception {
+    int half = operands.size() / 2;
+    if (half == 0) return operands.get(0);
+    return expression(operator, joined(operator, operands.subList(0, half)), joined(operator, operands.subList(half, operands.size())));
+  }
+
+  /** A projection of the plan's columns, and then these. */
+  static Object extended(Object plan, List columns) throws Exception {
+    List all = list(plan, "output");
+    all.addAll(columns);
+    return plan("Project", seq(all), plan);
+  }
+
   static Object withChildren(Object node, List children) throws Exception {
     return Reflect.call(node, "withNewChildren", seq(children));
   }
@@ -126,6 +169,24 @@ public class Catalyst {
   public static Object datasetFor(Object session, Object plan) throws Exception {
     String name = session.getClass().getPackage().getName() + ".Dataset";
     return Reflect.call(Reflect.module(name), "ofRows", session, plan);
+  }
+
+  /** The logical plan that a cache holds. Before Spark 4, only the cache manager has it. */
+  public static Object cachedPlan(Object session, Object builder) throws Exception {
+    try {
+      return Reflect.call(builder, "logicalPlan");
+    } catch (NoSuchMethodException older) {
+      Object manager = Reflect.call(Reflect.call(session, "sharedState"), "cacheManager");
+      for (Object cached : Reflect.items(Reflect.field(manager, "cachedData"))) {
+        if (Reflect.call(Reflect.call(cached, "cachedRepresentation"), "cacheBuilder") == builder) return Reflect.call(cached, "plan");
+      }
+      throw older;
+    }
+  }
+
+  /** Spark gives a stream no such plan, and it reads no cache. */
+  static Object withCachedData(Object dataset) throws Exception {
+    return Reflect.call(Reflect.call(dataset, "queryExecution"), Reflect.test(dataset, "isStreaming") ? "analyzed" : "withCachedData");
   }
 
   static Object withPlan(Object dataset, Object plan) throws Exception {

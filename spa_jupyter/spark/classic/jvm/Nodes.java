@@ -78,12 +78,6 @@ public class Nodes extends Catalyst {
     return make(name, Reflect.items(arguments).toArray());
   }
 
-  public Object chosen(Object sequence, Object places) throws Exception {
-    List all = Reflect.items(sequence), chosen = new ArrayList();
-    for (Object place : Reflect.items(places)) chosen.add(all.get(((Integer) place).intValue()));
-    return seq(chosen);
-  }
-
   /** The plan with other leaves, in its subqueries too. */
   public Object withLeaves(Object plan, Object leaves, Object replacements) throws Exception {
     final List before = Reflect.items(leaves), after = Reflect.items(replacements);
@@ -95,17 +89,8 @@ public class Nodes extends Catalyst {
     });
   }
 
-  /** The logical plan that a cache holds. Before Spark 4, only the cache manager has it. */
-  public Object cachedPlan(Object session, Object builder) throws Exception {
-    try {
-      return Reflect.call(builder, "logicalPlan");
-    } catch (NoSuchMethodException older) {
-      Object manager = Reflect.call(Reflect.call(session, "sharedState"), "cacheManager");
-      for (Object cached : Reflect.items(Reflect.field(manager, "cachedData"))) {
-        if (Reflect.call(Reflect.call(cached, "cachedRepresentation"), "cacheBuilder") == builder) return Reflect.call(cached, "plan");
-      }
-      throw older;
-    }
+  public Object withJoinConditions(Object plan) throws Exception {
+    return new CommaJoins().withConditions(plan);
   }
 
   public byte[] command(Object udf) throws Exception {
@@ -129,69 +114,7 @@ public class Nodes extends Catalyst {
     return Reflect.json(found);
   }
 
-  /** The expression as Spark evaluates it, with no part that the optimizer could lift out of a `try`. */
   public Object plain(Object expression) throws Exception {
-    return plain(expression, new HashMap());
-  }
-
-  private Object plain(Object node, Map shared) throws Exception {
-    String kind = kind(node);
-    if (is(node, "RuntimeReplaceable")) return plain(Reflect.call(node, "replacement"), shared);
-    if (kind.equals("CommonExpressionRef")) return shared.get(Reflect.call(node, "id"));
-    if (kind.equals("With")) {
-      for (Object each : list(node, "defs")) {
-        shared.put(Reflect.call(each, "id"), plain(Reflect.call(each, "child"), shared));
-      }
-      return plain(Reflect.call(node, "child"), shared);
-    }
-    Object[] children = Reflect.items(((Expression) node).children()).toArray();
-    boolean changed = false;
-    for (int i = 0; i < children.length; i++) {
-      Object child = children[i];
-      children[i] = plain(child, shared);
-      changed |= children[i] != child;
-    }
-    return changed ? Reflect.call(node, "withNewChildren", seqOf(children)) : node;
-  }
-
-  /**
-   * JSON: for each row, whose first field numbers one of the expressions: that number, then the
-   * error's text and the SQL and name of the innermost part that raises it, if the row fails here.
-   */
-  public String failures(Object expressions, Object attributes, Object rows) throws Exception {
-    List sites = Reflect.items(expressions);
-    Object input = Reflect.call(module(EXPRESSIONS + "package"), "AttributeSeq", attributes);
-    Map bound = new IdentityHashMap();
-    List found = new ArrayList();
-    for (Object row : Reflect.items(rows)) {
-      Integer number = (Integer) Reflect.call(row, "getInt", Integer.valueOf(0));
-      Object culprit = sites.get(number.intValue());
-      String message = failure(culprit, input, row, bound);
-      for (Object part = culprit; message != null && part != null; ) {
-        culprit = part;
-        part = null;
-        for (Object child : Reflect.items(Reflect.call(culprit, is(culprit, "InheritAnalysisRules") ? "parameters" : "children"))) {
-          if (part == null && message.equals(failure(child, input, row, bound))) part = child;
-        }
-      }
-      found.add(new Object[] {number, message, Reflect.call(culprit, "sql"), Reflect.call(culprit, "prettyName")});
-    }
-    return Reflect.json(found);
-  }
-
-  private String failure(Object expression, Object input, Object row, Map bound) {
-    try {
-      if (!bound.containsKey(expression)) {
-        bound.put(expression, Reflect.call(module(EXPRESSIONS + "BindReferences"), "bindReference", plain(expression), input, Boolean.FALSE));
-      }
-    } catch (Exception notEvaluable) {
-      return null;
-    }
-    try {
-      ((Expression) bound.get(expression)).eval((org.apache.spark.sql.catalyst.InternalRow) row);
-      return null;
-    } catch (Exception error) {
-      return error.getMessage() == null ? error.toString() : error.getMessage();
-    }
+    return Fallible.plain(expression);
   }
 }

@@ -5,12 +5,13 @@ import java.util.*;
 /** Reaches Spark by name, so that one source serves every Spark and Scala version. */
 public class Reflect {
   private static final Map FIELDS = new java.util.concurrent.ConcurrentHashMap();
+  private static final Map METHODS = Collections.synchronizedMap(new IdentityHashMap());
   private static final ObjectMapper JSON = new ObjectMapper();
 
   public static Object call(Object target, String name, Object... args) throws Exception {
-    Method[] methods = target.getClass().getMethods();
+    Method[] methods = methodsNamed(target.getClass(), name);
     for (int i = 0; i < methods.length; i++) {
-      if (methods[i].getName().equals(name) && accepts(methods[i].getParameterTypes(), args)) {
+      if (accepts(methods[i].getParameterTypes(), args)) {
         methods[i].setAccessible(true);
         try {
           return methods[i].invoke(target, args);
@@ -21,6 +22,18 @@ public class Reflect {
       }
     }
     throw new NoSuchMethodException(target.getClass().getName() + "." + name);
+  }
+
+  /** Catalyst's classes have hundreds, which `getMethods` copies each time. */
+  private static Method[] methodsNamed(Class type, String name) {
+    Map known = (Map) METHODS.get(type);
+    if (known == null) METHODS.put(type, known = new java.util.concurrent.ConcurrentHashMap());
+    if (!known.containsKey(name)) {
+      List found = new ArrayList();
+      for (Method each : type.getMethods()) if (each.getName().equals(name)) found.add(each);
+      known.put(name, found.toArray(new Method[0]));
+    }
+    return (Method[]) known.get(name);
   }
 
   private static boolean accepts(Class[] types, Object[] args) {

@@ -18,9 +18,6 @@ from spa_jupyter.spark.plan.probes import UNFOLDABLE_NULL
 _CATALYST = "org.apache.spark.sql.catalyst."
 SUBQUERIES = frozenset({"ScalarSubquery", "Exists", "InSubquery", "ListQuery", "LateralSubquery"})
 CLOCKS = frozenset({"CurrentDate", "CurrentTime", "CurrentTimestamp", "Now", "LocalTimestamp"})
-_VARYING = frozenset({"Rand", "Randn", "Uuid", "MonotonicallyIncreasingID", "SparkPartitionID"})
-# These are computed apart from the expression that holds them, or cannot be on the driver.
-APART = SUBQUERIES | CLOCKS | _VARYING | {"PythonUDF", "InputFileName"}
 # Anything else is taken to be able to fail, which costs only time.
 _INFALLIBLE = frozenset(
     """Alias And AttributeReference CaseWhen Coalesce Concat ConcatWs Contains CreateArray
@@ -111,10 +108,6 @@ class Node:
         return bytes(self.build.helper("command", self).java)
 
     @property
-    def attribute(self) -> "Node":
-        return self.part("toAttribute")
-
-    @property
     def unaliased(self) -> "Node":
         return self.children[0] if self.kind == "Alias" else self
 
@@ -193,8 +186,11 @@ class Builder:
             nodes[facts["number"]] = Node(self, **facts)
         return [nodes[number] for number in numbers]
 
+    def held(self, java: Any) -> Node:
+        return Node(self, self._java.hold(java))
+
     def _dataset_of(self, frame: DataFrame) -> Node:
-        return Node(self, self._java.hold(frame._jdf))
+        return self.held(frame._jdf)
 
     def plan_of(self, frame: DataFrame) -> Node:
         """For a command, only its result: a DataFrame of its own plan would run it again."""
@@ -274,27 +270,10 @@ class Builder:
         attempt = self.expression("TryEval", self.helper("plain", expression))
         return self.expression("Coalesce", [null, attempt])
 
-    def fails(self, expression: Node) -> Node:
-        # The array tells a failure from a null.
-        boxed = self.expression("CreateArray", [expression], False)
-        return self.expression("IsNull", self.caught(boxed))
-
     def filtered(self, plan: Node, conditions: Sequence[Node]) -> Node:
         for condition in conditions:
             plan = self.plan("Filter", condition, plan)
         return plan
-
-    def kept_where(self, plan: Node, condition: Node) -> Node:
-        """As a filter, but Spark neither copies it downwards nor infers from the columns below.
-
-        On a wide plan, that takes it many times as long as the query.
-        """
-        once = self.expression("CreateArray", [self.literal(0)], False)
-        rows = self.expression(
-            "Explode", self.expression("If", condition, once, self.null_like(once))
-        )
-        output = [self.alias(self.literal(0), "kept").attribute]
-        return self.plan("Generate", rows, [], False, self.option(None), output, plan)
 
     def join(self, sides: Sequence[Node], how: str = "inner", on: Node | None = None) -> Node:
         """Spark moves the filters above an inner join into its condition."""

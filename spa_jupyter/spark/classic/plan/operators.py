@@ -6,16 +6,18 @@ from dataclasses import replace
 from functools import cached_property, partial, reduce
 from typing import Any, NamedTuple
 
-from pyspark import RDD
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 from pyspark.sql.types import StructType
 
 from spa_jupyter.executor.udf.eval_types import EVAL_TYPES, Style
+from spa_jupyter.spark.classic.plan.expressions import ClassicEvaluator
 from spa_jupyter.spark.classic.plan.files import FileRelation
 from spa_jupyter.spark.classic.plan.nodes import CLOCKS, SUBQUERIES, Node
+from spa_jupyter.spark.classic.plan.planned_once import ClassicPlannedOnce
 from spa_jupyter.spark.classic.rdds.stages import code_of
 from spa_jupyter.spark.classic.sources import converted_from, holds_collection
+from spa_jupyter.spark.classic_names import RDD
 from spa_jupyter.spark.files import as_typed
 from spa_jupyter.spark.plan.operators import (
     PICKS_BY_ORDER,
@@ -61,9 +63,9 @@ _OF_WHOLE_PARTITION = ("NTile", "PercentRank", "CumeDist")
 
 
 def standing_alone(plan: Node) -> Node:
-    """Without CTEs, so that each of its operators can run by itself."""
-    inlined = plan.build.without_ctes(plan)
-    return plan if plan.test("fastEquals", inlined) else plan.build.analyzed(inlined)
+    """Without CTEs, and with a condition on each comma's join, so that each operator runs alone."""
+    alone = plan.build.helper("withJoinConditions", plan.build.without_ctes(plan))
+    return plan if plan.test("fastEquals", alone) else plan.build.analyzed(alone)
 
 
 class ClassicOperator(Operator):
@@ -82,9 +84,17 @@ class ClassicOperator(Operator):
         else:
             self._classify_leaf()
 
+    @property
+    def core(self) -> Node:
+        """Its own node, without aliases and hints."""
+        return self._core
+
     def _classify(self) -> None:
         core, kind = self._core, self._core.kind
         self.order_dependent = kind in _ORDER_DEPENDENT
+        if kind == "LocalLimit":
+            self.limit = core.part("limitExpr").integer("eval", None)
+            self.follows_sort = self._inputs[0].kind == "Sort" and self._inputs[0].test("global")
         # A watchpoint only poses as nondeterministic, to hold its place in the plan.
         self.nondeterministic = any(
             each.kinds & CLOCKS or not (each.is_deterministic or _WATCH in each.text("toString"))
@@ -183,6 +193,10 @@ class ClassicOperator(Operator):
         # A leaf's hidden columns are out of reach through a view.
         return self._build.frame(self._core if self.files else self._plan)
 
+    @cached_property
+    def evaluator(self) -> ClassicEvaluator:
+        return ClassicEvaluator(self._core, self._plan)
+
     def wrapped(self, rows: DataFrame) -> DataFrame:
         return self._wrap(self._build.plan_of(rows)) if self._wrappers else rows
 
@@ -216,6 +230,32 @@ class ClassicOperator(Operator):
             return None
         columns = [*child.output, *self._columns(rows, carried)]
         return build.frame(build.plan("Project", columns, build.plan_of(rows)))
+
+    def sort_keys(self, rows: DataFrame) -> DataFrame:
+        keys = [each.children[0] for each in self._inputs[0].parts("expressions")]
+        names = [new_column() for _ in keys]
+        return self._build.extended(rows, names, keys).select(*names)
+
+    def members(self, groups: DataFrame, child: DataFrame) -> DataFrame | None:
+        build, conditions = self._build, list[Node]()
+        if self._core.kind != "Aggregate" or self.caveat:
+            return None
+        plan = build.plan_of(groups)
+        while plan.kind in ("Filter", "Project", "Sort", "SubqueryAlias"):
+            conditions[:0] = plan.conditions
+            plan = plan.children[0]
+        items = self._core.parts("aggregateExpressions")
+        keys = {each.id: each.unaliased for each in items if _is_of_one_row(each)}
+        is_by_key = all(_is_of_one_row(e) and e.references <= keys.keys() for e in conditions)
+        if not (plan.kind == "Aggregate" and is_by_key and items[0].id in plan.columns):
+            return None
+
+        def key(part: Node) -> Node | None:
+            return keys[part.id] if part.kind == "AttributeReference" else None
+
+        return build.frame(
+            build.filtered(build.plan_of(child), [e.replaced(key) for e in conditions])
+        )
 
     def _keys(self, branch: int) -> list[Node]:
         core = self._core
@@ -253,7 +293,7 @@ class ClassicOperator(Operator):
 
     def with_leaves(self, leaves: Mapping[Operator, DataFrame]) -> DataFrame:
         build = self._build
-        own = {leaf._core: rows for leaf, rows in leaves.items() if isinstance(leaf, type(self))}
+        own = {leaf.core: rows for leaf, rows in leaves.items() if isinstance(leaf, type(self))}
         plans = [build.relabelled(rows, leaf) for leaf, rows in own.items()]
         return build.frame(build.helper("withLeaves", self._plan, list(own), plans))
 
@@ -272,8 +312,17 @@ class ClassicOperator(Operator):
         build = self._build
         return build.frame(build.relabelled(rows, build.plan_of(dataset))).filter(condition)
 
-    def localised(self, rows: DataFrame) -> DataFrame:
-        return self._build.collected(rows)
+    def planned_once(self) -> ClassicPlannedOnce:
+        return ClassicPlannedOnce(self._build.spark)
+
+    def localised(self, rows: Sequence[tuple[object, ...]], schema: StructType) -> DataFrame:
+        spark = self._build.spark
+        # Unlike `createDataFrame`, this checks no row, and starts no Python worker.
+        pickled = spark.sparkContext.parallelize(list(map(schema.toInternal, rows)), 1)
+        jvm: Any = spark._jvm
+        arrays = jvm.SerDeUtil.toJavaArray(jvm.SerDeUtil.pythonToJava(pickled._jrdd, True))
+        java = spark._jsparkSession.applySchemaToPythonRDD(arrays.rdd(), schema.json())
+        return self._build.collected(DataFrame(java, spark))
 
     def from_internal(self, rows: "RDD[Any]", extra: StructType) -> DataFrame:
         build, schema = self._build, StructType([*self.frame.schema, *extra])
@@ -322,6 +371,11 @@ def _changes_nothing(plan: Node) -> bool:
     if plan.kind != "Project":
         return False
     return [each.id for each in plan.output] == [each.id for each in plan.children[0].output]
+
+
+def _is_of_one_row(expression: Node) -> bool:
+    barred = SUBQUERIES | CLOCKS | {"PythonUDF", "AggregateExpression", "PythonUDAF"}
+    return expression.is_deterministic and not expression.kinds & barred
 
 
 def _is_session_window(key: Node) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pyspark.sql import DataFrame
 
 from spa_jupyter.spark.classic.plan.files import FileRelation
-from spa_jupyter.spark.classic.plan.nodes import SUBQUERIES, Builder, Node
+from spa_jupyter.spark.classic.plan.nodes import Builder, Node
 from spa_jupyter.spark.plan.protocol import StrictRead
 
 _PUSHING = ("optimizer.PushDownPredicates", "optimizer.EliminateOuterJoin")
@@ -47,15 +47,6 @@ def _settled(plan: Node) -> Node:
     return plan
 
 
-def is_computed_at_once(plan: Node) -> bool:
-    """Spark evaluates such steps over local data as they are written, before it optimizes."""
-    if plan.kind not in ("Project", "Filter"):
-        return plan.kind == "LocalRelation"
-    return is_computed_at_once(plan.children[0]) and not any(
-        each.kinds & {"PythonUDF", *SUBQUERIES} for each in plan.parts("expressions")
-    )
-
-
 def needed_below(node: Node, needed: set[int] | None) -> list[set[int] | None]:
     """For each child, the columns that are used if the query uses these of the node's."""
     if needed is None:
@@ -76,24 +67,6 @@ def needed_below(node: Node, needed: set[int] | None) -> list[set[int] | None]:
     if node.kind in _PASSING:
         return [needed | node.references for _ in node.children]
     return [set(child.columns) for child in node.children]
-
-
-def in_running_order(node: Node) -> list[Node]:
-    """A filter's conditions: those that the reader applies, then the rest as FilterExec has it."""
-    conditions = node.conditions
-    early = [each for each in conditions if _is_applied_by_reader(each, node.children[0])]
-    conditions = [each for each in conditions if each not in early]
-    if is_computed_at_once(node):
-        return conditions
-    null_checks = [each for each in conditions if each.kind == "IsNotNull"]
-    for condition in conditions:
-        if condition.kind != "IsNotNull":
-            due = [
-                c for c in null_checks if not c.can_fail and c.references <= condition.references
-            ]
-            null_checks = [check for check in null_checks if check not in due]
-            early += [*due, condition]
-    return [*early, *null_checks]
 
 
 def _is_applied_by_reader(condition: Node, source: Node) -> bool:
