@@ -7,6 +7,7 @@ steps call `parse(v)`, in which a test can plant a fault.
 from dataclasses import dataclass, replace
 
 PRELUDE = """
+import re
 from collections.abc import Iterator
 from operator import add
 import pandas as pd, pyarrow as pa
@@ -16,6 +17,8 @@ def in_order(rows):
     return sorted(map(tuple, rows))
 def row_udf(arrow=False):
     return F.udf(lambda v: parse(v), "long", useArrow=arrow)
+def parsed(column="v"):
+    return "(" + re.sub(r"\\bv\\b", column, failure.format(bad)) + ")"
 def csv_file(pairs):
     path = folder / "input.csv"
     path.write_text("".join(f"{k},{v}\\n" for k, v in pairs))
@@ -246,6 +249,79 @@ DATAFRAMES = replace(
             _WITHOUT_BAD_ROWS,
             "spark.sql('SELECT k, ' + registered(row_udf()) + '(v) AS v FROM {data}', data=data)",
             "data.rdd.map(Parser()).toDF('k long, v long')",
+        ),
+    ),
+)
+# The fault is in one of Spark's own expressions. Each gives `v + 1`, unless the condition holds.
+FAILURES = (
+    "cast(if({}, 'x', string(v + 1)) AS long)",
+    "(v + 1) div if({}, 0L, 1L)",
+    "element_at(array(v + 1), if({}, 2, 1))",
+)
+_IN_EXPRESSIONS = steps_after(
+    _WITHOUT_BAD_ROWS,
+    "data.withColumn('v', F.expr(parsed()))",
+    "data.where(f'{parsed()} % 7 != 0')",
+    "data.groupBy('k').agg(F.sum(F.expr(parsed())).alias('v'))",
+    "data.groupBy((F.expr(parsed()) % 4).alias('k')).agg(F.sum('v').alias('v'))",
+    "data.withColumn('v', F.max(F.expr(parsed())).over(Window.partitionBy('k')))",
+    "spark.sql('SELECT k, ' + parsed() + ' AS v FROM {data}', data=data)",
+)
+MENDED = replace(DATAFRAMES, parsing=_IN_EXPRESSIONS)
+MENDED_ON_CONNECT = replace(DATAFRAMES_ON_CONNECT, parsing=_IN_EXPRESSIONS)
+# A row that fails later is gone before these see it, which is for `SOURCE_ROWS` to try.
+_SEEING_EARLY = (".limit(", "unionByName")
+EXPRESSIONS = replace(
+    DATAFRAMES,
+    steps=tuple(e for e in DATAFRAMES.steps if not any(word in e for word in _SEEING_EARLY)),
+    parsing=(
+        *_IN_EXPRESSIONS,
+        *steps_after(
+            _WITHOUT_BAD_ROWS,
+            "data.selectExpr('k', f'explode(array(v, {parsed()})) AS v')",
+            "data.selectExpr('k', f'transform(array(v), x -> {parsed(\"x\")})[0] AS v')",
+            "data.join(spark.range(0, 60, 2), F.expr(f'{parsed()} = id'), 'left').drop('id')",
+            "data.withColumn('v', row_udf()(F.expr(parsed())))",
+        ),
+    ),
+)
+# Each row of the source has a `v` of its own, which the steps keep. `w` is what they compute.
+SOURCE_ROWS = Grammar(
+    sources=(
+        "spark.range(0, {size}, 1, {partitions}).selectExpr('id % 5 AS k', 'id AS v', '0L AS w')"
+        ".where(is_kept)",
+        "spark.read.csv(csv_file((k, v) for v, (k, _) in enumerate({pairs})), 'k long, v long')"
+        ".where(is_kept).withColumn('w', F.col('k'))",
+    ),
+    steps=(
+        "data.where('k != 2')",
+        "data.orderBy(F.desc('v')).limit(7)",
+        "data.repartition(2, 'k')",
+        "data.withColumn('w', F.sum(F.col('w') + 1).over(Window.partitionBy('k')))",
+        "data.withColumn('n', F.row_number().over(Window.partitionBy('k').orderBy('v')))"
+        ".where('n <= 2').drop('n')",
+        "data.join(spark.range(4).toDF('k'), 'k')",
+        "data.join(spark.range(1, 3).toDF('k'), 'k', 'left_anti')",
+        "data.join(data.groupBy('k').agg(F.count('*').alias('n')), 'k')"
+        ".selectExpr('k', 'v', 'w + n AS w')",
+        "spark.sql('SELECT k, v, w + (SELECT count(*) FROM {data}) AS w FROM {data}', data=data)",
+        "data.where('k < 2').union(data.where('k > 2'))",
+    ),
+    parsing=tuple(
+        map(
+            Step,
+            (
+                "data.withColumn('w', F.col('w') + F.expr(parsed()))",
+                "data.where(f'{parsed()} % 7 != 0')",
+                "data.withColumn('w', F.max(F.expr(parsed())).over(Window.partitionBy('k')))",
+            ),
+        )
+    ),
+    actions=(
+        Action("data.collect()", "in_order(value)"),
+        Action("data.agg(F.sum('w'), F.count('*')).first()"),
+        Action(
+            "data.write.json(output)", "in_order(spark.read.json(output, data.schema).collect())"
         ),
     ),
 )

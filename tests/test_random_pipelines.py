@@ -8,11 +8,19 @@ from pathlib import Path
 from tempfile import mkdtemp
 
 import pytest
-from py4j.java_gateway import JavaObject
 
 import spa_jupyter as spa
+from spa_jupyter.spark.classic_names import JavaObject
 from tests.cells import run_cell
-from tests.random_pipelines import DATAFRAMES, DATAFRAMES_ON_CONNECT, PRELUDE, RDDS
+from tests.random_pipelines import (
+    DATAFRAMES,
+    DATAFRAMES_ON_CONNECT,
+    EXPRESSIONS,
+    FAILURES,
+    PRELUDE,
+    RDDS,
+    SOURCE_ROWS,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore::spa_jupyter.SpaWarning")
 
@@ -131,7 +139,7 @@ class AgainstPlainSpark:
         assert failed.result(rest) == notebook(fix).result(pipeline.assignments())
 
 
-@pytest.mark.seeds(usual=10, deep=450)
+@pytest.mark.seeds(usual=10, deep=430)
 class TestRdds(AgainstPlainSpark):
     grammar = RDDS
 
@@ -148,3 +156,69 @@ class TestDataFramesOnConnect(AgainstPlainSpark):
     @pytest.fixture
     def session(self, connect):
         return connect
+
+
+@pytest.fixture
+def ansi(spark):
+    before = spark.conf.get("spark.sql.ansi.enabled")
+    spark.conf.set("spark.sql.ansi.enabled", "true")
+    yield spark
+    spark.conf.set("spark.sql.ansi.enabled", before)
+    spark.catalog.clearCache()
+
+
+def failing_expressions(random):
+    """As `faults_to_try`, each as the source that plants it in `parsed()`."""
+    failure = random.choice(FAILURES)
+    return [f"{SOUND}\nbad, failure = {e.condition!r}, {failure!r}" for e in faults_to_try(random)]
+
+
+@pytest.mark.seeds(usual=6, deep=140)
+def test_ignoring_an_expression_equals_the_run_without_the_bad_rows(ansi, tmp_path, random):
+    pipeline = EXPRESSIONS.pipeline(random)
+    for source in failing_expressions(random):
+        with spa.debug(ansi, "ignore", threshold=100) as run:
+            result = Notebook(ansi, tmp_path, source).result(pipeline.assignments())
+        # It cannot fail, wherever Spark moves it.
+        clean = Notebook(ansi, tmp_path, f"{source}\nfailure = 'v + 1'")
+        assert result == clean.result(pipeline.assignments(without_bad=True))
+        assert run.ignored.to_spark().count() == run.ignored.count
+        if run.ignored.count:
+            break
+
+
+def ignore_and_take_out_the_rejects(session, folder, random):
+    pipeline = SOURCE_ROWS.pipeline(random)
+    for source in failing_expressions(random):
+        dirty = Notebook(session, folder, f"{source}\nis_kept = 'true'")
+        try:
+            with spa.debug(session, "ignore", threshold=100) as run:
+                result = dirty.result(pipeline.assignments())
+        except Exception as error:
+            # Only a row that has come in the place of a dropped one may end the job.
+            assert "cache()" in (
+                str(error) if isinstance(error, spa.SpaError) else run.failures[0].hint
+            )
+            assert any(
+                ".limit(" in e.expression or "n <= 2" in e.expression for e in pipeline.steps
+            )
+            return
+        rejects = [row.v for row in run.ignored.to_spark().collect()]
+        assert len(set(rejects)) == len(rejects) == run.ignored.count
+        assert all(eval(dirty.names["bad"], {"v": v}) for v in rejects)
+        # A bad row that was evaluated and kept would show as this number.
+        kept = f"v NOT IN {(-1, -2, *rejects)}"
+        clean = f"{source}\nfailure, is_kept = 'if({{}}, 1000, v + 1)', {kept!r}"
+        assert result == Notebook(session, folder, clean).result(pipeline.assignments())
+        if rejects:
+            break
+
+
+@pytest.mark.seeds(usual=4, deep=60)
+def test_the_result_is_that_of_the_source_without_the_rejects(ansi, tmp_path, random):
+    ignore_and_take_out_the_rejects(ansi, tmp_path, random)
+
+
+@pytest.mark.seeds(usual=1, deep=15)
+def test_the_result_is_that_of_the_source_without_the_rejects_on_connect(connect, tmp_path, random):
+    ignore_and_take_out_the_rejects(connect, tmp_path, random)

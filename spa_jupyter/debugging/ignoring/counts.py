@@ -5,16 +5,22 @@ the same each time, and figures under one key are merged by taking the largest.
 """
 
 import threading
+import weakref
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import cast
 
 from spa_jupyter.debugging.failures.captured import tell_faults
 from spa_jupyter.debugging.failures.groups import Key
+from spa_jupyter.debugging.ignoring.jvm_drops import IN_JVM, JvmDrops, drops_in
 from spa_jupyter.executor.capture.chunks import Chunks, items_in
+from spa_jupyter.executor.isolation.spool import Spool
 from spa_jupyter.executor.udf.row_filter import OUT_OF_ROOM
 from spa_jupyter.executor.wire import SHOWN_REJECTS, Report, Tally, WireCheckpoint, WireGroup
 from spa_jupyter.spark.graph import Graph
+from spa_jupyter.spark.rejected_rows import StepCount
+from spa_jupyter.spark.stored_chunks import fetched, remove_files
 
 KEPT_REJECTS = 100_000
 """From each task."""
@@ -40,10 +46,29 @@ class RejectBudget:
         return fits
 
 
-class TaskReports:
-    """In bounded memory, however many tasks there are."""
+class _OnDisk:
+    """Stands for a list of chunks."""
 
-    def __init__(self) -> None:
+    def __init__(self, owner: "TaskReports", spool: Spool, chunks: list[bytes]) -> None:
+        self._owner, self._spool = owner, spool  # the spool is closed with its owner
+        self._spans = []
+        for chunk in map(fetched, chunks):
+            end = spool.append(chunk)
+            self._spans.append((end - len(chunk), end))
+
+    def __len__(self) -> int:
+        return len(self._spans)
+
+    def __iter__(self) -> Iterator[bytes]:
+        return (self._spool.read(*span) for span in self._spans)
+
+
+class TaskReports:
+    """In bounded memory, however many tasks there are. With `keeps_all`, rejects go to disk."""
+
+    def __init__(self, keeps_all: bool = False) -> None:
+        self._keeps_all = keeps_all
+        self._spool: Spool | None = None
         self._lock = threading.Lock()
         self._reports: list[Report] = []
         self._outlines: dict[tuple[str, str], WireCheckpoint] = {}
@@ -57,14 +82,19 @@ class TaskReports:
 
     def receive(self, report: Report) -> None:
         tell_faults(report["faults"])
+        sent = [
+            *report["rows"],
+            *(chunk for each in report["tallies"] for chunk in each["rejects"]),
+        ]
         with self._lock:
             for tally in report["tallies"]:
                 self._trim(tally, report["partition"])
             rows = self._fitting(report["rows"], report["step"], report["partition"], None)
-            if rows != report["rows"]:
+            if len(rows) < len(report["rows"]):
                 (end := Chunks()).add(OUT_OF_ROOM)
                 rows += end.finished()
             self._reports.append({**report, "rows": rows, "hits": None, "faults": []})
+        remove_files(sent)
 
     def _trim(self, tally: Tally, partition: int) -> None:
         place = tally["place"]
@@ -82,6 +112,11 @@ class TaskReports:
     ) -> list[bytes]:
         if not chunks:
             return chunks
+        if self._keeps_all:
+            if self._spool is None:
+                self._spool = Spool()
+                weakref.finalize(self, self._spool.close)
+            return cast(list[bytes], _OnDisk(self, self._spool, chunks))
         count = sum(1 for _ in items_in(chunks[:1])) if count is None else count
         is_shown = self._among_first(SHOWN_REJECTS, (place, ""), partition, count)
         if self._budget.take(chunks):
@@ -110,8 +145,12 @@ class Entry:
     rejects: list[bytes]
     rows: list[bytes] | None
     """The whole rows behind the rejects, if a step of the plan dropped them."""
+    in_jvm: JvmDrops | None = None
+    """Such an entry is of all partitions, which Spark may cut otherwise in the next action."""
 
     def count_in(self, functions: frozenset[str]) -> int:
+        if self.in_jvm:
+            return self.count if self.in_jvm.step in functions else 0
         counts = [g["count"] for g in self.groups.values() if function_of(g) in functions]
         return min(self.count, sum(counts))
 
@@ -129,8 +168,10 @@ def function_of(group: WireGroup) -> str:
 
 
 class Counts:
-    def __init__(self, graph: Graph, reports: list[Report]) -> None:
-        self._graph = graph
+    def __init__(
+        self, graph: Graph, reports: list[Report], in_jvm: Sequence[StepCount] = ()
+    ) -> None:
+        self._graph, self._in_jvm = graph, in_jvm
         self.entries: dict[Key, Entry] = {}
         self.exact = True
         self._reads: dict[Functions, dict[Key, int]] = defaultdict(dict)
@@ -139,8 +180,8 @@ class Counts:
         self._with_user_code: set[str] = set()
         udfs: dict[Functions, list[Report]] = defaultdict(list)
         steps: dict[tuple[str, Functions], list[Report]] = defaultdict(list)
-        self._rows: dict[tuple[str, int], list[list[bytes]]] = defaultdict(list)
-        """The rejected rows of a step and a task: under `coalesce`, of several workers in turn."""
+        self._rows: dict[str, list[bytes]] = {}
+        """The whole rows behind each worker's rejects."""
         for report in reports:
             if report["has_user_code"]:
                 self._with_user_code.update(report["functions"])
@@ -151,14 +192,32 @@ class Counts:
             elif report["functions"]:
                 udfs[report["functions"]].append(report)
             elif report["step"]:
-                self._rows[report["step"], report["attempt"]].append(report["rows"])
+                self._rows[report["worker"]] = report["rows"]
         self._add_udfs(udfs)
         for (step, functions), found in steps.items():
             self._add_step(step, functions, found)
+        for identity, drops in drops_in(in_jvm).items():
+            key, groups = (IN_JVM, 0, identity), {drops.group["outline"]["signature"]: drops.group}
+            self.entries[key] = Entry(key, 0, drops.count, drops.count, groups, [], None, drops)
+        python = graph.holding(self._with_user_code)
+        in_line = graph.upstream(python) | graph.downstream(python) if in_jvm else set()
+        self._beside_python = {step for n in in_line for step in graph.vertices[n].row_drops}
+        """The steps in the JVM whose rows the user's Python code has counted too."""
         self._counted = [each for each in self._reads if self._reads_users_records(each)]
 
     def inputs(self, within: set[str] | None = None) -> dict[Key, int]:
-        """The records that entered the action's Python code, or the part of it named."""
+        """The records that entered the action's guarded code, or the part of it named."""
+        steps = [each for each in self._in_jvm if within is None or each.step in within]
+        first = [each for each in steps if each.is_first] or steps
+
+        def reads(meet_python: bool) -> dict[Key, int]:
+            chosen = (each for each in first if (each.step in self._beside_python) == meet_python)
+            return _merged({(each.data, each.partition, 0): each.read} for each in chosen)
+
+        shared = max(self._python_inputs(within), reads(True), key=lambda each: sum(each.values()))
+        return _merged([shared, reads(False)])
+
+    def _python_inputs(self, within: set[str] | None) -> dict[Key, int]:
         counted = [each for each in self._counted if within is None or within & set(each)]
         graph = self._graph
         fed = graph.downstream(graph.holding(f for each in counted for f in each))
@@ -181,11 +240,11 @@ class Counts:
 
     def later_stages(self, functions: frozenset[str]) -> list[tuple[int, int, WireGroup]]:
         """Records dropped and read, and a sample, for each later stage that dropped some."""
-        first = self.inputs().keys()
+        first = self._python_inputs(None).keys()
         stages: dict[frozenset[Key], list[Entry]] = defaultdict(list)
         reads: dict[str, dict[Key, int]] = {}
         for entry in self.entries.values():
-            if entry.count_in(functions):
+            if entry.count_in(functions) and not entry.in_jvm:
                 function = self._reader_of(next(iter(entry.groups.values())))
                 if function not in reads:
                     reads[function] = self._stage_input(function)
@@ -203,7 +262,17 @@ class Counts:
                 dropped = sum(entry.count_in(functions) for entry in entries)
                 sample = next(iter(entries[0].groups.values()))
                 figures.append((dropped, sum(step.reads.values()), sample))
-        return figures
+        return figures + list(self._later_jvm_steps(functions))
+
+    def _later_jvm_steps(self, functions: frozenset[str]) -> Iterator[tuple[int, int, WireGroup]]:
+        steps: dict[str, list[StepCount]] = defaultdict(list)
+        for each in self._in_jvm:
+            if each.step in functions and (each.step in self._beside_python or not each.is_first):
+                steps[each.step].append(each)
+        for parts in steps.values():
+            if found := list(drops_in(parts).values()):
+                dropped = sum(each.count for each in found)
+                yield dropped, sum(each.read for each in parts), found[0].group
 
     def _reader_of(self, group: WireGroup) -> str:
         """The function that read the dropped rows. Those of a partial result are a map task's."""
@@ -215,12 +284,12 @@ class Counts:
         holders = graph.holding([function])
         if not function.startswith("rdd-"):
             # A plan does not show its shuffles, so a UDF fed by Python is a stage of its own.
-            own = self.inputs({function})
+            own = self._python_inputs({function})
             fed = graph.functions_in(graph.upstream(holders)) & self._with_user_code
             return {(function, *key): read for key, read in own.items()} if fed else own
         # A cache or a union splits a stage's Python into several functions.
         stage = graph.functions_in(holders | graph.upstream(holders, across_shuffles=False))
-        return self.inputs(stage)
+        return self._python_inputs(stage)
 
     def _add_report(
         self,
@@ -255,8 +324,8 @@ class Counts:
             workers = max(attempts.values(), key=lambda each: sum(r["read"] for r in each))
             for turn, report in enumerate(workers):
                 suffix = (data, report["read"], report["fingerprint"], *([turn] if turn else []))
-                rows = self._rows[step, report["attempt"]][turn : turn + 1]
-                self._add_report(report, (data, partition, turn), suffix, later, *rows)
+                rows = self._rows.get(report["worker"])
+                self._add_report(report, (data, partition, turn), suffix, later, rows)
 
     def _note_stages(self, seen: list[Report]) -> None:
         """In another stage, the same partition number can hold other rows."""

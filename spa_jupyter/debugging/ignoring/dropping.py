@@ -1,12 +1,15 @@
 """The ignoring side of one action: where it may drop, what it dropped, and if that was allowed."""
 
+import pickle
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from spa_jupyter.debugging.failures.captured import JobContext
 from spa_jupyter.debugging.ignoring.counts import Counts, TaskReports, function_of
+from spa_jupyter.debugging.ignoring.ignored_records import RejectSink
 from spa_jupyter.debugging.ignoring.incomplete_caches import IncompleteCache, IncompleteCaches
+from spa_jupyter.debugging.ignoring.jvm_drops import skipped_rows
 from spa_jupyter.debugging.ignoring.limits import RUN, Limit, Scopes, loss_under, raise_if_over
 from spa_jupyter.executor.wire import Override, Report
 from spa_jupyter.model.errors import Refused
@@ -14,6 +17,8 @@ from spa_jupyter.model.ignoring import Loss
 from spa_jupyter.model.options import NO_LIMIT
 from spa_jupyter.spark.backend import Job, Outputs, Uncounted
 from spa_jupyter.spark.calls import Call, Kind, Submission
+from spa_jupyter.spark.errors import unlogged
+from spa_jupyter.spark.rejected_rows import DropRules, StepCount
 
 PERMANENT = "a checkpoint would make their loss permanent. Use persist(), or filter them out first"
 _UNSAFE_COMMAND = (
@@ -28,6 +33,8 @@ _IRREVERSIBLE = "the result would keep the loss where it cannot be counted. Filt
 _UNCHECKED = "this SQL command would commit before they were counted. Use a DataFrame's write"
 _UNSEEN = "a SQL command on Spark Connect cannot be counted first. Use a DataFrame's write"
 _UNREPORTED = "Spark stops Python under a limit before it can report them. Use a DataFrame action"
+_STREAM_WITH_LIMIT = "Spark stops Python under a limit before it can report them"
+_SHOWING = ("showString", "htmlString", "isEmpty")
 _PHYSICAL_LIMITS = ("LocalLimitExec", "CollectLimitExec", "GlobalLimitExec")
 
 
@@ -47,7 +54,11 @@ class Dropping:
     """The reports of earlier tasks whose work this action takes over."""
     held: ExitStack
     """It ends with the attempt."""
-    reports: TaskReports = field(default_factory=TaskReports)
+    has_failed_in_jvm: bool = False
+    """Whether an earlier attempt met a row on which an expression or a reader fails."""
+    sink: RejectSink | None = None
+    """It must have every reject, and those of a write before that begins."""
+    reports: TaskReports = field(init=False)
     limits: list[Limit] = field(default_factory=list)
     refusal: str | None = None
     """Why records that the user asked to have ignored are not."""
@@ -58,6 +69,24 @@ class Dropping:
     _reads_part: bool = False
     _overridden: frozenset[str] = frozenset()
     _outputs: Outputs | None = None
+    _awaits_jvm_error: bool = False
+    _carried_steps: list[StepCount] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.forget_reports()
+
+    @property
+    def has_work(self) -> bool:
+        """Whether there is anything to count or hold, even if no Python runs."""
+        return bool(self.limits) or self._computes_first
+
+    @property
+    def could_drop_in_jvm(self) -> bool:
+        """Whether this attempt drops no row there, and another would."""
+        if self.tries_strictly and self.job.graph.guarded.keys() - self.job.graph.holders.keys():
+            return True
+        drops = self.job.row_drops
+        return self._awaits_jvm_error and drops is not None and drops.may_fail()
 
     @property
     def functions(self) -> frozenset[str]:
@@ -86,8 +115,11 @@ class Dropping:
 
     @property
     def _checks_before_writing(self) -> bool:
-        limited = any(limit.threshold < NO_LIMIT for limit in self.limits)
-        return limited and self.call.kind is Kind.WRITE
+        return any(self._checks(limit.threshold) for limit in self.limits)
+
+    def _checks(self, threshold: float | None) -> bool:
+        is_limited = threshold is not None and (threshold < NO_LIMIT or self.sink is not None)
+        return is_limited and self.call.kind is Kind.WRITE
 
     def receiver(self, has_overrides: bool) -> Any:
         """What to perform the action on."""
@@ -110,8 +142,11 @@ class Dropping:
         self, submission: Submission, may_try_strictly: bool, overrides: list[Override]
     ) -> Submission:
         job, method = self.job, submission.method
-        if job.hides_query and job.jvm and (overrides or self._wanted()):
+        may_try_strictly &= not self.has_failed_in_jvm
+        if job.hides_query and job.jvm and (self._rules(overrides) or overrides or self._wanted()):
             job.jvm.narrow_to_query()
+        elif job.hides_query and not (job.jvm or job.graph.holders) and self._rules(overrides):
+            self._open_command()
         self.limits = self._wanted()
         self._overridden = functions_at(job, overrides)
         self._computes_first = self._checks_before_writing and not job.hides_query
@@ -127,7 +162,17 @@ class Dropping:
                 filtered = filtered if self.call.name == "rdd" else self._overridden - self.nulling
         if filtered or self._computes_first:
             submission = job.drop_rows(submission, filtered, self.reads_unused)
-        if job.backend.supports_outputs:
+        if rules := self._rules(overrides):
+            submission = self._plan_for_jvm(submission, rules)
+        if self.limits and job.graph.guarded.keys() - job.graph.holders.keys():
+            is_limited = job.graph.vertices[job.roots[-1]].kind == "GlobalLimit"
+            self._reads_part |= is_limited or method in _SHOWING
+        if self.call.kind is Kind.STREAM:
+            # Nothing of a stream can be held, or computed a second time.
+            self._reads_part = False
+            if self.limits and not all(each.compute_first for each in job.uncounted("")):
+                self.refusal, self.limits = _STREAM_WITH_LIMIT, []
+        elif job.backend.supports_outputs:
             if self.limits:
                 self._spare_the_unreportable()
                 # With a strict try allowed, it was just found to have none. Row filters add none.
@@ -136,6 +181,65 @@ class Dropping:
                 self._reads_part |= method == "runJob" or not all(e.compute_first for e in found)
             self._guard_outputs()
         return submission
+
+    def _open_command(self) -> None:
+        """A client can count the rows that fail in a SQL command's query, unless Python runs."""
+        if not self.job.may_spoil_table():
+            self.job.query_of_command()
+
+    def _rules(self, overrides: list[Override]) -> DropRules | None:
+        skipped, ignores = tuple(map(pickle.loads, skipped_rows(overrides))), self.threshold
+        if ignores is None and not skipped:
+            return None
+        # A DataFrame keeps its RDD, which would then never read the cache.
+        bypasses = self.call.kind is not Kind.IRREVERSIBLE
+        rules = DropRules(ignores is not None, self.keep_rows, skipped, self.reads_unused, bypasses)
+        return replace(rules, holds_caches=bypasses and not skipped)
+
+    def _plan_for_jvm(self, submission: Submission, rules: DropRules) -> Submission:
+        """An action that can be made again runs as it is until a row fails, which costs nothing."""
+        job, drops, kind = self.job, self.job.row_drops, self.call.kind
+        if drops is None or job.hides_query or not job.reads_dataframe:
+            return submission
+        has_failed = self.has_failed_in_jvm or drops.reads_held_cache(rules)
+        if kind is Kind.READ and not has_failed:
+            return self._as_it_is(submission)
+        if kind is Kind.WRITE and job.jvm:
+            submission = job.jvm.with_table_types(submission)
+        if (kind is Kind.IRREVERSIBLE and self.call.name != "rdd") or not drops.may_fail():
+            return submission
+        checks = self._checks(self.threshold)
+        if checks and job.backend.supports_outputs and not self._computes_first:
+            self._computes_first = True
+            submission = job.drop_rows(submission, frozenset(), self.reads_unused)
+        if kind is Kind.WRITE and not has_failed:
+            is_held = self._computes_first and job.backend.supports_outputs
+            if is_held or (not checks and self._may_write_again(submission)):
+                return self._as_it_is(submission)
+        submission = drops.rewrite(submission, rules)
+        if release := drops.held_caches():
+            self.incomplete_caches.release_at_end(release)
+        if not (self.refusal or self.tries_strictly):
+            self.limits = self._wanted()
+            if self.limits and (refusal := self._reason_to_refuse()):
+                self.refusal, self.limits = refusal, []
+        return submission
+
+    def _as_it_is(self, submission: Submission) -> Submission:
+        self._awaits_jvm_error = True
+        self.held.enter_context(unlogged())  # or PySpark would print an error that is then ignored
+        return submission
+
+    def _may_write_again(self, submission: Submission) -> bool:
+        """Whether this write, if it failed half way, would leave nothing behind."""
+        destination = self.job.destination(submission)
+        destination.starting()
+        destination.stopped(committed=False)
+        try:
+            destination.check()
+        except Refused:
+            return False
+        return True
 
     def _guard_outputs(self) -> None:
         """Note what is cached or shuffled already, and remove what lacks records that it needs."""
@@ -146,6 +250,7 @@ class Dropping:
                 claim = lossy
                 self.held.callback(self.incomplete_caches.release, job)
         self.carried += self.incomplete_caches.before_reading(job, lossy, claim)
+        self._carried_steps = self.incomplete_caches.steps_behind(job) if self.limits else []
         if self._outputs:
             # A cache is filled by whole partitions, so its workers finish and report.
             self.held.enter_context(self._outputs.holding(e.dataset for e in self._uncounted))
@@ -167,10 +272,22 @@ class Dropping:
             self._outputs.compute(each.dataset for each in self._uncounted if each.compute_first)
         if may_write and self._computes_first and (outputs := self.job.outputs()):
             self.held.enter_context(outputs.holding_result())
-            raise_if_over(self.measure_whole(job_context)[1], written=False)
+            self.check(job_context, written=False)
+
+    def check(self, job_context: JobContext, written: bool) -> tuple[Counts, list[Loss]]:
+        """Raises if too much was dropped."""
+        counts, losses = self._measure_whole(job_context)
+        raise_if_over(losses, written)
+        return counts, losses
+
+    def next_batch(self) -> None:
+        """A stream's counts begin anew."""
+        self.forget_reports()
+        if self.limits and self.job.row_drops:
+            self.job.row_drops.next_batch()
 
     def forget_reports(self) -> None:
-        self.reports = TaskReports()
+        self.reports = TaskReports(keeps_all=self.sink is not None)
 
     def recount(self, job_context: JobContext) -> None:
         """A failed attempt may have filled a cache. Its report is lost, and its retry had none."""
@@ -181,11 +298,13 @@ class Dropping:
             self._outputs.compute(cached, all_columns=True)
 
     def measure(self, job_context: JobContext) -> tuple[Counts, list[Loss]]:
-        counts = Counts(self.job.graph, self._reports())
+        counts = Counts(self.job.graph, self._reports(), self._steps())
+        if self.sink:
+            self.sink(counts, job_context)
         losses = (loss_under(limit, counts, self.call, job_context) for limit in self.limits)
         return counts, [loss for loss in losses if loss]
 
-    def measure_whole(self, job_context: JobContext) -> tuple[Counts, list[Loss]]:
+    def _measure_whole(self, job_context: JobContext) -> tuple[Counts, list[Loss]]:
         """One header among the first six lines is no 17% of the file, so it may read the rest."""
         counts, losses = self.measure(job_context)
         if not (self._reads_part and any(loss.over for loss in losses)):
@@ -199,15 +318,14 @@ class Dropping:
 
     def keep_track(self, run: str) -> None:
         """After success: note what lacks records, for the next strict action to remove."""
-        reports = self._reports()
-        dropped = _dropped_in(reports) | self._overridden
+        reports, steps = self._reports(), self._steps()
+        dropped = _dropped_in(reports) | self._overridden | {e.step for e in steps if e.dropped}
         if self._outputs and dropped and self._outputs.outlive_action(dropped):
             by_run = any(each.scope == RUN and each.functions & dropped for each in self.limits)
             inherited = not _dropped_in(self.reports.all)
             owner = run if by_run or self._overridden else None
-            self.incomplete_caches.add(
-                IncompleteCache(self.job, self._outputs, dropped, reports, owner, inherited)
-            )
+            cache = IncompleteCache(self.job, self._outputs, dropped, reports, owner, inherited)
+            self.incomplete_caches.add(replace(cache, steps=tuple(steps)))
 
     def keep_track_of_iterator(self, run: str) -> None:
         if self._outputs:
@@ -227,9 +345,9 @@ class Dropping:
 
     def _wanted(self) -> list[Limit]:
         job, threshold = self.job, self.threshold
-        if not job.backend.supports_marks and threshold is not None:
-            return [Limit(RUN, threshold, frozenset(job.graph.holders), self.keep_rows)]
-        if threshold is None and not (self.scopes and job.backend.supports_marks):
+        if job.hides_query and not job.backend.supports_sql_commands and threshold is not None:
+            return [Limit(RUN, threshold, frozenset(job.graph.guarded), self.keep_rows)]
+        if threshold is None and not self.scopes:
             return []
         return self.scopes.limits(job, threshold, self.keep_rows)
 
@@ -254,6 +372,13 @@ class Dropping:
         if spared := graph.functions_in(graph.upstream(limits)) & self.functions:
             self.refusal = _UNREPORTED
             self.limits = [replace(each, functions=each.functions - spared) for each in self.limits]
+
+    def _steps(self) -> list[StepCount]:
+        drops = self.job.row_drops if self.limits else None  # or the graph need not be read
+        if drops is None or self.functions <= self.job.graph.holders.keys():
+            return []
+        found = (*self._carried_steps, *drops.counts())
+        return list({(each.step, each.partition): each for each in found}.values())
 
     def _reports(self) -> list[Report]:
         own = self.reports.all

@@ -4,23 +4,33 @@ import heapq
 import pickle
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby, islice
 from operator import itemgetter
-from typing import Any
+from typing import Any, Protocol
 
 from spa_jupyter.debugging.failures.captured import Captured, JobContext
-from spa_jupyter.debugging.failures.groups import Group, Groups, Key
+from spa_jupyter.debugging.failures.groups import MOST_MEMBERS, Group, Groups, Key
 from spa_jupyter.debugging.ignoring.counts import Counts, Entry, RejectBudget
-from spa_jupyter.executor.capture.chunks import items_in
+from spa_jupyter.debugging.ignoring.whole_rows import WholeRows
+from spa_jupyter.executor.capture.chunks import rejects_in
 from spa_jupyter.executor.capture.packing import TOO_LARGE
-from spa_jupyter.executor.udf.row_filter import OUT_OF_ROOM
 from spa_jupyter.executor.wire import SHOWN_REJECTS, Reject, WireCheckpoint
 from spa_jupyter.model.failures import GroupKind
 from spa_jupyter.model.ignoring import IgnoredData, Loss
+from spa_jupyter.model.streams import Batch
 from spa_jupyter.model.values import Preview, Value
 
+MOST_BATCHES = 200
+"""Of those that dropped rows, how many keep them."""
+_LATEST_LOSSES = 10
 _SAMPLES_PER_GROUP = 20
+
+
+class RejectSink(Protocol):
+    def __call__(self, counts: Counts, job_context: JobContext) -> None: ...
+    def begin(self, batch: Batch) -> None:
+        """It may have been run before, and not committed."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +42,8 @@ class Ignored:
     outline: Captured
     row: bytes | None = None
     """The pickle of the whole row, if a UDF's was dropped. Empty if there was no room for it."""
+    schema: bytes | None = None
+    """The row's, as JSON."""
 
     @property
     def is_whole(self) -> bool:
@@ -39,7 +51,7 @@ class Ignored:
 
     @property
     def where(self) -> str:
-        return Group(self.outline, GroupKind.IGNORED).summary().where
+        return where_of(self.outline)
 
     def live(self) -> Any:
         packed = pickled, sketch, missing = self.reject[3]
@@ -52,8 +64,15 @@ class Ignored:
         return self.outline.live(self.outline.decoder.values([("", packed)])[0])
 
 
+def where_of(outline: Captured) -> str:
+    summary = Group(outline, GroupKind.IGNORED).summary()
+    return summary.where or summary.expression or ""
+
+
 class IgnoredRecords:
     def __init__(self) -> None:
+        self.sink: RejectSink | None = None
+        """It is given every reject, so tasks then keep them all."""
         self.groups = Groups()
         self.losses: list[Loss] = []
         self.counts: dict[Key, int] = {}
@@ -66,6 +85,11 @@ class IgnoredRecords:
         self._entries: dict[Key, tuple[Entry, dict[str, Group]]] = {}
         self._budget = RejectBudget()
         self._exact = True
+        self._batches: dict[str, Batch] = {}
+        """The latest of each streaming query."""
+        self._batches_kept = 0
+        self.lacks_batches = False
+        """Whether some batches' rejects were only counted."""
 
     @property
     def count(self) -> int:
@@ -90,29 +114,76 @@ class IgnoredRecords:
         ]
         return [ignored for _, ignored in sorted(ranked, key=itemgetter(0))[:SHOWN_REJECTS]]
 
-    def everything(self) -> Iterator[Ignored]:
+    @property
+    def in_jvm(self) -> list[tuple[Entry, Captured]]:
+        """What each failing expression dropped, with its group's outline."""
+        found = (each for each in self._entries.values() if each[0].in_jvm)
+        return [(entry, group.outline) for entry, groups in found for group in groups.values()]
+
+    def everything(self, in_jvm: bool = True) -> Iterator[Ignored]:
         """All that there was room for, in the same order."""
         actions = self._action_numbers()
 
         def place(key: Key) -> tuple[int, Any]:
             return actions[self.job_contexts[key]], key[1]
 
-        for _, keys in groupby(sorted(self._entries, key=place), place):
+        wanted = (key for key, (entry, _) in self._entries.items() if in_jvm or not entry.in_jvm)
+        for _, keys in groupby(sorted(wanted, key=place), place):
             found = (ignored_in(*self._entries[key]) for key in keys)
-            yield from heapq.merge(*found, key=lambda ignored: ignored.reject[0])
+            yield from heapq.merge(*found, key=lambda each: (each.partition, each.reject[0]))
 
     def add(self, counts: Counts, job_context: JobContext, losses: list[Loss]) -> None:
+        batch = job_context.batch and replace(job_context.batch, reads="")
+        if batch and batch != self._batches.get(batch.query):
+            self._settle(self._batches.get(batch.query))
+            self._batches[batch.query] = batch
         self.losses += losses
         self._exact &= counts.exact
+        # In another batch, the same partition holds other rows.
+        suffix = (batch,) if batch else ()
         for key, read in counts.inputs().items():
-            self._inputs[key] = max(read, self._inputs.get(key, 0))
-        new = [e for e in counts.entries.values() if e.count > self.counts.get(e.key, 0)]
+            self._inputs[*key, *suffix] = max(read, self._inputs.get((*key, *suffix), 0))
+        entries = (replace(each, key=(*each.key, *suffix)) for each in counts.entries.values())
+        new = [e for e in entries if e.count > self.counts.get(e.key, 0)]
         for entry in sorted(new, key=lambda entry: entry.partition):
             self.counts[entry.key], self.job_contexts[entry.key] = entry.count, job_context
             self.records[entry.key] = entry.records
             self._keep(entry, job_context)
         for group in self.groups.by_signature.values():
             group.set_exact(self._exact)
+
+    def count_in(self, batch: Batch) -> int:
+        return sum(count for key, count in self.counts.items() if key[-1] == batch)
+
+    def forget(self, batch: Batch) -> None:
+        """It was not committed, and is about to run again."""
+        self._take_out(batch, total=None)
+        self.losses = [each for each in self.losses if each.batch != batch.id]
+        for group in self.groups.by_signature.values():
+            group.forget_batch(batch.id)
+        self.groups.remove_if(lambda group: not group.counts)
+
+    def _settle(self, batch: Batch | None) -> None:
+        """It is over. A stream has no end, so most of its batches leave nothing but a sum."""
+        if batch is None:
+            return
+        total = (batch.query, 0)
+        _fold(self._inputs, batch, total)
+        if self.count_in(batch):
+            self._batches_kept += 1
+            if self._batches_kept > MOST_BATCHES:
+                self._take_out(batch, total)
+                self.lacks_batches = True
+        old = [each for each in self.losses if each.batch is not None][:-_LATEST_LOSSES]
+        self.losses = [each for each in self.losses if not any(each is loss for loss in old)]
+
+    def _take_out(self, batch: Batch, total: Key | None) -> None:
+        in_groups = (group.counts for group in self.groups.by_signature.values())
+        for figures in (self.counts, self.records, self._inputs, *in_groups):
+            _fold(figures, batch, total)
+        for held in (self.job_contexts, self._kept, self._entries):
+            for key in [key for key in held if key[-1] == batch]:
+                del held[key]
 
     def data(self) -> IgnoredData:
         groups = tuple(group.data() for group in self.groups.ranked())
@@ -123,24 +194,32 @@ class IgnoredRecords:
 
     def _keep(self, entry: Entry, job_context: JobContext) -> None:
         found = gather(self.groups, entry, job_context, GroupKind.IGNORED)
-        if self._budget.take((*entry.rejects, *(entry.rows or ()))):
+        if self.sink or self._budget.take((*entry.rejects, *(entry.rows or ()))):
             self._entries[entry.key] = entry, found
         earlier = (
             kept
             for key, kept in self._kept.items()
             if key[1] != entry.partition or self.job_contexts[key] is not job_context
         )
-        if sum(map(len, earlier)) >= SHOWN_REJECTS:
+        is_shown, debugs = sum(map(len, earlier)) < SHOWN_REJECTS, job_context.config.checkpoints
+        if not (is_shown or entry.in_jvm):
             return
         self._kept[entry.key] = kept = list(islice(ignored_in(entry, found), SHOWN_REJECTS))
-        if job_context.config.checkpoints:
+        if debugs and not entry.in_jvm:  # workers have sent checkpoints
             return
         samples: Counter[str] = Counter()
         for ignored in kept:
             signature = ignored.reject[1]
             samples[signature] += 1
-            if samples[signature] <= _SAMPLES_PER_GROUP:
-                found[signature].admit([_sample(ignored, job_context)])
+            if samples[signature] <= (MOST_MEMBERS if debugs else _SAMPLES_PER_GROUP):
+                found[signature].admit([bare_member(ignored, job_context)])
+
+
+def _fold(figures: dict[Key, int], batch: Batch, total: Key | None) -> None:
+    """Adds a batch's figures to the one under `total`. With None, they are dropped."""
+    own = sum(figures.pop(key) for key in list(figures) if key[-1] == batch)
+    if own and total:
+        figures[total] = figures.get(total, 0) + own
 
 
 def gather(
@@ -149,7 +228,8 @@ def gather(
     """Add an entry's failures to their groups, and return those."""
     found = {}
     for signature, wire in entry.groups.items():
-        outline = job_context.captured(wire["outline"], has_locals=False)
+        told = entry.in_jvm.outline(job_context) if entry.in_jvm else wire["outline"]
+        outline = job_context.captured(told, has_locals=False)
         group = found[signature] = groups.of(outline, kind)
         count = wire["count"] if kind is GroupKind.IGNORED else wire["records"]
         group.add(entry.key, count, map(job_context.captured, wire["checkpoints"]))
@@ -157,16 +237,18 @@ def gather(
 
 
 def ignored_in(entry: Entry, groups: dict[str, Group]) -> Iterator[Ignored]:
-    rows = dict(items_in(entry.rows or ()))
-    # Otherwise a later filter, which Spark moved up, took the row out before it could be kept.
-    absent = b"" if OUT_OF_ROOM in rows.items() else None
-    for reject in items_in(entry.rejects):
+    if entry.in_jvm:
+        for partition, reject in entry.in_jvm.rejects():
+            yield Ignored(partition, reject, groups[reject[1]].outline)
+        return
+    rows = WholeRows(entry.rows or ())
+    for reject in rejects_in(entry.rejects):
         if reject[1] in entry.groups:
-            row = rows.get(reject[0], absent)
-            yield Ignored(entry.partition, reject, groups[reject[1]].outline, row)
+            row = rows.row(reject)
+            yield Ignored(entry.partition, reject, groups[reject[1]].outline, row, rows.schema)
 
 
-def _sample(ignored: Ignored, job_context: JobContext) -> Captured:
+def bare_member(ignored: Ignored, job_context: JobContext) -> Captured:
     """A member that has its record, and nothing more."""
     index, _, message, record = ignored.reject
     wire: WireCheckpoint = {
@@ -177,4 +259,7 @@ def _sample(ignored: Ignored, job_context: JobContext) -> Captured:
         "window_start": index,
         "window": [record],
     }
-    return job_context.captured(wire, has_locals=False)
+    sample = job_context.captured(wire, has_locals=False)
+    if "expression" in wire and not isinstance(ignored.live(), str):
+        sample.found_row(sample.window[0])
+    return sample

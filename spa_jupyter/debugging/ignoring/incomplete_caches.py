@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from spa_jupyter.debugging.ignoring.counts import leaves_of
 from spa_jupyter.executor.wire import Report
 from spa_jupyter.spark.backend import Job, Outputs
+from spa_jupyter.spark.rejected_rows import StepCount
 
 _MOST_KEPT = 16
 
@@ -28,6 +29,7 @@ class IncompleteCache:
     """Whether all its drops were made by earlier actions."""
     growing: bool = False
     """It is an iterator's, which may drop more at any time and has not reported."""
+    steps: tuple[StepCount, ...] = ()
 
 
 class IncompleteCaches:
@@ -35,6 +37,7 @@ class IncompleteCaches:
         self._lock = threading.Condition()
         self._claims: dict[Job, tuple[threading.Thread, frozenset[str]]] = {}
         self._caches: list[IncompleteCache] = []
+        self._release: Callable[[], None] | None = None
 
     def __bool__(self) -> bool:
         return bool(self._caches or self._claims)
@@ -63,7 +66,7 @@ class IncompleteCaches:
             for incomplete in list(self._caches):
                 if incomplete.job is job or incomplete.job.context is not job.context:
                     continue
-                shared = incomplete.functions & job.graph.holders.keys()
+                shared = incomplete.functions & job.graph.guarded.keys()
                 if shared and incomplete.growing:
                     incomplete.outputs.forget(incomplete.functions)
                 elif shared - dropping:
@@ -72,13 +75,26 @@ class IncompleteCaches:
                     carried += _reports_for(job, incomplete)
         return carried
 
+    def steps_behind(self, job: Job) -> list[StepCount]:
+        """After `before_reading`: the counts in the JVM behind what this job may read."""
+        with self._lock:
+            found = [each for each in self._caches if each.job is not job and each.steps]
+        return [step for each in found for step in each.steps if step.step in job.graph.guarded]
+
     def release(self, job: Job) -> None:
         with self._lock:
             self._claims.pop(job, None)
             self._lock.notify_all()
 
+    def release_at_end(self, release: Callable[[], None]) -> None:
+        """Of the caches that stand in for the user's. Any run's end frees them all."""
+        self._release = release
+
     def end_run(self, run: str) -> None:
         self.remove_if(lambda each: each.run == run)
+        release, self._release = self._release, None
+        if release:
+            release()
 
     def remove_all(self) -> None:
         """Iterators that are still being read drop no more, or they would fill them again."""
@@ -95,7 +111,7 @@ class IncompleteCaches:
 
     def _is_claimed(self, job: Job) -> bool:
         return any(
-            thread is not threading.current_thread() and functions & job.graph.holders.keys()
+            thread is not threading.current_thread() and functions & job.graph.guarded.keys()
             for thread, functions in self._claims.values()
         )
 

@@ -2,11 +2,11 @@
 
 import math
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from spa_jupyter.debugging.failures.captured import JobContext, where
+from spa_jupyter.debugging.failures.captured import JobContext
 from spa_jupyter.debugging.failures.groups import Groups
 from spa_jupyter.debugging.ignoring.counts import Counts
 from spa_jupyter.debugging.ignoring.ignored_records import gather
@@ -16,6 +16,7 @@ from spa_jupyter.model.failures import GroupKind
 from spa_jupyter.model.ignoring import Loss
 from spa_jupyter.model.options import NO_LIMIT
 from spa_jupyter.model.quantities import counted
+from spa_jupyter.model.source import where
 from spa_jupyter.spark.backend import Job
 from spa_jupyter.spark.calls import Call
 
@@ -78,7 +79,7 @@ class Scopes:
             if (number, scope) in seen:
                 continue
             seen.add((number, scope))
-            for function in vertex.functions:
+            for function in (*vertex.functions, *vertex.row_drops):
                 reaching[function].add(int(function.partition("@")[2] or scope))
             waiting += [(parent, scope) for parent, _ in vertex.edges]
         return reaching
@@ -92,24 +93,29 @@ def loss_under(limit: Limit, counts: Counts, call: Call, job_context: JobContext
     for entry in entries:
         gather(causes, entry, job_context, GroupKind.IGNORED)
     commonest = causes.ranked()[0].summary()
-    place = f" in {commonest.where}" if commonest.where else ""
+    named = commonest.where or commonest.expression
+    place = f" in {named}" if named else ""
     records = counted(commonest.count, "record")
 
     def loss(count: int, total: int, stage: str | None = None) -> Loss:
         cause = f"{commonest.error_type}{place} ({records})"
         at = where(call.file, call.line)
-        return Loss(call.name, at, count, total, limit.threshold, counts.exact, stage, cause)
+        batch = job_context.batch.id if job_context.batch else None
+        return Loss(call.name, at, count, total, limit.threshold, counts.exact, stage, cause, batch)
 
     graph, within = job_context.job.graph, None
     if limit.scope != RUN:
         holders = graph.holding(limit.functions)
-        within = graph.functions_in(holders | graph.upstream(holders))
+        reached = holders | graph.upstream(holders)
+        within = {place for place, found in graph.guarded.items() if reached.intersection(found)}
     count = sum(entry.count_in(limit.functions) for entry in entries)
     whole = loss(count, sum(counts.inputs(within).values()))
-    if whole.over or limit.threshold >= NO_LIMIT:
+    if limit.threshold >= NO_LIMIT:
         return whole
     stages = counts.later_stages(limit.functions)
     later = [loss(dropped, read, _stage(sample)) for dropped, read, sample in stages]
+    if whole.over:
+        return replace(whole, worst_stage=max((each.percent for each in later), default=0.0))
     return max((each for each in later if each.over), key=lambda e: e.percent, default=whole)
 
 
@@ -121,7 +127,7 @@ def raise_if_over(losses: list[Loss], written: bool) -> None:
 def limit_error(losses: list[Loss], written: bool = False) -> IgnoreLimitExceeded | None:
     if (loss := next((each for each in losses if each.over), None)) is None:
         return None
-    enough = min(100, math.ceil(loss.percent))
+    enough = min(100, math.ceil(max(loss.percent, loss.worst_stage)))
     lines = [
         f"{loss.figures} failed ({loss.share}), over the limit of {loss.threshold:g}%.",
         f"Most common: {loss.commonest}.",
@@ -134,7 +140,8 @@ def limit_error(losses: list[Loss], written: bool = False) -> IgnoreLimitExceede
 
 def _stage(sample: WireGroup) -> str:
     site = sample["outline"]["site"]
-    assert site is not None
+    if site is None:
+        return "a later step"
     if site["defined_at"]:
         return f"the stage of {site['transformation']} at {where(*site['defined_at'])}"
     return f"{site['transformation']}({site['function_name']})"

@@ -281,6 +281,16 @@ def test_a_row_is_dropped_whatever_its_other_columns_hold(session):
     assert first == {"text": "n/a", "day": 2932897, "pairs": "{[1] -> 2}", "s": {"interval": 1}}
 
 
+@pytest.mark.smoke
+def test_a_text_that_the_udf_was_given_is_in_its_rejects_row(spark):
+    texts = "if(id = 1, null, concat('é', id)) AS a", "'x' AS b", "struct(date'2020-01-02') AS s"
+    rows = spark.range(3).selectExpr("id", *texts)
+    fails = F.udf(lambda b, id, a: int(b), "int", useArrow=False)
+    with spa.debug(mode="ignore") as run:
+        assert rows.select(fails("b", "id", "a")).collect() == []
+    assert run.ignored.to_spark().select(rows.columns).collect() == rows.collect()
+
+
 def test_keep_rows_holds_for_a_cache_that_was_planned_to_drop(spark):
     cached = loans_in(spark).where("id > 0 AND id != 10").withColumn("n", score()).cache()
     with spa.debug(mode="ignore"):

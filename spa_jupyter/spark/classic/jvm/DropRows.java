@@ -19,7 +19,8 @@ public class DropRows {
     Set pruned;
     try {
       Object read = asRead(dataset, needed, counts);
-      evaluated.retainAll(givingNull(Reflect.call(Reflect.call(read, "queryExecution"), "optimizedPlan")));
+      // Only a running query can optimize a stream's plan.
+      if (!Reflect.test(read, "isStreaming")) evaluated.retainAll(givingNull(Reflect.call(Reflect.call(read, "queryExecution"), "optimizedPlan")));
       if (evaluated.isEmpty()) return null;
       pruned = PrunedCalls.of(read);
     } catch (Exception theActionsOwn) {
@@ -68,7 +69,7 @@ public class DropRows {
   }
 
   /** A writer with all its options, for another DataFrame. */
-  private static Object copyWith(Object holder, Object dataset, Object replacement) throws Exception {
+  static Object copyWith(Object holder, Object dataset, Object replacement) throws Exception {
     Field single = Class.forName("sun.misc.Unsafe").getDeclaredField("theUnsafe");
     single.setAccessible(true);
     Object copy = Reflect.call(single.get(null), "allocateInstance", holder.getClass());

@@ -10,7 +10,7 @@ public class PrunedCalls {
   static Set of(Object dataset) throws Exception {
     final Map names = new HashMap();
     final Map calls = new HashMap();
-    Object plan = Reflect.call(Reflect.call(dataset, "queryExecution"), "withCachedData");
+    Object plan = Catalyst.withCachedData(dataset);
     Object named = Reflect.call(plan, "transformAllExpressionsWithSubqueries", new Catalyst.Substitution() {
       Object of(Object expression) throws Exception {
         if (!Catalyst.kind(expression).equals("PythonUDF")) return null;

@@ -6,23 +6,24 @@ import org.apache.spark.sql.types.StructType;
 /**
  * One step of a plan that drops the rows for which a value could not be computed.
  *
- * It reads results of the form `struct<value, ticket>`, where the ticket is -1 for a good row.
+ * It reads results of the form `struct<value, ticket>`, where the ticket is null for a good row.
  * It is made of generators: Spark evaluates those once for each row, moves later filters on other
  * columns beneath them as it would have, and moves no limit and no use of the values there.
  */
 public class RowFilter {
   static final String PREFIX = "__spa_";
-  private static final Integer PICKLED_UDF = Integer.valueOf(100);
+  /** `bridge.py` writes the class's source here. */
+  private static final String KEEPER = "@source RowKeeper";
+  /** Each task gets its own copy, to hold its `RowKeeper`. All steps share it, so that equal plans stay equal. */
+  private static final Object HOLDER = new java.util.concurrent.atomic.AtomicReference();
   private static final java.util.concurrent.atomic.AtomicLong STEPS = new java.util.concurrent.atomic.AtomicLong();
 
   /** What its workers report under: the data beneath it, a number of its own, and "+" if it follows another. */
   final String step;
   /** The attributes that hold the values, above the step. */
   final List values = new ArrayList();
-  private final Shell.Opener opener;
 
-  RowFilter(Object input, Shell.Opener opener) throws Exception {
-    this.opener = opener;
+  RowFilter(Object input) throws Exception {
     List leaves = new ArrayList();
     for (Object leaf : Catalyst.list(input, "collectLeaves")) leaves.add(Graph.leafHash(leaf));
     step = leaves.hashCode() + "/" + STEPS.incrementAndGet() + (followsStep(input) ? "+" : "");
@@ -37,7 +38,7 @@ public class RowFilter {
   }
 
   static DataType resultType(Object valueType) {
-    return new StructType().add("value", (DataType) valueType).add("ticket", DataTypes.LongType);
+    return new StructType().add("value", (DataType) valueType).add("ticket", DataTypes.BinaryType);
   }
 
   /** The input, with a column for each result. Those are added to `columns`. */
@@ -55,20 +56,34 @@ public class RowFilter {
     return Catalyst.plan("Project", Catalyst.seq(all), input);
   }
 
-  /** The input without the failed rows, whose `row` columns go to the rejects. `like` is any Python function. */
-  Object over(Object input, List results, List row, Object like) throws Exception {
+  /**
+   * The input without the failed rows, whose `row` columns go to the rejects. `like` is any Python function.
+   * `arguments` are those that the worker's rejects have as they are.
+   */
+  Object over(Object input, List results, List row, Object like, List arguments) throws Exception {
     List tickets = new ArrayList();
     List unpacked = new ArrayList();
     for (Object result : results) {
       unpacked.add(Catalyst.expression("GetStructField", result, Integer.valueOf(0)));
       tickets.add(Catalyst.expression("GetStructField", result, Integer.valueOf(1)));
     }
-    Object ticket = tickets.size() == 1 ? tickets.get(0) : Catalyst.expression("Greatest", new Object[] {Catalyst.seq(tickets)});
-    Object failed = Catalyst.expression("GreaterThanOrEqual", ticket, Catalyst.expression("Literal", Long.valueOf(0L), DataTypes.LongType));
-    Object function = Shell.function(Graph.REJECTS.getBytes("UTF-8"), like);
-    Shell.mark(function, "rejects " + step, opener);
-    Object isGood = Catalyst.expression(
-        "PythonUDF", "spa_keeps_row", function, DataTypes.BooleanType, Catalyst.seqOf(ticket, onlyIf(failed, structOf(row))), PICKLED_UDF, Boolean.TRUE);
+    Object ticket = Catalyst.expression("Coalesce", new Object[] {Catalyst.seq(tickets)});
+    Map sentByWorker = new TreeMap(), header = new TreeMap();
+    for (int i = 0; i < row.size(); i++) {
+      for (int j = 0; j < arguments.size(); j++) {
+        boolean isText = Reflect.call(row.get(i), "dataType").equals(DataTypes.StringType);
+        if (isText && Boolean.TRUE.equals(Reflect.call(row.get(i), "semanticEquals", arguments.get(j)))) sentByWorker.put(Integer.valueOf(i), Integer.valueOf(j));
+      }
+    }
+    Object whole = structOf(row, sentByWorker.keySet());
+    DataType schema = (DataType) Reflect.call(whole, "dataType");
+    header.put("schema", schema.json());
+    header.put("arguments", sentByWorker);
+    Object both = Catalyst.expression("CreateNamedStruct", new Object[] {Catalyst.seqOf(text("ticket"), ticket, text("row"), whole)});
+    Object[] given = {HOLDER, Reflect.call(like, "accumulator")};
+    Object keeper = Shipping.instance(KEEPER, "RowKeeper.of(given)", HOLDER, given, scala.Function2.class);
+    Object keeps = Shipping.invoke(keeper, "apply", DataTypes.BooleanType, Shipping.held(new scala.Tuple2(schema, Reflect.json(header))), both);
+    Object isGood = Catalyst.expression("Or", Catalyst.expression("IsNull", ticket), keeps);
     return generate(onlyIf(isGood, inOneRow(unpacked)), unpacked, input, values);
   }
 
@@ -88,14 +103,16 @@ public class RowFilter {
     return Catalyst.expression("CreateArray", Catalyst.seqOf(new Object[] {struct}), Boolean.FALSE);
   }
 
-  private static Object structOf(List columns) throws Exception {
+  private static Object structOf(List columns, Set leftNull) throws Exception {
     List fields = new ArrayList();
     for (Object column : columns) {
+      boolean isNull = leftNull.contains(Integer.valueOf(fields.size() / 2));
       fields.add(text((String) Reflect.call(column, "name")));
       // Python cannot read every type.
       String type = (String) Reflect.call(Reflect.call(column, "dataType"), "json");
       boolean isExotic = type.matches("(?s).*((?<!\"name\":)\"(udt|interval|interval (year|month)[a-z ]*)\"|\"keyType\":\\{).*");
-      fields.add(isExotic ? Catalyst.expression("Cast", column, DataTypes.StringType, new scala.Some("UTC")) : column);
+      if (isExotic) column = Catalyst.expression("Cast", column, DataTypes.StringType, new scala.Some("UTC"));
+      fields.add(isNull ? Catalyst.expression("Literal", null, DataTypes.StringType) : column);
     }
     return Catalyst.expression("CreateNamedStruct", new Object[] {Catalyst.seq(fields)});
   }

@@ -372,14 +372,25 @@ public class UdfRows {
       sides.set(side, filtered(sides.get(side), calls, needed, true, values));
       return Catalyst.withChildren(input, sides);
     }
-    RowFilter filter = new RowFilter(input, opener);
+    RowFilter filter = new RowFilter(input);
     List marked = new ArrayList();
     for (Object call : calls) marked.add(marked(call, filter.step, true));
     List results = new ArrayList();
     Object evaluated = RowFilter.evaluating(marked, input, results);
-    Object output = filter.over(evaluated, results, rowOf(input, needed), Reflect.call(calls.get(0), "func"));
+    Object output = filter.over(evaluated, results, rowOf(input, needed), Reflect.call(calls.get(0), "func"), argumentsOfRejects(calls));
     for (int i = 0; i < calls.size(); i++) values.put(Catalyst.keyOf(calls.get(i)), filter.values.get(i));
     return output;
+  }
+
+  /** Empty unless every reject of the step is one row UDF's, with these arguments. */
+  private List argumentsOfRejects(List calls) throws Exception {
+    Object call = calls.get(0);
+    int evalType = Reflect.number(call, "evalType");
+    boolean isAlone = calls.size() == 1 && innerOf(call) == null && (evalType == 100 || evalType == 101);
+    List arguments = Catalyst.list(call, "children");
+    // With any other type, the record may be one that only the user's code can unpickle.
+    for (Object each : arguments) isAlone &= Catalyst.kind(Reflect.call(each, "dataType")).matches("(String|Boolean|Integer|Long|Double)Type");
+    return isAlone ? arguments : new ArrayList();
   }
 
   private List rowOf(Object plan, Set needed) throws Exception {
@@ -416,7 +427,7 @@ public class UdfRows {
       Object call = Reflect.call(each, "child");
       while (Catalyst.kind(call).matches("WindowExpression|AggregateExpression")) call = Catalyst.list(call, "children").get(0);
       if (!Catalyst.kind(call).equals("PythonUDAF") || !isCall(call)) continue;
-      filter = filter == null ? new RowFilter(node, opener) : filter;
+      filter = filter == null ? new RowFilter(node) : filter;
       function = Reflect.call(call, "func");
       Object marked = withInnermost(Reflect.call(each, "child"), call, marked(call, filter.step, true));
       named.set(i, Catalyst.alias(marked, RowFilter.PREFIX + "result", null));
@@ -426,7 +437,7 @@ public class UdfRows {
     if (filter == null) return node;
     Object before = Reflect.call(node, kind.equals("Window") ? "windowExpressions" : "aggregateExpressions");
     Object evaluated = Catalyst.replacing(node, before, Catalyst.seq(named));
-    Object output = filter.over(evaluated, results, rowOf(evaluated, needed), function);
+    Object output = filter.over(evaluated, results, rowOf(evaluated, needed), function, new ArrayList());
     List columns = Catalyst.list(node, "output");
     for (int i = 0; i < columns.size(); i++) {
       for (int j = 0; j < originals.size(); j++) {

@@ -1,14 +1,13 @@
 """Gives a DataFrame's action a plan that can drop the rows on which a UDF fails."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
-
-from py4j.java_gateway import JavaObject
 
 from spa_jupyter.spark.calls import Submission
 from spa_jupyter.spark.classic.bridge import bridge_of, new_instance
 from spa_jupyter.spark.classic.job_graph import JobGraph
+from spa_jupyter.spark.classic_names import JavaObject
 
 _READS_NAMED_COLUMNS = ("approxQuantile", "corr", "cov", "crosstab", "freqItems", "pivot")
 
@@ -20,12 +19,21 @@ def with_row_filters(
     udfs = sorted(each for each in functions if each.startswith("udf-"))
     if not (udfs and job.reads_dataframe) or job.sql:
         return submission
-    columns, counts = _columns_read(job.context, submission), submission.method == "count"
+    columns, counts = columns_read(job.context, submission), submission.method == "count"
+    return with_rewritten_plans(
+        job,
+        submission,
+        lambda holder: filtered(job.context, holder, udfs, columns, counts, reads_unused),
+    )
+
+
+def with_rewritten_plans(
+    job: JobGraph, submission: Submission, rewrite: Callable[[Any], Any]
+) -> Submission:
+    """`rewrite` gives another Dataset or writer, which becomes the job's root, or else None."""
 
     def rewritten(holder: Any) -> Any:
-        if not isinstance(holder, JavaObject):
-            return holder
-        found = filtered(job.context, holder, udfs, columns, counts, reads_unused)
+        found = rewrite(holder) if isinstance(holder, JavaObject) else None
         if found is not None:
             job.add_root(found)
         return holder if found is None else found
@@ -38,7 +46,7 @@ def with_row_filters(
     return replace(submission, target=target, arguments=arguments, send=send)
 
 
-def _columns_read(context: Any, submission: Submission) -> str | None:
+def columns_read(context: Any, submission: Submission) -> str | None:
     """A text that names them, or None for all. A UDF in any other column must drop no row."""
     if submission.method in ("count", "isEmpty"):
         return ""
