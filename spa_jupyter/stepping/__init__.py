@@ -1,4 +1,5 @@
-"""Replays the window of a checkpoint in the kernel, with no Spark job.
+"""Replays a checkpoint or a traced input, one step at a time.
 
-A `Stepper` takes the user's commands, for a `Replayable`. `python/` runs Python functions for it.
+A `Stepper` takes the user's commands, for a `Replayable`. `python/` runs Python functions for it,
+with no Spark job. `frames/` has the same commands for the steps of a DataFrame.
 """

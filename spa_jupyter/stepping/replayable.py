@@ -1,9 +1,11 @@
 """All that a replay needs to know about a checkpoint."""
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from traceback import walk_tb
+from types import FunctionType
 from typing import NamedTuple
 
 from spa_jupyter.executor.rdd.pipeline import Step
@@ -62,3 +64,12 @@ class Replayable:
                 yield
 
         return replace(self, context=context, running=nullcontext)
+
+
+def as_defined_now(step: Step) -> Step:
+    old = step.function
+    if not isinstance(old, FunctionType) or old.__qualname__ != old.__name__:
+        return step
+    module = sys.modules.get(old.__module__)
+    new = getattr(module, old.__name__, None)
+    return replace(step, function=new) if isinstance(new, FunctionType) else step

@@ -12,12 +12,12 @@ from spa_jupyter.model.stepping import ActionResult, ConsoleEntry, GridData, Ste
 from spa_jupyter.stepping.python.console import Entry
 from spa_jupyter.stepping.python.previews import replay_previewer
 from spa_jupyter.stepping.python.recording import LiveFrame, Recording
-from spa_jupyter.stepping.python.replay import Move, Start
+from spa_jupyter.stepping.python.replay import Move, Start, Tap
 from spa_jupyter.stepping.python.threads import Printed, Randomness, run_bounded
 from spa_jupyter.stepping.python.window import action_result, calls_before_culprit, grid_of
 from spa_jupyter.stepping.replayable import Replayable
 
-_MOST_CONSOLE_ENTRIES = 200
+MOST_CONSOLE_ENTRIES = 200
 _WINDOW_TIME_FACTOR = 4
 
 
@@ -31,11 +31,42 @@ class _State:
     result: ActionResult | None = None
 
 
+def closed() -> Refused:
+    return Refused(
+        "This stepper is closed. Call replay() on the checkpoint again.", slug="no-replay"
+    )
+
+
+def _with_assignments(
+    recording: Recording, seconds: float, printed: Printed
+) -> tuple[int, Tap] | None:
+    """The replay's first index and what it makes of its records, if the console has had a part."""
+    if (altered := recording.last_altered_step) is None:
+        return None
+    source, start = recording.replayable, recording.start
+    steps = run_bounded(partial(source.load_steps, False), seconds, source.context, Printed())
+    wholes = [number for number, step in enumerate(steps) if not step.per_record]
+    if wholes and wholes[0] <= altered and start.index > source.window_start:
+        if not recording.is_edited:
+            return None
+        raise Refused(
+            f"{steps[wholes[0]].name} takes many records at once, and this replay lacks the "
+            f"earlier ones. For the assignment to count, replay record {source.window_start} "
+            "and make it there.",
+            slug="no-replay",
+        )
+    end = next((number for number in wholes if number > altered), len(steps))
+    return start.index, recording.run_out(end, seconds, printed)
+
+
 class Stepper:
     """Starts paused in the failing function. Commands may come from any thread, and take turns.
 
     `seconds` bounds a step or an evaluation; the whole window is given four times as long.
     """
+
+    rows = values = None
+    """Only a step of a DataFrame has these."""
 
     def __init__(self, replayable: Replayable, seconds: float = 5.0) -> None:
         self._seconds = seconds
@@ -48,7 +79,7 @@ class Stepper:
             earlier = run_bounded(count, seconds, replayable.context, Printed())
         self._captured = Start(given.index, given.failing_step, earlier, False, randomness)
         recording = Recording(replayable, self._captured, seconds)
-        self._state: _State | None = _State(given, recording, deque(maxlen=_MOST_CONSOLE_ENTRIES))
+        self._state: _State | None = _State(given, recording, deque(maxlen=MOST_CONSOLE_ENTRIES))
 
     @property
     def data(self) -> StepperData:
@@ -143,12 +174,13 @@ class Stepper:
                 state.console.append(ConsoleEntry(shown, result, raised, output))
 
     def to_action_result(self) -> object:
-        """Runs the window afresh, so the replay stays where it is and assignments do not count."""
+        """Runs the window afresh, with the console's assignments. The replay stays where it is."""
         with self._open() as state:
             source, start, printed = state.recording.replayable, state.recording.start, Printed()
-            run = partial(action_result, source, start.current_code)
+            seconds = _WINDOW_TIME_FACTOR * self._seconds
+            replayed = _with_assignments(state.recording, seconds, printed)
+            run = partial(action_result, source, start.current_code, replayed)
             with start.randomness.in_use():
-                seconds = _WINDOW_TIME_FACTOR * self._seconds
                 value, left_out = run_bounded(run, seconds, source.context, printed)
             preview = replay_previewer(source.masker).preview(value)
             output = source.masker.text(printed.take())
@@ -170,10 +202,7 @@ class Stepper:
     def _open(self) -> Iterator[_State]:
         with self._lock:
             if self._state is None:
-                raise Refused(
-                    "This stepper is closed. Call replay() on the checkpoint again.",
-                    slug="no-replay",
-                )
+                raise closed()
             yield self._state
 
     def _move(self, move: Move) -> None:

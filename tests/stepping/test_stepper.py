@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from spa_jupyter.executor.rdd.pipeline import Shape
-from spa_jupyter.model.errors import BadOption
+from spa_jupyter.model.errors import BadOption, Refused
 from spa_jupyter.model.stepping import Fate, StopKind
 from spa_jupyter.stepping.python import recording
 from spa_jupyter.stepping.python.threads import ReplayFailed
@@ -127,6 +127,42 @@ def test_next_record_and_transformation_pass_over_an_exception(replay):
     assert stepper.frames[0].locals == {"line": "c,3"}
     stepper.next_transformation()
     assert (stepper.transformation, stepper.frames[0].locals) == ("filter", {"n": 6})
+
+
+def test_next_transformation_stops_where_the_record_raises(replay):
+    stepper = replay([parse, careful, str], LINES, index=1)
+    stepper.next_transformation()
+    assert (type(stepper.error), at(stepper)) == (ValueError, ("number", "int(text)"))
+    handled = replay([careful, str], [0])
+    handled.next_transformation()
+    assert (handled.data.stop.step, handled.error) == (1, None)
+
+
+def test_an_assignment_counts_in_the_actions_result(replay):
+    stepper = replay([parse, SUM], [*LINES, "d,y"], index=1, action="sum")
+    stepper.evaluate("line = 'b,10'")
+    assert (stepper.to_action_result(), stepper.data.result.left_out) == (28, 1)
+    stepper.next_record()
+    stepper.step_over()
+    stepper.evaluate("fields[1] = '100'")
+    assert stepper.to_action_result() == 222
+    assert stepper.evaluate("fields") == ["c", "100"]
+
+
+def test_an_assignment_in_a_partition_function_needs_the_whole_window(replay):
+    def scaled(_, values):
+        factor = 1
+        for value in values:
+            yield value * factor
+
+    stepper = replay([("mapPartitions", Shape.PARTITION, scaled)], [1, 2], index=1)
+    stepper.evaluate("factor = 5")
+    with pytest.raises(Refused, match="replay record 0"):
+        stepper.to_action_result()
+    stepper.replay_record(0)
+    stepper.step_over()
+    stepper.evaluate("factor = 5")
+    assert stepper.to_action_result() == [5, 10]
 
 
 def test_steps_on_into_a_partition_function(replay):

@@ -2,6 +2,7 @@
 
 import copy
 import sys
+import time
 import weakref
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Mapping
@@ -28,6 +29,7 @@ from spa_jupyter.stepping.python.replay import (
     Position,
     Replay,
     Start,
+    Tap,
     ends_move,
     is_users,
 )
@@ -207,7 +209,8 @@ class Recording:
         self._visits: list[_Visit] = []
         self._at = self._replay_at = 0
         """The visits at which the user stands, and the replay."""
-        self._edited = False
+        self.is_edited = False
+        """Whether the console has assigned a name, or altered a local."""
         self._launch()
         try:
             event = self._replay.advance(None, seconds)
@@ -271,13 +274,39 @@ class Recording:
             if entry.may_alter:
                 self._retake(entry.assigns)
 
+    @property
+    def last_altered_step(self) -> int | None:
+        """Of those in which the console may have changed something, up to the present stop."""
+        visits = self._visits[: self._at + 1]
+        return max((visit.event.step for visit in visits if visit.entries), default=None)
+
+    def run_out(self, steps: int, seconds: float, printed: Printed) -> Tap:
+        """Run to the window's end, with what was typed, and keep what the first steps give."""
+        tap, deadline = Tap(steps), time.monotonic() + seconds
+        self._close_replay()
+        self._launch(tap)
+        try:
+            for number in range(self._at + 1):
+                self._repeat(number)
+            tap.passes_on, event = False, self._reached
+            while event.kind is not StopKind.END:
+                if (left := deadline - time.monotonic()) <= 0:
+                    raise ReplayTimeout(f"The window was still running after {seconds:g} s.")
+                event = self._replay.advance(lambda _: False, left)
+                if self._replay.interrupted:
+                    raise KeyboardInterrupt
+            printed.write(self._replay.printed.take())
+        finally:
+            self.close()
+        return tap
+
     def close(self) -> None:
         """End the replay's thread. The recording stays, and using it starts another."""
         self._close_replay()
         self._replay_at = sys.maxsize
 
-    def _launch(self) -> None:
-        self._replay, self._replay_at = Replay(self.replayable, self.start), 0
+    def _launch(self, tap: Tap | None = None) -> None:
+        self._replay, self._replay_at = Replay(self.replayable, self.start, tap), 0
         self._close_replay = weakref.finalize(self, self._replay.close)
         self._close_replay.atexit = False
 
@@ -317,7 +346,7 @@ class Recording:
         source, replay = self.replayable, self._replay
         expected, error = source.expected, replay.first_error
         as_captured = (self.start.index, self.start.step) == (source.index, source.failing_step)
-        if not (expected and as_captured and replay.first_call_ended) or self._edited:
+        if not (expected and as_captured and replay.first_call_ended) or self.is_edited:
             return None
         if error is not None and expected.matches(error):
             return None
@@ -395,6 +424,6 @@ class Recording:
         old = self.stop
         new = self._stop_taker.take(self._replay, old.event, old, old.data.note)
         if assigned or new.sketches != old.sketches:
-            self._edited = True
+            self.is_edited = True
             self._forget_future()
             self.stops[-1] = replace(new, data=replace(old.data, frames=new.data.frames))

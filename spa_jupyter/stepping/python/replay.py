@@ -7,14 +7,15 @@ import inspect
 import queue
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import partial
 from types import CodeType, FrameType, MethodType
 from typing import Any, NamedTuple
 
+from spa_jupyter.executor.isolation.reruns import copied
 from spa_jupyter.executor.paths import is_spa, is_users_file
 from spa_jupyter.executor.rdd.pipeline import Step, function_name
 from spa_jupyter.model.stepping import StopKind
@@ -80,7 +81,9 @@ def ends_move(move: Move, origin: Event, shown_error: int, event: Event) -> bool
     if move is Move.NEXT_RECORD:
         return is_entry(event) and event.step == origin.step and event.call > origin.call
     if move is Move.NEXT_TRANSFORMATION:
-        return is_entry(event) and event.step > origin.step
+        # At depth 0 the error has left the function, so the record goes no further.
+        fails = event.kind is StopKind.EXCEPTION and not event.depth and event.error != shown_error
+        return fails or (is_entry(event) and event.step > origin.step)
     if event.kind is StopKind.EXCEPTION:
         is_news = event.error != shown_error
     else:
@@ -122,6 +125,18 @@ def _has_users_code(function: Any) -> bool:
     return inner is not function and _has_users_code(inner)
 
 
+@dataclass
+class Tap:
+    """Keeps what a replay's first steps give, with the console's assignments in effect."""
+
+    steps: int
+    values: list[object] = field(default_factory=list)
+    failures: list[tuple[int, BaseException]] = field(default_factory=list)
+    """Of those steps, each with the step's number."""
+    passes_on: bool = True
+    """Whether later steps get the values too, as the moves that are made again need."""
+
+
 class TracedFlow(Flow):
     """Tells its replay of each point where the code can pause, in the thread that runs it."""
 
@@ -136,6 +151,23 @@ class TracedFlow(Flow):
         self._opaque = [not _has_users_code(step.function) for step in steps]
         self._errors = 0
         self._fresh_frame = self._unwinding = False
+        self._tapped: Iterator[object] = iter(())
+
+    def run(self, records: Iterable[object], first_index: int) -> Iterator[object]:
+        yield from super().run(records, first_index)
+        yield from self._tapped  # a later step may have stopped reading
+
+    def through(self, number: int, values: Iterable[object]) -> Iterator[object]:
+        outputs, tap = super().through(number, values), self._replay.tap
+        if tap and tap.steps == number + 1:
+            outputs = self._tapped = self._kept_by(tap, outputs)
+        return outputs
+
+    def _kept_by(self, tap: Tap, values: Iterator[object]) -> Iterator[object]:
+        for value in values:
+            self._quietly(lambda each: tap.values.append(copied(each)), value)
+            if tap.passes_on:
+                yield value
 
     def event(self, kind: StopKind, depth: int, from_user: bool = True) -> Event:
         call = self.call
@@ -156,6 +188,8 @@ class TracedFlow(Flow):
 
     def failed(self, error: BaseException) -> None:
         self._note(error)
+        if (tap := self._replay.tap) and self.call.step < tap.steps:
+            tap.failures.append((self.call.step, error))
         self._quietly(self._replay.call_ended, self.call, error)
         self._announce(StopKind.EXCEPTION, 0)
 
@@ -284,8 +318,8 @@ class Replay:
     flow: TracedFlow
     event: Event
 
-    def __init__(self, replayable: Replayable, start: Start) -> None:
-        self.printed = Printed()
+    def __init__(self, replayable: Replayable, start: Start, tap: Tap | None = None) -> None:
+        self.printed, self.tap = Printed(), tap
         self.randomness = start.randomness
         self.cut_short = self.interrupted = False
         """Whether the latest move stopped before its goal, and whether the user made it."""

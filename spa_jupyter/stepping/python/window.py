@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import islice, takewhile
+from itertools import chain, islice, takewhile
 from typing import Any
 
 from spa_jupyter.executor.isolation.reruns import copied
@@ -20,6 +20,7 @@ from spa_jupyter.patching.values import same
 from spa_jupyter.spark.previews import Previewer
 from spa_jupyter.stepping.python.flow import Flow, arguments_of, is_flat
 from spa_jupyter.stepping.python.previews import replay_previewer, transformation_of
+from spa_jupyter.stepping.python.replay import Tap
 from spa_jupyter.stepping.python.threads import (
     Printed,
     Randomness,
@@ -116,20 +117,32 @@ def grid_of(replayable: Replayable, current_code: bool, seconds: float) -> GridD
     return GridData(tuple(map(transformation_of, steps)), tuple(rows))
 
 
-def action_result(replayable: Replayable, current_code: bool) -> tuple[object, int]:
-    """What the action returns for the window alone, and how many values were left out."""
+def action_result(
+    replayable: Replayable, current_code: bool, replayed: tuple[int, Tap] | None = None
+) -> tuple[object, int]:
+    """What the action returns for the window alone, and how many values were left out.
+
+    `replayed` is an index, and what a replay has made of the records from there on.
+    """
 
     def fresh_flow() -> Flow:
         return Flow(replayable.load_steps(current_code), replayable.partition, replayable.keywords)
 
     flow, left_out = fresh_flow(), 0
-    values: Iterator[object] = iter(replayable.load_records())
+    records, (first, tap) = replayable.load_records(), replayed or (0, None)
+    values: Iterator[object] = iter(records[: first - replayable.window_start] if tap else records)
+    for number, error in tap.failures if tap else ():
+        if not flow.steps[number].per_record:
+            raise ReplayFailed(f"{flow.steps[number].name} raises {type(error).__name__}.")
+        left_out += 1
     for number, step in enumerate(flow.steps):
         if step.per_record:
             values = flow.through(number, values)
-        else:
+        elif not tap or number >= tap.steps:
             outputs, culprits = _without_culprits(fresh_flow, number, _listed(values))
             values, left_out = iter(outputs), left_out + culprits
+        if tap and tap.steps == number + 1:
+            values = chain(values, tap.values)
     outputs = _listed(values)
     return _finish(replayable.action, outputs), left_out + len(flow.failures)
 
