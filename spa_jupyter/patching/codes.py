@@ -4,6 +4,7 @@ import dis
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from difflib import SequenceMatcher
+from functools import lru_cache
 from inspect import CO_NESTED
 from types import CodeType, FunctionType
 from typing import Any, NamedTuple
@@ -74,8 +75,13 @@ def imported_names(code: CodeType) -> list[str]:
 
 
 def _operands(code: CodeType, operations: tuple[str, ...]) -> list[str]:
+    return list(dict.fromkeys(name for op, name in _named_operands(code) if op in operations))
+
+
+@lru_cache(maxsize=256)  # a resume asks many times, and disassembling is slow
+def _named_operands(code: CodeType) -> tuple[tuple[str, str], ...]:
     every = (op for each in codes_in(code) for op in dis.get_instructions(each))
-    return list(dict.fromkeys(op.argval for op in every if op.opname in operations))
+    return tuple((op.opname, op.argval) for op in every if op.opcode in dis.hasname)
 
 
 def with_constants(code: CodeType, convert: Callable[[CodeType], CodeType]) -> CodeType:

@@ -81,10 +81,14 @@ class Patcher:
         masker: Masker,
         spaces: Iterable[dict[str, Any]] = (),
         earlier: "Patcher | None" = None,
+        frames: Iterable[FrameType] = (),
     ) -> None:
-        """`spaces` are more namespaces to watch. `earlier` is that of the attempt before."""
+        """`spaces` are more namespaces to watch. `earlier` is that of the attempt before.
+
+        `frames` are the user's, if the failure is on another thread than the action's call.
+        """
         self._load_commands, self._masker = load_commands, masker
-        frames = earlier._frames if earlier else []
+        frames = [*frames, *(earlier._frames if earlier else ())]
         self._frames: list[FrameType] = list(dict.fromkeys([*users_frames(), *frames]))
         self._lock = threading.RLock()
         self._active: list[applying.Switch] = []

@@ -14,12 +14,13 @@ from functools import partial
 from types import CellType, FunctionType, MappingProxyType, MethodType, ModuleType
 from typing import Any
 
-from pyspark import Accumulator, Broadcast, cloudpickle
+from pyspark import Accumulator, cloudpickle
 
 from spa_jupyter.executor.internals import JVM_BRIDGE
 from spa_jupyter.executor.live_code.journal import MISSING
 from spa_jupyter.executor.paths import is_library
 from spa_jupyter.patching.codes import fingerprint
+from spa_jupyter.spark.classic_names import Broadcast
 from spa_jupyter.spark.compat.modules import Nowhere, by_reference, track_as
 
 _BOOKKEEPING = frozenset(
@@ -170,10 +171,14 @@ def _dump(value: object, file: object, persistent_id_of: Callable[[object], int 
 
 def inventory_of(value: object, *, into_classes: bool = False) -> Inventory:
     """Raises whatever pickling `value` would."""
-    found, seen = Inventory(), dict[int, object]()
+    found, seen = Inventory(), dict[int, tuple[object, int | None]]()
 
     def visit(each: object) -> int | None:
-        is_new = id(each) not in seen
+        if id(each) not in seen:
+            seen[id(each)] = each, note(each)
+        return seen[id(each)][1]
+
+    def note(each: object) -> int | None:
         listed: list[Any] = []
         closed = isinstance(each, Broadcast | Accumulator)
         if isinstance(each, FunctionType | type | ModuleType):
@@ -187,9 +192,7 @@ def inventory_of(value: object, *, into_classes: bool = False) -> Inventory:
             listed = found.accumulators
         elif type(each) is partial or is_users_class(type(each)):
             listed = found.objects
-        if is_new:
-            seen[id(each)] = each
-            listed.append(each)
+        listed.append(each)
         return 0 if closed else None
 
     _dump(value, Nowhere(), visit)

@@ -7,11 +7,15 @@ from itertools import chain, zip_longest
 from typing import Any
 
 from pyspark import cloudpickle
+from pyspark.sql import Column
 
 from spa_jupyter.debugging import replays
-from spa_jupyter.debugging.actions.fix import Overridden
+from spa_jupyter.debugging.actions.fix import MendedExpression, Overridden
 from spa_jupyter.debugging.failures.captured import Captured
-from spa_jupyter.debugging.resume import stale_work
+from spa_jupyter.debugging.failures.capturing import is_rows_fault
+from spa_jupyter.debugging.failures.groups import Group
+from spa_jupyter.debugging.ignoring.jvm_drops import skipping
+from spa_jupyter.debugging.resume import expressions, stale_work
 from spa_jupyter.debugging.scans.fetch_and_locate import fetch
 from spa_jupyter.debugging.session import Session
 from spa_jupyter.executor.capture.previews import Sketcher
@@ -20,7 +24,7 @@ from spa_jupyter.executor.wire import Override, WireSite
 from spa_jupyter.model.errors import BadOption, Refused, contained, no_record
 from spa_jupyter.model.failures import Place
 from spa_jupyter.model.fixing import Change, OldWork, TrialData
-from spa_jupyter.model.values import NO_RECORD
+from spa_jupyter.model.values import NO_RECORD, Placeholder
 from spa_jupyter.spark.unpickling import load_steps
 from spa_jupyter.stepping.python.window import try_fix as run_trial
 
@@ -31,6 +35,7 @@ def changes(session: Session) -> tuple[Change, ...]:
     if failed is None:
         return ()
     found, notes = tuple(failed.patcher.changes()), tuple(failed.patcher.notes())
+    found += tuple(each.change for each in failed.fix.expressions.values())
     if failed.fix.found(found, notes):
         session.changed()
     return found
@@ -51,6 +56,13 @@ def edit(session: Session, place: Place, source: str) -> None:
     changes(session)
 
 
+def edit_expression(session: Session, group: Group, expression: str | Column) -> MendedExpression:
+    mended = expressions.edit(session, group, expression)
+    changes(session)
+    session.changed()
+    return mended
+
+
 def try_fix(session: Session) -> TrialData:
     failed = session.actions.require_failed()
     changes(session)
@@ -63,14 +75,14 @@ def try_fix(session: Session) -> TrialData:
     # Each group in turn, in case time runs out.
     for member in filter(None, chain(*zip_longest(*(group.members for group in groups)))):
         try:
-            if member.job is failed.job:
+            if member.job is failed.job and not member.wire.get("in_jvm"):
                 window, site = replays.replayable(session, member), member.site
                 stage = site and (site["function"], site["first_step"])
                 loader = loaders.setdefault(stage, cache(window.load_steps))
                 windows.append(replace(window, running=running, load_steps=loader))
         except Refused as refusal:
             notes.append(f"{member.wire['error_type']} was not tried. {refusal}")
-    trial = run_trial(windows)
+    trial = run_trial(windows).joined(expressions.trial(session, failed))
     reach, old_work = failed.patcher.reach(), OldWork()
     if reach.variables:
         notes.append(new_values_note(reach.variables))
@@ -93,6 +105,9 @@ def override(session: Session, checkpoint: Captured, replacement: Any = NO_RECOR
     """Skip the checkpoint's record on resume or, given a replacement, use that in its place."""
     failed = session.actions.require_failed()
     job, site = failed.job, checkpoint.site
+    if is_rows_fault(checkpoint.wire) and checkpoint.record and job.row_drops:
+        _skip_row(session, checkpoint, replacement)
+        return
     if site is None or checkpoint.record is None or site["transformation"] == "watch":
         raise no_record("This checkpoint names no record that entered a function.")
     if any(vertex.checkpointing for vertex in job.graph.vertices):
@@ -117,6 +132,22 @@ def override(session: Session, checkpoint: Captured, replacement: Any = NO_RECOR
     sent = Override(site["place"], partition, index, record, pickled)
     with session.lock:
         session.overrides.add(checkpoint.id, Overridden(sent, preview, failed_job))
+    session.changed()
+
+
+def _skip_row(session: Session, checkpoint: Captured, replacement: object) -> None:
+    """One on which an expression or a reader failed."""
+    assert checkpoint.record is not None
+    if replacement is not NO_RECORD:
+        raise no_record("This row entered no function. Skip it, or edit the expression.")
+    row = checkpoint.live(checkpoint.record)
+    if isinstance(row, Placeholder):
+        raise Refused(
+            f"This row is {row.reason}, so Spa could not find it again. Resume with ignore.",
+            slug="record-has-no-place",
+        )
+    with session.lock:
+        session.overrides.add(checkpoint.id, Overridden(skipping(row), None, None))
     session.changed()
 
 

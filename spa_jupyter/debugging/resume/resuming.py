@@ -26,6 +26,10 @@ from spa_jupyter.spark.interrupts import held
 from spa_jupyter.spark.session import require_running
 from spa_jupyter.spark.writes import unsafe_write
 
+_LAST_STAGE_RAN_AGAIN = (
+    "Spark keeps no results of this action's last stage, so all of it ran again."
+)
+
 
 def resume(session: Session, scope: object, ignore: object) -> tuple[Any, Outcome]:
     """Blocks until the action ends. A paused cell is then given the value, and goes on."""
@@ -65,7 +69,9 @@ def discard(session: Session) -> None:
 def _prepare(session: Session, failed: FailedAction, scope: Scope | None, ignores: bool) -> Outcome:
     """All that can refuse comes before all that changes anything."""
     job, patcher = failed.job, failed.patcher
-    if failed.destination:
+    if failed.call.kind is Kind.STREAM:
+        job.streaming.check_restart()
+    elif failed.destination:
         failed.destination.check()
     elif failed.call.kind is Kind.WRITE:
         raise unsafe_write("Spa could not tell where it writes")
@@ -90,16 +96,22 @@ def _prepare(session: Session, failed: FailedAction, scope: Scope | None, ignore
     if failed.accumulators:
         failed.accumulators.take_back(counted_again)
     kept = outputs.finished_tasks(failed.results) if (outputs := job.outputs()) else 0
-    old = OldWork() if scope is None else stale_work.old_work(failed, stale.code)
+    old = OldWork() if scope is None else stale_work.old_outputs(failed, stale.code)
     patcher.commit(goes_on=session.actions.pause is not None)
     DEBUGGER.send_modules(modules)
     renamed = {id: apply() for id, apply in commands.items()}
     with session.lock:
         session.overrides.follow_functions(renamed)
-    old_code = frozenset(renamed.get(id, id) for id in stale.code if old)
+        session.overrides.add_edits(failed.fix.edits)
+    keeps_old = bool(old or (scope and failed.stages))
+    old_code = frozenset(renamed.get(id, id) for id in stale.code if keeps_old)
     failed.fix.apply(changes, reach, unconfirmed, old_code)
 
     notes = [*_work_notes(failed, stale, before, old), *why_all_again, *_notes(session, failed)]
+    if failed.call.kind is Kind.STREAM:
+        repeats = (each.on_restart for each in session.streams.data if each.on_restart)
+        notes = [*repeats, *_notes(session, failed)]
+        return Outcome(failed.call.name, scope, 0, failed.fix.applied, tuple(notes), is_stream=True)
     return Outcome(failed.call.name, scope, kept, failed.fix.applied, tuple(notes))
 
 
@@ -176,6 +188,12 @@ def _run(session: Session, failed: FailedAction, outcome: Outcome) -> tuple[Any,
         raise
     losses = [loss.sentence for loss in session.ignored.losses[earlier_losses:]]
     outcome = replace(outcome, notes=(*losses, *outcome.notes))
+    if failed.stages:
+        kept, old = failed.stages.kept()
+        untrue = _LAST_STAGE_RAN_AGAIN if failed.stages.kept_results else None
+        notes = (*_old_results_note(failed, old), *(e for e in outcome.notes if e != untrue))
+        outcome = replace(outcome, kept_tasks=outcome.kept_tasks + kept, notes=notes)
+        failed.forget_stages()
     session.actions.resumed(failed, outcome)
     if is_open or session.actions.pause:
         session.changed()
@@ -188,13 +206,16 @@ def _work_notes(failed: FailedAction, stale: StaleWork, redone: OldWork, old: Ol
     notes = []
     if redone:
         notes.append(f"The old code's {redone.phrase} ran again.")
-    if old:
-        trial = failed.fix.trial
-        differ = ", which differ for good records" if trial and trial.changed else ""
-        notes.append(f"It has the old code's results from {old.phrase}{differ}.")
+    notes += _old_results_note(failed, old)
     for file in stale.files.values():
         notes.append(f"{file.rpartition('/')[2]} had changed, so all that follows it ran again.")
     return notes
+
+
+def _old_results_note(failed: FailedAction, old: OldWork) -> list[str]:
+    trial = failed.fix.trial
+    differ = ", which differ for good records" if trial and trial.changed else ""
+    return [f"It has the old code's results from {old.phrase}{differ}."] if old else []
 
 
 def _why_last_stage_runs_again(failed: FailedAction, scope: Scope | None) -> list[str]:
@@ -204,8 +225,8 @@ def _why_last_stage_runs_again(failed: FailedAction, scope: Scope | None) -> lis
     if failed.results:
         is_barrier = stale_work.ends_in_barrier(job)
         return ["A barrier stage's tasks run together, so all of it ran again."] * is_barrier
-    if job.reads_dataframe or job.hides_query:
-        return ["Spark keeps no tasks of a DataFrame's plan, so all but its caches ran again."]
+    if not job.backend.supports_outputs:
+        return ["Spark Connect keeps no tasks of a failed query, so all but its caches ran again."]
     if failed.lost_results:
         return [
             f"Only the latest {MOST_KEPT} failed actions keep the results of their last "
@@ -213,7 +234,7 @@ def _why_last_stage_runs_again(failed: FailedAction, scope: Scope | None) -> lis
         ]
     if failed.job_context.config.dropping:
         return ["The tasks that may have dropped records ran again."]
-    return ["Spark keeps no results of this action's last stage, so all of it ran again."]
+    return [_LAST_STAGE_RAN_AGAIN]
 
 
 def _notes(session: Session, failed: FailedAction) -> list[str]:
@@ -223,6 +244,8 @@ def _notes(session: Session, failed: FailedAction) -> list[str]:
     for verb, records in (("skipped", overrides.skipped), ("substituted", overrides.substituted)):
         if count := len(records):
             notes.append(f"{count:,} record{' was' if count == 1 else 's were'} {verb}.")
+    if overrides.edits:
+        notes.append("An edited expression holds for this run only, so put it into your code.")
     # The values of earlier actions are in the user's variables, where no resume reaches.
     call, successes = failed.call, session.actions.successes
     if failed.fix.applied and successes:
@@ -232,6 +255,8 @@ def _notes(session: Session, failed: FailedAction) -> list[str]:
         notes.append(f"{what}, and those results stand: to redo them, run the cell again.")
     if failed.call.kind is Kind.FOREACH:
         notes.append("The partitions that ran again repeated their side effects.")
+    if failed.call.kind is Kind.STREAM:
+        return notes
     if session.actions.pause is None and not DEBUGGER.is_open(session):
         notes.append("The code after the action did not run.")
     return notes

@@ -1,6 +1,7 @@
 """Which of a failed action's finished work a fresh run would do otherwise, and its removal."""
 
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from spa_jupyter.debugging.actions.lifecycle import FailedAction
@@ -31,6 +32,7 @@ class StaleWork:
         self._job, self._patcher = failed.job, failed.patcher
         ran = {Override(*each) for each in failed.job_context.config.overrides}
         now = session.overrides.by_checkpoint.values()
+        self._keeps_every_row = not (ignores or now or ran or session.options.mode.ignores)
         undone = ran - {each.override for each in now}
         added = {each.override for each in now if each.failed_job != self._job.tag} - ran
         self.records = functions_at(self._job, [*undone, *added])
@@ -84,6 +86,8 @@ class StaleWork:
         """Whether the last stage's finished tasks are spared."""
         if self._failed.results is None or self.records or self.files or ends_in_barrier(self._job):
             return False
+        if self._failed.fix.edits:  # the edited plan has other RDDs
+            return False
         return scope is Scope.FAILED or (scope is None and not self.code)
 
     def _running_again(self) -> set[str]:
@@ -118,10 +122,24 @@ class StaleWork:
                 outputs.forget(self.records | self.code if scope is None else self.records)
             if scope is Scope.PERSISTED:
                 outputs.forget_since_last_cache()
+        self._remove_stages(scope)
         if self._failed.inputs:
             self._failed.inputs.list_again(self.files)
         if self._job.jvm:
             self._job.jvm.renew(self._receiver)  # it may have been planned with what has gone
+
+    def _remove_stages(self, scope: Scope | None) -> None:
+        if scope in (Scope.ALL, Scope.PERSISTED):  # none of them is beneath a cache
+            self._failed.forget_stages()
+        elif stages := self._failed.stages:
+            stages.forget(self.records if scope else self.records | self.code, self.files)
+            edits = self._failed.fix.edits if scope and self._keeps_every_row else ()
+            alike = bool(edits) and all(each.moves_alike() for each in edits)
+            stages.accept_old_code(self.code, expressions=alike)
+            is_stale = self.records or self.files or (self._failed.fix.edits and not alike)
+            stages.accept_results(bool(scope and self._keeps_every_row and not is_stale))
+            if scope is None:
+                stages.forget_doubtful()
 
     def _doubt_of_rdds(self) -> str | None:
         outputs = self._job.outputs() if self._reach.classes else None
@@ -192,6 +210,15 @@ def old_code(failed: FailedAction, reach: Reach) -> frozenset[str]:
 
 def old_work(failed: FailedAction, code: frozenset[str]) -> OldWork:
     """What Spark holds that passed through these functions."""
+    work = old_outputs(failed, code)
+    if not (failed.stages and failed.job.is_live):
+        return work
+    staged = failed.stages.old_work(code, [each.old for each in failed.fix.edits])
+    return replace(work, tasks=work.tasks + staged.tasks, seconds=work.seconds + staged.seconds)
+
+
+def old_outputs(failed: FailedAction, code: frozenset[str]) -> OldWork:
+    """The same without a query's stages, of which only the resume can tell what it keeps."""
     job = failed.job
     outputs = job.outputs() if code and job.is_live else None
     return outputs.work_through(code, failed.results) if outputs else OldWork()

@@ -307,7 +307,8 @@ def test_a_resumed_write_deletes_nothing_of_anothers(notebook):
 
 def test_a_write_that_commits_task_by_task_is_not_resumed(notebook):
     option = "'mapreduce.fileoutputcommitter.algorithm.version', 2"
-    run = notebook.fail(DATAFRAME + f"numbers.write.mode('append').option({option}).csv(OUT)")
+    write = f"numbers.write.mode('append').option({option}).csv(OUT)"
+    run = notebook.fail(DATAFRAME + f"spark.range(1).write.csv(OUT); {write}")
     with pytest.raises(spa.SpaError, match="could duplicate rows"):
         run.resume()
 
