@@ -67,6 +67,8 @@ class Factor:
     advice: str
     warms_up: bool = True
     """Whether a new Spark session alone can raise it."""
+    query_advice: str = ""
+    """For a query that runs no Python, where the other would not fit."""
 
 
 FACTORS = {
@@ -79,6 +81,8 @@ FACTORS = {
         ("time_per_row",),
         "Look at what changed in that code or in what it calls. Move set-up out of the per-record "
         "path with mapPartitions, or use a built-in function or a pandas UDF.",
+        query_advice="Look at that stage's part of df.explain() for a costly expression, or a "
+        "join that makes many rows of each. Filter before it, and select fewer columns.",
     ),
     "cores": Factor(
         ("cores",),
@@ -90,6 +94,10 @@ FACTORS = {
         ("skew",),
         "Salt or filter the heavy keys, combine before the shuffle (reduceByKey, not groupByKey), "
         "broadcast a join's small side, or repartition.",
+        query_advice="Filter out the heavy keys if they are placeholders such as null, or salt "
+        "them. For a join, broadcast the small side with F.broadcast, or lower "
+        "spark.sql.adaptive.skewJoin.skewedPartitionThresholdInBytes so that Spark splits the "
+        "partition. For a window or a repartition, use a key with more values.",
     ),
     "idle": Factor(
         ("idle",),

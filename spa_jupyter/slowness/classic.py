@@ -7,8 +7,6 @@ from dataclasses import replace
 from threading import RLock, Thread, current_thread
 from typing import Any, NamedTuple
 
-from pyspark import RDD
-
 from spa_jupyter.executor.paths import is_users_file
 from spa_jupyter.executor.profiling import Line, Timed
 from spa_jupyter.model.slowness import FunctionTime, Origin, RunTime, StageTime
@@ -25,6 +23,7 @@ from spa_jupyter.spark import events
 from spa_jupyter.spark.calls import Call
 from spa_jupyter.spark.classic.listening import Listener
 from spa_jupyter.spark.classic.shuffles import HeavyKey, heavy_keys
+from spa_jupyter.spark.classic_names import RDD
 
 # What is heard of a thread in doubt is held back, but a long run must not fill the memory.
 _MOST_FUNCTIONS = 6

@@ -56,6 +56,8 @@ _CORROBORATING = {
     "time_per_row": {"shuffle_write_bytes": "data shuffled"},
 }
 _NOTICEABLE = 0.1
+_HEAVY = 2
+"""How many times the median partition's rows make a heavy one."""
 
 
 def explained(
@@ -66,6 +68,8 @@ def explained(
     graph, before, after = baseline.compared([each.metrics for each in usual], run.metrics)
     score = scores(graph, before, after)
     shares = {name: sum(score[leaf] for leaf in factor.leaves) for name, factor in FACTORS.items()}
+    moved = max(shares["time_per_row"], 0) * _newly_in_heavy_partitions(run, usual)
+    shares["time_per_row"], shares["skew"] = shares["time_per_row"] - moved, shares["skew"] + moved
     evidence = _Evidence(run, usual, keys_of)
     ranked = sorted(shares.items(), key=lambda each: -abs(each[1]))
     causes = [evidence.cause(name, share) for name, share in ranked if abs(share) > _NO_SHARE]
@@ -89,6 +93,23 @@ def explained(
         },
         notes,
     )
+
+
+def _newly_in_heavy_partitions(run: RunTime, usual: Sequence[RunTime]) -> float:
+    """From 0 to 1: how much of the work has moved into them. A heavy key also makes more work."""
+    before = median([_in_heavy_partitions(each) for each in usual] or [0])
+    return max(_in_heavy_partitions(run) - before, 0) / (1 - before) if before < 1 else 0
+
+
+def _in_heavy_partitions(run: RunTime) -> float:
+    """The share of all tasks' time that those with far more rows took beyond their peers'."""
+    excess = 0.0
+    for stage in run.stages:
+        if others := [task for task in stage.tasks[1:] if task.succeeded]:
+            rows, seconds = median(t.rows for t in others), median(t.seconds for t in others)
+            heavy = (task for task in stage.tasks if task.rows > _HEAVY * rows)
+            excess += sum(max(task.seconds - seconds, 0) for task in heavy)
+    return min(excess / total, 1) if (total := run.metrics.get("task_time")) else 0
 
 
 def explained_logs(paths: Sequence[Path]) -> ExplanationData:
@@ -133,9 +154,16 @@ class _Evidence:
             facts += self._gap(stage, rose=seconds > 0)
         elif stage and name != "skew":
             facts.append(f"{'mostly in' if len(self._run.stages) > 1 else 'in'} {stage}")
-        advice = FACTORS[name].advice if seconds > 0 else ""
+        advice = self._advice(name, stage) if seconds > 0 else ""
         place = (str(site), site.source) if site else ("", "")
         return Cause(name, seconds, "; ".join(facts), stage.id if stage else None, *place, advice)
+
+    def _advice(self, cause: str, stage: StageTime | None) -> str:
+        factor, run = FACTORS[cause], self._run
+        stages = [stage] if stage else run.stages
+        has_python = any(each.functions or each.metrics.get("python_time") for each in stages)
+        is_plain_query = bool(run.operators) and not has_python
+        return factor.query_advice if factor.query_advice and is_plain_query else factor.advice
 
     def _figures(self, *metrics: str) -> tuple[float | None, float]:
         *before, now = (
@@ -197,7 +225,7 @@ class _Evidence:
         typical = median(task.seconds for task in others)
         fact = f"partition {slowest.partition} of {stage} took {quantity('idle', slowest.seconds)}"
         fact += f", against a median of {quantity('idle', typical)}"
-        if slowest.rows > 2 * (rows := median(task.rows for task in others)):
+        if slowest.rows > _HEAVY * (rows := median(task.rows for task in others)):
             fact += f", and read {amount(slowest.rows)} rows against {amount(rows)}"
         if seconds > 0 and stage.id is not None and (keys := self._keys_of(stage.id)):
             return [fact, f"its heaviest keys are {keys}", *facts]

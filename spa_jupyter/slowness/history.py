@@ -1,4 +1,4 @@
-"""The SQLite file that holds the latest runs of each name. docs/slow-runs.md has its format."""
+"""The SQLite file that holds the latest runs of each name. docs/formats.md has its format."""
 
 import hashlib
 import json

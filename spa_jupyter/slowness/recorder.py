@@ -9,11 +9,12 @@ from functools import cached_property
 from threading import current_thread
 
 from spa_jupyter.model.errors import BadOption, contained
+from spa_jupyter.model.failures import Finding
 from spa_jupyter.model.masking import Masker
 from spa_jupyter.model.privacy import shareable
 from spa_jupyter.model.quantities import amount
 from spa_jupyter.model.slowness import ExplanationData, RunTime
-from spa_jupyter.slowness import baseline
+from spa_jupyter.slowness import baseline, row_drift
 from spa_jupyter.slowness.classic import ClassicCollector
 from spa_jupyter.slowness.connect import ConnectCollector
 from spa_jupyter.slowness.explaining import explained
@@ -83,6 +84,14 @@ class Record:
         """Quick, as every run asks. The explanation has the last word."""
         earlier = [entry for entry in self._entries if entry.origin == self._run.origin]
         return bool(baseline.is_slow(self._run.seconds, earlier, self._run.cold))
+
+    def departures(self) -> list[Finding]:
+        """In its rows and its sources' columns."""
+        if not (self._run.row_counts or self._run.sources):
+            return []
+        alike = [each for each in self._entries if each.origin == self._run.origin]
+        latest = _earlier(self._history, alike[-row_drift.MOST_RUNS :], self._run)
+        return row_drift.departures(self._run, latest)
 
     def explain(self, *, may_run_jobs: bool) -> ExplanationData:
         run, keys_of = self._run, self._keys_of if may_run_jobs else lambda _: ""

@@ -89,6 +89,21 @@ def test_a_lone_cause_gets_the_whole_delay(made_up_log, name, delay, change, evi
     assert spa.explain(logs).causes == explanation.causes
 
 
+def test_work_that_piles_up_in_a_heavy_partition_is_skew_and_slower_code_is_not(made_up_run):
+    def with_heavy_partition(*tasks):
+        run = made_up_run(tasks=tasks)
+        (stage,) = run.stages
+        heavy = replace(stage.tasks[0], rows=50 * stage.tasks[0].rows)
+        return replace(run, stages=(replace(stage, tasks=(heavy, *stage.tasks[1:])),))
+
+    skewed, slower = (with_heavy_partition(20 * pace, *[pace] * 7) for pace in (1.0, 3.0))
+    for earlier in ([], [made_up_run()]):
+        data = explained(skewed, earlier)
+        assert data.causes[0].name == "skew"
+        assert sum(cause.seconds for cause in data.causes) == pytest.approx(data.delay)
+    assert explained(slower, [skewed]).causes[0].name == "time_per_row"
+
+
 def test_a_tasks_fixed_cost_does_not_make_two_huge_causes_of_more_data(made_up_log):
     explanation = spa.explain([made_up_log(), made_up_log(tasks=SLOWER, rows=1_000_000)])
     assert explanation.causes[0].name == "input_rows"

@@ -111,15 +111,15 @@ def test_a_job_that_infers_a_schema_is_no_idle_time(spark, tmp_path):
     (tmp_path / "orders.json").write_text('{"id": 1}\n' * 50)
     spark.range(3, numPartitions=1).write.parquet(str(tmp_path / "ids"))
     with spa.debug(name="job") as run:
-        spark.read.parquet(str(tmp_path / "ids"))  # a job, though no action of the run
+        spark.sql(f"SELECT * FROM parquet.`{tmp_path}/ids`")  # a job, though no action of the run
         spark.range(7).collect()
         spark.read.load(str(tmp_path / "orders.json"), "json")
         spark.read.parquet(str(tmp_path / "ids"))
     (kept,) = recorded()
     assert (kept.metrics["jobs"], kept.metrics["input_rows"]) == (4, 57)
     operations = [stage.operation for stage in kept.stages]
-    assert operations == ["parquet", "collect", "read.load", "parquet"]
-    assert "(parquet)" in run.explain()._repr_mimebundle_()["text/html"]
+    assert operations == ["sql", "collect", "read.load", "read.parquet"]
+    assert "(sql)" in run.explain()._repr_mimebundle_()["text/html"]
     assert spark.sparkContext.getLocalProperty("spa.timed") is None
 
 

@@ -116,7 +116,10 @@ def test_skew_in_a_query_names_its_heaviest_keys(spark):
     orders = spark.range(0, 12, 1, 2).select(key).repartition(2, F.col("customer") + 1)
     with spa.debug(name="job") as run:
         orders.select(F.expr("reflect('java.lang.Thread', 'sleep', customer * 0 + 80L)")).collect()
-    (cause,) = (cause for cause in run.explain().causes if cause.name == "skew")
+    causes = {cause.name: cause for cause in run.explain().causes}
+    cause, per_row = causes["skew"], causes["time_per_row"]
+    assert cause.seconds > per_row.seconds
+    assert "F.broadcast" in cause.advice and "mapPartitions" not in per_row.advice
     assert "heaviest keys are 8 (10 rows)" in cause.evidence
 
 

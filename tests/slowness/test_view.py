@@ -15,7 +15,7 @@ def page(explanation):
 def test_the_view_has_a_waterfall_a_history_and_a_timeline_and_no_script(made_up_log):
     shown = page(spa.explain([*[made_up_log()] * 4, made_up_log(slots=1, idle=2.5)]))
     labels = [cell.text for cell in shown.select(".spa-waterfall th")]
-    assert labels == ["Baseline", "cores", "idle", "This run"]
+    assert labels == ["Baseline", "Cores", "Idle", "This run"]
     assert len(shown.select(".spa-history [title]")) == 5
     assert len(shown.select('.spa-timeline [title^="partition"]')) == 8
     assert not shown.select("script, svg")

@@ -1,0 +1,6 @@
+import pytest
+
+
+@pytest.fixture(params=["spark", "connect"])
+def session(request):
+    return request.getfixturevalue(request.param)
