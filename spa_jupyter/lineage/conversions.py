@@ -8,7 +8,7 @@ from functools import cached_property
 from itertools import tee
 from typing import Any
 
-from pyspark import RDD, StorageLevel
+from pyspark import StorageLevel
 from pyspark.sql import DataFrame, Row
 from pyspark.sql import functions as F
 from pyspark.sql.types import LongType, StructField, StructType
@@ -18,6 +18,7 @@ from spa_jupyter.lineage.rdd_selections import Partitions, RddNode, Records, Tag
 from spa_jupyter.spark.classic.rdds.definitions import own_function
 from spa_jupyter.spark.classic.rdds.graph import previous
 from spa_jupyter.spark.classic.rdds.stages import Closure, PickledCode
+from spa_jupyter.spark.classic_names import RDD
 from spa_jupyter.spark.plan.operators import Operator, checkpointed, new_column
 
 

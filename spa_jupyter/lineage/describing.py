@@ -1,26 +1,27 @@
 """A trace as model data, masked."""
 
-import os
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 from spa_jupyter.lineage.frame_selections import FrameNode
-from spa_jupyter.lineage.nodes import Node, Source
+from spa_jupyter.lineage.nodes import Found, Node, Selection, Source
 from spa_jupyter.lineage.tracing import Position
-from spa_jupyter.model.failures import InputRecord
 from spa_jupyter.model.lineage import StepRecords, TraceStep
 from spa_jupyter.model.masking import Masker
 from spa_jupyter.model.masking.columns import header_in
 from spa_jupyter.model.privacy import SETTINGS
+from spa_jupyter.model.tables import ColumnTypes, place_of
 from spa_jupyter.spark.datasets import context_of
 from spa_jupyter.spark.errors import SPARK_ERRORS
+from spa_jupyter.spark.held_rows import MOST_NODES, types_of
+from spa_jupyter.spark.previews import Previewer
 from spa_jupyter.spark.secret_inputs import first_line
-from spa_jupyter.stepping.python.previews import replay_previewer
 
-_RECORDS_SHOWN = 8
+_RECORDS_SHOWN = 20
+_MOST_HEADERS = 50
 _MOST_COUNTED = 30
 
 
@@ -32,6 +33,7 @@ class Counted:
     count: int
     records: Sequence[Any]
     places: Sequence[str]
+    types: ColumnTypes = ()
 
 
 def steps_of(position: Position) -> tuple[TraceStep, ...]:
@@ -56,35 +58,49 @@ def _detail(node: Node) -> str:
     return "" if is_expression and not SETTINGS.data else node.detail
 
 
-def records_of(position: Position, masker: Masker) -> tuple[StepRecords, ...]:
-    """This runs a job or two for each step. Of a long pipeline, it counts the two ends."""
+def records_of(
+    position: Position, masker: Masker, nodes: Sequence[Node] = ()
+) -> tuple[StepRecords, ...]:
+    """This runs a job or two for each of `nodes`: by default all, or a long pipeline's two ends."""
     selections = {**position.downstream, **position.upstream}
     related, half = position.related, _MOST_COUNTED // 2
-    ends = {*related[:half], *related[-half:], position.node}
-
-    context = context_of(position.selection.data())
+    wanted = set(nodes) or {*related[:half], *related[-half:], position.node}
 
     def counted(number: int, node: Node) -> Counted:
         if node not in selections:
             return Counted(number, 0, [], [])
         count, records = selections[node].summary(_RECORDS_SHOWN)
+        types = types_at(selections[node])
         if count and isinstance(node, Source):
-            found = [each.record for each in node.found(selections[node], _RECORDS_SHOWN)]
-            for file in {each.file for each in found if each.file and each.line}:
-                with suppress(*SPARK_ERRORS):  # it may be gone by now
-                    masker.learn_header(header_in(first_line(context, file, node.reader)))
-            return Counted(number, count, [each.value for each in found], list(map(_place, found)))
-        return Counted(number, count, records, [])
+            found = node.found(selections[node], _RECORDS_SHOWN)
+            learn_headers(found, position, masker)
+            inputs = [each.record for each in found]
+            places = list(map(place_of, inputs))
+            return Counted(number, count, [each.value for each in inputs], places, types)
+        return Counted(number, count, records, [], types)
 
-    nodes = enumerate(position.pipeline.nodes)
-    return masked([counted(number, node) for number, node in nodes if node in ends], masker)
+    numbered = enumerate(position.pipeline.nodes)
+    return masked([counted(number, node) for number, node in numbered if node in wanted], masker)
+
+
+def types_at(selection: Selection) -> ColumnTypes:
+    return types_of(selection.data().schema) if isinstance(selection.node, FrameNode) else ()
+
+
+def learn_headers(found: Sequence[Found], position: Position, masker: Masker) -> None:
+    """A file's first line may say which fields of its other lines are secrets."""
+    files = {each.record.file: each.source for each in found if each.record.line}
+    for file, source in islice(files.items(), _MOST_HEADERS):
+        with suppress(*SPARK_ERRORS):  # it may be gone by now
+            context = context_of(position.selection.data())
+            masker.learn_header(header_in(first_line(context, file or "", source.reader)))
 
 
 def masked(steps: Sequence[Counted], masker: Masker | None = None) -> tuple[StepRecords, ...]:
     """A secret that gets its name at a later step is hidden in the lines that it came from too."""
-    previewer = replay_previewer(masker or Masker())
+    previewer = Previewer(masker or Masker(), MOST_NODES)
     masker = previewer.masker
-    sketches = [[previewer.sketch(_readable(record)) for record in each.records] for each in steps]
+    sketches = [[previewer.sketch(readable(record)) for record in each.records] for each in steps]
     for sketch in chain.from_iterable(sketches):
         masker.learn(sketch)
     for sketched in sketches:
@@ -95,20 +111,14 @@ def masked(steps: Sequence[Counted], masker: Masker | None = None) -> tuple[Step
             each.count,
             tuple(map(masker.preview, sketched)),
             tuple(map(masker.text, each.places)),
+            each.types,
         )
         for each, sketched in zip(steps, sketches, strict=True)
     )
 
 
-def _readable(value: Any) -> Any:
+def readable(value: Any) -> Any:
     """A group's values print as an address."""
     if type(value).__name__ == "ResultIterable":
         return list(value)
-    return tuple(map(_readable, value)) if type(value) is tuple else value
-
-
-def _place(record: InputRecord) -> str:
-    if record.file is None:
-        return f"position {record.position:,}"
-    within = f"line {record.line:,}" if record.line else f"row {record.position:,}"
-    return f"{os.path.basename(record.file)}, {within}"
+    return tuple(map(readable, value)) if type(value) is tuple else value

@@ -16,8 +16,11 @@ from pyspark.sql import functions as F
 
 from spa_jupyter.lineage.nodes import Node, Selection
 from spa_jupyter.model.errors import BadOption
+from spa_jupyter.spark.datasets import plan_of
 from spa_jupyter.spark.plan.operators import Operator, checkpointed, new_column
+from spa_jupyter.spark.plan.protocol import RowSet
 
+_MOST_IN_FILTER = 2_000
 _MOST_BROADCAST = 200_000
 
 Leaves = Mapping[Operator, DataFrame]
@@ -32,28 +35,32 @@ class Ids:
         self.names = {column: new_column() for column in columns}
 
     @cached_property
-    def _table(self) -> tuple[DataFrame, int]:
-        table = checkpointed(self._rows.select([F.col(a).alias(b) for a, b in self.names.items()]))
-        return table, table.count()
+    def _table(self) -> DataFrame:
+        return checkpointed(self._rows.selectExpr(*(f"{a} {b}" for a, b in self.names.items())))
 
-    @property
+    @cached_property
+    def _few(self) -> RowSet | None:
+        return plan_of(self._table).row_set(_MOST_IN_FILTER)
+
+    @cached_property
     def size(self) -> int:
-        return self._table[1]
+        return self._few.size if self._few else self._table.count()
 
     def table(self, columns: Sequence[str]) -> DataFrame:
-        table, size = self._table
         own = [F.col(self.names[column]) for column in columns]
-        table = table.select(own)
+        table = self._table.select(own)
         if all(field.nullable for field in table.schema):
             # After a union or an outer join, some rows owe nothing to this side.
             table = table.filter(reduce(or_, (each.isNotNull() for each in own)))
-        return table.hint("broadcast") if size <= _MOST_BROADCAST else table.distinct()
+        return table.hint("broadcast") if self.size <= _MOST_BROADCAST else table
 
     def keep(self, rows: DataFrame, columns: Sequence[str]) -> DataFrame:
         if not self.size:
             return rows.limit(0)
         if not columns:
             return rows
+        if self._few:
+            return self._few.keep(rows, {name: self.names[name] for name in columns})
         nullable = {field.name for field in rows.schema if field.nullable}
         pairs = [(F.col(name), F.col(self.names[name]), name in nullable) for name in columns]
         same = [own.eqNullSafe(other) if nulls else own == other for own, other, nulls in pairs]
@@ -93,11 +100,19 @@ class FrameNode(Node):
         """The same rows as `tagged`: by the user's own plan, and its caches, if that is sure."""
         return self.tagged.drop(*self.ids) if self.order_dependent else self.operator.frame
 
+    @property
+    def picks_by_order(self) -> bool:
+        """Whether this step's order matters to which rows it gives. A limit may have cut none."""
+        limit = self.operator.limit
+        return self.operator.order_dependent and not (
+            limit and Ids(self.tagged, self.ids).size < limit
+        )
+
     def among(self, ids: Ids) -> DataFrame:
         return ids.keep(self.tagged, self.ids)
 
     def select(self, condition: object) -> "Rows":
-        return Rows(self, self.tagged.filter(_as_filter(condition)))
+        return Rows(self, self.tagged.filter(as_filter(condition)))
 
     def nothing(self) -> "Rows":
         return Rows(self, self.tagged.limit(0))
@@ -109,10 +124,10 @@ class FrameNode(Node):
         rows = self.operator.with_leaves(result)
         if callable(condition):
             return any(map(condition, rows.collect()))
-        return not rows.filter(_as_filter(condition)).isEmpty()
+        return not rows.filter(as_filter(condition)).isEmpty()
 
 
-def _as_filter(condition: object) -> Any:
+def as_filter(condition: object) -> Any:
     if not isinstance(condition, str) and type(condition).__name__ != "Column":
         raise BadOption(
             'For a DataFrame, the condition is SQL text or a Column, such as "total < 0", '
@@ -160,8 +175,8 @@ class Rows(Selection):
 
     def where(self, condition: object) -> "Rows":
         if self._known_as is None:
-            return Rows(self.node, self.rows.filter(_as_filter(condition)))
-        rows = self.node.operator.filtered_as(self._known_as, self.rows, _as_filter(condition))
+            return Rows(self.node, self.rows.filter(as_filter(condition)))
+        rows = self.node.operator.filtered_as(self._known_as, self.rows, as_filter(condition))
         # They now have that DataFrame's columns, which the steps above would not find.
         return Rows(self.node, ids=Ids(rows, self.node.ids), known_as=self._known_as)
 

@@ -4,14 +4,14 @@ from abc import abstractmethod
 from collections import Counter
 from collections.abc import Callable
 from functools import cache, cached_property, reduce
-from itertools import groupby
+from itertools import pairwise
 from operator import itemgetter, or_
 from typing import Any
 from urllib.parse import unquote
 
 from pyspark.sql import Column, DataFrame, Row
 from pyspark.sql import functions as F
-from pyspark.sql.types import LongType, StructField, StructType
+from pyspark.sql.types import IntegerType, StructField, StructType
 
 from spa_jupyter.lineage.frame_selections import FrameNode, Ids, Leaves, Rows
 from spa_jupyter.lineage.nodes import Found, Source
@@ -101,16 +101,21 @@ class FrameSource(FrameNode, Source):
     def changed_files(self) -> list[str]:
         return self.operator.files.changed() if self.operator.files else []
 
-    def subsets(self, found: list[Found]) -> Callable[[list[int]], list[Any]]:
-        frame, number = self.operator.frame, new_column()
-        schema = StructType([*frame.schema, StructField(number, LongType())])
+    def numbered(self, found: list[Found]) -> DataFrame:
+        """These rows as a local table, with the place of each in a last column."""
+        frame = self.operator.frame
+        schema = StructType([*frame.schema, StructField(new_column(), IntegerType(), False)])
         values = [(*each.record.value, index) for index, each in enumerate(found)]  # type: ignore[misc]
-        table = self.operator.localised(frame.sparkSession.createDataFrame(values, schema))
+        return self.operator.localised(values, schema)
+
+    def subsets(self, found: list[Found]) -> Callable[[list[int]], list[Any]]:
+        table = self.numbered(found)
+        number = table.columns[-1]
 
         def subset(indices: list[int]) -> list[Any]:
-            runs = [list(run) for _, run in groupby(enumerate(indices), lambda p: p[1] - p[0])]
-            tests = [f"{number} BETWEEN {run[0][1]} AND {run[-1][1]}" for run in runs if run[1:]]
-            alone = ", ".join(str(run[0][1]) for run in runs if not run[1:])
+            runs = ranges_of(indices)
+            tests = [f"{number} BETWEEN {low} AND {end - 1}" for low, end in runs if end > low + 1]
+            alone = ", ".join(str(low) for low, end in runs if end == low + 1)
             # In one partition, Spark plans no shuffle.
             chosen = " OR ".join([*tests, f"{number} IN ({alone or -1})"])
             return [table.filter(chosen).drop(number).coalesce(1)]
@@ -155,6 +160,12 @@ class ParquetSource(FileSource):
             record = InputRecord(self._value(row), self.operator.source, index, file_of(path))
             found.append(Found(record, self, (path, index)))
         return found
+
+
+def ranges_of(indices: list[int]) -> list[tuple[int, int]]:
+    """The first of each run of consecutive numbers, and the one past its last."""
+    firsts = [at for at, n in enumerate(indices) if not at or indices[at - 1] != n - 1]
+    return [(indices[at], indices[end - 1] + 1) for at, end in pairwise([*firsts, len(indices)])]
 
 
 def _if_any(rows: DataFrame, others: DataFrame) -> DataFrame:
@@ -222,6 +233,27 @@ class RowWise(Step):
         return Rows(self, ids.keep(self.tagged, columns), forward_ids=selection.forward_ids)
 
 
+class Top(RowWise):
+    """A limit after a sort. One more row tells whether it cuts through a tie."""
+
+    @cached_property
+    def _with_next(self) -> DataFrame:
+        return self.operator.checkpointed(self.children[0].tagged.limit(self._most + 1))
+
+    @property
+    def _most(self) -> int:
+        return self.operator.limit or 0
+
+    def tag(self) -> tuple[DataFrame, list[str]]:
+        ids = self.children[0].ids
+        return self.operator.over([self._with_next], ids), ids
+
+    @property
+    def picks_by_order(self) -> bool:
+        edge = self.operator.sort_keys(self._with_next).offset(self._most - 1).collect()
+        return len(edge) == 2 and repr(edge[0]) == repr(edge[1])  # as one NaN ties with another
+
+
 class Union(RowWise):
     def tag(self) -> tuple[DataFrame, list[str]]:
         """Every side gets all the sides' ids, in one order, with null for those of the others."""
@@ -250,6 +282,10 @@ class Grouping(Step):
 
     def to_child(self, selection: Rows, branch: int) -> Rows:
         child, keys = self.children[branch], self.ids[:-1]
+        # This spares the job that would find the groups' keys.
+        rows = self.operator.members(selection.rows, child.tagged) if selection.as_rows else None
+        if rows is not None:
+            return Rows(child, rows)
         keyed = self.operator.with_keys(branch, child.tagged, keys)
         marked = keyed.withColumn(self.ids[-1], F.lit(True))
         return Rows(child, selection.ids.keep(marked, self.ids).drop(*self.ids))

@@ -2,19 +2,18 @@
 
 from typing import Any
 
-from pyspark import RDD
-
 from spa_jupyter.executor.rdd.pipeline import Shape, Step, take_apart
 from spa_jupyter.lineage import frame_steps, rdd_steps
 from spa_jupyter.lineage.conversions import FromFrame, FromRdd
 from spa_jupyter.lineage.frame_steps import FileSource, FrameSource, ParquetSource
 from spa_jupyter.lineage.nodes import Node
 from spa_jupyter.lineage.rdd_steps import RddSource, TextSource
-from spa_jupyter.model.source import label_of
+from spa_jupyter.model.source import where
 from spa_jupyter.spark.classic.rdds.definitions import Definition, definition_of, own_function
 from spa_jupyter.spark.classic.rdds.graph import lone_step, operation_of, parents_of, previous
 from spa_jupyter.spark.classic.rdds.stages import PickledCode
 from spa_jupyter.spark.classic.sources import is_collection, text_behind
+from spa_jupyter.spark.classic_names import RDD
 from spa_jupyter.spark.datasets import plan_of
 from spa_jupyter.spark.graph import in_order
 from spa_jupyter.spark.plan.operators import Kind, Operator
@@ -41,6 +40,7 @@ _BY_KIND: dict[Kind, Any] = {
     Kind.OPAQUE: frame_steps.Opaque,
     Kind.CONSTANT: frame_steps.Constant,
 }
+_MOST_OF_A_TOP = 10_000
 _POSITIONAL = ("Sampler.", ".zipWith")
 _IN_A_SHUFFLE = ("ByKey", "partitionBy", "repartitionAndSort")
 _UNSEEN = (
@@ -102,7 +102,7 @@ def _rdd_node(rdd: "RDD[Any]", parents: list[Any], code: PickledCode) -> Node:
     else:
         node = rdd_steps.PerPartition(rdd, parents, code)
     if definition:
-        node.where = f"{label_of(definition.file)} line {definition.line}"
+        node.where = where(definition.file, definition.line)
     return node
 
 
@@ -132,6 +132,8 @@ def _frame_parts(operator: Operator) -> list[Any]:
 
 
 def _frame_node(operator: Operator, parents: list[Any], code: PickledCode) -> Node:
+    if operator.follows_sort and 0 < (operator.limit or 0) <= _MOST_OF_A_TOP:
+        return frame_steps.Top(operator, parents)
     if operator.kind in _BY_KIND:
         node: Node = _BY_KIND[operator.kind](operator, parents)
         return node

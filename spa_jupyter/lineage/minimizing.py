@@ -3,21 +3,29 @@
 import time
 import warnings
 from bisect import bisect_left
-from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
+from pyspark.errors import AnalysisException
+
+from spa_jupyter.lineage.frame_selections import FrameNode, as_filter
+from spa_jupyter.lineage.frame_steps import FrameSource, ranges_of
 from spa_jupyter.lineage.nodes import Found, Node, Source
 from spa_jupyter.lineage.tracing import Position
 from spa_jupyter.model.errors import BadOption, Refused, SpaWarning
 
 _MOST_INPUTS = 1_000_000
-_MOST_SECONDS = 120.0
+MOST_SECONDS = 120.0
 
 Test = Callable[[list[int]], bool]
+BySource = dict[Hashable, list[Found]]
+Indices = dict[Hashable, list[int]]
 
 
-def minimize(position: Position, is_wrong: object) -> list[Found]:
+def minimize(
+    position: Position, is_wrong: object, check: Callable[[], None] = lambda: None
+) -> list[Found]:
+    """`check` is called before each trial, and may raise to end them."""
     if is_wrong is None:
         raise BadOption("This trace did not start from wrong outputs, so pass `is_wrong`.")
     found = position.inputs(_MOST_INPUTS + 1)
@@ -36,6 +44,7 @@ def minimize(position: Position, is_wrong: object) -> list[Found]:
         )
 
     def still_wrong(chosen: list[int]) -> bool:
+        check()
         try:
             return test(chosen)
         except Exception:  # a subset can break the pipeline, as by a division by a count of zero
@@ -45,19 +54,28 @@ def minimize(position: Position, is_wrong: object) -> list[Found]:
 
 
 def _test(position: Position, found: list[Found], is_wrong: object) -> Test:
-    nodes, root = position.pipeline.nodes, position.pipeline.root
-    sources = {node.identity: node for node in nodes if isinstance(node, Source)}
-    own: dict[Any, list[Found]] = {identity: [] for identity in sources}
+    nodes = position.pipeline.nodes
+    own: BySource = {node.identity: [] for node in nodes if isinstance(node, Source)}
     places = []
     for each in found:
         places.append((each.source.identity, len(own[each.source.identity])))
         own[each.source.identity].append(each)
-    subsets = {identity: source.subsets(own[identity]) for identity, source in sources.items()}
+    trial = _planned_once(nodes, own, is_wrong) or _step_by_step(nodes, own, is_wrong)
 
     def test(chosen: list[int]) -> bool:
-        indices = defaultdict(list)
+        indices: Indices = {identity: [] for identity in own}
         for identity, index in map(places.__getitem__, chosen):
             indices[identity].append(index)
+        return trial(indices)
+
+    return test
+
+
+def _step_by_step(nodes: list[Node], own: BySource, is_wrong: object) -> Callable[[Indices], bool]:
+    sources = {node.identity: node for node in nodes if isinstance(node, Source)}
+    subsets = {identity: source.subsets(own[identity]) for identity, source in sources.items()}
+
+    def trial(indices: Indices) -> bool:
         results: dict[Node, Any] = {}
         for node in nodes:
             if isinstance(node, Source):
@@ -65,9 +83,28 @@ def _test(position: Position, found: list[Found], is_wrong: object) -> Test:
             else:
                 given = [results[parent] for parent in node.parents]
             results[node] = node.rerun(given)
-        return root.gives(results[root], is_wrong)
+        return nodes[-1].gives(results[nodes[-1]], is_wrong)
 
-    return test
+    return trial
+
+
+def _planned_once(
+    nodes: list[Node], own: BySource, is_wrong: object
+) -> Callable[[Indices], bool] | None:
+    """To plan and compile a DataFrame's trial takes far longer than to run it."""
+    frames = [node for node in nodes if isinstance(node, FrameNode)]
+    if callable(is_wrong) or frames != nodes or not (query := frames[-1].operator.planned_once()):
+        return None
+    leaves = [node for node in frames if isinstance(node, FrameSource)]
+    sources = {node.identity: node for node in leaves}
+    tables = {key: query.subset(source.numbered(own[key])) for key, source in sources.items()}
+    try:
+        rows = frames[-1].operator.with_leaves({e.operator: tables[e.identity] for e in leaves})
+        if not query.prepare(rows.filter(as_filter(is_wrong))):
+            return None
+    except AnalysisException:  # as within a correlated subquery, which must be deterministic
+        return None
+    return lambda indices: query.gives_rows([ranges_of(indices[key]) for key in tables])
 
 
 def smallest(count: int, is_wrong: Test) -> list[int]:
@@ -76,7 +113,7 @@ def smallest(count: int, is_wrong: Test) -> list[int]:
     The shortest prefix that is wrong must end in a needed record. Bisection finds it, so each
     needed record costs about log2(count) tests. `range(end)` with `needed` is always wrong.
     """
-    give_up = time.monotonic() + _MOST_SECONDS
+    give_up = time.monotonic() + MOST_SECONDS
     needed: list[int] = []
     end = count
     while end and time.monotonic() < give_up and not is_wrong(needed):
@@ -93,7 +130,7 @@ def smallest(count: int, is_wrong: Test) -> list[int]:
         shrunk = False
         for index in list(needed):
             if time.monotonic() >= give_up:
-                message = f"minimize() stopped after {_MOST_SECONDS:.0f} s. Fewer inputs may do."
+                message = f"minimize() stopped after {MOST_SECONDS:.0f} s. Fewer inputs may do."
                 warnings.warn(message, SpaWarning, stacklevel=4)
                 return needed
             if is_wrong(rest := [other for other in needed if other != index]):

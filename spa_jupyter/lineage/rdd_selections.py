@@ -11,13 +11,14 @@ from functools import cached_property, partial
 from itertools import chain
 from typing import Any
 
-from pyspark import RDD, StorageLevel
+from pyspark import StorageLevel
 
 from spa_jupyter.executor.by_value import lineage
 from spa_jupyter.executor.by_value.lineage import Test
 from spa_jupyter.lineage.nodes import Node, Selection
 from spa_jupyter.model.errors import BadOption
 from spa_jupyter.spark.classic.rdds.stages import Closure, PickledCode
+from spa_jupyter.spark.classic_names import RDD
 from spa_jupyter.spark.unpickling import as_in_task
 
 MOST_ON_DRIVER = 50_000

@@ -10,7 +10,6 @@ from functools import partial
 from itertools import count, islice, product, repeat
 from typing import Any
 
-from pyspark import RDD
 from pyspark.resultiterable import ResultIterable
 
 from spa_jupyter.executor.by_value import lineage
@@ -32,6 +31,7 @@ from spa_jupyter.model.failures import InputRecord
 from spa_jupyter.spark.classic.rdds.definitions import definition_of, own_function
 from spa_jupyter.spark.classic.rdds.stages import PickledCode
 from spa_jupyter.spark.classic.text_files import TextFiles, file_status, files_changed_since
+from spa_jupyter.spark.classic_names import RDD
 from spa_jupyter.spark.lines import Match, Pick, input_record, search
 
 _REORDERED = "depends on the order of its records, and a replay met them in another order"

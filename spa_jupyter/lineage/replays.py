@@ -1,26 +1,95 @@
-"""Prepares a traced input for the stepper, at the first Python function that it reaches."""
+"""Prepares a traced input for the stepper: along a DataFrame's steps, or in a Python function."""
 
 import copy
-import sys
 from dataclasses import replace
 from functools import partial
-from types import FunctionType
 from typing import Any
 
 from spa_jupyter.executor.rdd.pipeline import Shape, Step, take_apart
-from spa_jupyter.lineage.frame_selections import FrameNode
+from spa_jupyter.lineage.failing_steps import FailingStep
+from spa_jupyter.lineage.frame_routes import Walk, ended
+from spa_jupyter.lineage.frame_selections import FrameNode, Rows
 from spa_jupyter.lineage.nodes import Found, Node
 from spa_jupyter.lineage.rdd_steps import ByKey, PipelinedStep, RddSource
 from spa_jupyter.lineage.tracing import Pipeline
 from spa_jupyter.model.errors import no_record
+from spa_jupyter.model.failures import Place
+from spa_jupyter.model.masking import Masker
+from spa_jupyter.spark import errors
 from spa_jupyter.spark.classic.rdds.definitions import own_function
+from spa_jupyter.spark.datasets import is_dataframe, operator_sites
+from spa_jupyter.spark.own_queries import unobserved
+from spa_jupyter.spark.plan.operators import Operator
 from spa_jupyter.spark.unpickling import as_in_task
-from spa_jupyter.stepping.replayable import Replayable
+from spa_jupyter.stepping.frames.route import FrameReplayable, Route, Visit
+from spa_jupyter.stepping.replayable import Replayable, as_defined_now
 
 _MOST_RECORDS = 20
+_BLOCKED = "Spa cannot follow the row further, as the query fails from here on."
 
 
-def replayable(pipeline: Pipeline, found: Found) -> Replayable:
+def replayable(
+    pipeline: Pipeline, found: Found, dataset: Any, masker: Masker, failing: FailingStep | None
+) -> Replayable | FrameReplayable:
+    """It starts in the first Python function that the input reaches, or else at its first step.
+
+    `failing` is the step after the pipeline's last, for the trace of a failure.
+    """
+    node, python = _first_function(pipeline, found)
+    python = python and replace(python, masker=masker)
+    if python and not isinstance(node, FrameNode):
+        return python
+    with errors.unlogged():
+        visits = _visits(pipeline, found)
+    if not visits:
+        raise no_record(
+            "This input reaches no Python function, so there is no code to step through."
+        )
+    if failing and visits[-1].operator is None:
+        with unobserved(dataset):
+            visits[-1] = failing.visit or visits[-1]
+    operators, start = [each.operator for each in visits], 1
+    if isinstance(node, FrameNode) and node.operator in operators:
+        start = operators.index(node.operator)
+    return replace(
+        along(dataset, Route(visits, min(start, len(visits) - 1)), masker), inside=python
+    )
+
+
+def along(dataset: Any, route: Route, masker: Masker) -> FrameReplayable:
+    sites = operator_sites(dataset) if is_dataframe(dataset) else None
+
+    def place_of(operator: Operator) -> Place | None:
+        site = sites and sites(operator)
+        return site.place(masker) if site else None
+
+    return FrameReplayable(route, place_of, masker, partial(unobserved, dataset))
+
+
+def _visits(pipeline: Pipeline, found: Found) -> list[Visit]:
+    start, walk = {found.source: found.source.only(found)}, Walk(pipeline.readers)
+    node: Node | None = found.source
+    while node and not isinstance(node, FrameNode):
+        node = next(iter(pipeline.readers[node]), None)
+    selection = node and pipeline.forward(start, node).get(node)  # type: ignore[arg-type]
+    if not isinstance(selection, Rows) or not (sample := walk.sample(selection)).rows:
+        return []
+    visits = [walk.source(selection.node, sample)]
+    try:
+        for visit in walk.ahead(selection, sample):
+            visits.append(visit)
+    except errors.SPARK_ERRORS as error:
+        if (
+            not errors.is_from_jvm(error)
+            or errors.is_cancellation(error)
+            or errors.is_misuse(error)
+        ):
+            raise
+        return [*visits[:-1], replace(visits[-1], note=_BLOCKED)]
+    return ended(visits)
+
+
+def _first_function(pipeline: Pipeline, found: Found) -> tuple[Node | None, Replayable | None]:
     start = {found.source: found.source.only(found)}
     for node in pipeline.nodes:
         if not node.parents or not _has_code(node):
@@ -36,7 +105,7 @@ def replayable(pipeline: Pipeline, found: Found) -> Replayable:
             records = [found.record.value] if is_source else selection.take(_MOST_RECORDS)
             steps, keywords = _stage(pipeline, node), frozenset()
         if records:
-            return Replayable(
+            return node, Replayable(
                 load_steps=partial(_steps, steps),
                 load_records=partial(copy.deepcopy, records),
                 window_start=found.record.position,
@@ -45,7 +114,7 @@ def replayable(pipeline: Pipeline, found: Found) -> Replayable:
                 context=partial(as_in_task, 0),
                 keywords=keywords,
             )
-    raise no_record("This input reaches no Python function, so there is no code to step through.")
+    return None, None
 
 
 def _has_code(node: Node) -> bool:
@@ -77,13 +146,4 @@ def _udf(node: FrameNode, given: Any) -> tuple[list[tuple[Step, Step]], list[Any
 
 
 def _steps(steps: list[tuple[Step, Step]], current: bool) -> list[Step]:
-    return [_as_defined_now(held) if current else ran for ran, held in steps]
-
-
-def _as_defined_now(step: Step) -> Step:
-    old = step.function
-    if not isinstance(old, FunctionType) or old.__qualname__ != old.__name__:
-        return step
-    module = sys.modules.get(old.__module__)
-    new = getattr(module, old.__name__, None)
-    return replace(step, function=new) if isinstance(new, FunctionType) else step
+    return [as_defined_now(held) if current else ran for ran, held in steps]

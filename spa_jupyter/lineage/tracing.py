@@ -4,6 +4,7 @@ import re
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,6 +14,7 @@ from typing import Any
 from pyspark.sql import Row
 from pyspark.sql import functions as F
 
+from spa_jupyter.executor.by_value.cells import any_record
 from spa_jupyter.executor.by_value.lineage import outline
 from spa_jupyter.executor.by_value.lines import at_indices
 from spa_jupyter.executor.rdd.pipeline import Step
@@ -25,6 +27,7 @@ from spa_jupyter.lineage.rdd_steps import ByKey
 from spa_jupyter.model.errors import BadOption, Refused, SpaWarning
 from spa_jupyter.model.masking import Masker
 from spa_jupyter.model.privacy import SETTINGS, WITHHELD, quoting_only_code
+from spa_jupyter.model.quantities import first_few
 from spa_jupyter.spark import errors
 from spa_jupyter.spark.backend import Job, backend_of
 from spa_jupyter.spark.classic.probing import counting_nothing
@@ -35,10 +38,12 @@ from spa_jupyter.spark.datasets import context_of, is_dataframe, plan_of
 from spa_jupyter.spark.hooks import routed
 from spa_jupyter.spark.plan.operators import UdfCall, new_column
 from spa_jupyter.spark.rows.udf_rows import whole_rows
+from spa_jupyter.spark.session import ThreadProperties
 from spa_jupyter.spark.unpickling import load_steps
 from spa_jupyter.stepping.python.flow import Flow
 
 Selections = Mapping[Node, Selection]
+_SOURCES_AT_ONCE = 4
 _LOST = "Spa cannot find this record's step in the pipeline. Trace its dataset with spa.trace()."
 
 
@@ -60,7 +65,7 @@ def replaying(dataset: Any = None, masker: Masker | None = None) -> Iterator[Non
         if not errors.is_from_jvm(error):
             raise
         # A traceback prints the cause, which has all that the message hides.
-        whole = f"{error}\n{errors.full_text(error)}"
+        whole = errors.with_causes(error)
         cause = error if SETTINGS.data and mask(whole) == whole else None
         reason = str(getattr(error, "java_exception", error)).strip().partition("\n")[0]
         if errors.is_misuse(error):
@@ -103,8 +108,7 @@ class Pipeline:
                 notes.append(f"{self.title(node)} {effect}: {node.caveat}.")
             doubts = list(node.doubts)
             if changed := self._changes.get(node):
-                more = f" and {len(changed) - 1:,} more" if changed[1:] else ""
-                doubts.append(f"reads {changed[0]}{more}, changed since the step was defined")
+                doubts.append(f"reads {first_few(changed, 1)}, changed since the step was defined")
             notes += [
                 f"{self.title(node)} {why}. The trace may differ from the job." for why in doubts
             ]
@@ -233,31 +237,64 @@ class Position:
     def inputs(self, limit: int | None) -> list[Found]:
         """Where there are more than the limit, each source gets an even share of it."""
         by_source: dict[Any, dict[Any, Found]] = defaultdict(dict)
-        for node in self.pipeline.nodes:
-            if isinstance(node, Source) and node in self.upstream:
-                found = node.found(self.upstream[node], limit)
-                by_source[node.identity].update((each.key, each) for each in found)
+        sources = [n for n in self.pipeline.nodes if isinstance(n, Source) and n in self.upstream]
+        for node, found in zip(sources, self._found_in(sources, limit), strict=True):
+            by_source[node.identity].update((each.key, each) for each in found)
         lists = [sorted(found.values(), key=_place) for found in by_source.values()]
         in_turns = [each for turn in zip_longest(*lists) for each in turn if each]
         kept = set(in_turns[:limit])
         return [each for found in lists for each in found if each in kept]
+
+    def _found_in(self, sources: list[Source], limit: int | None) -> list[list[Found]]:
+        """A few at a time, as planning each one's small query takes longer than running it."""
+        selections = [self.upstream[node] for node in sources]
+        if not (sources[1:] and all(isinstance(each, Rows) for each in selections)):
+            return [node.found(each, limit) for node, each in zip(sources, selections, strict=True)]
+        for each in selections:
+            each.data()  # they share the jobs that this runs
+        properties = ThreadProperties.of_this_thread()
+
+        def find(node: Source, selection: Selection) -> list[Found]:
+            with routed(None):
+                properties.apply()
+                return node.found(selection, limit)
+
+        pool = ThreadPoolExecutor(_SOURCES_AT_ONCE, "spa-trace")
+        try:
+            return list(pool.map(find, sources, selections))
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
 
 
 def _place(found: Found) -> tuple[str, int]:
     return found.record.file or "", found.record.position
 
 
+def everything_in(dataset: Any) -> object:
+    """The condition of a trace that was given none."""
+    return "true" if is_dataframe(dataset) else any_record
+
+
+def picks_everything(condition: object) -> bool:
+    return condition is any_record or (isinstance(condition, str) and condition == "true")
+
+
 def from_outputs(dataset: Any, condition: object) -> Position:
     root = graph_of(dataset)
     selection = root.select(condition)
-    if isinstance(root, FrameNode) and root.order_dependent:
-        replayed = selection.data().count()
+    if isinstance(selection, Rows) and _may_pick_other_rows(selection.node):
+        replayed = selection.ids.size
         if replayed != (original := dataset.filter(condition).count()):
             root.doubts.append(
                 f"has {original:,} such rows, and {replayed:,} in a replay. "
                 "Some step depends on the order of its rows"
             )
     return Position(Pipeline(root), selection, condition)
+
+
+def _may_pick_other_rows(root: FrameNode) -> bool:
+    steps = (each for each in leading_to(root) if isinstance(each, FrameNode))
+    return root.order_dependent and any(each.picks_by_order for each in steps)
 
 
 def from_inputs(dataset: Any, condition: object, to: Any) -> Position:
@@ -353,7 +390,7 @@ def _from_udf(nodes: list[Node], pickled: bytes, record: Any) -> Position:
         root = graph_of(call.arguments(list(values), None))
         assert isinstance(root, FrameNode)
         columns = root.operator.frame.columns
-        if rows := _with_values(root, {columns.index(n): v for n, v in values.items()}):
+        if rows := with_values(root, {columns.index(n): v for n, v in values.items()}):
             return Position(Pipeline(root), rows, _udf_failing(call, list(values)))
     raise _untraceable(
         "A replay gave the function no row with these arguments." if calls else _LOST
@@ -369,7 +406,7 @@ def _whole_row(dataset: Any, job: Job, site: WireSite, record: Any) -> Row:
     raise _untraceable()
 
 
-def from_row(dataset: Any, row: Any) -> Position:
+def from_row(dataset: Any, row: Any, udfs_may_fail: bool = True) -> Position:
     """From a row that an expression failed on, at the last step that can still compute it."""
     names = list(getattr(row, "__fields__", ()))
     for node in reversed(leading_to(graph_of(dataset))):
@@ -383,11 +420,13 @@ def from_row(dataset: Any, row: Any) -> Position:
             continue
         try:
             with errors.unlogged():
-                rows = _with_values(start, values)
+                rows = with_values(start, values)
         except (TypeError, ValueError):
             continue  # columns of the same names, and other types
         except Exception as error:
             if not errors.is_from_jvm(error) or errors.is_cancellation(error):
+                raise
+            if errors.is_task_failure(error) and not udfs_may_fail:
                 raise
             continue  # this is the failing step, or one after it
         if rows:
@@ -408,7 +447,7 @@ def _key_columns(node: FrameNode, names: list[str]) -> list[int] | None:
     return None
 
 
-def _with_values(node: FrameNode, values: dict[int, Any]) -> Rows | None:
+def with_values(node: FrameNode, values: dict[int, Any]) -> Rows | None:
     """The rows with these values, by column number. As JSON, since Spark cannot compare maps."""
     names = [name if name in node.ids else new_column() for name in node.tagged.columns]
     rows, own = node.tagged.toDF(*names), [name for name in names if name not in node.ids]

@@ -5,6 +5,7 @@ from pyspark.errors import PythonException
 from pyspark.sql import functions as F
 
 import spa_jupyter as spa
+from spa_jupyter.lineage.graph import graph_of
 
 SALES = [("a", 1), ("b", 2), ("a", -90), (None, 3), ("b", 4), ("a", 5)]
 
@@ -64,6 +65,39 @@ def test_files_name_their_rows_and_lines(spark, tmp_path):
     table = spark.read.parquet(str(tmp_path / "table"))
     (row,) = spa.trace(table.groupBy("v").count(), "v = 3").inputs()
     assert row.position == 21 and row.file.endswith(".parquet") and row.line is None
+
+
+@pytest.mark.parametrize("shape", ["joined", "broadcast", "subquery"])
+def test_minimize_finds_the_rows_of_each_table_that_are_needed(spark, shape):
+    """Only the first can be planned once: Spark would keep a broadcast or a subquery's result."""
+    given = [(n, n % 4, -50 if n in (5, 13) else 1, {"a": n}) for n in range(20)]
+    sold = spark.createDataFrame(given, "n int, k int, amount int, m map<string, int>")
+    rates = spark.range(6).selectExpr("id % 4 AS k", "id AS rate")
+    rows = sold.join(rates.hint("broadcast") if shape == "broadcast" else rates, "k")
+    if shape == "subquery":
+        text = "SELECT *, (SELECT max(rate) FROM {r} r WHERE r.k = s.k) AS rate FROM {s} s"
+        rows = spark.sql(text, r=rates, s=sold)
+    totals = rows.groupBy("k").agg(F.sum(F.col("amount") * F.col("rate")).alias("total"))
+    needed = spa.trace(totals, "total < -400").minimize()
+    assert [each.value[0] for each in needed] == [5, 13, 5]
+
+
+def test_groups_that_their_keys_pick_lead_to_the_same_rows_as_any_others(spark):
+    totals = spark.range(9).groupBy(F.expr("nullif(id % 3, 2) AS k")).agg(F.sum("id").alias("n"))
+    for query, where, expected in (
+        (totals.orderBy("n"), "k + 1 = 2", [1, 4, 7]),
+        (totals, "k IS NULL", [2, 5, 8]),
+        (totals.filter("n > 9"), "k IN (0, 1)", [1, 4, 7]),
+        (totals.selectExpr("1 - k AS k"), "k = 1", [0, 3, 6]),
+        (totals.orderBy("n").limit(1), "k >= 0", [0, 3, 6]),
+    ):
+        assert [each.value.id for each in spa.trace(query, where).inputs()] == expected
+
+
+def test_a_limit_is_doubted_only_if_it_cuts_through_a_tie(spark):
+    rows = spark.range(6).selectExpr("id", "id DIV 2 AS pair").orderBy("pair")
+    tops = (graph_of(rows.limit(most)) for most in (2, 3, 6))
+    assert [each.picks_by_order for each in tops] == [False, True, False]
 
 
 def test_a_report_is_stepped_minimized_replayed_and_traced_forward(sales):
