@@ -1,0 +1,1 @@
+"""A streaming query as an action that stays armed for its life."""
