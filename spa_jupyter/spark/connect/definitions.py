@@ -1,6 +1,6 @@
 """Notes what a Connect client defines and its plans do not tell.
 
-SQL text only names a registered function, and a read does not say when it was defined.
+SQL text only names a registered function or a view, and a read does not say when it was defined.
 """
 
 import functools
@@ -8,7 +8,6 @@ import inspect
 import sys
 import time
 from collections.abc import Callable
-from importlib.machinery import ModuleSpec, PathFinder
 from typing import Any
 from weakref import WeakKeyDictionary, finalize
 
@@ -19,7 +18,8 @@ from spa_jupyter.spark.monkeypatches import Monkeypatches
 _CLIENT = "pyspark.sql.connect.client.core"
 _REGISTERS = ("register_function", "register_table_function")
 _commands: WeakKeyDictionary[object, dict[tuple[str, str], Message]] = WeakKeyDictionary()
-_sources: WeakKeyDictionary[object, set[str]] = WeakKeyDictionary()
+_sources: WeakKeyDictionary[object, dict[str, bytes]] = WeakKeyDictionary()
+_views: WeakKeyDictionary[object, dict[str, Message]] = WeakKeyDictionary()
 _read_times: dict[int, float] = {}
 _IMPORTED = time.monotonic()
 
@@ -27,10 +27,8 @@ _IMPORTED = time.monotonic()
 def record_connect_definitions(patches: Monkeypatches) -> None:
     # A function may be registered anew while nobody listens, and its old code must not come back.
     patches.on_undo(_commands.clear)
-    if _CLIENT in sys.modules:
-        _hook(patches, sys.modules[_CLIENT])
-    else:
-        patches.prepend(sys.meta_path, _AfterImport(patches))
+    patches.on_undo(_views.clear)
+    patches.after_import(_CLIENT, functools.partial(_hook, patches))
 
 
 def registered_by(client: object) -> dict[tuple[str, str], Message]:
@@ -38,9 +36,19 @@ def registered_by(client: object) -> dict[tuple[str, str], Message]:
     return _commands.get(client, {})
 
 
-def python_sources_of(client: object) -> set[str]:
-    """The names of its Python data sources, in lower case."""
-    return _sources.get(client, set())
+def python_sources_of(client: object) -> dict[str, bytes]:
+    """The pickled class of each of its Python data sources, by its name in lower case."""
+    return _sources.get(client, {})
+
+
+def views_of(client: object) -> dict[str, Message]:
+    """The plan last given to each view, by its name in lower case. It may be out of date."""
+    return _views.get(client, {})
+
+
+def share_views(client: object, copy: object) -> None:
+    """With the client of a copy of its session."""
+    _views[copy] = views_of(client)
 
 
 def defined_at(plan_id: int) -> float:
@@ -57,6 +65,8 @@ def register_unrecorded(client: Any, command: Message) -> None:
 def _hook(patches: Monkeypatches, module: Any) -> None:
     with contained("note when files are read"):
         patches.wrap(sys.modules["pyspark.sql.connect.plan"].DataSource, "__init__", _timed)
+    with contained("note what views are made of"):
+        patches.wrap(sys.modules["pyspark.sql.connect.plan"].CreateView, "command", _noting_view)
     patches.wrap(module.SparkConnectClient, "_execute", _noting)
 
 
@@ -70,6 +80,19 @@ def _timed(stock: Callable[..., None]) -> Callable[..., None]:
     return define
 
 
+def _noting_view(stock: Callable[[Any, Any], Message]) -> Callable[[Any, Any], Message]:
+    @functools.wraps(stock)
+    def command(view: Any, session: Any) -> Message:
+        made = stock(view, session)
+        with contained("note a view"):
+            given = made.create_dataframe_view
+            name = "global_temp." * given.is_global + given.name.strip("`").lower()
+            _views.setdefault(session, {})[name] = given.input
+        return made
+
+    return command
+
+
 def _noting(stock: Callable[[Any, Any], None]) -> Callable[[Any, Any], None]:
     @functools.wraps(stock)
     def execute(client: Any, request: Any) -> None:
@@ -80,27 +103,8 @@ def _noting(stock: Callable[[Any, Any], None]) -> Callable[[Any, Any], None]:
                 name = getattr(command, kind).function_name.lower()
                 _commands.setdefault(client, {})[kind, name] = command
             elif kind == "register_data_source":
-                _sources.setdefault(client, set()).add(command.register_data_source.name.lower())
+                source = command.register_data_source
+                pickled = bytes(source.python_data_source.command)
+                _sources.setdefault(client, {})[source.name.lower()] = pickled
 
     return execute
-
-
-class _AfterImport:
-    """Importing the client now would bring in grpc and pandas, which most users never need."""
-
-    def __init__(self, patches: Monkeypatches) -> None:
-        self._patches = patches
-
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        spec = PathFinder.find_spec(name, path) if name == _CLIENT else None
-        loader: Any = spec and spec.loader
-        if loader:
-            run = loader.exec_module
-
-            def exec_module(module: Any) -> None:
-                run(module)
-                if module.__name__ == _CLIENT:  # one loader serves a whole zip file
-                    _hook(self._patches, module)
-
-            loader.exec_module = exec_module
-        return spec

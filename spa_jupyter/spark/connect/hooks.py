@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from spa_jupyter.spark.calls import BOUNDARIES, Kind, Submission, lone_action
+from spa_jupyter.spark.calls import BOUNDARIES, STREAM_STARTS, Kind, Submission, lone_action
 from spa_jupyter.spark.connect.client import part, with_reports
 from spa_jupyter.spark.hooks import HERE, Hooks, routed
 from spa_jupyter.spark.monkeypatches import Monkeypatches
@@ -18,6 +18,7 @@ def hook_actions(hooks: Hooks) -> None:
     hooks.intercept(part("dataframe", "DataFrame"), BOUNDARIES["DataFrame"] | _PRIVATE_ACTIONS)
     for writer in ("DataFrameWriter", "DataFrameWriterV2"):
         hooks.intercept(part("readwriter", writer), BOUNDARIES[writer])
+    hooks.intercept(part("streaming.readwriter", "DataStreamWriter"), STREAM_STARTS)
     hooks.patches.wrap(part("session", "SparkSession"), "sql", functools.partial(_sql, hooks))
 
 

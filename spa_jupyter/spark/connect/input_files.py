@@ -2,13 +2,13 @@
 
 from contextlib import suppress
 
-from pyspark.errors import AnalysisException
+from pyspark.errors import AnalysisException, PySparkException
 
 from spa_jupyter.spark.connect.plan.nodes import Relation
 from spa_jupyter.spark.connect.plan.requests import Request
 from spa_jupyter.spark.errors import unlogged
 from spa_jupyter.spark.files import file_changed_since
-from spa_jupyter.spark.sql_text import Sql
+from spa_jupyter.spark.sql.text import Sql
 
 
 class ConnectInputFiles:
@@ -47,5 +47,9 @@ def _tables_in(read: Relation) -> list[str]:
 
 
 def _places_of(read: Relation) -> list[str]:
-    tables = map(read.session.table, _tables_in(read))
-    return [*read.paths, *(file for table in tables for file in table.inputFiles())]
+    places = list(read.paths)
+    for name in _tables_in(read):
+        # To list them is to optimize, which evaluates a view's local rows and may fail on those.
+        with suppress(PySparkException), unlogged():
+            places += read.session.table(name).inputFiles()
+    return places

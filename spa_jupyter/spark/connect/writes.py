@@ -2,6 +2,7 @@
 
 from pyspark.errors import AnalysisException
 from pyspark.sql import SparkSession
+from pyspark.sql.types import StructField
 
 from spa_jupyter.spark.connect.client import Message
 from spa_jupyter.spark.connect.plan.requests import Request
@@ -14,6 +15,14 @@ class ConnectDestination(Destination):
         super().__init__()
         self._session, self._command = session, request.plan.command
         self._write = Write(sql=request.sql) if request.sql else _write_of(self._command)
+
+    @property
+    def write(self) -> Write | None:
+        return self._write
+
+    def jdbc_columns(self, session: SparkSession) -> list[StructField]:
+        options = self._command.write_operation.options
+        return session.read.format("jdbc").options(**options).load().schema.fields
 
     def _why_unsafe(self) -> str | None:
         write = self._write
@@ -64,7 +73,8 @@ def _write_of(command: Message) -> Write | None:
         mode = Mode.CREATE if given.mode in creating else Mode.APPEND
         return Write(mode, given.provider, given.table_name, options.get("path"), options)
     mode, table = Mode.named(given.SaveMode.Name(given.mode)), given.table
-    if table.save_method == table.TABLE_SAVE_METHOD_INSERT_INTO and mode is not Mode.OVERWRITE:
+    inserts = table.save_method == table.TABLE_SAVE_METHOD_INSERT_INTO
+    if inserts and mode is not Mode.OVERWRITE:
         mode = Mode.APPEND
     path = given.path or options.get("path")
-    return Write(mode, given.source, table.table_name or None, path, options)
+    return Write(mode, given.source, table.table_name or None, path, options, by_position=inserts)

@@ -7,19 +7,21 @@ import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 from pyspark.errors import PySparkException
 from pyspark.sql import Column, DataFrame, SparkSession
+from pyspark.sql.types import StructType
 
 from spa_jupyter.spark.connect.client import Message, part
-from spa_jupyter.spark.errors import unlogged
-from spa_jupyter.spark.sql_text import Sql
+from spa_jupyter.spark.errors import is_cancellation, unlogged
+from spa_jupyter.spark.sql.text import Sql
 
 if TYPE_CHECKING:  # it needs grpc, which a classic installation may lack
     from pyspark.sql.connect import proto
 
 _NAME_PART = re.compile(r"`((?:[^`]|``)*)`|([^`.]+)")
+_FROM_TEXT = "SQL "
 _read = lru_cache(maxsize=4096)(Sql.of)
 
 
@@ -89,7 +91,7 @@ class Expression:
     @property
     def mentions(self) -> list[str]:
         """The columns and fields that it names, in lower case, once for each part that does."""
-        return [name for each in self.walk() for name in {*each._path, *each.sql.columns}]
+        return [name for each in self.walk() for name in {*each.path, *each.sql.columns}]
 
     @property
     def names(self) -> set[str]:
@@ -101,10 +103,11 @@ class Expression:
         """The column's name, if it is no more than that."""
         if len(self.sql) == 1 and self.sql.name:
             return self.sql.value.lower()
-        return path[0] if len(path := self._path) == 1 else None
+        return path[0] if len(path := self.path) == 1 else None
 
     @property
-    def _path(self) -> list[str]:
+    def path(self) -> list[str]:
+        """The parts of a column's name in the Column API, in lower case."""
         parts = _NAME_PART.findall(self.message.unresolved_attribute.unparsed_identifier.lower())
         return [plain or quoted.replace("``", "`") for quoted, plain in parts]
 
@@ -183,6 +186,19 @@ class Relation:
         return self.message.common.plan_id
 
     @property
+    def clause(self) -> str | None:
+        """The keyword of the clause, such as "WHERE", if it was made from SQL text."""
+        source = self.message.common.source_info
+        return source.removeprefix(_FROM_TEXT) if source.startswith(_FROM_TEXT) else None
+
+    def new(self, kind: str, clause: str | None = None, **fields: object) -> "Relation":
+        """Another relation of its session, with an id of its own."""
+        message = _built("Relation", kind, fields)
+        message.common.plan_id = part("plan", "LogicalPlan")(None)._plan_id
+        message.common.source_info = _FROM_TEXT + clause if clause else ""
+        return replace(self, message=message)
+
+    @property
     def inputs(self) -> list["Relation"]:
         return [replace(self, message=each) for each in _nearest(self.message, "Relation")]
 
@@ -224,6 +240,11 @@ class Relation:
         """The conjuncts of a filter or a join."""
         wholes = self.expressions if self.kind in ("filter", "join") else []
         return [each for whole in wholes for each in whole.conjuncts()]
+
+    @property
+    def join_type(self) -> str:
+        """Such as "LEFT_OUTER"."""
+        return str(self.body.JoinType.Name(self.body.join_type)).removeprefix("JOIN_TYPE_")
 
     @property
     def format(self) -> str:
@@ -285,6 +306,17 @@ class Relation:
         frame: DataFrame = part("dataframe", "DataFrame")(plan, self.session)
         return frame
 
+    @property
+    def schema(self) -> StructType | None:
+        """None if the server cannot resolve it alone."""
+        try:
+            with unlogged():
+                return self.frame.schema
+        except PySparkException as error:
+            if is_cancellation(error):
+                raise
+            return None
+
     def is_cached(self) -> bool:
         try:
             with unlogged():
@@ -292,6 +324,10 @@ class Relation:
         except PySparkException:  # it does not stand alone, as the right side of a lateral join
             return False
         return level.useMemory or level.useDisk
+
+    def physical_plan(self) -> str:
+        """As planned before any stage has run."""
+        return str(self.frame._explain_string())  # type: ignore[operator]
 
     def explained(self) -> tuple[str, str]:
         """The server's analyzed plan and its optimized one, as text."""
@@ -343,9 +379,11 @@ def _built(name: str, kind: str, fields: dict[str, object]) -> Message:
     plain = {
         key: _unwrapped(each) if isinstance(each, list | tuple) else each
         for key, each in fields.items()
-        if key not in nodes
+        if key not in nodes and key != "references"
     }
     message = part("proto", name)(**{kind: plain})
     for key, node in nodes.items():
         getattr(getattr(message, kind), key).CopyFrom(node.message)
+    for each in cast(list[Relation], fields.get("references", [])):
+        message.with_relations.references.add().CopyFrom(each.message)
     return message

@@ -1,14 +1,17 @@
 """The operators of a Connect client's plan, which holds calls and not what they resolve to."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 
+from pyspark.errors import AnalysisException, PySparkException
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from spa_jupyter.spark.connect.definitions import defined_at
+from spa_jupyter.spark.connect.plan.expressions import ConnectEvaluator
 from spa_jupyter.spark.connect.plan.nodes import Expression, Relation, attribute, plan_id_of
+from spa_jupyter.spark.errors import unlogged
 from spa_jupyter.spark.files import as_typed, file_changed_since
 from spa_jupyter.spark.plan.operators import (
     PICKS_BY_ORDER,
@@ -19,7 +22,7 @@ from spa_jupyter.spark.plan.operators import (
     checkpointed,
     new_column,
 )
-from spa_jupyter.spark.sql_text import quoted
+from spa_jupyter.spark.sql.text import quoted
 
 _RENAMED = {
     "project": "select",
@@ -66,6 +69,10 @@ class ConnectOperator(Operator):
             self.children, right = self._inputs[:1], self._inputs[1]
             self.links = [Link(right, self._matching, contributes="semi" in self.name)]
 
+    @property
+    def relation(self) -> Relation:
+        return self._relation
+
     def _classify(self, relation: Relation) -> None:
         kind, body, format = relation.kind, relation.body, relation.format
         if kind == "range" or "local_relation" in kind:
@@ -74,7 +81,7 @@ class ConnectOperator(Operator):
             self.kind, self.name = Kind.SOURCE, f"read.{format or 'load'}"
             self.source = self.detail = ",".join(relation.paths) or format
             if format in _FILE_FORMATS:
-                self.files = Files(format, changed=self._changed_files)
+                self.files = Files(format, options=relation.options, changed=self._changed_files)
             self.keeps_order = self.files is not None
         elif kind == "join" and 1 <= body.join_type <= len(_JOINS):
             self.name = f"{_JOINS[body.join_type - 1]} join"
@@ -104,6 +111,7 @@ class ConnectOperator(Operator):
     def _stop(self, what: str | None) -> None:
         self.kind, self.children, self._inputs = Kind.STOP, [], []
         self.source = self.name = self._relation.root.body.DESCRIPTOR.name
+        self.untraced = [each.frame for each in self._relation.root.inputs]
         what = what or f"this {self.name}"
         self.caveat = f"on Spark Connect, Spa cannot see into {what}. Use a classic session"
 
@@ -119,7 +127,16 @@ class ConnectOperator(Operator):
 
     @cached_property
     def _analyzed(self) -> str:
-        return self._relation.explained()[0]
+        # To explain is to optimize, which computes over local rows, and may fail on them.
+        for relation in _with_and_without_local_rows(self._relation):
+            try:
+                with unlogged():
+                    return relation.explained()[0]
+            except AnalysisException:
+                raise
+            except PySparkException:
+                continue
+        return "\n".join(child._analyzed for child in self._inputs)
 
     def _adds(self, pattern: re.Pattern[str]) -> int:
         below = sum(len(pattern.findall(child._analyzed)) for child in self._inputs)
@@ -135,6 +152,10 @@ class ConnectOperator(Operator):
     @cached_property
     def frame(self) -> DataFrame:
         return self._relation.frame
+
+    @cached_property
+    def evaluator(self) -> ConnectEvaluator:
+        return ConnectEvaluator(self._relation)
 
     def over(self, children: Sequence[DataFrame], carried: Sequence[str]) -> DataFrame:
         relation, body = self._relation, self._relation.body
@@ -185,3 +206,14 @@ class ConnectOperator(Operator):
 
     def filtered_as(self, dataset: object, rows: DataFrame, condition: Column | str) -> DataFrame:
         return rows.filter(condition)
+
+
+def _with_and_without_local_rows(relation: Relation) -> Iterator[Relation]:
+    yield relation
+    emptied = relation.copy()
+    for each in emptied.walk():
+        if "local_relation" in each.kind:
+            schema = each.frame.schema.json()
+            each.message.local_relation.Clear()
+            each.message.local_relation.schema = schema
+    yield emptied

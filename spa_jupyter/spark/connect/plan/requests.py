@@ -3,15 +3,19 @@
 import hashlib
 import json
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 from pyspark.sql import SparkSession
 
 from spa_jupyter.spark.connect.client import Message
 from spa_jupyter.spark.connect.definitions import python_sources_of, registered_by
+from spa_jupyter.spark.connect.plan.markers import RUN, scope_of, step_id
 from spa_jupyter.spark.connect.plan.nodes import Relation, copy_of, messages_in
 from spa_jupyter.spark.graph import Graph
-from spa_jupyter.spark.sql_text import words_in
+from spa_jupyter.spark.plan.operators import new_column
+from spa_jupyter.spark.sql.commands import written_query
+from spa_jupyter.spark.sql.text import Sql, words_in
 
 _INLINE = {
     "CommonInlineUserDefinedFunction": "python_udf",
@@ -56,10 +60,15 @@ class Request:
             if kind == "register_function" and not command.register_function.HasField("python_udf")
         }
         self._unconfinable: str | None = None
+        self.drops_rows = False
+        """Whether the run drops those on which an expression fails, outside any scope too."""
         own, inputs = self._visit(plan)
         self.functions = [*(each for node in self.nodes for each in node.functions), *own]
         self.roots = inputs if len(inputs) == 1 and not plan.command.HasField("sql_command") else []
         """The number of the relation that is read or written. A command has none."""
+
+    def copy(self) -> "Request":
+        return Request(copy_of(self.plan), self._session)
 
     @property
     def query(self) -> Relation:
@@ -77,13 +86,43 @@ class Request:
             return ""
         return str(command.sql or self.nodes[-1].relation.root.message.sql.query)
 
+    @cached_property
+    def stated_query(self) -> Relation | None:
+        """That of a SQL command which writes one."""
+        if not (self.nodes and (stated := written_query(self.sql))):
+            return None
+        query = self.nodes[-1].relation.copy()  # it has the parameters, and the DataFrames named
+        query.root.body.query = stated.text
+        return query
+
+    def writing(self, rows: Relation) -> "Request":
+        """The same SQL command, with these rows in the place of its query."""
+        ctes, query = Sql.of(self.sql).query_of_command()
+        head, name = self.sql[ctes.span[1] if ctes else 0 : query.span[0]], new_column()
+        text = self.nodes[-1].relation.root.copy()
+        text.body.query = f"{head} SELECT * FROM {name}"
+        del text.body.pos_arguments[len(Sql.of(head).parameters()) :]
+        view, plan = rows.new("subquery_alias", input=rows, alias=name), copy_of(self.plan)
+        command = rows.new("with_relations", root=text, references=[view])
+        plan.command.sql_command.Clear()
+        plan.command.sql_command.input.CopyFrom(command.message)
+        return Request(plan, self._session)
+
     def beneath(self, number: int) -> set[int]:
-        return {number}.union(*map(self.beneath, self.nodes[number].inputs))
+        first = number
+        while inputs := self.nodes[first].inputs:
+            first = inputs[0]
+        return set(range(first, number + 1))
 
     def graph(self) -> Graph:
         vertices = [_vertex(number, node) for number, node in enumerate(self.nodes)]
         if vertices:
             vertices[-1]["unconfinable"] = self._unconfinable
+        for vertex, node in zip(vertices, self.nodes, strict=True):
+            if scope := scope_of(node.relation):  # as an RDD that marks where a scope begins
+                vertex |= {"rdd": scope.number, "row_drops": [step_id(scope.number)]}
+        if self.drops_rows:
+            vertices[-1].setdefault("row_drops", [step_id(RUN.number)])
         return Graph(json.dumps(vertices))
 
     def _visit(self, message: Message) -> tuple[list[Function], list[int]]:
@@ -108,7 +147,7 @@ class Request:
                 self._unconfinable = "jvm" if self._in_jvm else "source"
         return functions, inputs
 
-    def _registered_as(self, names: set[str]) -> Iterator[Function]:
+    def _registered_as(self, names: frozenset[str]) -> Iterator[Function]:
         for (kind, name), command in self._registered.items():
             inline = getattr(command, kind)
             if name in names and inline.HasField(_INLINE[inline.DESCRIPTOR.name]):

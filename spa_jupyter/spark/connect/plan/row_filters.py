@@ -7,17 +7,19 @@ where it is, and is never allowed to drop a row.
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from itertools import count
 
 from pyspark.errors import PySparkException
 from pyspark.sql.types import StructType
 
 from spa_jupyter.executor.udf.eval_types import EVAL_TYPES, Style
+from spa_jupyter.spark.connect.plan.markers import scope_of
 from spa_jupyter.spark.connect.plan.nodes import Expression, Relation, attribute, call, copy_of
 from spa_jupyter.spark.connect.plan.requests import MARK, Request, id_of
 from spa_jupyter.spark.errors import unlogged
 from spa_jupyter.spark.plan.operators import PREFIX, new_column
-from spa_jupyter.spark.sql_text import quoted
+from spa_jupyter.spark.sql.text import quoted
 
 _PICKLED_UDF = 100
 _FILTERED = (
@@ -54,7 +56,7 @@ class _Rewrite:
         if root.kind in _RUN_BY_ANALYSIS:
             pair = [root.body.col1, root.body.col2] if hasattr(root.body, "col1") else []
             self._top, self._columns = root.input, list(getattr(root.body, "cols", pair))
-        self._schema = _schema_of(self._top)
+        self._schema = self._top.schema
         self._sorts = True
         self._evaluated: set[bytes] = set()
         self._unread: set[str] = set()
@@ -83,6 +85,12 @@ class _Rewrite:
             for number, identity in enumerate(identities)
             if is_cut or f"{PREFIX}call_{number}_" in optimized
         }
+        # A scope has the same rows whichever of its columns an action reads.
+        for scope in filter(scope_of, probe.walk()):
+            with suppress(PySparkException):
+                whole = scope.explained()[1]
+                numbers = map(int, re.findall(f"{PREFIX}call_(\\d+)_", whole))
+                self._evaluated.update(identities[each] for each in numbers)
         computed = set(re.findall(r"#(\d+)", optimized))
         self._unread = {name for id, name in _fallible_in(analyzed).items() if id not in computed}
         self._sorts = "Sort [" in optimized or "Limit" in analyzed  # a source may sort for a limit
@@ -108,7 +116,7 @@ class _Rewrite:
 
     def _filter(self, relation: Relation, operator: Relation) -> None:
         """`operator` is a copy of the relation, in which the calls to move are chosen."""
-        if (schema := _schema_of(relation)) is None:
+        if (schema := relation.schema) is None:
             return
         operator.message.ClearField("common")
         for each in operator.outputs:  # a bare call would be named after the field in its place
@@ -118,7 +126,7 @@ class _Rewrite:
         def accepts(candidate: Relation, helpers: list[str]) -> bool:
             """Puts it in the plan, if the server finds that it has the same columns."""
             before, whole = relation.copy(), candidate.then("drop", column_names=helpers)
-            if (made := _schema_of(whole)) is None or len(made) != len(schema):
+            if (made := whole.schema) is None or len(made) != len(schema):
                 return False
             renames = [
                 {"col_name": new, "new_col_name": old}
@@ -127,7 +135,7 @@ class _Rewrite:
             ]
             whole = whole.then("with_columns_renamed", renames=renames) if renames else whole
             relation.become(whole.with_id(relation.id))
-            if _shape(_schema_of(self._top)) == _shape(self._schema):
+            if _shape(self._top.schema) == _shape(self._schema):
                 return True
             relation.become(before)
             return False
@@ -195,7 +203,7 @@ class _Rewrite:
         self, source: Relation, calls: list[Expression], without: Sequence[str] = ()
     ) -> Expression | None:
         """A struct of the columns that a reject keeps."""
-        if (schema := _schema_of(source)) is None:
+        if (schema := source.schema) is None:
             return None
         parts = (part for each in calls for part in each.walk(into_lambdas=False))
         read = {each.message.unresolved_attribute.unparsed_identifier for each in parts}
@@ -223,13 +231,6 @@ class _Rewrite:
             if (kind := EVAL_TYPES.get(_eval_type(part))) and kind.gives_null
             if id_of(part.udf.python_udf.command) in self._functions
         ]
-
-
-def _schema_of(relation: Relation) -> StructType | None:
-    try:
-        return relation.frame.schema
-    except PySparkException:
-        return None
 
 
 def _shape(schema: StructType | None) -> str | None:
@@ -311,7 +312,7 @@ def _marked(udf: Expression, step: str, is_outer: bool = True) -> Expression:
     marked.udf.function_name = f"{MARK}{'outer' if is_outer else 'inner'} {step}"
     if is_outer:
         declared = marked.udf.python_udf.output_type
-        fields = {"value": copy_of(declared), "ticket": {"long": {}}}
+        fields = {"value": copy_of(declared), "ticket": {"binary": {}}}
         declared.Clear()
         for name, kind in fields.items():
             declared.struct.fields.add(name=name, data_type=kind, nullable=True)
@@ -326,8 +327,8 @@ def _kept(
     results: Expression, tickets: list[str], row: Expression, step: str, like: Expression
 ) -> Expression:
     """A generator of the results, which makes no row for one that failed."""
-    ticket = call("greatest", *map(attribute, [*tickets, tickets[0]]))
-    failed = call(">=", ticket, Expression.new("literal", long=0))
+    ticket = call("coalesce", *map(attribute, tickets))
+    failed = call("isnotnull", ticket)
     is_good = Expression.new(
         "common_inline_user_defined_function",
         function_name=f"{MARK}rejects {step}",

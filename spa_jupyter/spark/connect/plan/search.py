@@ -1,272 +1,319 @@
-"""Searches a Connect plan, from the leaves up, for the rows on which an expression fails."""
+"""Names the rows on which each expression of a Connect plan fails, and the part at fault."""
 
-import re
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from typing import NamedTuple
+from dataclasses import replace
+from functools import partial
 
 from pyspark.errors import AnalysisException, PySparkException
-from pyspark.sql import Column, DataFrame, Row
+from pyspark.sql import Row, SparkSession
 from pyspark.sql.connect import functions as F
+from pyspark.sql.types import StructType
 
-from spa_jupyter.spark.connect.plan.guards import is_computed_apart, use_of
-from spa_jupyter.spark.connect.plan.nodes import Expression, Relation
-from spa_jupyter.spark.connect.plan.optimizer import PROJECTIONS, Step, steps_of
-from spa_jupyter.spark.errors import JvmFault, describe, is_cancellation
-from spa_jupyter.spark.plan.probes import MOST_ROWS, MOST_TESTED_APART, UNFOLDABLE_NULL, Unclear
-from spa_jupyter.spark.plan.protocol import Doubt, FailingRow, WantedRows, row_of
-
-# Functions whose arguments are computed for each input row, apart from their own result.
-_OVER_ROWS = re.compile(
-    r"(try_)?(sum|avg)|mean|(min|max)(_by)?|count(_if)?|(first|last|any)(_value)?|collect_\w+|median"
-    r"|mode|(approx_)?percentile\w*|approx_count_distinct|std\w*|var(iance|_\w+)|corr|lag|lead"
-    r"|(pos)?explode(_outer)?|inline"
+from spa_jupyter.spark.connect.plan import transformers
+from spa_jupyter.spark.connect.plan.failures import Failure, Walk
+from spa_jupyter.spark.connect.plan.functions import CONDITIONAL
+from spa_jupyter.spark.connect.plan.nodes import Expression, Relation, attribute, call, from_text
+from spa_jupyter.spark.connect.plan.optimizer import Step
+from spa_jupyter.spark.connect.plan.parts import Part
+from spa_jupyter.spark.connect.plan.scans import EXPLAINED, Sample, as_written, leave_out, text_of
+from spa_jupyter.spark.connect.plan.settings import skip_unreadable_files
+from spa_jupyter.spark.connect.plan.strict_reads import StrictReader, is_strict
+from spa_jupyter.spark.connect.plan.trials import (
+    can_fail,
+    crossed_union_cause,
+    subquery_of,
+    type_of,
 )
-# Each row's own message takes a request.
-_EXPLAINED = 10
+from spa_jupyter.spark.connect.plan.tries import Tries, any_of, applied, uncaught
+from spa_jupyter.spark.errors import JvmFault, is_cancellation, is_unreadable_file
+from spa_jupyter.spark.plan import causes
+from spa_jupyter.spark.plan.probes import MOST_ROWS
+from spa_jupyter.spark.plan.protocol import Doubt, FailingRow, Site, WantedRows, row_of
+from spa_jupyter.spark.sql.text import quoted
 
-
-class _Test(NamedTuple):
-    value: Expression
-    use: Expression | None = None
-    """The later expression that holds the value, and may spare a row."""
-    doubt: Doubt | None = None
+_ALIKE = "The expression fails on this row."
+_DIVISIONS = ("/", "%", "DIV")
 
 
 class Search:
-    def __init__(self, wanted: WantedRows) -> None:
-        self._fault, self._check_time = wanted.fault, wanted.check_time
+    def __init__(self, wanted: WantedRows, session: SparkSession) -> None:
+        """What it finds belongs to `session`, though it may search in a copy of that."""
+        self._wanted, self._fault, self._session = wanted, wanted.fault, session
+        self._nulled: set[str] = set()
+        """The columns that have a null where an earlier step failed."""
+        self._lacks_rows, self._reads_unused = False, True
 
     def failing_rows(self, root: Relation) -> list[FailingRow]:
-        """Rows that may be spared do not end the search, since the cause may lie above them."""
+        """Rows are whole, unless a file has another type in a column that the query never reads."""
+        try:
+            return self._search(root)
+        except PySparkException as error:
+            if not is_unreadable_file(error):
+                raise
+        self._nulled, self._lacks_rows, self._reads_unused = set(), False, False
+        return self._search(root)
+
+    def _search(self, root: Relation) -> list[FailingRow]:
+        probed = root.copy()
+        if self._wanted.skips_unreadable:
+            skip_unreadable_files(probed)
+        self._walk = Walk(probed, self._wanted.check_time)
+        self._written = {each.id: self._own(each) for each in root.walk()}
         found: list[FailingRow] = []
-        for step in steps_of(root.copy()):
-            try:
+        try:
+            for step in self._walk.steps():
+                if "CAST" in self._fault.error_class and (
+                    cause := crossed_union_cause(step.relation)
+                ):
+                    return [
+                        *found,
+                        FailingRow(None, None, "union", cause=cause, is_codes_fault=True),
+                    ]
                 found += self._failing_in(step)
-            except PySparkException as error:
-                if is_cancellation(error) or not found:
-                    raise
-                break  # the probe failed on those rows
-            if any(not each.may_be_innocent for each in found):
-                break
-            _make_safe(step, every_column=bool(found))
+        except PySparkException as error:
+            is_retried = self._reads_unused and is_unreadable_file(error)
+            if is_cancellation(error) or is_retried or not found:
+                raise
+            found = [replace(each, doubt=Doubt.UNFINISHED) for each in found]
+        # Compiled code may raise Java's own error where local rows get one of Spark's conditions.
+        name = self._fault.error_class
+        is_renamed = not (name.isupper() or any(name in (each.text or "") for each in found))
+        if is_renamed and len({each.expression for each in found}) == 1:
+            return [replace(each, text=None) for each in found]
         return found
 
-    def _failing_in(self, step: Step) -> list[FailingRow]:
-        doubt = Doubt.SPARED if step.may_be_spared else None
-        for rows, tests, are_conditions in _trials(step):
-            # A probe that does not resolve, such as a key on the other side, tests nothing.
-            with suppress(AnalysisException):
-                if found := self._tested(rows, tests, are_conditions, doubt):
-                    return found
-        if step.kind == "aggregate":
-            with suppress(AnalysisException):
-                return self._groups(step.relation, doubt)
-        return []
+    def _own(self, relation: Relation) -> Relation:
+        return replace(relation, session=self._session)
 
-    def _tested(
-        self, rows: DataFrame, tests: list[_Test], are_conditions: bool, doubt: Doubt | None
-    ) -> list[FailingRow]:
-        self._check_time()
-        if not are_conditions:
-            tests = _narrowed(rows, tests)
-            self._check_time()
-        if not any(_can_fail(test.value) for test in tests):
-            return []
-        fate = F.when(F.lit(False), -1)
-        for number, (value, use, _) in enumerate(tests):
-            if _can_fail(value):
-                failed = _fails(value.column)
-                fate = fate.when(failed & _fails(use.column) if use else failed, number)
-            if are_conditions:
-                fate = fate.when(~value.column.eqNullSafe(True), -1)
-        probe = rows.select("*", fate.alias("_spa_fate")).filter("_spa_fate >= 0")
-        found = probe.limit(MOST_ROWS + 1).collect()
-        doubt = Doubt.TOO_MANY if len(found) > MOST_ROWS else doubt
-        failing = []
-        for number, (value, _, own_doubt) in enumerate(tests):
-            own = [
-                row_of(row.__fields__[:-1], list(row[:-1]))
-                for row in found[:MOST_ROWS]
-                if row[-1] == number
-            ]
-            told = [self._alone(row, rows, value) for row in own[:_EXPLAINED]]
-            classes = {fault.error_class for fault in told if fault}
-            shown = _shown(value) if own else None
-            for place, row in enumerate(own):
-                fault = told[place] if place < len(told) else None
-                text = f"[{fault.error_class}] {fault.message}" if fault else None
-                if not fault and len(classes) == 1:
-                    text = f"[{min(classes)}] The expression fails on this row."
-                unsure = Doubt.UNEXPLAINED if not fault and len(classes) > 1 else None
-                unsure = doubt or own_doubt or unsure
-                failing.append(FailingRow(row, text, shown, value.function or None, unsure))
-        return failing
+    def _failing_in(self, step: Step) -> Iterator[FailingRow]:
+        if self._wanted.skips_malformed and is_strict(step.relation):
+            step.relation.become(StrictReader(step).for_probes("DROPMALFORMED"))
+        elif step.kind == "read" and not self._reads_unused:
+            _blank_unused_columns(step)
+        if step.kind == "ml_relation":
+            yield from self._refused_by_transformer(step.relation)
+        made: set[str] = set()
+        for scan, failures in self._walk.failures(step):
+            for sample in dict.fromkeys(each.sample for each in failures):
+                yield from self._explained(sample, [e for e in failures if e.sample is sample])
+            tests = [each.test for each in failures]
+            self._walk.make_safe(scan.trial, tests)
+            leave_out(scan, [each for each in tests if each.part is None])  # none can be made null
+            made |= {each.name for each in tests if each.name}
+            self._lacks_rows |= any(each.name is None or each.part is None for each in tests) and (
+                step.kind not in ("project", "sort")
+            )
+        if step.kind == "aggregate" and "OVERFLOW" in self._fault.error_class:
+            yield from self._overflowing(step)
+        fed = (name for value, name in step.named if name and value.names & self._nulled)
+        renamed = (new for new, old in step.renames.items() if old in self._nulled)
+        self._nulled |= {*made, *fed, *renamed} if self._nulled else made
 
-    def _alone(self, row: Row, rows: DataFrame, value: Expression) -> JvmFault | None:
-        """Spark evaluates an expression over one local row without a job."""
-        self._check_time()
-        if is_computed_apart(value):
-            return None
-        schema = rows.schema
-        try:
-            alone = rows.sparkSession.createDataFrame([row], schema)
-            alone.select(value.detached().column).collect()
-        except PySparkException as error:
-            return None if isinstance(error, AnalysisException) else describe(error)
-        return None
-
-    def _groups(self, aggregate: Relation, doubt: Doubt | None) -> list[FailingRow]:
-        groups = aggregate.input.frame.groupBy(*(key.column for key in aggregate.keys))
-        failing = []
-        for value, _ in (each.unaliased() for each in aggregate.outputs):
-            calls = [part for part in value.walk() if _OVER_ROWS.fullmatch(part.function)]
-            shown, failed = [each.column for each in calls], _fails(value.column)
-            totals = [each for each in calls if each.function in ("sum", "avg")]
-            if totals and "OVERFLOW" in self._fault.error_class:
-                value = totals[0]
-                argument = value.children[0].column
-                shown = [F.count(argument).alias("rows")]
-                total = F.call_function(f"try_{value.function}", argument)
-                failed = total.isNull() & (F.count(argument) > 0)
-            elif calls == [value]:
+    def _explained(self, sample: Sample, failures: list[Failure]) -> Iterator[FailingRow]:
+        scan, seen = sample.scan, set[tuple[str, int]]()
+        for failure, part, numbers in _innermost(sample, failures):
+            test, step, text = failure.test, scan.trial.step, as_written(part.value)
+            query = subquery_of(test, step)
+            if query and query.schema is not None:
+                cause = causes.subquery_rows([])
+                rows = self._own(query.input if query.kind == "project" else query).frame
+                name = _name_of_subquery(test.name, step)
+                yield FailingRow(None, None, name, cause=cause, is_codes_fault=True, subquery=rows)
                 continue
-            probe = groups.agg(*shown, failed.alias("_spa_fate")).filter("_spa_fate")
-            for row in probe.drop("_spa_fate").limit(MOST_ROWS).collect():
-                failing.append(FailingRow(row, None, _shown(value), value.function, doubt))
-        return failing
+            value = scan.over_columns(part.value)
+            places = sample.read_by(*_outer_columns(query)) if query else sample.read_by(value)
+            inputs = _inputs(sample, numbers, places)
+            if part.value.names & self._nulled:  # the search itself may have put that null there
+                numbers = [each for each in numbers if None not in tuple(inputs[each])]
+            numbers = [each for each in numbers if (text, each) not in seen]
+            seen.update((text, each) for each in numbers)
+            texts = self._texts(sample, value, numbers, len(failures))
+            if texts and all("BY_ZERO" in (each or "") for each, _ in texts.values()):
+                divisor = sample.read_by(scan.over_columns(_divisor(part)))
+                inputs = _inputs(sample, numbers, divisor or places)
+            elif cast := _cast_among(sample, places, texts):
+                inputs = _inputs(sample, numbers, cast)
+            row = FailingRow(None, None, text, part.function or None, self._doubt(failure))
+            if query:
+                keys = [scan.name_of(sample.schema.names[at]) for at in places]
+                cause = causes.subquery_rows(keys)
+                row = replace(
+                    row, expression=_name_of_subquery(test.name, step), function=None, cause=cause
+                )
+            elif test.part:
+                schema = StructType([sample.schema[at] for at in sample.own])
+                made_by = self._walk.merged.get((step.relation.id, test.name or ""))
+                written = self._written.get(made_by or step.relation.id, self._own(step.relation))
+                own = test.part.value if part.value is test.value else part.value
+                row = replace(row, site=Site(written, uncaught(own), schema))
+            if numbers and not query and (always := _failing_always(sample, part, len(numbers))):
+                row = replace(row, cause=always, is_codes_fault=True)
+            for place, number in enumerate(numbers):
+                message, unsure = texts[number]
+                yield replace(
+                    row,
+                    row=sample.row(number) if place < self._wanted.limit else None,
+                    text=message,
+                    inputs=inputs[number] or None,
+                    doubt=row.doubt or unsure,
+                )
+
+    def _doubt(self, failure: Failure) -> Doubt | None:
+        if not failure.sample.is_whole:
+            return Doubt.TOO_MANY
+        if failure.sample.scan.trial.step.may_be_spared:
+            return Doubt.SPARED
+        follows = self._lacks_rows or failure.test.value.names & self._nulled
+        return failure.test.doubt or (Doubt.KNOCK_ON if follows else None)
+
+    def _texts(
+        self, sample: Sample, value: Expression, numbers: list[int], groups: int
+    ) -> dict[int, tuple[str | None, Doubt | None]]:
+        """Each row's error. Past the first few values, only its class is known."""
+        self._wanted.check_time()
+        told = sample.errors_of(value, numbers, max(EXPLAINED // groups, 1))
+        classes = {each.error_class for each in told.values()}
+        alike = text_of(JvmFault(min(classes), _ALIKE)) if classes else None
+        rest = (None, Doubt.UNEXPLAINED) if len(classes) > 1 else (alike, None)
+        return {n: (text_of(told[n]), None) if n in told else rest for n in numbers}
+
+    def _overflowing(self, step: Step) -> Iterator[FailingRow]:
+        aggregate, doubt = step.relation, Doubt.SPARED if step.may_be_spared else None
+        groups = aggregate.input.frame.groupBy(*(key.column for key in aggregate.keys))
+        parts = (part for each in aggregate.outputs for part in Part(each).unaliased().walk())
+        for total in [e for e in parts if e.is_aggregate and e.function in ("sum", "avg")]:
+            argument = total.arguments[0].value
+            tried = applied(f"try_{total.function}", argument)
+            failed = tried.column.isNull() & (F.count(argument.column) > 0)
+            probe = groups.agg(F.count(argument.column).alias("rows"), failed.alias("_spa_fate"))
+            with suppress(AnalysisException):
+                for row in probe.filter("_spa_fate").drop("_spa_fate").limit(MOST_ROWS).collect():
+                    yield FailingRow(row, None, as_written(total.value), total.function, doubt)
+
+    def _refused_by_transformer(self, step: Relation) -> Iterator[FailingRow]:
+        if (refused := transformers.refused_by(step)) is None:
+            return
+        rows, columns = refused.frame.limit(MOST_ROWS + 1).collect(), transformers.columns_of(step)
+        for row in rows[:MOST_ROWS]:
+            names = [e for e in columns if row[e] is None or row[e] != row[e]] or columns
+            yield FailingRow(
+                row,
+                None,
+                transformers.name_of(step),
+                doubt=Doubt.TOO_MANY if len(rows) > MOST_ROWS else None,
+                inputs=row_of(names, [row[each] for each in names]),
+                cause=causes.refused_by(transformers.name_of(step).partition("(")[0], names),
+            )
+        if rows and (lenient := transformers.skipping(step)):
+            step.become(lenient)
+            self._lacks_rows = True
 
 
-def _make_safe(step: Step, every_column: bool) -> None:
-    """Later probes select whole rows, and so compute columns that the query does not."""
-    for value, name in step.relation.aliases if step.kind in PROJECTIONS else ():
-        can_be_caught = _can_fail(value) and not (_changes_rows(value) or is_computed_apart(value))
-        if can_be_caught and (every_column or _may_skip(step, name.lower())):
-            value.become(step.relation.expression_of(caught(value)))
+def _blank_unused_columns(step: Step) -> None:
+    read = step.relation.copy()
+    unused = [each.name for each in read.schema or () if not step.uses(each.name.lower())]
+    nulls = [from_text(f"if(false, {quoted(e)}, NULL)").alias(e).message.alias for e in unused]
+    if nulls:
+        step.relation.become(read.new("with_columns", input=read, aliases=nulls))
 
 
-def _trials(step: Step) -> Iterator[tuple[DataFrame, list[_Test], bool]]:
-    """Some rows, what to try on them, and whether those are conditions that run in turn."""
-    relation, conditions = step.relation, step.relation.conditions
-    if step.kind == "join" and conditions:
-        left, right = (each.frame for each in relation.inputs)
-        keys = [each for each in conditions if each.function in ("==", "<=>")]
-        for operand in (operand for key in keys for operand in key.children):
-            yield from ((side, [_Test(operand)], False) for side in (left, right))
-        rest = [_Test(each) for each in conditions if each not in keys]
-        yield left.join(right, [key.column for key in keys] or F.lit(True)), rest, True
-    elif hasattr(relation.body, "input"):
-        rows = relation.input.frame
-        for condition in () if conditions else step.filters:
-            rows = rows.filter(caught(condition.detached()))
-        rows = _with_lateral_aliases(rows, step)
-        used = [(value, name) for value, name in step.named if step.uses(name)]
-        yield rows, [_Test(each) for value, _ in used for each in _arguments(value)], False
-        if conditions:
-            yield rows, [_Test(each) for each in conditions], True
-        elif step.kind != "aggregate":
-            used = [(v.children[0] if v.kind == "sort_order" else v, name) for v, name in used]
-            tests = [_test(rows, step, *each) for each in used if not _changes_rows(each[0])]
-            yield rows, tests, False
+def _cast_among(
+    sample: Sample, places: list[int], texts: Mapping[int, tuple[str | None, object]]
+) -> list[int]:
+    """The columns with the values that a cast refused, which may be one that Spark added."""
+    told = {n: text for n, (text, _) in texts.items() if text and "cannot be cast to" in text}
+
+    def holds(at: int, number: int) -> bool:
+        return causes.is_refused_by_cast(told[number], sample.values(number, [at], [""])[0])
+
+    return [at for at in places if told and all(holds(at, number) for number in told)]
 
 
-def _narrowed(rows: DataFrame, tests: list[_Test]) -> list[_Test]:
-    """Of a wide step's tests, those in the batches that fail on some row."""
-    tests, size = [test for test in tests if _can_fail(test.value)], MOST_TESTED_APART
-    if len(tests) <= size:
-        return tests
-    batches = [tests[start : start + size] for start in range(0, len(tests), size)]
-    together = (F.struct(*(test.value.column for test in batch)) for batch in batches)
-    verdicts = rows.select(*(_fails(each).alias(f"_spa_{n}") for n, each in enumerate(together)))
-    any_fails = verdicts.agg(*(F.max(f"_spa_{n}") for n in range(len(batches)))).collect()[0]
+def _failing_always(sample: Sample, part: Part, count: int) -> str | None:
+    """The cause, if no row that has its inputs gives it a value."""
+    scan, value = sample.scan, sample.scan.over_columns(part.value)
+    columns = [sample.schema.names[at] for at in sample.read_by(value)]
+    cause = causes.failing_always(part.function, count, [*map(scan.name_of, columns)])
+    if cause is None or not columns:
+        return cause
+    given = (call("isnull", attribute(quoted(each))) for each in columns)
+    is_fine = call("not", any_of([*given, scan.tries.fails(value)]))
+    return None if scan.rows.frame.filter(is_fine.column).select(F.lit(1)).take(1) else cause
+
+
+def _innermost(
+    sample: Sample, failures: list[Failure]
+) -> Iterator[tuple[Failure, Part, list[int]]]:
+    """Each part that fails though its own parts do not, with its rows."""
+    wholes = [Part(each.test.value) for each in failures]
+    parts = [part for whole in wholes for part in _fallible_parts(whole)]
+    failing: dict[Part, set[int]] = {}
+    with suppress(AnalysisException):
+        values = [sample.scan.over_columns(each.value) for each in parts]
+        flags = [partial(Tries.fails, value=each) for each in values]
+        failing = dict(
+            zip(parts, map(set, sample.where(flags, values) if parts else ()), strict=True)
+        )
+
+    def culprits(part: Part, number: int) -> list[Part]:
+        inner = [each for each in part.operands if number in failing.get(each, ())]
+        may_choose = CONDITIONAL.fullmatch(part.function) or {"CASE", "OR", "AND"} & {
+            *part.sql.words
+        }
+        if not inner or (may_choose and (len(inner) > 1 or not inner[0].value.names)):
+            return [part]
+        return [culprit for each in inner for culprit in culprits(each, number)]
+
+    for failure, whole in zip(failures, wholes, strict=True):
+        rows = defaultdict(list)
+        for number in failure.numbers:
+            for part in culprits(whole, number):
+                rows[part].append(number)
+        yield from ((failure, part, numbers) for part, numbers in rows.items())
+
+
+def _fallible_parts(whole: Part) -> Iterator[Part]:
+    """Those within it that can be computed from its row alone."""
+    if whole.function.startswith("try_") or "_spa_" in whole.sql[1:].inside[:2].text:
+        return
+    for part in whole.operands:
+        if can_fail(part.value) and part.holder.kind != "lambda_function":
+            yield part
+            yield from _fallible_parts(part)
+
+
+def _inputs(sample: Sample, numbers: list[int], places: list[int]) -> dict[int, Row]:
+    names = [sample.scan.name_of(sample.schema.names[at]) for at in places]
+    return {each: sample.values(each, places, names) for each in numbers}
+
+
+def _divisor(part: Part) -> Expression:
+    if not part.sql:
+        return (
+            part.arguments[-1].value
+            if part.function in ("/", "%", "div", "pmod", "mod")
+            else part.value
+        )
+    pieces = part.sql.split(*_DIVISIONS)
+    return (
+        from_text(pieces[1].split("+", "-", "*", ">", "<", "=")[0].text)
+        if len(pieces) == 2
+        else part.value
+    )
+
+
+def _outer_columns(query: Relation) -> list[Expression]:
+    """Those of the outer row that a subquery's conditions read."""
     return [
-        test for batch, failed in zip(batches, any_fails, strict=True) if failed for test in batch
+        part.value
+        for each in query.walk()
+        for condition in (each.conditions if each.kind == "filter" else ())
+        for part in Part(condition).walk()
+        if part.path and not type_of(part.value, each.input)
     ]
 
 
-def _test(rows: DataFrame, step: Step, value: Expression, name: str | None) -> _Test:
-    if name is None or not _can_fail(value):
-        return _Test(value)
-    with suppress(Unclear, AnalysisException):
-        use = use_of(name, step)
-        if use is None or (not _changes_rows(use) and rows.select(use.column).columns):
-            return _Test(value, use)
-    return _Test(value, doubt=Doubt.GUARDED)
-
-
-def _may_skip(step: Step, name: str) -> bool:
-    """Whether the query may leave a column uncomputed for some rows."""
-    try:
-        return not step.uses(name) or use_of(name, step) is not None
-    except Unclear:
-        return True
-
-
-def _with_lateral_aliases(rows: DataFrame, step: Step) -> DataFrame:
-    """An item of a select may name an earlier one, if the input has no column of that name."""
-    named = step.named if step.kind == "project" else []
-    last_use = {name: place for place, (each, _) in enumerate(named) for name in each.mentions}
-    for place, (value, name) in enumerate(named):
-        if name is None or last_use.get(name, -1) <= place or _changes_rows(value):
-            continue
-        with suppress(AnalysisException):
-            if name not in map(str.lower, rows.columns):
-                rows = rows.withColumn(name, caught(value))
-    return rows
-
-
-def _fails(value: Column) -> Column:
-    # try_to_binary catches whatever its argument raises, which no other try_ function promises.
-    attempt = F.try_to_binary(F.size(F.array(value)).cast("string"), F.lit("utf-8"))
-    return F.coalesce(F.expr(UNFOLDABLE_NULL), attempt).isNull()
-
-
-def caught(value: Expression) -> Column:
-    """Null where it fails."""
-    return F.when(~_fails(value.column), value.column)
-
-
-def _arguments(value: Expression) -> Iterator[Expression]:
-    """The parts that are computed for every row, whatever guards the whole."""
-    for part in value.walk():
-        for name, arguments in [(part.function, part.children), *part.calls_in_text]:
-            if part.is_udf or _OVER_ROWS.fullmatch(name):
-                yield from (each for each in arguments if not _changes_rows(each))
-        yield from map(Expression, part.message.window.partition_spec)
-        yield from (Expression(order.child) for order in part.message.window.order_spec)
-
-
-def _changes_rows(value: Expression) -> bool:
-    """Whether it holds an aggregate or a generator, and so has no value for one row."""
-    if value.kind == "window" or any("OVER" in each.words for each in value.sql.levels()):
-        return False
-    names = [value.function, *(name for name, _ in value.sql.calls())]
-    return any(map(_OVER_ROWS.fullmatch, names)) or any(map(_changes_rows, value.children))
-
-
-def _can_fail(value: Expression) -> bool:
-    if value.sql:
-        return not value.sql.is_plain
-    return not (value.is_star or value.is_udf or value.kind in ("literal", "unresolved_attribute"))
-
-
-def _shown(value: Expression) -> str:
-    parts, name = [_shown(each) for each in value.children], value.function
-    body = getattr(value.message, value.kind)
-    match value.kind:
-        case "expression_string":
-            return value.sql.text
-        case "unresolved_attribute":
-            return str(body.unparsed_identifier)
-        case "unresolved_named_lambda_variable":
-            return ".".join(body.name_parts)
-        case "literal":
-            literal = getattr(body, body.WhichOneof("literal_type"))
-            return repr(literal) if isinstance(literal, (str, int, float)) else "..."
-        case "cast":
-            return f"CAST({parts[0]} AS {(body.type_str or body.type.WhichOneof('kind')).upper()})"
-        case "unresolved_extract_value":
-            return f"{parts[0]}[{parts[1]}]"
-        case "unresolved_function" if len(parts) == 2 and not name.isidentifier():
-            return f"({parts[0]} {name} {parts[1]})"
-    return f"{getattr(body, 'function_name', value.kind)}({', '.join(parts)})"
+def _name_of_subquery(name: str | None, step: Step) -> str | None:
+    return next((own for _, own in step.relation.aliases if own.lower() == name), name)

@@ -1,6 +1,5 @@
 """Finds where a Connect plan calls a UDF, and the rows that reach it."""
 
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -8,16 +7,14 @@ from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame
 
 from spa_jupyter.spark.connect.client import Message
+from spa_jupyter.spark.connect.plan.functions import GENERATOR, VARYING
 from spa_jupyter.spark.connect.plan.nodes import Expression, Relation, from_text
 from spa_jupyter.spark.connect.plan.optimizer import PROJECTIONS, Step, steps_of
-from spa_jupyter.spark.connect.plan.search import caught
+from spa_jupyter.spark.connect.plan.tries import caught
 from spa_jupyter.spark.plan.probes import MOST_GATHERED, gathered, in_small_groups, is_aggregate
 from spa_jupyter.spark.plan.protocol import UdfInput, WantedUdf
 
-# Such a call multiplies rows, so Spark makes it even if its column is not used.
-_GENERATOR = re.compile(r"((pos)?explode|inline)(_outer)?|stack|json_tuple")
 _NAMED = "named_argument_expression"
-_VARYING = frozenset({"rand", "randn", "random", "uuid", "shuffle", "monotonically_increasing_id"})
 
 _Call = tuple[list[Expression], int]
 """Its arguments and its eval type."""
@@ -78,7 +75,7 @@ class Finder:
         found = []
         for rows in inputs:
             for condition in filters if step.kind == "join" else [*own, *filters]:
-                rows = rows.filter(caught(condition.detached()))
+                rows = rows.filter(caught(condition.detached()).column)
             rows = rows.select("*", *(v.column.alias(f"_spa_{n}") for n, v in enumerate(values)))
             with suppress(AnalysisException):  # the arguments belong to a join's other side
                 found += [rows] if rows.columns else []
@@ -111,7 +108,8 @@ def _computed(step: Step) -> list[Expression]:
     keys = len(step.relation.keys)  # they come first
     for place, (value, name) in reversed(list(enumerate(step.named))):
         is_used = place < keys or step.uses(name) or name in names  # a later item may name it
-        if is_used or any(map(_GENERATOR.fullmatch, value.functions)):
+        # A generator multiplies rows, so Spark calls it even if its column is not used.
+        if is_used or any(map(GENERATOR.fullmatch, value.functions)):
             computed.append(value)
             names |= value.names
     return computed[::-1]
@@ -119,4 +117,4 @@ def _computed(step: Step) -> list[Expression]:
 
 def _varies(expression: Expression) -> bool:
     is_random = any(part.is_udf and not part.udf.deterministic for part in expression.walk())
-    return is_random or bool(_VARYING & expression.functions)
+    return is_random or bool(VARYING & expression.functions)
