@@ -14,13 +14,21 @@ from importlib import import_module
 from inspect import unwrap
 from opcode import opmap
 from types import CodeType, FunctionType, SimpleNamespace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import pyspark
 from pyspark import accumulators
+
+HAS_CLASSIC = hasattr(pyspark, "SparkContext")
+"""False on a driver that has only `pyspark-client`, with no JVM, RDDs or py4j."""
+if TYPE_CHECKING or HAS_CLASSIC:
+    from pyspark import Broadcast as Broadcast
+else:
+    Broadcast = type("Broadcast", (), {"__class_getitem__": classmethod(lambda kind, _: kind)})
 
 JVM_BRIDGE = "py4j"
 """The package whose objects are handles to the JVM. Workers never use it, but meet its objects."""
-SPARK_PACKAGES = ("pyspark", JVM_BRIDGE)
+SPARK_PACKAGES = ("pyspark", JVM_BRIDGE) if HAS_CLASSIC else ("pyspark",)
 
 TASKS = """
     worker: report_times write_int handle_worker_exception|try_simplify_traceback
@@ -30,18 +38,20 @@ TASKS = """
     cloudpickle.cloudpickle: _make_function?
     serializers: AutoBatchedSerializer BatchedSerializer CPickleSerializer FramedSerializer
         SpecialLengths UTF8Deserializer write_int write_with_length
+    shuffle: ExternalMerger get_used_memory
 """
 UDFS = """
     worker: fail_on_stopiteration? read_udtf assign_cols_by_name? _evaluate_batch_udf?
         _evaluate_batch_udf_legacy? verify_pandas_result verify_scalar_result? verify_return_type?
-        wrap_scalar_pandas_udf? wrap_arrow_batch_iter_udf? ArrowBatchTransformer?
+        wrap_udf? wrap_scalar_pandas_udf? wrap_arrow_batch_iter_udf? ArrowBatchTransformer?
         LocalDataToArrowConversion? PandasToArrowConversion? _create_converter? _create_batch?
         _conf?
-    worker.read_udfs: eval_type runner_conf ser
+    worker.read_udfs: eval_type runner_conf ser udfs
     worker.read_single_udf: chained_func udf_index udf_info|kwargs_offsets?
     worker.read_udtf: return_type udtf_info? pickled_analyze_result? wrap_udtf? wrap_arrow_udtf?
         evaluate_rows? evaluate?
-    sql.types: _create_row _create_row_inbound_converter    sql.pandas.types: to_arrow_type
+    sql.types: _create_row _create_row_inbound_converter _parse_datatype_json_string
+    sql.pandas.types: to_arrow_type
     sql.pandas.serializers.ArrowStreamSerializer: dump_stream
 """
 RDD_STEPS = """
@@ -53,6 +63,7 @@ RDD_STEPS = """
     RDD.combineByKey: combineLocally agg    RDD.groupByKey: combine agg    RDD.glom: func
     RDD.reduce: func f vals    RDD.fold: func op vals    RDD.aggregate: func combOp vals
     RDD.sortByKey: keyfunc samples    RDD.sum: <lambda>    RDD.stats: <lambda>
+    RDD.count: <lambda>    RDD.aggregate: seqOp
     RDD.takeOrdered: <lambda>    RDD.histogram: histogram    RDD.partitionBy: add_shuffle_key
     RDD.saveAsTextFile: func    RDDBarrier.mapPartitions: func f    RDD.zipWithIndex: func
     sql.SparkSession._create_dataframe: prepare obj data
@@ -65,9 +76,10 @@ def missing_for(function: str) -> tuple[str, ...]:
     return next(((kind, *missing(needs)) for kind, needs in lists.items() if missing(needs)), ())
 
 
-def send(channel: int, report: object) -> None:
+def send(channel: int, report: object, is_compressed: bool = False) -> None:
     """To the driver. Accumulators are the only way out of a task that succeeds."""
-    update: Any = SimpleNamespace(_value=zlib.compress(pickle.dumps(report), 1))
+    level = 0 if is_compressed else 1
+    update: Any = SimpleNamespace(_value=zlib.compress(pickle.dumps(report), level))
     accumulators._accumulatorRegistry[channel] = update
 
 
@@ -81,7 +93,9 @@ def entries(needs: str) -> Iterator[tuple[str, str]]:
 
 
 def required(needs: str) -> list[tuple[str, str]]:
-    return [each for each in entries(needs) if not any(part.endswith("?") for part in each)]
+    """A client has no broadcasts, and so needs nothing of them."""
+    wanted = (each for each in entries(needs) if HAS_CLASSIC or each[0] != "Broadcast")
+    return [each for each in wanted if not any(part.endswith("?") for part in each)]
 
 
 @cache
@@ -99,8 +113,8 @@ def missing(needs: str) -> tuple[str, ...]:
 
 def _resolved(path: str) -> object:
     first, *rest = path.split(".") if path.startswith(JVM_BRIDGE) else ("pyspark", *path.split("."))
-    found = import_module(first)
     try:
+        found = import_module(first)
         for name in rest:
             found = getattr(found, name, None) or import_module(f"{found.__name__}.{name}")
     except (ImportError, AttributeError):

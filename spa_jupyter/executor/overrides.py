@@ -25,6 +25,8 @@ def is_same(left: Any, right: Any) -> bool:
             return is_same(values_of(left), values_of(right))
         if type(left).__name__ == "ndarray":
             return is_same(left.tolist(), right.tolist())
+        if type(left).__name__ == "GroupState":
+            return is_same(left.getOption, right.getOption)
         # pandas gives a null as NaN.
         return bool(left == right) or (type(left) is float and left != left and right != right)
     except Exception:

@@ -5,12 +5,13 @@ import sys
 from functools import partial
 from typing import Any
 
-from pyspark import Broadcast, TaskContext
+from pyspark import TaskContext
 from pyspark.serializers import CPickleSerializer
 
 from . import internals
+from .internals import Broadcast
 from .task import Task
-from .wire import ACTION_PROPERTY, TaskConfig
+from .wire import ACTION_PROPERTY, BATCH_PROPERTY, TaskConfig
 
 ROW_FILTER = "row-filter"
 """Stands for the action in the header of a function whose plan drops rows."""
@@ -36,6 +37,9 @@ def open_shell(original: bytes, *armings: bytes) -> object:
             mark = words
         elif owner == action or f"_Tag_{owner}" in tags:
             armed = armed or (TaskConfig(*pickle.loads(config)), words[0], words[1])
+    batch = context.getLocalProperty(BATCH_PROPERTY) if context else None
+    if armed and batch and armed[0].overridden_batch not in (None, int(batch)):
+        armed = armed[0]._replace(overrides=()), *armed[1:]
     # The task comes first, so that a module missing here is captured like any failure.
     task = _task(*armed[:2]) if armed and armed[0].guarding else None
     load = partial(_opened, original, task, *armed) if armed else partial(_load, original)

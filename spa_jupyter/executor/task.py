@@ -7,7 +7,7 @@ from array import array
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import partial
+from functools import cached_property, partial
 from types import FrameType, SimpleNamespace
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 
@@ -16,10 +16,10 @@ from pyspark.serializers import SpecialLengths, write_int, write_with_length
 
 from .capture.blame import Blame, ReachedOutside, is_records_fault
 from .internals import send
-from .wire import Packed, Report, TaskConfig, WireGroup
+from .wire import BATCH_PROPERTY, Packed, Report, TaskConfig, WireGroup
 
 if TYPE_CHECKING:
-    from .capture.chunks import Chunks
+    from .capture.chunks import ChunkFile, Chunks
     from .capture.drops import Drops
     from .capture.hits import Hits
     from .watchdog import Watchdog
@@ -53,6 +53,8 @@ class Task:
         self.nulled: list[WireGroup] = []
         self.step = ""
         """The step of a plan that drops the rows which this worker's UDFs leave out, if any."""
+        self.name = ""
+        """In such a step, it ties a worker's rejects to their whole rows."""
         self.opens_filtered_call = False
         """Whether the function that is being opened is one of that step's."""
         self.left_out: list[set[int]] = []
@@ -87,6 +89,14 @@ class Task:
         task.watch()
         task.cleanup.callback(task._stop_watching)
         return task
+
+    @cached_property
+    def chunk_file(self) -> "ChunkFile | None":
+        if not (self.config.rejects and self.config.reject_folder):
+            return None
+        from .capture.chunks import ChunkFile
+
+        return ChunkFile(*self.config.reject_folder)
 
     def watch(self) -> None:
         """From now on, hold each call to the record timeout."""
@@ -186,6 +196,8 @@ class Task:
                 checkpoint = capture_failure(shown, blame, self.config, self.partition)
                 if self.outside:
                     checkpoint["outside"] = self.outside
+                if batch := self._context.getLocalProperty(BATCH_PROPERTY):
+                    checkpoint["batch"] = int(batch)
                 if self.irreversible:
                     checkpoint["irreversible"] = self.irreversible
                 if blame is None and is_records_fault(error):
@@ -220,6 +232,7 @@ class Task:
             functions=tuple(self.functions),
             source=self.source,
             step=self.step,
+            worker=self.name,
             attempt=self._context.taskAttemptId(),
             rows=self.rejected_rows.finished() if self.rejected_rows else [],
             stage=self._context.stageId(),
@@ -234,7 +247,7 @@ class Task:
             faults=self._faults,
         )
         # Not contained: a task that cannot say what it dropped must not succeed.
-        send(self.config.channel, report)
+        send(self.config.channel, report, is_compressed=bool(report["tallies"] or report["rows"]))
 
 
 class Worker:

@@ -1,10 +1,12 @@
 """What passes between the driver and a worker. All of it is built-in types."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, NotRequired, TypedDict
+from typing import Any, Literal, NamedTuple, NotRequired, TypedDict
 
 ACTION_PROPERTY = "mdc.spa"
 """The Spark local property that names the armed action. Its prefix also labels the task's logs."""
+
+BATCH_PROPERTY = "streaming.sql.batchId"
 
 WATCH = "_spa_watch"
 """The attribute in which a watchpoint's filter carries its `Watch`."""
@@ -40,6 +42,8 @@ class TaskConfig(NamedTuple):
     """How many dropped records get a checkpoint, for each group and task."""
     rejects: int = 0
     """How many dropped records each task sends."""
+    reject_folder: tuple[str, bytes] | None = None
+    """Where they may go instead, when all are wanted, and the key for that."""
     draining: frozenset[str] = frozenset()
     """Functions that must read all their input, or the worker that feeds them never reports."""
     scanning: bool = False
@@ -53,6 +57,8 @@ class TaskConfig(NamedTuple):
     breakpoints: bytes | None = None
     overrides: tuple[tuple[Any, ...], ...] = ()
     """Each is an `Override`."""
+    overridden_batch: int | None = None
+    """In a stream, the only batch that they hold for."""
     modules: tuple[tuple[str, str], ...] = ()
     """The name and source of each reloaded module."""
     guarding: bool = True
@@ -134,6 +140,10 @@ def site_of(function: str, transformation: str, name: str = "") -> WireSite:
     )
 
 
+Boundary = Literal["file", "source", "decimal", "target", "result"]
+"""An input file, a Python data source, a decimal in Python's rows, a write's table, or a result."""
+
+
 class WireCheckpoint(TypedDict):
     action: str
     signature: str
@@ -157,7 +167,10 @@ class WireCheckpoint(TypedDict):
     """Why the function's state could not be put back, to go on without the record."""
     cuts: NotRequired[tuple[str, ...]]
     """A sentence for each part of the stack that was left out."""
+    batch: NotRequired[int]
     in_jvm: NotRequired[bool]
+    boundary: NotRequired[Boundary]
+    """Present if it failed where data enters Spark or leaves it."""
     expression: NotRequired[str | None]
     """Present if an expression or a reader failed in the JVM."""
 
@@ -187,7 +200,7 @@ class Tally(TypedDict):
     """How many rejects there are, whether or not they are sent. A group is one."""
     groups: dict[str, WireGroup]
     rejects: list[bytes]
-    """Compressed pickles of lists of `Reject`, so that the driver never holds many at once."""
+    """Compressed, so that the driver never holds many at once. `rejects_in` reads them."""
 
 
 class HitReport(TypedDict):
@@ -206,6 +219,8 @@ class Report(TypedDict):
     """The id of the RDD that was read; empty for UDFs."""
     step: str
     """For UDFs whose plan drops rows, the data beneath that step, a slash and its number."""
+    worker: str
+    """In such a step, the name of the worker that left the rows out."""
     attempt: int
     rows: list[bytes]
     """Chunks of the rows that the step dropped, each with the index of its reject."""
@@ -221,6 +236,28 @@ class Report(TypedDict):
     fetched: tuple[int, list[Packed]] | None
     hits: HitReport | None
     faults: list[str]
+
+
+def report_of_rows(worker: bytes, partition: int, rows: list[bytes]) -> Report:
+    """From what `RowKeeper.java` sends."""
+    return Report(
+        functions=(),
+        source="",
+        step=worker.decode().partition(" ")[0],
+        worker=worker.decode(),
+        attempt=0,
+        rows=rows,
+        stage=0,
+        partition=partition,
+        read=0,
+        has_user_code=False,
+        fingerprint=0,
+        tallies=[],
+        nulled=[],
+        fetched=None,
+        hits=None,
+        faults=[],
+    )
 
 
 Sealed = tuple[WireCheckpoint | None, HitReport | None, list[str]]

@@ -7,8 +7,10 @@ from typing import Protocol
 from ..paths import is_library
 from ..wire import Packed, TaskConfig, WireCheckpoint, WireFrame, WireSite
 from .blame import Blame, is_records_fault
+from .chunks import ChunkFile
 from .cutting import NO_PIVOT
 from .exception_chains import Call, calls_of, causes, whole_stack
+from .hidden_builtins import hidden_builtin
 from .packing import Packer
 from .previews import TimeBudget, within
 
@@ -31,6 +33,8 @@ class CapturingTask(Protocol):
     source: str
     functions: list[str]
 
+    @property
+    def chunk_file(self) -> ChunkFile | None: ...
     def contained(self) -> AbstractContextManager[None]: ...
 
 
@@ -95,6 +99,10 @@ class Capture:
         checkpoint["signature"] = error_signature(error, site)
         checkpoint["error_type"] = type(root).__name__
         checkpoint["message"] = self.packer.text(root)
+        if hint := hidden_builtin(
+            root, checkpoint["message"], on_worker=self._partition is not None
+        ):
+            checkpoint["hint"] = hint
         linked = [("raised from it", link) for link in chain[-2::-1]]
         while root.__context__ is not None and not root.__suppress_context__ and len(linked) < 12:
             root = root.__context__

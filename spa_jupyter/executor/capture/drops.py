@@ -49,7 +49,7 @@ class Drops:
         self._only_counted: dict[int, dict[Route, _Counters]] = defaultdict(dict)
         self._last_index: dict[tuple[str, str], list[int]] = {}
         self._code: list[Any] = []
-        self._rejects: dict[str, Chunks] = defaultdict(Chunks)
+        self._rejects: dict[str, Chunks] = defaultdict(lambda: Chunks(task.chunk_file))
         self._rejects_left = task.config.rejects
         self._checkpoints_left = _MOST_CHECKPOINTS
         # Several UDFs in one worker see the same rows, and a row counts once.
@@ -93,8 +93,13 @@ class Drops:
         if full and not self._config.wanted:
             self._only_counted[id(site)][key] = counters
 
-    def quick_count(self, site: WireSite, record: Callable[[], object]) -> QuickCount:
-        """A function that counts and keeps a failure that needs no more, and says if it did."""
+    def quick_count(
+        self, site: WireSite, record: Callable[[], object], names: list[str] | None = None
+    ) -> QuickCount:
+        """A function that counts and keeps a failure that needs no more, and says if it did.
+
+        With `names`, `record` gives a tuple of the arguments that have them.
+        """
         known, rows = self._only_counted[id(site)].get, self._rows
 
         def count(error: BaseException, index: int) -> bool:
@@ -111,7 +116,7 @@ class Drops:
             if rows is not None:
                 rows.add(index)
             if self._rejects_left:
-                self._keep(error, found, index, record)
+                self._keep(error, found, index, record, names)
             return True
 
         return count
@@ -129,14 +134,23 @@ class Drops:
         return list(self._tallies.values())
 
     def _keep(
-        self, error: BaseException, counters: _Counters, index: int, record: Callable[[], Any]
+        self,
+        error: BaseException,
+        counters: _Counters,
+        index: int,
+        record: Callable[[], Any],
+        names: list[str] | None = None,
     ) -> None:
         tally, group, _ = counters
         self._rejects_left -= 1
-        signature = group["outline"]["signature"]
+        signature, packer = group["outline"]["signature"], self._packer
         try:
-            message = self._packer.text(error if error.__cause__ is None else causes(error)[-1])
-            reject: Reject = index, signature, message, self._packer.record(record())
+            message = packer.text(error if error.__cause__ is None else causes(error)[-1])
+            if packer.takes_as_it_is(value := record()):
+                self._rejects[tally["place"]].add((index, signature, message, names, value))
+                return
+            value = value if names is None else dict(zip(names, value, strict=True))
+            reject: Reject = index, signature, message, packer.record(value)
         except Exception:
             with self._task.contained():  # only now, since it costs more than all the rest
                 raise

@@ -110,10 +110,33 @@ class Packer:
             cut = value
         return self._pack(value, cut, _LARGEST_LOCAL)
 
+    def takes_as_it_is(self, value: Any) -> bool:
+        """Whether this is a small plain value or a tuple of such, for which room has been made."""
+        size = 32
+        for part in value if type(value) is tuple else (value,):
+            kind = type(part)
+            if kind is str:
+                size += len(part) + 8 if part.isascii() else 3 * len(part)
+            elif kind is int:
+                size += 8 + part.bit_length() // 8
+            elif kind in _PLAIN:
+                size += 9
+            else:
+                return False
+        if size > _LARGEST_LOCAL or size > self._left:
+            return False
+        self._left -= size
+        return True
+
     def text(self, error: BaseException) -> str:
-        if type(type(error).__str__) is _BUILT_IN_METHOD and set(map(type, error.args)) <= _PLAIN:
-            with suppress(ValueError):  # an int can be too long to print
-                return clipped(str(error), _LONGEST_MESSAGE)
+        arguments = error.args
+        if type(type(error).__str__) is _BUILT_IN_METHOD:
+            if len(arguments) == 1 and type(arguments[0]) is str:
+                text = str(error)
+                return text if len(text) <= _LONGEST_MESSAGE else clipped(text, _LONGEST_MESSAGE)
+            if set(map(type, arguments)) <= _PLAIN:
+                with suppress(ValueError):  # an int can be too long to print
+                    return clipped(str(error), _LONGEST_MESSAGE)
         return clipped(self._time_budget.text(error, str)[0], _LONGEST_MESSAGE)
 
     def _pack(self, value: object, cut: object, limit: int) -> Packed:

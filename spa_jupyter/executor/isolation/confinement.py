@@ -25,9 +25,8 @@ from importlib import import_module
 from types import CodeType
 from typing import Any, NoReturn
 
-from pyspark import Broadcast
-
 from ..capture.blame import CANNOT_CONFINE, ReachedOutside
+from ..internals import Broadcast
 from ..paths import is_spa, is_spark
 from ..task import Task
 
@@ -120,8 +119,9 @@ def confine_worker(task: Task) -> None:
     if not (can_confine() and (to_jvm := task.worker.retire())):
         blocked(CANNOT_CONFINE)
     signal.signal(signal.SIGSYS, lambda *_: blocked(NATIVE_CALL))
+    for_rejects = task.chunk_file.hold_open() if task.chunk_file else []
     try:
-        confine(to_jvm, blocked, may_fork=True)
+        confine([*to_jvm, *for_rejects], blocked, may_fork=True)
     except ReachedOutside as error:
         blocked(str(error))
 

@@ -21,10 +21,10 @@ from os.path import getsize
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
-from pyspark import Accumulator, Broadcast, TaskContext, cloudpickle
+from pyspark import Accumulator, TaskContext, cloudpickle
 
 from ..columns import is_pandas
-from ..internals import JVM_BRIDGE, SPARK_PACKAGES
+from ..internals import JVM_BRIDGE, SPARK_PACKAGES, Broadcast
 from ..paths import is_library
 
 _ATOMS = frozenset({str, bytes, int, float, complex, bool, type(None), CodeType})

@@ -24,6 +24,7 @@ MERGES = (MERGES_PARTIALS, ".groupByKey")
 """The first step after a shuffle."""
 BY_KEY = (".combineLocally", ".combine", MERGES_PARTIALS, ".reducePartition")
 MERGED_ON_DRIVER = tuple(f"RDD.{name}.<locals>.func" for name in ("reduce", "fold", "aggregate"))
+COUNT = "RDD.count.<locals>.<lambda>"
 
 _CAN_FAIL = (
     *BY_KEY,
@@ -38,6 +39,7 @@ _CAN_FAIL = (
     "RDD.saveAsTextFile.<locals>.func",
 )
 _FOREACH = "RDD.foreachPartition.<locals>.func"
+_WITH_WRITER = ".func_with_open_process_close"
 _HOLDERS = ("f", "agg", "mergeValue", "func", "seqFunc", "op", "seqOp")
 
 
@@ -110,7 +112,13 @@ def take_apart(stage: Callable[..., object]) -> list[Step]:
     while spark_name(stage) == "PipelinedRDD.__init__.<locals>.pipeline_func":
         steps.append(_step(free_variable(stage, "func")))
         stage = free_variable(stage, "prev_func")
-    steps.append(_step(stage))
+    if spark_name(stage).endswith(_WITH_WRITER):
+        # It opens and closes the writer, and is given no row once `process` has had them all.
+        process = free_variable(stage, "f").process
+        steps.append(Step("foreach", Shape.PARTITION, stage, False, spark_name(stage)))
+        steps.append(Step("foreach", Shape.FOREACH, process, True))
+    else:
+        steps.append(_step(stage))
     return steps[::-1]
 
 
@@ -178,6 +186,8 @@ def _recognise(closure: Callable[..., object]) -> tuple[str, Shape, Callable[...
         if kind == "RDD.map.<locals>.func":
             return "map", Shape.MAP, function
         return "flatMap", Shape.FLAT_MAP, function
+    if kind.endswith(".func_without_process"):  # a stream's
+        return "foreach", Shape.FOREACH, free_variable(closure, "f")
     if kind not in ("RDD.mapPartitions.<locals>.func", "RDDBarrier.mapPartitions.<locals>.func"):
         return "mapPartitionsWithIndex", Shape.PARTITION, closure
     inner = free_variable(closure, "f")
@@ -198,6 +208,11 @@ def can_isolate(step: Step, config: TaskConfig) -> bool:
         return False  # its values stand for whole partitions
     allowed = step.sees_users_records or config.drop_in_libraries
     return allowed and (step.from_user or step.closure.endswith(_CAN_FAIL))
+
+
+def may_catch(step: Step) -> bool:
+    """Whether the step could catch an error of those before it, and read on."""
+    return not step.closure.endswith((*_CAN_FAIL, COUNT))
 
 
 def shuffles_partials(steps: list[Step]) -> bool:

@@ -1,7 +1,7 @@
 """Connects the steps of an RDD stage again, each under the guard that suits it."""
 
 import hashlib
-import struct
+import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
@@ -9,22 +9,19 @@ from functools import partial, reduce
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
 
-from pyspark.serializers import SpecialLengths, UTF8Deserializer
-
-from ..capture.blame import reraise
 from ..task import Task
 from ..wire import TaskConfig, WireSite, site_of
 from . import pipeline
 from .early_checks import SORTS, place_of_sort, with_checks
-from .pipeline import MERGES, MERGES_PARTIALS, Run, Step, can_isolate
-from .segment import Counted, GroupSizes, PickledInput, Segment, Size, Window, size_after
+from .pipeline import MERGES, MERGES_PARTIALS, Run, Step, can_isolate, may_catch
+from .segment import GroupSizes, Segment, Size, size_after
+from .shortcuts import quicker, quicker_reader
+from .windows import Counted, Input, InputWindow, PickledInput, RangeInput, Window
 
 if TYPE_CHECKING:
     from .partition_guard import PartitionGuard
 
 Records = Iterable[Any]
-_WRAPPER = "fail_on_stopiteration.<locals>.wrapper"
-_COMBINERS = ("RDD.combineByKey.<locals>.combineLocally", "RDD.groupByKey.<locals>.combine")
 
 
 def runs_of(steps: list[Step], sites: list[WireSite]) -> list[Run]:
@@ -64,14 +61,19 @@ class Chain:
         guards = [self._partition_guard(number) for number in range(len(runs))]
         reached_user_code = fed = False
         count: Callable[[], int]
+        input: Input | None = self._pickled
         for number, run in enumerate(runs):
             first, guard = run.steps[0], guards[number]
             counts = not reached_user_code and not (merges and number == 0)
+            if run.per_record and type(records) is range and not records[sys.maxsize :]:
+                input = RangeInput(records)
+                records = input.records
             if (run.per_record or guard) and not reached_user_code:
                 records = self._counting_rows_of_groups(number, records)
             if run.per_record:
                 feeds = guards[number + 1] if number + 1 < len(runs) else None
-                records, count = self._segment(number, feeds.noting(records) if feeds else records)
+                records = feeds.noting(records) if feeds else records
+                records, count = self._segment(number, records, input)
                 reached_user_code = reached_user_code or first.from_user
             elif not fed and (guard or self._overrides(number)):
                 counted = Counted(guard.noting(records) if guard else records)
@@ -89,10 +91,10 @@ class Chain:
             if guard:
                 records = guard.output(records, count)
             elif not run.per_record:
-                records = self._apply([_quicker_combiner(step) for step in run.steps], records)
+                records = self._apply([quicker(step) for step in run.steps], records)
             if counts:
                 task.counters.append(count)
-            fed = run.per_record
+            fed, input = run.per_record, None
         if merges and not reached_user_code:  # groups on their way into a cache
             records = self._counting_rows_of_groups(0, records)
         return records
@@ -104,12 +106,16 @@ class Chain:
         self._task.counters.append(lambda: sizes.rows)
         return sizes.records
 
-    def _segment(self, number: int, records: Records) -> tuple[Records, Callable[[], int]]:
-        pickled = None if number else self._pickled
+    def _segment(
+        self, number: int, records: Records, input: Input | None
+    ) -> tuple[Records, Callable[[], int]]:
         follows = any(step.from_user for run in self._runs[:number] for step in run.steps)
-        window = Window(records, self._task.config.window // 2, pickled)
+        half = self._task.config.window // 2
+        window = InputWindow(records, half, input) if input else Window(records, half)
         segment = Segment(self._task, self._runs[number], window, follows, self._size(number))
-        return segment.output(self._overridden(number, window.records, window.count)), window.count
+        may_read_on = any(map(may_catch, [run.steps[0] for run in self._runs[number + 1 :]][:1]))
+        records = self._overridden(number, window.records, window.count)
+        return segment.output(records, may_read_on), window.count
 
     def _size(self, number: int) -> Size:
         """For this run's records, which enter the run before if that one feeds it."""
@@ -174,17 +180,19 @@ def guard_stage(task: Task, function: str, source: str, command: tuple[Any, ...]
             else step
             for step in steps
         ]
-    chain_up = Chain(task, runs_of(steps, sites), pickled, isolates).output
+    runs = runs_of(steps, sites)
 
     def guarded(split: int, records: Iterable[object]) -> Iterable[object]:
         task.partition = split  # under a union, not the task's own partition id
         raw = iter(records) if function in config.draining else ()
-        output = chain_up(raw or records)
+        # A worker that reads ahead in a thread hands on other records than the deserializer's.
+        own = pickled if pickled and records is pickled.records else None
+        output = Chain(task, runs, own, isolates).output(raw or records)
         if function == config.probe:
             return _probe(task, output)
         return chain(output, _exhausting(raw)) if raw else output
 
-    reader = pickled.deserializer if pickled else _quicker_reader(deserializer)
+    reader = pickled or quicker_reader(deserializer)
     if isolates and steps and "merges_partials" in sites[0]:
         from .partition_guard import reading_row_counts
 
@@ -245,46 +253,3 @@ def _probe(task: Task, records: Iterable[object]) -> Iterable[object]:
 def _exhausting(records: Iterable[object]) -> Iterator[object]:
     deque(records, maxlen=0)
     yield from ()
-
-
-class _Lines(UTF8Deserializer):
-    def load_stream(self, stream: Any) -> Iterator[object]:
-        read, unpack = stream.read, struct.Struct("!i").unpack
-        try:
-            while True:
-                (length,) = unpack(read(4))
-                if length >= 0:
-                    yield str(read(length), "utf-8")
-                elif length == SpecialLengths.NULL:
-                    yield None
-                else:
-                    return
-        except (struct.error, EOFError):
-            return
-
-
-def _quicker_reader(deserializer: Any) -> object:
-    """It does what PySpark does for each line, with fewer calls. That pays for the guards."""
-    is_text = type(deserializer) is UTF8Deserializer and deserializer.use_unicode
-    return _Lines() if is_text else deserializer  # type: ignore[no-untyped-call]
-
-
-def _quicker_combiner(step: Step) -> Step:
-    """PySpark checks each call of a combiner for a StopIteration. Once a partition will do."""
-    if step.closure not in _COMBINERS:
-        return step
-    try:
-        aggregator = pipeline.free_variable(pipeline.free_variable(step.function, "f"), "agg")
-    except ValueError:
-        return step
-    for name in ("createCombiner", "mergeValue"):
-        if pipeline.spark_name(wrapper := getattr(aggregator, name, None)) == _WRAPPER:
-            setattr(aggregator, name, pipeline.free_variable(wrapper, "f"))
-
-    def combine(split: int, pairs: Iterable[object]) -> object:
-        try:
-            return step.function(split, pairs)
-        except StopIteration as error:
-            reraise(error)
-
-    return replace(step, function=combine)

@@ -1,7 +1,6 @@
 """Tells how PySpark calls a DataFrame function: its kind, and what else the worker knows of it.
 
-Kinds go by `PythonEvalType`. Those that hold a stream's state are left out: they cannot be run
-again.
+Kinds go by `PythonEvalType`. Those of `transformWithState` are left out: they cannot be run again.
 """
 
 import sys
@@ -35,6 +34,7 @@ class EvalType(NamedTuple):
     """Whether it returns pyarrow's objects or, for a function over rows, is sent through Arrow."""
     streams: bool = False
     """Whether its batches come in an iterator."""
+    has_state: bool = False
 
     @property
     def gives_null(self) -> bool:
@@ -53,6 +53,7 @@ EVAL_TYPES = {
     207: EvalType("mapInArrow", Style.TABLE, arrow=True, streams=True),
     201: EvalType("applyInPandas", Style.GROUP),
     216: EvalType("applyInPandas", Style.GROUP, streams=True),
+    208: EvalType("applyInPandasWithState", Style.GROUP, streams=True, has_state=True),
     209: EvalType("applyInArrow", Style.GROUP, arrow=True),
     215: EvalType("applyInArrow", Style.GROUP, arrow=True, streams=True),
     206: EvalType("cogroup.applyInPandas", Style.COGROUP),

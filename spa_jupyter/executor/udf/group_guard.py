@@ -4,6 +4,7 @@ import inspect
 import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from copy import deepcopy
 from functools import partial
 from typing import Any
 
@@ -33,6 +34,8 @@ def call_with_group(
             return function(iter([as_item(parts)]))
         return by_position(function, keywords)(*parts)
     key, *sides = record.values()
+    if kind.has_state:
+        return function(key, iter(sides[:1]), deepcopy(sides[1]))
     if kind.arrow:
         import pyarrow
 
@@ -92,7 +95,7 @@ class GroupGuard(UdfGuard):
                 if (revised := self._revisions.of(record)) is None:
                     return self._nothing()
                 if revised is not record:
-                    return call_with_group(self._function, self._kind, self._keywords, revised)
+                    return self._substituted(revised)
             result = self._call(key, *given) if self._gives_key else self._call(*given)
             if self._drops:
                 result = self._checked(result)
@@ -109,6 +112,9 @@ class GroupGuard(UdfGuard):
             return self._followed(result, lambda error: self._blame())
         self._result = [result]
         return result
+
+    def _substituted(self, record: Record) -> object:
+        return call_with_group(self._function, self._kind, self._keywords, record)
 
     def blame_in(self, names: dict[str, Any]) -> Blame | None:
         """The call that is under way, unless that would take its input from under it."""

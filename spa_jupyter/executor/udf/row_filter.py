@@ -1,11 +1,14 @@
 """The workers' side of a plan that drops the rows on which a UDF fails.
 
 A worker cannot take a row out, since the JVM pairs results with rows by position. So the UDF's
-result leaves as `(value, ticket)`, and the plan drops each row whose ticket is not -1. A second
-function, which is sent only those rows' columns, keeps them for the rejects.
+result leaves as `(value, ticket)`, and the plan drops each row that has a ticket. The ticket says
+where to send that row's columns, for the rejects. On classic Spark `RowKeeper.java` does that, and
+on Connect a second function.
 """
 
+import os
 import pickle
+import struct
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -15,10 +18,14 @@ from pyspark.sql.types import BooleanType, NullType
 from ..capture.chunks import Chunks
 from ..task import Task
 from .eval_types import EVAL_TYPES, Reading, Style
+from .pickled_loop import OVER_BATCH
 
-GOOD = -1
-OUT_OF_ROOM = GOOD, b""
-"""Ends a task's rejected rows if some may be missing."""
+OUT_OF_ROOM = -1, b""
+"""Ends a worker's rejected rows if some may be missing."""
+SCHEMA = -2
+"""Stands for an index among those rows, beside their schema as JSON."""
+_TICKET = struct.Struct("!qqqi")
+"""The row's index, the most rows and bytes to keep, and the channel. The worker's name follows."""
 _PICKLED_UDF = 100
 _THREADS = "spark.sql.execution.pythonUDF.arrow.concurrency.level"
 
@@ -28,7 +35,7 @@ def opened(part: str, step: str, task: Task | None, load: Callable[[], object]) 
     if part == "rejects":
         return _keeping_rejects(task, step)
     if task is None:
-        return _with_tickets(load(), []) if part == "outer" else load()
+        return _with_tickets(load(), _Tickets(None, [])) if part == "outer" else load()
     _in_one_thread(task)
     task.opens_filtered_call, known = True, len(task.left_out)
     try:
@@ -37,43 +44,65 @@ def opened(part: str, step: str, task: Task | None, load: Callable[[], object]) 
         task.opens_filtered_call = False
     # A cache keeps the plan that an earlier run gave it, and this one may want the rows.
     if task.config.nulling.isdisjoint(task.functions[-1:]):
-        task.step = step
+        task.step, task.name = step, task.name or f"{step} {os.urandom(8).hex()}"
         task.chain += task.left_out[known:]
     if part == "inner":  # its result goes straight to the next function
         return command
     chain, task.chain = task.chain, []
-    return _with_tickets(command, chain)
+    return _with_tickets(command, _Tickets(task, chain))
+
+
+class _Tickets:
+    def __init__(self, task: Task | None, left_out: list[set[int]]) -> None:
+        """`left_out` has a set for each guard whose function leads to the result."""
+        self.left_out, self._rest = left_out, b""
+        if task and left_out:
+            from ..capture.packing import room_for_rejects
+
+            config = task.config
+            room = room_for_rejects(config, task.partition)
+            self._rest = _TICKET.pack(0, config.rejects, room, config.channel)[8:]
+            self._rest += task.name.encode()
+
+    def of(self, index: int) -> bytes:
+        return index.to_bytes(8) + self._rest
+
+    def between(self, first: int, end: int) -> list[bytes | None]:
+        tickets: list[bytes | None] = [None] * (end - first)
+        rest = self._rest
+        for each in self.left_out:
+            for index in each.intersection(range(first, end)) if each else ():
+                tickets[index - first] = index.to_bytes(8) + rest
+        return tickets
 
 
 def _keeping_rejects(task: Task | None, step: str) -> tuple[Callable[..., bool], BooleanType]:
     """The command of the second function."""
-    rows, most, room = Chunks(), 0, 0
+    rows, kept, size = Chunks(task.chunk_file if task else None), 0, 0
+    schemas: dict[int, types.StructType] = {}
     if task:
-        from ..capture.packing import room_for_rejects
+        task.rejected_rows, task.step = rows, step
+        _read_any_row(task, schemas)
 
-        task.rejected_rows, most = rows, task.config.rejects
-        room = room_for_rejects(task.config, task.partition)
-        task.step = step
-        _read_any_row(task)
-
-    def is_good(ticket: int, row: object) -> bool:
-        nonlocal most, room
-        if ticket == GOOD:
-            return True
-        assert ticket > GOOD
-        if most > 0 and room > 0:
+    def is_good(ticket: bytes | None, row: object) -> bool:
+        nonlocal kept, size
+        if ticket is None or task is None:
+            return ticket is None
+        index, most, room, _ = _TICKET.unpack_from(ticket)
+        if kept <= most and size <= room:
+            if not kept:
+                task.name = ticket[_TICKET.size :].decode()
+                if schema := schemas.get(id(getattr(row, "__fields__", None))):
+                    rows.add((SCHEMA, schema.json().encode()))
             pickled = pickle.dumps(row)
-            most, room = most - 1, room - len(pickled)
-            if room >= 0:
-                rows.add((ticket, pickled))
-            if most <= 0 or room <= 0:
-                rows.add(OUT_OF_ROOM)
+            kept, size = kept + 1, size + len(pickled)
+            rows.add((index, pickled) if kept <= most and size <= room else OUT_OF_ROOM)
         return False
 
     return is_good, BooleanType()
 
 
-def _read_any_row(task: Task) -> None:
+def row_maker(schema: types.StructType) -> Callable[..., object]:
     """A column that Python cannot hold, such as a date in the year 10000, stays Spark's number."""
 
     def converted(field: types.StructField, value: object) -> object:
@@ -82,10 +111,18 @@ def _read_any_row(task: Task) -> None:
         except (ValueError, OverflowError, OSError):
             return value
 
+    if not any(field.needConversion() for field in schema.fields):
+        return lambda *row: types._create_row(schema.names, row)
+    return lambda *row: types._create_row(schema.names, [*map(converted, schema.fields, row)])
+
+
+def _read_any_row(task: Task, schemas: dict[int, types.StructType]) -> None:
+    """The first `schemas` are noted, by the identity of the names that their rows get."""
+
     def converter(schema: types.StructType) -> Callable[..., object]:
-        if not any(field.needConversion() for field in schema.fields):
-            return lambda *row: types._create_row(schema.names, row)
-        return lambda *row: types._create_row(schema.names, [*map(converted, schema.fields, row)])
+        if len(schemas) < 1000:
+            schemas[id(schema.names)] = schema
+        return row_maker(schema)
 
     name = "_create_row_inbound_converter"  # which the JVM's pickle of a struct calls
     task.cleanup.callback(setattr, types, name, getattr(types, name))
@@ -99,37 +136,45 @@ def _in_one_thread(task: Task) -> None:
     task.worker.threaded_udfs = False
 
 
-def _with_tickets(command: Any, left_out: list[set[int]]) -> object:
-    """`left_out` has a set for each guard whose function leads to this result."""
+def _with_tickets(command: Any, tickets: _Tickets) -> object:
     function, return_type = command
     reading = Reading()
     if (eval_type := reading.get("eval_type")) == _PICKLED_UDF:
-        return _ticketed(function, return_type, left_out), NullType()
-    column = _ticket_columns(reading.get("ser"))[reading.get("udf_index")] = _Column(left_out)
+        return _ticketed(function, return_type, tickets), NullType()
+    column = _ticket_columns(reading.get("ser"))[reading.get("udf_index")] = _Column(tickets)
     if EVAL_TYPES[eval_type].style is Style.WINDOW:
         return column.counting(function), return_type
     return command
 
 
-def _ticketed(function: Any, return_type: Any, left_out: list[set[int]]) -> Any:
+def _ticketed(function: Any, return_type: Any, tickets: _Tickets) -> Any:
     convert = return_type.toInternal if return_type.needConversion() else None
+    left_out = tickets.left_out
     index, alone = -1, left_out[0] if len(left_out) == 1 else None
 
-    def ticketed(*args: Any, **kwargs: object) -> tuple[object, int]:
+    def ticketed(*args: Any, **kwargs: object) -> tuple[object, bytes | None]:
         nonlocal index
         index += 1
         value = function(*args, **kwargs)
         if index in alone if alone is not None else any(index in each for each in left_out):
-            return None, index
-        return convert(value) if convert else value, GOOD
+            return None, tickets.of(index)
+        return convert(value) if convert else value, None
+
+    def over_batch(columns: list[Iterator[object]]) -> Iterable[object]:
+        nonlocal index
+        first, values = index + 1, list(map(function, *columns))
+        index += len(values)
+        return zip(values, tickets.between(first, index + 1), strict=True)
 
     vars(ticketed).update(getattr(function, "__dict__", {}))  # it is still a guard
+    if not convert:
+        setattr(ticketed, OVER_BATCH, over_batch)
     return ticketed
 
 
 class _Column:
-    def __init__(self, left_out: list[set[int]]) -> None:
-        self._left_out = left_out
+    def __init__(self, tickets: _Tickets) -> None:
+        self._tickets = tickets
         self._done = 0
         self._calls: int | None = None
         """Counted for a window, where one call may serve all the rows of a batch."""
@@ -146,14 +191,10 @@ class _Column:
 
         first = self._done
         self._done = first + len(values) if self._calls is None else self._calls
-        calls = range(first, self._done)
-        tickets = [GOOD] * len(calls)
-        for each in self._left_out:
-            for index in each.intersection(calls) if each else ():
-                tickets[index - first] = index
-        if len(calls) == 1:
+        tickets = self._tickets.between(first, self._done)
+        if len(tickets) == 1:
             tickets *= len(values)
-        children = [values, pyarrow.array(tickets, pyarrow.int64())]
+        children = [values, pyarrow.array(tickets, pyarrow.binary())]
         return pyarrow.StructArray.from_arrays(children, ["value", "ticket"])
 
 

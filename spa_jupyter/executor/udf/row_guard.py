@@ -12,6 +12,7 @@ from ..capture.blame import Blame, is_records_fault, reraise
 from ..rdd.pipeline import watch_of
 from ..task import Task
 from ..wire import WireSite, site_of
+from .pickled_loop import replace_loop
 from .pickled_results import PickledResults, usual_type
 from .udf_guard import UdfGuard, attempted
 
@@ -127,6 +128,8 @@ class RowGuard(UdfGuard):
             return guarded_udf(*args, *kwargs.values())
 
         self._task.counters.append(lambda: calls)
+        if not self._kind.arrow:
+            replace_loop(self._reading)
         guarded = with_keywords if self._keywords else guarded_udf
         setattr(guarded, _GUARD, self)
         return guarded
@@ -145,6 +148,9 @@ class RowGuard(UdfGuard):
         append, remaining = results.append, iter(rows)
         while True:
             try:
+                if rows and len(rows[0]) == 1:  # Python makes this call itself, and the other in C
+                    for (value,) in remaining:
+                        append(function(value))
                 for row in remaining:
                     append(function(*row))
                 break
@@ -272,17 +278,19 @@ class RowGuard(UdfGuard):
             untouched = (lambda: around()[0][-1]) if self._mutable else (lambda: row)
             self._task.drops.add(error, site, index, lambda: self._record(untouched()), blame)
             if not self._task.worker.threaded_udfs:
-                self._quick_count = self._task.drops.quick_count(site, self._current_record)
+                quick_count = self._task.drops.quick_count
+                self._quick_count = quick_count(site, self._current_row, self._names)
             return
         self._task.note_blame(error, blame)
         reraise(error)
 
-    def _current_record(self) -> dict[str, Any]:
+    def _current_row(self) -> Any:
         """The arguments of the call that is under way, as they were before it."""
         rows, frozen, results = self._batch
-        if not rows:
-            return self._record(self._recent[-1])
-        return self._record((frozen.thaw() if frozen else rows)[len(results)])
+        if rows:
+            return (frozen.thaw() if frozen else rows)[len(results)]
+        row = self._recent[-1]
+        return row.thaw() if type(row) is Frozen else row
 
     def _record(self, row: Any) -> dict[str, Any]:
         return dict(zip(self._names, row.thaw() if type(row) is Frozen else row, strict=True))

@@ -12,7 +12,13 @@ def guard_udf_command(task: Task, function: str, command: Any) -> object:
     if task.config.trying_in_fork:
         command = _with_trials(task, command)
     kind = EVAL_TYPES.get(task.worker.eval_type)
-    if kind is None:
+    if kind is None or kind.has_state:
+        from .state_guards import PROCESSORS, StateGuard, guard_processor
+
+        if kind:
+            return StateGuard(task, function, *command).guarded(), command[1]
+        if task.worker.eval_type in PROCESSORS:
+            return guard_processor(task, function, command[0]), *command[1:]
         return command
     if kind.style is Style.ROW:
         from .row_guard import guard_udf
