@@ -6,9 +6,11 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar, cast
 
+from spa_jupyter.api.reports import display_live
 from spa_jupyter.checks import checking
 from spa_jupyter.checks.alignment import aligning, saved
 from spa_jupyter.checks.alignment.aligning import Aligned, Stage, summary
+from spa_jupyter.checks.alignment.browsing import AlignmentBrowser
 from spa_jupyter.checks.alignment.comparing import Lookalike
 from spa_jupyter.checks.alignment.sampling import checked_spec, sampler_for
 from spa_jupyter.checks.probes import as_shown
@@ -88,11 +90,17 @@ class _Funnel:
     def _data(self) -> AlignmentData:
         raise NotImplementedError
 
+    def _browser(self) -> AlignmentBrowser:
+        raise NotImplementedError
+
     def __repr__(self) -> str:
         return checks.funnel_text(self._data())
 
+    def _ipython_display_(self) -> None:
+        display_live(self._browser)
+
     def _repr_mimebundle_(self, **_: object) -> dict[str, object]:
-        return checks.funnel_bundle(self._data())
+        return checks.funnel_bundle(self._browser().data)
 
 
 class AlignedStage(_Funnel):
@@ -140,6 +148,9 @@ class AlignedStage(_Funnel):
         data = summary(self._aligned)
         return replace(data, stages=tuple(s for s in data.stages if s.name == self._stage.name))
 
+    def _browser(self) -> AlignmentBrowser:
+        return AlignmentBrowser(self._aligned, self._stage.name)
+
 
 class Alignment(_Funnel):
     """A sample, followed through stages. It holds the sample, and needs Spark no more."""
@@ -170,3 +181,6 @@ class Alignment(_Funnel):
 
     def _data(self) -> AlignmentData:
         return summary(self._aligned)
+
+    def _browser(self) -> AlignmentBrowser:
+        return AlignmentBrowser(self._aligned)

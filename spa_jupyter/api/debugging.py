@@ -9,7 +9,6 @@ from typing import Any, TypeVar, cast
 
 from spa_jupyter.api.run import Run, run_of
 from spa_jupyter.debugging.debugger import DEBUGGER
-from spa_jupyter.debugging.failures.captured import where
 from spa_jupyter.debugging.failures.hits import Point
 from spa_jupyter.debugging.open_run import DisplayOptions, OpenRun
 from spa_jupyter.debugging.session import Options
@@ -21,6 +20,8 @@ from spa_jupyter.model.options import (
     checked_timeout,
     checked_window,
 )
+from spa_jupyter.model.privacy import SETTINGS
+from spa_jupyter.model.source import where
 from spa_jupyter.patching import modules as sources
 from spa_jupyter.spark.compat import features
 from spa_jupyter.spark.compat.probes import require, require_session
@@ -91,6 +92,7 @@ def debug(
     options = checked_options(
         mode, threshold, window, breakpoints, name, namespace, record_timeout, keep_rows
     )
+    SETTINGS.require_policy()
     require_session(spark)
     return _Block(options, caller.f_code.co_filename)
 

@@ -4,25 +4,32 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
+from functools import cache
+from typing import Any, cast
 
-from pyspark import RDD
-
+from spa_jupyter.api.reports import display_live
 from spa_jupyter.api.stepper import Stepper
 from spa_jupyter.debugging.failures.captured import Captured
 from spa_jupyter.debugging.scans import fetch_and_locate
 from spa_jupyter.debugging.session import Session
 from spa_jupyter.lineage import describing, minimizing, replays, tracing
+from spa_jupyter.lineage.browsing import TraceBrowser, tables_of_inputs
+from spa_jupyter.lineage.failing_steps import FailingStep
 from spa_jupyter.lineage.nodes import Found
 from spa_jupyter.model.errors import BadOption, Refused, SpaWarning, no_record, not_on_a_stream
 from spa_jupyter.model.failures import InputRecord
 from spa_jupyter.model.lineage import StepRecords, TraceData, TraceStep
 from spa_jupyter.model.masking import Masker
 from spa_jupyter.spark.backend import backend_of
+from spa_jupyter.spark.classic_names import RDD
 from spa_jupyter.spark.compat import features
 from spa_jupyter.spark.compat.probes import require
 from spa_jupyter.spark.datasets import context_of, dataset_behind, is_dataset
+from spa_jupyter.spark.held_rows import HeldRows
+from spa_jupyter.spark.previews import ShownValue
 from spa_jupyter.spark.session import require_running
+from spa_jupyter.stepping.frames.route import FrameReplayable
+from spa_jupyter.stepping.replayable import Replayable
 from spa_jupyter.views.reports.lineage import trace_bundle, trace_text
 
 _DEFAULT_LIMIT = 1000
@@ -35,10 +42,15 @@ class Trace:
     """
 
     def __init__(
-        self, dataset: Any, position: tracing.Position, seen: dict[int, Found], masker: Masker
+        self,
+        dataset: Any,
+        position: tracing.Position,
+        seen: dict[int, Found],
+        masker: Masker,
+        failing: FailingStep | None = None,
     ) -> None:
-        """`dataset` is the pipeline's last."""
-        self._dataset = dataset
+        """`dataset` is the pipeline's last, unless the trace ends before a `failing` step."""
+        self._dataset, self._failing = dataset, failing
         self._position, self._seen, self._masker = position, seen, masker
         self._data = position.selection.data()
         self._counted: tuple[StepRecords, ...] = ()
@@ -105,21 +117,38 @@ class Trace:
             return self._remembered(minimizing.minimize(self._position, condition))
 
     def replay(self, record: InputRecord | None = None) -> Stepper:
-        """Step through the first Python function that an input reaches; by default the first."""
+        """Step through what happens to an input; by default the first.
+
+        It starts in the first Python function that the input reaches, or else at its first step.
+        """
         if record is None and not (record := next(iter(self.inputs(1)), None)):
             raise Refused("The trace has no input to replay.", slug="end-of-trace")
         if id(record) not in self._seen:
             raise BadOption("Pass one of the records that inputs() or minimize() returned.")
         with self._replaying():
-            replayable = replays.replayable(self._position.pipeline, self._seen[id(record)])
-        return Stepper(replace(replayable, masker=self._masker))
+            replayable = self._replayable(self._seen[id(record)])
+        return Stepper(replayable)
+
+    def _replayable(self, found: Found) -> Replayable | FrameReplayable:
+        pipeline = self._position.pipeline
+        return replays.replayable(pipeline, found, self._dataset, self._masker, self._failing)
 
     def _at(self, position: tracing.Position) -> "Trace":
-        return Trace(self._dataset, position, self._seen, self._masker)
+        return Trace(self._dataset, position, self._seen, self._masker, self._failing)
 
     def _remembered(self, found: list[Found]) -> list[InputRecord]:
-        self._seen.update((id(each.record), each) for each in found)
-        return [each.record for each in found]
+        @cache
+        def learn_secrets() -> None:
+            """Which field of a line is a secret shows only in its header, or at a later step."""
+            self._described(counting=True)
+            with self._replaying():
+                describing.learn_headers(found, self._position, self._masker)
+
+        shown = ShownValue(self._masker, learn_secrets)
+        records = [replace(each.record, _shown=shown) for each in found]
+        for record, each in zip(records, found, strict=True):
+            self._seen[id(record)] = replace(each, record=record)
+        return records
 
     @contextmanager
     def _replaying(self) -> Iterator[None]:
@@ -145,6 +174,14 @@ class Trace:
     def __str__(self) -> str:
         return trace_text(self._described(counting=True))
 
+    def _ipython_display_(self) -> None:
+        self._described(counting=True)  # here, where a failure is the user's to see
+        display_live(self._browser)
+
+    def _browser(self) -> TraceBrowser:
+        found = self._described(counting=True).found
+        return TraceBrowser(self._position, found, self._masker, self._replaying, self._replayable)
+
     def _repr_mimebundle_(self, **_: object) -> dict[str, object]:
         return trace_bundle(self._described(counting=True))
 
@@ -165,7 +202,7 @@ def trace(dataset: Any, where: Any = None, to: Any = None) -> Trace:
         if not isinstance(given, RDD) and given.isStreaming:
             raise not_on_a_stream("trace")
     if where is None:
-        where = (lambda _: True) if isinstance(dataset, RDD) else "true"
+        where = tracing.everything_in(dataset)
     with tracing.replaying(dataset if to is None else to):
         if to is None:
             return _started(dataset, tracing.from_outputs(dataset, where), Masker())
@@ -195,16 +232,29 @@ def trace_checkpoint(session: Session, captured: Captured) -> Trace:
     record, masker = captured.record and captured.live(captured.record), session.decoder.masker
     with tracing.replaying(dataset, masker):
         if site is None:
-            return _started(dataset, tracing.from_row(dataset, record), masker)
+            failing = FailingStep(
+                dataset, cast(Any, record), wire["error_type"], wire.get("expression")
+            )
+            return _started(dataset, tracing.from_row(dataset, record), masker, failing)
         place = (wire["partition"] or 0, index)
         position = tracing.from_failure(dataset, job_context.job, site, record, place)
         return _started(dataset, position, masker)
 
 
-def _started(dataset: Any, position: tracing.Position, masker: Masker) -> Trace:
+def input_tables(trace: Trace, most: int) -> tuple[list[HeldRows], bool]:
+    """A table for each source, and whether there are more inputs than these."""
+    with trace._replaying():
+        found = trace._position.inputs(most + 1)
+        describing.learn_headers(found, trace._position, trace._masker)
+        return tables_of_inputs(found[:most], trace._masker), len(found) > most
+
+
+def _started(
+    dataset: Any, position: tracing.Position, masker: Masker, failing: FailingStep | None = None
+) -> Trace:
     position.pipeline.check_files()
     position.pipeline.warn(position.noted, stacklevel=4)
-    return Trace(dataset, position, {}, masker)
+    return Trace(dataset, position, {}, masker, failing)
 
 
 def _require_live(dataset: Any) -> None:

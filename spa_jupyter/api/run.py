@@ -2,16 +2,20 @@
 
 import os
 import warnings
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
+from pyspark.sql import Column, DataFrame
+
+from spa_jupyter.api.reports import RunPart, display_live
 from spa_jupyter.api.stepper import Frame, Stepper, frame_at
 from spa_jupyter.debugging import replays
 from spa_jupyter.debugging.failures.captured import Captured
 from spa_jupyter.debugging.failures.groups import Group
 from spa_jupyter.debugging.open_run import record_of
 from spa_jupyter.debugging.resume import fixes, resuming
-from spa_jupyter.debugging.scans import fetch_and_locate, finding_all, rejects
+from spa_jupyter.debugging.scans import fetch_and_locate, finding_all, rejects, rejects_in_spark
 from spa_jupyter.debugging.session import Session
 from spa_jupyter.model.errors import BadOption, SpaWarning
 from spa_jupyter.model.failures import CheckpointData, Finding, GroupData, InputRecord, Place
@@ -22,11 +26,13 @@ from spa_jupyter.model.privacy import shareable
 from spa_jupyter.model.runs import RunData
 from spa_jupyter.model.spa_file import SavedRun
 from spa_jupyter.model.values import NO_RECORD
+from spa_jupyter.spark.previews import ShownValue
 from spa_jupyter.views import static, text
 
 if TYPE_CHECKING:
     import pandas
 
+    from spa_jupyter.api.flow import Flow
     from spa_jupyter.api.lineage import Trace
     from spa_jupyter.api.slowness import Explanation
 
@@ -64,6 +70,11 @@ class Checkpoint:
         return self._captured.wire["partition"]
 
     @property
+    def batch(self) -> int | None:
+        """In a stream, the micro-batch's id."""
+        return self._captured.batch
+
+    @property
     def index(self) -> int | None:
         """The record's place in its partition, from 0."""
         return self._captured.wire["index"]
@@ -94,12 +105,22 @@ class Checkpoint:
 
     def locate(self) -> InputRecord | None:
         """The record's file and line, or its position in a collection. It may run a job."""
-        return fetch_and_locate.locate(self._session, self._captured)
+        found = fetch_and_locate.locate(self._session, self._captured)
+        return found and replace(found, _shown=ShownValue(self._session.decoder.masker))
 
     def replay(self) -> Stepper:
-        """Run the failing function here, paused before its first line. Side effects repeat."""
+        """Run the failing function here, paused before its first line. Side effects repeat.
+
+        For an error in the JVM, it is paused at the DataFrame's step that fails on the row.
+        """
         recorder = self._session.saved_replays.recorder(self._captured.id)
-        return Stepper(replays.replayable(self._session, self._captured), recorder)
+        return Stepper(replays.for_stepper(self._session, self._captured), recorder)
+
+    def as_test(self) -> str:
+        """The source of a pytest function that calls the failing function on this record."""
+        from spa_jupyter.sharing.trying_tests import tried_test
+
+        return tried_test(self._session, self._captured.id).source
 
     def trace(self) -> "Trace":
         """A trace from this record, back to the input that it came from."""
@@ -144,6 +165,16 @@ class FailureGroup:
         return self._group.hint
 
     @property
+    def column(self) -> str | None:
+        """The column that holds the bad values of a failing expression, if one does."""
+        return self._group.offenders.column if self._group.offenders else None
+
+    @property
+    def values(self) -> list[tuple[Any, int]]:
+        """The bad values with their counts, most frequent first, once they have been found."""
+        return list(self._group.offenders.values) if self._group.offenders else []
+
+    @property
     def count(self) -> int:
         return self._group.count
 
@@ -166,9 +197,22 @@ class FailureGroup:
     def _repr_mimebundle_(self, **_: object) -> dict[str, object]:
         return static.group_bundle(self._data())
 
+    def _ipython_display_(self) -> None:
+        display_live(lambda: RunPart(self._session, group=self._data().id))
+
     def _data(self) -> GroupData:
         with self._session.lock:
             return self._group.data()
+
+
+class _Changes(list[Change]):
+    """It shows as the diffs."""
+
+    def __repr__(self) -> str:
+        return str(self._repr_mimebundle_()["text/plain"])
+
+    def _repr_mimebundle_(self, **_: object) -> dict[str, object]:
+        return static.changes_bundle(tuple(self))
 
 
 class Run:
@@ -226,13 +270,22 @@ class Run:
         """The changes of code that a resume would apply, each with `name` and `diff`."""
         changes = fixes.changes(self._session)
         fixes.mark_seen(self._session)
-        return list(changes)
+        return _Changes(changes)
 
-    def edit(self, frame: Frame, source: str) -> None:
-        """Replace that frame's function or lambda, from the resume on. No file is written."""
-        if not isinstance(frame, Frame) or not isinstance(source, str):
-            raise BadOption("edit takes one of a checkpoint's frames, and the new source as text.")
-        self._edit(frame._place, source)
+    def edit(self, frame: Frame | FailureGroup, source: str | Column) -> None:
+        """Replace a frame's function or lambda by new source, from the resume on.
+
+        Or replace a group's failing expression, by SQL text or a `Column`. No file is written.
+        """
+        if isinstance(frame, Frame) and isinstance(source, str):
+            self._edit(frame._place, source)
+        elif isinstance(frame, FailureGroup) and isinstance(source, str | Column):
+            fixes.edit_expression(self._session, frame._group, source)
+        else:
+            raise BadOption(
+                "edit takes a checkpoint's frame and the new source as text, or one of this run's "
+                "failures and the new expression as SQL text or a Column."
+            )
 
     def try_fix(self) -> "Trial":
         """Run the old and the current code here, on every captured window. Side effects repeat."""
@@ -261,6 +314,12 @@ class Run:
     def discard(self) -> None:
         """Give the failed action up: unwind a paused cell, and free what is held in Spark."""
         resuming.discard(self._session)
+
+    def flow(self) -> "Flow":
+        """`spa.flow` of the latest action on a DataFrame. That runs it again, with its UDFs."""
+        from spa_jupyter.api.flow import flow_of_run
+
+        return flow_of_run(self._session)
 
     def explain(self) -> "Explanation":
         """Why this run took longer than the earlier ones of its name."""
@@ -306,6 +365,11 @@ class Run:
 
     def _repr_mimebundle_(self, **_: object) -> dict[str, object]:
         return static.static_bundle(self._data())
+
+    def _ipython_display_(self) -> None:
+        if not self._data().all_groups:
+            raise NotImplementedError  # with no records to page, the static form says it all
+        display_live(lambda: RunPart(self._session))
 
 
 def run_of(session: Session) -> Run:
@@ -353,6 +417,14 @@ class Ignored:
         has_rows = any("row" in each for each in rows)
         return pandas.DataFrame(rows, columns=[c for c in _COLUMNS if c != "row" or has_rows])
 
+    def to_spark(self, side_effects: bool = False) -> DataFrame:
+        """Every one, whole and not masked: its columns, then `_error_type`, `_error` and `_where`.
+
+        If the run had no room for them all, the input runs again, cut off from the outside unless
+        `side_effects` is true.
+        """
+        return rejects_in_spark.to_spark(self._session, side_effects)
+
     def save(self, path: str | os.PathLike[str], side_effects: bool = False) -> None:
         """Write every one to a file on the driver, as JSON Lines.
 
@@ -365,6 +437,11 @@ class Ignored:
 
     def _repr_mimebundle_(self, **_: object) -> dict[str, object]:
         return static.ignored_bundle(self._data())
+
+    def _ipython_display_(self) -> None:
+        if not self._data().groups:
+            raise NotImplementedError
+        display_live(lambda: RunPart(self._session, is_ignored=True))
 
     def _data(self) -> IgnoredData:
         with self._session.lock:

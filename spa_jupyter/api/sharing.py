@@ -18,12 +18,12 @@ from spa_jupyter.model.errors import BadOption, NotLive, SpaWarning
 from spa_jupyter.model.failures import CheckpointData, Finding, GroupData, InputRecord, Place
 from spa_jupyter.model.fixing import Change
 from spa_jupyter.model.ignoring import IgnoredData
-from spa_jupyter.model.masking import also_mask
 from spa_jupyter.model.options import checked_flag
 from spa_jupyter.model.privacy import SETTINGS, mark_as_saved
 from spa_jupyter.model.runs import RunData
 from spa_jupyter.model.spa_file import LiveCheckpoint, SavedRun, Slot
 from spa_jupyter.model.values import NO_RECORD, Placeholder, Preview, Value, value_of
+from spa_jupyter.sharing.inner_functions import function_in as function_in
 from spa_jupyter.sharing.loaded_code import Revived
 from spa_jupyter.views import text
 
@@ -48,15 +48,15 @@ def configure(mask: Iterable[str | re.Pattern[str]] = (), data: bool = True) -> 
     """Set what Spa keeps to itself. Each call replaces both settings.
 
     `mask` holds names, such as "ssn" or "*_email", whose values are hidden, and regular
-    expressions, whose matches are. With `data=False`, only shapes and types are saved.
+    expressions, whose matches are. With `data=False`, only shapes and types are saved. A team's
+    policy, in the file that `SPA_POLICY` names, holds whatever is set here.
     """
     checked_flag("data", data)
     is_one = isinstance(mask, str | bytes) or not isinstance(mask, Iterable)
     try:
-        also_mask([mask] if is_one else mask)
+        SETTINGS.configure([mask] if is_one else mask, data)
     except ValueError as error:
         raise BadOption(str(error)) from None
-    SETTINGS.share_data(data)
 
 
 def _restored(saved: SavedRun, path: object, trust: bool, readers: dict[str, object]) -> "_File":
@@ -108,6 +108,9 @@ class _WithoutSpark:
 
     def __init__(self, loaded: _File) -> None:
         self._loaded = loaded
+
+    def _ipython_display_(self) -> None:
+        raise NotImplementedError  # IPython then takes the static form
 
 
 def _as_saved(path: str) -> Any:
@@ -177,6 +180,7 @@ class LoadedCheckpoint(_WithoutSpark, Checkpoint):
     """Without live values, built-in data is read back from its masked text."""
 
     partition = _as_saved("_member.partition")
+    batch = _as_saved("_member.batch")
     index = _as_saved("_member.index")
     window_start = _as_saved("_member.window_start")
 

@@ -3,10 +3,13 @@
 from dataclasses import dataclass, field
 from typing import Any, Self
 
+from pyspark.sql import Row
+
 from spa_jupyter.debugging.saved_replays import Recorder
 from spa_jupyter.model.errors import Refused
 from spa_jupyter.model.failures import Place
-from spa_jupyter.stepping import stepper as engine
+from spa_jupyter.stepping.frames.opening import open_stepper
+from spa_jupyter.stepping.frames.route import FrameReplayable
 from spa_jupyter.stepping.replayable import Replayable
 from spa_jupyter.views.static import stepper_bundle
 from spa_jupyter.views.text import stepper_text
@@ -31,14 +34,16 @@ def frame_at(place: Place, values: dict[str, object]) -> Frame:
 
 
 class Stepper:
-    """Replays a checkpoint's window in this process, with no Spark job.
+    """Replays a checkpoint's window in this process, or takes a row along a DataFrame's steps.
 
     It runs your code, so side effects repeat. Each step returns the stepper, and an exception is
     a step of its own.
     """
 
-    def __init__(self, replayable: Replayable, recorder: Recorder | None = None) -> None:
-        self._engine, self._recorder = engine.Stepper(replayable), recorder
+    def __init__(
+        self, replayable: Replayable | FrameReplayable, recorder: Recorder | None = None
+    ) -> None:
+        self._engine, self._recorder = open_stepper(replayable), recorder
         self._record()
 
     @property
@@ -61,6 +66,16 @@ class Stepper:
         """The exception that the replay is paused on, if any."""
         return self._engine.error
 
+    @property
+    def rows(self) -> list[Row] | None:
+        """On a DataFrame's step, the rows that enter it; at a join, those of both sides."""
+        return self._engine.rows
+
+    @property
+    def values(self) -> dict[str, Any] | None:
+        """On a DataFrame's step, each sub-expression's value or exception, by its SQL text."""
+        return self._engine.values
+
     def step_into(self, libraries: bool = False) -> Self:
         """Go to the next line or sub-expression, entering your functions and, if asked, others."""
         self._engine.step_into(libraries)
@@ -77,7 +92,7 @@ class Stepper:
         return self._record()
 
     def step_back(self) -> Self:
-        """Undo the latest step. This reads a recording, and runs no code."""
+        """Undo the latest step or, on a DataFrame's step, go to the one before."""
         self._engine.step_back()
         return self._record()
 
@@ -94,7 +109,7 @@ class Stepper:
         return self._record()
 
     def next_transformation(self) -> Self:
-        """Go to the next transformation's next call."""
+        """Go to the next transformation's next call, or to a DataFrame's next step."""
         self._engine.next_transformation()
         return self._record()
 
@@ -105,7 +120,10 @@ class Stepper:
         return result
 
     def evaluate(self, source: str, frame: int = -1) -> Any:
-        """An expression's value in one of `frames`. Statements run, and assignments take effect."""
+        """An expression's value in one of `frames`. Statements run, and assignments take effect.
+
+        On a DataFrame's step, it is a SQL expression over the row.
+        """
         try:
             return self._engine.evaluate(source, frame)
         finally:

@@ -2,23 +2,29 @@
 
 from typing import Any
 
-from pyspark import RDD
-
 from spa_jupyter.checks.determinism import RddPipeline, inspect_frame
 from spa_jupyter.checks.persistence import mistakes_behind, where
 from spa_jupyter.checks.probes import Probe, Result, run_probes
+from spa_jupyter.model.errors import Refused
 from spa_jupyter.model.failures import Finding
+from spa_jupyter.spark.backend import backend_of
 from spa_jupyter.spark.classic.dataset_history import ancestors, origin_of
-from spa_jupyter.spark.classic.marks import require_dataset
 from spa_jupyter.spark.classic.probing import leaving_no_trace
 from spa_jupyter.spark.classic.rdds.graph import operation_of, parents_of
+from spa_jupyter.spark.classic_names import RDD
 from spa_jupyter.spark.datasets import context_of
+from spa_jupyter.spark.marks import require_dataset
 from spa_jupyter.spark.session import require_running
 
 
 def check(dataset: Any, file: str, line: int) -> tuple[list[Finding], list[str]]:
     """The findings, and what could not be checked."""
     require_dataset(dataset, "check")
+    if not backend_of(dataset).supports_rdds:
+        raise Refused(
+            "spa.check needs a classic Spark session, not Spark Connect.",
+            slug="needs-classic-spark",
+        )
     require_running(context := context_of(dataset))
     checked_at, result = where((file, line)), Result()
     probes: list[Probe] = []

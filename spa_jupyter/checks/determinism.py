@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from pyspark import RDD, cloudpickle
+from pyspark import cloudpickle
 from pyspark.sql import DataFrame
 
 from spa_jupyter.checks.persistence import where
@@ -19,6 +19,7 @@ from spa_jupyter.spark.classic.dataset_history import Origin, ancestors, origin_
 from spa_jupyter.spark.classic.probing import accumulator
 from spa_jupyter.spark.classic.rdds.definitions import definition_of, own_function
 from spa_jupyter.spark.classic.rdds.graph import lone_step, operation_of, rdd_parents_of
+from spa_jupyter.spark.classic_names import RDD
 from spa_jupyter.spark.datasets import plan_of
 from spa_jupyter.spark.graph import in_order
 from spa_jupyter.spark.plan.protocol import Suspect

@@ -51,10 +51,8 @@ def mistakes_in(period: Period) -> list[Finding]:
         findings += _second_level(each)
         if (cache := each.past.cache) and (cache.bypassed_by or cache.unpersisted):
             findings += _unused(each, cache, cache.bypassed_by)
-    if len(period.actions) > 1:
-        repeated = _repeated(period.computed, period.actions.__contains__)
-        findings += [_recomputed(each, actions) for each, actions in repeated if _is_costly(each)]
-    return findings
+    repeated = _repeated(period.recomputed, period.actions.__contains__)
+    return findings + [_recomputed(each, actions) for each, actions in repeated if _is_costly(each)]
 
 
 def _repeated(

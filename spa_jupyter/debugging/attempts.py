@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Callable, Generator, Iterator, Mapping
-from contextlib import ExitStack, suppress
+from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -17,7 +17,7 @@ from spa_jupyter.debugging.actions.isolation import (
 )
 from spa_jupyter.debugging.actions.lifecycle import Action, FailedAction, KeptResults
 from spa_jupyter.debugging.failures.captured import Captured, JobCode, JobContext
-from spa_jupyter.debugging.failures.capturing import silent_nulls
+from spa_jupyter.debugging.failures.capturing import is_rows_fault, silent_nulls
 from spa_jupyter.debugging.failures.groups import HITS_PER_TASK
 from spa_jupyter.debugging.failures.hints import hint_for, too_many_runs
 from spa_jupyter.debugging.ignoring.counts import KEPT_CHECKPOINTS, KEPT_REJECTS, Counts
@@ -33,6 +33,7 @@ from spa_jupyter.debugging.scans.scanning import (
 )
 from spa_jupyter.debugging.session import Session
 from spa_jupyter.executor.capture.blame import ReachedOutside
+from spa_jupyter.executor.capture.packing import UNLIMITED
 from spa_jupyter.executor.isolation.reruns import accumulators_now
 from spa_jupyter.executor.wire import Report, TaskConfig
 from spa_jupyter.model.errors import IgnoreLimitExceeded, Refused, contained
@@ -42,13 +43,16 @@ from spa_jupyter.model.runs import Status
 from spa_jupyter.spark import errors
 from spa_jupyter.spark.backend import Job
 from spa_jupyter.spark.calls import Kind, Submission
-from spa_jupyter.spark.datasets import new_job
+from spa_jupyter.spark.datasets import dataframe_of_command, dataset_behind, is_dataframe, new_job
 from spa_jupyter.spark.driver_errors import is_merging
 from spa_jupyter.spark.hooks import routed
 from spa_jupyter.spark.interrupts import held, interruptible
 from spa_jupyter.spark.report_channel import Channel
 from spa_jupyter.spark.session import is_stopping
+from spa_jupyter.spark.stored_chunks import reject_folder
 from spa_jupyter.spark.writes import Destination
+
+_STREAM_DROPS = "This stream has ignored records. `run.ignored` counts them as it goes."
 
 
 @dataclass(frozen=True)
@@ -62,12 +66,14 @@ class ProcessState:
     gutter: tuple[GutterBreakpoint, ...]
     modules: Mapping[str, str]
     """The source of each module that has been reloaded."""
+    keep_hooks: Callable[[], AbstractContextManager[None]]
+    """For a stream, whose batches may come after its run has closed."""
     on_armed: Callable[[], None] | None = None
     """Given outside a debug block, where an action is armed only if `ignore_exceptions` asks."""
 
 
 @dataclass(frozen=True)
-class _Earlier:
+class Earlier:
     """What an attempt takes over from those that were given up, or that it resumes."""
 
     isolation_level: IsolationLevel
@@ -84,12 +90,16 @@ class _Earlier:
 class _Retry(Exception):
     """This attempt says nothing of the user's job, and must be made again."""
 
-    def __init__(self, earlier: _Earlier) -> None:
+    def __init__(self, earlier: Earlier) -> None:
         self.earlier = earlier
 
 
 def run_action(
-    session: Session, action: Action, process: ProcessState, resumed: FailedAction | None = None
+    session: Session,
+    action: Action,
+    process: ProcessState,
+    resumed: FailedAction | None = None,
+    attempt_type: "type[Attempt] | None" = None,
 ) -> Any:
     call, level = action.call, resumed.isolation_level if resumed else IsolationLevel()
     # Only a read can be made again, so any other action that ignores is careful from the start.
@@ -98,13 +108,13 @@ def run_action(
     if call.kind is Kind.FOREACH:
         level = replace(level, trying_in_fork=False)
     job = resumed.job if resumed else None
-    earlier = _Earlier(level, job, (job.tag,) if job else ())
+    earlier = Earlier(level, job, (job.tag,) if job else ())
     while True:
         try:
             with held():
                 attempt = None
                 with contained("arm the action"):
-                    attempt = _Attempt(session, action, process, resumed, earlier)
+                    attempt = (attempt_type or Attempt)(session, action, process, resumed, earlier)
                 if attempt:
                     return attempt.run()
             return call.perform(call.receiver)
@@ -112,14 +122,14 @@ def run_action(
             earlier = retry.earlier
 
 
-class _Attempt:
+class Attempt:
     def __init__(
         self,
         session: Session,
         action: Action,
         process: ProcessState,
         resumed: FailedAction | None,
-        earlier: _Earlier,
+        earlier: Earlier,
     ) -> None:
         self._session, self._action, self._process = session, action, process
         self._resumed, self._earlier = resumed, earlier
@@ -138,7 +148,7 @@ class _Attempt:
         is_deadly = level.trying_in_fork or bool(resumed and resumed.job_context.code.is_deadly)
         code = JobCode(job, decoder.masker, is_deadly)
         job_context = JobContext(job, config, call.name, call.kind, call.receiver, decoder, code)
-        self._running = session.running_job(call.name, job_context)
+        self._running = session.running_job(call.name, replace(job_context, batch=call.batch))
         self._dropping = Dropping(
             call,
             job,
@@ -150,9 +160,14 @@ class _Attempt:
             has_run_before=earlier.runs > 0,
             carried=list(resumed.reports) if resumed else [],
             held=self._cleanup.enter_context(ExitStack()),
+            has_failed_in_jvm=level.has_failed_in_jvm,
+            sink=session.ignored.sink,
         )
         self._results = resumed.results if resumed else None
         self._cleanup.callback(self._free_results)
+        self._offer = self._cleanup.enter_context(ExitStack())
+        if resumed and resumed.stages:
+            self._offer.enter_context(resumed.stages.offered_to(job.tag))
 
         self._method = ""
         """That of the latest submission to have been armed."""
@@ -160,6 +175,8 @@ class _Attempt:
         self._cause: Captured | None = None
         self._restore_accumulators: Callable[[], None] | None = None
         self._has_python = self._ran_a_job = self._performed = self._counted_first = False
+        self._scanned = 0
+        """The records that a scan counted before the action."""
         self._can_resume = False
         self._started = time.monotonic()
         self._armed = self._in_block = process.on_armed is None
@@ -172,13 +189,20 @@ class _Attempt:
     def _job_context(self) -> JobContext:
         return self._running.job_context
 
+    @property
+    def _is_guarded(self) -> bool:
+        return self._has_python or self._dropping.has_work
+
     def run(self) -> Any:
+        dataframe = self._note_query(self._call.receiver)
         try:
             with interruptible(self._job.cancel):
                 value = self._perform()
                 self._performed = True
                 if self._call.kind is not Kind.ITERATE:
                     self._finish()
+                    with contained("read Spark's counts of rows"):
+                        self._read_row_counts(dataframe, value)
             if self._call.kind is Kind.ITERATE:
                 iterator = self._iterate(value)
                 next(iterator)  # a generator that has not started does not clean up
@@ -187,13 +211,32 @@ class _Attempt:
             self._fail(error)
             raise
         self._close()
+        if self._armed and not self._has_python:
+            self._channel.forget()
         self._session.actions.succeed(self._action, self._ran_a_job)
+        if self._ran_a_job and self._is_sql_command:
+            self._note_query(dataframe_of_command(value))
         return value
+
+    @property
+    def _is_sql_command(self) -> bool:
+        return self._method == "sql" and self._job.backend.supports_sql_commands
+
+    def _note_query(self, holder: object) -> object:
+        with contained("note the action's query"):
+            query = dataset_behind(holder)
+            if query is None and not self._job.jvm:  # a Connect writer holds only a plan
+                query = self._job.dataframe(holder)
+            if is_dataframe(query):
+                self._session.note_query(query)
+                return query
+        return None
 
     def _perform(self) -> Any:
         receiver = self._call.receiver
         with contained("arm the action"):
-            receiver = self._dropping.receiver(bool(self._session.overrides.by_checkpoint))
+            overrides = self._session.overrides
+            receiver = self._dropping.receiver(bool(overrides.by_checkpoint or overrides.edits))
         value = self._job.perform(self._call, receiver, self._submit)
         if self._call.kind is Kind.ITERATE:
             self._leave()
@@ -226,7 +269,10 @@ class _Attempt:
         with contained("arm the action"):
             if self._resumed and job.jvm:
                 submission = job.jvm.replanned(submission)
-            if job.add(submission):
+            has_work = job.add(submission)
+            for edits in self._session.overrides.edits_for(self._call):
+                submission = job.with_edits(submission, edits)
+            if has_work:
                 submission = self._arm(submission)
             if keeps and self._armed and self._has_python and job.jvm:
                 self._results = self._results or job.jvm.keep_results()
@@ -234,16 +280,19 @@ class _Attempt:
                 self._destination = job.destination(submission)
         if self._has_python or not job.backend.supports_sql_commands:  # a view may hide a UDF
             dropping.require_safe(self._session.overrides.for_tasks() if self._resumed else [])
-        if self._has_python and dropping.needs_counting_scan:
+        if self._is_guarded and dropping.needs_counting_scan:
             self._count_first()
-        elif self._has_python:
+        elif self._is_guarded:
             blocked = bool(self._destination and self._destination.blocked)
             dropping.before_sending(self._job_context, may_write=not blocked)
         if self._destination:
             self._destination.starting()
         if self._results:
             submission = replace(submission, arguments=(self._results.kept,))
-        return job.send(submission)
+        return self._send(submission)
+
+    def _send(self, submission: Submission) -> Any:
+        return self._job.send(submission)
 
     def _arm(self, submission: Submission) -> Submission:
         job, dropping, overrides = self._job, self._dropping, self._session.overrides.for_tasks()
@@ -292,7 +341,8 @@ class _Attempt:
         return self._level.applied_to(config)._replace(
             dropping=dropping.functions,
             confined=self._earlier.runs >= MOST_UNCONFINED_RUNS,
-            rejects=KEPT_REJECTS,
+            rejects=UNLIMITED if dropping.sink else KEPT_REJECTS,
+            reject_folder=reject_folder() if dropping.sink else None,
             checkpoints=KEPT_CHECKPOINTS if debugs else 0,
         )
 
@@ -302,14 +352,14 @@ class _Attempt:
     def _receive(self, report: Report) -> None:
         self._running.receive_hits(report)
         self._session.observers.note_rows(report)
-        if not self._counted_first:
+        if not self._counted_first or self._call.kind is Kind.WRITE:
             self._dropping.reports.receive(report)
 
     # Success, and the limit.
 
     def _finish(self) -> None:
         """Raises if too much was dropped."""
-        if not self._has_python:
+        if not self._is_guarded:
             return
         session, job, dropping = self._session, self._job, self._dropping
         with contained("report the values that became null"), session.lock:
@@ -320,12 +370,22 @@ class _Attempt:
         if dropping.limits:
             if not self._counted_first:
                 self._accept(*self._check_limits(written=self._call.kind is Kind.WRITE))
+            elif self._call.kind is Kind.WRITE:
+                self._check_partial_write()
             return
         with contained("keep track of skipped records"):
             dropping.keep_track(session.id)
         with contained("gather the hits of a partial read"):
             if self._in_block and job.backend.supports_partial_hits:
                 scan_for_unreported_hits(session, self._running, self._call, self._method)
+
+    def _read_row_counts(self, dataframe: object, value: object) -> None:
+        session, call = self._session, self._call
+        if self._armed and (metrics := self._job.metrics(call.receiver)):
+            query = dataframe_of_command(value) if self._is_sql_command else dataframe
+            with session.lock:
+                found = session.row_counts.add(metrics, call, query, value, session.decoder.masker)
+                session.add_findings(found)
 
     def _count_first(self) -> None:
         job_context = self._job_context
@@ -348,20 +408,31 @@ class _Attempt:
             self._dropping.forget_reports()
         else:
             self._counted_first = True
-            self._accept(*self._check_limits(written=False))
+            counts, losses = self._check_limits(written=False)
+            self._accept(counts, losses)
+            self._scanned = sum(counts.inputs().values())
+            if self._call.kind is Kind.WRITE:
+                self._dropping.forget_reports()
+
+    def _check_partial_write(self) -> None:
+        """Under a limit only some tasks report, so their drops are held to the scan's total."""
+        self._job.wait_for_reports()
+        _, losses = self._dropping.measure(self._job_context)
+        raise_if_over([replace(e, total=max(e.total, self._scanned)) for e in losses], written=True)
 
     def _check_limits(self, written: bool) -> tuple[Counts, list[Loss]]:
         # Not contained: a result that lacks records must not pass uncounted.
         if not self._job.wait_for_reports():
             self._dropping.recount(self._job_context)
+        return self._check_reported(written)
+
+    def _check_reported(self, written: bool) -> tuple[Counts, list[Loss]]:
         if self._channel.lost_a_report:
             raise Refused(
                 "Spa lost count of the ignored records, so it withholds the result.",
                 slug="counts-lost",
             )
-        counts, losses = self._dropping.measure_whole(self._job_context)
-        raise_if_over(losses, written)
-        return counts, losses
+        return self._dropping.check(self._job_context, written)
 
     def _accept(self, counts: Counts, losses: list[Loss]) -> None:
         self._dropping.keep_track(self._session.id)
@@ -381,8 +452,14 @@ class _Attempt:
         session = self._session
         with session.lock:
             session.ignored.add(counts, self._job_context, losses)
+            if batch := self._job_context.batch:
+                session.streams.ignored(batch, session.ignored.count_in(batch))
         for loss in losses:
-            if not ((loss.over and raising) or session.listeners):
+            if (loss.over and raising) or session.listeners:
+                continue
+            if self._job_context.batch:
+                session.tell_once(_STREAM_DROPS, self._call.file, self._call.line)
+            else:
                 session.tell(loss.sentence, self._call.file, self._call.line)
 
     # Failure.
@@ -411,8 +488,13 @@ class _Attempt:
             raise replacement from (error if self._can_resume else None)
         if failed and isinstance(error, Exception):
             with contained("isolate the record"):
-                blame = partial(self._running.blame, error=error, call=self._call)
-                isolate(self._session, failed, blame)
+                self._isolate(failed, error)
+
+    def _isolate(self, failed: FailedAction, error: Exception) -> None:
+        isolate(self._session, failed, partial(self._running.blame, error=error, call=self._call))
+
+    def _cause_of(self, error: Exception) -> Captured | None:
+        return self._running.cause_of(error)
 
     def _explain(self, error: BaseException) -> Exception | None:
         """Record the failure and clean its error. Returns what to raise instead, if anything."""
@@ -453,7 +535,7 @@ class _Attempt:
         if self._may_blame_unused_column(error) and self._made_ready_to_repeat():
             self._level = replace(self._level, reads_unused=False)
             return self._retry(same_write=self._destination is not None)
-        self._cause = cause = self._running.cause_of(error)
+        self._cause = cause = self._cause_of(error)
         # A resume that was stopped, or met a passing fault, can be tried again.
         self._can_resume = self._resumed is not None or cause is not None
         if cause is None:
@@ -462,6 +544,11 @@ class _Attempt:
             self._can_resume = False
             reason = session.decoder.masker.text(cause.wire["outside"])
             return too_many_runs(reason, self._earlier.failure)
+        if is_rows_fault(cause.wire) and not errors.is_unreadable_file(error):
+            self._level = replace(self._level, has_failed_in_jvm=True)
+            if self._dropping.could_drop_in_jvm and self._made_ready_to_repeat():
+                self._can_resume = False
+                return self._retry(same_write=self._destination is not None)
         before, self._level = self._level, self._level.after(cause, error)
         if dropped and self._call.kind is Kind.READ and self._level != before:
             self._can_resume = self._ran_a_job = False
@@ -483,12 +570,12 @@ class _Attempt:
         self._ran_a_job = False
         job = self._job if same_write else self._resumed.job if self._resumed else None
         tags, runs = (*self._earlier.tags, self._job.tag), self._earlier.runs + ran_code
-        return _Retry(_Earlier(self._level, job, tags, True, runs, failure))
+        return _Retry(Earlier(self._level, job, tags, True, runs, failure))
 
     def _may_blame_unused_column(self, error: Exception) -> bool:
         """Files may disagree on the type of a column that plain Spark would never have read."""
         config = self._job_context.config
-        filters_rows = any(each.startswith("udf-") for each in config.dropping - config.nulling)
+        filters_rows = not all(each.startswith("rdd-") for each in config.dropping - config.nulling)
         return filters_rows and self._level.reads_unused and errors.is_unreadable_file(error)
 
     def _made_ready_to_repeat(self) -> bool:
@@ -518,10 +605,15 @@ class _Attempt:
         )
         self._results = None
         failed.take_stock(self._started, self._performed, self._resumed)
+        self._keep_stages(failed)
         self._session.actions.fail(failed)
         if failed.results:
             self._process.kept.add(self._session.actions, failed.results, self._job.context)
         return failed
+
+    def _keep_stages(self, failed: FailedAction) -> None:
+        if not self._dropping.limits:
+            failed.keep_stages(self._resumed)
 
     # Either way.
 
@@ -531,6 +623,7 @@ class _Attempt:
             results.free()
 
     def _leave(self) -> None:
+        self._offer.close()
         self._ran_a_job |= self._job.leave()
 
     def _close(self) -> None:

@@ -13,35 +13,40 @@ from weakref import WeakKeyDictionary, ref
 from spa_jupyter.debugging.actions.lifecycle import Action, FailedAction, KeptResults
 from spa_jupyter.debugging.attempts import ProcessState, run_action
 from spa_jupyter.debugging.failures.hits import Point, request_for
+from spa_jupyter.debugging.ignoring.ignored_records import RejectSink
 from spa_jupyter.debugging.ignoring.incomplete_caches import IncompleteCaches
 from spa_jupyter.debugging.ignoring.limits import Scopes
 from spa_jupyter.debugging.session import Options, Session
+from spa_jupyter.debugging.streams import batch_functions
+from spa_jupyter.debugging.streams.armed_query import ArmedQuery
 from spa_jupyter.model.errors import contained
 from spa_jupyter.model.options import FailureMode, GutterBreakpoint
+from spa_jupyter.model.privacy import SETTINGS
+from spa_jupyter.model.runs import Status
 from spa_jupyter.model.source import label_of
 from spa_jupyter.patching.modules import record_imports
-from spa_jupyter.spark.calls import Call
-from spa_jupyter.spark.classic import marks
+from spa_jupyter.spark import marks
+from spa_jupyter.spark.calls import Call, Kind
 from spa_jupyter.spark.compat import features
 from spa_jupyter.spark.compat.probes import require, works
+from spa_jupyter.spark.datasets import context_of
 from spa_jupyter.spark.hooks import outside_action, routed
 from spa_jupyter.spark.installation import Installation
 from spa_jupyter.spark.interrupts import held
 from spa_jupyter.spark.session import active_context, session_behind
 from spa_jupyter.stepping.breakpoints import resolve
 
-_STREAMS_UNARMED = (
-    "Spa does not arm a streaming query. To debug one, use spa.debug in foreachBatch."
-)
-
 
 class Debugger:
     def __init__(self) -> None:
         self.last: Session | None = None
+        self._last_failed: Session | None = None
         self.incomplete_caches = IncompleteCaches()
         self.gutter: tuple[GutterBreakpoint, ...] = ()
         self.chosen_mode: FailureMode | None = None
         """Set in a panel. It stands for the mode of cells that name none."""
+        self.reject_sink: RejectSink | None = None
+        """It takes the rejects of every run from now on."""
         self._lock = threading.RLock()
         self._installation = Installation(self)
         self._unload_is_due = False
@@ -72,7 +77,10 @@ class Debugger:
             self._unhook_if_idle()
 
     def new_session(self, options: Options) -> Session:
-        return Session(options, self._watches, self.incomplete_caches)
+        SETTINGS.require_policy()
+        session = Session(options, self._watches, self.incomplete_caches)
+        session.ignored.sink = self.reject_sink
+        return session
 
     def open(self, session: Session) -> None:
         """Arm this thread, and those that it starts from now on. A run may be opened again."""
@@ -123,7 +131,25 @@ class Debugger:
         if isinstance(error, Exception):
             with contained("capture the failure"):
                 session.capture_outside_actions(error)
+        if error and session.failures.by_signature:
+            self._last_failed = session
         session.end(error)
+
+    def capture_before_close(self, error: Exception) -> None:
+        """A notebook shows a cell's error while its run is still open."""
+        if session := self._current():
+            session.capture_outside_actions(error)
+            if session.failures.by_signature:
+                session.changed()
+
+    @property
+    def last_to_show(self) -> Session | None:
+        """The last run or, if that met nothing, the last that still stands failed."""
+        last, failed = self.last, self._last_failed
+        met = last and (
+            last.failures.by_signature or last.hits.groups.by_signature or last.ignored.count
+        )
+        return failed if failed and failed.status is Status.FAILED and not met else last
 
     def finish(self, session: Session, failed: FailedAction) -> Any:
         """Run a failed action again on this thread, whether or not its run is still open."""
@@ -133,7 +159,9 @@ class Debugger:
                 self._open.add(token)
                 self.load()
             with routed(None), failed.properties.applied():
-                return run_action(session, failed.action, self._state(failed.job.context), failed)
+                attempt_type = ArmedQuery if failed.call.kind is Kind.STREAM else None
+                state = self._state(failed.job.context)
+                return run_action(session, failed.action, state, failed, attempt_type)
         finally:
             with held(), self._lock:
                 self._open.discard(token)
@@ -155,12 +183,13 @@ class Debugger:
         return watched
 
     def ignore_exceptions(self, dataset: Any, threshold: float, keep_rows: bool) -> Any:
+        SETTINGS.require_policy()
         marks.require_dataset(dataset, "ignore_exceptions")
         require(features.IGNORING, active_context())
         with self._lock:
             scope = self._scopes.new(threshold, keep_rows)
             scoped, rdds = marks.scoped(dataset, scope, keep_rows)
-            self._scopes.mark(active_context(), rdds, scope)
+            self._scopes.mark(context_of(dataset), rdds, scope)
             # For good: the dataset can be used at any time.
             self.load()
             self._installation.hook_actions()
@@ -176,16 +205,27 @@ class Debugger:
         """Raises `BadOption` if no executor's code can stop there."""
         added = GutterBreakpoint(file, line, label_of(file), (when or "").strip() or None)
         resolve([request_for(added)], vars(sys.modules["__main__"]), file)
-        self.clear_breakpoint(file, line)
-        self.gutter += (added,)
+        self.put_breakpoint(added)
+
+    def put_breakpoint(self, point: GutterBreakpoint) -> None:
+        self.clear_breakpoint(point.file, point.line)
+        self.gutter += (point,)
 
     def clear_breakpoint(self, file: str, line: int) -> None:
         self.gutter = tuple(each for each in self.gutter if (each.file, each.line) != (file, line))
 
     def run(self, call: Call) -> Any:
         session, context = self._current(), session_behind(call.receiver) or active_context()
+        if session is None and (batch := batch_functions.current()):
+            # No observer sees it: a batch neither pauses a cell nor counts in its time.
+            action = Action(replace(call, batch=batch[1]))
+            return run_action(batch[0], action, self._state(context))
         if not (session or self._hooks_must_stay) or not _can_arm(session, context):
             return call.perform(call.receiver)
+        if call.kind is Kind.STREAM:
+            if session is None or not works(features.STREAMS, context):
+                return call.perform(call.receiver)
+            return run_action(session, Action(call), self._state(context), None, ArmedQuery)
         if session is None:
             return self._run_outside_block(call, context)
         with outside_action():
@@ -193,10 +233,8 @@ class Debugger:
                 call, lambda: run_action(session, Action(call), self._state(context))
             )
 
-    def stream_starting(self) -> None:
-        if session := self._current():
-            caller = sys._getframe(2)
-            session.tell_once(_STREAMS_UNARMED, caller.f_code.co_filename, caller.f_lineno)
+    def batch_runner(self, action: str | None) -> batch_functions.Runner | None:
+        return batch_functions.runner_of(action)
 
     def thread_starting(self, thread: threading.Thread) -> None:
         with self._lock:
@@ -209,8 +247,26 @@ class Debugger:
 
     def _state(self, context: Any) -> ProcessState:
         return ProcessState(
-            context, self._scopes, self.incomplete_caches, self._kept, self.gutter, self._modules
+            context,
+            self._scopes,
+            self.incomplete_caches,
+            self._kept,
+            self.gutter,
+            self._modules,
+            self._keeping_hooks,
         )
+
+    @contextmanager
+    def _keeping_hooks(self) -> Iterator[None]:
+        token = object()
+        with self._lock:
+            self._open.add(token)
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._open.discard(token)
+                self._unhook_if_idle()
 
     def _tidy(self, session: Session) -> None:
         with contained("remove what was computed without the ignored records"), routed(None):

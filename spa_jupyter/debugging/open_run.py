@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Protocol
 from weakref import WeakKeyDictionary
 
@@ -170,12 +170,18 @@ def record_of(session: Session) -> "Record":
 def _keep_time(session: Session, name: str, recorder: "Recorder") -> None:
     from spa_jupyter.slowness.recorder import Record
 
-    run = recorder.finish(name)
+    run = recorder.finish(session.options.name or session.options.title or name)
     met_failure = session.failures.raised or session.actions.outcomes
     if session.status is not Status.SUCCEEDED or met_failure:
         _ended[session] = _NOT_WHOLE
     elif run:
+        counts = session.row_counts
+        run = replace(run, row_counts=tuple(counts.steps), sources=tuple(counts.sources.values()))
         _ended[session] = record = Record(name, run, recorder.classic)
+        with suppress(SpaError):  # the history's trouble is told below
+            if departures := record.departures():
+                session.add_findings(departures)
+                session.changed()
         if record.trouble and record.trouble not in _told:
             _told.add(record.trouble)
             with suppress(SpaWarning):  # as under `-W error`

@@ -13,9 +13,19 @@ from spa_jupyter.model.values import Value
 from spa_jupyter.spark.compat import features
 from spa_jupyter.spark.compat.probes import require
 from spa_jupyter.spark.unpickling import as_in_task, load, load_steps
+from spa_jupyter.stepping.frames.route import FrameReplayable, UdfReplayable
 from spa_jupyter.stepping.post_mortem import offer_to_debugger
 from spa_jupyter.stepping.python.batches import per_record_step
 from spa_jupyter.stepping.replayable import Expected, Replayable
+
+
+def for_stepper(session: Session, checkpoint: Captured) -> Replayable | FrameReplayable:
+    from spa_jupyter.debugging.scans import row_replays
+
+    if checkpoint.fails_in_expression:
+        return row_replays.row_replayable(session, checkpoint)
+    inside, way_back = replayable(session, checkpoint), row_replays.way_back(session, checkpoint)
+    return UdfReplayable(**vars(inside), way_back=way_back) if way_back else inside
 
 
 def replayable(session: Session, checkpoint: Captured) -> Replayable:
@@ -86,7 +96,7 @@ def _unbroken(window: tuple[Value, ...], start: int, index: int) -> tuple[int, t
 
 def offer_post_mortem(session: Session, error: BaseException) -> None:
     """If `error` came from one of the run's tasks, make `%debug` open in that task's frames."""
-    if checkpoint := session.failures.cause_of(error):
+    if (checkpoint := session.failures.cause_of(error)) and checkpoint.ran_python:
         frames = [
             (frame.place, {name: checkpoint.live(value) for name, value in frame.locals.items()})
             for frame in checkpoint.frames

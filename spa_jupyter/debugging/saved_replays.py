@@ -6,6 +6,7 @@ from dataclasses import replace
 from spa_jupyter.debugging.observers import Listeners
 from spa_jupyter.model.runs import ReplayData, TracedInputs
 from spa_jupyter.model.stepping import GridData, StepperData
+from spa_jupyter.spark.held_rows import HeldRows
 
 _MOST_RECORDINGS = 50
 
@@ -17,6 +18,8 @@ class SavedReplays:
         self._lock = threading.Lock()
         self._takes: dict[object, ReplayData] = {}
         self.traces: tuple[TracedInputs, ...] = ()
+        self.input_rows: dict[str, list[HeldRows]] = {}
+        """For each traced checkpoint, a table for each source. They are not saved."""
 
     @property
     def recordings(self) -> tuple[ReplayData, ...]:
@@ -26,8 +29,9 @@ class SavedReplays:
     def recorder(self, checkpoint: str) -> "Recorder":
         return Recorder(self, checkpoint)
 
-    def keep_trace(self, trace: TracedInputs) -> None:
+    def keep_trace(self, trace: TracedInputs, rows: list[HeldRows]) -> None:
         with self._lock:
+            self.input_rows[trace.checkpoint] = rows
             self.traces = tuple({each.checkpoint: each for each in (*self.traces, trace)}.values())
 
     def keep_take(self, take: object, replay: ReplayData) -> None:

@@ -13,7 +13,12 @@ from spa_jupyter.model.fixing import OldWork
 from spa_jupyter.model.runs import StageProgress
 from spa_jupyter.spark.calls import Call, Submission
 from spa_jupyter.spark.graph import Graph
+from spa_jupyter.spark.inputs import Inputs
+from spa_jupyter.spark.metrics import QueryMetrics
+from spa_jupyter.spark.plan.edits import ExpressionEdit
+from spa_jupyter.spark.rejected_rows import RowDrops
 from spa_jupyter.spark.session import ThreadProperties, is_connect
+from spa_jupyter.spark.streams import Streaming
 from spa_jupyter.spark.writes import Destination
 
 
@@ -23,8 +28,6 @@ class Backend:
 
     supports_rdds: bool = True
     """RDDs and accumulators. Without them, `foreach` runs as a UDF."""
-    supports_marks: bool = True
-    """`spa.watch` and `spa.ignore_exceptions`, which mark a dataset for every later action."""
     supports_outputs: bool = True
     """Holding a result on disk, and keeping or removing finished shuffles and caches."""
     supports_sql_commands: bool = True
@@ -40,7 +43,6 @@ class Backend:
 CLASSIC = Backend()
 CONNECT = Backend(
     supports_rdds=False,
-    supports_marks=False,
     supports_outputs=False,
     supports_sql_commands=False,
     supports_task_events=False,
@@ -121,6 +123,31 @@ class Outputs(Protocol):
         """The sources whose records may name these modules or, `by_value`, hold these classes."""
 
 
+class FinishedStages(Protocol):
+    """A failed query's map output. A resume's stage takes it over only if it computes the same."""
+
+    def old_work(self, functions: Iterable[str], expressions: Iterable[object]) -> OldWork:
+        """What passed through these functions, or these expressions of the plan."""
+
+    def forget(self, functions: Iterable[str], sources: Iterable[int]) -> None:
+        """Drop what passed through these functions, or came from these vertices."""
+
+    def forget_doubtful(self) -> None:
+        """Drop what a fresh run may do otherwise: other settings made it, or a database fed it."""
+
+    def accept_old_code(self, functions: Iterable[str], expressions: bool) -> None:
+        """Keep the work of these changed functions and, if asked, that of mended expressions."""
+
+    def accept_results(self, are_kept: bool) -> None:
+        """Whether to keep the rows that a `collect` has received, whatever code made them."""
+
+    @property
+    def kept_results(self) -> bool: ...
+    def offered_to(self, tag: str) -> AbstractContextManager[None]: ...
+    def kept(self) -> tuple[int, OldWork]:
+        """How many tasks the latest job took over, and those of them that the old code ran."""
+
+
 class JvmPart(Protocol):
     """What a job can do only with the driver's JVM at hand.
 
@@ -141,6 +168,12 @@ class JvmPart(Protocol):
 
     def keep_results(self) -> Results:
         """Have each task's result of an RDD's `collect` kept for a resume."""
+
+    def finished_stages(self, earlier: FinishedStages | None) -> FinishedStages | None:
+        """Call it when the action fails. `earlier` are those that were offered to it."""
+
+    def with_table_types(self, submission: Submission) -> Submission:
+        """A writer's call, on a plan that ends in the casts which its table would add."""
 
     def cannot_drop_rows(self, functions: Iterable[str]) -> bool: ...
     def broadcast_file(self, id: int) -> Any:
@@ -173,6 +206,12 @@ class Job(Protocol):
     @property
     def jvm(self) -> JvmPart | None: ...
     @property
+    def row_drops(self) -> RowDrops | None:
+        """None if errors in the JVM cannot be ignored."""
+
+    @property
+    def streaming(self) -> Streaming: ...
+    @property
     def graph(self) -> Graph: ...
     @property
     def is_live(self) -> bool: ...
@@ -204,6 +243,9 @@ class Job(Protocol):
 
     # Arming and running it.
 
+    def with_edits(self, submission: Submission, edits: Sequence[ExpressionEdit]) -> Submission:
+        """The call that was just added, on a plan with these expressions replaced."""
+
     def drop_rows(
         self, submission: Submission, functions: frozenset[str], reads_unused: bool
     ) -> Submission:
@@ -234,6 +276,9 @@ class Job(Protocol):
     def wait_for_tasks(self) -> None:
         """After a failure, the other tasks take a moment to die, and may still fill a cache."""
 
+    def metrics(self, receiver: Any) -> QueryMetrics | None:
+        """After it has succeeded. None if it ran no query."""
+
     # Running it again.
 
     def adopt_thread(self, properties: ThreadProperties) -> None:
@@ -245,6 +290,13 @@ class Job(Protocol):
     def probe(self, config: TaskConfig, function: str, partitions: list[int]) -> None:
         """Run a function on at least these partitions of its input, and keep nothing."""
 
+    def query_of_command(self) -> Any:
+        """The DataFrame that a failed INSERT or CREATE TABLE AS states, uncast; or None.
+
+        If the job had no query, this is its query from then on.
+        """
+
+    def inputs(self, call: Call) -> Inputs: ...
     def original_bytes(self, function: str) -> bytes:
         """The function as PySpark pickled it."""
 

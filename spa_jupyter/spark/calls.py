@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
 
-from py4j.java_gateway import JavaObject
-
-from spa_jupyter.spark.sql_text import may_be_command
+from spa_jupyter.model.streams import Batch
+from spa_jupyter.spark.classic_names import JavaObject
+from spa_jupyter.spark.sql.text import may_be_command
 
 
 class Kind(Enum):
@@ -16,6 +16,8 @@ class Kind(Enum):
     """Its jobs run as its result is read."""
     WRITE = auto()
     FOREACH = auto()
+    STREAM = auto()
+    """It starts a streaming query."""
     IRREVERSIBLE = auto()
     """What it computes stays inside its result, where nothing can take it back."""
 
@@ -31,6 +33,8 @@ class Call:
     receiver: Any
     perform: Callable[[Any], Any]
     """Takes the receiver, or one that stands in for it."""
+    batch: Batch | None = None
+    """For an action inside `foreachBatch`."""
 
 
 @dataclass(frozen=True)
@@ -91,9 +95,14 @@ _LONE_SUBMISSIONS = _kinds(
 _INNER_SUBMISSIONS = frozenset(
     "collectAndServe collectAndServeWithJobGroup runJob toLocalIteratorAndServe saveAsObjectFile "
     "sumApprox meanApprox collectToPython tailToPython toPythonIterator count isEmpty merge "
+    "start toTable "
     f"{_SAVES} {_WRITES} {_TABLE_WRITES}".split()
 )
+STREAM_STARTS = _kinds(STREAM="start toTable")
+_READS = ("json", "csv", "xml", "parquet", "orc")
 SHOWN_AS = {
+    "start": "writeStream.start",
+    "toTable": "writeStream.toTable",
     "_to_table": "collect",
     "_to_pandas": "toPandas",
     "_show_string": "show",
@@ -121,7 +130,7 @@ def lone_action(method: str, arguments: tuple[Any, ...]) -> tuple[str, Kind] | N
         return SHOWN_AS.get(method, method), _LONE_SUBMISSIONS[method]
     if method == "sql" and arguments and may_be_command(str(arguments[0])):
         return "sql", Kind.WRITE
-    if method in ("json", "csv", "xml") and any(isinstance(a, JavaObject) for a in arguments):
+    if method in _READS and any(isinstance(a, JavaObject) for a in arguments):
         return f"read.{method}", Kind.READ  # to infer a schema
     # MLlib's RDD API.
     return ("train", Kind.READ) if method.startswith("train") and arguments else None

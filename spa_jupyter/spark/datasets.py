@@ -6,16 +6,21 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
-from pyspark import RDD
-from pyspark.sql import DataFrame
+from pyspark.sql import Column, DataFrame
 
 from spa_jupyter.spark.backend import CONNECT, Job, backend_of
+from spa_jupyter.spark.call_sites import CallSite
 from spa_jupyter.spark.classic.job import ClassicJob
+from spa_jupyter.spark.classic.plan.call_sites import CallSites
+from spa_jupyter.spark.classic.plan.edits import ClassicEdit
 from spa_jupyter.spark.classic.plan.plan import ClassicPlan
 from spa_jupyter.spark.classic.rdds.definitions import definition_of
+from spa_jupyter.spark.classic_names import RDD
 from spa_jupyter.spark.connect.job import ConnectJob
-from spa_jupyter.spark.plan.protocol import Plan
-from spa_jupyter.spark.session import is_connect
+from spa_jupyter.spark.plan.edits import ExpressionEdit
+from spa_jupyter.spark.plan.operators import Operator
+from spa_jupyter.spark.plan.protocol import Plan, Site
+from spa_jupyter.spark.session import active_session, is_connect
 
 _IDS = re.compile(r"#\d+L?|\[\d+\]|(?<=lambda )\w+|(?<=CTERelationDef )\d+|(?<=CTERelationRef )\d+")
 
@@ -27,6 +32,24 @@ def plan_of(dataframe: DataFrame) -> Plan:
     from spa_jupyter.spark.connect.plan.plan import ConnectPlan
 
     return ConnectPlan(dataframe)
+
+
+def edit_of(dataframe: DataFrame, site: Site, column: Column) -> ExpressionEdit:
+    """Puts the column in the place of the failing expression at a site of this DataFrame."""
+    if not is_connect(dataframe):
+        return ClassicEdit(dataframe, site, column)
+    from spa_jupyter.spark.connect.plan.edits import ConnectEdit
+
+    return ConnectEdit(site, column)
+
+
+def operator_sites(dataframe: DataFrame) -> Callable[[Operator], CallSite | None]:
+    """Gives the place in the user's code of each operator of this DataFrame's plan."""
+    if not is_connect(dataframe):
+        return CallSites(dataframe).of_operator
+    from spa_jupyter.spark.connect.plan import call_sites
+
+    return call_sites.CallSites(dataframe).of_operator
 
 
 def is_dataframe(value: object) -> bool:
@@ -43,6 +66,12 @@ def dataset_behind(receiver: object) -> Any:
     """The dataset that an action was called on, or whose writer it was called on; or None."""
     dataset = receiver if is_dataset(receiver) else getattr(receiver, "_df", None)
     return dataset if is_dataset(dataset) else None
+
+
+def dataframe_of_command(value: Any) -> DataFrame | None:
+    """Of what the JVM gave for a SQL command. Its plan holds the query that the command read."""
+    session = active_session()
+    return DataFrame(value, session) if session and not is_connect(session) else None
 
 
 def context_of(dataset: "RDD[Any] | DataFrame") -> Any:

@@ -1,7 +1,6 @@
 """Finds the value at fault when PySpark's own Python fails on the driver, from the error's frames.
 
-That is a row that does not fit its schema, a value that a sort or a reduction cannot merge, or an
-object that cannot be pickled.
+That is a value that a sort or a reduction cannot merge, or an object that cannot be pickled.
 """
 
 import dis
@@ -35,18 +34,6 @@ _MERGING_STEPS = {
 _MOST_OBJECTS = 200_000
 _OF_THE_DRIVER = ("SparkContext", "SparkSession", "RDD", "DataFrame", "Column")
 _ATOMS = (str, bytes, int, float, bool, type(None), ModuleType)
-
-
-def misfit_in(error: BaseException) -> tuple[list[Any], int] | None:
-    """The rows that `createDataFrame` was given, and the place of the one that does not fit."""
-    frames = (frame for frame, _ in walk_tb(error.__traceback__))
-    # Only these frames' locals tell which row it was.
-    own = {f.f_code.co_name: f.f_locals for f in frames if is_spark(f.f_code.co_filename)}
-    rows = own.get("_create_dataframe", {}).get("data")
-    if "prepare" not in own or not isinstance(rows, (list, tuple)):
-        return None
-    place = next((at for at, row in enumerate(rows) if row is own["prepare"].get("obj")), None)
-    return None if place is None else (list(rows), place)
 
 
 def is_merging(error: BaseException) -> bool:

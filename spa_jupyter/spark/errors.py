@@ -10,14 +10,14 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from py4j.protocol import Py4JError, Py4JJavaError
 from pyspark.errors import AnalysisException, PySparkException
 from pyspark.errors.exceptions.captured import CapturedException
-from pyspark.sql import functions
 
 from spa_jupyter.executor.capture.exception_chains import linked_errors
 from spa_jupyter.executor.capture.sealing import SEAL
 from spa_jupyter.executor.paths import is_users_file
+from spa_jupyter.spark.classic_names import Py4JError, Py4JJavaError
+from spa_jupyter.spark.expression_sites import Clue
 
 SPARK_ERRORS = (Py4JError, PySparkException)
 """What a call into Spark raises when it fails, or when Spark has stopped."""
@@ -37,37 +37,16 @@ _JAVA_CAUSE = re.compile(
     re.MULTILINE,
 )
 _END = re.compile(r" SQLSTATE: \w+|\n== |\n\tat |\n\nJVM stacktrace|\nCaused by")
-_SQL_CONTEXT = re.compile(r"^== SQL.*==\n((?:.*\n *\^+\n?)+)", re.MULTILINE)
-_CALL_SITE = re.compile(r'^== DataFrame ==\n"(\w+)" was called from\s(.*)', re.MULTILINE)
-_OPERATORS = {
-    "__truediv__": "/",
-    "__rtruediv__": "/",
-    "__mod__": "%",
-    "__add__": "+",
-    "__radd__": "+",
-    "__sub__": "-",
-    "__mul__": "*",
-    "__rmul__": "*",
-    "__getitem__": "[]",
-}
-_TRY_FORMS = {
-    "/": "try_divide",
-    "%": "try_mod",
-    "remainder": "try_mod",
-    "+": "try_add",
-    "-": "try_subtract",
-    "*": "try_multiply",
-    "[]": "get",
-    "getitem": "get",
-    "getarrayitem": "get",
-    "unix_timestamp": "try_to_timestamp",
-}
-_TRY_FORMS_BY_CLASS = {
-    "DIVIDE_BY_ZERO": "try_divide",
-    "REMAINDER_BY_ZERO": "try_mod",
-    "CANNOT_PARSE_TIMESTAMP": "try_to_timestamp",
-    "INVALID_ARRAY_INDEX": "get",
-    "INVALID_ARRAY_INDEX_IN_ELEMENT_AT": "try_element_at",
+_CONTEXT = re.compile(r"^== (?:SQL.*|DataFrame) ==\n(?:.+\n?)+", re.MULTILINE)
+_SETTING = re.compile(r"spark\.sql\.[\w.]+\w")
+_OF_ANSI = re.compile(
+    r"CAST_(INVALID_INPUT|OVERFLOW)$|(DIVIDE|REMAINDER)_BY_ZERO|(BINARY_)?ARITHMETIC_OVERFLOW"
+    r"|INVALID_ARRAY_INDEX|CANNOT_PARSE_TIMESTAMP|DATETIME_FIELD_OUT_OF_BOUNDS"
+)
+_SETTINGS_BY_CLASS = {
+    "CAST_OVERFLOW_IN_TABLE_INSERT": "spark.sql.storeAssignmentPolicy",
+    "EXCEED_LIMIT_LENGTH": "spark.sql.legacy.charVarcharAsString",
+    "MALFORMED_CHARACTER_CODING": "spark.sql.legacy.codingErrorAction",
 }
 
 
@@ -92,6 +71,11 @@ def full_text(error: BaseException) -> str:
     """The error's text with that of its causes in the JVM."""
     held = (vars(error).get(name) for name in _TEXT_ATTRIBUTES)
     return "\n".join(text for text in held if isinstance(text, str)) or str(error)
+
+
+def with_causes(error: BaseException) -> str:
+    """`full_text`, after what `str` gives, which may say more of the error itself."""
+    return f"{error}\n{full_text(error)}"
 
 
 def python_cause(text: str) -> tuple[str, str]:
@@ -134,13 +118,21 @@ def _error_logs() -> list[Any]:
     return [PySparkLogger.getLogger(f"{kind}QueryContextLogger") for kind in ("DataFrame", "SQL")]
 
 
+def is_stream_failure(error: BaseException) -> bool:
+    """As opposed to a session that has gone."""
+    return type(error).__name__ == "StreamingQueryException"
+
+
 def is_crash(error: BaseException) -> bool:
     return "Python worker exited unexpectedly" in full_text(error)
 
 
 def is_misuse(error: BaseException) -> bool:
     """Whether Spark refused the query before it read a row."""
-    return isinstance(error, AnalysisException) or type(error).__name__ == "ParseException"
+    by_name = type(error).__name__ in ("ParseException", "PySparkAttributeError")
+    # PySpark 3.5 has no class of its own for `df.absent`.
+    by_text = type(error) is AttributeError and str(error).startswith("'DataFrame' object has no")
+    return isinstance(error, AnalysisException) or by_name or by_text
 
 
 def is_task_failure(error: Any) -> bool:
@@ -207,31 +199,29 @@ def clean(error: BaseException, mask: Callable[[str], str], brief: Callable[[], 
 
 @dataclass(frozen=True)
 class JvmFault:
-    """What the error itself says. `where` is the file and line that built the expression."""
+    """What the error itself says."""
 
     error_class: str
     message: str
     expression: str | None = None
-    where: tuple[str, int] | None = None
     hint: str | None = None
+    context: str = ""
+    """Spark's own lines on where the expression was written."""
 
 
 def describe(error: BaseException) -> JvmFault:
     """What the error says of itself. Runs no job."""
     # PySpark keeps the JVM's causes here, and leaves them out of str() by default.
     causes = (vars(error).get(name) for name in ("_stackTrace", "stackTrace", "_stacktrace"))
-    text = "\n".join([str(error), *(cause for cause in causes if isinstance(cause, str))])
+    said, whole = str(error), vars(error).get("_message")
+    if isinstance(whole, str) and _CLASS.match(whole) and not _CLASS.search(said):
+        said = whole  # a notebook has shown it since, which leaves str() brief
+    text = "\n".join([said, *(cause for cause in causes if isinstance(cause, str))])
     error_class, message = read(text, type(error).__name__)
-    expression = function = where = None
-    if sql := _SQL_CONTEXT.search(text):
-        expression = _underlined(sql[1])
-        function = _function_in(expression)
-    elif call := _CALL_SITE.search(text):
-        expression = function = _OPERATORS.get(call[1], call[1])
-        file, _, line = call[2].strip().rpartition(":")
-        if line.isdigit():
-            where = file, int(line)
-    return JvmFault(error_class, message, expression, where, hint(error_class, message, function))
+    context = found[0] if (found := _CONTEXT.search(text)) else ""
+    clue = Clue.of(context)
+    advice = hint(error_class, message, clue.function)
+    return JvmFault(error_class, message, clue.fragment or clue.function, advice, context)
 
 
 def read(text: str, otherwise: str) -> tuple[str, str]:
@@ -246,37 +236,30 @@ def read(text: str, otherwise: str) -> tuple[str, str]:
     return error_class, _END.split(text[match.end() :])[0].strip()
 
 
-def _function_in(sql: str) -> str | None:
-    call = re.fullmatch(r"(\w+)\(.*\)", sql, re.DOTALL)
-    return call[1] if call else None
+def governing_setting(error_class: str, message: str) -> str | None:
+    """The one that decides whether this is an error."""
+    if named := _SETTING.search(message):
+        return named[0]
+    is_ansi = _OF_ANSI.match(error_class)
+    return _SETTINGS_BY_CLASS.get(error_class, "spark.sql.ansi.enabled" if is_ansi else None)
 
 
 def hint(error_class: str, message: str, function: str | None) -> str | None:
+    """What holds without a trial, and so it offers no other expression. `remedies.py` does."""
     if error_class == MALFORMED:
         return (
             'Read with mode="PERMISSIVE" and a _corrupt_record column to keep malformed records, '
             'or with mode="DROPMALFORMED" to drop them.'
         )
-    function = (function or "").lower()
     if error_class == "USER_RAISED_EXCEPTION" or function in ("raise_error", "assert_true"):
         return "The query's own check raised this. Correct these rows, or filter them out first."
-    suggested = re.search(r"`(try_\w+)`|'(try_\w+)'", message)
-    for name in (
-        _TRY_FORMS.get(function, f"try_{function}"),
-        suggested and (suggested[1] or suggested[2]),
-        _TRY_FORMS_BY_CLASS.get(error_class),
-    ):
-        # PySpark lists the functions that its version of Spark has.
-        if name and hasattr(functions, name):
-            return f"Use {name} to get null for such rows, or correct them first."
-    if error_class.startswith(("CAST_", "NUMERIC_VALUE_OUT_OF_RANGE")):
-        return "Use try_cast to get null for such rows, or correct them first."
-    if re.search("OVERFLOW|BY_ZERO|DATETIME", error_class):
-        return "Guard the expression with when(), or filter such rows out first."
-    return None
-
-
-def _underlined(context: str) -> str:
-    lines = context.splitlines()
-    pairs = zip(lines[::2], lines[1::2], strict=False)
-    return " ".join(text[marks.index("^") : len(marks)].strip() for text, marks in pairs)
+    if "handleInvalid" in message:
+        return 'The parameter handleInvalid governs this error: "skip" drops such rows.'
+    said = None
+    if error_class.startswith("NUMERIC_VALUE_OUT_OF_RANGE"):
+        said = "Use a wider decimal type, or correct such values."
+    elif re.search("^CAST_|OVERFLOW|BY_ZERO|DATETIME", error_class) or "`try_" in message:
+        said = "Correct such rows, or filter them out first."
+    if setting := governing_setting(error_class, message):
+        return f"{said or ''} {setting} governs this error.".lstrip()
+    return said

@@ -3,6 +3,7 @@
 import re
 import time
 from typing import Any
+from urllib.parse import unquote
 
 from pyspark.errors import PySparkException
 
@@ -11,6 +12,18 @@ from spa_jupyter.spark.errors import unlogged
 
 def as_typed(path: str) -> str:
     return re.sub(r"(^|,)file:(//(?=/))?", r"\1", path)
+
+
+def file_of(uri: str) -> str:
+    """As typed, for one of `inputFiles()`."""
+    return as_typed(unquote(uri))
+
+
+def as_pattern(file: str) -> str:
+    """What a reader takes for just this file. Spark Connect cannot be told not to glob."""
+    escaped = re.sub(r"[][{}*?\\]", r"\\\g<0>", file)
+    # A path with no scheme would be taken for one of the cluster's own file system.
+    return f"file:{escaped}" if file.startswith("/") else escaped
 
 
 def file_changed_since(session: Any, places: list[str], since: float) -> str | None:

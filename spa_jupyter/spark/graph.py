@@ -28,10 +28,10 @@ class Vertex:
     """For a plan's source, a hash of what it reads."""
     cached: bool = False
     checkpointing: bool = False
-    may_hit: bool = False
-    """Whether a function here has a watchpoint, or may call `breakpoint()`."""
     unconfinable: str | None = None
     """The user's code that it runs outside an armed worker: "jvm", "script" or "source"."""
+    row_drops: Sequence[str] = ()
+    """The ids of the steps here that drop the rows on which an expression fails."""
 
     @property
     def is_sql(self) -> bool:
@@ -57,6 +57,15 @@ class Graph:
         return dict(found)
 
     @cached_property
+    def guarded(self) -> dict[str, list[int]]:
+        """The same for every place where a record can be dropped: functions, and `row_drops`."""
+        found = defaultdict(list)
+        for vertex in self.vertices:
+            for place in (*vertex.functions, *vertex.row_drops):
+                found[place].append(vertex.number)
+        return dict(found)
+
+    @cached_property
     def applications(self) -> Counter[str]:
         """In how many places each UDF is applied."""
         uses = {use for vertex in self.vertices for use in vertex.uses}
@@ -75,7 +84,7 @@ class Graph:
         return readers
 
     def holding(self, functions: Iterable[str]) -> set[int]:
-        return {number for function in functions for number in self.holders.get(function, ())}
+        return {number for function in functions for number in self.guarded.get(function, ())}
 
     def functions_in(self, numbers: Iterable[int]) -> set[str]:
         return {function for number in numbers for function in self.vertices[number].functions}

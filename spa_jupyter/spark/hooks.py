@@ -4,8 +4,8 @@ import functools
 import sys
 import threading
 import traceback
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from types import CodeType, FrameType, FunctionType
 from typing import Any, Protocol
 
@@ -21,7 +21,8 @@ class Interceptor(Protocol):
     def run(self, call: Call) -> Any:
         """Perform the call, inside `routed` so as to see its submissions."""
 
-    def stream_starting(self) -> None: ...
+    def batch_runner(self, action: str | None) -> Callable[..., None] | None:
+        """If that action started a stream: what calls its `foreachBatch` function."""
 
     def thread_starting(self, thread: threading.Thread) -> None: ...
 
@@ -36,22 +37,24 @@ HERE = _Here()
 
 def routed(route: Route | None) -> AbstractContextManager[None]:
     """Send this thread's submissions through `route`. With None, nothing is intercepted."""
-    return _for_now(True, route)
+    return _ForNow(True, route)
 
 
 def outside_action() -> AbstractContextManager[None]:
     """For code that may run other cells before an intercepted action returns."""
-    return _for_now(False, None)
+    return _ForNow(False, None)
 
 
-@contextmanager
-def _for_now(in_action: bool, route: Route | None) -> Iterator[None]:
-    before = HERE.in_action, HERE.route
-    HERE.in_action, HERE.route = in_action, route
-    try:
-        yield
-    finally:
-        HERE.in_action, HERE.route = before
+class _ForNow:
+    def __init__(self, in_action: bool, route: Route | None) -> None:
+        self._state = in_action, route
+
+    def __enter__(self) -> None:
+        self._before = HERE.in_action, HERE.route
+        HERE.in_action, HERE.route = self._state
+
+    def __exit__(self, *_: object) -> None:
+        HERE.in_action, HERE.route = self._before
 
 
 class Hooks:

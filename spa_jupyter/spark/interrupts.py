@@ -13,6 +13,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from importlib import import_module
 from itertools import islice
 from traceback import walk_stack
 from types import FrameType
@@ -20,6 +21,8 @@ from typing import Any
 
 from spa_jupyter.spark.monkeypatches import Monkeypatches
 
+# `signal` wraps these, and raises and catches an error for each handler that is a function.
+_signal = import_module("_signal")
 _SECONDS_OF_PATIENCE = 3.0
 _SECONDS_BETWEEN_TRIES = 0.05
 _FRAMES_ABOVE_PY4J = 8
@@ -85,24 +88,24 @@ class _Handler:
 @contextmanager
 def held() -> Iterator[None]:
     """An interrupt is raised at the block's end, or at the start of an `interruptible` in it."""
-    stock = signal.getsignal(signal.SIGINT)
+    stock = _signal.getsignal(signal.SIGINT)
     if not (_is_on_main_thread() and _only_interrupts(stock) and hasattr(signal, "pthread_kill")):
         with interruptible(None):
             yield
         return
     handler = _Handler(stock)
-    signal.signal(signal.SIGINT, handler)
+    _signal.signal(signal.SIGINT, handler)
     try:
         yield
     finally:
-        if signal.getsignal(signal.SIGINT) is handler:
-            signal.signal(signal.SIGINT, stock)
+        if _signal.getsignal(signal.SIGINT) is handler:
+            _signal.signal(signal.SIGINT, stock)
         handler.deliver()
 
 
 def interruptible(cancel: Callable[[], None] | None) -> AbstractContextManager[None]:
     """The slow part of a `held` block. An interrupt calls any `cancel`, from another thread."""
-    handler = signal.getsignal(signal.SIGINT)
+    handler = _signal.getsignal(signal.SIGINT)
     if isinstance(handler, _Handler) and _is_on_main_thread():
         return handler.switched(cancel)
     return nullcontext()

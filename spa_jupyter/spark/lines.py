@@ -16,19 +16,25 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import accumulate
+from operator import itemgetter
 from typing import Any, NamedTuple
 
-from pyspark import RDD
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from spa_jupyter.executor.by_value.lines import Lines, Picked, at_indices, at_rows, passing
+from spa_jupyter.executor.by_value.records import lines_at, lines_in_batches
 from spa_jupyter.model.failures import InputRecord
 from spa_jupyter.spark.classic.text_files import TextFiles, ends_lines, text_in_blocks
+from spa_jupyter.spark.classic_names import RDD
+from spa_jupyter.spark.files import as_pattern
 from spa_jupyter.spark.session import is_connect
 
 _TRIMMED = "".join(map(chr, range(33)))
 _BYTE_ORDER_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
+_PLACES = "record long, line long"
 _LISTING_OPTIONS = ("recursivefilelookup", "pathglobfilter")
 
 Pick = Callable[[int, Lines], Picked]
@@ -54,6 +60,12 @@ class ReaderOptions:
     @property
     def has_header(self) -> bool:
         return self.format == "csv" and self._is_on("header")
+
+    @property
+    def has_lines(self) -> bool:
+        """Whether its records begin on lines that Spark's text reader can tell apart."""
+        is_text = self.format in ("text", "csv", "json") and not self._is_on("wholetext")
+        return is_text and ends_lines(self.options.get("linesep")) and not self.has_wide_line_ends
 
     @property
     def rows_are_lines(self) -> bool:
@@ -178,8 +190,53 @@ def lines_of_rows(
 
     None wherever lines and rows are not seen to agree in number.
     """
-    if not (rows and reader.rows_are_lines) or is_connect(session):
-        return [None] * len(rows)
+    lines: list[Line | None] = [None] * len(rows)
+    if rows and reader.rows_are_lines and not is_connect(session):
+        lines = _lines_in_splits(session, reader, blocks, rows)
+    unplaced = {block.file for (block, _), line in zip(rows, lines, strict=True) if line is None}
+    for file in filter(None, unplaced if reader.has_lines else ()):
+        sizes = [each.rows for each in blocks if each.file == file]
+        starts = dict(
+            zip((e for e in blocks if e.file == file), accumulate([0, *sizes]), strict=False)
+        )
+        places = {at: starts[b] + index for at, (b, index) in enumerate(rows) if b.file == file}
+        found = _lines_of_records(session, reader, file, set(places.values()))
+        for at, place in places.items() if found[-1] == sum(sizes) else ():
+            lines[at] = Line(found[place])
+    return lines
+
+
+def _lines_of_records(
+    session: SparkSession, reader: ReaderOptions, file: str, wanted: set[int]
+) -> dict[int, int]:
+    """By one task that reads the whole file in order. At -1 is the number of its records."""
+    text, options = F.col("value"), dict(reader.options)
+    if reader.encoding.upper() not in ("UTF-8", "UTF8"):
+        text = F.decode(text.cast("binary"), reader.encoding)
+    place = [F.col("_metadata.file_block_start"), F.monotonically_increasing_id()]
+    lines = (
+        session.read.load(as_pattern(file), "text")
+        # This also replaces bytes that are no UTF-8, as the reader does.
+        .select(
+            F.regexp_replace(text, "^\ufeff?", "").alias("text"), F.array(*place).alias("place")
+        )
+        .repartition(1)
+        .sortWithinPartitions("place")
+    )
+    if is_connect(session):
+        in_batches = partial(lines_in_batches, reader.format, options, wanted)
+        return {row[0]: row[1] for row in lines.mapInArrow(in_batches, _PLACES).collect()}
+    texts = lines.rdd.map(itemgetter(0))
+    return dict(texts.mapPartitions(partial(lines_at, reader.format, options, wanted)).collect())
+
+
+def _lines_in_splits(
+    session: SparkSession,
+    reader: ReaderOptions,
+    blocks: Sequence[Block],
+    rows: Sequence[tuple[Block, int]],
+) -> list[Line | None]:
+    """Quicker, and with offsets, where each row is one line."""
     by_file: dict[str, list[Block]] = {block.file or "": [] for block, _ in rows}
     for block in blocks:
         by_file.get(block.file or "", []).append(block)

@@ -1,9 +1,11 @@
 """Describes values on the driver as workers describe theirs, and masks them."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from spa_jupyter.executor.capture.previews import MOST_NODES, Sketch, Sketcher, TimeBudget
+from spa_jupyter.model.errors import SpaError
 from spa_jupyter.model.masking import Masker
+from spa_jupyter.model.privacy import SETTINGS, shape_of, shareable
 from spa_jupyter.model.values import Preview, Raised
 
 LONGEST_MESSAGE = 2000
@@ -34,3 +36,26 @@ class Previewer:
     def raised(self, error: BaseException) -> Raised:
         message = self.masker.text(self._time_budget.text(error, str)[0][: 2 * LONGEST_MESSAGE])
         return Raised(type(error).__name__, message[:LONGEST_MESSAGE])
+
+
+class ShownValue:
+    """Writes an input record's value when it is printed, under the settings of that moment."""
+
+    def __init__(self, masker: Masker, learn_secrets: Callable[[], None] = lambda: None) -> None:
+        """`learn_secrets` is called before a line of text is shown, whose fields have no names."""
+        self._masker, self._learn_secrets = masker, learn_secrets
+
+    def __call__(self, value: object) -> str:
+        previewer = Previewer(self._masker)
+        is_named = hasattr(value, "__fields__") and not hasattr(value, "_c0")
+        try:
+            if SETTINGS.data and not is_named:
+                self._learn_secrets()
+        except SpaError:  # as when Spark has stopped
+            return shape_of(previewer.preview(value)).text
+        self._masker.learn_lines([previewer.sketch(value)])
+        return shareable(previewer.preview(value)).text
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """A record may be pickled, and what the masker knows must not go with it."""
+        return type(None), ()

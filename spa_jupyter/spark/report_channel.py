@@ -9,6 +9,7 @@ from typing import Any
 
 from pyspark import accumulators
 
+from spa_jupyter.executor.wire import report_of_rows
 from spa_jupyter.model.errors import contained
 from spa_jupyter.spark.compat.probes import tell_of_worker
 
@@ -32,7 +33,9 @@ class Channel:
         received = False
         with contained("read a task's report"):
             if self._receive:
-                report = pickle.loads(zlib.decompress(update))
+                report: Any = pickle.loads(zlib.decompress(update))
+                if isinstance(report, tuple) and isinstance(report[0], bytes):  # from the JVM
+                    report = report_of_rows(*report)
                 (tell_of_worker if isinstance(report, str) else self._receive)(report)
             received = True
         self.lost_a_report |= not received
@@ -41,6 +44,10 @@ class Channel:
     def close(self) -> None:
         # It stays registered: a killed task may yet report, and PySpark 3.5 raises at a strange id.
         self._receive, _registry()[self.id] = None, _CLOSED
+
+    def forget(self) -> None:
+        """After `close`, if no task was told of it. Every action reads through the registry."""
+        _registry().pop(self.id, None)
 
 
 class _Closed:

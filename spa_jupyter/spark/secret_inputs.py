@@ -11,9 +11,11 @@ from typing import Any, NamedTuple
 
 from pyspark.sql import DataFrame, SparkSession
 
+from spa_jupyter.executor.by_value.records import separator_of
 from spa_jupyter.model.masking.columns import Header
 from spa_jupyter.model.masking.names import is_secret_name
 from spa_jupyter.spark.backend import Job
+from spa_jupyter.spark.classic.bridge import new_instance
 from spa_jupyter.spark.classic.job_graph import JobGraph, in_jvm
 from spa_jupyter.spark.classic.sources import COLLECTION, FILE, may_have_source, source_of
 from spa_jupyter.spark.classic.text_files import TextFiles, first_line_bytes
@@ -72,14 +74,10 @@ class SecretInputs:
     def strict_headers(self) -> list[Header]:
         """The columns of the CSV files that it reads with FAILFAST."""
         return [
-            Header(tuple(each.schema.names), _delimiter(each.options))
+            Header(tuple(each.schema.names), separator_of(each.options))
             for each in self._plan.strict_reads()
             if each.format == "csv"
         ]
-
-
-def _delimiter(options: dict[str, str]) -> str:
-    return (options.get("sep") or options.get("delimiter") or ",").replace("\\t", "\t")
 
 
 def _names_a_secret(reference: re.Match[str]) -> bool:
@@ -162,8 +160,10 @@ def first_of_collections(job: Job) -> Iterator[str]:
 def query_of(job: Job, receiver: Any) -> Any:
     """As `Job.dataframe`, but it leaves the job as it is."""
     if isinstance(job, JobGraph) and job.sql:
-        query, session = job.plans.queryOf(*job.sql), SparkSession._instantiatedSession
-        return DataFrame(query, session) if query is not None and session else None
+        commands, session = new_instance(job.context, "Commands"), SparkSession._instantiatedSession
+        if session is None or (command := commands.analyzed(*job.sql)) is None:
+            return None
+        return DataFrame(commands.queryOf(job.sql[0], command), session)
     dataframe = job.dataframe(receiver)
     return dataframe if hasattr(type(dataframe), "sparkSession") else None
 

@@ -3,8 +3,8 @@
 import os
 import shutil
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -12,15 +12,18 @@ from urllib.parse import urlparse
 from urllib.request import url2pathname
 
 import pyspark
-from pyspark import SparkContext
 from pyspark.sql import SparkSession
 
 from spa_jupyter.model.errors import BadOption, NoSpark
+from spa_jupyter.spark.classic_names import HAS_CLASSIC, SparkContext
+from spa_jupyter.spark.monkeypatches import replaced
 
 OLDEST_JAVA = 8 if pyspark.__version__.startswith("3.") else 17
 
 
 def require_java() -> None:
+    if not HAS_CLASSIC:  # only its server has a JVM
+        return
     home = os.environ.get("JAVA_HOME")
     if home and not shutil.which("java", path=os.path.join(home, "bin")):
         raise NoSpark(
@@ -88,6 +91,20 @@ def running_spark(spark: object = None) -> Any:
 def require_running(context: Any) -> None:
     if context.is_stopped if is_connect(context) else getattr(context, "_jsc", None) is None:
         raise NoSpark("That Spark session has stopped. Start a new one, and run the job again.")
+
+
+def before_spark_stops(call: Callable[[], None]) -> AbstractContextManager[None]:
+    if not HAS_CLASSIC:
+        return nullcontext()
+    stop = SparkContext.stop
+
+    def call_and_stop(context: SparkContext) -> None:
+        try:
+            call()
+        finally:
+            stop(context)
+
+    return replaced(SparkContext, stop=call_and_stop)
 
 
 def is_stopping(context: Any) -> bool:

@@ -16,11 +16,12 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from pyspark import Broadcast, cloudpickle
+from pyspark import cloudpickle
 
 from spa_jupyter import executor
 from spa_jupyter.executor.by_value.loader import opener
 from spa_jupyter.executor.paths import SHIPPED_PREFIX
+from spa_jupyter.spark.classic_names import Broadcast
 
 SHIPPED_PACKAGE = re.compile(r"^_spa_executor_[0-9a-f]+")
 

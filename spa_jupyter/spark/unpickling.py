@@ -10,13 +10,14 @@ from functools import partial
 from types import FunctionType
 from typing import Any
 
-from pyspark import RDD, Accumulator, Broadcast, TaskContext
+from pyspark import Accumulator, TaskContext
 
 from spa_jupyter import executor
 from spa_jupyter.executor.paths import is_library
 from spa_jupyter.executor.rdd.pipeline import Shape, Step, take_apart
 from spa_jupyter.model.errors import Refused
 from spa_jupyter.spark.backend import Job
+from spa_jupyter.spark.classic_names import RDD, Broadcast
 from spa_jupyter.spark.shipping import SHIPPED_PACKAGE
 
 # What follows these is bytes for the JVM, not records.

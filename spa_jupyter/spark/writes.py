@@ -12,10 +12,15 @@ from enum import Enum, auto
 from typing import Protocol
 from urllib.parse import urlparse
 
+from pyspark.sql import SparkSession
+from pyspark.sql.types import StructField
+
 from spa_jupyter.model.errors import Refused
-from spa_jupyter.spark.sql_text import Sql
+from spa_jupyter.spark.sql.text import Sql
 
 FILE_FORMATS = ("json", "parquet", "text", "csv", "xml", "orc", "avro")
+DECLARED_TYPE = "__CHAR_VARCHAR_TYPE_STRING"
+"""In a column's metadata, since Spark gives a CHAR or a VARCHAR as a string."""
 _TRANSACTIONAL = ("delta", "iceberg", "hudi", "noop")
 _LONG_FORMAT = re.compile(
     r"(?:org\.apache\.spark\.sql(?:\.execution\.datasources)?|com\.databricks\.spark|org\.apache)"
@@ -69,6 +74,19 @@ class Destination(ABC):
         self._risk: str | None = None
         self._created: str | None = None
         """The folder of files, if nothing was there before the write."""
+
+    @property
+    @abstractmethod
+    def write(self) -> "Write | None":
+        """Once it has started. None for an RDD's, and for a command that is not understood."""
+
+    @property
+    def is_jdbc(self) -> bool:
+        return self.write is not None and self.write.format.lower() == "jdbc"
+
+    @abstractmethod
+    def jdbc_columns(self, session: SparkSession) -> list[StructField]:
+        """Those of its table, with as much as can be learnt of their limits."""
 
     def starting(self) -> None:
         self._started, self._risk = True, "Spa could not tell what it had committed"
@@ -138,6 +156,8 @@ class Write:
     """By their names in lower case."""
     sql: str | None = None
     """A command's text, which then says all the rest."""
+    by_position: bool = False
+    """Whether a table takes the query's columns in order, and not by their names."""
 
 
 class Catalog(Protocol):

@@ -4,11 +4,12 @@ import sys
 
 import pyspark
 import pytest
-from pyspark import RDD, StorageLevel
+from pyspark import StorageLevel
 from pyspark.sql import functions as F
 
 import spa_jupyter as spa
 from spa_jupyter.spark.classic.probing import leaving_no_trace
+from spa_jupyter.spark.classic_names import RDD
 
 
 def kinds(findings):

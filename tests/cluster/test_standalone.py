@@ -1,8 +1,4 @@
-import json
-import os
-import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -10,19 +6,8 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="finds the execu
 
 
 @pytest.fixture(scope="module")
-def seen(master, bare_python, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("driver")
-    own = {name: value for name, value in os.environ.items() if "GATEWAY" not in name}
-    done = subprocess.run(
-        [sys.executable, Path(__file__).with_name("driver.py"), master, folder],
-        env={**own, "PYSPARK_PYTHON": str(bare_python)},
-        cwd=folder,
-        capture_output=True,
-        text=True,
-        timeout=240,
-    )
-    assert done.returncode == 0, done.stderr[-4000:]
-    return json.loads(done.stdout.splitlines()[-1])
+def seen(seen_by, master):
+    return seen_by("driver.py", master)
 
 
 def test_executors_need_no_spa(seen):

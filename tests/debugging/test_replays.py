@@ -30,7 +30,7 @@ def test_a_failure_is_stepped_and_mended_with_no_spark_job(sc, failing):
         assert isinstance(stepper.step_over().step_over().error, ValueError)
         stepper.step_back().evaluate("price = '5'")
         assert stepper.step_over().error is None
-        assert stepper.to_action_result() == [("a", 3)]
+        assert stepper.to_action_result() == [("a", 3), ("b", 5)]
     assert sc._jsc.sc().dagScheduler().numTotalJobs() == jobs
 
 

@@ -1,5 +1,8 @@
+import re
 import threading
+import uuid
 import warnings
+from datetime import date
 from operator import add
 
 import pytest
@@ -58,13 +61,61 @@ def test_stop_iteration_is_an_error_and_not_the_end_of_the_data(sc):
         sc.range(5).map(lambda n: next(iter(range(n)))).count()
 
 
-def test_stop_iteration_in_a_combiner_is_the_error_that_it_is_unarmed(sc):
-    merged = sc.range(4, numSlices=1).keyBy(bool).reduceByKey(lambda a, b: next(iter(())))
-    with pytest.raises(Exception, match="StopIteration") as stock:
-        merged.count()
-    with pytest.raises(Exception, match="StopIteration") as armed, spa.debug():
-        merged.count()
-    assert ("RuntimeError" in str(armed.value)) == ("RuntimeError" in str(stock.value)) is True
+@pytest.mark.parametrize(
+    "merge",
+    [
+        lambda rdd, stop: rdd.keyBy(bool).reduceByKey(stop).count(),
+        lambda rdd, stop: rdd.reduce(stop),
+        lambda rdd, stop: rdd.aggregate(0, stop, add),
+        lambda rdd, stop: rdd.fold(0, lambda a, b: next(stop(a, b) for _ in [0])),
+    ],
+)
+def test_stop_iteration_in_a_reducer_is_the_error_that_it_is_unarmed(sc, merge):
+    def error():
+        with pytest.raises(Exception, match="StopIteration") as raised:
+            merge(sc.range(4, numSlices=1), lambda a, b: next(iter(())))
+        return set(re.findall(r"^[\w.]*RuntimeError: .*\S", str(raised.value), re.MULTILINE))
+
+    with spa.debug():
+        armed = error()
+    assert armed == error() != set()
+
+
+@pytest.mark.smoke
+@pytest.mark.parametrize("megabytes", [1, 512])
+def test_a_combiner_gives_the_same_totals_whether_or_not_it_spills(sc, megabytes):
+    pairs = sc.range(5000, numSlices=1).flatMap(lambda n: (n, -n)).keyBy(lambda n: n % 7)
+    totals = pairs.mapValues(abs)
+    totals._memory_limit = lambda: megabytes
+    with spa.debug():
+        found = totals.reduceByKey(add, 1).collectAsMap()
+    expected = dict.fromkeys(range(7), 0)
+    for n in range(-4999, 5000):
+        expected[n % 7] += abs(n)
+    assert found == expected
+
+
+@pytest.mark.smoke
+def test_pickled_udfs_are_called_in_the_order_that_they_are_unarmed(spark):
+    def query():
+        def numbered(*arguments):
+            import builtins
+
+            calls = vars(builtins).setdefault(name, [])
+            calls.append(arguments)
+            return f"{len(calls)} {arguments}"
+
+        name = uuid.uuid4().hex
+        text, day = F.udf(numbered, useArrow=False), F.udf(date.fromordinal, "date", useArrow=False)
+        rows = spark.range(1, 251, numPartitions=1).withColumn("day", F.expr("current_date()"))
+        runs.append(rows.select(text(), text("day", "id"), day("id"), text(text("id"))).collect())
+        runs.append(rows.select(day("id")).collect())
+
+    runs = []
+    with spa.debug():
+        query()
+    query()
+    assert runs[:2] == runs[2:]
 
 
 @pytest.mark.parametrize("use_unicode", [True, False])
@@ -193,7 +244,7 @@ def test_closing_the_last_block_restores_all_that_was_hooked():
     assert hooked() == before
 
 
-def test_a_stream_starts_unarmed_and_its_batches_can_be_debugged(spark, tmp_path):
+def test_a_batch_of_a_stream_that_is_not_armed_can_be_debugged(spark, tmp_path):
     spark.range(4).write.parquet(str(tmp_path / "in"))
     inverse, runs = F.udf(lambda n: 4 // n, "long"), []
 
@@ -205,14 +256,9 @@ def test_a_stream_starts_unarmed_and_its_batches_can_be_debugged(spark, tmp_path
 
     stream = spark.readStream.schema("id long").parquet(str(tmp_path / "in")).select(inverse("id"))
     writer = stream.writeStream.trigger(availableNow=True)
-    with pytest.warns(spa.SpaWarning, match="streaming") as told, spa.debug(mode="ignore") as outer:
-        with pytest.raises(Exception, match="ZeroDivisionError") as raised:
-            writer.format("noop").start().awaitTermination()
-        writer.foreachBatch(each_batch).start().awaitTermination()
-    assert sum("streaming" in str(warning.message) for warning in told) == 1
-    assert "spa-sealed" not in str(raised.value)
+    writer.foreachBatch(each_batch).start().awaitTermination()
     ((run, values),) = runs
-    assert (values, run.ignored.records, outer.ignored.count) == ([0, 1, 2, 4], [{"n": 0}], 0)
+    assert (values, run.ignored.records) == ([0, 1, 2, 4], [{"n": 0}])
 
 
 @pytest.mark.parametrize(

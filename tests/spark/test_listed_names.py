@@ -24,12 +24,16 @@ PUBLIC_MODULES = re.compile(
     r"pyspark(\.(errors|logger|resultiterable)"
     r"|\.sql(\.(types|functions|streaming\.readwriter|udf|connect(\.(column|dataframe))?))?)?"
 )
-# Spark has these too, but where Spa uses them they are Python's or its own.
+# Spark has these too, but where Spa uses them they are Python's, its own, or a column's name.
 NOT_SPARKS = """
-    _abc_impl _c _cls _exit _fields _io _make _random _replace _metadata _shutdown _thread
+    _abc_impl _c _cls _error _exit _fields _io _make _random _replace _metadata _shutdown _thread
+    _c0
 """
 # These are public in Spark, Hadoop, Scala or Java, or only compared with a class's name.
 PUBLIC_IN_JVM = """
+    CollectionAccumulator ObjectMapper SparkArithmeticException SparkException StructField
+    SparkEnv blockManager
+    TaskCompletionListener empty register sparkContext writeValueAsString
     AnalysisException AnyRef ArrayList BlockId Broadcast Byte CompressionCodecFactory DataType
     DataTypes JavaRDDLike JobConf LineReader NarrowDependency OneToOneDependency Path RDDInfo Row
     SQLHadoopMapReduceCommitProtocol SaveMode ShuffleDependency SizeEstimator SparkConf
@@ -40,11 +44,12 @@ PUBLIC_IN_JVM = """
     format get getClass getConf getDefaultSession getFileStatus getFileSystem getInputPaths getLen
     getLocalProperty getModificationTime getNumPartitions getParents getPath getPaths
     getPersistentRDDs getSimpleName getStorageLevel globStatus groupBy hadoopConfiguration hasNext
-    id isCheckpointed isDefined isEmpty isValid iterator json listStatus load loadClass newInstance
+    id inputFiles option streams
+    isCheckpointed isDefined isEmpty isValid iterator json listStatus load loadClass newInstance
     numCompleteTasks numFailedTasks numTasks options param partitioner partitions persist
     productIterator queryExecution rddIds read readLine removeJobTag save schema set setInputPaths
     setLocalProperty shuffleId sparkSession storageLevel table tableExists toArray toIndexedSeq
-    toJavaRDD toSeq toString totalCores unpersist value write
+    take toJavaRDD toSeq toSet toString totalCores unpersist value write
 """
 BY_NAME = re.compile(r"\b(?:call|field|set|test|number|list|items|unlessUnreadable)\(")
 BUILT = re.compile(r'\b(?:expression|plan|make|module)\((?:\w+ \+ )?"(\w+)"')

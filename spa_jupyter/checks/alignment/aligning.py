@@ -179,7 +179,7 @@ def _stage_data(stage: Stage, key: str, reference: str | None) -> StageData:
         if len(then) != len(now):
             yield Example(label, _rows(then, old), _rows(now, new))
         for number, (name, _) in enumerate(changes):
-            yield Example(label, texts[2 * number], texts[2 * number + 1], _column(name))
+            yield Example(label, texts[2 * number], texts[2 * number + 1], shown_column(name))
 
     differences = [
         Difference(kind, len(ids), tuple(e for id in ids[:_MOST_EXAMPLES] for e in examples(id)))
@@ -196,13 +196,13 @@ def _stage_data(stage: Stage, key: str, reference: str | None) -> StageData:
         len(after.rows),
         reference,
         tuple(differences),
-        tuple((_column(name), ids) for name, ids in comparison.columns.items()),
+        tuple((shown_column(name), ids) for name, ids in comparison.columns.items()),
         tuple(lookalikes),
-        tuple(map(_column, sorted(set(before.columns) ^ set(after.columns)))),
+        tuple(map(shown_column, sorted(set(before.columns) ^ set(after.columns)))),
     )
 
 
-def _column(name: str) -> str:
+def shown_column(name: str) -> str:
     return name if SETTINGS.data or is_in_code(name) else WITHHELD
 
 

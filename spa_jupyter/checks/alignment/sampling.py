@@ -8,15 +8,14 @@ from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any, Protocol
 
-from pyspark import RDD
-
 from spa_jupyter.checks.alignment import sql
 from spa_jupyter.executor.by_value import ids
 from spa_jupyter.executor.by_value.values import plain
 from spa_jupyter.model.errors import BadOption, not_on_a_stream
+from spa_jupyter.spark.classic_names import RDD
 from spa_jupyter.spark.datasets import is_dataframe
 from spa_jupyter.spark.session import active_session
-from spa_jupyter.spark.sql_text import quoted
+from spa_jupyter.spark.sql.text import quoted
 
 _UNFIT = {
     "crc32": " Samples that differ in their salt would not be independent.",

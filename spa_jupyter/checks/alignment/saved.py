@@ -1,4 +1,4 @@
-"""A sample as a JSON file, to compare a later run with. docs/checks.md describes the format."""
+"""A sample as a JSON file, to compare a later run with. docs/formats.md describes it."""
 
 import json
 import math
@@ -52,9 +52,9 @@ def save(
     path: str | os.PathLike[str], label: str | None, spec: SampleSpec, stages: Mapping[str, Sample]
 ) -> None:
     if not SETTINGS.data:
+        rule = "spa.configure(data=False)" if SETTINGS.policy.data else "the policy in SPA_POLICY"
         raise Refused(
-            "A sample is made of data, which spa.configure(data=False) keeps from files.",
-            slug="data-is-off",
+            f"A sample is made of data, which {rule} keeps from files.", slug="data-is-off"
         )
     key = None if callable(spec.key) else spec.key
     nonce, id_name = secrets.token_hex(16), secret_name_of(spec.key, stages.values())

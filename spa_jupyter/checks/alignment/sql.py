@@ -10,7 +10,7 @@ from pyspark.sql.types import StructField
 
 from spa_jupyter.executor.by_value import ids
 from spa_jupyter.model.errors import BadOption
-from spa_jupyter.spark.sql_text import quoted
+from spa_jupyter.spark.sql.text import quoted
 
 HASHES = {
     "md5": "md5({})",

@@ -34,7 +34,7 @@ def isolation_seconds(kind: Kind, ignoring: bool) -> float:
     """To ignore records is to ask for it."""
     if ignoring:
         return ASKED_SECONDS
-    return 0.0 if kind in (Kind.WRITE, Kind.FOREACH) else _IN_FAILING_TASK
+    return 0.0 if kind is Kind.FOREACH else _IN_FAILING_TASK
 
 
 @dataclass(frozen=True)
@@ -47,6 +47,8 @@ class IsolationLevel:
     may_repeat_effects: bool = False
     reads_unused: bool = True
     """Whether a file's columns that the query does not use are read, for the rejects."""
+    has_failed_in_jvm: bool = False
+    """Whether a row has failed there, so that to ignore or skip it takes another plan."""
 
     def applied_to(self, config: TaskConfig) -> TaskConfig:
         return config._replace(
@@ -97,10 +99,10 @@ class AutomaticSearch:
             self._is_over.set()
             alarm.join()  # or its last cancel could end a later search
 
-    def run_beside(self, search: Callable[[], None]) -> None:
+    def run_beside(self, search: Callable[[], None], waits: bool = True) -> None:
         """On a thread of its own, since Spark cannot be interrupted while it plans a query.
 
-        This returns within a second, and a search that takes longer goes on.
+        This returns within a second, or at once unless it `waits`. A longer search goes on.
         """
 
         def run() -> None:
@@ -114,7 +116,7 @@ class AutomaticSearch:
         self._thread = threading.Thread(target=run, name="spa-search", daemon=True)
         self._thread.start()
         with suppress(KeyboardInterrupt), interruptible(self._is_over.set):
-            self._thread.join(_SECONDS_THE_ERROR_WAITS)
+            self._thread.join(_SECONDS_THE_ERROR_WAITS if waits else 0)
         with self._lock:
             self._error_went_on = True
         if self._precedes_error:
@@ -136,8 +138,11 @@ class AutomaticSearch:
         if self._thread and self._thread is not threading.current_thread():
             self._thread.join()
 
-    def stop(self) -> None:
+    def end(self) -> None:
         self._is_over.set()
+
+    def stop(self) -> None:
+        self.end()
         self.wait()
 
     def _cancel_when_over(self) -> None:

@@ -9,11 +9,12 @@
 
 A run holds one failed action. Whatever that is doing, it becomes DISCARDED when the user gives it
 up or another action fails. An error that is not the job's, such as a missing column, is not held.
+A stream that has failed waits instead, until the later failure is resumed.
 """
 
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
@@ -29,8 +30,8 @@ from spa_jupyter.executor.wire import Report
 from spa_jupyter.model.errors import Refused, contained
 from spa_jupyter.model.fixing import Outcome
 from spa_jupyter.patching.patcher import Patcher
-from spa_jupyter.spark.backend import InputFiles, Job, Results
-from spa_jupyter.spark.calls import Call
+from spa_jupyter.spark.backend import FinishedStages, InputFiles, Job, Results
+from spa_jupyter.spark.calls import Call, Kind
 from spa_jupyter.spark.compat import features
 from spa_jupyter.spark.compat.probes import lack_of
 from spa_jupyter.spark.session import ThreadProperties, active_context
@@ -39,6 +40,7 @@ from spa_jupyter.spark.writes import Destination
 
 MOST_KEPT = 8
 """Failed actions with results, besides those of paused cells, which have a limit of their own."""
+_MOST_FAILED_STREAMS = 20
 
 
 class State(Enum):
@@ -83,9 +85,14 @@ class FailedAction:
     properties: ThreadProperties = field(default_factory=ThreadProperties.of_this_thread)
     fix: Fix = field(default_factory=Fix)
     inputs: InputFiles | None = None
+    stages: FinishedStages | None = None
     registered_types: dict[str, str] = field(default_factory=dict)
+    settings: Mapping[str, str] | None = None
+    """The session's when an expression failed, which a later search must run with."""
     lost_results: bool = False
     """Whether they were freed to make room for those of later failures."""
+    can_drop_rows: bool = False
+    """Whether those that fail in the JVM can be ignored."""
     _why_search_stopped: str | None = None
 
     @property
@@ -108,8 +115,15 @@ class FailedAction:
     @property
     def hides_record(self) -> bool:
         """Whether the failure named no record, though a search might."""
+        if self.cause and self.cause.shortage:  # no record, but a key
+            return self.cause.step is not None
+        if self.cause and "boundary" in self.cause.wire:
+            return True  # one file may be named, and there may be more
         wire = self.cause.wire if self.cause and self.cause.record is None else None
         return wire is not None and ("suspects" in wire or "expression" in wire)
+
+    def note_settings(self, settings: Mapping[str, str] | None) -> None:
+        self.settings = settings
 
     def take_stock(self, started: float, committed: bool, resumed: "FailedAction | None") -> None:
         """Note how things stand at the failure, to tell on resume what has changed since."""
@@ -119,12 +133,24 @@ class FailedAction:
         with contained("tell what the write has committed"):
             if self.destination:
                 self.destination.stopped(committed)
+        with contained("tell whether rows can be ignored"):
+            if self.isolation_level.has_failed_in_jvm:
+                self.can_drop_rows = self.job.row_drops is not None
         with contained("note the action's input files"):
             if not lack_of(features.RESUMING, self.job.context):
                 self.inputs = self.job.input_files(started)
                 self.registered_types = self.job.jvm.registered_types() if self.job.jvm else {}
         if self.accumulators:
             self.accumulators.stopped()
+
+    def keep_stages(self, resumed: "FailedAction | None") -> None:
+        """Before any scan, whose shuffles would lack the failing rows."""
+        with contained("keep the query's finished stages"):
+            if self.job.jvm:
+                self.stages = self.job.jvm.finished_stages(resumed.stages if resumed else None)
+
+    def forget_stages(self) -> None:
+        self.stages = None
 
     def needs_isolation(self, level: IsolationLevel) -> None:
         self.isolation_level = level
@@ -156,6 +182,8 @@ class Actions:
         """The attempts and scans that are under way."""
         self.failed: FailedAction | None = None
         """The latest action that failed, until it is resumed or discarded."""
+        self._failed_streams: list[FailedAction] = []
+        """Those that a later failure has come before. Each is `failed` again in its turn."""
         self.pause: Pause | None = None
         self.count = 0
         """Of those that have started a Spark job."""
@@ -167,6 +195,7 @@ class Actions:
         """Whether an action has needed isolation, which the next ones then start with."""
         self._searches: list[AutomaticSearch] = []
         """Those that may have gone on after their actions raised."""
+        self._cancellers: list[Callable[[], None]] = []
 
     # Running.
 
@@ -196,6 +225,17 @@ class Actions:
     def cancel(self) -> None:
         for running in self.running:
             running.job_context.job.cancel()
+        for cancel in tuple(self._cancellers):
+            cancel()
+
+    @contextmanager
+    def also_cancelling(self, cancel: Callable[[], None]) -> Iterator[None]:
+        """For jobs that belong to no action."""
+        self._cancellers.append(cancel)
+        try:
+            yield
+        finally:
+            self._cancellers.remove(cancel)
 
     # Failed.
 
@@ -235,14 +275,20 @@ class Actions:
         with self._lock:
             self._searches = [*(each for each in self._searches if not each.has_ended), search]
 
+    @property
+    def searches(self) -> list[AutomaticSearch]:
+        return self._searches
+
     def wait_for_searches(self) -> None:
         """Never under the lock, which they need."""
         for search in self._searches:
             search.wait()
 
     def stop_searches(self) -> None:
+        # All are told first, since one may be waiting for another.
         for search in self._searches:
-            search.stop()
+            search.end()
+        self.wait_for_searches()
 
     # Resumed.
 
@@ -266,8 +312,11 @@ class Actions:
         with self._lock:
             failed.action.move(State.RESUMED)
             self.outcomes += (outcome,)
+            self._failed_streams = [each for each in self._failed_streams if each is not failed]
             if self.failed is failed:
-                self.failed = None
+                self.failed = self._failed_streams.pop() if self._failed_streams else None
+                if self.failed:  # it may have been scanned when it gave way
+                    self.failed.action.move(State.FAILED)
 
     def add_note(self, outcome: Outcome, note: str) -> None:
         noted = replace(outcome, notes=(*outcome.notes, note))
@@ -287,13 +336,18 @@ class Actions:
 
     def discard_failed(self) -> None:
         if before := self._hold(None):
+            before.forget_stages()
             before.free_results()
 
     def _hold(self, failed: FailedAction | None) -> FailedAction | None:
         with self._lock:
             before, self.failed = self.failed, failed
-            if before:
+            is_other = before and failed and before.action is not failed.action
+            if before and is_other and before.call.kind is Kind.STREAM:
+                self._failed_streams = [*self._failed_streams, before][-_MOST_FAILED_STREAMS:]
+            elif before:
                 before.action.move(State.DISCARDED)
+            self._failed_streams = self._failed_streams if failed else []
             if failed:
                 failed.action.move(State.FAILED)
         return before

@@ -1,9 +1,10 @@
 """Loads Spa's few Java classes into the driver's JVM.
 
 They are compiled there from source by Janino, the compiler that Spark ships for its own generated
-code. Nothing is installed, and executors never see them.
+code. Nothing is installed. Executors see only those whose source `Shipping` puts in a plan.
 """
 
+import json
 import re
 import threading
 from collections.abc import Iterator, Sequence
@@ -13,16 +14,16 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
-from pyspark import SparkContext
-
 from spa_jupyter.executor.udf.eval_types import EVAL_TYPES
+from spa_jupyter.spark.classic_names import SparkContext
 from spa_jupyter.spark.compat.probes import compile_java
 from spa_jupyter.spark.shipping import ship
 
 _SOURCES = Path(__file__).parent / "jvm"
 _IMPORT = re.compile(r"^import .*\n", re.MULTILINE)
 _CLASS_USED = re.compile(r"(?:new|extends) ([A-Z]\w+)|\b([A-Z]\w+)\.\w")
-_CORE = ("Reflect", "Shell", "Graph", "Events", "Status", "Job", "Bridge")
+_SOURCE_WANTED = re.compile(r'"@source (\w+)"')
+_CORE = ("Reflect", "Shell", "Graph", "Events", "RepeatedTasks", "Status", "Job", "Bridge")
 _ACTION_PROPERTY = "mdc.spa"
 
 
@@ -54,8 +55,13 @@ def bridge_of(context: Any) -> Bridge:
 
 def tools_of(context: Any) -> Any:
     """This JVM's `Tools.java`."""
+    return shared_instance(context, "Tools")
+
+
+def shared_instance(context: Any, name: str) -> Any:
+    """As `new_instance`, but one for this JVM."""
     with _lock:
-        return _shared_instance(context._gateway, "Tools")
+        return _shared_instance(context._gateway, name)
 
 
 def new_instance(context: Any, name: str) -> Any:
@@ -127,4 +133,6 @@ def _compiled(names: Sequence[str], gateway: Any, parent: Any = None) -> Any:
     sources = list(map(_source, names))
     imports = dict.fromkeys(line for source in sources for line in _IMPORT.findall(source))
     source = "".join(imports) + "".join(_IMPORT.sub("", source) for source in sources)
+    # For a class that executors compile too.
+    source = _SOURCE_WANTED.sub(lambda wanted: json.dumps(_source(wanted[1])), source)
     return compile_java(source, gateway, parent)

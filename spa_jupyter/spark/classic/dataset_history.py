@@ -19,27 +19,27 @@ from traceback import walk_stack
 from types import FrameType
 from typing import Any, NamedTuple
 
-from py4j.java_gateway import JavaClass, JavaMember
-from pyspark import RDD, StorageLevel
+from pyspark import StorageLevel
 from pyspark.sql import DataFrame
 
 from spa_jupyter.executor.paths import is_spa, is_spark
 from spa_jupyter.executor.rdd.pipeline import spark_name
 from spa_jupyter.model.errors import contained
 from spa_jupyter.spark import hooks
+from spa_jupyter.spark.call_sites import DROPS_VIEW, note_column, note_dataframe, note_view
 from spa_jupyter.spark.calls import BOUNDARIES, submits
 from spa_jupyter.spark.classic import hooks as classic_hooks
 from spa_jupyter.spark.classic.rdds.definitions import (
     definition_of,
-    followed_by,
     hold_while_jvm_does,
     inherit_conversions,
     release_forgotten,
 )
 from spa_jupyter.spark.classic.rdds.graph import rdd_parents_of
+from spa_jupyter.spark.classic_names import RDD, JavaClass, JavaMember
 from spa_jupyter.spark.compat.modules import pyspark_class
 from spa_jupyter.spark.graph import in_order
-from spa_jupyter.spark.monkeypatches import Monkeypatches
+from spa_jupyter.spark.monkeypatches import Monkeypatches, followed_by
 from spa_jupyter.spark.session import active_context, is_connect
 
 _ORIGIN = "_spa_origin"
@@ -87,6 +87,7 @@ Line = tuple[str, int]
 Site = tuple[str, Line]
 """One of PySpark's methods, and where it was called."""
 MOST_ACTIONS = 20
+_MOST_RECOMPUTED = 500
 
 _PEEKS = frozenset(("take", "first", "head", "tail", "show", "isEmpty", "lookup", "runJob"))
 _RUN_WHEN_DEFINED = frozenset(("sortBy", "sortByKey", "zipWithIndex"))
@@ -193,14 +194,21 @@ class Origin:
 class Period:
     """What one run did."""
 
-    actions: set[Action] = field(default_factory=set)
-    computed: dict[Origin, None] = field(default_factory=dict)
+    actions: weakref.WeakSet[Action] = field(default_factory=weakref.WeakSet)
+    recomputed: dict[Origin, None] = field(default_factory=dict)
+    """Those that two of its actions computed. Each keeps a plan and its shuffle files alive."""
     recached: dict[Origin, None] = field(default_factory=dict)
     """Those whose cache it set, dropped or went round."""
 
     @property
     def may_hold_mistakes(self) -> bool:
-        return bool(self.recached) or len(self.actions) > 1
+        return bool(self.recached or self.recomputed)
+
+    def note_computing(self, origin: Origin) -> None:
+        """Before the action is added to the dataset's past."""
+        has_room = len(self.recomputed) < _MOST_RECOMPUTED
+        if has_room and any(each in self.actions for each in reversed(origin.past.computed_by)):
+            self.recomputed[origin] = None
 
 
 class History:
@@ -239,8 +247,8 @@ class History:
                 if filled:
                     continue
             elif whole and not visits[each] and not each.checkpointed:
+                period.note_computing(each)
                 past.computed_by = (*past.computed_by[1 - MOST_ACTIONS :], done)
-                period.computed[each] = None
             # Twice is enough to see that a self-join reuses the cache behind it.
             if visits[each] == 2 or past.shuffled:
                 continue
@@ -344,13 +352,19 @@ def record_uses(patches: Monkeypatches) -> None:
         patches.wrap(JavaMember, "_build_args", _noting_calls)
     noting = functools.partial(followed_by, _note_dataframe, "a DataFrame")
     patches.wrap(pyspark_class("DataFrame"), "__init__", noting)
+    noting = functools.partial(followed_by, note_column, "a Column")
+    patches.wrap(pyspark_class("Column"), "__init__", noting)
+
+
+@functools.lru_cache(maxsize=4096)
+def _is_noted(method: str) -> bool:
+    return submits(method) or method in _CACHING or method in _HANDOVERS or method in DROPS_VIEW
 
 
 def _noting_calls(stock: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(stock)
     def packing(member: JavaMember, *arguments: Any) -> Any:
-        name = member.name
-        if submits(name) or name in _CACHING or name in _HANDOVERS:
+        if _is_noted(member.name):
             with contained("note what is done with a dataset"):
                 _note_call(member, arguments, sys._getframe(1))
         return stock(member, *arguments)
@@ -360,7 +374,7 @@ def _noting_calls(stock: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _note_dataframe(dataframe: Any, _: None, frame: FrameType) -> None:
-    call, entry, caller = hooks.outside_spark(frame)
+    call, entry, caller = stack = hooks.outside_spark(frame)
     call = entry if _is_spa_function(entry) else call  # such as `spa.watch`
     operation = call.f_code.co_name if call else ""
     at = (caller.f_code.co_filename, caller.f_lineno)
@@ -370,10 +384,13 @@ def _note_dataframe(dataframe: Any, _: None, frame: FrameType) -> None:
     if call and operation in _CHECKPOINTS:
         origin.behind = frozenset().union(*sites_of(_origins_in(call)))
     setattr(dataframe, _ORIGIN, origin)
-    inherit_conversions(dataframe, (each.dataset() for each in parents), frame)
+    inherit_conversions(dataframe, [each.dataset() for each in parents], frame)
+    note_dataframe(dataframe, dataframe._jdf, frame, stack)
 
 
 def _note_call(member: JavaMember, arguments: tuple[Any, ...], frame: FrameType) -> None:
+    if member.name.endswith("TempView"):
+        note_view(frame)
     if member.name in _HANDOVERS:
         _note_handover(member.name, frame)
         return

@@ -1,5 +1,6 @@
 """Where classic PySpark's actions are intercepted: its methods, and py4j's calls beneath them."""
 
+import copy
 import functools
 import sys
 import threading
@@ -7,29 +8,42 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from py4j.java_gateway import JavaMember, JavaObject
-from py4j.protocol import Py4JError
 from pyspark import traceback_utils
-from pyspark.sql import readwriter
+from pyspark.errors.exceptions import captured
+from pyspark.sql import readwriter, utils
 from pyspark.sql.pandas import conversion
 from pyspark.sql.streaming.readwriter import DataStreamWriter
 
 from spa_jupyter.executor.capture.sealing import OPENING
-from spa_jupyter.spark.calls import BOUNDARIES, Kind, Submission, lone_action, submits
+from spa_jupyter.executor.wire import ACTION_PROPERTY
+from spa_jupyter.spark.calls import (
+    BOUNDARIES,
+    STREAM_STARTS,
+    Kind,
+    Submission,
+    lone_action,
+    submits,
+)
+from spa_jupyter.spark.classic_names import HAS_CLASSIC, JavaMember, JavaObject, Py4JError
 from spa_jupyter.spark.compat.modules import pyspark_class
 from spa_jupyter.spark.hooks import HERE, Hooks, hide_hooks, outside_spark, routed
+from spa_jupyter.spark.writes import FILE_FORMATS
 
 
 def hook_actions(hooks: Hooks) -> None:
+    wrap = hooks.patches.wrap
+    wrap(threading.Thread, "start", functools.partial(_thread_start, hooks))  # for Connect too
+    if not HAS_CLASSIC:
+        return
     for name, methods in BOUNDARIES.items():
         hooks.intercept(pyspark_class(name), methods)
-    wrap = hooks.patches.wrap
-    for method in ("start", "toTable"):
-        wrap(DataStreamWriter, method, functools.partial(_stream_start, hooks))
+    hooks.intercept(DataStreamWriter, STREAM_STARTS)
+    wrap(utils.ForeachBatchFunction, "call", functools.partial(_foreach_batch, hooks))
     wrap(JavaMember, "__call__", functools.partial(_java_call, hooks))
-    wrap(threading.Thread, "start", functools.partial(_thread_start, hooks))
     wrap(traceback_utils, "first_spark_call", lambda stock: _first_spark_call)
     wrap(conversion, "warn", _unless_sealed)
+    for module in (sys.modules[JavaMember.__module__], captured):  # PySpark 3.5 has its own name
+        wrap(module, "is_instance_of", _with_one_trip)
 
 
 def _java_call(hooks: Hooks, stock: Callable[..., Any]) -> Callable[..., Any]:
@@ -59,21 +73,24 @@ def _java_call(hooks: Hooks, stock: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _loading(member: JavaMember) -> tuple[str, Kind] | None:
-    """A reader's `load` may infer the schema of JSON. Only its caller tells it from a model's."""
+    """A reader's `load` may infer the schema of files. Only its caller tells it from a model's."""
     if member.name == "load" and sys._getframe(2).f_globals is vars(readwriter):
         with suppress(Py4JError):  # Spark 3.5 keeps the format private
-            if member.container.source().lower() == "json":
+            if member.container.source().lower() in FILE_FORMATS:
                 return "read.load", Kind.READ
     return None
 
 
-def _stream_start(hooks: Hooks, stock: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(stock)
-    def start(*args: Any, **kwargs: Any) -> Any:
-        hooks.interceptor.stream_starting()
-        return stock(*args, **kwargs)
+def _foreach_batch(hooks: Hooks, stock: Callable[..., Any]) -> Callable[..., Any]:
+    def call(callback: Any, *arguments: Any) -> Any:
+        # py4j calls back on the query's own thread, which has the properties that it started with.
+        action = callback.session.sparkContext.getLocalProperty(ACTION_PROPERTY)
+        if runner := hooks.interceptor.batch_runner(action):
+            callback = copy.copy(callback)
+            callback.func = functools.partial(runner, callback.func)
+        return stock(callback, *arguments)
 
-    return start
+    return call
 
 
 def _thread_start(hooks: Hooks, stock: Callable[..., Any]) -> Callable[..., Any]:
@@ -94,6 +111,28 @@ def _first_spark_call() -> Any:
     return traceback_utils.CallSite(function, caller.f_code.co_filename, caller.f_lineno)
 
 
+def _with_one_trip(stock: Callable[..., bool]) -> Callable[..., bool]:
+    """PySpark asks this about 45 times to read an error, and py4j makes five trips for each."""
+
+    def is_instance_of(gateway: Any, java_object: Any, java_class: Any) -> bool:
+        if HERE.in_action and type(java_class) is str:
+            return bool(_instance_test(gateway)(java_class, java_object))
+        return stock(gateway, java_object, java_class)
+
+    return is_instance_of
+
+
+@functools.lru_cache(maxsize=1)
+def _instance_test(gateway: Any) -> Any:
+    return gateway.jvm.py4j.reflection.TypeUtil.isInstanceOf
+
+
 def _unless_sealed(warn: Callable[..., None]) -> Callable[..., None]:
-    """`toPandas` repeats an error as a warning before it raises."""
-    return lambda message, *rest: None if OPENING in str(message) else warn(message, *rest)
+    """`toPandas` repeats an error as a warning, which is not masked, and may yet be ignored."""
+
+    def warn_of_others(message: object, *rest: object) -> None:
+        is_armed_error = HERE.route and "has reached the error below" in str(message)
+        if not (OPENING in str(message) or (is_armed_error and "can not continue" in str(message))):
+            warn(message, *rest)
+
+    return warn_of_others

@@ -11,27 +11,48 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from py4j.java_gateway import JavaObject
-from py4j.protocol import Py4JError
-from pyspark import RDD
 from pyspark.sql import DataFrame, SparkSession
 
 from spa_jupyter.executor.wire import TaskConfig
 from spa_jupyter.model.runs import StageProgress
 from spa_jupyter.model.source import label_of
-from spa_jupyter.spark.backend import CLASSIC, InputFiles, JvmPart, Outputs, Results, Uncounted
+from spa_jupyter.spark.backend import (
+    CLASSIC,
+    FinishedStages,
+    InputFiles,
+    JvmPart,
+    Outputs,
+    Results,
+    Uncounted,
+)
+from spa_jupyter.spark.call_sites import step_of
 from spa_jupyter.spark.calls import Call, Submission
 from spa_jupyter.spark.classic.bridge import bridge_of, new_instance, quiet_console, tools_of
 from spa_jupyter.spark.classic.dataset_history import ancestors, origin_of
+from spa_jupyter.spark.classic.finished_stages import finished_stages
 from spa_jupyter.spark.classic.input_files import ClassicInputFiles
+from spa_jupyter.spark.classic.inputs import ClassicInputs
 from spa_jupyter.spark.classic.job_graph import JobGraph
+from spa_jupyter.spark.classic.metrics import ClassicMetrics
 from spa_jupyter.spark.classic.outputs import ClassicOutputs
+from spa_jupyter.spark.classic.plan.edits import with_edits
+from spa_jupyter.spark.classic.plan.row_drops import ClassicRowDrops
 from spa_jupyter.spark.classic.plan.row_filters import unfiltered, with_row_filters
-from spa_jupyter.spark.classic.writes import ClassicDestination
-from spa_jupyter.spark.errors import interrupt_behind
+from spa_jupyter.spark.classic.streams import ClassicStreaming
+from spa_jupyter.spark.classic.writes import ClassicDestination, with_table_types
+from spa_jupyter.spark.classic_names import RDD, JavaObject, Py4JError, SparkContext
+from spa_jupyter.spark.compat import features
+from spa_jupyter.spark.compat.probes import lack_of, works
+from spa_jupyter.spark.errors import SPARK_ERRORS, interrupt_behind, unlogged
 from spa_jupyter.spark.hooks import routed
+from spa_jupyter.spark.inputs import Inputs
+from spa_jupyter.spark.metrics import QueryMetrics
+from spa_jupyter.spark.plan.edits import ExpressionEdit
+from spa_jupyter.spark.rejected_rows import RowDrops
 from spa_jupyter.spark.session import ThreadProperties, activate
-from spa_jupyter.spark.sql_text import words_in, writes_before_it_ends
+from spa_jupyter.spark.sql.commands import written_query
+from spa_jupyter.spark.sql.text import words_in, writes_before_it_ends
+from spa_jupyter.spark.streams import Streaming
 from spa_jupyter.spark.writes import Destination
 
 _CALL_SITE = re.compile(r"(\w+) at (.+):(\d+)")
@@ -46,12 +67,24 @@ class ClassicJob(JobGraph):
         self.retries_tasks = bridge_of(context).retries_tasks
         self._command: Any = None
         """The analyzed plan of a SQL command, once its query has been found."""
+        self._stated: Submission | None = None
+        """A SQL command, as it was given."""
         self._pickles: dict[str, bytes] = {}
+        self._added: Any = None
         self._entered = True
+        self._row_drops = ClassicRowDrops(self, self._on_own_query)
 
     @property
     def jvm(self) -> JvmPart:
         return self
+
+    @cached_property
+    def streaming(self) -> Streaming:
+        return ClassicStreaming(self)
+
+    @property
+    def row_drops(self) -> RowDrops | None:
+        return self._row_drops if works(features.PLANS, self.context) else None
 
     @property
     def hides_query(self) -> bool:
@@ -68,12 +101,13 @@ class ClassicJob(JobGraph):
 
     def dataframe(self, receiver: Any) -> Any:
         self.narrow_to_query()
-        own = getattr(receiver, "_df", receiver)  # a writer's
+        # A DataFrame would fetch its schema, to look for a column of that name.
+        own = receiver if isinstance(receiver, DataFrame) else getattr(receiver, "_df", receiver)
         if self.sql or not self.reads_dataframe:
             return own if isinstance(own, DataFrame) else None
         # The public getter knows only the session of a thread that has used one.
         session: Any = getattr(own, "sparkSession", SparkSession._instantiatedSession)
-        return DataFrame(self.root, session)
+        return DataFrame(self._row_drops.as_written(), session)
 
     def original_bytes(self, function: str) -> bytes:
         # A reply of over 8 KB from py4j waits 40 ms for TCP, and a resume asks many times.
@@ -89,8 +123,11 @@ class ClassicJob(JobGraph):
 
     def add(self, submission: Submission) -> bool:
         self._graph = None
+        if self._is_latest(submission):
+            self.roots.append(self.roots[-1])
+            return True
         if submission.method == "sql":
-            self.sql = submission.target, submission.arguments[0]
+            self.sql, self._stated = (submission.target, submission.arguments[0]), submission
             self.roots.append(self.java.addCatalog(submission.target))
             return True
         named = [submission.target, *submission.arguments]
@@ -98,11 +135,35 @@ class ClassicJob(JobGraph):
         self.roots += [number for number in numbers if number >= 0]
         return any(number >= 0 for number in numbers)
 
+    def _is_latest(self, submission: Submission) -> bool:
+        """Whether it names only the Dataset that `add_dataframe` has just taken in."""
+        added, self._added = self._added, None
+        is_alone = not any(isinstance(each, JavaObject) for each in submission.arguments)
+        return added is not None and submission.target is added and is_alone
+
     def narrow_to_query(self) -> None:
         if self.sql and (command := self._commands.analyzed(*self.sql)) is not None:
             self.roots, self._command = [], command
             self.add_root(self._commands.queryOf(self.sql[0], command))
             self.sql = None
+
+    def query_of_command(self) -> Any:
+        if not (self._stated and (stated := written_query(self._stated.arguments[0]))):
+            return None
+        self.narrow_to_query()
+        try:
+            with unlogged():
+                query = self._stated.send(stated.text, *self._stated.arguments[1:])
+        except SPARK_ERRORS:  # as when it names a DataFrame, whose view has gone by now
+            return None
+        if self.sql:  # one with parameters
+            self.roots, self.sql = [], None
+            self.add_root(query)
+        session: Any = SparkSession._instantiatedSession
+        return DataFrame(query, session)
+
+    def inputs(self, call: Call) -> Inputs:
+        return ClassicInputs(self, call, lambda: self.dataframe(call.receiver))
 
     def add_json_reader(self, call: Call, schema: str) -> None:
         with routed(lambda submission: submission):  # nothing is sent
@@ -129,14 +190,25 @@ class ClassicJob(JobGraph):
     def outputs(self) -> Outputs:
         return ClassicOutputs(self)
 
+    def with_edits(self, submission: Submission, edits: Sequence[ExpressionEdit]) -> Submission:
+        self.narrow_to_query()
+        if self.sql or not self.reads_dataframe:
+            return submission
+        return self._on_own_query(with_edits(self, submission, edits))
+
     def drop_rows(
         self, submission: Submission, functions: frozenset[str], reads_unused: bool
     ) -> Submission:
-        submission = with_row_filters(self, submission, functions, reads_unused)
+        return self._on_own_query(with_row_filters(self, submission, functions, reads_unused))
+
+    def _on_own_query(self, submission: Submission) -> Submission:
         if submission.method != "sql" or self._command is None:
             return submission
         # The command then writes the very plan that was checked, and not a new one.
         return replace(submission, send=lambda *_: self._commands.run(self._command, self.root))
+
+    def with_table_types(self, submission: Submission) -> Submission:
+        return with_table_types(self, submission)
 
     def cannot_drop_rows(self, functions: Iterable[str]) -> bool:
         return unfiltered(self, functions)
@@ -149,11 +221,15 @@ class ClassicJob(JobGraph):
         return new_instance(self.context, "Commands")
 
     def arm(self, config: TaskConfig) -> int:
+        self._row_drops.allow(config)
         count: int = self.java.arm(pickle.dumps(tuple(config)))
         return count
 
     def keep_results(self) -> Results:
         return Results(self.root, self.java.keepingResults())
+
+    def finished_stages(self, earlier: FinishedStages | None) -> FinishedStages | None:
+        return finished_stages(self, earlier)
 
     def send(self, submission: Submission) -> Any:
         return submission.send(*submission.arguments)
@@ -198,6 +274,11 @@ class ClassicJob(JobGraph):
         give_up = time.monotonic() + _SECONDS_FOR_TASKS_TO_DIE
         while self.java.runningTasks() and time.monotonic() < give_up:
             time.sleep(0.02)
+
+    def metrics(self, receiver: Any) -> QueryMetrics | None:
+        if isinstance(receiver, (RDD, SparkContext)) or lack_of(features.ROW_COUNTS, self.context):
+            return None
+        return ClassicMetrics.of(self, step_of(receiver))
 
     def adopt_thread(self, properties: ThreadProperties) -> None:
         properties.apply()
@@ -255,6 +336,7 @@ class ClassicJob(JobGraph):
     def add_dataframe(self, receiver: Any) -> bool:
         if isinstance(receiver, DataFrame):
             self.add_root(receiver._jdf)
+            self._added = receiver._jdf
         return isinstance(receiver, DataFrame)
 
     def throwaway(self, dataframe: Any) -> Any:
@@ -275,7 +357,7 @@ class ClassicJob(JobGraph):
 def _stage_name(name: str) -> str:
     site = _CALL_SITE.fullmatch(name)
     if not site:
-        return name
+        return "query" if name.startswith("$") else name  # a Scala closure, under AQE
     function, file, line = site.groups()
     is_in_jvm = file.endswith((".java", ".scala", ">"))
     return function if is_in_jvm else f"{function} at {label_of(file)} line {line}"

@@ -1,6 +1,7 @@
 """The RDDs and plans of a job in the driver's JVM, and the Python functions in them."""
 
 import uuid
+import zlib
 from functools import cached_property
 from typing import Any
 
@@ -34,8 +35,13 @@ class JobGraph:
     @property
     def graph(self) -> Graph:
         if self._graph is None:
-            self._graph = Graph(self.java.describe())
+            self._graph = Graph(zlib.decompress(self.java.describe()).decode())
         return self._graph
+
+    @property
+    def may_hit(self) -> bool:
+        """Whether a function has a watchpoint, or may call `breakpoint()`."""
+        return bool(self.java.mayHit())
 
     @property
     def root(self) -> Any:
@@ -56,6 +62,6 @@ class JobGraph:
 
 
 def in_jvm(job: object) -> JobGraph:
-    """For code that has met an RDD in the job's graph, which only classic Spark has."""
+    """For code that has met what only classic Spark has, such as an RDD in the job's graph."""
     assert isinstance(job, JobGraph)
     return job

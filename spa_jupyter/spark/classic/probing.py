@@ -7,12 +7,13 @@ from contextlib import contextmanager
 from copy import deepcopy
 from typing import Any
 
-from pyspark import RDD, Broadcast, cloudpickle
+from pyspark import cloudpickle
 
 from spa_jupyter.executor.isolation.reruns import users_accumulators
 from spa_jupyter.spark.classic.bridge import new_instance, own_jobs_quiet
 from spa_jupyter.spark.classic.dataset_history import origin_of
 from spa_jupyter.spark.classic.job import ClassicJob
+from spa_jupyter.spark.classic_names import RDD, Broadcast
 from spa_jupyter.spark.unpickling import DriverUnpickler
 
 _SEED = "PYTHONHASHSEED"

@@ -5,12 +5,12 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from pyspark import RDD
 from pyspark.serializers import BatchedSerializer
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from spa_jupyter.spark.classic.bridge import class_of
+from spa_jupyter.spark.classic_names import RDD
 from spa_jupyter.spark.hooks import routed
 
 HeavyKey = tuple[Any, str, int]

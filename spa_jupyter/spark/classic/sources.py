@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from itertools import takewhile
 from typing import Any
 
-from pyspark import RDD
 from pyspark.serializers import UTF8Deserializer
 
 from spa_jupyter.executor.rdd.pipeline import take_apart
@@ -14,6 +13,7 @@ from spa_jupyter.spark.classic.job_graph import JobGraph, in_jvm
 from spa_jupyter.spark.classic.rdds.definitions import rdd_behind
 from spa_jupyter.spark.classic.rdds.stages import code_of
 from spa_jupyter.spark.classic.text_files import TextFiles
+from spa_jupyter.spark.classic_names import RDD
 
 FILE, COLLECTION = "HadoopRDD", "ParallelCollectionRDD"
 

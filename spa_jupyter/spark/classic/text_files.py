@@ -8,10 +8,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from pyspark import RDD
-
 from spa_jupyter.executor.by_value.lines import read_local_split
 from spa_jupyter.spark.classic.bridge import tools_of
+from spa_jupyter.spark.classic_names import RDD
 from spa_jupyter.spark.files import as_typed
 
 _DELIMITER = "textinputformat.record.delimiter"

@@ -3,11 +3,23 @@
 import json
 from typing import Any
 
+from pyspark.sql import SparkSession
+from pyspark.sql.types import StructField
+
 from spa_jupyter.spark.calls import Submission
 from spa_jupyter.spark.classic.bridge import new_instance
 from spa_jupyter.spark.classic.job_graph import JobGraph
-from spa_jupyter.spark.sql_text import quoted
-from spa_jupyter.spark.writes import FILE_FORMATS, Destination, Mode, Write, format_of, why_unsafe
+from spa_jupyter.spark.classic.plan.row_filters import with_rewritten_plans
+from spa_jupyter.spark.sql.text import quoted
+from spa_jupyter.spark.writes import (
+    DECLARED_TYPE,
+    FILE_FORMATS,
+    Destination,
+    Mode,
+    Write,
+    format_of,
+    why_unsafe,
+)
 
 _SCRATCH = ("_temporary", ".spark-staging-", "__magic")
 _FILE_OUTPUT_FORMATS = (
@@ -23,6 +35,7 @@ class ClassicDestination(Destination):
     def __init__(self, job: JobGraph, submission: Submission) -> None:
         super().__init__()
         self._job, self._context = job, job.context
+        self._writer = submission.target
         self._write: Write | None = None
         texts = [each for each in submission.arguments if isinstance(each, str)]
         if submission.method == "sql":
@@ -34,6 +47,21 @@ class ClassicDestination(Destination):
                 self.blocked = self._note_folder(write.path) and needs_new
         elif _saves_files(submission.method, texts):
             self._note_folder(texts[0])
+
+    @property
+    def write(self) -> Write | None:
+        return self._write
+
+    def jdbc_columns(self, session: SparkSession) -> list[StructField]:
+        # `write.jdbc` puts its arguments among the writer's options only when it is called.
+        options, columns = json.loads(_writers(self._job).describeJdbc(self._writer))
+        fields = session.read.format("jdbc").options(**options).load().schema.fields
+        for field in fields:
+            kind, length, field.nullable = columns[field.name]
+            field.metadata.setdefault("jdbcClientType", kind)
+            if kind.upper() in ("CHAR", "VARCHAR") and length > 0:
+                field.metadata.setdefault(DECLARED_TYPE, f"{kind.lower()}({length})")
+        return fields
 
     def _note_folder(self, location: str) -> bool:
         """Whether it exists."""
@@ -94,11 +122,30 @@ def _write_of(job: JobGraph, submission: Submission, named: str | None) -> Write
         return Write(mode, format, table, options.get("path"), options)
     mode = Mode.named(writer["mode"])
     if method == "insertInto":  # it appends in every other mode
-        return Write(mode if mode is Mode.OVERWRITE else Mode.APPEND, "", named, None, options)
+        mode = mode if mode is Mode.OVERWRITE else Mode.APPEND
+        return Write(mode, "", named, None, options, by_position=True)
+    if method == "jdbc":
+        options["dbtable"] = submission.arguments[1]
     if method == "saveAsTable":
         return Write(mode, format, named, options.get("path"), options)
     format = method if method in (*FILE_FORMATS, "jdbc") else format
     return Write(mode, format, None, named or options.get("path"), options)
+
+
+def with_table_types(job: JobGraph, submission: Submission) -> Submission:
+    method = submission.method
+    if method not in ("insertInto", "saveAsTable", "append", "overwrite", "overwritePartitions"):
+        return submission
+    texts = (each for each in submission.arguments if isinstance(each, str))
+    write = _write_of(job, submission, next(texts, None))
+    if not write.table or (method == "saveAsTable" and write.mode is not Mode.APPEND):
+        return submission
+    types, by_name = new_instance(job.context, "TableTypes"), method != "insertInto"
+
+    def typed(holder: Any) -> Any:
+        return types.applied(holder, write.table, by_name) if holder is submission.target else None
+
+    return with_rewritten_plans(job, submission, typed)
 
 
 def _saves_files(method: str, texts: list[str]) -> bool:

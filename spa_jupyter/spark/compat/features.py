@@ -28,6 +28,7 @@ _TREES = """
     Alias: exprId toAttribute child dataType deterministic canonicalized semanticEquals
     SubqueryExpression: plan withNewPlan    Aggregate: groupingExpressions aggregateExpressions
     Project: projectList    Window: windowExpressions partitionSpec    Join: condition joinType
+    Join: left right
     Expand: projections    Filter:  Generate:  Cast:  CreateArray:  If:  Literal:  TryEval:
 """
 """What every rewriting of a plan uses."""
@@ -41,6 +42,7 @@ DATASET_NOTES = Feature(
     RDD: _to_java_object_rdd    rdd.PipelinedRDD: _prev_jrdd
     sql.SparkSession: _create_dataframe _createFromRDD
     sql.classic.dataframe.DataFrame|sql.DataFrame: _jdf    sql.PandasCogroupedOps: _gd1 _gd2
+    sql.Catalog: _sparkSession
     """,
 )
 DEBUGGING = Feature(
@@ -145,7 +147,8 @@ IGNORING = Feature(
     LogicalPlan: producedAttributes collectLeaves treeString transformExpressionsUp
         transformExpressionsDown transformUpWithSubqueries transformAllExpressionsWithSubqueries
     Sort: order    Generate: generatorOutput    CTERelationRef: cteId
-    CreateNamedStruct:  GetStructField:  GreaterThanOrEqual:  Greatest:  Inline:
+    CreateNamedStruct:  GetStructField:  GreaterThanOrEqual:  Inline:
+    api.python.SimplePythonFunction: accumulator
     sql.execution.datasources.HadoopFsRelation: dataSchema
     sql.internal.SQLConf: ignoreCorruptFiles
     unsafe.types.UTF8String:    sql.catalyst.rules.RuleExecutor: execute
@@ -173,32 +176,120 @@ RESUMING = Feature(
     sql.classic.DataFrameWriter|sql.DataFrameWriter: source extraOptions mode|curmode
     """,
 )
+KEEPING_STAGES = Feature(
+    "keeping a query's finished stages",
+    "A DataFrame's resume keeps only its caches.",
+    (RESUMING,),
+    jvm="""
+    sql.execution.QueryExecution: executedPlan shuffleCleanupMode?
+    sql.execution.SQLExecution: getQueryExecution    sql.internal.SQLConf: getAllConfs
+    sql.execution.adaptive.AdaptiveSparkPlanExec: lock executedPlan
+    sql.execution.adaptive.ShuffleQueryStageExec: _canonicalized shuffle
+    sql.execution.exchange.ShuffleExchangeExec: inputRDD shuffleDependency outputPartitioning
+    ShuffleDependency: _rdd serializer shuffleWriterProcessor
+    scheduler.DAGScheduler: shuffleIdToMapStage    MapOutputTrackerMaster: getNumAvailableOutputs
+    sql.execution.ShuffledRowRDDPartition: spec    rdd.CoalescedRDDPartition: parentsIndices
+    scheduler.ActiveJob:    scheduler.ResultStage:    scheduler.JobWaiter: resultHandler
+    sql.execution.RangeExec: range    sql.execution.LocalTableScanExec: rows
+    Dependency:  Partition:    Attribute: nullable    sql.execution.metric.SQLMetric: add
+    sql.execution.SparkPlan: origin subqueries metrics    sql.execution.LeafExecNode:
+    sql.catalyst.plans.physical.SinglePartition:
+    sql.execution.ui.SparkListenerSQLAdaptiveExecutionUpdate:
+    sql.execution.ui.SparkListenerSQLAdaptiveSQLMetricUpdates:
+    """,
+)
 PLANS = Feature(
     "finding the rows behind an error in the JVM",
-    "Such an error is shown with no row.",
+    "Such an error is shown with no row, and is not ignored.",
     connect="""
     sql.connect.plan.LogicalPlan: _plan_id _root_plan_id?    sql.connect.expressions: Expression
     """,
     jvm=_TREES
     + """
     sql.catalyst.parser.ParserInterface: parseExpression parsePlan
-    sql.catalyst.InternalRow: getInt
+    sql.catalyst.trees.TreeNode: origin    sql.catalyst.trees.SQLQueryContext: summary
     LogicalPlan: subqueries fastEquals    Expression: prettyName eval
     Attribute: metadata withQualifier
     RuntimeReplaceable: replacement    InheritAnalysisRules: parameters    With?: defs
-    BindReferences: bindReference
-    sql.catalyst.expressions.package$: AttributeSeq    SubExprUtils: hasOuterReferences
+    SubExprUtils: hasOuterReferences
     sql.catalyst.expressions.aggregate.AggregateExpression: filter    NamedArgumentExpression: key
-    InSubquery: values query    OuterReference: e
+    InSubquery: values query    OuterReference: e    LateralJoin:  LateralSubquery:
+    BinBy?: rangeStart rangeEnd    Literal: default    Lag: frame
     WindowSpecDefinition: frameSpecification    SpecifiedWindowFrame: frameType    Lag: ignoreNulls
     FlatMapGroupsInPandas: functionExpr groupingAttributes    sql.catalyst.plans.JoinType:
     JoinHint: NONE    sql.execution.columnar.CachedRDDBuilder: logicalPlan?
-    sql.execution.datasources.HadoopFsRelation: fileFormat partitionSchema
+    sql.execution.datasources.HadoopFsRelation: fileFormat partitionSchema sizeInBytes    In:
     And:  Coalesce:  EqualNullSafe:  EqualTo:  Explode:  GreaterThan:  IsNull:  Not:  GlobalLimit:
     LocalLimit:  sql.catalyst.analysis.EliminateSubqueryAliases:
     sql.catalyst.analysis.EliminateView:
     sql.catalyst.optimizer.PushDownPredicates:  sql.catalyst.optimizer.EliminateOuterJoin:
     sql.catalyst.optimizer.InferFiltersFromConstraints:
+    sql.catalyst.optimizer.EliminateResolvedHint:  sql.catalyst.optimizer.EliminateSorts:
+    sql.catalyst.optimizer.ReorderJoin:  sql.catalyst.optimizer.BooleanSimplification:
+    sql.catalyst.optimizer.PushProjectionThroughUnion:  sql.catalyst.plans.Inner:
+    sql.catalyst.optimizer.PushExtraPredicateThroughJoin:
+    LogicalPlan: maxRows setAnalyzed mapExpressions    Generate: outer generatorOutput
+    InheritAnalysisRules: makeSQLString    GetStructField: ordinal    Nondeterministic: initialize
+    sql.internal.SQLConf: settings ansiEnabled    Cast: USER_SPECIFIED_CAST
+    sql.classic.SparkSession|sql.SparkSession: withActive cloneSession
+    sql.execution.python.EvaluatePython: registerPicklers toJava
+    sql.catalyst.util.ArrayBasedMapBuilder: build    sql.catalyst.util.ArrayData:
+    sql.catalyst.InternalRow: copyValue    sql.catalyst.plans.physical.UnknownPartitioning:
+    codegen.CodeGenerator: compile    codegen.CodeAndComment:    codegen.GeneratedClass: generate
+    objects.Invoke:  objects.StaticInvoke:  sql.types.ObjectType:  GenericInternalRow: values
+    aggregate.ImperativeAggregate: initialize update aggBufferAttributes toAggregateExpression
+    aggregate.TrySumExpressionBuilder: build    aggregate.TryAverageExpressionBuilder: build
+    aggregate.BitOrAgg:  aggregate.Count:  aggregate.First:  ArrayContains:  BitwiseOr:
+    SubqueryExpression: outerAttrs    Generate: generator    Expression: foldable
+    LogicalPlan: argString transformAllExpressions    util.CollectionAccumulator: _list
+    sql.internal.SQLConf: clone columnNameOfCorruptRecord    sql.internal.SQLConf$: withExistingConf
+    BindReferences: bindReference    sql.catalyst.expressions.package$: AttributeSeq
+    Add:  Concat:  LessThanOrEqual:  OctetLength:  RaiseError:  ShiftRight:
+    Ascending:  NullsFirst:  RowFrame:  UnboundedPreceding:  XxHash64:  Window: orderSpec
+    storage.BlockManager: putSingle master    storage.BlockManagerMaster: removeBlock
+    sql.catalyst.analysis.DeduplicateRelations:  sql.catalyst.plans.ExistenceJoin:
+    sql.catalyst.plans.LeftSemi:  sql.execution.joins.BroadcastHashJoinExec: buildSide
+    sql.internal.SQLConf: wholeStageEnabled    SparkContext: isStopped
+    BoundReference:  IsNotNull:  PrettyAttribute:  SparkPartitionID:
+    """,
+)
+MENDING = Feature(
+    "editing an expression",
+    builds_on=(RESUMING, PLANS),
+    classic="sql.classic.column.Column|sql.Column: _jc",
+    jvm="""
+    sql.internal.SessionState: analyzer    sql.catalyst.analysis.Analyzer: execute checkAnalysis
+    sql.classic.ColumnNodeToExpressionConverter?: apply    sql.classic.ExpressionUtils?: column
+    sql.Column: node|expr cast    LambdaFunction: arguments
+   sql.catalyst.plans.Cross:
+    LogicalPlan: resolved mapExpressions origin    Expression: transformUp transformDown
+    AttributeReference: nullable withNullability withDataType    View: isTempViewStoringAnalyzedPlan
+    """,
+)
+BOUNDARIES = Feature(
+    "naming the files or rows that cannot be read, written or converted",
+    "Only what Spark's error says is shown.",
+    (SCANS,),
+    python="""
+    sql.types: _infer_type _merge_type _make_type_verifier _parse_datatype_string
+    sql.SparkSession: _inferSchemaFromList
+    sql.worker.plan_data_source_read?: records_to_arrow_batches
+    """,
+    connect="""
+    sql.pandas.types: _create_converter_from_pandas to_arrow_schema
+    sql.connect.session.SparkSession: _data? _cols? _schema?
+    """,
+    classic="sql.SparkSession: _create_dataframe _createFromLocal",
+    jvm="""
+    sql.execution.FileSourceScanExec: relation partitionFilters dataFilters requiredSchema
+    sql.execution.datasources.FileIndex: listFiles    rdd.PartitionPruningRDD$: create
+    sql.execution.datasources.FileScanRDD: readFunction readSchema    sql.execution.LogicalRDD: rdd
+    sql.util.CaseInsensitiveStringMap: asCaseSensitiveMap
+    sql.execution.datasources.jdbc.JDBCOptions: url tableOrQuery    sql.jdbc.JdbcDialects:
+    sql.jdbc.JdbcDialect: getSchemaQuery createConnectionFactory
+    sql.catalyst.util.CaseInsensitiveMap: originalMap
+    sql.execution.datasources.v2.python.PythonTable?: ds
+    sql.execution.datasources.v2.python.UserDefinedPythonDataSource?: dataSourceCls
     """,
 )
 LINEAGE = Feature(
@@ -208,10 +299,30 @@ LINEAGE = Feature(
     RDD: _is_barrier    Broadcast: _pickle_registry    SparkContext: _pickled_broadcast_vars
     """,
     jvm="""
+    InSet:  Or:  sql.execution.LogicalRDD: rdd    LocalLimit: limitExpr    Sort: global
+    sql.catalyst.expressions.objects.Invoke:
     RowOrdering: isOrderable    Except: isAll    Deduplicate: keys
     sql.execution.datasources.LogicalRelation: withMetadataColumns
-    api.python.SerDeUtil: toJavaArray
+    api.python.SerDeUtil: toJavaArray initialize pythonToJava
+    sql.execution.python.EvaluatePython: makeFromJava
+    Cast: getTagValue    Cast$: USER_SPECIFIED_CAST    Attribute: withNullability
+    ArrayTransform: argument
+    LambdaFunction:  SortOrder:  SubqueryExpression:  WindowExpression:  LocalRelation:
     sql.classic.SparkSession|sql.SparkSession: applySchemaToPythonRDD
+    """,
+)
+FLOW = Feature(
+    "flow",
+    builds_on=(DEBUGGING, PLANS),
+    jvm="""
+    sql.catalyst.expressions.objects.Invoke:    sql.catalyst.expressions.objects.InitializeJavaBean:
+    MonotonicallyIncreasingID:  SparkPartitionID:  AtLeastNNonNulls: n    LessThan:  Or:  Union:
+    HintInfo:  BROADCAST$:  Command:  Project$: hiddenOutputTag    Cast$: USER_SPECIFIED_CAST
+    GlobalLimit: limitExpr    Deduplicate: keys    Sort: global    AttributeReference: qualifier
+    GeneratorOuter:
+    LogicalPlan: innerChildren getTagValue transformUp transformUpWithSubqueries
+    sql.catalyst.analysis.UnresolvedAttribute:    sql.classic.ExpressionUtils$?: column
+    sql.internal.SQLConf: autoBroadcastJoinThreshold    util.AccumulatorV2: value
     """,
 )
 CHECKS = Feature(
@@ -225,6 +336,55 @@ CHECKS = Feature(
     Repartition: shuffle
     LocalRelation: fromExternalRows    sql.catalyst.analysis.UnresolvedAlias:
     sql.catalyst.trees.TreePattern:    LogicalPlan: containsPattern
+    """,
+)
+ROW_COUNTS = Feature(
+    "reading Spark's counts of rows",
+    "A run does not say how many rows it read, or notice a join that multiplies them.",
+    (DEBUGGING,),
+    connect="sql.connect.dataframe.DataFrame: _explain_string",
+    jvm="""
+    sql.execution.QueryExecution: executedPlan    sql.execution.SparkPlan: metrics subqueries
+    sql.execution.adaptive.AdaptiveSparkPlanExec: executedPlan context isSubquery
+    sql.execution.adaptive.QueryStageExec: plan isMaterialized
+    sql.execution.joins.BaseJoinExec: leftKeys rightKeys joinType
+    sql.execution.columnar.CachedRDDBuilder: cachedPlan cachedColumnBuffers
+        isCachedColumnBuffersLoaded
+    sql.execution.aggregate.BaseAggregateExec: groupingExpressions    util.AccumulatorV2: value
+    sql.catalyst.catalog.CatalogTable: qualifiedName
+    sql.catalyst.catalog.HiveTableRelation: tableMeta
+    """,
+)
+STREAMS = Feature(
+    "arming streams",
+    "They run as plain Spark runs them.",
+    (DEBUGGING,),
+    classic="""
+    sql.streaming.DataStreamWriter: _jwrite _df    sql.streaming.StreamingQuery: _jsq
+    sql.utils: ForeachBatchFunction
+    """,
+    connect="sql.connect.streaming.readwriter.DataStreamWriter: _write_proto",
+    jvm="""
+    sql.classic.DataStreamWriter|sql.streaming.DataStreamWriter: trigger foreachWriter extraOptions
+        sinkName?
+    sql.classic.StreamingQueryManager|sql.streaming.StreamingQueryManager: startQuery
+    sql.execution.streaming.runtime.StreamingQueryWrapper|sql.execution.streaming.StreamingQueryWrapper:
+        streamingQuery
+    sql.execution.streaming.runtime.StreamExecution|sql.execution.streaming.StreamExecution:
+        lastExecution commitLog committedOffsets availableOffsets resolvedCheckpointRoot sink
+        outputMode
+    sql.execution.streaming.runtime.IncrementalExecution|sql.execution.streaming.IncrementalExecution:
+        currentBatchId sparkPlan
+    sql.execution.datasources.v2.MicroBatchScanExec: stream supportsColumnar
+    sql.catalyst.util.CaseInsensitiveMap: originalMap    CurrentBatchTimestamp: toLiteral
+    LogicalPlan: isStreaming    MakeDecimal:    sql.execution.QueryExecution: toRdd
+    sql.classic.Dataset|sql.Dataset: javaToPython selectExpr
+    sql.execution.aggregate.BaseAggregateExec: aggregateAttributes
+    sql.execution.streaming.operators.stateful.StateStoreSaveExec|sql.execution.streaming.StateStoreSaveExec:
+        keyExpressions getStateInfo eventTimeWatermarkForLateEvents watermarkExpressionForLateEvents
+        watermarkExpressionForEviction
+    sql.execution.streaming.operators.stateful.StatefulOperatorStateInfo|sql.execution.streaming.StatefulOperatorStateInfo:
+        operatorId
     """,
 )
 SLOW_RUNS = Feature(

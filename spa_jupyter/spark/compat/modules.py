@@ -2,6 +2,7 @@
 
 import re
 import sys
+from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
@@ -21,12 +22,11 @@ def module_here(name: str) -> str:
 
 def pyspark_class(name: str) -> Any:
     """The classic one, or None if this version has none."""
-    if name == "DataFrame":
+    if name in ("DataFrame", "Column"):
         try:
-            from pyspark.sql.classic.dataframe import DataFrame
-        except ImportError:  # before Connect had a class of its own
-            return pyspark.sql.DataFrame
-        return DataFrame
+            return getattr(import_module(f"pyspark.sql.classic.{name.lower()}"), name)
+        except ImportError:  # before Connect had classes of its own
+            return getattr(pyspark.sql, name)
     homes = (pyspark, readwriter, pyspark.sql)
     return next((getattr(home, name) for home in homes if hasattr(home, name)), None)
 

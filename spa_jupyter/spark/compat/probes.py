@@ -10,6 +10,8 @@ import pyspark
 
 from spa_jupyter.executor import internals
 from spa_jupyter.model.errors import NoSpark, Refused, SpaWarning
+from spa_jupyter.model.quantities import first_few
+from spa_jupyter.spark.classic_names import HAS_CLASSIC
 from spa_jupyter.spark.compat.features import DEBUGGING, UDF_RECORDS, Feature
 from spa_jupyter.spark.interrupts import held
 from spa_jupyter.spark.session import is_connect, running_spark
@@ -25,8 +27,7 @@ class Lack(NamedTuple):
     where: str = f"this Spark ({pyspark.__version__})"
 
     def __str__(self) -> str:
-        more = len(self.names) - _MOST_NAMED
-        names = ", ".join(self.names[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")
+        names = first_few(self.names, _MOST_NAMED)
         return f"Spa has switched off {self.feature.name}: {self.where} lacks {names}."
 
     def tell(self) -> None:
@@ -73,7 +74,7 @@ def lack_of(feature: Feature, spark: object = None) -> Lack | None:
     """With no `spark`, the JVM is not asked."""
     gateway = None if is_connect(spark) else getattr(spark, "_gateway", None)
     try:
-        return _lack(feature, is_connect(spark), gateway)
+        return _lack(feature, is_connect(spark) or not HAS_CLASSIC, gateway)
     except Exception as error:  # not remembered: an interrupt may have closed py4j's connection
         return Lack(feature, (f"what the probe needs ({type(error).__name__})",))
 

@@ -146,11 +146,12 @@ def test_a_table_functions_row_is_ignored(connect):
     assert run.ignored.count == 1
 
 
-def test_a_row_that_a_later_filter_may_spare_is_not_blamed_as_certain(connect, texts):
+def test_a_row_that_a_later_filter_spares_is_not_blamed(connect, texts):
     query = texts.select(F.col("text").cast("int").alias("n"), (F.col("id") * 2).alias("twice"))
     with pytest.raises(Exception, match="CAST_INVALID_INPUT"), spa.debug(connect) as run:
         query.filter("twice < 5").collect()
-    assert [group.exact for group in run.failures] == [False]
+    (group,) = run.failures
+    assert ([each.row.id for each in group.checkpoints], group.count, group.exact) == ([2], 1, True)
 
 
 def test_a_lateral_join_is_armed(connect, texts):
@@ -184,11 +185,11 @@ def test_the_row_that_foreach_failed_on_is_whole(connect, texts):
     assert [each.row for each in group.checkpoints] == [Row(id=2, text="x"), Row(id=4, text="y")]
 
 
-def test_find_all_says_that_it_cannot_search_a_sql_command(connect, tmp_path):
+def test_find_all_searches_the_query_of_a_sql_command(connect, tmp_path):
     with pytest.raises(Exception, match="DIVIDE_BY_ZERO"), spa.debug(connect) as run:
         connect.sql(f"INSERT OVERWRITE DIRECTORY '{tmp_path}' USING csv SELECT 1/id FROM range(3)")
-    with pytest.raises(spa.SpaError, match="Run its query alone"):
-        run.find_all()
+    assert [each.record for each in run.find_all()[0].checkpoints] == [Row(id=0)]
+    assert not list(tmp_path.glob("part*"))
 
 
 def test_errors_name_the_users_line_though_a_search_made_the_first_column(connect, monkeypatch):

@@ -1,8 +1,11 @@
 import java.lang.reflect.Field;
 import java.util.*;
+import java.util.concurrent.atomic.AtomicReferenceArray;
 import org.apache.spark.api.python.PythonRDD;
 import org.apache.spark.api.python.SimplePythonFunction;
 import org.apache.spark.rdd.RDD;
+import org.apache.spark.sql.catalyst.expressions.AttributeReference;
+import org.apache.spark.sql.catalyst.expressions.Literal;
 
 /**
  * The RDDs and plan nodes behind an action, and the Python functions that each holds.
@@ -19,7 +22,13 @@ public class Graph {
     public final Set uses = new HashSet();
     public final List columns = new ArrayList();
     public final List existenceTests = new ArrayList();
+    public final Set rowDrops = new LinkedHashSet();
     public String unconfinable;
+  }
+
+  /** A step of a plan that drops the rows on which an expression fails. */
+  public interface RowDrop {
+    String stepId();
   }
 
   public static class Function {
@@ -31,9 +40,14 @@ public class Graph {
     public boolean givesNull;
   }
 
+  /** What the walk needs to know of a class. A wide plan has thousands of objects of a few. */
+  private static class Traits {
+    boolean mayHoldFunction, isUdf, isExists, mayBeUnconfinable;
+    volatile Field[] followed;
+  }
+
+  public static final String FOREACH_SINK = "PythonForeachWriter";
   public static final String SCOPE = "\nspa-scope:";
-  /** The bytes and the id of Spa's own function in a `RowFilter`, which is armed and not described. */
-  public static final String REJECTS = "rejects";
   /** The eval types for which `EvalType.gives_null` holds. Python fills it in. */
   public static final Set GIVING_NULL = new java.util.concurrent.CopyOnWriteArraySet();
   private static final Set DATA_FIELDS = new HashSet(Arrays.asList(new String[] {
@@ -43,6 +57,8 @@ public class Graph {
     "ScalaUDAF", "ScalaAggregator", "HiveSimpleUDF", "HiveGenericUDF", "HiveGenericUDTF", "HiveUDAFFunction",
     "CallMethodViaReflection", "ApplyFunctionExpression", "V2Aggregator", "TypedFilter", "MapElements",
     "MapElementsExec", "MapPartitions", "MapPartitionsExec", "MapGroups", "MapGroupsExec", "CoGroup", "CoGroupExec"}));
+  private static final String SCRIPTS = ".*ScriptTransformation(Exec)?", SOURCES = "DataSource.*|BatchScanExec";
+  private static final Map TRAITS = new java.util.concurrent.ConcurrentHashMap();
   private static final Class TREE = type("org.apache.spark.sql.catalyst.trees.TreeNode");
   private static final Class PLAN = type("org.apache.spark.sql.catalyst.plans.QueryPlan");
   private static final Class DATASET = type("org.apache.spark.sql.Dataset");
@@ -117,23 +133,23 @@ public class Graph {
       Object value = pending.pop();
       if (seen.containsKey(value)) continue;
       seen.put(value, null);
-      if (value instanceof SimplePythonFunction) {
-        if (!functionOf(value, vertex).id.equals(REJECTS)) vertex.functions.add(functionOf(value, vertex));
+      Object drop = rowDropIn(value instanceof Literal ? ((Literal) value).value() : value);
+      if (drop != null) {
+        vertex.rowDrops.add(drop);
+      } else if (value instanceof SimplePythonFunction) {
+        vertex.functions.add(functionOf(value, vertex));
       } else if (value instanceof RDD || PLAN.isInstance(value)) {
         vertex.edges.add(new Object[] {vertexOf(value), null});
       } else {
-        if (vertex.unconfinable == null) vertex.unconfinable = unconfinable(value);
-        if (value.getClass().getSimpleName().matches("PythonUD(F|AF|TF)")) {
+        Traits traits = traitsOf(value.getClass());
+        if (vertex.unconfinable == null && traits.mayBeUnconfinable) vertex.unconfinable = unconfinable(value);
+        if (traits.isUdf) {
           Function function = functionOf(Reflect.call(value, "func"), vertex);
-          if (function.id.equals(REJECTS)) {
-            pushContents(value, pending);
-            continue;
-          }
           function.givesNull |= givesNull(value);
           int use = Reflect.number(Reflect.call(value, "resultId"), "id");
           if (use >= 0) vertex.uses.add(function.id + " " + use); // canonical copies have no id
           vertex.columns.add(new Object[] {function.id, columnsOf(value)});
-        } else if (value.getClass().getSimpleName().equals("Exists")) {
+        } else if (traits.isExists) {
           if (Reflect.test(Reflect.call(value, "children"), "isEmpty")) vertex.existenceTests.add(Reflect.call(value, "plan"));
         }
         pushContents(value, pending);
@@ -141,17 +157,30 @@ public class Graph {
     }
   }
 
+  /** The `RowDrop` whose state this is, in a literal or among the references of generated code; or null. */
+  public static Object rowDropIn(Object value) {
+    Object first = value instanceof AtomicReferenceArray && ((AtomicReferenceArray) value).length() > 0 ? ((AtomicReferenceArray) value).get(0) : null;
+    return first instanceof RowDrop ? first : null;
+  }
+
+  /** The ids of all its functions and steps. */
+  public Set places() {
+    Set ids = new HashSet();
+    for (Object function : functions.values()) ids.add(((Function) function).id);
+    for (Object vertex : vertices) for (Object drop : ((Vertex) vertex).rowDrops) ids.add(((RowDrop) drop).stepId());
+    return ids;
+  }
+
   /** The kind of the user's code that an RDD, plan node or expression runs outside an armed worker, or null. */
-  private static String unconfinable(Object node) throws Exception {
-    if (!(node instanceof RDD || TREE.isInstance(node))) return null;
+  public static String unconfinable(Object node) throws Exception {
+    if (node == null || !traitsOf(node.getClass()).mayBeUnconfinable) return null;
     String name = node.getClass().getName();
     String kind = name.substring(name.lastIndexOf('.') + 1);
     if (kind.equals("ScalaUDF")) {
       return Reflect.call(node, "function").getClass().getName().startsWith("org.apache.spark.ml") ? null : "jvm";
     }
     if (CALLS_JVM_CODE.contains(kind)) return "jvm";
-    if (kind.endsWith("ScriptTransformation") || kind.endsWith("ScriptTransformationExec")) return "script";
-    if (!(kind.startsWith("DataSource") || kind.equals("BatchScanExec"))) return null;
+    if (kind.matches(SCRIPTS)) return "script";
     Field[] fields = Reflect.fields(node.getClass());
     for (int i = 0; i < fields.length; i++) {
       Object part = fields[i].get(node);
@@ -200,29 +229,53 @@ public class Graph {
       for (int i = 0; i < items.length; i++) if (mayHoldFunction(items[i])) pending.push(items[i]);
       return;
     }
-    boolean ofSpark = !holder.getClass().getName().startsWith("scala.");
-    Field[] fields = Reflect.fields(holder.getClass());
+    Traits traits = traitsOf(holder.getClass());
+    if (traits.followed == null) traits.followed = followedIn(holder.getClass());
+    Field[] fields = traits.followed;
     for (int i = 0; i < fields.length; i++) {
-      if (ofSpark && DATA_FIELDS.contains(fields[i].getName())) continue;
       Object value = fields[i].get(holder);
       if (mayHoldFunction(value)) pending.push(value);
     }
   }
 
-  /** An allow-list: through the session or the context, everything in the JVM is in reach. */
+  private static Field[] followedIn(Class type) {
+    boolean ofScala = type.getName().startsWith("scala.");
+    List followed = new ArrayList();
+    for (Field field : Reflect.fields(type)) if (ofScala || !DATA_FIELDS.contains(field.getName())) followed.add(field);
+    return (Field[]) followed.toArray(new Field[0]);
+  }
+
   private static boolean mayHoldFunction(Object value) {
-    if (value == null) return false;
-    if (value instanceof Object[] || value instanceof RDD || TREE.isInstance(value)) return true;
-    String name = value.getClass().getName();
+    return value != null && (traitsOf(value.getClass()).mayHoldFunction || rowDropIn(value) != null);
+  }
+
+  private static Traits traitsOf(Class type) {
+    Traits traits = (Traits) TRAITS.get(type);
+    if (traits != null) return traits;
+    traits = new Traits();
+    String name = type.getName(), kind = name.substring(name.lastIndexOf('.') + 1);
+    boolean isNode = RDD.class.isAssignableFrom(type) || TREE.isAssignableFrom(type);
+    traits.mayHoldFunction = isNode ? type != AttributeReference.class : isContainer(type);
+    traits.isUdf = kind.matches("PythonUD(F|AF|TF)");
+    traits.isExists = kind.equals("Exists");
+    traits.mayBeUnconfinable = isNode && (kind.equals("ScalaUDF") || CALLS_JVM_CODE.contains(kind) || kind.matches(SCRIPTS) || kind.matches(SOURCES));
+    TRAITS.put(type, traits);
+    return traits;
+  }
+
+  /** An allow-list: through the session or the context, everything in the JVM is in reach. */
+  private static boolean isContainer(Class type) {
+    if (Object[].class.isAssignableFrom(type)) return true;
+    String name = type.getName();
     if (name.startsWith("scala.")) {
-      return name.startsWith("scala.collection.") || name.startsWith("scala.Tuple") || name.equals("scala.Some");
+      return name.startsWith("scala.collection.") && !name.endsWith(".Nil$") || name.startsWith("scala.Tuple") || name.equals("scala.Some");
     }
     return name.startsWith("org.apache.spark.")
         && (name.contains("$$Lambda")
             || name.endsWith("EvaluatorFactory")
             || name.endsWith(".CachedRDDBuilder")
             || name.endsWith(".CachedData")
-            || (name.contains(".python.") && value instanceof scala.Product));
+            || (name.contains(".python.") && scala.Product.class.isAssignableFrom(type)));
   }
 
   private Function functionOf(Object value, Vertex holder) throws Exception {
@@ -233,10 +286,11 @@ public class Graph {
     if (holder.value instanceof PythonRDD) {
       function.id = "rdd-" + Reflect.number(holder.value, "id");
       function.source = "" + Reflect.number(((Vertex) ((Object[]) holder.edges.get(0))[0]).value, "id");
+    } else if (holder.value.getClass().getSimpleName().equals(FOREACH_SINK)) {
+      function.id = "foreach";
     } else {
       // By content: Spark treats equal UDFs as one, and may run either.
-      byte[] bytes = Shell.originalBytes(value);
-      function.id = Arrays.equals(bytes, REJECTS.getBytes("UTF-8")) ? REJECTS : udfId(bytes);
+      function.id = udfId(Shell.originalBytes(value));
     }
     functions.put(value, function);
     return function;
@@ -266,11 +320,11 @@ public class Graph {
       if (vertex.unconfinable != null) entry.put("unconfinable", vertex.unconfinable);
       entry.put("columns", vertex.columns);
       Set ids = new TreeSet();
-      for (Object function : vertex.functions) {
-        ids.add(((Function) function).id);
-        if (mayHit((Function) function)) entry.put("may_hit", Boolean.TRUE);
-      }
+      for (Object function : vertex.functions) ids.add(((Function) function).id);
       entry.put("functions", ids);
+      List drops = new ArrayList();
+      for (Object drop : vertex.rowDrops) drops.add(((RowDrop) drop).stepId());
+      if (!drops.isEmpty()) entry.put("row_drops", drops);
       List edges = new ArrayList();
       for (Object edge : vertex.edges) edges.add(describe((Vertex) ((Object[]) edge)[0], ((Object[]) edge)[1]));
       entry.put("edges", edges);
@@ -285,11 +339,6 @@ public class Graph {
       described.add(entry);
     }
     return Reflect.json(described);
-  }
-
-  private static boolean mayHit(Function function) throws Exception {
-    String text = new String(Shell.originalBytes(function.value), "ISO-8859-1");
-    return text.contains("breakpoint") || text.contains("_spa_watch");
   }
 
   /** Equal for two readings of the same data. */

@@ -3,14 +3,16 @@ import org.apache.spark.rdd.RDD;
 
 /** One armed action. Doing its work here takes a few py4j calls in place of hundreds. */
 public class Job {
-  private static final String ACTION_PROPERTY = "mdc.spa";
+  public static final String ACTION_PROPERTY = "mdc.spa";
 
   public final Object context;
   public final Graph graph = new Graph();
   public Object session;
+  /** The `Metrics` of its latest query, from their reading until `release`. */
+  public Object metrics;
   private final String action;
   private final Shell.Opener opener;
-  private final Status status;
+  public final Status status;
   private final List armed = new ArrayList();
   private Object latestRoot;
   private String outerAction;
@@ -43,6 +45,23 @@ public class Job {
 
   public boolean anyTaskUnfinished() {
     return status.anyTaskUnfinished();
+  }
+
+  /** The queries that have run a job, until `release`. */
+  public List queries() {
+    return status.queries();
+  }
+
+  public boolean anyQueryShuffled() {
+    return status.anyQueryShuffled;
+  }
+
+  public Object finishedResults() {
+    return status.finishedResults();
+  }
+
+  public void forgetFinishedJobs() {
+    status.forgetFinishedJobs();
   }
 
   public int runningTasks() throws Exception {
@@ -114,7 +133,7 @@ public class Job {
     List functions = new ArrayList(graph.functions.values());
     if (hasUdf()) {
       // A cache that this plan matches holds equal functions of its own.
-      Set ids = new HashSet(Collections.singleton(Graph.REJECTS));
+      Set ids = new HashSet();
       for (Object function : functions) ids.add(((Graph.Function) function).id);
       Graph caches = new Graph();
       caches.add(cachedPlans().toArray());
@@ -139,6 +158,8 @@ public class Job {
   public void release() throws Exception {
     for (Object function : armed) Shell.release(function, action);
     armed.clear();
+    metrics = null;
+    status.forgetQueries();
   }
 
   /** Returns the id that the function has from now on. */
@@ -163,8 +184,21 @@ public class Job {
     return session;
   }
 
-  public String describe() throws Exception {
-    return graph.describe();
+  public boolean mayHit() throws Exception {
+    for (Object function : graph.functions.keySet()) {
+      String text = new String(Shell.originalBytes(function), "ISO-8859-1");
+      if (text.contains("breakpoint") || text.contains("_spa_watch")) return true;
+    }
+    return false;
+  }
+
+  /** Deflated, since a reply of over 8 KB from py4j waits 40 ms for TCP. */
+  public byte[] describe() throws Exception {
+    java.io.ByteArrayOutputStream bytes = new java.io.ByteArrayOutputStream();
+    java.io.OutputStream deflating = new java.util.zip.DeflaterOutputStream(bytes);
+    deflating.write(graph.describe().getBytes("UTF-8"));
+    deflating.close();
+    return bytes.toByteArray();
   }
 
   public Object value(int vertex) {

@@ -2,6 +2,7 @@ import java.lang.ref.WeakReference;
 import java.util.*;
 import org.apache.spark.TaskFailedReason;
 import org.apache.spark.scheduler.*;
+import org.apache.spark.sql.execution.ui.SparkListenerSQLExecutionStart;
 
 /** Follows the progress and the failed tasks of one action's jobs. */
 public class Status extends SparkListener {
@@ -26,12 +27,34 @@ public class Status extends SparkListener {
 
     public void onJobStart(SparkListenerJobStart job) {
       if (job.properties() == null) return;
-      String[] tags = job.properties().getProperty("spark.job.tags", "").split(",");
-      for (int i = 0; i < tags.length; i++) {
-        WeakReference known = (WeakReference) statuses.get(tags[i]);
-        Status status = known == null ? null : (Status) known.get();
-        if (status != null) status.begin(job);
+      List tags = Arrays.asList(job.properties().getProperty("spark.job.tags", "").split(","));
+      for (Object status : tagged(tags)) ((Status) status).begin(job);
+    }
+
+    public void onOtherEvent(SparkListenerEvent event) {
+      if (!(event instanceof SparkListenerSQLExecutionStart)) return;
+      SparkListenerSQLExecutionStart start = (SparkListenerSQLExecutionStart) event;
+      for (Object status : tagged(Events.items(start.jobTags()))) {
+        ((Status) status).ranBefore = start.sparkPlanInfo().simpleString().endsWith("isFinalPlan=true");
       }
+    }
+
+    public void onExecutorRemoved(SparkListenerExecutorRemoved event) {
+      List tags;
+      synchronized (statuses) {
+        tags = new ArrayList(statuses.keySet());
+      }
+      for (Object status : tagged(tags)) ((Status) status).lostExecutor = true;
+    }
+
+    private List tagged(List tags) {
+      List found = new ArrayList();
+      for (Object tag : tags) {
+        WeakReference known = (WeakReference) statuses.get(tag);
+        Object status = known == null ? null : known.get();
+        if (status != null) found.add(status);
+      }
+      return found;
     }
   }
 
@@ -53,6 +76,14 @@ public class Status extends SparkListener {
   /** The stages of each job that is running. */
   private final Map jobs = new HashMap();
   private final List unread = new ArrayList();
+  private final Set queries = new LinkedHashSet();
+  /** The query of the latest job, and that job. */
+  private Object[] latest;
+  public volatile boolean anyQueryShuffled;
+  /** Whether its latest query had been run before, and so has both runs in its metrics. */
+  public volatile boolean ranBefore;
+  public volatile boolean lostExecutor;
+  public final RepeatedTasks repeated = new RepeatedTasks();
   private int activeTasks;
   private boolean anyTaskUnfinished;
 
@@ -103,14 +134,49 @@ public class Status extends SparkListener {
     return running;
   }
 
+  /** The `QueryExecution` behind each job since `forgetQueries`. A write's is to be had nowhere else. */
+  public synchronized List queries() {
+    return new ArrayList(queries);
+  }
+
+  /** `latest`, if tasks of its last stage have finished. Their results give way when the heap is full. */
+  public synchronized Object finishedResults() {
+    ActiveJob job = latest == null ? null : (ActiveJob) latest[1];
+    return job != null && job.finalStage() instanceof ResultStage && job.numFinished() > 0 ? new java.lang.ref.SoftReference(latest) : null;
+  }
+
+  /** They keep their shuffle files from being collected. */
+  public synchronized void forgetQueries() {
+    queries.clear();
+    latest = null;
+  }
+
+  /** A stream runs jobs without end. */
+  public synchronized void forgetFinishedJobs() {
+    List running = new ArrayList();
+    for (Object own : jobs.values()) running.addAll((List) own);
+    for (Object stage : stages.values()) if (!((StageProgress) stage).active.isEmpty()) running.add(stage);
+    stages.values().retainAll(running);
+    if (running.isEmpty()) repeated.clear();
+    queries.clear();
+    latest = null;
+    unread.clear();
+  }
+
   private synchronized StageProgress stageOf(int id) {
     return (StageProgress) stages.get(Integer.valueOf(id));
   }
 
   synchronized void begin(SparkListenerJobStart job) {
+    String execution = job.properties().getProperty("spark.sql.execution.id");
+    Object query = execution == null ? null : org.apache.spark.sql.execution.SQLExecution.getQueryExecution(Long.parseLong(execution));
+    if (query != null) queries.add(query);
+    scala.Option active = ((org.apache.spark.SparkContext) context).dagScheduler().jobIdToActiveJob().get(Integer.valueOf(job.jobId()));
+    latest = query == null || active.isEmpty() ? null : new Object[] {query, active.get()};
     List own = new ArrayList();
     for (Object each : Events.items(job.stageInfos())) {
       StageInfo info = (StageInfo) each;
+      anyQueryShuffled |= query != null && info.shuffleDepId().isDefined();
       StageProgress stage = stageOf(info.stageId());
       if (stage == null) {
         stage = new StageProgress();
@@ -134,6 +200,7 @@ public class Status extends SparkListener {
   public synchronized void onStageSubmitted(SparkListenerStageSubmitted event) {
     StageProgress stage = stageOf(event.stageInfo().stageId());
     if (stage == null) return;
+    repeated.onStageSubmitted(event);
     stage.attempt = event.stageInfo().attemptNumber();
     stage.tasks = event.stageInfo().numTasks();
     stage.skipped = false;
@@ -150,6 +217,7 @@ public class Status extends SparkListener {
   public synchronized void onTaskEnd(SparkListenerTaskEnd event) {
     StageProgress stage = stageOf(event.stageId());
     if (stage == null) return;
+    repeated.onTaskEnd(event);
     if (stage.active.remove(Long.valueOf(event.taskInfo().taskId()))) activeTasks--;
     String outcome = event.reason().getClass().getSimpleName();
     if (outcome.equals("Success$")) {

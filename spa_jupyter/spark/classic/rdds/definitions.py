@@ -18,15 +18,13 @@ from types import FrameType
 from typing import Any
 from weakref import WeakValueDictionary
 
-from py4j.java_gateway import get_method
-from pyspark import RDD
 from pyspark.sql.types import DataType
 
 from spa_jupyter.executor.paths import is_spa, is_spark
 from spa_jupyter.executor.rdd.pipeline import DEFINITION, spark_name
-from spa_jupyter.model.errors import contained
+from spa_jupyter.spark.classic_names import RDD, get_method
 from spa_jupyter.spark.graph import in_order
-from spa_jupyter.spark.monkeypatches import Monkeypatches
+from spa_jupyter.spark.monkeypatches import Monkeypatches, followed_by
 
 _RDD_API = ("rdd.py", "context.py", "join.py")
 _PASSES_ON = ("foreach", "foreachPartition")
@@ -133,21 +131,6 @@ def record_definitions(patches: Monkeypatches) -> None:
         (RDD, "_to_java_object_rdd", _note_conversion),
     ):
         patches.wrap(owner, name, functools.partial(followed_by, note, "an RDD"))
-
-
-def followed_by(note: Callable[[Any, Any, FrameType], None], what: str, stock: Any) -> Any:
-    if hasattr(stock, DEFINITION):  # an unload has left it beneath another library's patch
-        return stock
-
-    @functools.wraps(stock)
-    def noting(dataset: Any, *args: Any, **kwargs: Any) -> Any:
-        result = stock(dataset, *args, **kwargs)
-        with contained(f"note how {what} was defined"):
-            note(dataset, result, sys._getframe(1))
-        return result
-
-    setattr(noting, DEFINITION, None)
-    return noting
 
 
 def _note_step(rdd: Any, _: None, frame: FrameType) -> None:

@@ -7,11 +7,11 @@ an action, with stages for nodes, is `spark.graph`.
 from collections.abc import Callable
 from typing import Any
 
-from pyspark import RDD
 from pyspark.sql import DataFrame
 
 from spa_jupyter.executor.rdd.pipeline import Step, take_apart
 from spa_jupyter.spark.classic.rdds.definitions import CHECKPOINTED, definition_of, own_function
+from spa_jupyter.spark.classic_names import RDD
 from spa_jupyter.spark.graph import in_order
 
 

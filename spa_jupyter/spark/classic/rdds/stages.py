@@ -8,12 +8,11 @@ import inspect
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from pyspark import RDD, Broadcast
-
 from spa_jupyter.executor.rdd.pipeline import DEFINITION, spark_name
 from spa_jupyter.spark.classic.job_graph import JobGraph
 from spa_jupyter.spark.classic.rdds.definitions import own_function
 from spa_jupyter.spark.classic.rdds.graph import previous
+from spa_jupyter.spark.classic_names import RDD, Broadcast
 from spa_jupyter.spark.unpickling import BroadcastCopy, DriverUnpickler
 
 Closure = Callable[[int, Iterable[Any]], Iterable[Any]]
