@@ -75,7 +75,7 @@ def _scope(frame: FrameType) -> ast.AST | None:
         tree = ast.parse("".join(lines))
     except (SyntaxError, ValueError):
         return None
-    if code.co_name == "<module>":
+    if code.co_name.startswith(("<module>", "<cell line:")):  # the second is IPython 7's
         return tree
     named = [
         node

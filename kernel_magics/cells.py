@@ -11,6 +11,8 @@ from typing import Any
 from IPython.core.inputtransformer2 import cell_magic
 
 from spa_jupyter.api.debugging import Breakpoint
+from spa_jupyter.model.cell_numbers import cache_in_running_cell
+from spa_jupyter.model.source import label_of
 from spa_jupyter.patching.definitions import source_of
 from spa_jupyter.stepping.breakpoints import Request, resolve
 
@@ -65,10 +67,7 @@ def _awaits(statement: ast.AST) -> bool:
 
 def cached(shell: Any, body: str) -> str:
     """Give a body that came as a string a file name. Its lines count as if under the magic's."""
-    source = "# %%spadebug\n" + shell.transform_cell(body)
-    latest = max(shell.compile._filename_map.values(), default=0)  # the running cell's number
-    file: str = shell.compile.cache(source, latest)
-    return file
+    return cache_in_running_cell(shell, "# %%spadebug\n" + shell.transform_cell(body))
 
 
 def run(shell: Any, file: str) -> object:
@@ -82,7 +81,7 @@ def run(shell: Any, file: str) -> object:
 
 def history_name(shell: Any, file: str) -> str:
     """What an unnamed cell's runs are filed under: its notebook and its id, or else its source."""
-    notebook = shell.user_ns.get("__session__") or os.environ.get("JPY_SESSION_NAME")
+    notebook = _notebook(shell)
     request = shell.get_parent() if hasattr(shell, "get_parent") else {}
     cell = (request.get("metadata") or {}).get("cellId")
     if notebook and cell:
@@ -90,6 +89,16 @@ def history_name(shell: Any, file: str) -> str:
     # Not the magic's own line: another option leaves it the same job.
     body = source_of(file).partition("spadebug")[2].partition("\n")[2]
     return f"cell {hashlib.sha256(body.strip().encode(errors='replace')).hexdigest()[:12]}"
+
+
+def title(shell: Any, file: str) -> str:
+    """Such as "Cell 4 of sales.ipynb"."""
+    notebook = os.path.basename(_notebook(shell))
+    return label_of(file).capitalize() + f" of {notebook}" * notebook.endswith(".ipynb")
+
+
+def _notebook(shell: Any) -> str:
+    return str(shell.user_ns.get("__session__") or os.environ.get("JPY_SESSION_NAME", ""))
 
 
 def may_start_spark(file: str) -> bool:

@@ -16,13 +16,13 @@ from kernel_magics.pausable_cell import PausableCell, Pausing, running_cell
 from spa_jupyter.api.debugging import Breakpoint, reload
 from spa_jupyter.api.run import run_of
 from spa_jupyter.debugging.debugger import DEBUGGER
-from spa_jupyter.debugging.failures.captured import where
 from spa_jupyter.debugging.open_run import DisplayOptions, OpenRun
 from spa_jupyter.debugging.session import Session
 from spa_jupyter.model.errors import BadOption, NoSpark, SpaError, contained
 from spa_jupyter.model.masking import Masker
 from spa_jupyter.model.options import FailureMode
 from spa_jupyter.model.runs import Status
+from spa_jupyter.model.source import where
 from spa_jupyter.notebook.preloading import finish_warming_up
 from spa_jupyter.notebook.shell import notebook_of
 from spa_jupyter.spark.compat.probes import require_session
@@ -54,11 +54,12 @@ class Arming:
         self.standing = options
         DEBUGGER.choose_mode(None)
 
-    def open_asked(self, own: MagicOptions, history_name: str) -> OpenRun:
+    def open_asked(self, own: MagicOptions, file: str) -> OpenRun:
         """For a %%spadebug cell."""
         standing = self.standing or MagicOptions()
         options = own.run_options(self._shell.user_ns, standing, self.usual_mode)
-        session = DEBUGGER.new_session(replace(options, history_name=history_name))
+        filed, title = cells.history_name(self._shell, file), cells.title(self._shell, file)
+        session = DEBUGGER.new_session(replace(options, history_name=filed, title=title))
         display = DisplayOptions(
             next_mode=lambda: None if own.names_a_mode else self.usual_mode,
             awaits_code=not own.breakpoints,
@@ -209,7 +210,7 @@ class SpaMagics(Magics):
                 raise BadOption(_NO_BACKGROUND)
             self._require_spark(may_start=cells.may_start_spark(file))
             cells.check_breakpoints(options.breakpoints, self.shell.user_ns, file)
-        run = self.arming.open_asked(options, cells.history_name(self.shell, file))
+        run = self.arming.open_asked(options, file)
         if pausable:
             pausable.adopt(run, background=options.background)
             return None
@@ -265,8 +266,10 @@ class SpaMagics(Magics):
         elif verb != "last":
             settings = _settings(self.arming, namespace)
             print(*settings, *_cells_and_last_run(self._pausing.waiting), sep="\n")
-        elif DEBUGGER.last:
-            self._notebook.show_again(DEBUGGER.last)
+        elif shown := DEBUGGER.last_to_show:
+            if shown is not DEBUGGER.last:
+                self._notebook.say("Spa: the last run that failed. Later runs met no failure.")
+            self._notebook.show_again(shown)
         else:
             print("There has been no run yet. Start a cell with %%spadebug, or run %spa on.")
 

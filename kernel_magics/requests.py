@@ -3,6 +3,7 @@
 from typing import Any
 
 from IPython.core.getipython import get_ipython
+from IPython.display import JSON
 
 from spa_jupyter.debugging.debugger import DEBUGGER
 from spa_jupyter.model.options import FailureMode, checked_mode, checked_threshold
@@ -21,6 +22,14 @@ def set_mode(name: str, threshold: float) -> str:
     DEBUGGER.choose_mode(FailureMode(checked_mode(name), checked_threshold(threshold)))
     notebook_of(get_ipython()).settings_changed()
     return mode()
+
+
+def resumable_cells() -> JSON:
+    return JSON(notebook_of(get_ipython()).resumable_cells())
+
+
+def open_flow(run: str) -> bool:
+    return notebook_of(get_ipython()).open_flow(run)
 
 
 def stop() -> bool:

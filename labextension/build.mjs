@@ -27,6 +27,9 @@ await build({
   },
 });
 
+const includes = (name) => `Includes ${name}.\n${licence(name)}`;
+const ofPanel = ["preact", "@tanstack/table-core", "@tanstack/virtual-core", "@tanstack/store"];
+
 const withPanel = {
   ...common,
   define: { EDITOR_VERSION: `"${sha256(readFileSync(`${assets}/editor.js`)).slice(0, 12)}"` },
@@ -38,10 +41,18 @@ await build({
     { in: "src/widget.tsx", out: "widget" },
     { in: "src/style/index.css", out: "widget" },
   ],
-  footer: { js: `/*! Includes Preact.\n${licence("preact")}\n*/` },
+  footer: { js: `/*! ${ofPanel.map(includes).join("\n\n")}\n*/` },
 });
 
-const notices = ["preact", "valibot"].map((name) => `Includes ${name}.\n${licence(name)}`);
+await build({
+  ...common,
+  entryPoints: [
+    { in: "src/progress.ts", out: "progress" },
+    { in: "src/style/progress.css", out: "progress" },
+  ],
+});
+
+const notices = [...ofPanel, "valibot"].map(includes);
 
 await build({
   ...withPanel,

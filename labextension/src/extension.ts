@@ -18,6 +18,8 @@ export interface NotebookLink {
   /** Works while a cell is running. */
   stop: () => void;
   modeChanged: () => void;
+  /** Gives a run that went well a panel, with its flow. */
+  openFlow: (run: string) => Promise<void>;
 }
 
 /** The event, on a live panel, that tells it that its kernel has ended. */

@@ -13,8 +13,12 @@ export interface Fix {
   /** Whether the cell will go on, as a sentence. */
   standing: string;
   paused: boolean;
-  /** False if every failure is inside the JVM, where no record can be dropped. */
+  /** False if no failure is one whose record can be dropped. */
   ignorable: boolean;
+  /** Whether a row that failed in the JVM can be skipped. */
+  skipsRows?: boolean;
+  /** The percentage to ignore with which a resume passes, if the failures are counted. */
+  neededLimit: number | null;
   changes: Change[];
   unlistedChanges: number;
   notes: string[];
@@ -57,7 +61,7 @@ export interface Outcome {
 export interface Work {
   activity: Activity | null;
   resuming: boolean;
-  edits: { function: string; home: string; inCell: boolean; written: boolean }[];
+  edits: { function: string; home: string; inCell: boolean; written: boolean; inKernel: boolean }[];
   result: ValueNode | null;
 }
 

@@ -1,7 +1,8 @@
 import { createContext } from "preact";
 import type { CellText } from "./extension";
 import type { Scope } from "./fix";
-import type { Breakpoint, FailureMode } from "./view";
+import type { Query } from "./grid/columns";
+import type { Breakpoint, FailureMode, Table } from "./view";
 
 type Nothing = Record<string, never>;
 
@@ -11,7 +12,9 @@ export interface Commands {
   locate: { checkpoint: string };
   fetch: { checkpoint: string };
   trace: { checkpoint: string };
+  flow: { finding?: number };
   stop: Nothing;
+  stop_stream: { stream: string };
   set_breakpoint: { file: string; line: number; when: string | null };
   clear_breakpoint: { file: string; line: number };
   set_mode: FailureMode;
@@ -44,10 +47,30 @@ export interface Questions {
   editor_code: [Nothing, { code: string }];
   open_editor: [{ group: string; depth: number }, { place: number; source: string }];
   edit: [{ place: number; source: string }, Nothing];
+  use_replacement: [{ group: string }, Nothing];
   edited_source: [{ edit: number }, { source: string }];
   write_back: [{ edit: number; cells: CellText[] }, { id: string; source: string }];
   share: [{ name: string; page: boolean; live: boolean }, { path: string; cautions: string[] }];
-  regression_test: [{ checkpoint: string }, { source: string }];
+  regression_test: [{ checkpoint: string }, { source: string; verdict: string }];
+  table_page: [Query & { table: string; start: number; count: number; whole: boolean }, Table];
+  open_record: [{ group: string; index: number }, { id: string }];
+  name_types: [{ group: string }, Nothing];
+  count_step: [{ step: number }, Done];
+  narrow: [Condition & { step: number }, Done];
+  undo_narrowing: [Nothing, Done];
+  minimize: [Nothing, Done];
+}
+
+export interface Done {
+  isStopped?: boolean;
+}
+
+/** A test of one column of a trace's rows, or with no `place`, of the whole record. */
+export interface Condition {
+  place: number | null;
+  name: string;
+  test: string;
+  text: string;
 }
 
 /** A refusal rejects the promise. */
@@ -56,7 +79,7 @@ export type Ask = <Name extends keyof Questions>(
   args: Questions[Name][0],
 ) => Promise<Questions[Name][1]>;
 
-/** A frame whose function is to be edited. */
+/** A frame whose function is to be edited, or a group's failing expression. */
 export interface EditTarget {
   group: string;
   depth: number;

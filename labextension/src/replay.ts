@@ -42,6 +42,38 @@ export interface Stop {
   /** The locals that are not as in `scope`. */
   overlaid: ValueNode[];
   changed: string[];
+  /** On a step of a DataFrame, which has no frames. */
+  dataframe: DataFrameStep | null;
+}
+
+export interface DataFrameStep {
+  place: Place | null;
+  lines: SourceLine[];
+  parts: ExpressionPart[];
+  omittedParts: number;
+  title: string;
+  columns: ValueNode[];
+  changed: string[];
+  omittedColumns: number;
+  /** The heading of `others`, if the step takes other rows together with this one. */
+  company: string | null;
+  others: ValueNode[];
+  othersCount: string;
+  hasUdf: boolean;
+  hasSeveral: boolean;
+  hasEarlier: boolean;
+  hasLater: boolean;
+}
+
+export interface ExpressionPart {
+  expression: string;
+  depth: number;
+  value: string | null;
+  type: string | null;
+  raises: string | null;
+  /** Whether it raises the error itself, and not through one of its parts. */
+  isCause: boolean;
+  skipped: boolean;
 }
 
 export interface Raised {

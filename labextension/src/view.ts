@@ -16,20 +16,26 @@ export interface Trace {
   note: string;
   /** Where the trace is a superset, stops, or may differ from the job. */
   notes: string[];
-  /** Each is named for its file and line. */
-  inputs: ValueNode[];
+  /** The first page of each source's. */
+  tables?: Table[];
+  /** In their place in format 1. Each is named for its file and line. */
+  inputs?: ValueNode[];
+}
+
+export interface Headline {
+  subject: string;
+  middle: string;
+  record: string;
+  tone: "failure" | "hit" | "success" | "plain";
 }
 
 export interface RunView {
   /** The class of this run's static copy. */
   marker: string;
   status: "running" | "succeeded" | "failed" | "interrupted";
-  headline: {
-    subject: string;
-    middle: string;
-    record: string;
-    tone: "failure" | "hit" | "success" | "plain";
-  };
+  headline: Headline;
+  /** The checkpoint that it speaks of. */
+  headlineOf: string | null;
   tally: string;
   hitTally: string;
   ignoredTally: string;
@@ -42,8 +48,22 @@ export interface RunView {
   canFindAll: boolean;
   repeatsSideEffects: boolean;
   stages: Stage[];
+  streams: Stream[];
   findings: Finding[];
+  /** Whether it has had an action on a DataFrame. */
+  hasQuery: boolean;
+  flow: FlowView | null;
   activity: Activity | null;
+}
+
+export interface Stream {
+  id: string;
+  name: string;
+  running: boolean;
+  standing: string;
+  onRestart: string;
+  /** The latest first. */
+  batches: { id: number; read: string; ignored: string; took: string }[];
 }
 
 export type GroupListName = "failures" | "hits" | "ignored";
@@ -94,6 +114,39 @@ export interface Finding {
   message: string;
   where: string;
   records: ValueNode[];
+  /** Whether a flow would show more of it. */
+  isOfFlow?: boolean;
+}
+
+export interface FlowView {
+  headline: string;
+  findings: {
+    kind: string;
+    step: number | null;
+    where: string;
+    source: string;
+    message: string;
+    table: Table | null;
+  }[];
+  steps: FlowStep[];
+  notes: string[];
+}
+
+export interface FlowStep {
+  number: number;
+  /** How far its branch is set in. */
+  depth: number;
+  name: string;
+  detail: string;
+  where: string;
+  source: string;
+  count: string;
+  /** From 0 to 1, as are `passed` and `lost`. */
+  band: number;
+  flagged: boolean;
+  facts: string;
+  table: Table | null;
+  inputs: { text: string; passed: number; lost: number; isKept: boolean; table: Table | null }[];
 }
 
 export interface GroupSummary {
@@ -115,11 +168,17 @@ export interface GroupView {
   hint: string | null;
   /** The SQL expression of an error inside the JVM. */
   expression: string | null;
+  /** Its column, and the commonest values that it fails on with their counts. */
+  values: string | null;
+  /** One for that expression, which has cured the captured rows. */
+  replacement: string | null;
   focus: number | null;
   stack: Frame[];
   members: { id: string; position: string; record: string | null }[];
-  /** A watchpoint's records. A row's index is its member's place in `members`. */
-  table: { columns: string[]; rows: TableRow[] } | null;
+  /** The first page of its records. */
+  table: Table | null;
+  /** Whether they are a DataFrame's rows, whose types the kernel has not yet been asked for. */
+  lacksTypes?: boolean;
 }
 
 export interface Place {
@@ -144,6 +203,8 @@ export interface SourceLine {
 export interface MemberView {
   id: string;
   group: string;
+  /** Null in an older saved run. */
+  headline: Headline | null;
   message: string;
   position: string;
   /** For each frame of the group's stack. */
@@ -151,6 +212,8 @@ export interface MemberView {
   arguments: ValueNode[];
   chain: LinkedError[];
   columns: string[];
+  types?: string[];
+  omittedColumns?: number;
   window: WindowRow[];
   /** Whether the record's text is neither masked nor cut. */
   verbatim: boolean;
@@ -174,11 +237,32 @@ export interface LinkedError {
   locals: ValueNode[][];
 }
 
+/** One page of a table. An older notebook has only the columns and the rows. */
+export interface Table {
+  /** Empty when the records have no common shape, and each is one cell. */
+  columns: string[];
+  types?: string[];
+  /** The places of the columns at fault. */
+  atFault?: number[];
+  omittedColumns?: number;
+  rows: TableRow[];
+  total?: number;
+  /** How many of `total` the kernel can give. */
+  reachable?: number;
+  /** In a flow, the name by which the kernel fetches its whole rows. */
+  source?: string;
+}
+
 export interface TableRow {
   index: number;
   cells: string[];
   /** Shown in place of the index. */
   label?: string;
+  /** Its checkpoint's. */
+  id?: string;
+  /** Its file and line. */
+  place?: string;
+  message?: string;
   failing?: boolean;
   value?: ValueNode;
 }

@@ -4,14 +4,22 @@ import { render as draw } from "preact";
 import { Panel } from "./components/Panel";
 import { KERNEL_GONE } from "./extension";
 import { questionsTo } from "./questions";
+import { Report } from "./reports/Report";
+import type { ReportView } from "./reports/report";
 import { Reserve, type ReserveParts } from "./reserve";
 import type { PanelView } from "./view";
 
 const PARTS = [
   ...(["run", "groups", "group", "member", "spare_groups", "spare_members"] as const),
   ...(["replay", "stop", "listing", "scope", "printed", "entries", "grid"] as const),
-  ...(["fix", "outcomes", "work", "traces"] as const),
+  ...(["fix", "outcomes", "work", "traces", "marker", "report"] as const),
 ];
+
+/** Only the widget of a trace, a flow or an alignment has them. */
+interface ReportParts {
+  marker?: string;
+  report?: ReportView;
+}
 
 /** Hides the run's static copy. In JupyterLab, one that another cell displays stays visible. */
 function hidingRule(marker: string): string {
@@ -20,7 +28,7 @@ function hidingRule(marker: string): string {
   return `${sameCell}, ${copy}:not(.jp-OutputArea *) { display: none !important; }`;
 }
 
-const render: Render<PanelView & ReserveParts> = ({ model, el }) => {
+const render: Render<PanelView & ReserveParts & ReportParts> = ({ model, el }) => {
   const send = (command: string, args: object) => model.send({ command, arguments: args });
   const questions = questionsTo(model);
   const reserve = new Reserve();
@@ -36,10 +44,15 @@ const render: Render<PanelView & ReserveParts> = ({ model, el }) => {
     if (gone || el.closest(".jupyter-widgets-disconnected")) return draw(null, el);
     const parts = PARTS.map((part) => [part, model.get(part)]);
     const view = reserve.fill(Object.fromEntries(parts));
+    const [report, marker] = [model.get("report"), model.get("marker") ?? view.run.marker];
     draw(
       <>
-        <style>{hidingRule(view.run.marker)}</style>
-        <Panel view={view} select={select} send={send} ask={questions.ask} />
+        <style>{hidingRule(marker)}</style>
+        {report ? (
+          <Report report={report} live={{ marker, send, ask: questions.ask, parts: view }} />
+        ) : (
+          <Panel view={view} select={select} send={send} ask={questions.ask} />
+        )}
       </>,
       el,
     );

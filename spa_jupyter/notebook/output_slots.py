@@ -1,9 +1,11 @@
 """A cell's outputs, which any thread can fill or replace."""
 
+import sys
 import threading
 import time
 import uuid
 from collections.abc import Callable, Mapping
+from contextvars import ContextVar
 from typing import Any
 
 from spa_jupyter.model.errors import contained
@@ -21,7 +23,14 @@ class Slot:
         self._shell, self._header = shell, request.get("header", {})
         self._id = uuid.uuid4().hex
         self._data: Mapping[str, object] | None = None
+        self._metadata: object = None
         self._may_be_unheard = False
+
+    @property
+    def output(self) -> dict[str, object] | None:
+        """As a notebook holds it."""
+        content = {"data": self._data, "metadata": self._metadata or {}}
+        return {"output_type": "display_data", **content} if self._data else None
 
     @property
     def request_id(self) -> str:
@@ -32,7 +41,7 @@ class Slot:
         if data == (self._data or {}):
             return
         publisher, update = self._shell.display_pub, self._data is not None
-        self._data = data
+        self._data, self._metadata = data, metadata
         self._may_be_unheard = update and self._is_current()
         # An update finds its output by id, and nbclient drops one addressed to an earlier cell.
         # Under %%capture the publisher has no hooks.
@@ -44,6 +53,13 @@ class Slot:
         finally:
             if addressed:
                 publisher.unregister_hook(self._address)
+
+    def take_prints(self) -> None:
+        """Send what this thread prints to the slot's cell, and not to a widget's last message."""
+        for stream in (sys.stdout, sys.stderr):
+            # ipykernel's public `set_parent` would move the output of every thread.
+            if isinstance(parent := getattr(stream, "_parent_header", None), ContextVar):
+                parent.set(self._header)
 
     def repeat_if_unheard(self) -> None:
         """A cell that is resumed from a later one speaks as itself, which nbclient ignores."""

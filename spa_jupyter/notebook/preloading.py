@@ -40,6 +40,7 @@ def _start_loading_views() -> None:
 # Whatever fails in these two fails again when it is needed, and is reported then.
 def _load_views() -> None:
     with suppress(Exception):
+        importlib.import_module("spa_jupyter.views.progress_widget")
         importlib.import_module("spa_jupyter.notebook.panel.live_panel")
         static.load_templates()
 

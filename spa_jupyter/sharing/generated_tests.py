@@ -2,10 +2,12 @@
 
 import ast
 import dataclasses
+import dis
 import inspect
 import math
 import re
 import sys
+from collections import deque
 from collections.abc import Iterator
 from enum import Enum
 from functools import partial
@@ -13,6 +15,8 @@ from itertools import islice
 from textwrap import indent
 from types import BuiltinFunctionType, FunctionType, MethodDescriptorType, MethodType, ModuleType
 from typing import Any
+
+from pyspark.sql.types import StructType
 
 from spa_jupyter.debugging import replays
 from spa_jupyter.debugging.failures.captured import Captured
@@ -23,18 +27,23 @@ from spa_jupyter.executor.columns import from_item
 from spa_jupyter.executor.paths import is_library, is_spark
 from spa_jupyter.executor.rdd.pipeline import Shape, Step, function_name
 from spa_jupyter.executor.udf.eval_types import EVAL_TYPES, Style
+from spa_jupyter.model.errors import Refused
 from spa_jupyter.model.masking import MASK, Masker, is_secret_name, is_secret_pair
 from spa_jupyter.model.privacy import SETTINGS, shape_of, shareable
 from spa_jupyter.model.values import Placeholder, Raised
-from spa_jupyter.patching.codes import global_names
-from spa_jupyter.patching.definitions import written_as
+from spa_jupyter.patching.codes import global_names, key_of
+from spa_jupyter.patching.definitions import Definition, written_as
 from spa_jupyter.patching.values import contents, inventory_of, is_users_class
+from spa_jupyter.sharing import inner_functions
 from spa_jupyter.sharing.batch_forms import BatchForm, batch_form
-from spa_jupyter.stepping.python.flow import is_flat
+from spa_jupyter.spark.unpickling import load_command
+from spa_jupyter.stepping.python.flow import arguments_of, is_flat
+from spa_jupyter.stepping.replayable import Replayable
 from spa_jupyter.views.phrases import error_line, one_line
 
 _NAMED = (FunctionType, BuiltinFunctionType, MethodDescriptorType, type)
 _OVER_PARTITIONS = ("mapPartitions", "mapPartitionsWithIndex", "foreachPartition")
+_ALTERING = {"add", "append", "extend", "update", "setdefault", "pop", "remove", "popleft"}
 _MOST_ITEMS = 10_000
 _DEEPEST = 30
 _LONGEST = 20_000
@@ -55,13 +64,71 @@ def regression_test(session: Session, checkpoint_id: str) -> str:
         function, call = batch.step.function, _batch_call(writer, captured, batch)
     else:
         function = _users_function(step, captured)
-        call = _call(writer, captured, step, function, source.keywords)
+        call = _call(writer, captured, step, function, source)
+    if _was_refused_by_spark(captured, step, function):
+        call = _with_result_checked(writer, captured, call, batch)
     name = re.sub(r"\W", "", function_name(function))
     said = _error_of(captured, session.decoder.masker)
     return writer.finish(
         f"test_{name}_handles_record_{source.index}_of_partition_{source.partition}",
         f"On Spark: {said}" if source.expected else "",
         call,
+    )
+
+
+def _was_refused_by_spark(captured: Captured, step: Step, function: Any) -> bool:
+    """Whether the function returned, and the error came of its result."""
+    if captured.is_hit or is_flat(step) or not step.per_record:
+        return False
+    code = getattr(inspect.unwrap(getattr(function, "func", function)), "__code__", None)
+    if code is None or is_library(code.co_filename):
+        return False  # it leaves no frame of the user's either way
+    return all(frame.place.library for frame in captured.frames)
+
+
+def _with_result_checked(
+    writer: "_TestWriter", captured: Captured, call: str, batch: BatchForm | None
+) -> str:
+    """The call alone would pass."""
+    id = captured.site["function"] if captured.site else ""
+    command = load_command(captured.job_context.job, id) if id.startswith("udf-") else None
+    kind = command[1] if isinstance(command, tuple) else None
+    style = EVAL_TYPES[batch.form[0]].style if batch else Style.ROW
+    if kind is None or style not in (Style.ROW, Style.COLUMNS) or call.startswith("list("):
+        raise Refused(
+            "The function returned, and Spark then failed on what it gave. A test that only calls "
+            "it would pass, so write one that checks its result.",
+            slug="no-record",
+        )
+    writer.imports.update(["import pyarrow", "from pyspark.sql.types import StructType"])
+    writer.imports.add("from pyspark.sql.pandas.types import to_arrow_type")
+    schema = writer.bind(
+        "schema", f"StructType.fromJson({StructType().add('x', kind).jsonValue()})"
+    )
+    result = writer.bind("result", call)
+    values = f"[{result}]" if style is Style.ROW else result
+    if style is Style.COLUMNS and isinstance(kind, StructType):
+        values = f"{result}.to_dict('records')"
+    return f"assert len(pyarrow.array({values}, to_arrow_type({schema}[0].dataType))) == 1"
+
+
+def _keeps_state(function: object) -> bool:
+    """Whether a call may depend on those before it."""
+    if type(function) is not FunctionType:
+        return False
+    code, space = function.__code__, function.__globals__
+    held = [*map(contents, function.__closure__ or ()), *map(space.get, global_names(code))]
+    held += function.__defaults__ or ()
+    operations = {each.opname for each in dis.get_instructions(code)}
+    alters = "STORE_SUBSCR" in operations or not _ALTERING.isdisjoint(code.co_names)
+    assigns = "STORE_GLOBAL" in operations or ("STORE_DEREF" in operations and code.co_freevars)
+    return bool(assigns) or (alters and any(isinstance(e, dict | list | set | deque) for e in held))
+
+
+def _records_before(source: Replayable) -> list[Any]:
+    """Those of the window, if they are what the failing function was given."""
+    return (
+        [] if source.failing_step else source.load_records()[: source.index - source.window_start]
     )
 
 
@@ -90,7 +157,7 @@ def _call(
     captured: Captured,
     step: Step,
     function: object,
-    keywords: frozenset[str],
+    source: Replayable,
 ) -> str:
     called, record = writer.callable(function), captured.record
     assert record is not None
@@ -105,15 +172,21 @@ def _call(
         names = [name for name in code.co_varnames[: code.co_argcount] if name in held]
         values = tuple(held[name] for name in names)
     arguments = [
-        f"{name}=" * (name in keywords) + writer.data(captured.live(value), name)
+        f"{name}=" * (name in source.keywords) + writer.data(captured.live(value), name)
         for name, value in zip(names, values, strict=True)
     ]
     if names == [""]:
         arguments = [writer.bind("record", arguments[0])]
     if step.name in _OVER_PARTITIONS:
         index = [str(captured.wire["partition"])] if step.name.endswith("Index") else []
-        arguments = [*index, f"iter([{arguments[0]}])"]
+        # It may pass over a header, or compare neighbours.
+        records = [*map(writer.data, _records_before(source)), arguments[0]]
+        arguments = [*index, f"iter([{', '.join(records)}])"]
     is_lazy = is_flat(step) or step.name.startswith("mapPartitions")
+    if step.per_record and not source.keywords and _keeps_state(function):
+        for earlier in _records_before(source):
+            given = map(writer.data, arguments_of(step, earlier), names)
+            writer.try_first(_run_out(f"{called}({', '.join(given)})", function, is_lazy))
     return _run_out(f"{called}({', '.join(arguments)})", function, is_lazy)
 
 
@@ -304,6 +377,8 @@ class _TestWriter(LiteralWriter):
         super().__init__(masker)
         self._body: list[str] = []
         self._bound: set[str] = set()
+        self._notes: dict[str, None] = {}
+        self._under_way: set[object] = set()
 
     def bind(self, name: str, source: str) -> str:
         while name in self._bound:
@@ -312,6 +387,11 @@ class _TestWriter(LiteralWriter):
         self._body.append(f"{name} = {source}")
         return name
 
+    def try_first(self, call: str) -> None:
+        """For the state that it leaves. Its record is not the one under test."""
+        self.imports.add("from contextlib import suppress")
+        self._body += ["with suppress(Exception):", f"    {call}"]
+
     def data(self, value: object, name: str = "") -> str:
         if SETTINGS.data:
             return self.write(value, name)
@@ -319,7 +399,7 @@ class _TestWriter(LiteralWriter):
         return self.gap(f"{shape.text}, since Spa is set to save no data")
 
     def callable(self, function: Any) -> str:
-        """An expression for the function. One that has no name to import is written out."""
+        """An expression for the function. It is a copy only if it cannot be looked up."""
         if type(function) is partial:
             self.imports.add("from functools import partial")
             given = [self.callable(function.func), *map(self._setting, function.args)]
@@ -332,9 +412,9 @@ class _TestWriter(LiteralWriter):
             return f"{self.bind('owner', self._setting(owner))}.{function.__name__}"
         if not (isinstance(function, _NAMED) or hasattr(function, "__wrapped__")):
             return self.bind("function", self._setting(function))
-        if "<" not in function.__qualname__:
+        if "<" not in function.__qualname__ and not _is_out_of_reach(function):
             return self.name_of(function)
-        return self._written_out(function)
+        return self._by_variable(function) or self._written_out(function)
 
     def finish(self, name: str, history: str, call: str) -> str:
         notes = [history] if history else []
@@ -343,6 +423,7 @@ class _TestWriter(LiteralWriter):
                 f"Defined in the notebook or script: {', '.join(sorted(self.unimportable))}.",
                 "Run this test there, or move that to a module and import it.",
             ]
+        notes += self._notes
         if self.masked:
             notes.append("Secrets are masked with •••, so this is not the very same input.")
         notes += [f"Put in place of ...: {gap}" for gap in self.gaps]
@@ -360,22 +441,68 @@ class _TestWriter(LiteralWriter):
             return self.callable(value)
         return self.data(value, name)
 
+    def _by_variable(self, function: Any) -> str | None:
+        """As in `parse = lambda ...`, or `parse = udf(lambda ...)`."""
+        code, module = getattr(function, "__code__", None), function.__module__
+        if code is None or function.__closure__ or module not in sys.modules:
+            return None
+        for name, value in vars(sys.modules[module]).items():
+            is_udf = type(value) is FunctionType and "returnType" in vars(value)
+            held = value.func if is_udf else value
+            if name[0] == "_" or type(held) is not FunctionType:
+                continue
+            other = held.__code__
+            if (other.co_filename, key_of(other)) == (code.co_filename, key_of(code)):
+                if module == "__main__":
+                    self.unimportable.add(name)
+                else:
+                    self.imports.add(f"from {module} import {name}")
+                return f"{name}.func" if is_udf else name
+        return None
+
+    def _looked_up(self, function: Any, written: Definition) -> str | None:
+        """A copy would go on failing after the fix."""
+        where, module = inner_functions.where_is(written), function.__module__
+        if not where or module not in sys.modules or self._masker.source(where) != where:
+            return None
+        found = inner_functions.find(where, module)
+        if found is None or function in self._under_way:
+            return None
+        self._under_way.add(function)
+        own = getattr(written.node, "name", None)
+        variables = [
+            f"{name}={self._setting(value, name)}"
+            for name, value in _enclosed(function, written)
+            if name != own
+        ]
+        if module == "__main__":
+            self._notes["Run this test in the notebook. It takes the function from the last"] = None
+            self._notes["cell that has run, so run that cell again after the fix."] = None
+        self.imports.add("import spa_jupyter as spa")
+        given = [repr(where), *([] if module == "__main__" else [repr(module)]), *variables]
+        return self.bind("function", f"spa.function_in({', '.join(given)})")
+
     def _written_out(self, function: Any) -> str:
         code = getattr(function, "__code__", None)
         written = code and not is_library(code.co_filename) and written_as(code)
         if not (code and written):
             return self.bind("function", self.gap(f"the function {function.__qualname__}"))
+        if looked_up := self._looked_up(function, written):
+            return looked_up
+        self._notes["The function below is a copy: put the mended one in its place."] = None
         node = written.node
         name = getattr(node, "name", "")
         if name in self._bound:
             return name
         self._bound.add(name or "<lambda>")
-        cells = zip(code.co_freevars, map(contents, function.__closure__ or ()), strict=True)
+        cells = _enclosed(function, written)
         space = function.__globals__
         for read, value in (*cells, *((n, space[n]) for n in global_names(code) if n in space)):
             self._provide(read, value)
         # Unparsed, a string that spans lines survives being indented.
         text = ast.unparse(node) if "'''" in written.text or '"""' in written.text else written.text
+        if name and ast.dump(bare := inner_functions.bare(node)) != ast.dump(node):
+            text = ast.unparse(bare)
         shown = self._masker.source(text)
         self.masked |= shown != text
         if not name:
@@ -387,5 +514,27 @@ class _TestWriter(LiteralWriter):
         if isinstance(value, ModuleType):
             alias = "" if name == value.__name__ else f" as {name}"
             self.imports.add(f"import {value.__name__}{alias}")
-        elif name not in self._bound and (source := self._setting(value, name)) != name:
-            self.bind(name, source)
+        elif name not in self._bound:
+            source = self._setting(value, name)
+            if source not in (name, f"{name}.func"):
+                self.bind(name, source)
+
+
+def _enclosed(function: Any, written: Definition) -> list[tuple[str, object]]:
+    """What it took from the code around it: its closure, and defaults such as `rate=rate`."""
+    values = map(contents, function.__closure__ or ())
+    taken = dict(zip(function.__code__.co_freevars, values, strict=True))
+    arguments, by_keyword = written.node.args, function.__kwdefaults__ or {}
+    defaults = [*zip(arguments.defaults, function.__defaults__ or (), strict=False)]
+    for argument, default in zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True):
+        defaults += [(default, by_keyword.get(argument.arg))] if default else []
+    taken |= {node.id: value for node, value in defaults if isinstance(node, ast.Name)}
+    return [(name, value) for name, value in taken.items() if name.isidentifier()]
+
+
+def _is_out_of_reach(function: Any) -> bool:
+    """Whether a cell's function is no longer under its own name, as after `del`."""
+    code = getattr(function, "__code__", None)
+    if code is None or function.__module__ != "__main__" or not written_as(code):
+        return False
+    return function.__qualname__.partition(".")[0] not in vars(sys.modules["__main__"])

@@ -18,7 +18,7 @@ from types import CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
 import cloudpickle
-from pyspark import Accumulator, Broadcast
+from pyspark import Accumulator
 
 from spa_jupyter.executor.live_code.reloading import lines_of
 from spa_jupyter.executor.paths import is_users_file
@@ -26,6 +26,7 @@ from spa_jupyter.model.source import label_of
 from spa_jupyter.model.spa_file import SourceFile
 from spa_jupyter.patching.codes import with_constants
 from spa_jupyter.patching.modules import users_modules
+from spa_jupyter.spark.classic_names import Broadcast
 from spa_jupyter.spark.compat.modules import module_here
 
 _INSTALLED = "site-packages/"

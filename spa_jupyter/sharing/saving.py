@@ -10,6 +10,7 @@ from spa_jupyter.model.errors import BadOption, Refused, SpaError
 from spa_jupyter.model.failures import GroupData
 from spa_jupyter.model.files import replacing, writable_path
 from spa_jupyter.model.options import checked_flag
+from spa_jupyter.model.policy import Rules
 from spa_jupyter.model.privacy import SETTINGS, shareable
 from spa_jupyter.model.runs import RunData
 from spa_jupyter.model.spa_file import (
@@ -39,6 +40,13 @@ def check_saving(path: object, live: object) -> None:
     checked_flag("live", live)
     if live and _is_page(path):
         raise BadOption("A page cannot hold live values. Save a .spa file, or leave out live.")
+    SETTINGS.require_policy()
+    if live and SETTINGS.policy != Rules():
+        raise Refused(
+            "Live values cannot be masked, so the policy in SPA_POLICY keeps them from files. "
+            "Leave out live.",
+            slug="data-is-off",
+        )
     if live and not SETTINGS.data:
         raise Refused(
             "Live values are data, and Spa is set to save none. "

@@ -9,14 +9,14 @@ import hashlib
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import accumulate, islice, zip_longest
+from itertools import accumulate, groupby, islice, zip_longest
 from pathlib import Path
 
 from spa_jupyter.model.failures import CheckpointData, FrameData, GroupData, Place
 from spa_jupyter.model.privacy import gated
 from spa_jupyter.model.quantities import counted
 from spa_jupyter.model.runs import FixWork, ReplayData, RunData, TracedInputs
-from spa_jupyter.model.stepping import StepperData, StopData
+from spa_jupyter.model.stepping import RowAtStep, StepperData, StopData
 from spa_jupyter.model.values import Preview, Value
 from spa_jupyter.views.content.failures import GroupView, MemberView
 from spa_jupyter.views.content.parts import Json, PlaceView, ValueView, is_table, listing, to_json
@@ -25,7 +25,7 @@ from spa_jupyter.views.content.runs import RunView, TraceView
 from spa_jupyter.views.phrases import clip, printable
 from spa_jupyter.views.templating import template
 
-VERSION = 1
+VERSION = 2
 
 _ASSETS = Path(__file__).with_name("assets")
 _FILE_BUDGET = 4_000_000
@@ -35,6 +35,8 @@ _MOST_STOPS = (2000, 1000, 500, 250, 120, 60, 20)
 # The members after each group's first are much alike, so they stop at this share of the budget.
 _SHARE_OF_LATER_MEMBERS = 0.4
 _BYTES_AROUND_A_VALUE = 30
+# The most rows and cells of a group's table, and the characters of each cell.
+_TABLES = ((100, 4000, 300), (30, 1500, 100), (20, 500, 60), (5, 100, 40))
 _POOLED = ("moments", "places", "listings", "values")
 
 
@@ -146,6 +148,25 @@ class Detail:
             given=stop.given and self.preview(stop.given),
             returned=returned and replace(returned, value=self.preview(returned.value)),
             printed=self.text(stop.printed),
+            dataframe=stop.dataframe and self._row_at_step(stop.dataframe),
+        )
+
+    def _row_at_step(self, step: RowAtStep) -> RowAtStep:
+        parts = tuple(
+            replace(
+                part,
+                expression=self.text(part.expression),
+                value=part.value and self.preview(part.value),
+            )
+            for part in step.parts[: 2 * self.items]
+        )
+        return replace(
+            step,
+            row=self.preview(step.row, min(0, self.depth - 1)),
+            place=step.place and self.place(step.place),
+            parts=parts,
+            omitted_parts=step.omitted_parts + len(step.parts) - len(parts),
+            others=tuple(map(self.preview, step.others[: self.items])),
         )
 
     def _frame(self, frame: FrameData) -> FrameData:
@@ -186,6 +207,10 @@ class _Packer:
             if packed.count(None) < _MOST_MISFITS:
                 packed.append(self._group(group, 1 / min(4, len(groups) - number)))
         kept = [each for each in packed if each]
+        for number, each in enumerate(kept):
+            tables = (GroupView(each.group).records(*size) for size in _TABLES)
+            share = 0.4 / min(3, len(kept) - number)
+            each.table = self._fit((table.json() for table in tables if table), share)
         self._add_later_members(kept)
         left_out = {
             "group": len(groups) - len(kept),
@@ -255,6 +280,8 @@ class _Packed:
         self.group, self._detail = group, detail
         self._kept: list[GroupData] = []
         self.members: list[Json] = []
+        self.table: Json | None = None
+        """The first page of its records, also of those members that are not saved."""
         if group.members:
             self.add(group.members[0], detail.neighbours, None)
         self.finish()
@@ -265,7 +292,7 @@ class _Packed:
         alone = detail.member(self.group, member)
         view = MemberView(alone, alone.members[0]).json()
         listing = GroupView(alone)
-        size = size_of(to_json([view, listing.members, listing.table]))
+        size = size_of(to_json([view, listing.members]))
         if room is not None and size > room:
             return 0
         self._kept.append(alone)
@@ -274,11 +301,11 @@ class _Packed:
 
     def finish(self) -> None:
         if not self._kept:
-            self.view = GroupView(replace(self.group, stack=())).json()
+            self.view = GroupView(replace(self.group, stack=(), members=())).json()
             return
         first = self._kept[0]
         members = tuple(_against(first, each) for each in self._kept)
-        self.view = GroupView(replace(first, members=members)).json()
+        self.view = {**GroupView(replace(first, members=members)).json(), "table": self.table}
 
 
 def _against(first: GroupData, other: GroupData) -> CheckpointData:
@@ -291,7 +318,7 @@ def _against(first: GroupData, other: GroupData) -> CheckpointData:
 
 
 def _bare(run: RunData) -> Json:
-    view = RunView(replace(run, findings=(), gutter=(), stages=()), most_groups=1)
+    view = RunView(replace(run, findings=(), flow=None, gutter=(), stages=()), most_groups=1)
     return {**view.parts(FixWork()), "fix": None, "outcomes": []}
 
 
@@ -316,9 +343,10 @@ def _recordings(replay: ReplayData) -> Iterator[Json]:
 
 def _traces(trace: TracedInputs) -> Iterator[Json]:
     for detail in _ROOMY_TO_TIGHT:
-        kept = trace.inputs[: 4 * detail.items]
+        by_source = groupby(trace.inputs, lambda each: each.source)
+        kept = [each for _, own in by_source for each in islice(own, 4 * detail.items)]
         inputs = tuple(replace(each, value=detail.preview(each.value)) for each in kept)
-        cut = trace.cut or len(kept) < len(trace.inputs)
+        cut = trace.cut or (not trace.sources and len(kept) < len(trace.inputs))
         yield TraceView(replace(trace, inputs=inputs, cut=cut)).json()
 
 
@@ -390,6 +418,9 @@ def _recording(replay: ReplayData, detail: Detail, most_stops: int) -> Json:
     return {
         "checkpoint": replay.checkpoint,
         "title": view.title,
+        "start": next(
+            (at for at, stop in enumerate(stops) if stop is data.recording[data.start]), 0
+        ),
         "divergence": view.divergence,
         "stops": [pool.stop(data, stop) for stop in stops],
         **pool.parts,

@@ -7,19 +7,24 @@ An untrusted notebook loses the style sheet, so the meaning is all in the markup
 from dataclasses import dataclass
 
 from spa_jupyter.model.failures import CheckpointData, GroupData
+from spa_jupyter.model.fixing import Change
 from spa_jupyter.model.ignoring import IgnoredData
 from spa_jupyter.model.privacy import gated
 from spa_jupyter.model.runs import RunData
 from spa_jupyter.model.stepping import StepperData
 from spa_jupyter.views import text
 from spa_jupyter.views.content.failures import GroupSummary, MemberView
+from spa_jupyter.views.content.headlines import member_headline
 from spa_jupyter.views.content.replays import StepperView
-from spa_jupyter.views.content.runs import IgnoredView, RunView, member_headline
+from spa_jupyter.views.content.runs import ChangesView, IgnoredView, RunView
+from spa_jupyter.views.phrases import printable
 from spa_jupyter.views.saved import as_text, saved_view, size_of
 from spa_jupyter.views.templating import template
 
 MIME_TYPE = "application/vnd.spa.run+json"
 """The extension draws it. The view inside carries the version."""
+LINE_TYPE = "application/vnd.spa.line+json"
+"""The extension draws the output's plain text, which is quicker than JupyterLab's HTML renderer."""
 
 
 @dataclass(frozen=True)
@@ -46,10 +51,12 @@ def static_bundle(run: RunData, request: str | None = None) -> dict[str, object]
     is_copy, view = request is not None, RunView(run)
     html = _render("copy.html" if is_copy else "run.html", run=view)
     plain = text.run_text(run)
+    if is_copy and view.has_details:
+        plain += f"\n\n{view.python_calls_title}:\n{view.python_calls}"
     if len(encoded := plain.encode(errors="replace")) > _MOST_BYTES:
         plain = encoded[:_MOST_BYTES].decode(errors="ignore") + "…"
     bundle: dict[str, object] = {"text/html": html, "text/plain": plain}
-    if run.all_groups or run.findings or run.outcomes:
+    if run.all_groups or run.findings or run.outcomes or run.flow:
         # A notebook holds text as a list of indented lines.
         room = _MOST_BYTES_OF_RUN - sum(
             size_of(part) + 12 * str(part).count("\n") for part in bundle.values()
@@ -65,9 +72,30 @@ def static_bundle(run: RunData, request: str | None = None) -> dict[str, object]
     return bundle
 
 
+@gated(shaped=["line", "flow_of"])
+def line_bundle(line: str, flow_of: str | None = None) -> dict[str, object]:
+    """The line that sums up runs. `flow_of` is the id of a run whose flow the kernel can count."""
+    return {"text/plain": line, LINE_TYPE: {"flowOf": flow_of}}
+
+
 @gated(shaped=["line"])
-def line_bundle(line: str) -> dict[str, object]:
+def remark_bundle(line: str) -> dict[str, object]:
+    """It stands for no run, so the sidebar does not list it."""
     return {"text/html": _render("line.html", line=line), "text/plain": line}
+
+
+@gated(shaped=["sentence", "source"])
+def lost_edit_bundle(sentence: str, source: str) -> dict[str, object]:
+    html = _render("lost_edit.html", sentence=sentence, source=source)
+    return {"text/html": html, "text/plain": f"{sentence}\n{source}"}
+
+
+@gated()
+def changes_bundle(changes: tuple[Change, ...]) -> dict[str, object]:
+    if not changes:
+        return {"text/plain": "No code has changed since the failure."}
+    plain = "\n".join(printable(each.diff.rstrip("\n")) for each in changes)
+    return {"text/html": _render("changes.html", pending=ChangesView(changes)), "text/plain": plain}
 
 
 @gated()
@@ -97,7 +125,14 @@ def stepper_bundle(data: StepperData) -> dict[str, object]:
 
 def load_templates() -> None:
     """Compile those that a first failure needs."""
-    for name in ("copy.html", "run.html", "parts.html", "fixes.html", "line.html"):
+    for name in (
+        "copy.html",
+        "run.html",
+        "parts.html",
+        "fixes.html",
+        "flow_parts.html",
+        "line.html",
+    ):
         template(name)
 
 

@@ -7,20 +7,24 @@ from spa_jupyter.model.failures import CheckpointData, GroupData
 from spa_jupyter.model.ignoring import IgnoredData
 from spa_jupyter.model.privacy import gated
 from spa_jupyter.model.quantities import counted
+from spa_jupyter.model.row_counts import RowTotals
 from spa_jupyter.model.runs import RunData, Status
 from spa_jupyter.model.stepping import StepperData
+from spa_jupyter.views.content.dataframe_steps import RowAtStepView
 from spa_jupyter.views.content.failures import GroupList, GroupSummary, GroupView, MemberView
-from spa_jupyter.views.content.parts import ErrorView, FrameView, ValueView
+from spa_jupyter.views.content.headlines import member_headline
+from spa_jupyter.views.content.parts import ErrorView, FrameView, PlaceView, ValueView
 from spa_jupyter.views.content.replays import StepperView
 from spa_jupyter.views.content.runs import (
     FixView,
     IgnoredView,
     OutcomeView,
     RunView,
-    member_headline,
+    rows_said,
     run_headline,
 )
 from spa_jupyter.views.phrases import capitalised, clip, duration, one_line
+from spa_jupyter.views.reports.flow import flow_sections
 
 _WIDTH = 120
 _MOST_LISTED = 10
@@ -72,17 +76,33 @@ def stepper_text(data: StepperData) -> str:
     view = StepperView(data)
     stop, frames = view.stop, view.stop.frames
     lines = [stop.sentence, *_stack(frames)]
+    if stop.dataframe and stop.dataframe.place:
+        lines += _source(stop.dataframe.place)
     if stop.error:
         lines.append(_error(stop.error))
     elif stop.returned:
         lines.append(f"{stop.returning} returned {_value(stop.returned)}")
-    if frames and frames[-1].locals:
+    if stop.dataframe:
+        lines += _row_at_step(stop.dataframe)
+    elif frames and frames[-1].locals:
         lines += _locals(frames[-1], starred=frames[-1].varying)
     elif stop.given:
         lines += _values([stop.given])
     if stop.printed:
         lines.append(f"Printed:\n{clip(stop.printed.rstrip(), 2000)}")
     return "\n".join([*lines, *filter(None, (stop.note, view.divergence))])
+
+
+def _row_at_step(step: RowAtStepView) -> Iterator[str]:
+    for part in step.parts[:_MOST_DIFF_LINES]:
+        outcome = part.outcome and f" -> {one_line(part.outcome, _WIDTH // 2)}"
+        yield f"  {'| ' * part.depth}{one_line(part.expression, _WIDTH)}{outcome}"
+    yield from _more(len(step.parts) + step.omitted_parts - _MOST_DIFF_LINES, "more part")
+    yield f"{step.title}:"
+    yield from _values(step.columns, step.changed)
+    if step.company:
+        yield f"{step.company}, {step.others_count}:"
+        yield from _values(step.others)
 
 
 class RunTotals:
@@ -92,6 +112,7 @@ class RunTotals:
         self._runs = self._actions = self._failed = self._ignored = self._hits = self._findings = 0
         self._seconds = 0.0
         self._latest = ""
+        self._rows: RowTotals | None = None
 
     @gated()
     def add(self, run: RunData) -> None:
@@ -103,9 +124,10 @@ class RunTotals:
         self._findings += len(run.findings)
         self._seconds += run.seconds
         self._latest = headline(run)
+        self._rows = self._rows + run.rows if self._rows and run.rows else self._rows or run.rows
 
-    def __bool__(self) -> bool:
-        return self._runs > 0
+    def __len__(self) -> int:
+        return self._runs
 
     def __str__(self) -> str:
         news = [
@@ -118,16 +140,20 @@ class RunTotals:
             return f"Spa: {counted(self._runs, 'more run')} without a panel: {said}"
         if self._runs == 1:
             return self._latest
-        figures = f"{counted(self._runs, 'run')}, {counted(self._actions, 'action')}"
+        parts = [counted(self._runs, "run"), counted(self._actions, "action")]
+        figures = ", ".join(parts + rows_said(self._rows))
         return f"Spa: {figures}, no failures, {duration(self._seconds)}"
 
 
 def _run(run: RunView) -> Iterator[str]:
+    for stream in run.streams[:_MOST_LISTED]:
+        yield f"Stream {stream.name}, {stream.standing}. {stream.on_restart}".rstrip()
     if run.resumed:
         yield from _diffs("Applied to", run.resumed)
         yield from [_groups("Before the resume", run.failures)] if run.failures else []
     elif run.failures:
-        yield _groups(run.tally, run.failures)
+        # A lone group's line would say again what stands above and below it.
+        yield _groups(run.tally, run.failures) if len(run.failures) > 1 else f"{run.tally}."
         yield from _member(run.failures.first(1)[0].details.first)
     for outcome in run.earlier_resumes(_MOST_LISTED):
         yield f"Earlier: {outcome.sentence}"
@@ -147,6 +173,8 @@ def _run(run: RunView) -> Iterator[str]:
         ]
         more = _more(run.finding_count - _MOST_LISTED, "more finding")
         yield "\n".join(["Findings:", *found, *more])
+    if run.flow:
+        yield from flow_sections(run.flow)
 
 
 def _diffs(title: str, fix: FixView | OutcomeView) -> Iterator[str]:
@@ -214,7 +242,7 @@ def _stack(frames: Sequence[FrameView]) -> Iterator[str]:
     yield from _more(len(frames) - previous - 1, "frame")
 
 
-def _source(frame: FrameView) -> Iterator[str]:
+def _source(frame: PlaceView) -> Iterator[str]:
     for line in frame.marked_lines(3, _WIDTH):
         texts = [piece.text.replace("\t", "    ") for piece in line.pieces]
         yield f"  {line.number:>5} | {''.join(texts)}"

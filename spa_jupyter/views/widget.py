@@ -46,18 +46,14 @@ _MOST_PRINTED = 10_000
 _MOST_OVERLAID = 2000
 
 
-class Panel(anywidget.AnyWidget):
+class Interactive(anywidget.AnyWidget):
+    """What a run's panel and a report share: their code, the user's messages, and a replay."""
+
     # Given paths, anywidget would start a thread to watch them in an editable install.
     _esm = (_ASSETS / "widget.js").read_text(encoding="utf-8")
     _css = (_ASSETS / "widget.css").read_text(encoding="utf-8")
 
     # A trait travels only when its value changes.
-    run = traitlets.Any().tag(sync=True)
-    groups = traitlets.Any().tag(sync=True)
-    group = traitlets.Any().tag(sync=True)
-    member = traitlets.Any().tag(sync=True)
-    spare_groups = traitlets.Any().tag(sync=True)
-    spare_members = traitlets.Any().tag(sync=True)
     replay = traitlets.Any().tag(sync=True)
     stop = traitlets.Any().tag(sync=True)
     listing = traitlets.Any().tag(sync=True)
@@ -65,37 +61,18 @@ class Panel(anywidget.AnyWidget):
     printed = traitlets.Any().tag(sync=True)
     entries = traitlets.Any().tag(sync=True)
     grid = traitlets.Any().tag(sync=True)
-    traces = traitlets.Any().tag(sync=True)
-    fix = traitlets.Any().tag(sync=True)
-    outcomes = traitlets.Any().tag(sync=True)
-    work = traitlets.Any().tag(sync=True)
 
-    @gated()
     def __init__(
         self,
-        run: RunData,
         on_command: Callable[[str, Arguments], None],
-        on_question: Callable[[str, Arguments], Reply] | None = None,
+        on_question: Callable[[str, Arguments], Reply] | None,
+        state: Mapping[str, object],
     ) -> None:
         """An answer to a question goes in a message, which no notebook saves as it does traits."""
         self._on_command, self._on_question = on_command, on_question
-        self._drawing = threading.RLock()
-        self._data = run
-        self._group: GroupData | None = None
-        self._member: CheckpointData | None = None
-        self._chosen: tuple[object, object] | None = None
-        self._replay_updates, self._sent_ahead = _ReplayUpdates(), _SentAhead()
-        super().__init__(**self._state(run, None, _NO_WORK))
+        self._drawing, self._replay_updates = threading.RLock(), _ReplayUpdates()
+        super().__init__(**state)
         self.on_msg(self._receive)
-
-    @gated(shaped=["activity", "work"])
-    def show(
-        self, run: RunData, activity: Activity | None = None, work: FixWork = _NO_WORK
-    ) -> None:
-        """Draw a newer state of the run. Any thread may call this."""
-        with self._drawing:
-            self._data = run
-            self._publish(self._state(run, activity, work))
 
     @gated(shaped=["replay"])
     def show_replay(self, replay: ReplayData | None) -> None:
@@ -103,25 +80,17 @@ class Panel(anywidget.AnyWidget):
         if replay:  # Spa's own account of a command is not data
             replay = replace(shareable(replace(replay, activity=None)), activity=replay.activity)
         with self._drawing:
-            if replay and self._group and self._member and self._member.id == replay.checkpoint:
-                # Groups that arrive later must not take away the one being stepped through.
-                self._chosen = (self._group.id, self._member.id)
+            if replay:
+                self._stay_on(replay.checkpoint)
             self._publish(self._replay_updates.changes(replay))
 
-    def forget_choice(self) -> None:
-        """Before showing another run, whose groups may have the same ids."""
-        with self._drawing:
-            self._chosen, self._sent_ahead = None, _SentAhead()
-            self._publish({"spare_groups": [], "spare_members": []})
+    def _stay_on(self, checkpoint: str) -> None:
+        """It is being stepped through."""
 
     def bundle(self) -> tuple[dict[str, object], dict[str, object]]:
         """The data and metadata of its output, where a static copy follows and speaks for it."""
         data, metadata = self._repr_mimebundle_() or ({}, {})
         return {**data, "text/plain": "Spa debugger", "text/html": "<span></span>"}, metadata
-
-    def __repr__(self) -> str:
-        # This is the output's text/plain; ipywidgets would write out every trait.
-        return headline(self._data)
 
     def _receive(self, _widget: object, message: Mapping[str, object], _buffers: object) -> None:
         command, arguments = message.get("command"), message.get("arguments")
@@ -130,15 +99,14 @@ class Panel(anywidget.AnyWidget):
         with contained("answer the panel"):
             if "ticket" in message:
                 self._send_reply(self._reply(command, arguments), message["ticket"])
-            elif command == "select":
-                with self._drawing:
-                    self._chosen = (arguments.get("group"), arguments.get("checkpoint"))
-                    self._publish(self._selection())
             elif command == "select_frame":
                 with self._drawing:
                     self._publish(self._replay_updates.choose_frame(arguments["depth"]))
             else:
-                self._on_command(command, arguments)
+                self._obey(command, arguments)
+
+    def _obey(self, command: str, arguments: Arguments) -> None:
+        self._on_command(command, arguments)
 
     def _send_reply(self, reply: Reply, ticket: object) -> None:
         if isinstance(reply, Future):
@@ -158,6 +126,86 @@ class Panel(anywidget.AnyWidget):
         with self.hold_sync():
             for name, value in state.items():
                 setattr(self, name, value)
+
+
+class ReportPanel(Interactive):
+    """A trace, a flow or an alignment."""
+
+    marker = traitlets.Unicode().tag(sync=True)
+    report = traitlets.Any().tag(sync=True)
+
+    def __init__(
+        self,
+        marker: str,
+        on_command: Callable[[str, Arguments], None],
+        on_question: Callable[[str, Arguments], Reply],
+    ) -> None:
+        super().__init__(on_command, on_question, {"marker": marker})
+
+    def __repr__(self) -> str:
+        return "Spa report"
+
+
+class Panel(Interactive):
+    run = traitlets.Any().tag(sync=True)
+    groups = traitlets.Any().tag(sync=True)
+    group = traitlets.Any().tag(sync=True)
+    member = traitlets.Any().tag(sync=True)
+    spare_groups = traitlets.Any().tag(sync=True)
+    spare_members = traitlets.Any().tag(sync=True)
+    traces = traitlets.Any().tag(sync=True)
+    fix = traitlets.Any().tag(sync=True)
+    outcomes = traitlets.Any().tag(sync=True)
+    work = traitlets.Any().tag(sync=True)
+
+    @gated()
+    def __init__(
+        self,
+        run: RunData,
+        on_command: Callable[[str, Arguments], None],
+        on_question: Callable[[str, Arguments], Reply] | None = None,
+    ) -> None:
+        self._data = run
+        self._group: GroupData | None = None
+        self._member: CheckpointData | None = None
+        self._chosen: tuple[object, object] | None = None
+        self._sent_ahead = _SentAhead()
+        super().__init__(on_command, on_question, self._state(run, None, _NO_WORK))
+
+    @gated(shaped=["activity", "work"])
+    def show(
+        self, run: RunData, activity: Activity | None = None, work: FixWork = _NO_WORK
+    ) -> None:
+        """Draw a newer state of the run. Any thread may call this."""
+        with self._drawing:
+            self._data = run
+            self._publish(self._state(run, activity, work))
+
+    def choose(self, group: object, checkpoint: object) -> None:
+        with self._drawing:
+            self._chosen = (group, checkpoint)
+            self._publish(self._selection())
+
+    def forget_choice(self) -> None:
+        """Before showing another run, whose groups may have the same ids."""
+        with self._drawing:
+            self._chosen, self._sent_ahead = None, _SentAhead()
+            self._publish({"spare_groups": [], "spare_members": []})
+
+    def __repr__(self) -> str:
+        # This is the output's text/plain; ipywidgets would write out every trait.
+        return headline(self._data)
+
+    def _stay_on(self, checkpoint: str) -> None:
+        if self._group and self._member and self._member.id == checkpoint:
+            # Groups that arrive later must not take away the one being stepped through.
+            self._chosen = (self._group.id, self._member.id)
+
+    def _obey(self, command: str, arguments: Arguments) -> None:
+        if command == "select":
+            self.choose(arguments.get("group"), arguments.get("checkpoint"))
+        else:
+            self._on_command(command, arguments)
 
     def _state(self, run: RunData, activity: Activity | None, work: FixWork) -> dict[str, object]:
         if activity and self._group and self._member:
@@ -192,7 +240,8 @@ class Panel(anywidget.AnyWidget):
         if group is None:
             return None, None
         first = group.members[0] if group.members else None
-        return group, next((member for member in group.members if member.id == member_id), first)
+        members = (*group.members, *(run.opened if group.id == group_id else ()))
+        return group, next((member for member in members if member.id == member_id), first)
 
 
 class _SentAhead:
@@ -281,7 +330,7 @@ class _ReplayUpdates:
             self._scope, overlaid = values, {}
         drawn = {
             **StopView(data, stop).json(),
-            "canGoBack": data.position > 0,
+            "canGoBack": data.position > 0 or data.has_earlier,
             "stack": [PlaceView(each.place).json() for each in stop.frames],
             "depth": depth,
             "lines": to_json(PlaceView(frame.place).marked_lines()) if frame else [],

@@ -31,6 +31,23 @@ for attempt in range(3):
         texts.map(lambda _: time.sleep(600)).count()
     except Exception:
         pass"""
+SALES = """from pyspark.sql import SparkSession, functions as F
+spark = SparkSession(sc)
+spark.conf.set("spark.sql.ansi.enabled", True)
+rows = [("north", "90", 5, 2), ("<b>south</b>", "40", 3, 3)]
+sales = spark.createDataFrame(rows, "region string, revenue string, sold int, returned int")
+bosses = spark.createDataFrame([("north", "Ada"), ("<b>south</b>", "Bo")], ["region", "boss"])
+
+@F.udf("int")
+def net(sold, returned):
+    return sold - returned"""
+PER_UNIT = """%%spadebug
+(
+    sales.join(bosses, "region")
+    .withColumn("revenue", F.col("revenue").cast("int"))
+    .withColumn("unit", F.when(F.col("sold") > 9, F.col("region").cast("int"))
+                        .otherwise(F.col("revenue") / net("sold", "returned")))
+).collect()"""
 FIX = "return int(cents) if cents.isdigit() else 0"
 
 
@@ -182,6 +199,42 @@ def test_a_saved_notebook_is_the_bug_report(notebook, browser):
         assert not re.search("widget|Spa debugger", page.locator("body").inner_text())
 
 
+def test_a_dataframes_row_is_stepped_through_and_replayed_with_no_kernel(notebook):
+    notebook.replace_cells(1, SALES, PER_UNIT)
+    notebook.run(1)
+    notebook.run(2)
+    button(notebook.panel(2), "Step through").click()
+    replay, keys = notebook.panel(2).get_by_role("group", name="Replay"), notebook.page.keyboard
+    parts = replay.get_by_role("list", name="Parts of the expression")
+    expect(parts).to_contain_text("net(sold, returned)→0")
+    expect(parts).to_contain_text("not evaluated")
+    expect(replay.locator(".spa-current")).to_contain_text('withColumn("unit"')
+    expect(button(replay, "Next")).to_be_disabled()
+    replay.get_by_role("textbox", name="Evaluate").fill("concat(boss, revenue)")
+    keys.press("Enter")
+    expect(replay.get_by_role("log")).to_contain_text("Bo40")
+    button(replay, "Into").click()
+    expect(replay.locator(".spa-current")).to_contain_text("return sold - returned")
+    keys.type("b")
+    expect(parts).to_be_visible()
+    keys.type("bb")
+    expect(replay.get_by_role("tree", name="Partners")).to_contain_text("<b>south</b>")
+    keys.type("q")
+    notebook.page.wait_for_function(
+        """() => JSON.stringify(jupyterapp.shell.currentWidget.model.toJSON()).includes("Bo40")"""
+    )
+
+    nbformat.write(notebook.save(), notebook.path.with_name("stepped.ipynb"))
+    open_with_no_kernel(notebook, "stepped.ipynb")
+    button(notebook.panel(2), "Step through").click()
+    replay = notebook.panel(2).get_by_role("group", name="Replay")
+    expect(replay).to_contain_text("raises DIVIDE_BY_ZERO")
+    expect(replay.locator("[data-mark=changed]")).to_contain_text("revenue")
+    keys.type("bb")
+    expect(replay.get_by_role("tree", name="Partners")).to_contain_text("Bo")
+    expect(replay.locator("b")).to_have_count(0)
+
+
 def test_share_writes_a_file_for_the_viewer_and_a_page(notebook, panel, browser):
     replay_to_the_error(panel)
     edit_the_last_line(panel)
@@ -220,11 +273,12 @@ def test_share_writes_a_file_for_the_viewer_and_a_page(notebook, panel, browser)
         check_saved_panel(page.get_by_role("region", name="Spa debugger"))
 
 
-def test_the_viewer_opens_a_file_of_format_1(notebook):
-    sample = Path(__file__).parents[1] / "sharing" / "samples" / "format-1.spa"
+@pytest.mark.parametrize("name", ["format-1.spa", "format-1-view-2.spa"])
+def test_the_viewer_opens_a_file_of_each_format(notebook, name):
+    sample = Path(__file__).parents[1] / "sharing" / "samples" / name
     shutil.copy(sample, notebook.path.parent)
     notebook.command("docmanager:open", path=sample.name)
-    viewer = notebook.page.locator(".spa-viewer")
+    viewer = notebook.page.locator(".spa-viewer:visible")
     expect(viewer.locator("mark")).to_have_text("int(price)")
     viewer.get_by_role("option", name="not enough values").click()
     expect(viewer.get_by_role("row", name="the failing record")).to_contain_text("'e'")

@@ -195,6 +195,7 @@ def break_ignore_and_interrupt(notebook):
 
 
 def name_a_row_and_a_key(notebook):
+    notebook.panel(1).get_by_role("combobox", name="When a record fails").select_option("debug")
     notebook.replace_cells(2, ROOMS, CAST, AGGREGATE)
     notebook.run(2)
     panel = notebook.panel(3)
@@ -202,11 +203,12 @@ def name_a_row_and_a_key(notebook):
     expect(panel).to_contain_text("attic")
     expect(button(panel, "Resume")).to_be_visible()
     expect(panel.get_by_role("tree", name="Row")).to_have_count(0)
-    expect(panel.get_by_role("textbox", name="Percent to ignore")).to_have_count(0)
-    expect(button(panel, "Skip")).to_have_count(0)
-    expect(panel).to_contain_text("no frame to edit")
+    expect(panel.get_by_role("textbox", name="Percent to ignore")).to_be_visible()
+    expect(button(panel, "Substitute")).to_have_count(0)
+    button(panel, "Skip").click()
+    button(panel, "Resume").click()
+    expect(notebook.output(3)).to_contain_text("[Row(room='hall', beds=2)]")
 
-    panel.get_by_role("combobox", name="When a record fails").select_option("debug")
     panel = notebook.panel(4)
     notebook.run(4)
     button(panel, "Find all").click()

@@ -66,7 +66,7 @@ def test_keyboard_drives_the_panel_and_not_the_notebook(showing):
     expect(panel.get_by_role("button", name="Show 2 library frames")).to_be_visible()
     keys.press("ArrowUp")
     expect(panel.locator("mark")).to_have_text("int(likes)")
-    for key in ("Tab", "Tab", "Enter"):
+    for key in (*["Tab"] * 4, "ArrowDown"):
         keys.press(key)
     expect(panel.get_by_role("treeitem", name="likes")).to_contain_text("'1.2k'")
 
@@ -85,7 +85,7 @@ def test_keyboard_drives_the_panel_and_not_the_notebook(showing):
     expect(notebook.page.locator(".jp-Notebook .jp-CodeCell")).to_have_count(3)
 
     notebook.run(2)
-    expect(panel.get_by_role("status")).to_contain_text("JSONDecodeError")
+    expect(panel.get_by_role("option").first).to_contain_text("JSONDecodeError")
     expect(panel.get_by_role("treeitem", name="likes")).to_contain_text("'1.2k'")
     expect(panel.get_by_role("tree", name="Chosen record")).to_contain_text("user37")
 
@@ -98,7 +98,7 @@ def test_buttons_send_their_commands_and_side_effects_need_consent(showing):
     expect(panel).to_contain_text("find_all {'side_effects': True}")
     expect(panel.get_by_role("button", name="Locate")).to_be_disabled()
     panel.get_by_role("button", name="Stop").click()
-    panel.get_by_role("combobox").select_option("1:52")
+    panel.get_by_role("row", name="partition 1, record 52").click()
     panel.get_by_role("button", name="Fetch the rest").click()
     expect(panel).to_contain_text("fetch {'checkpoint': '1:52'}")
     panel.get_by_role("button", name="Stop").click()

@@ -67,7 +67,7 @@ def test_steps_forwards_and_back_and_evaluates_by_button_and_by_key(showing):
     keys.type("tn")
     expect(replay.locator("mark")).to_have_text('row["score"]')
     keys.type("a")
-    expect(replay.get_by_role("group", name="Action result")).to_contain_text("leaving out 1")
+    expect(replay.get_by_role("group", name="Action result")).to_contain_text("'score': 140")
     keys.type("q")
     expect(replay).to_have_count(0)
     keys.type("abr")

@@ -36,7 +36,7 @@ def test_kernel_is_free_and_unarmed_and_the_cell_goes_on_in_its_own_output(kerne
 def test_failure_pauses_the_cell(kernel):
     cell = kernel.run("%%spadebug --background -o run\n1 + dirty.map(parse).sum()")
     kernel.wait_for(lambda: cell.of_type("error"))
-    assert cell.error.startswith("ValueError: invalid literal")
+    assert cell.error.startswith("ValueError at cell")
     kernel.run("run.resume(ignore=20)")
     assert (cell.value, cell.panel["run"]["status"]) == ("45", "succeeded")
 

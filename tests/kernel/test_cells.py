@@ -14,11 +14,11 @@ def test_failing_cell_has_a_panel_a_static_copy_and_one_short_error(kernel):
     # A slow job also leaves an emptied display, where its progress was.
     shown = [output["type"] for output in cell.outputs if output.get("data") != {}]
     assert shown == ["display_data"] * 2 + ["error"]
-    assert cell.error.startswith("ValueError: invalid literal")
-    assert len(cell.error.splitlines()) <= 4
-    assert len(cell.outputs[-1]["evalue"]) < 400
+    assert re.fullmatch(r"ValueError at cell .* line 2. The panel explains it.", cell.error)
+    saved = cell.outputs[-1]["evalue"]
+    assert saved.startswith("ValueError: invalid literal") and len(saved) < 400
     assert cell.panel["run"]["status"] == "failed"
-    assert f"on record {cell.panel['run']['headline']['record']}" in cell.error
+    assert f"on record {cell.panel['run']['headline']['record']}" in saved
     assert "ValueError in parse" in cell.texts[0]
     assert "still running" not in cell.texts[0]
     assert kernel.value("run is spa.last_run(), run.failures[0].error_type") == (
@@ -37,7 +37,9 @@ def test_clean_cell_keeps_its_value_magics_and_await_and_adds_one_line(kernel):
 
 def test_line_numbers_are_the_editors_even_after_blank_lines(kernel):
     cell = kernel.run("\n\n%%spadebug\n\ndirty.map(lambda text:\n    int(text)).count()")
-    assert re.search(r"in <lambda>, cell \d+ line 6\n  under count, cell \d+ line 6", cell.error)
+    saved = cell.outputs[-1]["evalue"]
+    assert re.search(r"in <lambda>, cell \d+ line 6\n  under count, cell \d+ line 6", saved)
+    assert re.search(r" at cell \d+ line 6\.", cell.error)
 
 
 def test_plain_python_error_is_left_to_ipython(kernel):

@@ -52,6 +52,12 @@ def test_the_tour_shows_what_it_says(run_example, tmp_path, monkeypatch):
     tour = run_example("tour")
     outputs = json.dumps(outputs_of(tour))
     for said in (
+        "12 x CAST_INVALID_INPUT",
+        "8 x DIVIDE_BY_ZERO",
+        "sold - returned -> 0",
+        "8 cured, 12 still failing",
+        "12 of 2000 ignored",
+        "|north|",
         "1,700 of 10,000 records failed (17%), in 3 groups",
         "900 x ValueError",
         "over the limit of 5%",
@@ -62,7 +68,15 @@ def test_the_tour_shows_what_it_says(run_example, tmp_path, monkeypatch):
         assert said in outputs
     (rejects,) = tmp_path.glob("spa-tour-*/rejects.jsonl")
     assert len(rejects.read_text().splitlines()) == 800
-    assert len(nbformat.writes(tour)) < 1_500_000
+    # nbclient stores each panel's code too, which does not depend on the run.
+    (widgets,) = tour.metadata["widgets"].values()
+    code = [
+        each["state"].pop(name, "")
+        for each in widgets["state"].values()
+        for name in ("_esm", "_css")
+    ]
+    assert max(map(len, code)) < 250_000
+    assert len(nbformat.writes(tour)) < 750_000
 
 
 def test_each_planted_ride_is_named(run_example):

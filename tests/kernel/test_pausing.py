@@ -34,7 +34,7 @@ def test_cell_goes_on_from_the_failed_expression_with_its_output_in_place(kernel
         "log"
     )
     assert (cell.status, cell.printed) == ("error", "total 144\n")
-    assert cell.error.startswith("ValueError: invalid literal")
+    assert cell.error.startswith("ValueError at cell")
     (line,) = paused_cells(kernel)
     assert "is paused at sum, cell" in line
 

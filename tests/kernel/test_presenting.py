@@ -1,5 +1,7 @@
 """What runs put in a notebook, and how the panel and `%spa` steer later ones."""
 
+import json
+
 FAILS = "dirty.map(parse).sum()"
 
 
@@ -15,6 +17,7 @@ def test_slow_clean_job_shows_progress_and_leaves_one_line(kernel):
     panel = cell.panel
     kernel.finish(cell)
     assert panel["closed"]
+    assert len(json.dumps(panel)) < 5000
     assert [output["type"] for output in cell.outputs] == ["display_data", "execute_result"]
     assert cell.texts[0].startswith("Spa: 1 action")
 

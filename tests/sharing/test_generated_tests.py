@@ -1,18 +1,21 @@
 """Each generated test is run: it must fail as the job did."""
 
 import datetime
+import importlib
 import sys
 from decimal import Decimal
 from functools import partial
 
 import pandas
 import pytest
+from pyspark import TaskContext
 from pyspark.sql import Row
 from pyspark.sql import functions as F
 
 import spa_jupyter as spa
 from spa_jupyter.model.masking import Masker
 from spa_jupyter.sharing.generated_tests import LiteralWriter, regression_test
+from spa_jupyter.sharing.trying_tests import tried_test
 
 NOTEBOOK = """
 def parse(line, base=10):
@@ -59,11 +62,90 @@ def test_it_fails_until_the_function_is_fixed(sc, written, notebook):
     assert seen == ["x'"]
 
 
-def test_a_lambda_is_written_out_with_what_it_reads(sc, written):
+def test_it_is_run_first_with_no_effect_and_says_if_it_passes(sc, failing, tmp_path):
+    def tried(function):
+        with failing() as run:
+            sc.parallelize("x", 1).map(function).collect()
+        log.unlink(missing_ok=True)
+        return tried_test(run._session, run.failures[0].checkpoints[0]._captured.id)
+
+    log = tmp_path / "log"
+    path = str(log)
+    failed = tried(lambda text: int(text))
+    assert failed.verdict.endswith("fails with ValueError.") and "Spa ran" not in failed.source
+    assert (
+        "# Spa ran this test, and it passed" in tried(lambda _: 1 / (not TaskContext.get())).source
+    )
+    assert "not run" in tried(lambda text: open(path, "w").close() or int(text)).verdict
+    assert not log.exists()
+
+
+def test_a_lambda_is_given_what_it_reads(sc, written):
     prices = {"a": 1}
     source = written(sc.parallelize("b", 1).map(lambda key: Decimal(prices[key])).collect)
     with pytest.raises(KeyError, match="b"):
         run_test(source, {})
+
+
+MODULE = """
+def by_lambda(texts, base):
+    return texts.map(lambda text: text.lower()).map(lambda text, base=base: {0}).collect()
+
+def by_inner_function(texts, base):
+    from decimal import Decimal as Amount
+
+    def parse(text: str) -> Amount:
+        return {0}
+
+    return texts.map(parse).collect()
+
+by_name = lambda text, base=2: {0}
+
+def by_named_lambda(texts, base):
+    return texts.map(by_name).collect()
+"""
+
+
+@pytest.mark.parametrize("job", ["by_lambda", "by_inner_function", "by_named_lambda"])
+def test_a_function_with_no_name_to_import_is_not_frozen(sc, written, tmp_path, monkeypatch, job):
+    monkeypatch.syspath_prepend(tmp_path)
+    file = tmp_path / f"jobs_{job}.py"
+    file.write_text(MODULE.format("int(text, base)"))
+    module = importlib.import_module(file.stem)
+    source = written(lambda: getattr(module, job)(sc.parallelize("12", 1), 2))
+    with pytest.raises(ValueError, match="base 2: '2'"):
+        run_test(source, {})
+    file.write_text(MODULE.format("int(text, base + 1)"))
+    importlib.reload(module)
+    run_test(source, {})
+
+
+def test_a_function_over_a_partition_gets_the_records_before(sc, written):
+    def without_header(lines):
+        next(lines)
+        for line in lines:
+            yield int(line)
+
+    source = written(sc.parallelize(["n", "1", "x"], 1).mapPartitions(without_header).collect)
+    with pytest.raises(ValueError, match="'x'"):
+        run_test(source, {})
+
+
+def test_a_function_that_keeps_state_gets_the_records_before(sc, written):
+    unused = {"a", "b"}
+    source = written(sc.parallelize("aba", 1).map(lambda key: unused.remove(key)).collect)
+    with pytest.raises(KeyError, match="a"):
+        run_test(source, {})
+
+
+def test_a_result_that_spark_refused_is_checked(spark, written):
+    space = {"__name__": "__main__"}
+    exec("def label(numbers):\n    return numbers.map('n{}'.format)", space)
+    label = F.pandas_udf(space["label"], "long")
+    source = written(spark.range(0, 1, 1, 1).select(label("id")).collect)
+    with pytest.raises(ValueError, match="n0"):
+        run_test(source, space)
+    run_test(source, {"label": lambda numbers: numbers})
 
 
 def test_a_generator_is_run(sc, written, notebook):

@@ -16,6 +16,7 @@ import spa_jupyter as spa
 from spa_jupyter.model.spa_file import LARGEST_FILE, THIS_PYTHON
 
 PLAIN, LIVE = (Path(__file__).parent / "samples" / f"format-1{end}.spa" for end in ("", "-live"))
+VIEW_2 = PLAIN.with_name("format-1-view-2.spa")
 RECORD = "c,<b>x</b>"
 
 
@@ -40,7 +41,7 @@ def use(run):
 
 
 @pytest.mark.smoke
-@pytest.mark.parametrize("sample", [PLAIN, LIVE], ids=["plain", "live"])
+@pytest.mark.parametrize("sample", [PLAIN, LIVE, VIEW_2], ids=["plain", "live", "view-2"])
 def test_format_1_loads(sample):
     run = spa.load(sample)
     assert [(each.error_type, each.count, each.exact) for each in run.failures] == [

@@ -3,12 +3,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from sample_runs import failed_run, forms_of, group, hits, ignored, member, value
+from sample_tables import wide_failures
 
 from spa_jupyter.model import spa_file
 from spa_jupyter.model.fixing import Change, FixData, Outcome, TrialData
 from spa_jupyter.views.content.failures import Fact, GroupView, MemberView
 from spa_jupyter.views.static import static_bundle
-from spa_jupyter.views.widget import Panel
+from spa_jupyter.views.widget import Interactive, Panel
 
 ROOT = Path(__file__).parents[2]
 
@@ -20,7 +21,7 @@ def table_of(records, index=0, most_rows=100):
 
 def test_records_of_one_shape_become_columns():
     table = table_of([{"id": 1, "n": 2}, {"id": 3, "n": 4}])
-    assert table.columns == ["'id'", "'n'"]
+    assert table.columns == ["id", "n"]
     assert [row.cells for row in table.rows] == [["1", "2"], ["3", "4"]]
 
 
@@ -51,11 +52,13 @@ def test_the_front_end_declares_every_fact_that_is_sent():
     outcome = Outcome("collect", None, 1, (Change("parse", "+a"),))
     panel = Panel(replace(run, hits=hits(), ignored=ignored(), fix=fix, outcomes=(outcome,)), print)
     panel.show_replay(run.recordings[0])
-    sent = panel.get_state(list(Panel.class_own_traits(sync=True)))
+    of_replay = Interactive.class_own_traits(sync=True)
+    sent = panel.get_state([*Panel.class_own_traits(sync=True), *of_replay])
     types = (ROOT / f"labextension/src/{name}.ts" for name in ("view", "fix", "replay", "reserve"))
     declared = set(re.findall(r"(\w+)\??:", "".join(file.read_text() for file in types)))
-    assert {"errorType", "canGoBack", "stillFailing"} <= keys_in(sent)
-    assert keys_in(sent) - declared == {"failures", "hits", "ignored"}  # of `GroupListName`
+    group_lists = {"failures", "hits", "ignored"}  # of `GroupListName`
+    assert {"errorType", "canGoBack", "stillFailing", *group_lists} <= keys_in(sent)
+    assert keys_in(sent) - declared <= group_lists
 
 
 def test_a_new_fact_about_a_failure_reaches_html_and_text(monkeypatch):
@@ -63,3 +66,13 @@ def test_a_new_fact_about_a_failure_reaches_html_and_text(monkeypatch):
     html, text = forms_of(static_bundle(failed_run()))
     assert "<b>Column:</b> domgross" in html
     assert "Column: domgross" in text
+
+
+def test_a_wide_reject_leads_with_the_column_that_its_error_quotes():
+    (found,) = wide_failures(1)[0].groups
+    first = replace(found.members[0], message="The value 'NA' cannot be cast.")
+    reject = replace(found, values=(), expression="id / CAST(delay AS day)", members=(first,))
+    assert reject.columns_at_fault == ("delay",)
+    assert MemberView(reject, first).headline.record.startswith("Row(delay='NA', id=0, ")
+    unquoted = replace(reject, members=found.members, expression="id / nvl(`delay`, 'note')")
+    assert unquoted.columns_at_fault == ("id", "delay")

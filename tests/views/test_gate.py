@@ -15,7 +15,7 @@ from sample_runs import failed_run, group
 
 import spa_jupyter as spa
 from spa_jupyter.executor.capture.previews import Sketcher
-from spa_jupyter.model.failures import Finding
+from spa_jupyter.model.failures import Finding, InputRecord
 from spa_jupyter.model.masking import Masker
 from spa_jupyter.model.privacy import shareable
 from spa_jupyter.model.runs import TracedInput, TracedInputs
@@ -102,3 +102,13 @@ def test_spas_own_errors_and_warnings_are_masked():
     with pytest.warns(spa.SpaWarning) as warned:
         warnings.warn(f"password={WORD}", spa.SpaWarning, stacklevel=1)
     assert WORD not in repr([raised.value, warned[0].message])
+
+
+def test_without_data_a_partitions_folder_loses_its_value():
+    file = "/visits/patient=Ada/part-0.csv"
+    spa.configure(data=False)
+    try:
+        place = shareable(InputRecord(None, file, 0, file))
+    finally:
+        spa.configure()
+    assert place.file == place.source == "/visits/patient=…/part-0.csv"

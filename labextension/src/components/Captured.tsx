@@ -2,6 +2,8 @@ import type { GroupView, MemberView } from "../view";
 import { ChainedError } from "./ChainedError";
 import { ErrorMessage } from "./ErrorMessage";
 import { Frames } from "./Frames";
+import { FailingExpression } from "./fixing/FailingExpression";
+import { isInGrid } from "./Members";
 import { Remark } from "./Remark";
 import { Section } from "./Section";
 import { ValueTree } from "./ValueTree";
@@ -13,12 +15,15 @@ const KEY = { title: "Key", note: "of the group that was aggregated" };
 export function Captured({ group, member }: { group: GroupView; member: MemberView }) {
   const hit = group.kind === "breakpoint";
   const row = member.row?.name === "key" ? KEY : ROW;
+  // Spark's own failure has only the line that defined a step, where no Python of a task ran.
+  const isStep = group.stack.length === 1 && member.locals[0]?.length === 0;
   return (
     <>
       {!hit && <ErrorMessage errorType={group.errorType} message={member.message} />}
-      {group.expression && (
-        <Remark icon="error" label="Failing expression">
-          Failing expression: <code>{group.expression}</code>
+      {group.expression && <FailingExpression group={group} expression={group.expression} />}
+      {group.values && (
+        <Remark icon="grid" label="Bad values">
+          <code>{group.values}</code>
         </Remark>
       )}
       {group.hint && (
@@ -32,9 +37,9 @@ export function Captured({ group, member }: { group: GroupView; member: MemberVi
         </Remark>
       )}
       <Frames
-        group={group.id}
+        group={group.expression || (isStep && member.position === "") ? undefined : group.id}
         stack={group.stack}
-        locals={member.remark ? null : member.locals}
+        locals={member.remark || isStep ? null : member.locals}
         focus={group.focus}
       />
       {member.arguments.length > 0 && (
@@ -48,7 +53,11 @@ export function Captured({ group, member }: { group: GroupView; member: MemberVi
       )}
       {member.row && (
         <Section {...row}>
-          <ValueTree label={row.title} values={[member.row]} expanded />
+          <ValueTree
+            label={row.title}
+            values={[member.row]}
+            expanded={!isInGrid(group, member.row)}
+          />
         </Section>
       )}
       {member.chain.map((error, position) => (

@@ -7,11 +7,12 @@ import { Captured } from "./Captured";
 import { Inputs } from "./Inputs";
 import { Locate } from "./Locate";
 import { MemberPicker } from "./MemberPicker";
+import { isInGrid, Members } from "./Members";
 import { Section } from "./Section";
 import { Steady } from "./Steady";
 import { RegressionTest } from "./sharing/RegressionTest";
 import { Stepping } from "./stepping/Stepping";
-import { WatchedRecords } from "./WatchedRecords";
+import { ValueTree } from "./ValueTree";
 import { Window } from "./Window";
 
 interface Props {
@@ -35,14 +36,21 @@ export function Checkpoint({ group, member, parts, trace, select }: Props) {
     </Steady>
   );
   const [tested, test] = useState<string | null>(null);
+  const isWatch = group.kind === "watchpoint";
+  const watched = isWatch && member.window.find(({ failing }) => failing);
   const diverged = Boolean(replay?.divergence);
   return (
     <div class="spa-checkpoint" data-paused={hit}>
-      {group.table && (
-        <WatchedRecords group={group} table={group.table} member={member} select={select} />
+      <Steady on={[group, member]}>
+        <Members group={group} member={member} select={select} />
+      </Steady>
+      {watched && (
+        <div class="spa-record">
+          <ValueTree key={member.id} label="Chosen record" values={[watched.value]} expanded />
+        </div>
       )}
       <div class="spa-bar">
-        {!group.table && (
+        {!isWatch && (
           <Steady on={[group, member]}>
             <MemberPicker group={group} member={member} select={select} />
           </Steady>
@@ -58,7 +66,7 @@ export function Checkpoint({ group, member, parts, trace, select }: Props) {
             Trace to inputs
           </Button>
         )}
-        {kernel && member.replayable && !hit && (
+        {kernel && member.replayable && !member.alone && !hit && (
           <Button
             icon="trial"
             title="Write a pytest function that calls the failing function on this record"
@@ -71,31 +79,44 @@ export function Checkpoint({ group, member, parts, trace, select }: Props) {
           <span class="spa-offer">
             <Button
               icon="play"
-              title="Replay this record line by line, with no Spark job"
+              title={
+                member.alone
+                  ? "Take this row through its steps, with each part of the expression"
+                  : "Replay this record line by line, with no Spark job"
+              }
               disabled={kernel.busy}
               onClick={() => kernel.send("step_through", { checkpoint: member.id })}
             >
               Step through
             </Button>
             <span class="spa-note">
-              Runs your code in this kernel{kernel.running && ", once the cell has ended"}; side
-              effects repeat.
+              {member.alone
+                ? "Runs the query's steps on this row"
+                : "Runs your code in this kernel"}
+              {kernel.running && ", once the cell has ended"}
+              {member.alone ? "." : "; side effects repeat."}
             </span>
           </span>
         )}
       </div>
       {tested === member.id && <RegressionTest checkpoint={tested} onClose={() => test(null)} />}
       {replay && <Stepping replay={replay} parts={parts} />}
-      {!stop && !group.table && captured}
-      {stop && !group.table && (
+      {!stop && !isWatch && captured}
+      {stop && !isWatch && (
         <Section key={diverged} title="Captured" note="on the executor" folded={!diverged}>
           <div class="spa-chained">{captured}</div>
         </Section>
       )}
       {trace && <Inputs trace={trace} />}
-      {(!group.table || member.window.length > 1) && (
-        <Steady on={[member, stop?.index]}>
-          <Window member={member} hit={hit} folded={group.table !== null} replaying={stop?.index} />
+      {(!isWatch || member.window.length > 1) && (
+        <Steady on={[group, member, stop?.index]}>
+          <Window
+            member={member}
+            hit={hit}
+            folded={isWatch}
+            isInGrid={isInGrid(group, member.window[0]?.value)}
+            replaying={stop?.index}
+          />
         </Steady>
       )}
     </div>

@@ -50,7 +50,8 @@ export function Groups({ run, groups, chosen, select }: Props) {
             <span class="spa-tally">{run.tally}</span>
             {run.canFindAll && <FindAll repeatsSideEffects={run.repeatsSideEffects} />}
           </div>
-          {list("failures")}
+          {/* A lone group's line would say again what stands above and below it. */}
+          {groups.length > 1 && list("failures")}
         </div>
       )}
       {(has("ignored") || run.losses.length > 0) && (

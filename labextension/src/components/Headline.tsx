@@ -1,5 +1,5 @@
 import type { ComponentChildren } from "preact";
-import type { RunView } from "../view";
+import type { MemberView, RunView } from "../view";
 import { Icon } from "./Icon";
 
 const ICONS = { failure: "error", hit: "point", success: "done", plain: "hint" } as const;
@@ -12,12 +12,14 @@ const WHILE_RUNNING = {
 
 interface Props {
   run: RunView;
+  member: MemberView | null;
   resuming: boolean;
   children?: ComponentChildren;
 }
 
-export function Headline({ run, resuming, children }: Props) {
-  const { subject, middle, record, tone } = run.headline;
+export function Headline({ run, member, resuming, children }: Props) {
+  const chosen = run.headlineOf && member?.id !== run.headlineOf && member?.headline;
+  const { subject, middle, record, tone } = chosen || run.headline;
   const running = run.status === "running";
   return (
     <div class="spa-headline" data-tone={tone}>

@@ -26,6 +26,7 @@ const STROKES = {
   done: "M8 1.5a6.5 6.5 0 100 13 6.5 6.5 0 000-13zM5.2 8.2l2 2 3.6-4",
   share: "M8 10V2M5 4.8L8 1.8l3 3M3 8v5.5h10V8",
   trace: "M14 8H9M9 8L5.5 4H2M9 8l-3.5 4H2M9 8H2",
+  flow: "M2 3h12M2 6.3h9M2 9.7h11M2 13h5",
   busy: "M8 2a6 6 0 016 6",
 };
 

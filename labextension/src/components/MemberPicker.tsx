@@ -14,9 +14,9 @@ const NOUNS = { failure: "failure", ignored: "record", breakpoint: "hit", watchp
 export function MemberPicker({ group, member, select }: Props) {
   const { members } = group;
   const [shown, wish] = useChoice(member.id, members);
-  if (members.length < 2) return <span class="spa-grow spa-note">{member.position}</span>;
-  const noun = NOUNS[group.kind];
   const at = members.findIndex(({ id }) => id === shown);
+  if (members.length < 2 || at < 0) return <span class="spa-grow spa-note">{member.position}</span>;
+  const noun = NOUNS[group.kind];
   const go = (position: number) => {
     const target = members[position];
     if (!target) return;
@@ -41,19 +41,7 @@ export function MemberPicker({ group, member, select }: Props) {
         {at + 1} of {group.count > members.length && "the first "}
         {members.length}
       </span>
-      <select
-        class="spa-field"
-        aria-label={`Chosen ${noun} of this group`}
-        value={shown}
-        onChange={(event) => go(event.currentTarget.selectedIndex)}
-      >
-        {members.map(({ id, position, record }, number) => (
-          <option key={id} value={id}>
-            {position || `${noun} ${number + 1}`}
-            {record && `: ${record}`}
-          </option>
-        ))}
-      </select>
+      <span class="spa-note spa-cut">{members[at]?.position}</span>
     </div>
   );
 }

@@ -9,6 +9,7 @@ import { ActivityBar } from "./ActivityBar";
 import { Button } from "./Button";
 import { Checkpoint } from "./Checkpoint";
 import { Findings } from "./Findings";
+import { Flow, FlowButton } from "./Flow";
 import { CodeEditor } from "./fixing/CodeEditor";
 import { Edits } from "./fixing/Edits";
 import { Fixing } from "./fixing/Fixing";
@@ -19,6 +20,7 @@ import { NextRun, nextRunSummary } from "./NextRun";
 import { Progress } from "./Progress";
 import { Section } from "./Section";
 import { Steady } from "./Steady";
+import { Streams } from "./Streams";
 import { Share } from "./sharing/Share";
 
 interface Props {
@@ -50,7 +52,7 @@ export function Panel({ view, select, send, ask, children }: Props) {
   );
   // A run with nothing to show keeps to one line, until its settings are asked for.
   const news = groups.length + run.findings.length + run.losses.length + outcomes.length;
-  const empty = news === 0 && !run.activity && !fix;
+  const empty = news + run.streams.length === 0 && !run.flow && !run.activity && !fix;
   const quiet = empty && !unfolded;
   const settings = send && empty && (nextRunSummary(run) || (unfolded && "Hide"));
   const resolved = run.headline.tone === "success" ? outcomes.at(-1) : undefined;
@@ -93,8 +95,8 @@ export function Panel({ view, select, send, ask, children }: Props) {
         tabIndex={-1}
         onKeyDown={containKeys}
       >
-        <Steady on={[run, work, settings, unfolded, sharing, empty]}>
-          <Headline run={run} resuming={work.resuming}>
+        <Steady on={[run, member, work, settings, unfolded, sharing, empty]}>
+          <Headline run={run} member={member} resuming={work.resuming}>
             {settings && (
               <button
                 type="button"
@@ -115,6 +117,7 @@ export function Panel({ view, select, send, ask, children }: Props) {
                 Stop
               </Button>
             )}
+            {run.hasQuery && <FlowButton>Flow</FlowButton>}
             {kernel && !running && !empty && (
               <Button
                 icon="share"
@@ -130,6 +133,7 @@ export function Panel({ view, select, send, ask, children }: Props) {
           <Share key={run.marker} marker={run.marker} onClose={() => setSharing(false)} />
         )}
         {children}
+        <Streams streams={run.streams} />
         {resolved ? (
           <>
             {progress}
@@ -143,13 +147,14 @@ export function Panel({ view, select, send, ask, children }: Props) {
         ) : (
           records
         )}
-        <Steady on={[fix, work, run, member, outcomes, resolved, editors]}>
+        <Steady on={[fix, work, run, group, member, outcomes, resolved, editors]}>
           {fix && (
             <Fixing
               fix={fix}
               work={work}
               stages={run.stages}
               member={member}
+              skipsRow={Boolean(fix.skipsRows && group?.expression)}
               editing={editors.size > 0}
             >
               {[...editors].map(([key, target]) => (
@@ -162,6 +167,7 @@ export function Panel({ view, select, send, ask, children }: Props) {
           <EarlierOutcomes outcomes={resolved ? outcomes.slice(0, -1) : outcomes} />
         </Steady>
         <Findings findings={run.findings} />
+        {run.flow && <Flow flow={run.flow} />}
         {!quiet && (
           <Steady on={[run]}>
             <NextRun run={run} />

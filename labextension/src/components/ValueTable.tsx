@@ -1,3 +1,7 @@
+import { useMemo } from "preact/hooks";
+import { tableOf } from "../grid/cells";
+import { DataGrid } from "../grid/DataGrid";
+import { containKeys } from "../keyboard";
 import type { ValueNode } from "../view";
 
 /** A pandas or Arrow frame: its children are rows, and theirs are columns. */
@@ -11,34 +15,12 @@ export function tableSummary({ size, children = [] }: ValueNode): string {
   return `${rows.toLocaleString("en")} row${rows === 1 ? "" : "s"} of ${columns}`;
 }
 
-export function ValueTable({ node, level }: { node: ValueNode; level: number }) {
-  const rows = node.children ?? [];
+export function ValueTable({ node }: { node: ValueNode }) {
+  const table = useMemo(() => ({ ...tableOf(node.children ?? []), total: node.size }), [node]);
   return (
-    <div class="spa-window spa-table" style={{ marginLeft: `${level * 16 + 12}px` }}>
-      <table aria-label={node.name}>
-        <thead>
-          <tr>
-            <th scope="col">#</th>
-            {rows[0]?.children?.map(({ name }, column) => (
-              <th key={column} scope="col">
-                {name}
-              </th>
-            ))}
-          </tr>
-        </thead>
-        <tbody>
-          {rows.map((row, number) => (
-            <tr key={number}>
-              <th scope="row">{row.name}</th>
-              {row.children?.map(({ text }, column) => (
-                <td key={column} title={text}>
-                  {text}
-                </td>
-              ))}
-            </tr>
-          ))}
-        </tbody>
-      </table>
+    // biome-ignore lint/a11y/noStaticElementInteractions: it keeps the grid's keys from the tree
+    <div class="spa-inset" onKeyDown={containKeys}>
+      <DataGrid label={node.name} table={table} />
     </div>
   );
 }

@@ -86,7 +86,7 @@ export function ValueTree({ label, values, marked = [], mark, expanded = false }
             onFocus={() => setFocused(row.path)}
             onToggle={() => toggle(row)}
           />
-          {row.open && isTable(row.node) && <ValueTable node={row.node} level={row.level} />}
+          {row.open && isTable(row.node) && <ValueTable node={row.node} />}
         </Steady>
       ))}
     </div>

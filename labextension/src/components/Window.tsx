@@ -1,15 +1,17 @@
-import { useContext, useState } from "preact/hooks";
+import { useContext, useMemo, useState } from "preact/hooks";
+import { DataGrid } from "../grid/DataGrid";
 import { KernelContext } from "../host";
-import type { MemberView } from "../view";
+import type { MemberView, TableRow } from "../view";
 import { Button } from "./Button";
 import { Section } from "./Section";
 import { ValueTree } from "./ValueTree";
-import { WindowTable } from "./WindowTable";
 
 interface Props {
   member: MemberView;
   hit: boolean;
   folded: boolean;
+  /** Whether a grid above has the row of an error inside the JVM. */
+  isInGrid: boolean;
   /** The record that a replay of this window is on. */
   replaying: number | undefined;
 }
@@ -35,7 +37,7 @@ export function Window(props: Props) {
         <ValueTree
           label="Chosen record"
           values={member.window.map(({ value }) => ({ ...value, name: "record" }))}
-          expanded
+          expanded={!props.isInGrid}
         />
       </Section>
     );
@@ -51,21 +53,22 @@ export function Window(props: Props) {
 
 function Records({ member, hit, replaying }: Props) {
   const kernel = useContext(KernelContext);
-  const replay = (index: number) => kernel?.send("replay_record", { index, step: null });
+  const replay = ({ index }: TableRow) => kernel?.send("replay_record", { index, step: null });
   const [chosen, choose] = useState<number | null>(null);
   const rows = member.window;
+  const table = useMemo(() => ({ ...member, rows }), [member]);
   const row = rows.find(({ index }) => index === chosen) ?? rows.find(({ failing }) => failing);
   return (
     <>
-      <WindowTable
+      <DataGrid
         label="Records of the window"
         hit={hit}
         replaying={replaying}
         onActivate={replaying === undefined ? undefined : replay}
-        columns={member.columns}
-        rows={rows}
+        table={table}
+        source={`window ${member.id}`}
         chosen={row?.index}
-        onChoose={choose}
+        onChoose={({ index }) => choose(index)}
       />
       {row && (
         <div class="spa-record">

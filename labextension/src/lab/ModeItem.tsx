@@ -5,11 +5,10 @@ import { useLayoutEffect, useState } from "preact/hooks";
 import { percentage } from "../percentage";
 import type { FailureMode } from "../view";
 import { kernelOf, readMode, setMode } from "./kernel";
-import { codeCells, report } from "./notebooks";
+import { report, usesSpa } from "./notebooks";
 
 const USUAL: FailureMode = { mode: "debug", threshold: 100 };
 const MODES = ["debug", "ignore", "ignore-and-debug"];
-const USES_SPA = /%spa|spa_jupyter|kernel_magics/;
 
 /** The notebook toolbar's control. It shows what the kernel holds, so a restart resets it. */
 export class ModeItem extends Widget {
@@ -46,8 +45,7 @@ export class ModeItem extends Widget {
 
   private reset(): void {
     this.draw(USUAL);
-    const sources = codeCells(this.notebook).map(({ sharedModel }) => sharedModel.getSource());
-    if (sources.some((source) => USES_SPA.test(source))) this.refresh();
+    if (usesSpa(this.notebook)) this.refresh();
   }
 
   private async choose(mode: FailureMode): Promise<void> {

@@ -4,10 +4,12 @@ import { Widget } from "@lumino/widgets";
 import { render } from "preact";
 import { Button } from "../components/Button";
 import { Icon, type IconName } from "../components/Icon";
+import { LINE_TYPE } from "./line";
 import { codeCells, stopJobs } from "./notebooks";
 import { type Bundle, MIME_TYPE } from "./renderer";
 
 const ICONS: Record<string, IconName> = { failure: "error", hit: "point", success: "done" };
+const WIDGETS = ["Spa debugger", "Spa: running"];
 const LOOK_EVERY_MS = 500;
 
 interface Entry {
@@ -24,13 +26,15 @@ function runsIn(cell: ICodeCellModel): Entry[] {
     const [headline = ""] = String(data["text/plain"] ?? "")
       .slice(0, 300)
       .split("\n");
-    const isLine = start.includes('class="spa-line"') && headline.startsWith("Spa: ");
+    // An older notebook's line is HTML.
+    const isOldLine = start.includes('class="spa-line"') && headline.startsWith("Spa: ");
+    const isLine = LINE_TYPE in data || isOldLine;
     if (!isLine && !start.includes('class="spa-copy"')) return [];
     const tone = String((data[MIME_TYPE] as Bundle)?.tone);
     const icon = (Object.hasOwn(ICONS, tone) && ICONS[tone]) || "hint";
     return [{ cell, headline: headline.replace(/^Spa: /, ""), icon }];
   });
-  const hasPanel = outputs.some((data) => data["text/plain"] === "Spa debugger");
+  const hasPanel = outputs.some((data) => WIDGETS.includes(String(data["text/plain"])));
   const inProgress = entries.length === 0 && hasPanel;
   return inProgress ? [{ cell, headline: "Running", icon: "busy" }] : entries;
 }

@@ -1,9 +1,11 @@
 /** Calls `kernel_magics/requests.py` in a notebook's kernel, leaving no output and no history. */
+import type { ICodeCellModel } from "@jupyterlab/cells";
 import type { NotebookPanel } from "@jupyterlab/notebook";
 import type { Kernel } from "@jupyterlab/services";
 import type { FailureMode } from "../view";
 
 const REQUESTS = "__import__('kernel_magics.requests').requests";
+const LACKS_SPA = "This kernel lacks Spa. In Spa's checkout, run pip install . with its Python.";
 const IS_LOADED = "'spa_jupyter' in __import__('sys').modules";
 
 export function kernelOf(notebook: NotebookPanel): Kernel.IKernelConnection | null {
@@ -12,16 +14,20 @@ export function kernelOf(notebook: NotebookPanel): Kernel.IKernelConnection | nu
 
 /** The `repr` of the expression's value. */
 async function evaluate(kernel: Kernel.IKernelConnection, expression: string): Promise<string> {
+  return String((await bundleOf(kernel, expression))["text/plain"] ?? "");
+}
+
+async function bundleOf(kernel: Kernel.IKernelConnection, expression: string) {
   const request = { code: "", silent: true, user_expressions: { value: expression } };
   const { content } = await kernel.requestExecute({ ...request, stop_on_error: false }).done;
   if (content.status !== "ok") throw new Error("The kernel did not answer.");
   const value = content.user_expressions.value as
-    | { status: "ok"; data: Record<string, string> }
+    | { status: "ok"; data: Record<string, unknown> }
     | { status: "error"; ename: string; evalue: string }
     | undefined;
-  if (value?.status === "ok") return value.data["text/plain"] ?? "";
+  if (value?.status === "ok") return value.data;
   const missing = !value || value.ename === "ModuleNotFoundError";
-  throw new Error(missing ? "This kernel lacks Spa. Run pip install spa-jupyter." : value.evalue);
+  throw new Error(missing ? LACKS_SPA : value.evalue);
 }
 
 function parsedMode(said: string): FailureMode {
@@ -36,6 +42,25 @@ export async function readMode(kernel: Kernel.IKernelConnection): Promise<Failur
 
 export async function setMode(kernel: Kernel.IKernelConnection, { mode, threshold }: FailureMode) {
   return parsedMode(await evaluate(kernel, `${REQUESTS}.set_mode('${mode}', ${threshold})`));
+}
+
+interface ResumableCell {
+  id: string;
+  source: string;
+  count: number | null;
+  /** The id of the message that ran it. */
+  request: string;
+  outputs: Parameters<ICodeCellModel["outputs"]["add"]>[0][];
+}
+
+export async function readResumable(kernel: Kernel.IKernelConnection): Promise<ResumableCell[]> {
+  const bundle = await bundleOf(kernel, `${IS_LOADED} and ${REQUESTS}.resumable_cells()`);
+  return (bundle["application/json"] ?? []) as ResumableCell[];
+}
+
+export async function openFlow(kernel: Kernel.IKernelConnection, run: string): Promise<void> {
+  const opened = await evaluate(kernel, `${REQUESTS}.open_flow(${JSON.stringify(run)})`);
+  if (opened !== "True") throw new Error("The kernel no longer has that run. Run its cell again.");
 }
 
 export async function loadMagics(kernel: Kernel.IKernelConnection): Promise<void> {

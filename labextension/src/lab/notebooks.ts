@@ -3,14 +3,19 @@ import { Notification } from "@jupyterlab/apputils";
 import type { ICodeCellModel } from "@jupyterlab/cells";
 import { NotebookActions, type NotebookPanel } from "@jupyterlab/notebook";
 import { KERNEL_GONE, type NotebookLink } from "../extension";
-import { kernelOf, loadMagics, stop } from "./kernel";
+import { kernelOf, loadMagics, openFlow, stop } from "./kernel";
 
+const USES_SPA = /%spa|spa_jupyter|kernel_magics/;
 const LOADS_SPA = /^\s*%(re)?load_ext\s+(spa_jupyter|kernel_magics)\b/m;
 
 export function codeCells(notebook: NotebookPanel): ICodeCellModel[] {
   return [...(notebook.model?.cells ?? [])].filter(
     ({ type }) => type === "code",
   ) as ICodeCellModel[];
+}
+
+export function usesSpa(notebook: NotebookPanel): boolean {
+  return codeCells(notebook).some(({ sharedModel }) => USES_SPA.test(sharedModel.getSource()));
 }
 
 export function report(error: Error): void {
@@ -63,6 +68,10 @@ export function linkTo(
   return {
     modeChanged,
     stop: () => stopJobs(notebook),
+    async openFlow(run) {
+      const kernel = kernelOf(notebook);
+      if (kernel) await openFlow(kernel, run).catch(report);
+    },
     cells: () =>
       codeCells(notebook).map(({ id, sharedModel, executionCount }) => ({
         id,

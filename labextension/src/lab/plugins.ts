@@ -6,9 +6,11 @@ import { INotebookTracker, type NotebookPanel } from "@jupyterlab/notebook";
 import { IRenderMimeRegistry } from "@jupyterlab/rendermime";
 import { offerNotebooks } from "../extension";
 import { spaIcon, stopIcon } from "./icons";
+import { lineFactory, noteLine } from "./line";
 import { ModeItem } from "./ModeItem";
 import { debugActiveCell, linkTo, report, retirePanels, stopJobs } from "./notebooks";
 import { type Bundle, MIME_TYPE, noteArrival, rendererFactory, ViewerFactory } from "./renderer";
+import { restorePanels } from "./restoring";
 import { Sidebar } from "./Sidebar";
 import { takeStray } from "./strays";
 
@@ -25,6 +27,7 @@ const saved: JupyterFrontEndPlugin<void> = {
   optional: [ILayoutRestorer],
   activate(app, renderers: IRenderMimeRegistry, restorer: ILayoutRestorer | null) {
     renderers.addFactory(rendererFactory);
+    renderers.addFactory(lineFactory);
     const fileTypes = ["spa-run"];
     app.docRegistry.addFileType({
       name: "spa-run",
@@ -76,6 +79,8 @@ const notebooks: JupyterFrontEndPlugin<void> = {
     });
     tracker.widgetAdded.connect((_, notebook) => {
       const { context, sessionContext } = notebook;
+      // A kernel that is restarting, or is not Python's, has none.
+      restorePanels(notebook).catch(() => {});
       sessionContext.kernelChanged.connect(() => retirePanels(notebook));
       sessionContext.statusChanged.connect((_, status) => {
         if (["restarting", "autorestarting", "dead"].includes(status)) retirePanels(notebook);
@@ -83,8 +88,10 @@ const notebooks: JupyterFrontEndPlugin<void> = {
       sessionContext.iopubMessage.connect((_, message) => {
         // Several views of one notebook hear each message.
         if (tracker.find((view) => view.context === context) !== notebook) return;
-        if (message.header.msg_type === "display_data")
-          noteArrival((message.content as { data: Record<string, Bundle> }).data[MIME_TYPE]);
+        const type = message.header.msg_type;
+        const { data } = message.content as { data?: Record<string, Bundle> };
+        if (type === "display_data") noteArrival(data?.[MIME_TYPE]);
+        if (type.endsWith("display_data")) noteLine(data);
         takeStray(notebook, message);
       });
     });

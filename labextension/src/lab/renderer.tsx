@@ -3,10 +3,12 @@ import { ABCWidgetFactory, type DocumentRegistry, DocumentWidget } from "@jupyte
 import type { IRenderMime } from "@jupyterlab/rendermime";
 import { Widget } from "@lumino/widgets";
 import { render } from "preact";
-import { read } from "../saved/format";
+import { Report } from "../reports/Report";
+import { read, readReport } from "../saved/format";
 import { SavedRun } from "../saved/SavedRun";
 
 export const MIME_TYPE = "application/vnd.spa.run+json";
+const REPORT_TYPE = "application/vnd.spa.report+json";
 
 /** What `spa_jupyter/views/static.py` puts under that type, if it is to be believed. */
 export type Bundle = Partial<
@@ -25,7 +27,7 @@ class SavedOutput extends Widget implements IRenderMime.IRenderer {
   // It is hidden while the live panel stands in for it, and is not drawn until it shows.
   private readonly observer = new ResizeObserver(() => this.draw());
 
-  constructor() {
+  constructor(private readonly mimeType: string) {
     super();
     this.addClass("spa-saved");
     // These keep MathJax away from dollar signs in records.
@@ -35,7 +37,7 @@ class SavedOutput extends Widget implements IRenderMime.IRenderer {
 
   async renderModel(model: IRenderMime.IMimeModel): Promise<void> {
     this.removeClass(markerOf(this.bundle));
-    this.bundle = model.data[MIME_TYPE] as Bundle;
+    this.bundle = model.data[this.mimeType] as Bundle;
     this.addClass(markerOf(this.bundle));
     this.toggleClass("spa-copy", this.bundle?.copy === true);
     this.draw();
@@ -54,7 +56,12 @@ class SavedOutput extends Widget implements IRenderMime.IRenderer {
       return;
     }
     this.drawn = this.bundle;
-    render(<SavedRun reading={read(String(this.bundle?.view ?? "{"), "spa-view")} />, this.node);
+    const json = String(this.bundle?.view ?? "{");
+    const reading = this.mimeType === REPORT_TYPE ? readReport(json) : read(json, "spa-view");
+    render(
+      "report" in reading ? <Report {...reading} /> : <SavedRun reading={reading} />,
+      this.node,
+    );
   }
 }
 
@@ -71,9 +78,9 @@ export function noteArrival(bundle: Bundle | undefined): void {
 /** It is safe for untrusted notebooks: the view is checked, and all its text is drawn as text. */
 export const rendererFactory: IRenderMime.IRendererFactory = {
   safe: true,
-  mimeTypes: [MIME_TYPE],
+  mimeTypes: [MIME_TYPE, REPORT_TYPE],
   defaultRank: 10,
-  createRenderer: () => new SavedOutput(),
+  createRenderer: ({ mimeType }) => new SavedOutput(mimeType),
 };
 
 export class ViewerFactory extends ABCWidgetFactory<DocumentWidget> {

@@ -25,6 +25,7 @@ function stopAt(recording: Recording, position: number, chosen: number | null) {
     returned: moment.returned ?? null,
     error: moment.error ?? null,
     note: moment.note ?? null,
+    dataframe: moment.dataframe ?? null,
     canGoBack: position > 0,
     stack: frames.flatMap(([number]) => recording.places[number] ?? []),
     depth,
@@ -38,7 +39,7 @@ function stopAt(recording: Recording, position: number, chosen: number | null) {
 
 export function Player({ recording, onClose }: { recording: Recording; onClose: () => void }) {
   const bar = useRef<HTMLDivElement>(null);
-  const [wanted, setPosition] = useState(0);
+  const [wanted, setPosition] = useState(recording.start);
   const [depth, setDepth] = useState<number | null>(null);
   const last = recording.stops.length - 1;
   const position = Math.min(wanted, last);
@@ -48,7 +49,7 @@ export function Player({ recording, onClose }: { recording: Recording; onClose: 
   };
   const back = () => go((from) => from - 1);
   const forward = () => go((from) => from + 1);
-  const restart = () => go(() => 0);
+  const restart = () => go(() => recording.start);
   useLayoutEffect(() => {
     const forward = bar.current?.querySelector<HTMLElement>("[aria-keyshortcuts=N]");
     if (!document.activeElement?.matches("select")) forward?.focus({ preventScroll: true });
@@ -78,7 +79,12 @@ export function Player({ recording, onClose }: { recording: Recording; onClose: 
         >
           Forward
         </Button>
-        <Button icon="restart" title="Go to the first step" keys="Shift+R" onClick={restart}>
+        <Button
+          icon="restart"
+          title="Go to where the replay opened"
+          keys="Shift+R"
+          onClick={restart}
+        >
           Restart
         </Button>
         <input

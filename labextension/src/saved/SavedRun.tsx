@@ -43,6 +43,7 @@ function ReadOnlyPanel({ saved }: { saved: SavedView }) {
       gutter: [],
       nextMode: null,
       canFindAll: false,
+      hasQuery: false,
       repeatsSideEffects: false,
       stages: [],
       activity: groupId !== undefined && !group ? NOT_SAVED : null,

@@ -4,13 +4,15 @@ import ast
 import re
 import sys
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count
 from typing import Any
 
-from spa_jupyter.debugging.resume import fixes, resuming
+from spa_jupyter.debugging.actions.fix import MendedExpression
+from spa_jupyter.debugging.failures.groups import Group
+from spa_jupyter.debugging.resume import expressions, fixes, resuming
 from spa_jupyter.debugging.session import Session
 from spa_jupyter.executor.capture.previews import Sketcher
 from spa_jupyter.model.errors import BadOption, Refused, SpaError, contained
@@ -18,6 +20,8 @@ from spa_jupyter.model.failures import Place
 from spa_jupyter.model.fixing import Outcome
 from spa_jupyter.model.privacy import shareable
 from spa_jupyter.model.runs import Activity, FixWork, PanelEdit
+from spa_jupyter.model.source import label_of
+from spa_jupyter.notebook.panel.expression_writing import Written, code_for, written_at
 from spa_jupyter.patching.definitions import Definition, definitions_from, read_replacement, spliced
 from spa_jupyter.spark.session import require_running
 from spa_jupyter.views import phrases
@@ -39,8 +43,13 @@ class FixingCommands:
     """For one run. `changed` draws `work` again; `moved_on` follows a resume that ran."""
 
     def __init__(
-        self, session: Session, changed: Callable[[], None], moved_on: Callable[[], None]
+        self,
+        session: Session,
+        changed: Callable[[], None],
+        moved_on: Callable[[], None],
+        take_prints: Callable[[], None] = lambda: None,
     ) -> None:
+        self._take_prints = take_prints
         self._session, self._changed, self._moved_on = session, changed, moved_on
         self.work = FixWork()
         self._turn = threading.Lock()
@@ -48,9 +57,61 @@ class FixingCommands:
         self._stopped = False
         self._opened: list[tuple[Place, str]] = []
         """An editor outlives the group that it was opened from, so it names its place by number."""
-        self._histories: list[EditHistory] = []
+        self._opened_groups: dict[int, Group] = {}
+        """By negative numbers, the groups whose expressions were opened."""
+        self._histories: list[EditHistory | ExpressionHistory] = []
         """For each of `work.edits`."""
+        self._mended: dict[str, MendedExpression] = {}
         self._complaint: Activity | None = None
+        self._most_applied = 0
+        """A discard forgets the changes of the resumes that failed again."""
+        self._failed = session.actions.failed
+        """The failure that `work` speaks of."""
+
+    def keep_up(self) -> bool:
+        """Drop what was said of a failure that is past. Code can resume or discard it too."""
+        failed = self._session.actions.failed
+        if failed is self._failed or self._turn.locked():
+            return False
+        was_failed, self._failed = self._failed is not None, failed
+        self.work = replace(self.work, activity=None, edits=self._edits())
+        return was_failed
+
+    def unkept_edits(
+        self, cells_run: Sequence[str], rerun: int | None
+    ) -> Iterator[tuple[str, str]]:
+        """What becomes of each, and its masked code, now that cell `rerun` is run again."""
+        ran = ["".join(source.split()) for source in cells_run]
+        for history in self._histories:
+            code, place = history.versions[-1], history.place
+            if any("".join(code.split()) in source for source in ran):
+                continue
+            is_own = _cell_count(place) == rerun
+            if history.shown.written and is_own:
+                continue
+            edit, home = f"Spa: your edit of {place.function}", place.label.partition(" (")[0]
+            if history.shown.written:
+                said = f"{edit} is in {home}, which has not run since. Run that cell too."
+            elif self._is_in_kernel(history) and not is_own:
+                said = f"{edit} lives in this kernel only. To keep it, paste this into {home}:"
+            else:
+                said = f"{edit} was never written to {home}, and is gone. To keep it, paste this:"
+            yield said, self._session.decoder.masker.source(code)
+
+    def _is_in_kernel(self, history: "EditHistory | ExpressionHistory") -> bool:
+        """Whether a resume has put it in the place of a function that has a name."""
+        if not isinstance(history, EditHistory) or history.place.function == "<lambda>":
+            return False
+        return self._applied > history.applied_before
+
+    @property
+    def _applied(self) -> int:
+        actions = self._session.actions
+        so_far = len(actions.failed.fix.applied) if actions.failed else 0
+        self._most_applied = max(
+            self._most_applied, so_far + sum(len(each.changes) for each in actions.outcomes)
+        )
+        return self._most_applied
 
     def handle(self, command: str, arguments: Arguments) -> bool:
         """Carry out or start the command. False if it is not one of these."""
@@ -82,6 +143,14 @@ class FixingCommands:
             _require_spark(self._session)
             if question == "open_editor":
                 return self._open(arguments["group"], arguments["depth"])
+            if question == "use_replacement":
+                group = self._group(arguments["group"])
+                tried = group.offenders.replacement if group.offenders else None
+                self._edit_expression(group, tried or "")
+                return {}
+            if opened_group := self._opened_groups.get(arguments["place"]):
+                self._edit_expression(opened_group, arguments["source"])
+                return {}
             place, opened = self._opened[arguments["place"]]
             self._edit(place, opened, arguments["source"])
             return {}
@@ -91,9 +160,13 @@ class FixingCommands:
     def look_again(self) -> None:
         """For changes of code: a cell may have run, or a module may have been saved."""
         failed = self._session.actions.failed
-        if not (failed and failed.job.is_live and self._turn.acquire(blocking=False)):
+        if not self._turn.acquire(blocking=False):
             return
         try:
+            if self._note_expressions():
+                self._show(edits=self._edits())
+            if not (failed and failed.job.is_live):
+                return
             fixes.changes(self._session)
             if self._complaint and self.work.activity is self._complaint:
                 self._show(activity=None)
@@ -120,34 +193,69 @@ class FixingCommands:
 
     def _open(self, group_id: str, depth: int) -> dict[str, object]:
         for group in self._session.snapshot().all_groups:
+            if group.id == group_id and group.expression:
+                return self._open_expression(self._group(group_id))
             if group.id == group_id:
                 place = group.stack[depth].place
                 source = fixes.source_for_edit(self._session, place)
                 self._opened.append((place, source))
                 return {"place": len(self._opened) - 1, "source": source}
-        raise Refused(
-            "That failure is no longer among those kept. Choose another.",
-            slug="record-no-longer-kept",
-        )
+        raise _no_longer_kept()
+
+    def _group(self, id: str) -> Group:
+        session = self._session
+        with session.lock:
+            for group in (*session.failures.ranked(), *session.ignored.groups.ranked()):
+                if group.summary().id == id:
+                    return group
+        raise _no_longer_kept()
+
+    def _open_expression(self, group: Group) -> dict[str, object]:
+        source = expressions.source_for_edit(self._session, group)
+        self._opened_groups[number := -1 - len(self._opened_groups)] = group
+        return {"place": number, "source": source}
+
+    def _edit_expression(self, group: Group, sql: str) -> None:
+        fixes.edit_expression(self._session, group, sql)
+        self._note_expressions()
+        self._show(activity=None, edits=self._edits())
+
+    def _note_expressions(self) -> bool:
+        """Takes in the edits of the panel and of `run.edit`, and says whether any was new."""
+        known, self._mended = self._mended, self._session.overrides.mended
+        new = {group: each for group, each in self._mended.items() if each is not known.get(group)}
+        for group, mended in new.items():
+            earlier = (old for old in self._histories if isinstance(old, ExpressionHistory))
+            if old := next((each for each in earlier if each.group == group), None):
+                self._histories.remove(old)
+            if mended.sql:  # a Column is in the user's code already
+                self._histories.append(ExpressionHistory.of(group, mended, mended.sql, old))
+        return bool(new)
 
     def _edit(self, place: Place, opened: str, source: str) -> None:
         fixes.edit(self._session, place, source)
-        same = (old for old in self._histories if _is_same_function(old.place, place))
+        functions = (old for old in self._histories if isinstance(old, EditHistory))
+        same = (old for old in functions if _is_edit_of(old, place, opened))
         earlier = next(same, EditHistory(place, (opened,)))
-        latest = replace(earlier, versions=(*earlier.versions, source))
+        versions = (*earlier.versions, source)
+        latest = replace(earlier, versions=versions, applied_before=self._applied)
         self._histories = [*(old for old in self._histories if old is not earlier), latest]
         self._show(activity=None, edits=self._edits())
 
     def _write_back(self, edit: int, cells: list[dict[str, Any]]) -> dict[str, object]:
         history = self._histories[edit]
-        cell = written_back(history, [Cell(**cell) for cell in cells])
-        self._histories[edit] = replace(history, written=len(history.versions) - 1)
+        if isinstance(history, ExpressionHistory):
+            cell, self._histories[edit] = history.written_back([Cell(**cell) for cell in cells])
+        else:
+            cell = written_back(history, [Cell(**cell) for cell in cells])
+            self._histories[edit] = replace(history, written=len(history.versions) - 1)
         self._show(edits=self._edits())
         return {"id": cell.id, "source": cell.source}
 
     def _edits(self) -> tuple[PanelEdit, ...]:
+        is_over = self._session.actions.failed is None
         return tuple(
-            PanelEdit(old.place, old.cell_count is not None, old.written == len(old.versions) - 1)
+            replace(old.shown, in_kernel=not is_over or self._is_in_kernel(old))
             for old in self._histories
         )
 
@@ -159,7 +267,8 @@ class FixingCommands:
             activity = Activity(self._explain(error), failed=True)
         finally:
             # Released first: a click may follow the drawing at once.
-            self.work = replace(self.work, activity=activity, resuming=False)
+            self._failed = self._session.actions.failed
+            self.work = replace(self.work, activity=activity, resuming=False, edits=self._edits())
             self._turn.release()
             with contained("show the run"):
                 self._changed()
@@ -168,6 +277,7 @@ class FixingCommands:
         session = self._session
         if command == "discard":
             resuming.discard(session)
+            self._moved_on()
             return Activity("Discarded. Run the cell again to start over.")
         _require_spark(session)
         if command == "resume":
@@ -183,6 +293,7 @@ class FixingCommands:
         session = self._session
         before, paused = session.actions.failed, session.actions.pause is not None
         fixes.mark_seen(session)  # the panel shows them above its button
+        self._take_prints()  # `show` prints its result
         try:
             value, outcome = resuming.resume(session, scope, ignore)
         except Exception as error:
@@ -225,11 +336,22 @@ def _require_spark(session: Session) -> None:
     require_running(session.actions.require_failed().job.context)
 
 
-def _is_same_function(one: Place, other: Place) -> bool:
-    if one.function == "<lambda>":
-        return one == other
+def _no_longer_kept() -> Refused:
+    return Refused(
+        "That failure is no longer among those kept. Choose another.", slug="record-no-longer-kept"
+    )
+
+
+def _is_edit_of(history: "EditHistory", other: Place, opened: str) -> bool:
+    """Whether the function that was opened as this text is the one with that history."""
+    one = history.place
     # Once a resume has run an edit, its frames are in "cell 4 (edited)".
     is_edit_of = other.label.startswith(f"{one.label} (")
+    if one.function == "<lambda>":
+        # It has no name, and its frames differ from one record, or one edit, to the next.
+        is_there = is_edit_of or (one.file, one.line) == (other.file, other.line)
+        latest, now = (read_replacement(e, "").function for e in (history.versions[-1], opened))
+        return one == other or (is_there and ast.dump(latest) == ast.dump(now))
     return one.function == other.function and (one.file == other.file or is_edit_of)
 
 
@@ -258,12 +380,60 @@ class EditHistory:
     """The function as it first was, and then the text of each edit."""
     written: int = 0
     """The version that was last written to the cell."""
+    applied_before: int = 0
+    """How many changes the run's resumes had applied when the latest edit was made."""
 
     @property
     def cell_count(self) -> int | None:
-        """None if the function is in a file."""
-        label = re.match(r"cell (\d+)(?: \(|$)", self.place.label)
-        return int(label[1]) if label else None
+        return _cell_count(self.place)
+
+    @property
+    def shown(self) -> PanelEdit:
+        is_written = self.written == len(self.versions) - 1
+        return PanelEdit(self.place, self.cell_count is not None, is_written)
+
+
+@dataclass(frozen=True)
+class ExpressionHistory:
+    group: str
+    place: Place
+    versions: tuple[str]
+    """The code of the latest edit."""
+    in_cell: Written | None
+    """The text that stands for the expression now, if that is certain."""
+
+    @classmethod
+    def of(
+        cls, group: str, mended: MendedExpression, sql: str, earlier: "ExpressionHistory | None"
+    ) -> "ExpressionHistory":
+        site, name = mended.site, mended.change.name
+        written = written_at(site, sql, mended.is_old) if site and mended.is_old else None
+        is_named = written and written.after.lstrip().startswith(".alias(")
+        code = code_for(site, sql, None if is_named else mended.column)
+        place = Place(name, "", "your code", 0)
+        if site:
+            place = Place(name, site.file, label_of(site.file), site.line)
+        return cls(group, place, (code,), (written and earlier and earlier.in_cell) or written)
+
+    @property
+    def shown(self) -> PanelEdit:
+        written = self.in_cell if _cell_count(self.place) is not None else None
+        return PanelEdit(self.place, bool(written), bool(written and written.text in self.versions))
+
+    def written_back(self, cells: Sequence[Cell]) -> tuple[Cell, "ExpressionHistory"]:
+        (code,), old = self.versions, self.in_cell
+        found = [(c, new) for c in cells if old and (new := old.replaced_in(c.source, code))]
+        found = [each for each in found if each[0].count == _cell_count(self.place)]
+        if old is None or len(found) != 1:
+            raise _not_found(self.place.function)
+        cell, source = found[0]
+        return replace(cell, source=source), replace(self, in_cell=replace(old, text=code))
+
+
+def _cell_count(place: Place) -> int | None:
+    """None if the code is in a file."""
+    label = re.match(r"cell (\d+)(?: \(|$)", place.label)
+    return int(label[1]) if label else None
 
 
 def written_back(history: EditHistory, cells: Sequence[Cell]) -> Cell:

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from pathlib import Path
 
@@ -12,16 +12,25 @@ from spa_jupyter.debugging.failures.captured import Captured
 from spa_jupyter.debugging.saved_replays import Recorder
 from spa_jupyter.debugging.scans import fetch_and_locate, finding_all
 from spa_jupyter.debugging.session import Session
-from spa_jupyter.executor.capture.previews import Sketcher
 from spa_jupyter.model.errors import BadOption, Refused, contained
 from spa_jupyter.model.options import FailureMode, checked_mode, checked_threshold
 from spa_jupyter.model.privacy import shareable
-from spa_jupyter.model.runs import Activity, RunData, Status, TracedInput, TracedInputs
+from spa_jupyter.model.runs import (
+    Activity,
+    RunData,
+    Status,
+    TracedInput,
+    TracedInputs,
+    TracedSource,
+)
+from spa_jupyter.model.tables import PageRequest, RowQuery
 from spa_jupyter.notebook.kernel_idle import KernelIdle
 from spa_jupyter.notebook.output_slots import SavedCopy, Slot
 from spa_jupyter.notebook.panel.fixing_commands import FixingCommands
 from spa_jupyter.notebook.panel.stepping_commands import SteppingCommands
+from spa_jupyter.notebook.panel.tables import RunTables
 from spa_jupyter.spark.session import require_running
+from spa_jupyter.stepping.frames.route import FrameReplayable
 from spa_jupyter.stepping.replayable import Replayable
 from spa_jupyter.views import phrases
 from spa_jupyter.views.widget import Arguments, Panel, Reply
@@ -32,8 +41,10 @@ _WHILE_BUSY = {
     "locate": "Looking for the record in the input…",
     "fetch": "Fetching the records…",
     "trace": "Tracing the record to its inputs…",
+    "flow": "Running the query again, to count the rows at each step…",
 }
-_MOST_INPUTS = 100
+_MOST_INPUTS = 10_000
+_FIRST_INPUTS = PageRequest(RowQuery(), 0, 30)
 
 
 class LivePanel:
@@ -43,19 +54,22 @@ class LivePanel:
         self._session, self._run, self._settings_changed = session, run, settings_changed
         self._lock = threading.RLock()
         self._activity: Activity | None = None
+        self._slot: Slot | None = None
         self._copy: SavedCopy | None = None
         self._drawn_at = time.monotonic()
         self._due = self._stopped = self._closed = False
         self._data = self._snapshot()
+        self._tables = RunTables()
         self._panel = Panel(self._data, self._answer, self._reply)
         self._stepping = SteppingCommands(self._panel, self._replayable, self._recorder)
-        self._fixing = FixingCommands(session, self.draw_now, self._move_on)
+        self._fixing = FixingCommands(session, self.draw_now, self._move_on, self._take_prints)
         self._kernel_idle = KernelIdle(lambda: self._fixing.look_again())
         session.saved_replays.listeners.append(self._stepped)
 
     def display(self, slot: Slot, copy: Slot | None = None) -> None:
         """`copy` takes the static version, which is all that a saved notebook can show."""
         with self._lock:
+            self._slot = slot
             slot.show(*self._panel.bundle())
             if self._copy:
                 self._copy.close()
@@ -69,7 +83,7 @@ class LivePanel:
             self._session.saved_replays.listeners.remove(self._stepped)
             session.saved_replays.listeners.append(self._stepped)
             self._session, self._run, self._activity = session, run, None
-            self._fixing = FixingCommands(session, self.draw_now, self._move_on)
+            self._fixing = FixingCommands(session, self.draw_now, self._move_on, self._take_prints)
             self._panel.forget_choice()
             self.draw()
 
@@ -89,6 +103,8 @@ class LivePanel:
         with self._lock:
             if self._closed:
                 return
+            if self._fixing.keep_up():
+                self._move_on()
             self._due, self._data = False, self._snapshot()
             self._panel.show(self._data, self._activity, self._fixing.work)
             settled = self._data.status is not Status.RUNNING and not self._data.stages
@@ -100,6 +116,15 @@ class LivePanel:
         """As the button does, but in this thread, which may be interrupted."""
         if self._begin("find_all"):
             self._scan(self._session, "find_all", {})
+
+    def start_flow(self) -> None:
+        self._answer("flow", {})
+
+    def open_on(self, group: str) -> None:
+        self._panel.choose(group, None)
+
+    def unkept_edits(self, cells_run: Sequence[str], rerun: int | None) -> list[tuple[str, str]]:
+        return list(self._fixing.unkept_edits(cells_run, rerun))
 
     def catch_up(self) -> None:
         """Bring the saved copy up to date with a replay, without waiting for a pause in it."""
@@ -128,6 +153,10 @@ class LivePanel:
         # A notebook can save a widget's state too.
         return shareable(self._run())
 
+    def _take_prints(self) -> None:
+        if self._slot:
+            self._slot.take_prints()
+
     def _stepped(self) -> None:
         if copy := self._copy:
             copy.refresh_soon()
@@ -140,8 +169,8 @@ class LivePanel:
             if self._due:
                 self.draw_now()
 
-    def _replayable(self, checkpoint: str) -> Replayable:
-        return replays.replayable(self._session, self._session.checkpoint(checkpoint))
+    def _replayable(self, checkpoint: str) -> Replayable | FrameReplayable:
+        return replays.for_stepper(self._session, self._session.checkpoint(checkpoint))
 
     def _move_on(self) -> None:
         """After a resume, what was open belongs to a failure that is past."""
@@ -153,14 +182,17 @@ class LivePanel:
 
     def _reply(self, question: str, arguments: Arguments) -> Reply:
         session = self._session
-        if question not in _SHARING:
+        tables = self._tables
+        slow = {**_SHARING, "table_page": tables.page, "open_record": tables.open}
+        slow["name_types"] = tables.name_types
+        if question not in slow:
             return _or_refusal(session, lambda: self._fixing.reply(question, arguments))
         future: Future[Arguments] = Future()
 
         def answer() -> None:
-            future.set_result(_or_refusal(session, lambda: _SHARING[question](session, arguments)))
+            future.set_result(_or_refusal(session, lambda: slow[question](session, arguments)))
 
-        # Sharing, and making a test, may run a job, so neither blocks.
+        # These may run a job, so none blocks.
         threading.Thread(target=answer, name="spa-sharing", daemon=True).start()
         return future
 
@@ -169,6 +201,9 @@ class LivePanel:
             return
         if command == "stop":
             self._stop()
+        elif command == "stop_stream":  # it waits for the query's thread
+            stop, stream = self._session.streams.stop, (arguments["stream"],)
+            threading.Thread(target=stop, args=stream, name="spa-stop", daemon=True).start()
         elif command not in _WHILE_BUSY:
             self._set(command, arguments)
         elif self._begin(command):
@@ -231,6 +266,12 @@ def _run_scan(session: Session, command: str, arguments: Arguments) -> Activity 
             require_running(session.actions.failed.job.context)
         finding_all.find_all(session, bool(arguments.get("side_effects")))
         return None
+    if command == "flow":
+        from spa_jupyter.api.flow import flow_of_run
+
+        finding = arguments.get("finding")
+        flow_of_run(session, None if finding is None else session.findings[finding])
+        return None
     checkpoint = session.checkpoint(arguments["checkpoint"])
     if checkpoint.job:
         require_running(checkpoint.job.context)
@@ -245,21 +286,19 @@ def _run_scan(session: Session, command: str, arguments: Arguments) -> Activity 
 
 def trace_to_inputs(session: Session, checkpoint: Captured) -> None:
     """Runs Spark jobs. The result is kept with the run."""
-    from spa_jupyter.api.lineage import trace_checkpoint
+    from spa_jupyter.api.lineage import input_tables, trace_checkpoint
 
     trace = trace_checkpoint(session, checkpoint)
-    records = trace.inputs(limit=_MOST_INPUTS + 1)
-    masker = session.decoder.masker
-    sketches = [Sketcher().sketch(record.value) for record in records[:_MOST_INPUTS]]
-    for sketch in sketches:
-        masker.learn(sketch)
-    masker.learn_lines(sketches)
+    tables, cut = input_tables(trace, _MOST_INPUTS)
+    pages = [each.page(_FIRST_INPUTS) for each in tables]
     inputs = tuple(
-        TracedInput(masker.text(phrases.location(record)), masker.preview(sketch))
-        for record, sketch in zip(records, sketches, strict=False)
+        TracedInput(row.where, row.value.preview, source)
+        for source, page in enumerate(pages)
+        for row in page.rows
     )
-    cut, notes = len(records) > len(inputs), tuple(trace.notes)
-    session.saved_replays.keep_trace(TracedInputs(checkpoint.id, inputs, cut, notes))
+    sources = tuple(TracedSource(page.total or 0, page.types) for page in pages)
+    traced = TracedInputs(checkpoint.id, inputs, cut, tuple(trace.notes), sources)
+    session.saved_replays.keep_trace(traced, tables)
 
 
 def _or_refusal(session: Session, answer: Callable[[], Arguments]) -> Arguments:
@@ -287,9 +326,9 @@ def _share(session: Session, arguments: Arguments) -> Arguments:
 
 
 def _test(session: Session, arguments: Arguments) -> Arguments:
-    from spa_jupyter.sharing.generated_tests import regression_test
+    from spa_jupyter.sharing.trying_tests import tried_test
 
-    return {"source": regression_test(session, arguments["checkpoint"])}
+    return tried_test(session, arguments["checkpoint"])._asdict()
 
 
 _SHARING = {"share": _share, "regression_test": _test}

@@ -10,10 +10,13 @@ from spa_jupyter.debugging.saved_replays import Recorder
 from spa_jupyter.model.errors import Refused, contained
 from spa_jupyter.model.masking import Masker
 from spa_jupyter.model.runs import Activity, ReplayData
+from spa_jupyter.stepping.frames.opening import open_stepper
+from spa_jupyter.stepping.frames.route import FrameReplayable
+from spa_jupyter.stepping.frames.stepper import FrameStepper
 from spa_jupyter.stepping.replayable import Replayable
 from spa_jupyter.stepping.stepper import Stepper
 from spa_jupyter.views.phrases import failure_of_command
-from spa_jupyter.views.widget import Arguments, Panel
+from spa_jupyter.views.widget import Arguments, Interactive
 
 _OPEN, _CLOSE = "step_through", "close_stepper"
 _MOVES = ("step_over", "step_out", "step_back", "next_record", "next_transformation")
@@ -35,8 +38,8 @@ class SteppingCommands:
 
     def __init__(
         self,
-        panel: Panel,
-        replayable_of: Callable[[str], Replayable],
+        panel: Interactive,
+        replayable_of: Callable[[str], Replayable | FrameReplayable],
         recorder_of: Callable[[str], Recorder],
     ) -> None:
         self._panel, self._replayable_of, self._recorder_of = panel, replayable_of, recorder_of
@@ -47,7 +50,7 @@ class SteppingCommands:
         """False once the user has left the replay that the running command belongs to."""
         self._shown: ReplayData | None = None
         # Only the working thread touches these.
-        self._stepper: Stepper | None = None
+        self._stepper: Stepper | FrameStepper | None = None
         self._recorder: Recorder | None = None
         self._masker = Masker()
 
@@ -125,7 +128,7 @@ class SteppingCommands:
             # Fetching can take seconds, and no code may run once the user has cancelled.
             if self._wanted:
                 self._masker = replayable.masker
-                self._stepper = Stepper(replayable)
+                self._stepper = open_stepper(replayable)
                 self._recorder = self._recorder_of(old.checkpoint)
             return old
         if (stepper := self._stepper) is None:

@@ -8,20 +8,24 @@ from typing import NamedTuple
 from spa_jupyter.model.failures import CheckpointData, GroupData, GroupKind, LinkedError, Place
 from spa_jupyter.model.masking import MASK
 from spa_jupyter.model.quantities import counted
+from spa_jupyter.model.tables import TableData, TableRow, place_of, position_of
 from spa_jupyter.model.values import Value
+from spa_jupyter.views.content.headlines import member_headline
 from spa_jupyter.views.content.parts import (
     ErrorView,
     FrameView,
-    RecordTable,
     ValueView,
     View,
     brief,
     named,
     numbered,
 )
+from spa_jupyter.views.content.tables import LONGEST_CELL, RecordTable, first_page
 from spa_jupyter.views.phrases import clip, error_line, location, one_line, printable
 
 _LONGEST_MESSAGE = 5000
+_LISTED_VALUES = 3
+_ROWS_OF_FIRST_PAGE, _CELLS_OF_FIRST_PAGE = 30, 4000
 _PLAIN_IGNORE = (
     "Ignore mode keeps only the record. Ignore-and-debug mode also keeps its locals and its "
     "neighbours, and lets you step through it."
@@ -52,7 +56,7 @@ class GroupSummary(View):
         self.condition = f"when {one_line(group.message, 300)}" if has_condition else ""
         self.message = one_line(self.condition or group.message, 160)
         self.where = one_line(group.where, 120)
-        self.distinction = distinction
+        self.distinction = bad_values(group, _LISTED_VALUES) or distinction
         """What sets it apart from a group with the same error at the same line."""
         if self.is_ignored:
             # An inexact count is one of calls, which is no lower bound on the records.
@@ -94,11 +98,15 @@ class GroupView(View):
         self.error_type = one_line(group.error_type, 80)
         self.hint = group.hint and clip(group.hint, _LONGEST_MESSAGE)
         self.expression = group.expression and clip(group.expression, _LONGEST_MESSAGE)
+        self.values = bad_values(group, len(group.values))
+        self.replacement = group.replacement and one_line(group.replacement, 80)
+        self.lacks_types = group.has_whole_rows and not group.types
 
     @property
     def facts(self) -> list[Fact]:
         facts = (
             Fact("Failing expression", self.expression or "", is_code=True, in_text=False),
+            Fact("Bad values", self.values or "", is_code=True),
             Fact("Hint", self.hint or ""),
         )
         return [fact for fact in facts if fact.text]
@@ -113,7 +121,7 @@ class GroupView(View):
 
     @cached_property
     def table(self) -> RecordTable | None:
-        return self.watched(len(self._group.members))
+        return self.records(_ROWS_OF_FIRST_PAGE, _CELLS_OF_FIRST_PAGE, LONGEST_CELL)
 
     @property
     def first(self) -> "MemberView | None":
@@ -126,13 +134,31 @@ class GroupView(View):
             for depth, frame in enumerate(group.frames_of(member) if member else group.stack)
         ]
 
+    def records(self, most: int, most_cells: int, longest: int) -> RecordTable | None:
+        """The first page of them."""
+        data = first_page(self._records(most), most_cells)
+        return RecordTable(data, longest) if data.rows else None
+
     def watched(self, most: int) -> RecordTable | None:
-        """A watchpoint's records. A row's index is its member's place in `members`."""
-        if self.kind is not GroupKind.WATCHPOINT:
-            return None
-        members = self._group.members[:most]
-        records = {at: member.record for at, member in enumerate(members) if member.record}
-        return RecordTable(records, labels=list(map(position, members)))
+        return RecordTable(self._records(most)) if self.kind is GroupKind.WATCHPOINT else None
+
+    def _records(self, most: int) -> TableData:
+        group, has_rows = self._group, self._group.has_whole_rows
+        rows = tuple(
+            TableRow(
+                at,
+                value,
+                position(member),
+                place_of(member.location) if member.location else "",
+                "" if group.is_hit else member.message,
+                member.id,
+            )
+            for at, member in enumerate(group.members[:most])
+            if member.record and (value := member.row if has_rows else member.record)
+        )
+        if not has_rows:
+            return TableData(rows, group.count)
+        return TableData(rows, group.count, group.columns_at_fault, types=group.types)
 
 
 class MemberSummary(View):
@@ -143,7 +169,9 @@ class MemberSummary(View):
 
     def line(self, width: int) -> str:
         """Its record, or else its message."""
-        record = self._member.record
+        record, place = self._member.record, self._member.location
+        if self._member.is_file and place and place.file:
+            return one_line(place.file.rpartition("/")[2], width)
         return one_line(brief(record.preview) if record else self._member.message, width)
 
 
@@ -155,6 +183,8 @@ class MemberView(View):
     def __init__(self, group: GroupData, member: CheckpointData) -> None:
         self._group, self._member = group, member
         self.id, self.group, self.shared = member.id, group.id, GroupView(group)
+        verb = " hit" if group.is_hit else " ignored" if group.kind is GroupKind.IGNORED else ""
+        self.headline = member_headline(group, member, verb)
         self.message = clip(member.message, _LONGEST_MESSAGE)
         self.error = None if group.is_hit else ErrorView(group.error_type, member.message)
         self.chain = list(map(LinkedErrorView, member.chain))
@@ -165,8 +195,10 @@ class MemberView(View):
         row_name = "key" if group.transformation == "agg" else "row"
         self.row = ValueView(row_name, row) if row else None
         self.position = position(member)
-        self.location = member.location and location(member.location)
-        self.in_partition, self.alone = member.partition is not None, member.is_alone
+        place = None if member.is_file else member.location
+        self.location = place and location(place)
+        self.in_partition = member.partition is not None
+        self.alone = member.is_alone or bool(group.expression and len(member.window) == 1)
         self.window_size, self.incomplete = len(member.window), member.incomplete
         self.locatable, self.traceable = member.locatable, member.traceable
         self.replayable = member.replayable
@@ -183,7 +215,8 @@ class MemberView(View):
 
     def json(self) -> dict[str, object]:
         table = self.window(self.window_size).json()
-        return {**super().json(), "columns": table["columns"], "window": table["rows"]}
+        layout = {key: table[key] for key in ("columns", "types", "omittedColumns")}
+        return {**super().json(), **layout, "window": table["rows"]}
 
     def window(self, most: int) -> RecordTable:
         """As many of the window's records as are nearest to the failing one."""
@@ -192,7 +225,8 @@ class MemberView(View):
             centred = member.index - member.window_start - most // 2
             first = max(0, min(centred, len(member.window) - most))
         records = enumerate(member.window[first : first + most], member.window_start + first)
-        return RecordTable(dict(records), member.index)
+        rows = tuple(TableRow(at, value, failing=at == member.index) for at, value in records)
+        return RecordTable(TableData(rows))
 
 
 class LinkedErrorView(ErrorView):
@@ -206,12 +240,24 @@ class LinkedErrorView(ErrorView):
         return [frame.locals for frame in self.stack]
 
 
+def bad_values(group: GroupData, most: int) -> str | None:
+    """The column, then its commonest bad values, each with its count."""
+    shown = []
+    for each in group.values[:most]:
+        fields = each.fields.children
+        value = fields[0][1] if group.column and fields else each.fields
+        shown.append(f"{one_line(brief(value), 60)} \N{MULTIPLICATION SIGN} {each.count:,}")
+    if not shown:
+        return None
+    shown += ["…"] * (group.distinct_values > len(shown))
+    return (f"{one_line(group.column, 60)}: " if group.column else "") + ", ".join(shown)
+
+
 def position(member: CheckpointData) -> str:
     """Such as "partition 1, record 17"."""
-    if member.partition is None and member.index is not None:
-        return f"offending row {member.index + 1}"  # of a JVM error, which has no partition
-    parts = (("partition", member.partition), ("record", member.index))
-    return ", ".join(f"{noun} {number}" for noun, number in parts if number is not None)
+    if member.is_file:
+        return f"file {(member.index or 0) + 1}"
+    return position_of(member.batch, member.partition, member.index)
 
 
 def count_of(groups: Sequence[GroupData], noun: str) -> str:
@@ -220,8 +266,12 @@ def count_of(groups: Sequence[GroupData], noun: str) -> str:
 
 
 def failure_noun(groups: Sequence[GroupData]) -> str:
+    if groups and all(group.members and group.members[0].is_file for group in groups):
+        return "file"
     on_records = all(group.members and group.members[0].index is not None for group in groups)
-    return "record" if on_records else "failure"
+    # One row may be in the groups of several expressions.
+    may_overlap = sum(group.expression is not None for group in groups) > 1
+    return "record" if on_records and not may_overlap else "failure"
 
 
 def _holds_only_record(group: GroupData, member: CheckpointData) -> bool:

@@ -1,7 +1,6 @@
-"""What every view is made of: its JSON form, values, tables, errors, and frames with source."""
+"""What every view is made of: its JSON form, values, errors, and frames with source."""
 
 import sys
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
@@ -21,8 +20,6 @@ from spa_jupyter.views.phrases import clip, error_line, one_line, printable
 Json = dict[str, object]
 
 _PLAIN = frozenset((str, int, float, bool, NoneType))
-_MOST_COLUMNS = 12
-_LONGEST_CELL = 300
 # Named as JupyterLab names its editor colours. The first match wins.
 _KINDS = (
     (Token.Comment, "comment"),
@@ -146,56 +143,6 @@ class ErrorView(View):
 
     def line(self, width: int) -> str:
         return error_line(self.error_type, self._message, width)
-
-
-class RecordRow(View):
-    def __init__(
-        self, index: int, value: Value, shape: tuple[str, ...], failing: bool, label: str | None
-    ) -> None:
-        self.index, self.failing = index, failing
-        self.label = label
-        """What heads the row in place of its index."""
-        fits = bool(shape) and _shape(value.preview) == shape
-        parts = [child for _, child in value.preview.children] if fits else [value.preview]
-        self.cells = [one_line(brief(part), _LONGEST_CELL) for part in parts]
-        """One per column; a single one, to span them all, for a record of another shape."""
-        self.value = ValueView(f"record {index}", value)
-
-    def json(self) -> Json:
-        """A labelled row stands for a checkpoint, whose value is sent when it is opened."""
-        row: Json = {"index": self.index, "cells": self.cells}
-        if self.label is not None:
-            return {**row, "label": self.label}
-        return {**row, "failing": self.failing, "value": self.value.json()}
-
-
-class RecordTable(View):
-    def __init__(
-        self, records: Mapping[int, Value], failing: int | None = None, labels: Sequence[str] = ()
-    ) -> None:
-        shape = _common_shape([value.preview for value in records.values()])
-        self.columns = [one_line(f"[{name}]" if name.isdigit() else name, 40) for name in shape]
-        """Empty when the records have no common shape."""
-        self.rows = [
-            RecordRow(at, value, shape, at == failing, labels[at] if labels else None)
-            for at, value in records.items()
-        ]
-
-
-def _shape(preview: Preview) -> tuple[str, ...]:
-    cut = preview.size is not None and preview.size > len(preview.children)
-    is_wide = len(preview.children) > _MOST_COLUMNS
-    if cut or is_wide or preview.type in ("set", "frozenset", "DataFrame"):
-        return ()
-    return tuple(label for label, _ in preview.children)
-
-
-def _common_shape(previews: Sequence[Preview]) -> tuple[str, ...]:
-    # The failing record is often the one of another shape, so a majority is enough.
-    for shape, count in Counter(map(_shape, previews)).most_common(1):
-        if count * 2 > len(previews):
-            return shape
-    return ()
 
 
 class Piece(NamedTuple):

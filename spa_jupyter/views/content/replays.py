@@ -7,12 +7,14 @@ from spa_jupyter.model.stepping import (
     GridCell,
     GridData,
     GridRow,
+    RowAtStep,
     StepperData,
     StopData,
     StopKind,
     Transformation,
 )
 from spa_jupyter.model.values import Raised
+from spa_jupyter.views.content.dataframe_steps import RowAtStepView
 from spa_jupyter.views.content.parts import ErrorView, FrameView, ValueView, View
 from spa_jupyter.views.phrases import clip, error_line, one_line, printable
 
@@ -22,10 +24,11 @@ _LONGEST_CELL = 200
 class StepperView:
     def __init__(self, data: StepperData) -> None:
         self._data = data
-        self.steps, first = len(data.recording), data.recording[0]
+        self.steps, first = len(data.recording), data.recording[data.start]
         code = ", with changed code" if data.current_code else ""
         call = _call(data.transformations[first.step])
-        self.title = f"Record {first.index} in {call}{code}, {counted(self.steps, 'step')}"
+        subject = "A row" if first.dataframe else f"Record {first.index}"
+        self.title = f"{subject} in {call}{code}, {counted(self.steps, 'step')}"
         self.divergence = data.divergence and clip(data.divergence, 1000)
 
     @property
@@ -54,6 +57,7 @@ class StopView(View):
         self.printed = stop.printed
         """As it was printed, so a drawing must clip it."""
         self.note = stop.note and clip(stop.note, 1000)
+        self.dataframe = RowAtStepView(stop.dataframe, stop.index) if stop.dataframe else None
 
     @property
     def frames(self) -> list[FrameView]:
@@ -124,6 +128,8 @@ def _call(transformation: Transformation) -> str:
 
 def _pause(data: StepperData, stop: StopData) -> str:
     """Such as "Record 17 in map(parse): before line 7"."""
+    if stop.dataframe:
+        return _at_step(data, stop, stop.dataframe)
     if stop.kind is StopKind.END:
         return "At the end of the window"
     line = f" line {stop.frames[-1].place.line}" if stop.frames else ""
@@ -136,3 +142,14 @@ def _pause(data: StepperData, stop: StopData) -> str:
         StopKind.BUSY: "still running",
     }[stop.kind]
     return f"Record {stop.index} in {_call(data.transformations[stop.step])}: {moment}"
+
+
+def _at_step(data: StepperData, stop: StopData, step: RowAtStep) -> str:
+    """Such as "Step 3, withColumn, cell 2 line 5: fails"."""
+    if stop.kind is StopKind.END:
+        return "In the result"
+    # Until the row has been traced back, the steps before this one are not counted.
+    number = "" if step.has_earlier and not stop.step else f" {stop.step + 1}"
+    where = f", {one_line(step.place.where, 120)}" if step.place else ""
+    fate = ": fails" if stop.error else ""
+    return f"Step{number}, {_call(data.transformations[stop.step])}{where}{fate}"

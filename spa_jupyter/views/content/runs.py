@@ -1,21 +1,38 @@
 """What is said of a run as a whole: its headline, the records that it dropped, and its fix."""
 
+import math
 import re
 from collections import Counter, defaultdict
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-from spa_jupyter.model.failures import CheckpointData, Finding, GroupData
+from spa_jupyter.model.failures import Finding, GroupData
 from spa_jupyter.model.fixing import Change, FixData, Outcome, TrialData, Tried
 from spa_jupyter.model.ignoring import IgnoredData, Loss
 from spa_jupyter.model.options import NO_LIMIT, GutterBreakpoint
 from spa_jupyter.model.quantities import counted
-from spa_jupyter.model.runs import Activity, FixWork, PanelEdit, RunData, Status, TracedInputs
-from spa_jupyter.model.values import Preview, Raised
+from spa_jupyter.model.row_counts import RowTotals
+from spa_jupyter.model.runs import (
+    Activity,
+    FixWork,
+    PanelEdit,
+    RunData,
+    Status,
+    TracedInputs,
+    TracedSource,
+)
+from spa_jupyter.model.streams import StreamState
+from spa_jupyter.model.tables import TableData, TableRow
+from spa_jupyter.model.values import Preview, Raised, Value
 from spa_jupyter.views.content.failures import GroupList, count_of, failure_noun, position
-from spa_jupyter.views.content.parts import Json, ValueView, View, brief, numbered, to_json
+from spa_jupyter.views.content.flows import FlowView
+from spa_jupyter.views.content.headlines import Headline, member_headline
+from spa_jupyter.views.content.parts import Json, ValueView, View, numbered, to_json
+from spa_jupyter.views.content.python_calls import as_script, python_calls
 from spa_jupyter.views.content.replays import StepperView
+from spa_jupyter.views.content.streams import StreamView
+from spa_jupyter.views.content.tables import RecordTable, first_page
 from spa_jupyter.views.phrases import capitalised, clip, duration, error_line, one_line, printable
 
 _MOST_GROUPS = 200
@@ -27,6 +44,7 @@ _MOST_SENTENCES = 1000
 _HEADROOM = 1.25
 _MOST_CHANGES = 30
 _MOST_TRIED = 20
+_MOST_CELLS_OF_INPUTS = 2000
 _LONGEST_VALUE = 300
 _LONGEST_LINE = 500
 _KINDS = {"+": "added", "-": "removed", "@": "gap"}
@@ -34,6 +52,7 @@ _KINDS = {"+": "added", "-": "removed", "@": "gap"}
 
 class RunView(View):
     unsent = ("failures", "hits", "ignored", "resumed", "is_scanned", "finding_count", "fix")
+    python_calls_title = "While the kernel runs, these calls do what the panel's buttons do"
 
     def __init__(
         self, run: RunData, activity: Activity | None = None, most_groups: int = _MOST_GROUPS
@@ -42,6 +61,9 @@ class RunView(View):
         self.marker = "spa-run-" + re.sub(r"[^A-Za-z0-9-]", "_", run.id[:64])
         """The class by which a live panel finds, and hides, the saved copy of its run."""
         self.status, self.headline = run.status, run_headline(run)
+        lead = _leading_group(run)
+        self.headline_of = lead.members[0].id if lead and lead.members else None
+        """The checkpoint that it speaks of. In a panel it makes way for another that is chosen."""
         self.failures, self.tally = GroupList("failures", run.groups), _failure_count(run)
         self.hits, self.hit_tally = GroupList("hits", run.hits), count_of(run.hits, "hit")
         self.ignored = IgnoredView(run.ignored)
@@ -59,7 +81,9 @@ class RunView(View):
         mode = run.next_mode
         self.next_mode = mode and {"mode": mode.mode.value, "threshold": mode.threshold}
         self.stages = [{**asdict(each), "name": one_line(each.name, 120)} for each in run.stages]
+        self.streams = list(map(StreamView, run.streams))
         self.activity = ActivityView(activity) if activity else None
+        self.has_query, self.flow = run.has_query, FlowView(run.flow) if run.flow else None
 
     @cached_property
     def findings(self) -> list["FindingView"]:
@@ -71,7 +95,13 @@ class RunView(View):
     @property
     def has_details(self) -> bool:
         """Whether there is more to say than the headline."""
-        return bool(any(self._lists) or self.ignored or self._run.outcomes or self.finding_count)
+        return bool(self.streams or self.flow) or bool(
+            any(self._lists) or self.ignored or self._run.outcomes or self.finding_count
+        )
+
+    @property
+    def python_calls(self) -> str:
+        return as_script(python_calls(self._run))
 
     def earlier_resumes(self, most: int) -> list["OutcomeView"]:
         outcomes = self._run.outcomes[:-1] if self.resumed else self._run.outcomes
@@ -112,15 +142,26 @@ class FindingView(View):
     def __init__(self, finding: Finding) -> None:
         self.message, self.where = clip(finding.message, 1000), one_line(finding.where, 120)
         self.records = numbered(finding.previews)
+        self.is_of_flow = finding.kind in ("join_fanout", "union_by_position", "ratio_changed")
 
 
 class TraceView(View):
+    unsent = ("inputs", "count")
+
     def __init__(self, trace: TracedInputs) -> None:
-        self.checkpoint = trace.checkpoint
-        count = counted(len(trace.inputs), "input record")
+        self.checkpoint, sources = trace.checkpoint, trace.sources
+        sources = sources or (TracedSource(len(trace.inputs)),)
+        self.count = sum(each.count for each in sources)
+        count = counted(self.count, "input record")
         self.note = f"the first {count}" if trace.cut else count
         self.notes = [clip(note, 1000) for note in trace.notes]
         self.inputs = [ValueView(each.where, each.value) for each in trace.inputs]
+        self.tables = []
+        for number, source in enumerate(sources):
+            own = enumerate(each for each in trace.inputs if each.source == number)
+            rows = tuple(TableRow(at, Value(e.value), str(at + 1), e.where) for at, e in own)
+            table = TableData(rows, source.count, types=source.types)
+            self.tables.append(RecordTable(first_page(table, _MOST_CELLS_OF_INPUTS)))
 
 
 class WorkView(View):
@@ -134,7 +175,7 @@ class EditView(View):
     def __init__(self, edit: PanelEdit) -> None:
         self.function = one_line(edit.place.function, 60)
         self.home = one_line(edit.place.label, 120)
-        self.in_cell, self.written = edit.in_cell, edit.written
+        self.in_cell, self.written, self.in_kernel = edit.in_cell, edit.written, edit.in_kernel
 
 
 def _failure_count(run: RunData) -> str:
@@ -155,46 +196,28 @@ def _failure_count(run: RunData) -> str:
     return capitalised(count)
 
 
-@dataclass(frozen=True)
-class Headline(View):
-    """In three parts, for the drawings that style them."""
-
-    subject: str
-    middle: str
-    record: str = ""
-    tone: Literal["failure", "hit", "success", "plain"] = "plain"
-
-    def __str__(self) -> str:
-        return self.subject + self.middle + self.record
-
-
 def run_headline(run: RunData) -> Headline:
     if run.is_resolved:
         verb, space, rest = clip(run.outcomes[-1].sentence, 1000).partition(" ")
         return Headline(verb, space + rest, tone="success")
-    if run.groups and run.status in (Status.FAILED, Status.RUNNING):
-        return member_headline(run.groups[0], next(iter(run.groups[0].members), None))
+    group = _leading_group(run)
+    if group and not group.is_hit:
+        return member_headline(group, next(iter(group.members), None))
     if loss := run.exceeded:
         figures = f"{loss.figures} failed in {loss.action} ({loss.share}), {verdict(loss)}"
         return Headline("IgnoreLimitExceeded", f": {one_line(figures, 300)}", tone="failure")
-    if run.hits and not run.groups and run.status in (Status.RUNNING, Status.SUCCEEDED):
-        group = run.hits[0]
+    if group:
         verb = f" hit {count_of([group], 'time')}"
         return member_headline(group, next(iter(group.members), None), verb, "first on record")
     return Headline("", f"Spa: {_standing(run)}")
 
 
-def member_headline(
-    group: GroupData, member: CheckpointData | None, verb: str = "", joint: str = "on record"
-) -> Headline:
-    middle = verb + (f" in {one_line(group.where, 120)}" if group.where else "")
-    record = member.record if member else None
-    return Headline(
-        one_line(group.error_type, 80),
-        f"{middle}, {joint} " if record else f"{middle}, not tied to a record",
-        one_line(brief(record.preview), 100) if record else "",
-        "hit" if group.is_hit else "failure",
-    )
+def _leading_group(run: RunData) -> GroupData | None:
+    if run.is_resolved:
+        return None
+    if run.groups:
+        return run.groups[0] if run.status in (Status.FAILED, Status.RUNNING) else None
+    return run.hits[0] if run.hits and run.status in (Status.RUNNING, Status.SUCCEEDED) else None
 
 
 def _standing(run: RunData) -> str:
@@ -208,10 +231,20 @@ def _standing(run: RunData) -> str:
     handled = counted(sum(group.count for group in run.groups), "handled failure")
     failures = [handled] if run.groups else []
     failures += [IgnoredView(run.ignored).count] if run.ignored.count else []
-    parts = [counted(run.actions, "action"), *(failures or ["no failures"])]
+    parts = [counted(run.actions, "action"), *rows_said(run.rows), *(failures or ["no failures"])]
     parts += [count_of(run.hits, "hit")] if run.hits else []
     parts += [counted(len(run.findings), "finding")] if run.findings else []
     return ", ".join([*parts, duration(run.seconds)])
+
+
+def rows_said(rows: RowTotals | None) -> list[str]:
+    """Such as "1,200 rows in" and "12 out", as far as they are known."""
+    figures = [(rows.rows_in, "in"), (rows.rows_out, "out")] if rows else []
+    known = [(count, way) for count, way in figures if count is not None]
+    return [
+        f"{count:,} {way}" if number else f"{counted(count, 'row')} {way}"
+        for number, (count, way) in enumerate(known)
+    ]
 
 
 class IgnoredView:
@@ -292,13 +325,13 @@ class ChangeView(View):
         self.lines = [DiffLine(_KINDS.get(x[:1], "same"), clip(x, _LONGEST_LINE)) for x in lines]
 
 
-class _Changes(View):
+class ChangesView(View):
     def __init__(self, changes: tuple[Change, ...]) -> None:
         self.changes = list(map(ChangeView, changes[:_MOST_CHANGES]))
         self.unlisted_changes = len(changes) - len(self.changes)
 
 
-class OutcomeView(_Changes):
+class OutcomeView(ChangesView):
     unsent = ("unlisted_changes",)
 
     def __init__(self, outcome: Outcome) -> None:
@@ -306,7 +339,7 @@ class OutcomeView(_Changes):
         self.sentence = clip(outcome.sentence, 1000)
 
 
-class FixView(_Changes):
+class FixView(ChangesView):
     def __init__(self, run: RunData, fix: FixData) -> None:
         super().__init__(fix.changes)
         action = one_line(run.action or "the action", 60)
@@ -316,13 +349,21 @@ class FixView(_Changes):
             else f"A resume finishes {action} and gives its value. "
             "The rest of the cell will not run."
         )
-        self.paused = fix.paused
-        self.ignorable = not (run.groups and all(map(_is_jvms, run.groups)))
+        if stream := next((e for e in run.streams if e.state is StreamState.FAILED), None):
+            restart = "A resume starts the query again from its checkpoint location."
+            self.standing = f"{restart} {clip(stream.on_restart, 400)}".strip()
+        self.paused, self.skips_rows = fix.paused, fix.can_drop_in_jvm
+        drops_rows = fix.can_drop_in_jvm and any(group.expression for group in run.groups)
+        self.ignorable = drops_rows or not (run.groups and all(map(_is_jvms, run.groups)))
+        share = max(loss.percent, loss.worst_stage) if (loss := run.exceeded) else fix.failing_share
+        self.needed_limit = None if share is None else min(100, max(1, math.ceil(share)))
+        """The percentage to ignore with which a resume passes, if the failures are counted."""
         self.notes = [clip(note, 1000) for note in fix.notes]
         self.trial = TrialView(fix.trial) if fix.trial else None
         overridden = {**dict.fromkeys(sorted(fix.skipped)), **dict(fix.substituted)}
         groups = run.all_groups if overridden else ()
-        positions = {member.id: position(member) for group in groups for member in group.members}
+        members = (*run.opened, *(member for group in groups for member in group.members))
+        positions = {member.id: position(member) for member in members}
         self.overrides = [
             Override(id, positions.get(id), preview) for id, preview in overridden.items()
         ]
@@ -362,6 +403,8 @@ class TriedList(View):
 class TriedRow(View):
     def __init__(self, tried: Tried) -> None:
         self.position = f"partition {tried.partition}, record {tried.index}"
+        if tried.partition is None:
+            self.position = f"row {tried.index + 1}"
         self.record, self.before, self.after = map(_line, (tried.record, tried.before, tried.after))
         self.fails = isinstance(tried.after, Raised)
 

@@ -12,8 +12,11 @@ from spa_jupyter.model.alignment import (
 )
 from spa_jupyter.model.failures import Finding
 from spa_jupyter.model.privacy import gated
-from spa_jupyter.model.quantities import counted
+from spa_jupyter.model.quantities import counted, first_few
+from spa_jupyter.views.content.parts import Json
+from spa_jupyter.views.content.tables import RecordTable, first_page
 from spa_jupyter.views.phrases import one_line
+from spa_jupyter.views.reports.bundles import report_bundle
 from spa_jupyter.views.templating import template
 
 _MOST_NAMES = 12
@@ -21,6 +24,7 @@ _MOST_DETAILED = 8
 _TEXT_BAR = 24
 _WIDTH = 100
 _MOST_SHOWN = 30
+_MOST_CELLS = 600
 
 
 class _StageView:
@@ -46,9 +50,39 @@ class _FunnelView:
 
 
 @gated(shaped=["data"])
-def funnel_bundle(data: AlignmentData) -> dict[str, object]:
-    html = template("alignment.html").render(vars(_FunnelView(data)))
-    return {"text/html": html, "text/plain": funnel_text(data)}
+def funnel_bundle(data: AlignmentData, marker: str = "") -> dict[str, object]:
+    html = template("alignment.html").render(vars(_FunnelView(data)), marker=marker)
+    return report_bundle(funnel_report(data), html, funnel_text(data), marker)
+
+
+@gated(shaped=["data"])
+def funnel_report(data: AlignmentData) -> Json:
+    view = _FunnelView(data)
+    stages = [
+        {
+            "name": one_line(stage.data.name, 60),
+            "size": stage.size,
+            "verdict": stage.verdict,
+            "shares": [list(each) for each in stage.percents.items()],
+            "reference": one_line(stage.data.reference or "", 100)
+            if stage in view.detailed
+            else None,
+            "isFirst": stage.data is view.first,
+            "remarks": [one_line(remark, 400) for remark in stage.remarks],
+            "differences": [
+                {
+                    "kind": each.kind,
+                    "sentence": sentence,
+                    "source": each.source,
+                    "table": RecordTable(first_page(each.table, _MOST_CELLS)).json(),
+                }
+                for sentence, each in stage.differences
+                if each.table and stage in view.detailed
+            ],
+        }
+        for stage in view.stages
+    ]
+    return {"kind": "alignment", "headline": view.headline, "scope": view.scope, "stages": stages}
 
 
 @gated(shaped=["data"])
@@ -121,15 +155,11 @@ def _remarks(stage: StageData) -> list[str]:
     ]
     if stage.columns:
         changed = [f"{name} ({counted(count, 'id')})" for name, count in stage.columns]
-        remarks.append(f"Columns that changed: {_listed(changed)}.")
+        remarks.append(f"Columns that changed: {first_few(changed, _MOST_NAMES)}.")
     if stage.uncompared:
-        remarks.append(f"Not compared, as only one side has them: {_listed([*stage.uncompared])}.")
+        names = first_few(stage.uncompared, _MOST_NAMES)
+        remarks.append(f"Not compared, as only one side has them: {names}.")
     return remarks
-
-
-def _listed(names: list[str]) -> str:
-    rest = len(names) - _MOST_NAMES
-    return ", ".join(names[:_MOST_NAMES]) + (f" and {rest:,} more" if rest > 0 else "")
 
 
 @gated(shaped=["findings", "notes"])

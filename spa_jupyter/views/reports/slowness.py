@@ -4,6 +4,7 @@ import textwrap
 from collections.abc import Sequence
 from datetime import datetime
 from itertools import accumulate, pairwise
+from math import ceil
 from typing import NamedTuple
 
 from spa_jupyter.model.masking import Masker
@@ -22,6 +23,8 @@ _MOST_RUNS = 30
 _MOST_STAGES = 12
 _MOST_LANES = 12
 _NARROWEST_BAR = 0.25
+_MOST_LABELLED = 10
+_LABELS = {"io": "Files", "gc": "Garbage collection"}
 
 
 @gated(shaped=["data"])
@@ -152,7 +155,8 @@ def waterfall(data: ExplanationData, causes: Sequence[Cause]) -> list[Step]:
     steps = [baseline] if data.compared else []
     for cause, (start, end) in zip(causes, pairwise(levels), strict=True):
         tone = "more" if cause.seconds > 0 else "less"
-        steps.append(Step(cause.name, cause.seconds, bar(start, end, tone), cause))
+        label = _LABELS.get(cause.name) or cause.name.replace("_", " ").capitalize()
+        steps.append(Step(label, cause.seconds, bar(start, end, tone), cause))
     return [*steps, Step("This run", data.run.seconds, bar(0, data.run.seconds, "own"))]
 
 
@@ -162,9 +166,11 @@ def history(data: ExplanationData) -> list[Bar]:
     scale = 100 / (max(run.seconds for run in runs) or 1)
     tones = [*("plain" if run.in_baseline else "faint" for run in runs[:-1]), "own"]
     bars = []
-    for run, tone in zip(runs, tones, strict=True):
+    # Counted from this run, so that it has a label. Those of neighbours would overlap.
+    every = ceil(len(runs) / _MOST_LABELLED)
+    for age, run, tone in zip(reversed(range(len(runs))), runs, tones, strict=True):
         title = f"{datetime.fromtimestamp(run.started):%Y-%m-%d %H:%M:%S}: {span(run.seconds)}"
-        label = f"{run.seconds:.{1 if run.seconds < 100 else 0}f}"
+        label = "" if age % every else f"{run.seconds:.{1 if run.seconds < 100 else 0}f}"
         bars.append(Bar(100 - run.seconds * scale, run.seconds * scale, tone, title, label))
     return bars
 

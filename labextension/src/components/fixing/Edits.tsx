@@ -55,12 +55,12 @@ function Edit({ edit, number }: { edit: Work["edits"][number]; number: number })
           Your edit of <code>{edit.function}</code>{" "}
           {written
             ? `was written into ${edit.home}.`
-            : `lives in this kernel only. To keep it, ${writable ? "write" : "paste"} it into ${edit.home}.`}
+            : `${edit.inKernel ? "lives in this kernel only" : "is in no cell, and no later run uses it"}. To keep it, ${writable ? "write" : "paste"} it into ${edit.home}.`}
         </span>
         {writable && !written && (
           <Button
             icon="edit"
-            title="Replace the function in the cell that defines it"
+            title="Replace the old code in the cell that holds it"
             onClick={write}
           >
             Write to cell

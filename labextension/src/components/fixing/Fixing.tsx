@@ -25,6 +25,8 @@ interface Props {
   work: Work;
   stages: Stage[];
   member: MemberView | null;
+  /** Whether the member is a row that failed in the JVM, and can be skipped. */
+  skipsRow: boolean;
   /** Whether an editor is open, whose text a trial or a resume would not use. */
   editing: boolean;
   /** The editors. */
@@ -32,12 +34,13 @@ interface Props {
 }
 
 /** From an edit to the resume, in the order in which the user goes. */
-export function Fixing({ fix, work, stages, member, editing, children }: Props) {
+export function Fixing({ fix, work, stages, member, skipsRow, editing, children }: Props) {
   const kernel = useContext(KernelContext);
   const [scope, setScope] = useState<Scope | null>(null);
   const [ticked, setIgnoring] = useState(false);
   const ignoring = ticked && fix.ignorable;
-  const [typed, setTyped] = useState("1");
+  const [own, setTyped] = useState<string | null>(null);
+  const typed = own ?? String(fix.neededLimit ?? 100);
   const [discarding, setDiscarding] = useState(false);
   const ignore = ignoring ? percentage(typed) : null;
   const invalid = ignoring && ignore === null;
@@ -46,6 +49,7 @@ export function Fixing({ fix, work, stages, member, editing, children }: Props) 
     if (invalid || editing) return;
     // A choice holds for one resume: the next fix has had no trial.
     setScope(null);
+    if (ignore !== null && ignore === fix.neededLimit) setTyped(null);
     kernel?.send("resume", { scope, ignore });
   };
   const discard = () => {
@@ -65,9 +69,8 @@ export function Fixing({ fix, work, stages, member, editing, children }: Props) 
       {children}
       {kernel && fix.changes.length === 0 && !editing && (
         <div class="spa-empty">
-          {fix.ignorable
-            ? "No code has changed since the failure. Press Edit on a frame, redefine it in another cell, or save its module."
-            : "No code has changed since the failure. Spark raised it, so it has no frame to edit: change the query and run its cell again."}
+          No code has changed since the failure. Press Edit on a frame or a failing expression,
+          redefine a function in another cell, or save its module.
         </div>
       )}
       <Diffs changes={fix.changes} />
@@ -82,7 +85,9 @@ export function Fixing({ fix, work, stages, member, editing, children }: Props) 
       ))}
       {fix.trial && !editing && <TrialReport trial={fix.trial} onKeep={() => resume("failed")} />}
       <Overrides overrides={fix.overrides} />
-      {member && !overridden && <OverrideControls key={member.id} member={member} />}
+      {member && !overridden && (
+        <OverrideControls key={member.id} member={member} skipsRow={skipsRow} />
+      )}
       {kernel && (
         <div class="spa-bar spa-resume">
           <Button
@@ -133,6 +138,9 @@ export function Fixing({ fix, work, stages, member, editing, children }: Props) 
                 }}
               />
               %
+              {ignoring && own === null && fix.neededLimit === null && (
+                <span class="spa-note">(the failing share is not counted yet)</span>
+              )}
             </span>
           )}
           {invalid && (

@@ -28,14 +28,14 @@ export function Overrides({ overrides }: { overrides: Override[] }) {
 }
 
 /** Skip and Substitute, for the record on show. */
-export function OverrideControls({ member }: { member: MemberView }) {
+export function OverrideControls({ member, skipsRow }: { member: MemberView; skipsRow: boolean }) {
   const kernel = useContext(KernelContext);
   const field = useRef<HTMLInputElement>(null);
   const [typed, setTyped] = useState<string | null>(null);
   const typing = typed !== null;
   useLayoutEffect(() => field.current?.focus(), [typing]);
   const record = member.window.find(({ failing }) => failing);
-  if (!kernel || !record || member.alone) return null;
+  if (!kernel || !record || (member.alone && !skipsRow)) return null;
   const checkpoint = member.id;
   const substitute = () => kernel.send("substitute", { checkpoint, literal: typed ?? "" });
   const onKeyDown = (event: KeyboardEvent) => {
@@ -76,13 +76,15 @@ export function OverrideControls({ member }: { member: MemberView }) {
       >
         Skip
       </Button>
-      <Button
-        title="Use another record in this one's place on resume"
-        disabled={kernel.busy}
-        onClick={() => setTyped(member.verbatim ? record.value.text : "")}
-      >
-        Substitute
-      </Button>
+      {!member.alone && (
+        <Button
+          title="Use another record in this one's place on resume"
+          disabled={kernel.busy}
+          onClick={() => setTyped(member.verbatim ? record.value.text : "")}
+        >
+          Substitute
+        </Button>
+      )}
     </div>
   );
 }

@@ -15,7 +15,7 @@ export function TrialReport({ trial, onKeep }: { trial: Trial; onKeep: () => voi
         <Icon name={clean ? "done" : "warning"} />
         <span class="spa-tally">{trial.sentence}</span>
         {trial.offer && (
-          <div class={changed.count > 0 ? "spa-consent" : "spa-offer"}>
+          <div class={changed.count > 0 ? "spa-consent" : "spa-keeping"}>
             <span class="spa-grow">{trial.offer}</span>
             {kernel && changed.count === 0 && (
               <Button

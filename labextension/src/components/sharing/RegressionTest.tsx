@@ -10,11 +10,11 @@ export function RegressionTest(props: { checkpoint: string; onClose: () => void 
   const { checkpoint, onClose } = props;
   const kernel = useContext(KernelContext);
   const field = useRef<HTMLTextAreaElement>(null);
-  const [source, setSource] = useState("");
+  const [{ source, verdict }, setTest] = useState({ source: "", verdict: "" });
   const { activity, follow } = useAsking();
   useEffect(() => {
-    follow("Writing the test…", async () => {
-      if (kernel) setSource((await kernel.ask("regression_test", { checkpoint })).source);
+    follow("Writing the test, and trying it…", async () => {
+      if (kernel) setTest(await kernel.ask("regression_test", { checkpoint }));
       return null;
     });
   }, []);
@@ -29,7 +29,7 @@ export function RegressionTest(props: { checkpoint: string; onClose: () => void 
   return (
     <div class="spa-sharing" role="group" aria-label="Test">
       <div class="spa-bar">
-        <span class="spa-note spa-grow">A pytest function that fails until the bug is fixed.</span>
+        <span class="spa-note spa-grow">A pytest function for this record. {verdict}</span>
         <Button icon="copy" disabled={!source} onClick={copy}>
           Copy
         </Button>

@@ -10,9 +10,12 @@ import { ValueTree } from "../ValueTree";
 export function Console({ entries, stop }: { entries: ConsoleEntry[]; stop: Stop }) {
   const place = stop.stack[stop.depth];
   return (
-    <Section title="Console" note={place && `in ${place.function}`}>
+    <Section
+      title="Console"
+      note={stop.dataframe ? "SQL on this row" : place && `in ${place.function}`}
+    >
       {entries.length > 0 && <Log entries={entries} />}
-      <Prompt frame={stop.depth} />
+      <Prompt frame={stop.depth} sql={stop.dataframe !== null} />
     </Section>
   );
 }
@@ -34,7 +37,7 @@ export function Log({ entries }: { entries: ConsoleEntry[] }) {
   );
 }
 
-function Prompt({ frame }: { frame: number }) {
+function Prompt({ frame, sql }: { frame: number; sql: boolean }) {
   const kernel = useContext(KernelContext);
   const field = useRef<HTMLInputElement>(null);
   // As typed, since the kernel's entries are masked. The last line is the one not yet sent.
@@ -82,7 +85,7 @@ function Prompt({ frame }: { frame: number }) {
         class="spa-field"
         aria-label="Evaluate"
         aria-keyshortcuts="E"
-        placeholder="An expression or an assignment (E; Esc to leave)"
+        placeholder={`${sql ? "A SQL expression" : "An expression or an assignment"} (E; Esc to leave)`}
         autocomplete="off"
         spellcheck={false}
         value={typed}

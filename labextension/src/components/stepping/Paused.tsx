@@ -6,6 +6,7 @@ import { Section } from "../Section";
 import { Source } from "../Source";
 import { Stack } from "../Stack";
 import { ValueTree } from "../ValueTree";
+import { RowAtStep } from "./RowAtStep";
 
 interface Props {
   stop: Stop;
@@ -18,6 +19,17 @@ interface Props {
 export function Paused({ stop, listing, scope, onChooseFrame }: Props) {
   const place = stop.stack[stop.depth];
   const values = localsAt(stop, scope);
+  const remarks = (
+    <>
+      {stop.error && <ErrorMessage {...stop.error} />}
+      {stop.note && (
+        <Remark icon="hint" label="About this stop">
+          {stop.note}
+        </Remark>
+      )}
+    </>
+  );
+  if (stop.dataframe) return <RowAtStep step={stop.dataframe}>{remarks}</RowAtStep>;
   return (
     <>
       {place && (
@@ -33,12 +45,7 @@ export function Paused({ stop, listing, scope, onChooseFrame }: Props) {
       {stop.omittedFrames > 0 && (
         <div class="spa-empty">Frames left out of this deep stack: {stop.omittedFrames}</div>
       )}
-      {stop.error && <ErrorMessage {...stop.error} />}
-      {stop.note && (
-        <Remark icon="hint" label="About this stop">
-          {stop.note}
-        </Remark>
-      )}
+      {remarks}
       {stop.returned && (
         <div class="spa-returned">
           <span class="spa-note">Returned</span>

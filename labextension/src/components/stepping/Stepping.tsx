@@ -23,7 +23,7 @@ export function Stepping({ replay, parts }: { replay: Replay; parts: ReplayParts
   const busy = replay.activity?.busy ?? false;
   return (
     <div class="spa-stepping" role="group" aria-label="Replay" data-paused={!stop.error}>
-      <Steady on={[stop.canGoBack, stop.kind === "end", busy]}>
+      <Steady on={[stop.canGoBack, stop.kind === "end", stop.dataframe, busy]}>
         <Toolbar stop={stop} busy={busy} />
       </Steady>
       <div class="spa-bar spa-standing">
@@ -31,8 +31,9 @@ export function Stepping({ replay, parts }: { replay: Replay; parts: ReplayParts
           {stop.sentence}
         </span>
         <span class="spa-note">
-          Running {replay.currentCode ? "your current code" : "your code"} in this kernel; side
-          effects repeat.
+          {stop.dataframe
+            ? "Spark computes each step on this row alone."
+            : `Running ${replay.currentCode ? "your current code" : "your code"} in this kernel; side effects repeat.`}
         </span>
       </div>
       <ActivityBar activity={replay.activity} />
@@ -48,11 +49,13 @@ export function Stepping({ replay, parts }: { replay: Replay; parts: ReplayParts
         onChooseFrame={(depth) => kernel?.send("select_frame", { depth })}
       />
       <Produced result={replay.result} printed={parts.printed} />
-      <Steady on={[parts.entries, stop.depth, stop.stack[stop.depth]?.function]}>
+      <Steady on={[parts.entries, stop.depth, stop.stack[stop.depth]?.function, !stop.dataframe]}>
         <Console entries={parts.entries ?? []} stop={stop} />
       </Steady>
       <Steady on={[parts.grid, replay.gridIsStale, stop.index, stop.step, busy]}>
-        <RecordGrid grid={parts.grid} stale={replay.gridIsStale} stop={stop} busy={busy} />
+        {!stop.dataframe && (
+          <RecordGrid grid={parts.grid} stale={replay.gridIsStale} stop={stop} busy={busy} />
+        )}
       </Steady>
     </div>
   );

@@ -19,6 +19,14 @@ const MOVES = [
 
 type Move = (typeof MOVES)[number][0];
 
+const DATAFRAME_MOVES = [
+  ["step_back", "B", "back", "Back", "Go to the step before"],
+  ["next_transformation", "N", "over", "Next", "Go to the step after"],
+  ["step_into", "S", "into", "Into", "Enter this step's Python UDF"],
+  ["next_record", "J", "record", "Next row", "Turn to the next of the rows at this step"],
+  ["restart", "Shift+R", "restart", "Restart", "Go to the step where the replay opened"],
+] as const satisfies [Move, string, IconName, string, string][];
+
 export function Toolbar({ stop, busy }: { stop: Stop; busy: boolean }) {
   const kernel = useContext(KernelContext);
   const bar = useRef<HTMLDivElement>(null);
@@ -32,7 +40,20 @@ export function Toolbar({ stop, busy }: { stop: Stop; busy: boolean }) {
       ?.focus({ preventScroll: true });
   }, []);
 
+  const step = stop.dataframe;
+  const moves: readonly (readonly [Move, string, IconName, string, string])[] = step
+    ? DATAFRAME_MOVES
+    : MOVES;
   const possible = (move: Move) => {
+    if (step) {
+      const offered: Partial<Record<Move, boolean>> = {
+        step_back: step.hasEarlier,
+        next_transformation: step.hasLater,
+        step_into: step.hasUdf,
+        next_record: step.hasSeveral,
+      };
+      return offered[move] ?? true;
+    }
     if (move === "step_back") return stop.canGoBack;
     return stop.kind !== "end" || move === "restart" || move === "to_action_result";
   };
@@ -45,7 +66,7 @@ export function Toolbar({ stop, busy }: { stop: Stop; busy: boolean }) {
   usePanelKeys(bar, (name, held) => {
     // Steps queue, so a key held during a slow one would pile them up.
     if (held && busy) return false;
-    const [move] = MOVES.find(([, key]) => key === name) ?? [];
+    const [move] = moves.find(([, key]) => key === name) ?? [];
     if (move) make(move);
     else if (name === "L") setLibraries(!libraries);
     else if (name === "Q") close();
@@ -55,9 +76,9 @@ export function Toolbar({ stop, busy }: { stop: Stop; busy: boolean }) {
 
   return (
     <div ref={bar} class="spa-bar spa-toolbar" role="group" aria-label="Steps">
-      {MOVES.map(([move, key, icon, label, title]) => (
+      {moves.map(([move, key, icon, label, title]) => (
         <Button
-          key={move}
+          key={key}
           icon={icon}
           title={title}
           keys={key}
@@ -68,7 +89,7 @@ export function Toolbar({ stop, busy }: { stop: Stop; busy: boolean }) {
         </Button>
       ))}
       <span class="spa-toolbar-end">
-        <label title="Let Into enter library and Spark functions (L)">
+        <label hidden={step !== null} title="Let Into enter library and Spark functions (L)">
           <input
             type="checkbox"
             aria-keyshortcuts="L"

@@ -1,4 +1,4 @@
-"use strict";(self.rspackChunkspa_jupyter=self.rspackChunkspa_jupyter||[]).push([[118],{718(a,r,e){var p=e(601),o=e.n(p),s=e(314),t=(e.n(s))()(o());t.push([a.id,`/* src/style/theme.css */
+"use strict";(self.rspackChunkspa_jupyter=self.rspackChunkspa_jupyter||[]).push([[118],{718(a,r,e){var p=e(601),s=e.n(p),o=e(314),t=(e.n(o))()(s());t.push([a.id,`/* src/style/theme.css */
 .spa-panel {
   --spa-text: var( --jp-ui-font-color1, var(--vscode-foreground, var(--colab-primary-text-color, #212121)) );
   --spa-paper: var( --jp-layout-color1, var(--vscode-editor-background, var(--colab-primary-surface-color, #fff)) );
@@ -279,6 +279,12 @@
 .spa-remark > .spa-icon {
   margin-top: 2px;
 }
+.spa-remark:has(span > button) > .spa-icon {
+  margin-top: 5px;
+}
+.spa-remark span > .spa-button {
+  vertical-align: middle;
+}
 
 /* src/style/summary.css */
 .spa-headline {
@@ -310,6 +316,15 @@
 .spa-headline[data-tone=failure] strong,
 .spa-message strong {
   color: var(--spa-error);
+}
+@container spa (max-width: 560px) {
+  .spa-headline:not([data-tone=plain]) {
+    flex-wrap: wrap;
+  }
+  .spa-headline:not([data-tone=plain]) > [role=status] {
+    flex: 1 0 calc(100% - 24px);
+    min-width: 0;
+  }
 }
 .spa-headline code {
   white-space: pre-wrap;
@@ -402,11 +417,6 @@
   margin: 0 4px;
   font-variant-numeric: tabular-nums;
 }
-.spa-picker select {
-  flex: 1;
-  width: 0;
-  max-width: 560px;
-}
 .spa-location {
   display: flex;
   align-items: center;
@@ -432,6 +442,9 @@
     order: 1;
     color: var(--spa-faint);
   }
+}
+body[data-notebook] .jp-CodeCell.jp-mod-outputsScrolled .jp-Cell-outputArea:has(.spa-panel) {
+  max-height: none;
 }
 
 /* src/style/frames.css */
@@ -570,9 +583,6 @@
   text-overflow: ellipsis;
   white-space: pre;
 }
-.spa-window td.spa-spanning {
-  max-width: 0;
-}
 .spa-window th {
   color: var(--spa-faint);
   font-weight: normal;
@@ -581,61 +591,277 @@
   width: 1%;
   text-align: right;
 }
-.spa-window th .spa-icon {
-  margin-right: 4px;
-  vertical-align: -3px;
-}
-.spa-window .spa-icon-point {
-  color: inherit;
-}
 .spa-window thead th {
   position: sticky;
   top: 0;
   border-bottom: 1px solid var(--spa-border);
   background: var(--spa-paper);
 }
-.spa-window tbody tr {
-  scroll-margin-top: 24px;
-  cursor: pointer;
-}
-.spa-window tbody tr:hover {
-  background: var(--spa-hover);
-}
-.spa-window tbody tr[aria-selected=true] {
-  background: var(--spa-chosen);
-}
-.spa-window tbody tr[aria-selected=true] th {
-  box-shadow: inset 3px 0 var(--spa-accent);
-}
-.spa-window tbody tr.spa-failing {
-  background: var(--spa-here-paper);
-}
-.spa-window .spa-failing th {
-  color: var(--spa-here);
-  font-weight: bold;
-}
-.spa-window .spa-tag {
-  margin-right: 6px;
-}
 .spa-record {
   border-top: 1px solid var(--spa-border);
 }
-.spa-window.spa-table {
-  max-height: none;
-  margin: 2px 12px 6px 0;
+
+/* src/style/grid.css */
+.spa-datagrid-bar,
+.spa-narrowing {
+  display: flex;
+  flex-wrap: wrap;
+  align-items: center;
+  gap: 4px 8px;
+  padding: 4px 12px;
+}
+.spa-datagrid-bar > .spa-field {
+  width: 150px;
+}
+.spa-datagrid-bar > .spa-grow {
+  flex: 1 1 90px;
+}
+.spa-datagrid-box {
+  max-height: 270px;
+  overflow: auto;
+  border-block: 1px solid var(--spa-border);
+  font: var(--spa-code);
+  font-size: 13px;
+  line-height: 22px;
+  isolation: isolate;
+}
+.spa-datagrid-box > div {
+  position: relative;
+  min-width: 100%;
+}
+.spa-datagrid-head,
+.spa-datagrid-row {
+  --spa-row: var(--spa-paper);
+  display: flex;
+  width: 100%;
+  background: var(--spa-row);
+}
+.spa-datagrid-head {
+  --spa-row: var(--spa-shade);
+  position: sticky;
+  z-index: 2;
+  top: 0;
+  height: 38px;
+  border-bottom: 1px solid var(--spa-border);
+  line-height: 18px;
+}
+.spa-datagrid-row {
+  position: absolute;
+  height: 22px;
+}
+.spa-datagrid-row:hover {
+  --spa-row: var(--spa-hover);
+}
+.spa-datagrid-row[aria-selected=true] {
+  --spa-row: var(--spa-chosen);
+}
+.spa-datagrid-row.spa-failing {
+  --spa-row: var(--spa-here-paper);
+}
+.spa-datagrid-row[aria-busy=true] {
+  background: linear-gradient(var(--spa-shade) 0 0) center / calc(100% - 24px) 10px no-repeat;
+}
+.spa-datagrid-box [aria-colindex] {
+  flex: none;
+  padding: 0 10px;
+  overflow: hidden;
+  border-right: 1px solid color-mix(in srgb, var(--spa-border) 55%, transparent);
+  background: var(--spa-row);
+  text-overflow: ellipsis;
+  white-space: pre;
+  cursor: default;
+}
+.spa-datagrid-box [role=columnheader] {
+  padding-top: 1px;
+  cursor: pointer;
+}
+.spa-datagrid-name {
+  display: flex;
+  align-items: center;
+  gap: 4px;
+  font-weight: 600;
+}
+.spa-datagrid-box small {
+  display: block;
+  overflow: hidden;
+  color: var(--spa-faint);
+  font: 11px / 16px var(--jp-ui-font-family, system-ui, sans-serif);
+  text-overflow: ellipsis;
+}
+.spa-datagrid-box [data-words] {
+  color: var(--spa-faint);
+  font-family: var(--jp-ui-font-family, system-ui, sans-serif);
+  font-size: 12px;
+}
+.spa-datagrid-box :is([role=rowheader], [data-kind=number]) {
+  text-align: right;
+}
+.spa-datagrid-box [data-kind=record] {
+  flex: 1 0 auto;
+}
+.spa-datagrid-box [role=rowheader] .spa-icon {
+  margin-right: 4px;
+  vertical-align: -3px;
+}
+.spa-datagrid-box .spa-icon-point {
+  color: inherit;
+}
+.spa-datagrid-box .spa-failing [role=rowheader] {
+  color: var(--spa-here);
+  font-weight: bold;
+}
+.spa-datagrid-box [aria-selected=true] [role=rowheader] {
+  box-shadow: inset 3px 0 var(--spa-accent);
+}
+.spa-datagrid-box .spa-tag {
+  margin-right: 6px;
+}
+.spa-datagrid-box [data-pinned] {
+  position: sticky;
+  z-index: 1;
+  left: 0;
+}
+.spa-datagrid-box [data-pinned=fault] {
+  left: var(--spa-label);
+  border-right-color: var(--spa-error);
+}
+.spa-datagrid-box [data-fault] {
+  background: color-mix(in srgb, var(--spa-error) 9%, var(--spa-row));
+}
+.spa-datagrid-box [data-fault] .spa-datagrid-name {
+  color: var(--spa-error);
+}
+.spa-datagrid-box:focus [data-active] {
+  outline: 2px solid var(--spa-accent);
+  outline-offset: -2px;
+}
+.spa-panel .spa-datagrid-box:focus-visible {
+  outline-width: 1px;
+}
+@container spa (max-width: 640px) {
+  .spa-datagrid-box [data-pinned=label] {
+    position: static;
+  }
+  .spa-datagrid-box [data-pinned=fault] {
+    left: 0;
+  }
+}
+.spa-null {
+  padding: 0 4px;
+  border-radius: 3px;
+  background: color-mix(in srgb, var(--spa-text) 9%, transparent);
+  color: var(--spa-faint);
+  font-style: italic;
+}
+.spa-spaces {
+  background:
+    radial-gradient(
+      circle,
+      var(--spa-faint) 0.6px,
+      transparent 1.1px) 0 50% / 1ch 100%,
+    color-mix(in srgb, var(--spa-warning) 35%, transparent);
+}
+.spa-datagrid-whole {
+  padding: 4px 12px;
+  border-bottom: 1px solid var(--spa-border);
+}
+.spa-datagrid-whole > div {
+  display: flex;
+  align-items: center;
+  gap: 8px;
+}
+.spa-datagrid-whole > code {
+  display: block;
+  max-height: 200px;
+  overflow-y: auto;
+  white-space: break-spaces;
+}
+.spa-inset > .spa-datagrid {
+  margin: 2px 12px 8px 24px;
   border: 1px solid var(--spa-border);
 }
-.spa-window.spa-table table {
-  width: auto;
+
+/* src/style/reports.css */
+.spa-report-headline {
+  padding: 6px 12px;
 }
-.spa-window.spa-table tbody tr {
-  cursor: text;
+.spa-trace-steps {
+  margin: 0;
+  padding: 0;
+  border-top: 1px solid var(--spa-border);
+  list-style: none;
 }
-.spa-inputs .spa-value > .spa-value-name {
-  max-width: 60%;
-  color: var(--spa-faint);
-  font-weight: normal;
-  white-space: normal;
+.spa-panel .spa-trace-line {
+  display: flex;
+  align-items: center;
+  gap: 8px;
+  width: 100%;
+  padding: 3px 12px;
+  text-align: left;
+  white-space: nowrap;
+}
+.spa-panel .spa-trace-line:hover,
+.spa-panel .spa-trace-line[aria-expanded=true] {
+  background: var(--spa-hover);
+}
+.spa-trace-line[aria-current=true] {
+  box-shadow: inset 3px 0 var(--spa-accent);
+}
+.spa-trace-line > :is(strong, .spa-count, .spa-trace-fact) {
+  flex: none;
+}
+.spa-trace-line > code {
+  flex: 1;
+}
+.spa-trace-line > .spa-count {
+  margin-left: auto;
+}
+.spa-panel .spa-trace-fold {
+  border-block: 1px dashed var(--spa-border);
+  color: var(--spa-accent);
+}
+.spa-narrowing > .spa-field {
+  max-width: 200px;
+}
+@container spa (max-width: 640px) {
+  .spa-trace-line > .spa-trace-where {
+    display: none;
+  }
+}
+.spa-funnel-stage {
+  display: grid;
+  grid-template-columns: minmax(70px, 1fr) 3fr minmax(70px, 1.4fr) 2fr;
+  align-items: center;
+  gap: 10px;
+  padding: 2px 12px;
+}
+.spa-funnel-bar {
+  display: flex;
+  height: 16px;
+}
+.spa-funnel-bar > * {
+  min-width: 3px;
+}
+.spa-funnel-key {
+  display: inline-block;
+  width: 9px;
+  height: 9px;
+  margin-right: 6px;
+}
+.spa-panel [data-difference=same] {
+  background: #8a9bab;
+}
+.spa-panel [data-difference=changed] {
+  background: #e69f00;
+}
+.spa-panel [data-difference=duplicated] {
+  background: #b565c9;
+}
+.spa-panel [data-difference=extra] {
+  background: #2196f3;
+}
+.spa-panel [data-difference=missing] {
+  background: #e53935;
 }
 
 /* src/style/breakpoints.css */
@@ -907,6 +1133,49 @@ button.spa-line-number[data-conditional=true]::before {
 .spa-grid [aria-current=true] {
   box-shadow: inset 0 0 0 1.5px var(--spa-accent);
 }
+.spa-frames.spa-step-source {
+  grid-template-columns: minmax(0, 1fr);
+}
+.spa-toolbar label[hidden] {
+  display: none;
+}
+.spa-panel .spa-parts {
+  margin: 0;
+  padding-left: 16px;
+  list-style: none;
+}
+.spa-parts .spa-value {
+  align-items: center;
+  height: 20px;
+  padding-block: 0;
+}
+.spa-branches {
+  flex: none;
+  align-self: stretch;
+  margin-right: -8px;
+  background:
+    repeating-linear-gradient(
+      to right,
+      transparent 0 4px,
+      var(--spa-border) 4px 5px,
+      transparent 5px 16px);
+}
+.spa-parts .spa-outcome {
+  flex: 0 1 auto;
+  min-width: 8ch;
+  font-weight: bold;
+}
+.spa-parts [data-state=cause] {
+  background: var(--spa-failing);
+}
+.spa-parts :is([data-state=cause], [data-state=fails]) .spa-outcome {
+  color: var(--spa-error);
+}
+.spa-parts [data-state=skipped] code {
+  color: var(--spa-faint);
+  font-style: italic;
+  font-weight: normal;
+}
 
 /* src/style/fixing.css */
 .spa-icon-done {
@@ -969,7 +1238,7 @@ button.spa-line-number[data-conditional=true]::before {
   height: auto;
   font: var(--spa-code);
 }
-.spa-offer {
+.spa-keeping {
   display: flex;
   flex: 1 0 100%;
   gap: 8px;
@@ -1077,6 +1346,83 @@ button.spa-line-number[data-conditional=true]::before {
   margin-left: auto;
 }
 
+/* src/style/flow.css */
+.spa-flow {
+  padding: 0 10px 6px;
+}
+.spa-flow summary {
+  cursor: pointer;
+  list-style: none;
+}
+.spa-flow summary:hover,
+.spa-flow details[open] > summary {
+  background: var(--spa-hover);
+}
+.spa-flow .spa-icon-warning {
+  color: var(--spa-warning);
+}
+.spa-flow-finding {
+  display: flex;
+  gap: 6px;
+  margin-bottom: 6px;
+}
+.spa-flow-line {
+  display: grid;
+  grid-template-columns: 28% 110px minmax(0, 1fr);
+}
+.spa-flow-step > :not(:first-child) {
+  padding-block: 2px;
+}
+.spa-flow-count {
+  text-align: right;
+  font-variant-numeric: tabular-nums;
+}
+.spa-flow-code {
+  display: block;
+  overflow: hidden;
+  text-overflow: ellipsis;
+  white-space: nowrap;
+}
+.spa-flow-bands {
+  display: flex;
+}
+.spa-flow-bands > * {
+  min-width: 2px;
+}
+.spa-flow-rows {
+  background: color-mix(in srgb, var(--spa-accent) 55%, transparent);
+}
+.spa-flow-passed {
+  background: color-mix(in srgb, var(--spa-accent) 20%, transparent);
+}
+.spa-flow-lost {
+  background: var(--spa-warning);
+}
+.spa-flow-unmatched {
+  background: color-mix(in srgb, var(--spa-warning) 35%, transparent);
+}
+.spa-flow-notes {
+  margin-top: 6px;
+}
+.spa-panel .spa-button:has(.spa-icon-flow) + .spa-button {
+  margin-left: 0;
+}
+
+/* src/style/streams.css */
+.spa-panel .spa-batches {
+  margin: 0 12px 8px 28px;
+  border-collapse: collapse;
+  font-variant-numeric: tabular-nums;
+}
+.spa-panel .spa-batches :is(th, td) {
+  padding: 1px 24px 1px 0;
+  text-align: right;
+}
+.spa-panel .spa-batches th {
+  color: var(--spa-faint);
+  font-weight: normal;
+}
+
 /* src/style/index.css */
 
 /* src/style/lab.css */
@@ -1085,6 +1431,28 @@ button.spa-line-number[data-conditional=true]::before {
 }
 .spa-saved {
   min-height: 1px;
+}
+.spa-summary-line {
+  color: var(--jp-ui-font-color2);
+  font: 12px / 22px var(--jp-ui-font-family);
+}
+.spa-summary-line > button {
+  margin-left: 10px;
+  padding: 0 8px;
+  border: 1px solid var(--jp-border-color2);
+  border-radius: var(--jp-border-radius);
+  background: none;
+  color: var(--jp-ui-font-color1);
+  font: inherit;
+  line-height: 18px;
+  cursor: pointer;
+}
+.spa-summary-line > button:hover {
+  background: var(--jp-layout-color2);
+}
+.spa-summary-line > button:disabled {
+  opacity: 0.5;
+  cursor: progress;
 }
 .spa-viewer {
   padding: 12px;
@@ -1143,4 +1511,4 @@ button.spa-line-number[data-conditional=true]::before {
 .spa-sidebar .spa-run .spa-note {
   display: block;
 }
-`,""]),e.d(r,{},{A:t})},314(a){a.exports=function(a){var r=[];return r.toString=function(){return this.map(function(r){var e="",p=void 0!==r[5];return r[4]&&(e+="@supports (".concat(r[4],") {")),r[2]&&(e+="@media ".concat(r[2]," {")),p&&(e+="@layer".concat(r[5].length>0?" ".concat(r[5]):""," {")),e+=a(r),p&&(e+="}"),r[2]&&(e+="}"),r[4]&&(e+="}"),e}).join("")},r.i=function(a,e,p,o,s){"string"==typeof a&&(a=[[null,a,void 0]]);var t={};if(p)for(var i=0;i<this.length;i++){var n=this[i][0];null!=n&&(t[n]=!0)}for(var d=0;d<a.length;d++){var l=[].concat(a[d]);p&&t[l[0]]||(void 0!==s&&(void 0===l[5]||(l[1]="@layer".concat(l[5].length>0?" ".concat(l[5]):""," {").concat(l[1],"}")),l[5]=s),e&&(l[2]&&(l[1]="@media ".concat(l[2]," {").concat(l[1],"}")),l[2]=e),o&&(l[4]?(l[1]="@supports (".concat(l[4],") {").concat(l[1],"}"),l[4]=o):l[4]="".concat(o)),r.push(l))}},r}},601(a){a.exports=function(a){return a[1]}},917(a,r,e){e.r(r);var p=e(72),o=e.n(p),s=e(825),t=e.n(s),i=e(659),n=e.n(i),d=e(56),l=e.n(d),c=e(540),x=e.n(c),g=e(113),u=e.n(g),f=e(718),b={};b.styleTagTransform=u(),b.setAttributes=l(),b.insert=n().bind(null,"head"),b.domAPI=t(),b.insertStyleElement=x(),o()(f.A,b);let m=f.A&&f.A.locals?f.A.locals:void 0;e.d(r,{},{default:m})},72(a){var r=[];function e(a){for(var e=-1,p=0;p<r.length;p++)if(r[p].identifier===a){e=p;break}return e}function p(a,p){for(var o={},s=[],t=0;t<a.length;t++){var i=a[t],n=p.base?i[0]+p.base:i[0],d=o[n]||0,l="".concat(n," ").concat(d);o[n]=d+1;var c=e(l),x={css:i[1],media:i[2],sourceMap:i[3],supports:i[4],layer:i[5]};if(-1!==c)r[c].references++,r[c].updater(x);else{var g=function(a,r){var e=r.domAPI(r);return e.update(a),function(r){r?(r.css!==a.css||r.media!==a.media||r.sourceMap!==a.sourceMap||r.supports!==a.supports||r.layer!==a.layer)&&e.update(a=r):e.remove()}}(x,p);p.byIndex=t,r.splice(t,0,{identifier:l,updater:g,references:1})}s.push(l)}return s}a.exports=function(a,o){var s=p(a=a||[],o=o||{});return function(a){a=a||[];for(var t=0;t<s.length;t++){var i=e(s[t]);r[i].references--}for(var n=p(a,o),d=0;d<s.length;d++){var l=e(s[d]);0===r[l].references&&(r[l].updater(),r.splice(l,1))}s=n}}},659(a){var r={};a.exports=function(a,e){var p=function(a){if(void 0===r[a]){var e=document.querySelector(a);if(window.HTMLIFrameElement&&e instanceof window.HTMLIFrameElement)try{e=e.contentDocument.head}catch(a){e=null}r[a]=e}return r[a]}(a);if(!p)throw Error("Couldn't find a style target. This probably means that the value for the 'insert' parameter is invalid.");p.appendChild(e)}},540(a){a.exports=function(a){var r=document.createElement("style");return a.setAttributes(r,a.attributes),a.insert(r,a.options),r}},56(a,r,e){a.exports=function(a){var r=e.nc;r&&a.setAttribute("nonce",r)}},825(a){a.exports=function(a){if("u"<typeof document)return{update:function(){},remove:function(){}};var r=a.insertStyleElement(a);return{update:function(e){var p,o,s;p="",e.supports&&(p+="@supports (".concat(e.supports,") {")),e.media&&(p+="@media ".concat(e.media," {")),(o=void 0!==e.layer)&&(p+="@layer".concat(e.layer.length>0?" ".concat(e.layer):""," {")),p+=e.css,o&&(p+="}"),e.media&&(p+="}"),e.supports&&(p+="}"),(s=e.sourceMap)&&"u">typeof btoa&&(p+="\n/*# sourceMappingURL=data:application/json;base64,".concat(btoa(unescape(encodeURIComponent(JSON.stringify(s))))," */")),a.styleTagTransform(p,r,a.options)},remove:function(){var a;null===(a=r).parentNode||a.parentNode.removeChild(a)}}}},113(a){a.exports=function(a,r){if(r.styleSheet)r.styleSheet.cssText=a;else{for(;r.firstChild;)r.removeChild(r.firstChild);r.appendChild(document.createTextNode(a))}}}}]);
+`,""]),e.d(r,{},{A:t})},314(a){a.exports=function(a){var r=[];return r.toString=function(){return this.map(function(r){var e="",p=void 0!==r[5];return r[4]&&(e+="@supports (".concat(r[4],") {")),r[2]&&(e+="@media ".concat(r[2]," {")),p&&(e+="@layer".concat(r[5].length>0?" ".concat(r[5]):""," {")),e+=a(r),p&&(e+="}"),r[2]&&(e+="}"),r[4]&&(e+="}"),e}).join("")},r.i=function(a,e,p,s,o){"string"==typeof a&&(a=[[null,a,void 0]]);var t={};if(p)for(var i=0;i<this.length;i++){var n=this[i][0];null!=n&&(t[n]=!0)}for(var d=0;d<a.length;d++){var l=[].concat(a[d]);p&&t[l[0]]||(void 0!==o&&(void 0===l[5]||(l[1]="@layer".concat(l[5].length>0?" ".concat(l[5]):""," {").concat(l[1],"}")),l[5]=o),e&&(l[2]&&(l[1]="@media ".concat(l[2]," {").concat(l[1],"}")),l[2]=e),s&&(l[4]?(l[1]="@supports (".concat(l[4],") {").concat(l[1],"}"),l[4]=s):l[4]="".concat(s)),r.push(l))}},r}},601(a){a.exports=function(a){return a[1]}},917(a,r,e){e.r(r);var p=e(72),s=e.n(p),o=e(825),t=e.n(o),i=e(659),n=e.n(i),d=e(56),l=e.n(d),c=e(540),x=e.n(c),g=e(113),u=e.n(g),f=e(718),b={};b.styleTagTransform=u(),b.setAttributes=l(),b.insert=n().bind(null,"head"),b.domAPI=t(),b.insertStyleElement=x(),s()(f.A,b);let m=f.A&&f.A.locals?f.A.locals:void 0;e.d(r,{},{default:m})},72(a){var r=[];function e(a){for(var e=-1,p=0;p<r.length;p++)if(r[p].identifier===a){e=p;break}return e}function p(a,p){for(var s={},o=[],t=0;t<a.length;t++){var i=a[t],n=p.base?i[0]+p.base:i[0],d=s[n]||0,l="".concat(n," ").concat(d);s[n]=d+1;var c=e(l),x={css:i[1],media:i[2],sourceMap:i[3],supports:i[4],layer:i[5]};if(-1!==c)r[c].references++,r[c].updater(x);else{var g=function(a,r){var e=r.domAPI(r);return e.update(a),function(r){r?(r.css!==a.css||r.media!==a.media||r.sourceMap!==a.sourceMap||r.supports!==a.supports||r.layer!==a.layer)&&e.update(a=r):e.remove()}}(x,p);p.byIndex=t,r.splice(t,0,{identifier:l,updater:g,references:1})}o.push(l)}return o}a.exports=function(a,s){var o=p(a=a||[],s=s||{});return function(a){a=a||[];for(var t=0;t<o.length;t++){var i=e(o[t]);r[i].references--}for(var n=p(a,s),d=0;d<o.length;d++){var l=e(o[d]);0===r[l].references&&(r[l].updater(),r.splice(l,1))}o=n}}},659(a){var r={};a.exports=function(a,e){var p=function(a){if(void 0===r[a]){var e=document.querySelector(a);if(window.HTMLIFrameElement&&e instanceof window.HTMLIFrameElement)try{e=e.contentDocument.head}catch(a){e=null}r[a]=e}return r[a]}(a);if(!p)throw Error("Couldn't find a style target. This probably means that the value for the 'insert' parameter is invalid.");p.appendChild(e)}},540(a){a.exports=function(a){var r=document.createElement("style");return a.setAttributes(r,a.attributes),a.insert(r,a.options),r}},56(a,r,e){a.exports=function(a){var r=e.nc;r&&a.setAttribute("nonce",r)}},825(a){a.exports=function(a){if("u"<typeof document)return{update:function(){},remove:function(){}};var r=a.insertStyleElement(a);return{update:function(e){var p,s,o;p="",e.supports&&(p+="@supports (".concat(e.supports,") {")),e.media&&(p+="@media ".concat(e.media," {")),(s=void 0!==e.layer)&&(p+="@layer".concat(e.layer.length>0?" ".concat(e.layer):""," {")),p+=e.css,s&&(p+="}"),e.media&&(p+="}"),e.supports&&(p+="}"),(o=e.sourceMap)&&"u">typeof btoa&&(p+="\n/*# sourceMappingURL=data:application/json;base64,".concat(btoa(unescape(encodeURIComponent(JSON.stringify(o))))," */")),a.styleTagTransform(p,r,a.options)},remove:function(){var a;null===(a=r).parentNode||a.parentNode.removeChild(a)}}}},113(a){a.exports=function(a,r){if(r.styleSheet)r.styleSheet.cssText=a;else{for(;r.firstChild;)r.removeChild(r.firstChild);r.appendChild(document.createTextNode(a))}}}}]);
