@@ -33,7 +33,7 @@ frontend: labextension/node_modules
 	cd labextension && npm run build
 
 bench: $(VENV)/.installed-dev
-	$(BIN)/python -m benchmarks $(ARGS)
+	$(BIN)/python -m benchmarks --write $(ARGS)
 
 notebooks: $(VENV)/.installed-dev
 	$(BIN)/python example_notebooks/refresh.py $(ARGS)
@@ -42,8 +42,9 @@ $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Spa needs Python 3.11 or later. Try: make PYTHON=python3.12")'
 	$(PYTHON) -m venv $(VENV)
 
+# PySpark warns of pandas 3, and the tour should open with no warning.
 $(VENV)/.installed: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install -e .
+	$(BIN)/python -m pip install -e . 'pandas<3'
 	touch $@
 
 $(VENV)/.installed-dev: pyproject.toml | $(BIN)/python

@@ -9,13 +9,15 @@ from random import Random
 import pyspark
 import pytest
 from hypothesis import HealthCheck, settings
-from py4j.protocol import Py4JJavaError
-from pyspark import SparkContext, cloudpickle
+from pyspark import cloudpickle
 from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
 import spa_jupyter as spa
+from benchmarks import tpch
 from spa_jupyter.model.errors import fault_listeners
+from spa_jupyter.spark.classic_names import HAS_CLASSIC, Py4JJavaError, SparkContext
+from tests import connect_server
 from tests.lanes import DEEP_PARTS, PARTS, parts_of
 from tests.quick_spark import class_archive
 
@@ -38,6 +40,11 @@ def pytest_addoption(parser):
         "--stock-spark",
         action="store_true",
         help="use Spark's own worker daemon, sockets and JVM options, and not tests/quick_spark",
+    )
+    parser.addoption(
+        "--connect-server",
+        metavar="PYTHON",
+        help="run only Connect's tests, against a server that this other Python's PySpark starts",
     )
     parser.addoption(
         "--deep",
@@ -69,6 +76,10 @@ def pytest_generate_tests(metafunc):
 def pytest_ignore_collect(collection_path, config):
     """Spares a part the import of files that can hold none of its tests. None leaves it open."""
     path, part = collection_path, config.option.part
+    if not HAS_CLASSIC and path.name in ("browser", "cluster", "kernel"):
+        return True
+    if not HAS_CLASSIC and path.match("test_*.py"):
+        return not connect_server.may_hold_tests(path) or None
     if config.option.deep and path.match("test_*.py"):
         return "mark.seeds" not in path.read_text(encoding="utf-8") or None
     if part in PARTS and (path.match("test_*.py") or path.name in ("browser", "kernel")):
@@ -83,6 +94,8 @@ def is_selected(item, option):
         return seed is not None and option.part in (None, DEEP_PARTS[seed % len(DEEP_PARTS)])
     # Some tests take the name of their session's fixture as a parameter.
     names = {*item.fixturenames, *(each for each in parameters.values() if type(each) is str)}
+    if option.connect_server:
+        return "connect" in names and not names & {"spark", "sc", "tpch_spark"}
     with_shared, without = parts_of(item.path)
     shares = names & {"shared_spark", "spark", "connect", "shared_kernel"}
     return option.part in (None, with_shared if shares else without)
@@ -134,6 +147,9 @@ def outside_data():
 @pytest.fixture(scope="session")
 def shared_spark(tmp_path_factory, pytestconfig):
     """Each task gets two attempts, as it would get four on a cluster."""
+    if pytestconfig.option.connect_server:
+        yield connect_server.NoJvm()
+        return
     if (part := pytestconfig.option.part) in PARTS and not part.startswith("session"):
         pytest.fail("Name shared_spark among this test's fixtures, so that it runs in its part.")
     builder = SparkSession.builder.master("local[2,2]").config(
@@ -162,15 +178,19 @@ def spark(shared_spark, request):
 
 
 @pytest.fixture(scope="session")
-def connect_address(shared_spark):
+def connect_address(shared_spark, pytestconfig, tmp_path_factory):
     """A Spark Connect server inside the shared JVM, which spares the tests a second one."""
+    if python := pytestconfig.option.connect_server:
+        with connect_server.running(python, tmp_path_factory.mktemp("server")) as address:
+            yield address
+        return
     pytest.importorskip("grpc")
     if pyspark.__version__ < "4":
         pytest.skip("PySpark 3.5 holds no Connect server")
     name = "org.apache.spark.sql.connect.service.SparkConnectService$"
     service = getattr(getattr(shared_spark._jvm, name), "MODULE$")
     service.start(shared_spark._jsc.sc())
-    return f"sc://127.0.0.1:{service.localPort()}"
+    yield f"sc://127.0.0.1:{service.localPort()}"
 
 
 @pytest.fixture
@@ -180,12 +200,35 @@ def connect(connect_address, request, monkeypatch):
 
     cloudpickle.register_pickle_by_value(request.module)
     monkeypatch.setenv("SPARK_CONNECT_MODE_ENABLED", "1")
-    monkeypatch.setattr(SparkContext, "_active_spark_context", None)
+    monkeypatch.setattr(SparkContext, "_active_spark_context", None, raising=HAS_CLASSIC)
     monkeypatch.setattr(SparkSession, "_instantiatedSession", None)
     monkeypatch.setattr(SparkSession, "_activeSession", None)
     session = RemoteSession.builder.remote(connect_address).create()
     yield session
     session.stop()
+
+
+@pytest.fixture(params=["spark", "connect"])
+def session(request):
+    """Each back end in turn, with ANSI on, as it is by default from Spark 4 on."""
+    session = request.getfixturevalue(request.param)
+    before = session.conf.get("spark.sql.ansi.enabled")
+    session.conf.set("spark.sql.ansi.enabled", "true")
+    yield session
+    session.conf.set("spark.sql.ansi.enabled", before)
+
+
+@pytest.fixture(scope="session")
+def tpch_folder(tmp_path_factory):
+    return tpch.write_tables(tmp_path_factory.mktemp("tpch"), 0.01)
+
+
+@pytest.fixture
+def tpch_spark(spark, tpch_folder):
+    """A session of its own, with a view for each of TPC-H's tables."""
+    session = spark.newSession()
+    tpch.create_views(session, tpch_folder)
+    return session
 
 
 @pytest.fixture

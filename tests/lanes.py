@@ -23,10 +23,12 @@ PARTS = (
     "browser",
     "session-ignoring",
     "notebooks",
-    "session-debugging",
     "session-others",
     "session-spark",
+    "session-debugging",
     "others",
+    "session-lineage",
+    "session-streams",
     "shared-kernel",
     "cluster",
 )
@@ -42,6 +44,10 @@ def parts_of(path):
         return "browser", "browser"
     if "cluster" in folders:
         return "cluster", "cluster"
+    if "streams" in folders:
+        return "session-streams", "others"
+    if folders & {"flow", "lineage"}:
+        return "session-lineage", "others"
     if "debugging" in folders:
         is_ignoring = folders & {"ignoring", "resume"}
         return "session-ignoring" if is_ignoring else "session-debugging", "others"

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Sequence
 
 from spa_jupyter.model.errors import SpaError
+from spa_jupyter.model.privacy import SETTINGS
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -17,6 +18,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         command.add_to(commands)
     try:
         options = parser.parse_args(argv)
+        SETTINGS.require_policy()
         return options.run(options) or 0
     except (SpaError, OSError) as error:
         print(f"spa: {error}", file=sys.stderr)

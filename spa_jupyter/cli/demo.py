@@ -15,7 +15,14 @@ _TOUR = "tour.ipynb"
 def add_to(commands: Any) -> None:
     demo = commands.add_parser("demo", help="open the tour notebook in JupyterLab")
     demo.add_argument("--no-browser", action="store_true", help="only print the address")
+    demo.add_argument("--port", type=_port, help="the default is the first free one from 8888")
     demo.set_defaults(run=_demo)
+
+
+def _port(text: str) -> int:
+    if not (text.isdecimal() and 0 < int(text) < 2**16):
+        raise argparse.ArgumentTypeError(f"give a number from 1 to 65535, not {text!r}")
+    return int(text)
 
 
 def _demo(options: argparse.Namespace) -> None:
@@ -27,6 +34,8 @@ def _demo(options: argparse.Namespace) -> None:
     # Containers often have no other user, and Jupyter would refuse to start there.
     command += ["--allow-root"]
     command += ["--no-browser"] if options.no_browser else []
+    # Whoever names a port has forwarded that one, so no other will do.
+    command += [f"--port={options.port}", "--ServerApp.port_retries=0"] if options.port else []
     # The environment need not be active, yet its kernel and Spark's workers must use its Python.
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)])
     environment = {"PYSPARK_PYTHON": sys.executable, **os.environ, "PATH": path}

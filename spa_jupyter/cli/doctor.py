@@ -19,14 +19,15 @@ from pathlib import Path
 from typing import Any
 
 import pyspark
-from jupyter_core.paths import jupyter_path
 from pyspark.sql import SparkSession
 from rich.text import Text
 
 from spa_jupyter.model.errors import NoSpark, SpaWarning
+from spa_jupyter.model.installing import INSTALL, INSTALL_BESIDE_PYSPARK
 from spa_jupyter.model.masking import Masker
 from spa_jupyter.model.spa_file import THIS_PYTHON
 from spa_jupyter.spark.backend import backend_of
+from spa_jupyter.spark.classic_names import HAS_CLASSIC
 from spa_jupyter.spark.compat.features import FEATURES, Feature
 from spa_jupyter.spark.compat.probes import lack_of
 from spa_jupyter.spark.errors import unlogged
@@ -49,6 +50,8 @@ class _Verdict(Enum):
 
 
 _Check = tuple[_Verdict, str]
+_ON_THE_SERVER = _Verdict.skipped, "this is a Spark Connect client, so that is up to its server"
+_BESIDE = f"To install Spa with no second PySpark, run in its checkout: {INSTALL_BESIDE_PYSPARK}"
 
 
 def add_to(commands: Any) -> None:
@@ -59,10 +62,10 @@ def add_to(commands: Any) -> None:
 
 def _doctor(options: argparse.Namespace) -> int:
     checks = {
-        "Java": _java(),
+        "Java": _java() if HAS_CLASSIC else _ON_THE_SERVER,
         "PySpark": _pyspark(),
-        "Spark's jars": _jars(),
-        "Workers' Python": _workers_python(),
+        "Spark's jars": _jars() if HAS_CLASSIC else _ON_THE_SERVER,
+        "Workers' Python": _workers_python() if HAS_CLASSIC else _ON_THE_SERVER,
         "JupyterLab extension": _extension(),
     }
     has_problem = False
@@ -143,16 +146,17 @@ def _pyspark() -> _Check:
     if len(providers) > 1:
         return _Verdict.problem, (
             f"Two installs clash: {' and '.join(map(' '.join, providers))} write over each "
-            f"other's files in {used}. Uninstall them all, then install one."
+            f"other's files in {used}. Uninstall them all, then install one. {_BESIDE}"
         )
     for folder, version in _copies_on_the_path():
         if folder != used:
             verdict = _Verdict.warning if version == pyspark.__version__ else _Verdict.problem
             return verdict, (
                 f"Two installs clash: {described} is imported, and hides {version} in {folder}. "
-                "Uninstall one, or take it off PYTHONPATH."
+                f"Uninstall one, or take it off PYTHONPATH. {_BESIDE}"
             )
-    return _Verdict.ok, described
+    is_platforms = not HAS_CLASSIC or any(name != "pyspark" for name, _ in providers)
+    return _Verdict.ok, f"{described}. {_BESIDE}" if is_platforms else described
 
 
 def _copies_on_the_path() -> Iterator[tuple[Path, str]]:
@@ -210,6 +214,10 @@ def _workers_python() -> _Check:
 
 
 def _extension() -> _Check:
+    try:
+        from jupyter_core.paths import jupyter_path
+    except ImportError:
+        return _Verdict.skipped, "Jupyter is not installed here"
     for folder in map(Path, jupyter_path("labextensions", _EXTENSION)):
         try:
             version = json.loads((folder / "package.json").read_bytes())["version"]
@@ -218,7 +226,7 @@ def _extension() -> _Check:
         return _Verdict.ok, f"{_EXTENSION} {version} in {folder}"
     return _Verdict.warning, (
         f"{_EXTENSION} is not installed here. The panel works without it, but saved runs cannot "
-        "be stepped through. Run pip install spa-jupyter where JupyterLab is installed."
+        f"be stepped through. With JupyterLab's Python, run in Spa's checkout: {INSTALL}"
     )
 
 

@@ -4,13 +4,15 @@ Each trial gives the feature's answer, and the right one.
 """
 
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import redirect_stdout, suppress
+from io import StringIO
 from typing import Any
 
 from pyspark.sql.functions import udf
 
 from spa_jupyter.api.checks import check
 from spa_jupyter.api.debugging import debug
+from spa_jupyter.api.flow import flow
 from spa_jupyter.api.lineage import trace
 from spa_jupyter.api.run import Checkpoint, Run
 from spa_jupyter.spark.backend import backend_of
@@ -18,6 +20,8 @@ from spa_jupyter.spark.compat import features
 from spa_jupyter.spark.errors import SPARK_ERRORS
 
 Answers = tuple[object, object]
+
+_SECONDS_FOR_A_BATCH = 120
 
 
 def parse(text: str) -> int:
@@ -96,9 +100,30 @@ def resuming(spark: Any) -> Answers:
     return sorted(run.resume()), [(1,), (2,), (3,)]
 
 
+def keeping_stages(spark: Any) -> Answers:
+    shuffled = spark.range(0, 3, 1, 2).selectExpr("if(id = 1, 'x', '1') as text").repartition(1)
+    run = failed(spark, shuffled.select(udf(parse, "long")("text")))
+    run.substitute(first_failure(run), {"text": "2"})
+    with redirect_stdout(StringIO()) as said:
+        run.resume()
+    return said.getvalue().partition(".")[0], "Resumed collect, keeping 2 finished tasks"
+
+
 def plans(spark: Any) -> Answers:
     (group,) = failed(spark, converted(spark)).find_all()
     return [each.record for each in group.checkpoints], [("x",)]
+
+
+def mending(spark: Any) -> Answers:
+    run = failed(spark, converted(spark))
+    run.edit(run.find_all()[0], "cast(replace(text, 'x', '2') as int)")
+    return sorted(run.resume()), [(1,), (2,), (3,)]
+
+
+def boundaries(spark: Any) -> Answers:
+    with suppress(TypeError, ValueError, *SPARK_ERRORS), debug(spark) as run:
+        spark.createDataFrame([(1,), ("x",), (3,)], "number int")
+    return first_failure(run).record, ("x",)
 
 
 def lineage(spark: Any) -> Answers:
@@ -106,8 +131,31 @@ def lineage(spark: Any) -> Answers:
     return len(trace(counts, "upper = 'X'").inputs()), 1
 
 
+def flows(spark: Any) -> Answers:
+    return [step.rows for step in flow(texts(spark).filter("text != 'x'")).steps], [3, 2]
+
+
 def checks(spark: Any) -> Answers:
     return len(check(spark.range(3).selectExpr("id", "current_timestamp()"))), 1
+
+
+def row_counts(spark: Any) -> Answers:
+    with debug(spark) as run:
+        spark.range(3).filter("id > 0").collect()
+    return repr(run).split(", ")[1:3], ["3 rows in", "2 out"]
+
+
+def streams(spark: Any) -> Answers:
+    rows = spark.readStream.format("rate-micro-batch").option("rowsPerBatch", 3).load()
+    dirty = rows.selectExpr("if(value = 1, 'x', '1') as text")
+    with debug(spark) as run:
+        query = dirty.select(udf(parse, "long")("text")).writeStream.start(format="noop")
+    try:
+        with suppress(*SPARK_ERRORS):
+            query.awaitTermination(_SECONDS_FOR_A_BATCH)
+    finally:
+        query.stop()
+    return (first_failure(run).batch, first_failure(run).record), (0, {"text": "x"})
 
 
 def slow_runs(spark: Any) -> Answers:
@@ -125,9 +173,15 @@ TRIALS: dict[features.Feature, Callable[[Any], Answers]] = {
     features.SCANS: scans,
     features.IGNORING: ignoring,
     features.RESUMING: resuming,
+    features.KEEPING_STAGES: keeping_stages,
     features.PLANS: plans,
+    features.MENDING: mending,
+    features.BOUNDARIES: boundaries,
     features.LINEAGE: lineage,
+    features.FLOW: flows,
     features.CHECKS: checks,
+    features.ROW_COUNTS: row_counts,
+    features.STREAMS: streams,
     features.SLOW_RUNS: slow_runs,
 }
-NEED_RDDS = (features.DATASET_NOTES, features.RDD_RECORDS, features.CHECKS)
+NEED_RDDS = (features.DATASET_NOTES, features.RDD_RECORDS, features.KEEPING_STAGES, features.CHECKS)

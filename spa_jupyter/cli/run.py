@@ -5,27 +5,30 @@ import builtins
 import os
 import shlex
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from traceback import extract_tb, format_list
 from types import ModuleType
 from typing import Any
-
-from pyspark import SparkContext
 
 from spa_jupyter.api.run import run_of, saved_of
 from spa_jupyter.api.sharing import configure
 from spa_jupyter.cli.flags import Flags, add_flags, read_flags
 from spa_jupyter.debugging.debugger import DEBUGGER
 from spa_jupyter.debugging.open_run import DisplayOptions, OpenRun
+from spa_jupyter.debugging.scans.rejects import RejectFile
 from spa_jupyter.debugging.session import Session
-from spa_jupyter.executor.paths import is_spa
+from spa_jupyter.executor.paths import is_spa, is_users_file
 from spa_jupyter.model.errors import BadOption, SpaError, contained
+from spa_jupyter.model.files import checked_path
 from spa_jupyter.model.options import FailureMode
+from spa_jupyter.model.quantities import counted
 from spa_jupyter.model.spa_file import PackedLive
 from spa_jupyter.sharing import saving
-from spa_jupyter.spark.monkeypatches import replaced
+from spa_jupyter.spark.errors import unlogged
+from spa_jupyter.spark.session import before_spark_stops
 from spa_jupyter.views.terminal import print_report
 
 _INTERRUPTED = 130
@@ -42,6 +45,7 @@ def add_to(commands: Any) -> None:
     add_flags(run, words_in_condition=1)
     run.add_argument("--master", metavar="URL", help="for a script that names none")
     run.add_argument("--save", metavar="FILE", help="write a .spa file, or an .html page")
+    run.add_argument("--rejects", metavar="PATH", help="write every ignored record, as JSON Lines")
     run.add_argument("--live", action="store_true", help="save real values and code, unmasked")
     run.add_argument(
         "--mask", action="append", default=[], metavar="RULE", help="a name or pattern to mask"
@@ -67,16 +71,35 @@ def _run(options: argparse.Namespace) -> int:
     file = os.path.abspath(argv[0])
     source, main = Path(file).read_bytes(), ModuleType("__main__")
     vars(main).update(__file__=file, __builtins__=builtins, __cached__=None)
-    session = DEBUGGER.new_session(flags.run_options(vars(main), Flags(), FailureMode()))
+    run_options = flags.run_options(vars(main), Flags(), FailureMode())
+    if options.rejects is not None:
+        _check_apart(options.rejects, file, target)
+        DEBUGGER.reject_sink = rejects = RejectFile(options.rejects)
+    session = DEBUGGER.new_session(replace(run_options, is_reported=True))
     aftermath = _Aftermath(session, flags.find_all, options.live)
     opened = OpenRun(session, DisplayOptions(), file)
-    with _before_spark_stops(aftermath.use_spark):
+    with before_spark_stops(aftermath.use_spark), unlogged():
         error = _execute(argv, file, source, main)
-    code = _exit_code(error)
+    if isinstance(error, Exception):
+        with contained("capture the failure"):
+            DEBUGGER.capture_before_close(error)
+    # The report has the error, unless the script has a hook of its own for it.
+    is_left_to_report = (
+        bool(error and session.explained(error)) and sys.excepthook is sys.__excepthook__
+    )
+    code = _exit_code(error, is_left_to_report)
     opened.close(error if code else None)
     aftermath.use_spark()
-    aftermath.report(target)
+    if not aftermath.report(target) and is_left_to_report:
+        _exit_code(error, False)
+    if options.rejects is not None:
+        print(f"\nWrote {counted(rejects.written, 'reject')} to {rejects.path}", file=sys.stderr)
     return code
+
+
+def _check_apart(rejects: str, *others: str | None) -> None:
+    if any(each and checked_path(rejects).resolve() == Path(each).resolve() for each in others):
+        raise BadOption("--rejects needs a file of its own, other than the script and --save's.")
 
 
 def _set_up_spark(master: str | None) -> None:
@@ -101,10 +124,15 @@ def _execute(argv: list[str], file: str, source: bytes, main: ModuleType) -> Bas
     return None
 
 
-def _exit_code(error: BaseException | None) -> int:
+def _exit_code(error: BaseException | None, is_left_to_report: bool) -> int:
     """It also prints what Python would."""
     if error is None:
         return 0
+    if is_left_to_report:
+        own = [f for f in extract_tb(error.__traceback__) if is_users_file(f.filename)]
+        lines = ["Traceback (most recent call last):\n", *format_list(own)]
+        print(*lines, f"{type(error).__name__}: see the report below.", sep="", file=sys.stderr)
+        return 1
     if not isinstance(error, SystemExit):
         frames = error.__traceback__
         while frames and is_spa(frames.tb_frame.f_code.co_filename):
@@ -115,18 +143,6 @@ def _exit_code(error: BaseException | None) -> int:
         return int(error.code or 0)
     print(error.code, file=sys.stderr)
     return 1
-
-
-def _before_spark_stops(call: Callable[[], None]) -> AbstractContextManager[None]:
-    stop = SparkContext.stop
-
-    def call_and_stop(context: SparkContext) -> None:
-        try:
-            call()
-        finally:
-            stop(context)
-
-    return replaced(SparkContext, stop=call_and_stop)
 
 
 class _Aftermath:
@@ -151,17 +167,20 @@ class _Aftermath:
                 self._live = saving.live_values(session)
         self._actions_seen = session.actions.count
 
-    def report(self, target: str | None) -> None:
-        run = run_of(self._session)
+    def report(self, target: str | None) -> bool:
+        """Whether the report was printed."""
+        run, is_printed = run_of(self._session), False
         with _told("report on the run"):
             sys.stdout.flush()
             print(file=sys.stderr)
             print_report(self._session.snapshot(), sys.stderr)
+            is_printed = True
         if target:
             with _told("save the run"):
                 saving.check_saving(target, bool(self._live))  # the script may have configured Spa
                 cautions = saving.write(replace(saved_of(run, False), live=self._live), target)
                 print(f"\nSaved {target}", *cautions, sep="\n", file=sys.stderr)
+        return is_printed
 
 
 @contextmanager

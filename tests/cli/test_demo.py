@@ -24,7 +24,6 @@ def demo(folder):
         port = free.getsockname()[1]
     environment = {
         **os.environ,
-        "JUPYTER_PORT": str(port),
         "JUPYTER_TOKEN": "for-this-test",
         "JUPYTER_CONFIG_DIR": str(folder / "config"),
         "JUPYTER_DATA_DIR": str(folder / "data"),
@@ -35,7 +34,7 @@ def demo(folder):
         with direct.open(f"http://127.0.0.1:{port}/{path}?token=for-this-test") as response:
             return json.load(response)
 
-    command = [*SPA, "demo", "--no-browser"]
+    command = [*SPA, "demo", "--no-browser", "--port", str(port)]
     with subprocess.Popen(
         command, cwd=folder, env=environment, stderr=subprocess.PIPE, text=True
     ) as server:
