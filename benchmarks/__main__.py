@@ -4,27 +4,34 @@ import re
 import sys
 import tempfile
 from importlib import import_module
+from itertools import takewhile
 from pathlib import Path
 
 _MODULES = (
     "applications",
     "overhead",
+    "plans",
     "time_to_panel",
     "ignoring",
     "resuming",
     "sizes",
+    "lightness",
     "stepping",
     "batches",
     "jvm_errors",
+    "boundaries",
     "lineage",
+    "flow",
     "slowness",
     "checks",
+    "streams",
+    "connect",
 )
 _PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
 _ROUNDS = 9
 _HEAD = [
-    "| Measured | Ratio | Target | Middle half | Control | Baseline |",
-    "|---|---|---|---|---|---|",
+    "| Measured | Ratio | Target | Middle half | Control | Rounds | Baseline |",
+    "|---|---|---|---|---|---|---|",
 ]
 
 
@@ -33,6 +40,7 @@ def main() -> None:
     parser.add_argument("only", nargs="?", help="a pattern for the names of those to run")
     parser.add_argument("--module", action="append", choices=_MODULES)
     parser.add_argument("--rounds", type=int, default=_ROUNDS)
+    parser.add_argument("--write", action="store_true", help=f"put the rows into {_PAGE.name}")
     options = parser.parse_args()
     os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
     os.environ["PYSPARK_PYTHON"] = sys.executable
@@ -43,18 +51,22 @@ def main() -> None:
     print(*_HEAD, sep="\n")
     with tempfile.TemporaryDirectory() as folder:
         for module in options.module or _MODULES:
-            measure, rows = import_module(f"benchmarks.{module}").measure, list(_HEAD)
+            measure, rows = import_module(f"benchmarks.{module}").measure, []
             for result in measure(Path(folder), options.rounds, wanted):
                 rows.append(result.row)
                 print(result.row, flush=True)
-            if not options.only and options.rounds >= _ROUNDS:
-                _write_table(module, rows)
+            if options.write:
+                _write_table(module, rows, keeps_others=bool(options.only))
 
 
-def _write_table(module: str, rows: list[str]) -> None:
-    mark = f"<!-- benchmarks/{module}.py -->\n\n"
-    table = mark + "\n".join(rows) + "\n"
-    _PAGE.write_text(re.sub(rf"{re.escape(mark)}(\|.*\n)*", lambda _: table, _PAGE.read_text()))
+def _write_table(module: str, rows: list[str], keeps_others: bool) -> None:
+    before, mark, after = _PAGE.read_text().partition(f"<!-- benchmarks/{module}.py -->\n\n")
+    lines = after.split("\n")
+    old = list(takewhile(lambda line: line.startswith("|"), lines))
+    kept = old[len(_HEAD) :] if keeps_others else []
+    by_name = {row.split(" | ")[0]: row for row in kept + rows}
+    rest = lines[len(old) :] if old else ["", *lines]
+    _PAGE.write_text(before + mark + "\n".join([*_HEAD, *by_name.values(), *rest]))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Grep, word count and K-means on clean tweets, at two sizes, in debug and ignore modes."""
+"""Grep, word count, grouping and K-means on clean tweets, at two sizes and in two modes."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -10,7 +10,8 @@ from benchmarks.overhead import armed
 
 _APPLICATIONS = {
     "Grep": (1.00, jobs.grep),
-    "Word count": (0.90, jobs.word_count),
+    "Word count": (0.60, jobs.word_count),
+    "Parsing and grouping": (0.90, jobs.grouped_tweets),
     "K-means": (1.00, jobs.k_means),
 }
 

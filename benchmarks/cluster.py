@@ -23,6 +23,14 @@ DRIVER_SETTINGS = {
 }
 
 
+SPARK_ENVIRONMENT = {
+    "SPARK_HOME": str(_HOME),
+    "SPARK_LOCAL_IP": "127.0.0.1",
+    "SPARK_SCALA_VERSION": "2.13" if pyspark.__version__ >= "4" else "2.12",
+}
+"""What a worker needs to start executors from PySpark's own folder."""
+
+
 def free_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as server:
         return int(server.getsockname()[1])
@@ -44,9 +52,7 @@ def running_cluster(folder: Path) -> Iterator[str]:
     inherited = {name: value for name, value in os.environ.items() if "PYTHON" not in name}
     environment = {
         **inherited,
-        "SPARK_HOME": str(_HOME),
-        "SPARK_LOCAL_IP": "127.0.0.1",
-        "SPARK_SCALA_VERSION": "2.13" if pyspark.__version__ >= "4" else "2.12",
+        **SPARK_ENVIRONMENT,
         "SPARK_DAEMON_MEMORY": "256m",
         "SPARK_DAEMON_JAVA_OPTS": "-XX:TieredStopAtLevel=1 -Dspark.master.rest.enabled=false",
     }

@@ -38,9 +38,19 @@ def word_count(sc: SparkContext, path: str) -> dict[str, int]:
     return words.map(lambda word: (word, 1)).reduceByKey(add).collectAsMap()
 
 
+def cheap_steps(numbers: Any) -> Any:
+    numbers = numbers.map(lambda n: n + 1).filter(lambda n: n % 3)
+    return numbers.flatMap(lambda n: [n, n + 1]).map(lambda n: n * 2)
+
+
 def cheap_chain(sc: SparkContext, count: int) -> int:
-    numbers = sc.range(count, numSlices=PARTITIONS).map(lambda n: n + 1).filter(lambda n: n % 3)
-    return numbers.flatMap(lambda n: [n, n + 1]).map(lambda n: n * 2).sum()
+    total: int = cheap_steps(sc.range(count, numSlices=PARTITIONS)).sum()
+    return total
+
+
+def grouped_tweets(sc: SparkContext, path: str) -> dict[int, int]:
+    tweets = sc.textFile(path, PARTITIONS).map(json.loads).keyBy(lambda tweet: tweet["id"] % 1000)
+    return tweets.groupByKey().mapValues(len).collectAsMap()
 
 
 def nearest(centres: list[tuple[float, float]], point: list[float]) -> Any:

@@ -1,7 +1,9 @@
-"""`run.find_all()` after an error inside the JVM, against one good run of the same query."""
+"""What an error inside the JVM costs: the wait until it is raised, and `run.find_all()`."""
 
+import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,36 +13,98 @@ from pyspark.sql import functions as F
 import spa_jupyter as spa
 from benchmarks import jobs
 from benchmarks.measuring import Result, Stopwatch, compare
+from spa_jupyter.spark.errors import unlogged
 
-_ROWS = 3_000_000
+_CELLS = 4_000_000
+_BAD_ROWS = 3
+_FEW_ROWS = 1_000
 
 
 def measure(folder: Path, rounds: int, wanted: Callable[[str], bool]) -> Iterator[Result]:
-    name = "Finding the rows of a JVM error, against a good run"
-    if not wanted(name):
+    benchmarks = {
+        f"Find all among {columns} casts, against a good run": partial(_finding_all, columns)
+        for columns in (10, 500)
+    } | {
+        f"Time until the error, for one bad cast among {columns}": partial(_raising, columns)
+        for columns in (50, 500)
+    }
+    benchmarks["Find all for 2 casts among 100 columns of Parquet"] = _in_wide_parquet
+    benchmarks["Find all for 2 casts beside a UDF"] = _beside_udf
+    if not (names := list(filter(wanted, benchmarks))):
         return
     spark = jobs.start_spark()
     spark.conf.set("spark.sql.ansi.enabled", "true")
-    good, bad = _orders(spark, folder / "good", "1"), _orders(spark, folder / "bad", "n/a")
-    with suppress(PySparkException), spa.debug(spark) as run:
-        _totals(bad).collect()
-    good_run = Stopwatch()(lambda: len(_totals(good).collect()))
-    yield compare(name, 1.0, good_run, Stopwatch()(lambda: _find_all(run)), rounds)
+    for number, name in enumerate(names):
+        with unlogged():
+            yield compare(name, 1.5, *benchmarks[name](spark, folder / f"casts{number}"), rounds)
     spark.stop()
 
 
-def _orders(spark: Any, path: Path, odd_amount: str) -> Any:
-    amount = F.when(F.col("id") % 1_000_000 == 7, odd_amount).otherwise(F.expr("string(id % 997)"))
-    orders = spark.range(_ROWS, numPartitions=jobs.PARTITIONS)
-    orders.select("id", F.expr("id % 1000 AS shop"), amount.alias("amount")).write.csv(str(path))
-    return spark.read.csv(str(path), "id long, shop long, amount string")
+def _finding_all(columns: int, spark: Any, folder: Path) -> tuple[Callable[[], float], ...]:
+    rows = _CELLS // columns
+    good = _casts(spark, folder / "good", rows, columns, bad_columns=0)
+    return _against(good, _casts(spark, folder / "bad", rows, columns, bad_columns=2))
 
 
-def _totals(orders: Any) -> Any:
-    return orders.groupBy("shop").agg(F.sum(F.col("amount").cast("int")), F.max("id"))
+def _in_wide_parquet(spark: Any, folder: Path) -> tuple[Callable[[], float], ...]:
+    texts = [f"if(id % 400000 = 7, 'n/a', string(id)) AS bad{n}" for n in range(2)]
+    texts += [f"string(id) AS good{n}" for n in range(2)]
+    others = [f"int(id * {n} % 251) AS c{n}" for n in range(96)]
+    spark.range(0, _BAD_ROWS * 400_000, 1, 2).selectExpr(*texts, *others).write.parquet(str(folder))
+    table = spark.read.parquet(str(folder))
+    return _against(*(table.selectExpr(f"int({e}0)", f"int({e}1)") for e in ("good", "bad")))
 
 
-def _find_all(run: spa.Run) -> None:
-    counts = [(group.count, group.exact) for group in run.find_all()]
-    if counts != [(_ROWS // 1_000_000, True)]:
-        raise AssertionError(f"found {counts} rows")
+def _beside_udf(spark: Any, folder: Path) -> tuple[Callable[[], float], ...]:
+    both = (_casts(spark, folder / str(bad), 200_000, 10, bad_columns=bad) for bad in (0, 2))
+    return _against(*(each.withColumn("c0", F.udf(abs, "int")("c0")) for each in both))
+
+
+def _against(good: Any, bad: Any) -> tuple[Callable[[], float], ...]:
+    with suppress(PySparkException), spa.debug(bad.sparkSession) as run:
+        _run(bad)
+
+    def find_all() -> None:
+        counts = [(group.count, group.exact) for group in run.find_all()]
+        if counts != [(_BAD_ROWS, True)] * 2:
+            raise AssertionError(f"found {counts} rows")
+
+    return Stopwatch()(partial(_run, good)), Stopwatch()(find_all)
+
+
+def _raising(columns: int, spark: Any, folder: Path) -> tuple[Callable[[], float], ...]:
+    bad = _casts(spark, folder, _FEW_ROWS, columns, bad_columns=1)
+
+    def plain() -> float:
+        query, started = bad.select("*"), time.perf_counter()
+        with suppress(PySparkException):
+            query.collect()
+        return time.perf_counter() - started
+
+    def armed() -> float:
+        query, started = bad.select("*"), time.perf_counter()
+        with suppress(PySparkException), spa.debug(spark) as run:
+            query.collect()
+        seconds = time.perf_counter() - started
+        if [group.count for group in run.failures] != [_BAD_ROWS]:
+            raise AssertionError("the rows were not filled in")
+        return seconds
+
+    return plain, armed
+
+
+def _casts(spark: Any, path: Path, rows: int, columns: int, bad_columns: int) -> Any:
+    """Of a CSV file's columns, of which the last few each hold some bad values."""
+    path.mkdir(parents=True)
+    lines = [[str((row + column) % 997) for column in range(columns)] for row in range(100)]
+    sound = "".join(",".join(line) + "\n" for line in lines)
+    bad = ",".join(["1"] * (columns - bad_columns) + ["n/a"] * bad_columns) + "\n"
+    for part in range(4):
+        text = sound * max(1, rows // len(lines) // 4) + bad * (part < _BAD_ROWS)
+        (path / f"{part}.csv").write_text(text)
+    table = spark.read.csv(str(path), ", ".join(f"c{n} string" for n in range(columns)))
+    return table.select(*(F.col(name).cast("int") for name in table.columns))
+
+
+def _run(query: Any) -> None:
+    query.write.format("noop").mode("overwrite").save()

@@ -3,11 +3,13 @@
 import sys
 import time
 import tracemalloc
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from functools import partial
 from operator import add
 from pathlib import Path
+from statistics import mean
 from typing import Any
 from unittest.mock import patch
 
@@ -15,12 +17,14 @@ from pyspark import RDD, cloudpickle
 from pyspark.sql import functions as F
 
 import spa_jupyter as spa
-from benchmarks import jobs
+from benchmarks import jobs, tpch
 from benchmarks.measuring import Result, Timed, compare
 
 LINES = 1_000_000
 ROWS = 8_000_000
 TRACED = 10_000
+STATIONS = ROWS // TRACED
+TPCH_SCALE = 0.01
 
 
 def write_readings(path: Path, count: int) -> str:
@@ -69,9 +73,9 @@ def without_definitions(timed: Timed) -> float:
         return timed()
 
 
-def traced(dataset: Any, where: Any) -> None:
+def traced(dataset: Any, where: Any, expected: int = TRACED) -> None:
     found = spa.trace(dataset, where).inputs(limit=None)
-    if not 0.9 * TRACED < len(found) <= TRACED:
+    if not 0.9 * expected < len(found) <= expected:
         raise AssertionError(f"the trace has {len(found)} inputs")
 
 
@@ -86,6 +90,47 @@ def peak_bytes(work: Callable[[], object]) -> int:
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     return peak
+
+
+def tpch_traces(spark: Any, folder: Path) -> Iterator[Result]:
+    """From each query's first row to its inputs, on a DataFrame that has not been run."""
+    tpch.create_views(spark, tpch.write_tables(folder / "tpch", TPCH_SCALE))
+    warnings.simplefilter("ignore", spa.SpaWarning)  # of the inputs past the first thousand
+    ratios = {}
+    for number, text in tpch.queries().items():
+        query = spark.sql(text)
+        first = query.first()
+        where = first and F.col(f"`{query.columns[0]}`").eqNullSafe(first[0])
+        plain = job(partial(spark.sql, text))
+        trace = partial(seconds, lambda t=text, w=where: spa.trace(spark.sql(t), w).inputs())
+        trace()
+        times = [(trace(), plain()) for _ in range(2)]
+        ratios[number] = sum(each for each, _ in times) / sum(each for _, each in times)
+    worst = max(ratios, key=ratios.__getitem__)
+    yield Result("Lineage: TPC-H's 22 queries, mean", 3.0, mean(ratios.values()), "one run")
+    yield Result("Lineage: TPC-H's 22 queries, worst", 5.0, ratios[worst], f"query {worst}")
+
+
+def frame_traces(
+    spark: Any, folder: Path, rows: int, rounds: int, wanted: Callable[[str], bool]
+) -> Iterator[Result]:
+    """One station in `STATIONS` is traced, whatever the size."""
+    tracing = f"Lineage: backward trace of a DataFrame of {rows:,} rows"
+    minimizing = f"Lineage: minimizing a DataFrame of {rows:,} rows"
+    if not (wanted(tracing) or wanted(minimizing)):
+        return
+    path = str(folder / f"readings-{rows}")
+    spark.range(rows, numPartitions=jobs.PARTITIONS).selectExpr(
+        "concat('G', id) gauge",
+        f"concat('station', id % {STATIONS}) station",
+        f"if(id IN (1, {1 + rows // 8 * 7}), -200000, id % 19) amount",
+    ).write.parquet(path)
+    query = partial(report, spark.read.parquet(path))
+    finds = {tracing: partial(traced, expected=rows // STATIONS), minimizing: minimized}
+    for name, find in finds.items():
+        if wanted(name):
+            work = partial(find, query(), "total < -250000")
+            yield compare(name, 3.0, job(query), partial(seconds, work), rounds)
 
 
 def measure(folder: Path, rounds: int, wanted: Callable[[str], bool]) -> Iterator[Result]:
@@ -112,18 +157,8 @@ def measure(folder: Path, rounds: int, wanted: Callable[[str], bool]) -> Iterato
         low, high = (peak_bytes(partial(traced, each, is_wrong)) for each in (small(), done))
         yield Result(name, 1.1, high / low, f"{low / 1e6:.1f} MB")
 
-    tracing = "Lineage: backward trace of a DataFrame"
-    minimizing = "Lineage: minimizing 10,000 rows of a DataFrame"
-    if wanted(tracing) or wanted(minimizing):
-        stations, path = ROWS // TRACED, str(folder / "readings")
-        spark.range(ROWS, numPartitions=jobs.PARTITIONS).selectExpr(
-            "concat('G', id) gauge",
-            f"concat('station', id % {stations}) station",
-            f"if(id IN (1, {1 + stations * 8765}), -200000, id % 19) amount",
-        ).write.parquet(path)
-        query = partial(report, spark.read.parquet(path))
-        for name, target, find in ((tracing, 3.0, traced), (minimizing, 1.0, minimized)):
-            if wanted(name):
-                work = partial(find, query(), "total < -250000")
-                yield compare(name, target, job(query), partial(seconds, work), rounds)
+    for rows in (ROWS // 10, ROWS):
+        yield from frame_traces(spark, folder, rows, rounds, wanted)
+    if wanted("Lineage: TPC-H"):
+        yield from tpch_traces(spark, folder)
     spark.stop()

@@ -18,6 +18,7 @@ class Result:
     quartiles: tuple[float, float] | None = None
     control: float | None = None
     """The baseline against itself: how far from 1 a ratio can be by chance."""
+    rounds: int | None = None
 
     @property
     def row(self) -> str:
@@ -26,7 +27,8 @@ class Result:
         target = "" if self.target is None else f"{self.target:.2f}"
         missed = self.target is not None and round(self.ratio, 2) > self.target
         ratio = f"{self.ratio:.2f}" + " (missed)" * missed
-        return f"| {' | '.join((self.name, ratio, target, spread, control, self.baseline))} |"
+        cells = self.name, ratio, target, spread, control, str(self.rounds or ""), self.baseline
+        return f"| {' | '.join(cells)} |"
 
 
 def compare_all(
@@ -49,7 +51,7 @@ def compare_all(
     shown += "".join(f"; {ratio:.2f} with locals" for ratio in rival)
     quartiles = (statistics.quantiles(each, n=4, method="inclusive") for each in ratios)
     return [
-        Result(name, target, middle, shown, (low, high), control)
+        Result(name, target, middle, shown, (low, high), control, len(usual))
         for name, (low, middle, high) in zip(candidates, quartiles, strict=False)
     ]
 

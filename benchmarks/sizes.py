@@ -1,24 +1,29 @@
 """What must not grow: a checkpoint, the driver's memory and a worker's."""
 
+import os
 import resource
 import sys
 import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
 from pyspark import cloudpickle
+from pyspark.errors import PySparkException
 
 import spa_jupyter as spa
 from benchmarks import jobs
+from benchmarks.cluster import SPARK_ENVIRONMENT
 from benchmarks.measuring import Result
 from spa_jupyter.executor.capture.sealing import SEAL
 
-_CHECKPOINT = "A sealed checkpoint, when its partition grows tenfold"
+_CHECKPOINT = "A sealed Spa checkpoint, when its partition grows tenfold"
 _MEMORY = "Peak driver memory, ignoring and saving 1,000,000 rejects against 100,000"
+_QUESTIONS = "Driver's memory at 10,000,000 rows against 1,000,000"
+_CAP = {"spark.driver.memory": "512m", "spark.driver.maxResultSize": "32m"}
 _WORKER = "Peak worker memory, in word count and K-means"
 
 
@@ -33,6 +38,10 @@ def measure(folder: Path, rounds: int, wanted: Callable[[str], bool]) -> Iterato
         path = jobs.write_tweets(folder / "worker.json", jobs.SIZES[1])
         plain, guarded = (_in_new_process(_peak_of_workers, path, arms) for arms in (False, True))
         yield Result(_WORKER, 1.10, guarded / plain, f"{plain / 1e6:.0f} MB")
+    if wanted(_QUESTIONS):
+        small, large = _in_new_process(_memory_of_questions, folder)
+        for name, used in small.items():
+            yield Result(f"{_QUESTIONS}: {name}", 1.10, large[name] / used, f"{used / 1e6:.0f} MB")
 
 
 def _in_new_process(function: Callable[..., Any], *arguments: object) -> Any:
@@ -66,6 +75,75 @@ def _peak_memory(folder: Path, rejects: int) -> int:
         if not sum(1 for _ in saved) == run.ignored.count == rejects:
             raise AssertionError("rejects were lost")
     return _own_peak()
+
+
+def _memory_of_questions(folder: Path) -> list[dict[str, int]]:
+    """Python's peak and the heap that the JVM holds afterwards, in bytes, with the answer alive."""
+    warnings.simplefilter("ignore", spa.SpaWarning)
+    # The executor is a process of its own, so the heap is the driver's alone.
+    os.environ.update(SPARK_ENVIRONMENT)
+    settings = {**_CAP, "spark.sql.shuffle.partitions": jobs.PARTITIONS}
+    spark: Any = jobs.start_spark("local-cluster[1,2,1024]", settings)
+    runtime = spark._jvm.Runtime.getRuntime()
+
+    def used(question: Callable[[Any, int], object], table: Any, rows: int) -> int:
+        answer = question(table, rows)
+        runtime.gc()
+        held: int = runtime.totalMemory() - runtime.freeMemory()
+        del answer
+        return _own_peak() + held
+
+    figures = []
+    for rows in (1_000_000, 10_000_000):
+        path = str(folder / f"sales-{rows}")
+        spark.range(rows, numPartitions=rows // 250_000).selectExpr(
+            "id sale", "id % 7 kiosk", "concat(if(id % 100 = 3, 'no ', ''), id % 100000) amount"
+        ).write.parquet(path)
+        table = spark.read.parquet(path)
+        figures.append({name: used(ask, table, rows) for name, ask in _ASKED.items()})
+    spark.stop()
+    return figures
+
+
+def _totals(table: Any, cast: str) -> Any:
+    parsed = table.selectExpr("sale", "kiosk", f"{cast}(amount AS int) amount")
+    return parsed.groupBy("kiosk").sum("amount")
+
+
+def _check(found: int, expected: int) -> None:
+    if found != expected:
+        raise AssertionError(f"{found:,} rows were counted, of {expected:,}")
+
+
+def _find_all(table: Any, rows: int) -> object:
+    with suppress(PySparkException), spa.debug() as run:
+        _totals(table, "cast").collect()
+    run.find_all()
+    _check(run.failures[0].count, rows // 100)
+    return run
+
+
+def _rejects(table: Any, rows: int) -> object:
+    with spa.debug(mode="ignore") as run:
+        _totals(table, "cast").collect()
+    _check(run.ignored.to_spark().count(), rows // 100)
+    return run
+
+
+def _flow(table: Any, rows: int) -> object:
+    flow = spa.flow(_totals(table, "try_cast"))
+    _check(flow.findings[0].count or 0, rows // 100)
+    return flow
+
+
+def _trace(table: Any, rows: int) -> object:
+    trace = spa.trace(_totals(table, "try_cast"), "kiosk = 6")
+    inputs = trace.inputs()
+    _check(trace.backward(9).data.count(), rows // 7)
+    return trace, inputs
+
+
+_ASKED = {"Find all": _find_all, "rejects": _rejects, "a flow": _flow, "a trace": _trace}
 
 
 def _peak_of_workers(path: str, arms: bool) -> int:

@@ -13,7 +13,9 @@ from benchmarks import jobs
 from benchmarks.cluster import DRIVER_SETTINGS, running_cluster
 from benchmarks.measuring import Result, Timed, compare
 
-_TARGET = 1.05
+_TARGET = 0.70
+_TARGET_FOR_MANY = 1.05
+"""Where several tasks fail at once, on their first record."""
 _SET_UP = """
 %load_ext spa_jupyter
 import json
@@ -48,8 +50,8 @@ def _in_parallel(folder: Path, rounds: int, wanted: Wanted) -> Iterator[Result]:
             _run(kernel, _FIRST_STAGE.format(path=jobs.write_tweets(folder / "clean.json", size)))
             for count in counts:
                 _run(kernel, f"bad = set(firsts[:{count}])")
-                times = (rounds + 1) // 2
-                yield _until_shown(kernel, name(size, count), _TARGET, _SECOND_STAGE, times)
+                times, target = (rounds + 1) // 2, _TARGET if count == 1 else _TARGET_FOR_MANY
+                yield _until_shown(kernel, name(size, count), target, _SECOND_STAGE, times)
             _run(kernel, "tweets.unpersist()")
 
 
