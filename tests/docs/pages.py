@@ -33,7 +33,7 @@ class Page:
         return [
             Snippet(f"{self.name}:{block.map[0] + 1}", block.info or "sh", block.content)
             for block in within(self.tree, "fence", "code_block")
-            if block.info not in ("text", "json")
+            if block.info not in ("text", "json", "toml")
         ]
 
     @property

@@ -16,7 +16,7 @@ PAGE = (Path(__file__).parents[2] / "docs" / "limits.md").read_text(encoding="ut
         ("chain of causes", "executor.capture.exception_chains._LONGEST_CHAIN"),
         ("an error's message", "executor.capture.packing._LONGEST_MESSAGE"),
         ("groups", "views.content.runs._MOST_GROUPS"),
-        ("a group's checkpoints", "debugging.failures.groups.MOST_MEMBERS"),
+        ("a group's Spa checkpoints", "debugging.failures.groups.MOST_MEMBERS"),
         ("`ignored.records`", "executor.wire.SHOWN_REJECTS"),
         ("rejects that a run keeps", "debugging.ignoring.counts.KEPT_REJECTS"),
         ("hits", "debugging.failures.groups.HITS_PER_TASK"),

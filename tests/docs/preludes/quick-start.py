@@ -1,2 +1,2 @@
-# %% never pip install .
+# %% never make demo
 # It installs, starts a server and runs these tests. .ci/run installs, and runs `make test`.
