@@ -183,22 +183,26 @@ def test_a_product_that_spark_never_makes_is_not_made(spark):
 
 
 def test_a_runs_flow_is_of_its_latest_query_and_writes_nothing(spark, tmp_path):
-    table = f"parquet.`{tmp_path}/out`"
     with spa.debug(spark) as run:
         spark.range(9).filter("id > 1").write.parquet(str(tmp_path / "out"))
     assert [each.rows for each in run.flow().steps] == [9, 7]
     run.save(tmp_path / "run.spa")
     assert "2 dropped" in repr(spa.load(tmp_path / "run.spa"))
 
-    spark.sql("CREATE TABLE flow_written (id long) USING parquet")
-    with spa.debug(spark) as run:
-        spark.sql(f"INSERT INTO flow_written SELECT id FROM {table} WHERE id > 5")
-    assert run.flow().steps[-1].rows == spark.table("flow_written").count() == 3
-    spark.sql("DROP TABLE flow_written")
     with spa.debug(spark) as run:
         spark.sparkContext.range(3).count()
     with pytest.raises(spa.SpaError, match="no action on a DataFrame"):
         run.flow()
+
+
+def test_a_sql_commands_flow_is_of_its_query(session):
+    session.sql("CREATE TABLE flow_written (id long) USING parquet")
+    try:
+        with spa.debug(session) as run:
+            session.sql("INSERT INTO flow_written SELECT id FROM range(9) WHERE id > 5")
+        assert run.flow().steps[-1].rows == session.table("flow_written").count() == 3
+    finally:
+        session.sql("DROP TABLE flow_written")
 
 
 def test_secrets_are_masked_under_any_name_and_data_can_be_left_out(spark):

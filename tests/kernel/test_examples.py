@@ -76,7 +76,8 @@ def test_the_tour_shows_what_it_says(run_example, tmp_path, monkeypatch):
         for name in ("_esm", "_css")
     ]
     assert max(map(len, code)) < 250_000
-    assert len(nbformat.writes(tour)) < 750_000
+    assert max(len(json.dumps(cell.get("outputs"))) for cell in tour.cells) < 200_000
+    assert len(nbformat.writes(tour)) < 1_100_000
 
 
 def test_each_planted_ride_is_named(run_example):

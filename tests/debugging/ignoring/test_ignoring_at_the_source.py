@@ -11,10 +11,8 @@ from tests.debugging.ignoring.test_ignoring_in_joins import (
     loans_in,
     offers,
     priced,
-    session,
 )
 
-__all__ = ["session"]
 pytestmark = pytest.mark.filterwarnings("ignore:.* ignored .* of ")
 
 BAD = [0, 10, 20, 30]

@@ -85,6 +85,15 @@ def test_rejects_are_whole_and_have_their_own_errors(items):
     assert first[:5] == (3, "x", 2, 1, "CAST_INVALID_INPUT") and "'x'" in first._error
 
 
+def test_equal_rejects_of_two_sources_both_count(connect, tmp_path):
+    firsts = [connect.sql(f"{ITEMS} WHERE id < {n}").coalesce(1).limit(4) for n in (6, 7)]
+    with spa.debug(mode="ignore") as run:
+        rows = firsts[0].select(number()).union(firsts[1].select(number())).collect()
+    assert (len(rows), run.ignored.count) == (8, 2)
+    run.ignored.save(tmp_path / "rejects.jsonl")
+    assert len((tmp_path / "rejects.jsonl").read_text().splitlines()) == 2
+
+
 def test_more_rows_than_a_sample_holds_are_counted_exactly(connect):
     rows = connect.range(0, 24_000, 1, 2).selectExpr("id", "1 / (id % 2) a", "1 / (id % 3) b")
     with spa.debug(mode="ignore") as run:

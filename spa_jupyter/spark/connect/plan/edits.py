@@ -81,7 +81,7 @@ class ConnectEdit:
 
     def holders_in(self, step: Relation) -> list[Expression]:
         """If it is in several, not those that may spare it: they can hold it and never fail."""
-        holders = [each for each in step.expressions if self.put_into(each.detached())]
+        holders = [each for each in step.expressions if self.put_into(each.copy())]
         own = _choices(self.old)
         sure = [each for each in holders if _choices(each) == own]
         if holders[1:] and not sure and step.kind != "aggregate":
