@@ -216,7 +216,7 @@ class Attempt:
         self._session.actions.succeed(self._action, self._ran_a_job)
         if self._ran_a_job and self._is_sql_command:
             self._note_query(dataframe_of_command(value))
-        elif self._method == "sql" and not self._job.jvm:
+        elif self._call.name == "sql" and not self._job.jvm:
             with contained("note the command's query"):
                 if (stated := self._job.query_of_command()) is not None:
                     self._session.note_query(stated)

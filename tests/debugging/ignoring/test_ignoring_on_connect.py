@@ -86,7 +86,7 @@ def test_rejects_are_whole_and_have_their_own_errors(items):
 
 
 def test_equal_rejects_of_two_sources_both_count(connect, tmp_path):
-    firsts = [connect.sql(f"{ITEMS} WHERE id < {n}").coalesce(1).limit(4) for n in (6, 7)]
+    firsts = [connect.sql(ITEMS.replace("10", n)).coalesce(1).limit(4) for n in ("6", "7")]
     with spa.debug(mode="ignore") as run:
         rows = firsts[0].select(number()).union(firsts[1].select(number())).collect()
     assert (len(rows), run.ignored.count) == (8, 2)

@@ -1,5 +1,6 @@
 import java.util.*;
 import org.apache.spark.ShuffleDependency;
+import org.apache.spark.SparkThrowable;
 import org.apache.spark.sql.catalyst.expressions.Attribute;
 import org.apache.spark.sql.catalyst.expressions.Literal;
 import org.apache.spark.sql.types.*;
@@ -19,7 +20,17 @@ public class BatchState extends Fallible {
     this.session = session;
     Object last = Reflect.call(execution, "lastExecution");
     batch = ((Number) Reflect.call(last, "currentBatchId")).longValue();
-    operators = StageMatch.nodes(Reflect.call(last, "executedPlan"));
+    operators = operatorsOf(last);
+  }
+
+  /** None if Spark refused to plan the batch, as it does when the state has another schema. */
+  private static List operatorsOf(Object batch) throws Exception {
+    try {
+      return StageMatch.nodes(Reflect.call(batch, "executedPlan"));
+    } catch (Exception error) {
+      if (error instanceof SparkThrowable) return new ArrayList();
+      throw error;
+    }
   }
 
   boolean appends() throws Exception {
