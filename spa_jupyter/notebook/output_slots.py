@@ -6,6 +6,7 @@ import time
 import uuid
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
+from functools import cache
 from typing import Any
 
 from spa_jupyter.model.errors import contained
@@ -60,6 +61,8 @@ class Slot:
             # ipykernel's public `set_parent` would move the output of every thread.
             if isinstance(parent := getattr(stream, "_parent_header", None), ContextVar):
                 parent.set(self._header)
+            elif hasattr(stream, "pub_thread"):
+                _address_by_thread(stream).set(self._header)
 
     def repeat_if_unheard(self) -> None:
         """A cell that is resumed from a later one speaks as itself, which nbclient ignores."""
@@ -73,6 +76,23 @@ class Slot:
     def _address(self, message: dict[str, Any]) -> dict[str, Any]:
         # Left alone, a thread's output goes to whichever cell ran last.
         return {**message, "parent_header": self._header}
+
+
+@cache
+def _address_by_thread(stream: Any) -> ContextVar[object]:
+    """An ipykernel as old as Colab's has one address for all threads."""
+    parent: ContextVar[object] = ContextVar("parent", default=None)
+    stock = stream.write
+
+    def write(text: str) -> object:
+        if (header := parent.get()) is None or not isinstance(text, str):
+            return stock(text)
+        content = {"name": stream.name, "text": text}
+        stream.session.send(stream.pub_thread, "stream", content, header, stream.topic)
+        return len(text)
+
+    stream.write = write
+    return parent
 
 
 class SavedCopy:

@@ -245,7 +245,7 @@ def _notes(session: Session, failed: FailedAction) -> list[str]:
         if count := len(records):
             notes.append(f"{count:,} record{' was' if count == 1 else 's were'} {verb}.")
     if overrides.edits:
-        notes.append("An edited expression holds for this run only, so put it into your code.")
+        notes.append("Later runs have an edited expression only if it is in your code.")
     # The values of earlier actions are in the user's variables, where no resume reaches.
     call, successes = failed.call, session.actions.successes
     if failed.fix.applied and successes:
