@@ -6,6 +6,7 @@ A copy keeps what the user did not change. The driver's objects change for a whi
 import ctypes
 from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
+from threading import RLock
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -296,21 +297,24 @@ def _origin(value: object) -> tuple[str, str]:
 class Switch:
     """Journals that take effect inside `with`, which may be entered again and again."""
 
-    def __init__(self, journals: list[Journal], active: list["Switch"]) -> None:
-        self._journals, self._active = journals, active
+    def __init__(self, journals: list[Journal], active: list["Switch"], lock: "RLock") -> None:
+        """Another thread holds `lock` while it has the `active` ones switched off."""
+        self._journals, self._active, self._lock = journals, active, lock
 
     def __enter__(self) -> None:
-        # A thread that is stuck in C may still be inside.
-        if self not in self._active:
-            for journal in self._journals:
-                journal.flip()
-        self._active.append(self)
+        with self._lock:
+            # A thread that is stuck in C may still be inside.
+            if self not in self._active:
+                for journal in self._journals:
+                    journal.flip()
+            self._active.append(self)
 
     def __exit__(self, *error: object) -> None:
-        self._active.remove(self)
-        if self not in self._active:
-            for journal in reversed(self._journals):
-                journal.flip()
+        with self._lock:
+            self._active.remove(self)
+            if self not in self._active:
+                for journal in reversed(self._journals):
+                    journal.flip()
 
 
 def edit_methods(revision: Revision, journal: Journal) -> None:

@@ -243,11 +243,11 @@ class Patcher:
                 for scope in self._scopes:
                     scope.restore(journal)
                 journal.flip()
-                return applying.Switch([journal], self._active)
+                return applying.Switch([journal], self._active, self._lock)
             with self._surveyed(self._changed_modules()) as survey:
                 applying.hot_swap(survey.revision, survey.findings, journal)
                 journal.flip()
-            return applying.Switch([*survey.journals, journal], self._active)
+            return applying.Switch([*survey.journals, journal], self._active, self._lock)
 
     def commit(self, goes_on: bool = True) -> None:
         """Bring the driver's own objects up to date, and make this the new baseline.

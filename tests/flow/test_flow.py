@@ -195,6 +195,12 @@ def test_a_runs_flow_is_of_its_latest_query_and_writes_nothing(spark, tmp_path):
         run.flow()
 
 
+def test_a_projection_that_spark_adds_for_a_window_is_no_step(spark):
+    rows = spark.range(3).selectExpr("id k", "id v").select("k", "v")
+    ranked = rows.withColumn("v", F.rank().over(Window.partitionBy("k").orderBy("v")))
+    assert [each.name for each in spa.flow(ranked).steps] == ["range", "select", "select", "window"]
+
+
 def test_a_sql_commands_flow_is_of_its_query(session):
     session.sql("CREATE TABLE flow_written (id long) USING parquet")
     try:

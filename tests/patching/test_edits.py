@@ -1,3 +1,5 @@
+import threading
+
 import pytest
 
 from spa_jupyter.model.errors import Refused
@@ -152,3 +154,16 @@ def test_a_class_inside_an_edited_function_is_named_as_its_source_would_name_it(
     patcher = notebook.fail()
     patcher.edit(notebook.place(0), "def f(n):\n    class Row: pass\n    return Row.__qualname__")
     assert notebook.resume()["f"](0) == "build.<locals>.f.<locals>.Row"
+
+
+def test_a_replay_may_pause_while_another_thread_looks_for_changes(notebook):
+    notebook.run("def parse(s):\n    return int(s)\ndefine(parse)")
+    patcher, left = notebook.fail(), []
+    code = patcher.running(False)
+    code.__enter__()
+    replay = threading.Thread(target=lambda: left.append(code.__exit__()))
+    with patcher._paused():
+        replay.start()
+        replay.join(0.1)
+    replay.join()
+    assert (left, patcher._active) == ([None], [])

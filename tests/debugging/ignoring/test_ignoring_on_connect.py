@@ -193,3 +193,11 @@ def test_a_watchpoint_sees_rows_and_changes_nothing(items):
     with spa.debug() as run:
         assert watched.collect() == rows.filter("id != 5").select("id", "ratio").collect()
     assert sorted(each.record.id for each in run.hits) == [4, 6, 7]
+
+
+def test_a_factor_that_fails_is_named_without_the_product(items):
+    with pytest.raises(PySparkException), spa.debug() as run:
+        items.where("(id div divisor) % 7 != 0").collect()
+    (group,) = run.find_all()
+    run.edit(group, "id")
+    assert sorted(row.id for row in run.resume()) == [1, 2, 3, 4, 5, 6, 8, 9]

@@ -33,9 +33,15 @@ public class Claims extends Catalyst {
     for (Object key : keys(node)) if (!alike.containsKey(key)) alike.put(key, owner);
   }
 
-  /** With its names, which the canonical form leaves out. */
+  /** With its names, and the projections that change nothing, which the canonical form leaves out. */
   private static Object withoutIds(Object plan) throws Exception {
-    return Arrays.asList(new Object[] {kind(plan), Reflect.call(plan, "semanticHash"), Reflect.call(plan, "schema")});
+    int idle = 0;
+    for (Object at = plan; kind(at).equals("Project"); idle++) {
+      Object output = Reflect.call(at, "output");
+      at = Reflect.call(at, "child");
+      if (!output.equals(Reflect.call(at, "output"))) break;
+    }
+    return Arrays.asList(new Object[] {kind(plan), Reflect.call(plan, "semanticHash"), Reflect.call(plan, "schema"), Integer.valueOf(idle)});
   }
 
   /** What survives a rewriting, the most telling first. */

@@ -19,7 +19,7 @@ _KEYWORDS = (
     *("ANY", "ALL", "DECIMAL", "NUMERIC", "DEC", "VARCHAR", "CHAR"),
 )
 _EQUALS = ("=", "==", "<=>")
-_BY_PRECEDENCE = ((*_EQUALS, "<", "<=", ">", ">=", "<>", "!="), ("+", "-"))
+_BY_PRECEDENCE = ((*_EQUALS, "<", "<=", ">", ">=", "<>", "!="), ("+", "-"), ("*", "/", "%"))
 _BRANCHES = {"CASE", "AND", "OR", "->"}
 _LARGEST = 20_000
 
