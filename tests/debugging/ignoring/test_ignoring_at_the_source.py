@@ -49,6 +49,12 @@ QUERIES = {
         sql("FROM {loans} SELECT int(text), (SELECT count(*) FROM {loans})"),
         BAD,
     ),
+    "a filter that two readers share": (
+        lambda d: sql("FROM {loans} SELECT id, (SELECT count(*) FROM {loans})")(
+            d.where(amount() > 0)
+        ),
+        BAD,
+    ),
     "a share of a window's total": (
         lambda d: d.withColumn("all", F.sum("id").over(Window.partitionBy("k"))).select(
             amount() / F.col("all")

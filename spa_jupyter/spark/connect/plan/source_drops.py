@@ -13,7 +13,7 @@ from spa_jupyter.spark.connect.plan.functions import VARYING
 from spa_jupyter.spark.connect.plan.guards import is_computed_apart
 from spa_jupyter.spark.connect.plan.join_partners import joined
 from spa_jupyter.spark.connect.plan.markers import Scope, scope_of
-from spa_jupyter.spark.connect.plan.nodes import Expression, Relation, attribute, call
+from spa_jupyter.spark.connect.plan.nodes import Expression, Relation, attribute, call, from_text
 from spa_jupyter.spark.connect.plan.optimizer import PROJECTIONS, Step
 from spa_jupyter.spark.connect.plan.parts import Part
 from spa_jupyter.spark.connect.plan.scans import scan_of
@@ -41,6 +41,8 @@ class SourceDrop:
     key: Expression
     keys: DataFrame
     """The server holds them for as long as this lives."""
+    may_be_overtaken: bool
+    """Whether the failing expression is in a condition, which Spark would push beneath the drop."""
 
     def rows_of(self, reader: Relation, kind: str) -> Relation:
         keys = Relation.of(self.keys)
@@ -51,7 +53,11 @@ class SourceDrop:
 
     def apply(self, root: Relation) -> None:
         for reader in _readers(self.source, self.scope, root):
-            reader.become(self.rows_of(reader, "LEFT_ANTI"))
+            rows = self.rows_of(reader, "LEFT_ANTI")
+            if self.may_be_overtaken:  # nothing is pushed past a filter that is not deterministic
+                always = call(">=", call("spark_partition_id"), from_text("0"))
+                rows = rows.new("filter", input=rows, condition=always)
+            reader.become(rows)
 
     @property
     def identity(self) -> Hashable:
@@ -120,7 +126,8 @@ class SourcePath:
         if scan is None or name not in scan.schema.names:
             return None
         keys = scan.failing(scan.trial.tests).frame.select(name).distinct().localCheckpoint()
-        return SourceDrop(self.source.copy(), scope, key, keys)
+        is_condition = self.trial.step.kind in ("filter", "join") or bool(self.trial.step.filters)
+        return SourceDrop(self.source.copy(), scope, key, keys, is_condition and not self.chooses)
 
     def rejects(self, drop: SourceDrop) -> Relation:
         """With the columns that they had before any other row had a part in them."""
