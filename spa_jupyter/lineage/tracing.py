@@ -44,6 +44,7 @@ from spa_jupyter.stepping.python.flow import Flow
 
 Selections = Mapping[Node, Selection]
 _SOURCES_AT_ONCE = 4
+_LOST_BLOCK = re.compile(r"Checkpoint block rdd_\w+ not found")
 _LOST = "Spa cannot find this record's step in the pipeline. Trace its dataset with spa.trace()."
 
 
@@ -68,6 +69,11 @@ def replaying(dataset: Any = None, masker: Masker | None = None) -> Iterator[Non
         whole = errors.with_causes(error)
         cause = error if SETTINGS.data and mask(whole) == whole else None
         reason = str(getattr(error, "java_exception", error)).strip().partition("\n")[0]
+        if _LOST_BLOCK.search(whole):
+            raise Refused(
+                "An executor that held this trace's rows is gone. Start the trace again.",
+                slug="trace-failed",
+            ) from cause
         if errors.is_misuse(error):
             reason = re.sub(r"`__spa_\d+`(, )?", "", reason)[:500]
             shown = mask(reason if SETTINGS.data else quoting_only_code(reason))

@@ -125,8 +125,12 @@ with losing_the_executor("why not"):
     seen["why not"] = [each.count for each in spa.why_not(report, "kiosk = 0")]
 
 with losing_the_executor("trace"):
-    trace = spa.trace(report, "kiosk = 3")
-    seen["trace"] = len(trace.inputs(limit=None))
+    try:
+        inputs = spa.trace(report, "kiosk = 3").inputs(limit=None)
+    except spa.SpaError as error:  # if the kill came after the trace had fixed its rows
+        assert "Start the trace again" in str(error)
+        inputs = spa.trace(report, "kiosk = 3").inputs(limit=None)
+    seen["trace"] = len(inputs)
 
 with losing_the_executor("stream"), spa.debug(spark, mode="ignore", threshold=1) as run:
     stream = totals(spark.readStream.csv(str(folder / "sales"), SCHEMA)).writeStream
