@@ -32,7 +32,7 @@ NOT_SPARKS = """
 # These are public in Spark, Hadoop, Scala or Java, or only compared with a class's name.
 PUBLIC_IN_JVM = """
     CollectionAccumulator ObjectMapper SparkArithmeticException SparkException StructField
-    SparkEnv blockManager
+    SparkEnv SparkThrowable blockManager
     TaskCompletionListener empty register sparkContext writeValueAsString
     AnalysisException AnyRef ArrayList BlockId Broadcast Byte CompressionCodecFactory DataType
     DataTypes JavaRDDLike JobConf LineReader NarrowDependency OneToOneDependency Path RDDInfo Row
