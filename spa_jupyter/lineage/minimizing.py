@@ -15,6 +15,7 @@ from spa_jupyter.lineage.tracing import Position
 from spa_jupyter.model.errors import BadOption, Refused, SpaWarning
 
 _MOST_INPUTS = 1_000_000
+_MOST_LIGHT = 50_000
 MOST_SECONDS = 120.0
 
 Test = Callable[[list[int]], bool]
@@ -93,7 +94,11 @@ def _planned_once(
 ) -> Callable[[Indices], bool] | None:
     """To plan and compile a DataFrame's trial takes far longer than to run it."""
     frames = [node for node in nodes if isinstance(node, FrameNode)]
-    if callable(is_wrong) or frames != nodes or not (query := frames[-1].operator.planned_once()):
+    if callable(is_wrong) or frames != nodes:
+        return None
+    has_udfs = any(node.operator.udf_calls() for node in frames)
+    is_light = not has_udfs and sum(map(len, own.values())) <= _MOST_LIGHT
+    if not (query := frames[-1].operator.planned_once(is_light)):
         return None
     leaves = [node for node in frames if isinstance(node, FrameSource)]
     sources = {node.identity: node for node in leaves}

@@ -82,6 +82,42 @@ def test_minimize_finds_the_rows_of_each_table_that_are_needed(spark, shape):
     assert [each.value[0] for each in needed] == [5, 13, 5]
 
 
+@pytest.mark.smoke
+def test_each_trial_of_minimize_has_the_sessions_settings(spark):
+    """Only Spark's old parser reads a date with text after it, and a task picks the parser."""
+    columns = "id", "if(id IN (70, 900), -50, 0) AS n", "if(id < 0, 'y', 'yyyy-MM-dd') AS form"
+    rows = spark.range(1000).selectExpr(*columns)
+    spark.conf.set("spark.sql.legacy.timeParserPolicy", "LEGACY")
+    try:
+        days = rows.groupBy(F.expr("to_timestamp('2024-03-01 late', form) AS day"))
+        trace = spa.trace(days.agg(F.sum("n").alias("total")), "total < -60 AND day IS NOT NULL")
+        assert [each.value.id for each in trace.minimize()] == [70, 900]
+    finally:
+        spark.conf.unset("spark.sql.legacy.timeParserPolicy")
+
+
+@pytest.mark.smoke
+def test_later_trials_of_a_quick_query_start_no_job(spark):
+    table = spark.sql("SELECT * FROM VALUES (5, 0), (6, 1), (-20, 2) t(n, place)")
+    scheduler = spark.sparkContext._jsc.sc().dagScheduler()
+    query = graph_of(table).operator.planned_once(is_light=True)
+    assert query.prepare(query.subset(table).groupBy(F.expr("n > 99")).sum().filter("`sum(n)` > 0"))
+    for _ in range(3):  # a busy machine can make the first ones slow
+        assert query.gives_rows([[(0, 2)]])
+    jobs = scheduler.numTotalJobs()
+    assert [query.gives_rows([[(0, end)]]) for end in (3, 1, 0)] == [False, True, False]
+    assert scheduler.numTotalJobs() == jobs
+
+
+def test_a_trial_that_fails_does_not_spoil_the_next(spark):
+    """Spark's builder of maps keeps the keys of a map that it refused."""
+    rows = spark.range(40).selectExpr("id", "if(id IN (7, 30), -50, 0) AS n")
+    totals = rows.agg(F.sum("n").alias("total"), F.count("*").alias("rows"))
+    report = totals.selectExpr("total", "map('a', 1, if(rows = 0, 'a', 'b'), 2) AS notes")
+    needed = spa.trace(report, "size(map_keys(notes)) + total < -60").minimize()
+    assert [each.value.id for each in needed] == [7, 30]
+
+
 def test_groups_that_their_keys_pick_lead_to_the_same_rows_as_any_others(spark):
     totals = spark.range(9).groupBy(F.expr("nullif(id % 3, 2) AS k")).agg(F.sum("id").alias("n"))
     for query, where, expected in (

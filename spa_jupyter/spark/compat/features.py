@@ -309,6 +309,11 @@ LINEAGE = Feature(
     ArrayTransform: argument
     LambdaFunction:  SortOrder:  SubqueryExpression:  WindowExpression:  LocalRelation:
     sql.classic.SparkSession|sql.SparkSession: applySchemaToPythonRDD
+    sql.execution.SQLExecution$: withSQLConfPropagated    SparkContext: env getLocalProperties
+    TaskContext$: setTaskContext unset    memory.TaskMemoryManager: cleanUpAllAllocatedMemory
+    TaskContextImpl: partitionId taskMemoryManager localProperties markTaskCompleted
+    serializer.JavaSerializer:    serializer.SerializerInstance: serialize deserialize
+    memory.MemoryManager:
     """,
 )
 FLOW = Feature(

@@ -192,8 +192,8 @@ class Operator(ABC):
         """Empty without `Plan.supports_analyzed_plan`."""
         return []
 
-    def planned_once(self) -> PlannedOnce | None:
-        """None without `Plan.supports_analyzed_plan`."""
+    def planned_once(self, is_light: bool) -> PlannedOnce | None:
+        """None without `Plan.supports_analyzed_plan`. A light one has few rows and no UDF."""
         return None
 
     def localised(self, rows: Sequence[tuple[object, ...]], schema: StructType) -> DataFrame:

@@ -1,18 +1,28 @@
+import com.fasterxml.jackson.databind.ObjectMapper;
 import java.util.*;
 import org.apache.spark.Dependency;
 import org.apache.spark.NarrowDependency;
 import org.apache.spark.rdd.RDD;
+import org.apache.spark.serializer.JavaSerializer;
 import org.apache.spark.sql.catalyst.expressions.Literal;
 import org.apache.spark.sql.execution.SparkPlan;
 import org.apache.spark.sql.types.*;
 
 /**
  * The other end of `planned_once.py`. Each table is filtered by a bit set that the plan holds, and
- * that every job sends to its task anew.
+ * that each run reads anew. A job takes far longer to schedule than a few rows do to compute, so
+ * once one has shown that the query is quick, a query of Spark's own code runs in the driver.
  */
 public class PlannedOnce extends Catalyst {
+  private static final long MOST_NANOSECONDS_IN_DRIVER = 2000000000L;
+  private static final ObjectMapper JSON = new ObjectMapper();
+
   private final List chosen = new ArrayList();
+  private Object session;
   private RDD result;
+  private boolean mayRunInDriver, runsInDriver;
+  /** Of `result` and `chosen`. An error can leave an expression in a state that would spoil the next run. */
+  private Object[] copy;
 
   /** The table's last column numbers its rows. */
   public Object subset(Object table) throws Exception {
@@ -27,15 +37,24 @@ public class PlannedOnce extends Catalyst {
   }
 
   /** False if Spark would keep a part of one run for the next: a shuffle, a broadcast or a subquery. */
-  public boolean prepare(Object query) throws Exception {
-    Object session = Reflect.call(Reflect.call(query, "sparkSession"), "cloneSession"), conf = Reflect.call(session, "conf");
+  public boolean prepare(Object query, boolean isLocal) throws Exception {
+    session = Reflect.call(Reflect.call(query, "sparkSession"), "cloneSession");
+    Object conf = Reflect.call(session, "conf");
     Reflect.call(conf, "set", "spark.sql.adaptive.enabled", "false");
     Reflect.call(conf, "set", "spark.sql.autoBroadcastJoinThreshold", "-1");
     Reflect.call(conf, "set", "spark.sql.maxSinglePartitionBytes", String.valueOf(Long.MAX_VALUE));
     Object execution = Reflect.call(datasetFor(session, Graph.planOf(query)), "queryExecution");
     if (keepsResults((SparkPlan) Reflect.call(execution, "executedPlan"))) return false;
     result = (RDD) Reflect.call(execution, "toRdd");
+    mayRunInDriver = isLocal && !hasUsersCode(query);
     return isNarrow(result);
+  }
+
+  private static boolean hasUsersCode(Object query) throws Exception {
+    Graph graph = new Graph();
+    graph.add(query);
+    for (Object each : graph.vertices) if (((Graph.Vertex) each).unconfinable != null) return true;
+    return !graph.functions.isEmpty();
   }
 
   private static boolean keepsResults(SparkPlan plan) throws Exception {
@@ -53,12 +72,54 @@ public class PlannedOnce extends Catalyst {
 
   /** `ranges` is JSON: for each table, the first of each run of chosen rows and the one past its last. */
   public boolean givesRows(String ranges) throws Exception {
-    int[][][] tables = (int[][][]) new com.fasterxml.jackson.databind.ObjectMapper().readValue(ranges, int[][][].class);
+    final int[][][] tables = (int[][][]) JSON.readValue(ranges, int[][][].class);
+    Object run = new scala.runtime.AbstractFunction0() {
+      public Object apply() {
+        try {
+          return Boolean.valueOf(runsInDriver ? inDriver(tables) : inJob(tables));
+        } catch (Exception error) {
+          return error;
+        }
+      }
+    };
+    Object outcome = Reflect.call(Reflect.module("org.apache.spark.sql.execution.SQLExecution"), "withSQLConfPropagated", session, run);
+    if (outcome instanceof Exception) throw (Exception) outcome;
+    return ((Boolean) outcome).booleanValue();
+  }
+
+  boolean inJob(int[][][] tables) {
+    choose(chosen, tables);
+    long began = System.nanoTime(), rows = result.count();
+    runsInDriver = mayRunInDriver && System.nanoTime() - began < MOST_NANOSECONDS_IN_DRIVER; // no interrupt could end it there
+    return rows > 0L;
+  }
+
+  boolean inDriver(int[][][] tables) throws Exception {
+    Object[] own = copy != null ? copy : (Object[]) copied(new Object[] {result, chosen});
+    copy = null;
+    choose((List) own[1], tables);
+    try {
+      boolean any = DriverTasks.givesRows(result.context(), (RDD) own[0], result.partitions());
+      copy = own;
+      return any;
+    } catch (Exception error) { // a job says whether it is the query's, or comes of running here
+      boolean any = inJob(tables);
+      mayRunInDriver = runsInDriver = false;
+      return any;
+    }
+  }
+
+  private Object copied(Object value) throws Exception {
+    Object tag = Reflect.call(Reflect.module("scala.reflect.ClassTag"), "AnyRef");
+    Object serializer = new JavaSerializer(result.context().getConf()).newInstance();
+    return Reflect.call(serializer, "deserialize", Reflect.call(serializer, "serialize", value, tag), tag);
+  }
+
+  private static void choose(List chosen, int[][][] tables) {
     for (int table = 0; table < tables.length; table++) {
       BitSet bits = (BitSet) chosen.get(table);
       bits.clear();
       for (int i = 0; i < tables[table].length; i++) bits.set(tables[table][i][0], tables[table][i][1]);
     }
-    return result.count() > 0L;
   }
 }

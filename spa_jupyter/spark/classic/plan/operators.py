@@ -312,8 +312,8 @@ class ClassicOperator(Operator):
         build = self._build
         return build.frame(build.relabelled(rows, build.plan_of(dataset))).filter(condition)
 
-    def planned_once(self) -> ClassicPlannedOnce:
-        return ClassicPlannedOnce(self._build.spark)
+    def planned_once(self, is_light: bool) -> ClassicPlannedOnce:
+        return ClassicPlannedOnce(self._build.spark, is_light)
 
     def localised(self, rows: Sequence[tuple[object, ...]], schema: StructType) -> DataFrame:
         spark = self._build.spark
