@@ -17,7 +17,7 @@ from ..capture.blame import reraise
 from .pipeline import COUNT, Step, free_variable, spark_name
 
 _WRAPPER = "fail_on_stopiteration.<locals>.wrapper"
-_NO_KEY = object()
+_MISSING = object()
 _COMBINERS = ("RDD.combineByKey.<locals>.combineLocally", "RDD.groupByKey.<locals>.combine")
 _FOLDS = {
     "RDD.reduce.<locals>.func": "f",
@@ -80,13 +80,14 @@ class _Merger(ExternalMerger):  # type: ignore[type-arg,unused-ignore]
         """It counts the pairs in C, and leaves the rest to PySpark once memory runs short."""
         # Like a generator, a chain does not ask its source again once that has ended.
         pairs = iterator if type(iterator) is GeneratorType else chain(iterator)
-        data, batch = self.data, self.batch
+        data, find, batch = self.data, self.data.get, self.batch
         create, merge = self.agg.createCombiner, self.agg.mergeValue
         while True:
-            key = _NO_KEY
+            key = _MISSING
             for key, value in islice(pairs, batch):
-                data[key] = merge(data[key], value) if key in data else create(value)
-            if key is _NO_KEY or get_used_memory() >= self.memory_limit:
+                before = find(key, _MISSING)
+                data[key] = create(value) if before is _MISSING else merge(before, value)
+            if key is _MISSING or get_used_memory() >= self.memory_limit:
                 break
             batch += batch // 2
         super().mergeValues(pairs)
