@@ -206,8 +206,8 @@ class Period:
 
     def note_computing(self, origin: Origin) -> None:
         """Before the action is added to the dataset's past."""
-        has_room = len(self.recomputed) < _MOST_RECOMPUTED
-        if has_room and any(each in self.actions for each in reversed(origin.past.computed_by)):
+        may_be_new = len(self.actions) > 1 and len(self.recomputed) < _MOST_RECOMPUTED
+        if may_be_new and any(each in self.actions for each in reversed(origin.past.computed_by)):
             self.recomputed[origin] = None
 
 
