@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from spa_jupyter.spark.sql.operands import operands
 from spa_jupyter.spark.sql.text import Sql
 
 
@@ -102,3 +103,19 @@ def test_text_that_cannot_be_read_stays_whole_and_may_mean_any_column():
 def test_importing_spa_does_not_import_sqlglot():
     code = "import sys, spa_jupyter.spark.writes; sys.exit('sqlglot' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("text", "operator", "given"),
+    [
+        ("a = b IS NULL", "is", ["a = b"]),
+        ("a < b IN (true)", "in", ["a < b"]),
+        ("a || b NOT LIKE c", "like", ["a || b", "c"]),
+        ("a BETWEEN b AND c + 1", "between", ["a", "b", "c + 1"]),
+        ("NOT a IS NULL", "not", ["a IS NULL"]),
+        ("a & b + c", "&", ["a", "b + c"]),
+    ],
+)
+def test_operators_bind_as_in_sparks_grammar(text, operator, given):
+    found, pieces = operands(Sql.of(text))
+    assert (found, texts(pieces)) == (operator, given)

@@ -3,28 +3,33 @@
 from spa_jupyter.spark.sql.text import Sql
 
 # Those that bind least come first.
-_OPERATORS = (
-    ("OR",),
-    ("AND",),
-    ("=", "==", "!=", "<>", "<", "<=", ">", ">=", "<=>", "LIKE", "ILIKE", "RLIKE", "REGEXP"),
-    ("IS", "IN", "BETWEEN"),
+ARITHMETIC = (
+    ("=", "==", "!=", "<>", "<", "<=", ">", ">=", "<=>"),
     ("|",),
     ("^",),
     ("&",),
     ("+", "-", "||"),
     ("*", "/", "%", "DIV"),
-    ("::",),
 )
+"""With the comparisons."""
+_PREDICATES = ("IS", "IN", "BETWEEN", "LIKE", "ILIKE", "RLIKE", "REGEXP")
+_OPERATORS = (("OR",), ("AND",), _PREDICATES, *ARITHMETIC, ("::",))
+NO_OPERATOR = len(_OPERATORS)
 _INFIX = {word for words in _OPERATORS for word in words} | {"NOT"}
 _OF_CASE = ("WHEN", "THEN", "ELSE")
 _CASTS = ("cast", "try_cast")
 
 
+def precedence(word: str) -> int:
+    """The higher, the tighter it binds."""
+    return next((rank for rank, signs in enumerate(_OPERATORS) if word in signs), NO_OPERATOR)
+
+
 def operands(sql: Sql) -> tuple[str, list[Sql]]:
     """The operator or function, in lower case, and what it is given. No name for a plain value."""
     words, outer = sql.words, _outside_cases(sql)
-    for rank, signs in enumerate(_OPERATORS):
-        if rank == 2 and words[:1] == ["NOT"]:
+    for signs in _OPERATORS:
+        if signs is _PREDICATES and words[:1] == ["NOT"]:
             return "not", [sql[1:]]
         places = [at for at in outer if at and words[at] in signs and _is_infix(words, outer, at)]
         if places:

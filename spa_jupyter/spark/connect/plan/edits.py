@@ -16,6 +16,7 @@ from spa_jupyter.spark.connect.plan.scans import as_written
 from spa_jupyter.spark.connect.plan.sql_relations import Expansion
 from spa_jupyter.spark.plan.edits import ExpressionEdit
 from spa_jupyter.spark.plan.protocol import Site
+from spa_jupyter.spark.sql.operands import NO_OPERATOR, precedence
 from spa_jupyter.spark.sql.text import Sql, quoted
 
 _HELPER_NUMBER = re.compile(r"(?<=_spa_)\d+")
@@ -159,19 +160,11 @@ def _spelled_as(text: Sql, wanted: Sql) -> Iterator[Sql]:
             if _HELPER_NUMBER.sub("", piece.spelling) != spelling:
                 continue
             before, after = ["", *level.words][start], [*level.words, ""][end]
-            weakest = min(map(_binding, piece.words))
-            is_apart = _binding(before) == _NO_OPERATOR or _binding(before) < weakest
-            is_apart &= _binding(after) == _NO_OPERATOR or _binding(after) <= weakest
+            weakest = min(map(precedence, piece.words))
+            is_apart = precedence(before) == NO_OPERATOR or precedence(before) < weakest
+            is_apart &= precedence(after) == NO_OPERATOR or precedence(after) <= weakest
             if is_apart and "." not in (before, after):
                 yield piece
-
-
-_BINDING = ("OR", "AND", "= == != <> < <= > >= <=>", "|", "^", "&", "+ - ||", "* / % DIV", "::")
-_NO_OPERATOR = len(_BINDING)
-
-
-def _binding(word: str) -> int:
-    return next((n for n, signs in enumerate(_BINDING) if word in signs.split()), _NO_OPERATOR)
 
 
 def _unqualified(expression: Expression, names: list[str]) -> Expression:

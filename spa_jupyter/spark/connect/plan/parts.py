@@ -10,6 +10,7 @@ from spa_jupyter.spark.connect.plan.functions import AGGREGATE, CONDITIONAL, GEN
 from spa_jupyter.spark.connect.plan.nodes import Expression, from_text
 from spa_jupyter.spark.plan.probes import Unclear
 from spa_jupyter.spark.sql.clauses import sort_keys
+from spa_jupyter.spark.sql.operands import ARITHMETIC
 from spa_jupyter.spark.sql.text import Sql
 
 # A bracket may follow these, and that is no call.
@@ -19,7 +20,6 @@ _KEYWORDS = (
     *("ANY", "ALL", "DECIMAL", "NUMERIC", "DEC", "VARCHAR", "CHAR"),
 )
 _EQUALS = ("=", "==", "<=>")
-_BY_PRECEDENCE = ((*_EQUALS, "<", "<=", ">", ">=", "<>", "!="), ("+", "-"), ("*", "/", "%"))
 _BRANCHES = {"CASE", "AND", "OR", "->"}
 _LARGEST = 20_000
 
@@ -149,7 +149,7 @@ class Part:
         if any(_BRANCHES & {*each.words} for each in sql.levels()):
             return []
         is_arithmetic = not {*_KEYWORDS, "IS", "INTERVAL"} & {*words}
-        for operators in _BY_PRECEDENCE if is_arithmetic else ():
+        for operators in ARITHMETIC if is_arithmetic else ():
             pieces = sql.split(*operators)
             if len(pieces) > 1 and not any(each.words[-1] in "*/%" for each in pieces):
                 return [*map(self.of_text, pieces)]
