@@ -7,7 +7,7 @@ from spa_jupyter.spark.connect.plan.nodes import Expression
 from spa_jupyter.spark.sql.text import quoted
 
 _NUMBERS = {"byte": "Y", "short": "S", "integer": "", "long": "L", "double": "D", "float": "F"}
-_OPERATORS = {"==": "=", "and": "AND", "or": "OR"}
+SIGNS = {"==": "=", "and": "AND", "or": "OR"}
 _UNKNOWN = "..."
 
 
@@ -59,8 +59,8 @@ def exact_text(value: Expression) -> str | None:
 
 def _call(value: Expression, parts: list[str]) -> str:
     name, operands = value.function, [_operand(each) for each in value.children]
-    if len(parts) == 2 and (name in _OPERATORS or not name.isidentifier()):
-        return f"({operands[0]} {_OPERATORS.get(name, name)} {operands[1]})"
+    if len(parts) == 2 and (name in SIGNS or not name.isidentifier()):
+        return f"({operands[0]} {SIGNS.get(name, name)} {operands[1]})"
     if name == "when":
         cases = (f"WHEN {a} THEN {b}" for a, b in zip(parts[::2], parts[1::2], strict=False))
         return f"CASE {' '.join(cases)}{f' ELSE {parts[-1]}' * (len(parts) % 2)} END"

@@ -247,6 +247,10 @@ class Relation:
         return str(self.body.JoinType.Name(self.body.join_type)).removeprefix("JOIN_TYPE_")
 
     @property
+    def join_in_words(self) -> str:
+        return self.join_type.lower().replace("_", " ")
+
+    @property
     def format(self) -> str:
         return self.message.read.data_source.format.lower()
 

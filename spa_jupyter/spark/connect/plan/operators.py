@@ -38,7 +38,6 @@ _BY_ORDER = ("limit", "offset", "sample")
 _ROW_FOR_ROW = (*_RENAMED, *_BY_ORDER, "filter", "sort", "drop", "hint", "repartition", "replace")
 _FILE_FORMATS = ("parquet", "csv", "json", "text", "orc")
 # In the order of Connect's numbers, which start at 1.
-_JOINS = ("inner", "full outer", "left outer", "right outer", "left anti", "left semi", "cross")
 # Columns can hide these, and only the server's analysis shows them.
 _HIDDEN = re.compile(
     r"(?m)^[ :+|-]*(?:Window|Aggregate) |(?:subquery|list|exists|session_window)#\d"
@@ -83,8 +82,8 @@ class ConnectOperator(Operator):
             if format in _FILE_FORMATS:
                 self.files = Files(format, options=relation.options, changed=self._changed_files)
             self.keeps_order = self.files is not None
-        elif kind == "join" and 1 <= body.join_type <= len(_JOINS):
-            self.name = f"{_JOINS[body.join_type - 1]} join"
+        elif kind == "join" and body.join_type:
+            self.name = f"{relation.join_in_words} join"
         elif kind == "set_op" and body.set_op_type == body.SET_OP_TYPE_UNION:
             self.kind, self.name = Kind.UNION, "union"
         elif kind == "aggregate" and body.group_type == body.GROUP_TYPE_GROUPBY:

@@ -9,6 +9,7 @@ from itertools import pairwise
 from pyspark.sql import Column
 from pyspark.sql import functions as F
 
+from spa_jupyter.spark.connect.plan.expression_text import SIGNS
 from spa_jupyter.spark.connect.plan.functions import AGGREGATE, GENERATOR, VARYING
 from spa_jupyter.spark.connect.plan.nodes import Expression, attribute, call, from_text
 from spa_jupyter.spark.connect.plan.parts import Part
@@ -19,7 +20,6 @@ from spa_jupyter.spark.sql.text import Sql, quoted
 _CLOCKS = frozenset(("current_timestamp", "current_date", "current_time", "now", "localtimestamp"))
 _LOOSER_THAN_EQUALS = frozenset(("OR", "AND", "NOT", "CASE", "IS", "->"))
 _PICKS = ("lag", "lead", "nth_value", "first", "last", "first_value", "last_value")
-_SIGNS = {"==": "=", "and": "AND", "or": "OR"}
 _SUFFIXES = {"isnull": "IS NULL", "isnotnull": "IS NOT NULL"}
 
 
@@ -307,11 +307,11 @@ def _text_of(expression: Expression) -> str:
     name = expression.function or expression.udf.function_name or kind.split("_")[0]
     if name in _SUFFIXES:
         return f"{parts[0]} {_SUFFIXES[name]}"
-    if len(parts) == 2 and (name in _SIGNS or not name.isidentifier()):
+    if len(parts) == 2 and (name in SIGNS or not name.isidentifier()):
         nested = (bool(re.fullmatch(r"\W+|and|or", e.function)) for e in expression.children)
         parts = [
             f"({text})" if is_nested else text
             for text, is_nested in zip(parts, nested, strict=True)
         ]
-        return f" {_SIGNS.get(name, name)} ".join(parts)
+        return f" {SIGNS.get(name, name)} ".join(parts)
     return "*" if expression.is_star else f"{name}({', '.join(parts)})"

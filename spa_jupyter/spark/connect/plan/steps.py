@@ -48,7 +48,6 @@ _KEEPING_COLUMNS = {
 _BY_NAME = ("fill_na", "replace", "drop_na")
 _SELECTING = ("project", "with_columns", "drop", "to_df", "with_columns_renamed", *_BY_NAME[:2])
 # In the order of Connect's numbers, which start at 1.
-_JOINS = ("inner", "full outer", "left outer", "right outer", "left anti", "left semi", "cross")
 _SUBTOTALS = {2: "rollup", 3: "cube"}
 _SET_OPERATIONS = ("intersect", "union", "except")
 
@@ -161,8 +160,8 @@ class ConnectStep(Step):
         elif kind in _KEEPING_COLUMNS:
             (self.role, self.name), self.scope = _KEEPING_COLUMNS[kind], self._given
             self._read_picking()
-        elif kind == "join" and 1 <= body.join_type <= len(_JOINS):
-            self._read_join(_JOINS[body.join_type - 1])
+        elif kind == "join" and body.join_type:
+            self._read_join(self._relation.join_in_words)
         elif not self.stands_alone:
             self.name, self.scope = "aggregate" if kind == "aggregate" else "select", self._given
         elif kind in _SELECTING:
