@@ -86,7 +86,7 @@ public class FailingParts extends Fallible {
     }
     if (found.size() > MOST_PARTS || ((Expression) expression).foldable() || kind(expression).equals("TryEval")) return;
     boolean isWhole = failsItself(expression);
-    List parts = is(expression, "InheritAnalysisRules") ? list(expression, "parameters") : children(expression);
+    List parts = is(expression, "InheritAnalysisRules") ? writtenArguments(expression) : children(expression);
     // Some of these choose, and Spark does not say how.
     if (is(expression, "InheritAnalysisRules") && kind(Reflect.call(expression, "replacement")).matches("If|CaseWhen|Coalesce|TryEval")) parts = new ArrayList();
     // The operands of `try_divide`, as Spark evaluates them, are only in its replacement.

@@ -30,6 +30,30 @@ public class Fallible extends Catalyst {
     return Reflect.items(((Expression) expression).children());
   }
 
+  /**
+   * Those of a function that Spark replaces, such as BETWEEN. A self-join or a moved filter gives new columns only
+   * to the replacement, so an argument that is out of date is looked for there, and left out if it is not found.
+   */
+  static List writtenArguments(Object call) throws Exception {
+    List found = new ArrayList();
+    for (Object each : list(call, "parameters")) {
+      Expression written = (Expression) each;
+      if (!written.resolved()) continue;
+      Object current = written.references().subsetOf(((Expression) call).references()) ? written : spelledAs(written.sql(), children(call));
+      if (current != null) found.add(current);
+    }
+    return found;
+  }
+
+  private static Object spelledAs(String sql, List left) throws Exception {
+    while (!left.isEmpty()) {
+      Expression each = (Expression) left.remove(0);
+      if (each.sql().equals(sql) && !holds(each, "CommonExpressionRef")) return each;
+      left.addAll(0, children(each));
+    }
+    return null;
+  }
+
   static Expression withParts(Object expression, List parts) throws Exception {
     if (parts.isEmpty()) return (Expression) expression;
     return (Expression) ((Expression) expression).withNewChildren((scala.collection.immutable.List) seq(parts));
@@ -84,6 +108,7 @@ public class Fallible extends Catalyst {
   public static boolean canFail(Object expression) throws Exception {
     if (isApart(expression) || isSpas(expression) || kind(expression).equals("TryEval")) return false;
     if (((Expression) expression).foldable() && !holdsApart(expression)) return constantFails(expression);
+    if (kind(expression).equals("Between")) return canFail(plain(expression));
     if (failsItself(expression)) return true;
     for (Object child : children(expression)) if (canFail(child)) return true;
     return false;

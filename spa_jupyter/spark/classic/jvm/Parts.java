@@ -96,7 +96,7 @@ public class Parts extends Catalyst {
   private static List argumentsOf(Object part) throws Exception {
     if (is(part, "SubqueryExpression")) return new ArrayList();
     if (part instanceof InSubquery) return list(part, "values");
-    if (is(part, "InheritAnalysisRules")) return list(part, "parameters");
+    if (is(part, "InheritAnalysisRules")) return Fallible.writtenArguments(part);
     List children = list(part, "children");
     boolean wrapsCall = part instanceof WindowExpression || kind(part).equals("AggregateExpression");
     return wrapsCall ? argumentsOf(children.get(0)) : children;
