@@ -109,3 +109,64 @@ def test_no_reader_of_a_file_sees_a_line_that_another_refuses(session, tmp_path)
     with spa.debug(mode="ignore") as run:
         rows = session.sql("FROM {t} SELECT metres, (SELECT count(*) FROM {t})", t=trees).collect()
     assert (rows, run.ignored.records) == ([(5, 2), (7, 2)], ["2,tall"])
+
+
+@pytest.mark.parametrize("session", ["spark"], indirect=True)
+def test_rows_that_two_readers_find_by_different_ways_all_count(session):
+    """The outer query's reader finds 8, 6 and 4. The subquery's finds those after them too."""
+    top = session.range(0, 10, 1, 1).orderBy(F.desc("id")).limit(7)
+    odd = top.withColumn("n", F.expr("id + 1 div (id % 2)"))
+    query = session.sql("SELECT id, n + (SELECT count(*) FROM {odd}) AS n FROM {odd}", odd=odd)
+    with spa.debug(session, "ignore", threshold=100) as run:
+        assert sorted(query.collect()) == [(n, n + 6) for n in (1, 3, 5, 7, 9)]
+    assert run.ignored.count == 5
+    assert sorted(row.id for row in run.ignored.to_spark().collect()) == [0, 2, 4, 6, 8]
+
+
+@pytest.mark.parametrize("later", ["1 div b.id", "1 div b.id + p"])
+@pytest.mark.parametrize(("others", "good", "bad"), [(4, 9, 1), (5, 12, 8)])
+def test_columns_of_one_name_on_both_sides_of_a_join_count_apart(session, later, others, good, bad):
+    """A row of a source that is read twice is dropped there. Otherwise each pair is a row."""
+    one, other = (session.range(0, size, 1, 1) for size in (4, others))
+    pairs = one.alias("a").crossJoin(other.alias("b")).withColumn("p", F.expr("1 div a.id"))
+    with spa.debug(session, "ignore", threshold=100) as run:
+        assert len(pairs.selectExpr("p", "p * 2", later).collect()) == good
+    assert run.ignored.count == run.ignored.to_spark().count() == bad
+
+
+@pytest.mark.parametrize("session", ["spark"], indirect=True)
+def test_the_top_rows_by_two_orders_count_apart(session):
+    rows = session.range(0, 12, 1, 1)
+    first, last = (
+        rows.orderBy(order).limit(5).selectExpr("id", "1 div (id % 4)")
+        for order in (F.asc("id"), F.desc("id"))
+    )
+    with spa.debug(session, "ignore", threshold=100) as run:
+        kept = [row.id for row in first.union(last).collect()]
+    assert sorted(kept) == [1, 2, 3, 5, 6, 6, 7, 9, 10, 11]
+    assert sorted(row.id for row in run.ignored.to_spark().collect()) == [0, 4, 8]
+    assert run.ignored.count == 3
+
+
+def halves(loans, value):
+    return loans.where(f"{value} BETWEEN 0 AND 15").union(loans.where(f"{value} BETWEEN 16 AND 39"))
+
+
+def padded(loans):
+    return loans.selectExpr("id", "lpad(int(text), 3, '0') AS code")
+
+
+REPLACED = {
+    "a filter": lambda d: halves(d, "id").select("id", amount()),
+    "a filter that fails": lambda d: halves(d, "int(text)"),
+    "a column that fails": lambda d: padded(d.where("id < 15")).union(padded(d.where("id >= 15"))),
+    "a renamed column": lambda d: d.selectExpr("id", "text AS said").where(
+        "int(said) BETWEEN 0 AND 15"
+    ),
+}
+
+
+@pytest.mark.parametrize("name", REPLACED)
+def test_functions_that_spark_replaces_are_guarded_after_their_columns_change(session, name):
+    """Spark brings only the replacement up to date, and not the arguments as they were written."""
+    check(session, REPLACED[name], BAD)

@@ -1,5 +1,6 @@
 import java.util.*;
 import java.util.concurrent.atomic.*;
+import org.apache.spark.sql.catalyst.expressions.Expression;
 import org.apache.spark.sql.types.*;
 
 /**
@@ -281,15 +282,31 @@ public class DropStep extends Fallible {
   /** The number of the first part that fails, or null. */
   private Object failingPart() throws Exception {
     List numbers = new ArrayList();
+    Map firsts = new HashMap();
     for (int i = 0; i < parts.size(); i++) {
       Part part = (Part) parts.get(i);
       Object fails = expression("IsNull", tried.get(part.site));
       if (i + 1 < parts.size() && ((Part) parts.get(i + 1)).site == part.site) {
         fails = expression("And", fails, expression("IsNull", Attempts.caught(struct(new Object[] {part.test}))));
       }
-      numbers.add(expression("If", fails, number(i), nullLike(number(i))));
+      numbers.add(expression("If", fails, number(countedAs(i, firsts)), nullLike(number(i))));
     }
     return expression("Coalesce", seq(numbers));
+  }
+
+  /**
+   * Two counts of one identity are taken to be of the same rows, but no two parts of a step get the same row.
+   * So a part counts with an earlier one that it repeats, as for a source's second reader, or else has its own identity.
+   */
+  private int countedAs(int number, Map firsts) {
+    Part part = (Part) parts.get(number);
+    while (true) {
+      Integer earlier = (Integer) firsts.putIfAbsent(part.identity, Integer.valueOf(number));
+      if (earlier == null) return number;
+      Part first = (Part) parts.get(earlier.intValue());
+      if (first.isRefused == part.isRefused && ((Expression) first.expression).semanticEquals((Expression) part.expression)) return earlier.intValue();
+      part.identity += "'";
+    }
   }
 
   private Object size() throws Exception {

@@ -440,13 +440,17 @@ public abstract class OperatorEvaluation extends Evaluation {
         StepColumn before = ((StepRows) input).column(each);
         if (before == null) continue;
         column.sources.add(before);
+        column.place = inputs.indexOf(input);
         column.written = before.written;
         column.varies |= before.varies;
       }
       if (column.sources.isEmpty() && origin != null) column.sources.add(origin);
       rows.add(column);
     }
-    for (Object each : output) rows.visible.add(rows.column(each));
+    for (Object each : output) {
+      if (inputs.isEmpty()) rows.column(each).place = rows.visible.size();
+      rows.visible.add(rows.column(each));
+    }
     for (Object input : inputs) rows.conditions.addAll(((StepRows) input).conditions);
     return rows;
   }

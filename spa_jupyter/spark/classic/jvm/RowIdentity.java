@@ -20,13 +20,13 @@ public class RowIdentity extends Fallible {
     }
     List sources = new ArrayList();
     for (Object each : attributesIn(expression, new ArrayList())) sources.add(rows.column(each));
-    return digest(textOf(expression, sources) + conditions + shapeOf(rows.plan));
+    return digest(textOf(expression, sources) + conditions + shapeOf(rows, rows.plan));
   }
 
   private String of(StepColumn column) throws Exception {
     if (!known.containsKey(column)) {
       String name = column.attribute == null || column.expression != null ? "" : column.attribute.name();
-      known.put(column, digest(name + textOf(column.expression == null ? column.written : column.expression, column.sources)));
+      known.put(column, digest(name + " " + column.place + textOf(column.expression == null ? column.written : column.expression, column.sources)));
     }
     return (String) known.get(column);
   }
@@ -37,14 +37,20 @@ public class RowIdentity extends Fallible {
     return text.toString();
   }
 
-  private static String shapeOf(Object plan) throws Exception {
+  private String shapeOf(StepRows rows, Object plan) throws Exception {
     List children = list(plan, "children");
     if (children.isEmpty()) return "" + Graph.leafHash(plan);
     String kind = kind(plan);
     boolean isOurs = kind.equals("Generate") && Reflect.call(plan, "generatorOutput").toString().contains(RowFilter.PREFIX);
     StringBuilder shape = new StringBuilder(isOurs || kind.matches("Project|Filter") ? "" : kind);
     if (kind.matches(".*Limit|Offset|Sample")) shape.append(Reflect.call(plan, "argString", Integer.valueOf(25)));
-    for (Object child : children) shape.append(shapeOf(child));
+    // These decide which rows a limit gets, and which of several duplicates is kept.
+    for (Object key : kind.matches("Sort|Deduplicate") ? list(plan, "expressions") : new ArrayList()) {
+      List sources = new ArrayList();
+      for (Object each : attributesIn(key, new ArrayList())) if (rows.column(each) != null) sources.add(rows.column(each));
+      shape.append(textOf(key, sources));
+    }
+    for (Object child : children) shape.append(shapeOf(rows, child));
     return shape.toString();
   }
 

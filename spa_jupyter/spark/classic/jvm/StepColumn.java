@@ -16,6 +16,8 @@ public class StepColumn {
   /** The name of a `Doubt` in `protocol.py`, or null. */
   String doubt;
   List sources = new ArrayList();
+  /** What tells it from a column of the same name: its side of a join, or its place in a source. */
+  int place;
   /** Whether its value in one row depends on its sources in others. */
   boolean mixesRows;
   boolean varies;
