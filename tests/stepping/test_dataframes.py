@@ -234,6 +234,14 @@ def test_a_step_with_a_window_or_a_rollup_does_not_hide_a_failure(session):
     assert stepper.values["region"] == "south" and stepper.error
 
 
+@pytest.mark.parametrize("period", ["make_interval(0, 1)", "make_ym_interval(0, 1)"])
+def test_a_part_that_python_cannot_hold_does_not_hide_the_others(session, period):
+    due = f"date_add(DATE'2024-01-01' + {period}, int(sold div (sold - returned)))"
+    stepper = replay(sales_of(session).selectExpr(f"{due} AS due"))
+    assert stepper.values["sold - returned"] == 0
+    assert "DIVIDE_BY_ZERO" in str(stepper.error)
+
+
 def test_odd_names_and_types_keep_their_values(session):
     moment = datetime.datetime(2024, 3, 1, 12, 0, 0, 5)
     row = ("x", moment, decimal.Decimal("1.50"), {"k": [1, None]}, (None, b"\0"), None)

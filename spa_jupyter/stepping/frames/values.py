@@ -119,7 +119,7 @@ class Values:
         assert self._visit.operator
         try:
             rows = self._visit.operator.evaluator.computed(given, parts, caught).collect()
-        except (ValueError, OverflowError):
+        except (ValueError, OverflowError, TypeError, NotImplementedError):
             return None
         except errors.SPARK_ERRORS as error:
             if not errors.is_from_jvm(error) or errors.is_cancellation(error):
