@@ -1,8 +1,10 @@
 """The jobs that are measured, and their generated input."""
 
+import gc
 import json
 import random
 import sys
+import time
 from collections.abc import Callable
 from operator import add
 from pathlib import Path
@@ -15,6 +17,13 @@ from pyspark.sql import functions as F
 PARTITIONS = 4
 SIZES = (50_000, 500_000)
 FIRST_CENTRES = [(0.0, 0.0), (5.0, 5.0), (15.0, 15.0), (40.0, 40.0)]
+SHORT_HISTORY = {
+    "spark.sql.shuffle.partitions": PARTITIONS,
+    # Or Spark's own history of queries would be all that the JVM's memory shows.
+    "spark.sql.ui.retainedExecutions": 10,
+    "spark.ui.retainedJobs": 10,
+    "spark.ui.retainedStages": 10,
+}
 _WORDS = [f"word{number}" for number in range(2000)]
 
 
@@ -115,6 +124,17 @@ def with_locals(sc: SparkContext, job: Callable[[], Any]) -> Any:
         return job()
     finally:
         del sc.environment["SPARK_TRACEBACK_WITH_LOCALS"]
+
+
+def live_memory(spark: Any) -> tuple[int, int]:
+    """Python's blocks and the JVM's bytes, once their garbage is gone."""
+    for _ in range(2):
+        gc.collect()
+        time.sleep(1.5)  # py4j and Spark's cleaner let go on threads of their own
+        spark._jvm.System.gc()
+    heap = spark._jvm.java.lang.management.ManagementFactory.getMemoryPoolMXBeans()
+    pools = [each.getCollectionUsage() for each in heap if each.getType().name() == "HEAP"]
+    return sys.getallocatedblocks(), sum(each.getUsed() for each in pools)
 
 
 def start_spark(master: str = "local[2]", more: dict[str, Any] | None = None) -> SparkSession:

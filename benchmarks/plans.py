@@ -3,11 +3,8 @@
 Each is measured at two sizes. The baseline runs with Spa unloaded, so it pays for no note either.
 """
 
-import gc
 import os
 import statistics
-import sys
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -28,18 +25,11 @@ Prepare = Callable[[], Job]
 
 _SCALES = (0.002, 0.02)
 _SUSPECTS = 3
-_SLICE = 200
-_SETTINGS = {
-    "spark.sql.shuffle.partitions": jobs.PARTITIONS,
-    # Or Spark's own history of queries would be all that the JVM's memory shows.
-    "spark.sql.ui.retainedExecutions": 10,
-    "spark.ui.retainedJobs": 10,
-    "spark.ui.retainedStages": 10,
-}
+_SLICE = 50
 
 
 def measure(folder: Path, rounds: int, wanted: Callable[[str], bool]) -> Iterator[Result]:
-    spark = jobs.start_spark(more=_SETTINGS)
+    spark = jobs.start_spark(more=jobs.SHORT_HISTORY)
     yield from _tpch(spark, folder, "TPC-H", (1.02, 1.10), rounds, wanted)
     cases: list[tuple[str, int, float, Callable[[int], Prepare]]] = [
         ("A plan of {:,} columns", 1000, 1.10, partial(_wide, spark)),
@@ -172,23 +162,14 @@ def _small_actions(spark: Any, rounds: int, wanted: Callable[[str], bool]) -> It
         return
     before = plain(1000)
     with spa.debug():
-        took, early = seconds(partial(act, 200)), _memory(spark)
-        took, late = took + seconds(partial(act, 1800)), _memory(spark)
+        took, early = seconds(partial(act, 200)), jobs.live_memory(spark)
+        took, late = took + seconds(partial(act, 1800)), jobs.live_memory(spark)
     after = plain(1000)
     usual = before + after
     yield Result(name, 1.10, took / usual, f"{usual:.1f} s", control=after / before)
-    for side, unit, old, new in zip(("Python", "JVM"), ("blocks", "MB"), early, late, strict=True):
-        yield Result(f"{side} memory after those, against 200", 1.05, new / old, f"{old:,} {unit}")
-
-
-def _memory(spark: Any) -> tuple[int, int]:
-    """What Python and the JVM hold once their garbage is gone."""
-    system, runtime = spark._jvm.System, spark._jvm.Runtime.getRuntime()
-    for _ in range(2):
-        gc.collect()
-        time.sleep(1.5)  # py4j and Spark's cleaner let go on threads of their own
-        system.gc()
-    return sys.getallocatedblocks(), (runtime.totalMemory() - runtime.freeMemory()) >> 20
+    sides = {"Python": f"{early[0]:,} blocks", "JVM": f"{early[1] / 1e6:.0f} MB"}
+    for (side, shown), old, new in zip(sides.items(), early, late, strict=True):
+        yield Result(f"{side} memory after those, against 200", 1.05, new / old, shown)
 
 
 def _imported(name: str, spark: Any, calls: int) -> Result:

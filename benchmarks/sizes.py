@@ -38,10 +38,11 @@ def measure(folder: Path, rounds: int, wanted: Callable[[str], bool]) -> Iterato
         path = jobs.write_tweets(folder / "worker.json", jobs.SIZES[1])
         plain, guarded = (_in_new_process(_peak_of_workers, path, arms) for arms in (False, True))
         yield Result(_WORKER, 1.10, guarded / plain, f"{plain / 1e6:.0f} MB")
-    if wanted(_QUESTIONS):
-        small, large = _in_new_process(_memory_of_questions, folder)
-        for name, used in small.items():
-            yield Result(f"{_QUESTIONS}: {name}", 1.10, large[name] / used, f"{used / 1e6:.0f} MB")
+    for question, ask in _ASKED.items():
+        if wanted(name := f"{_QUESTIONS}: {question}"):
+            small, large = _in_new_process(_memory_of_question, folder, ask)
+            parts = "Python {:.0f} MB, JVM {:.0f} MB".format(*(each / 1e6 for each in small))
+            yield Result(name, 1.10, sum(large) / sum(small), parts)
 
 
 def _in_new_process(function: Callable[..., Any], *arguments: object) -> Any:
@@ -77,32 +78,31 @@ def _peak_memory(folder: Path, rejects: int) -> int:
     return _own_peak()
 
 
-def _memory_of_questions(folder: Path) -> list[dict[str, int]]:
+def _memory_of_question(folder: Path, ask: Callable[[Any, int], object]) -> list[tuple[int, int]]:
     """Python's peak and the heap that the JVM holds afterwards, in bytes, with the answer alive."""
     warnings.simplefilter("ignore", spa.SpaWarning)
     # The executor is a process of its own, so the heap is the driver's alone.
     os.environ.update(SPARK_ENVIRONMENT)
-    settings = {**_CAP, "spark.sql.shuffle.partitions": jobs.PARTITIONS}
-    spark: Any = jobs.start_spark("local-cluster[1,2,1024]", settings)
-    runtime = spark._jvm.Runtime.getRuntime()
+    spark: Any = jobs.start_spark("local-cluster[1,2,1024]", {**_CAP, **jobs.SHORT_HISTORY})
+    tables = {rows: _sales(spark, folder, rows) for rows in (1_000_000, 10_000_000)}
 
-    def used(question: Callable[[Any, int], object], table: Any, rows: int) -> int:
-        answer = question(table, rows)
-        runtime.gc()
-        held: int = runtime.totalMemory() - runtime.freeMemory()
+    def used(rows: int) -> tuple[int, int]:
+        answer = ask(tables[rows], rows)
+        _, held = jobs.live_memory(spark)
         del answer
-        return _own_peak() + held
+        return _own_peak(), held
 
-    figures = []
-    for rows in (1_000_000, 10_000_000):
-        path = str(folder / f"sales-{rows}")
-        spark.range(rows, numPartitions=rows // 250_000).selectExpr(
-            "id sale", "id % 7 kiosk", "concat(if(id % 100 = 3, 'no ', ''), id % 100000) amount"
-        ).write.parquet(path)
-        table = spark.read.parquet(path)
-        figures.append({name: used(ask, table, rows) for name, ask in _ASKED.items()})
+    figures = list(map(used, tables))
     spark.stop()
     return figures
+
+
+def _sales(spark: Any, folder: Path, rows: int) -> Any:
+    path = str(folder / f"sales-{rows}")
+    spark.range(rows, numPartitions=rows // 250_000).selectExpr(
+        "id sale", "id % 7 kiosk", "concat(if(id % 100 = 3, 'no ', ''), id % 100000) amount"
+    ).write.parquet(path, mode="ignore")
+    return spark.read.parquet(path)
 
 
 def _totals(table: Any, cast: str) -> Any:

@@ -1,6 +1,5 @@
 """What arming costs each batch of a stream, and whether a long one grows."""
 
-import gc
 import statistics
 import sys
 import time
@@ -22,9 +21,6 @@ BATCHES_IN_ROUND = 12
 LONG_STREAM = 2_000
 SETTLED = 300
 """By then the run keeps no more rejects, and Spark's own lists are full."""
-SHORT_LISTS = dict.fromkeys(
-    ("spark.ui.retainedJobs", "spark.ui.retainedStages", "spark.sql.ui.retainedExecutions"), 20
-)
 
 
 def doubled(value: int) -> int:
@@ -62,25 +58,14 @@ def armed(start: Callable[[], Any], **options: Any) -> Any:
     return query
 
 
-def memory(spark: Any) -> tuple[int, int]:
-    """Live objects in the kernel, and live bytes in the JVM."""
-    for _ in range(2):
-        gc.collect()
-        spark._jvm.System.gc()
-        time.sleep(1)
-    heap = spark._jvm.java.lang.management.ManagementFactory.getMemoryPoolMXBeans()
-    pools = [each.getCollectionUsage() for each in heap if each.getType().name() == "HEAP"]
-    return sys.getallocatedblocks(), sum(each.getUsed() for each in pools)
-
-
 def growth(spark: Any) -> Iterator[Result]:
     rows = numbers(spark, 20, tasks=1).select("value", (1 / (F.col("value") % 20)).alias("share"))
     rows = rows.select("share", F.udf(lambda value: 1 // (value % 19), "long")("value"))
     query = armed(partial(rows.writeStream.start, format="noop"), mode="ignore", threshold=50)
     wait_for(query, SETTLED)
-    kernel, jvm = memory(spark)
+    kernel, jvm = jobs.live_memory(spark)
     wait_for(query, LONG_STREAM)
-    later_kernel, later_jvm = memory(spark)
+    later_kernel, later_jvm = jobs.live_memory(spark)
     query.stop()
     if query.run.ignored.count < LONG_STREAM:
         raise AssertionError("not every batch had a reject")
@@ -92,7 +77,7 @@ def growth(spark: Any) -> Iterator[Result]:
 def measure(folder: Path, rounds: int, wanted: Callable[[str], bool]) -> Iterator[Result]:
     cloudpickle.register_pickle_by_value(sys.modules[__name__])
     warnings.simplefilter("ignore", spa.SpaWarning)
-    spark = jobs.start_spark(more=SHORT_LISTS)
+    spark = jobs.start_spark(more=jobs.SHORT_HISTORY)
     with_udf = numbers(spark, ROWS).select(F.udf(doubled, "long")("value"))
     starts = {
         "with a UDF": partial(with_udf.writeStream.start, format="noop"),
