@@ -1,6 +1,5 @@
 import pickle
-import random
-import time
+import sys
 
 import pytest
 from pyspark import Broadcast, cloudpickle
@@ -251,12 +250,11 @@ def test_a_rebound_dataset_gets_a_note(notebook):
 
 
 def test_the_baseline_does_not_copy_big_data(notebook):
-    rng = random.Random(0)
-    notebook.space["rows"] = [[rng.random()] for _ in range(500_000)]
+    rows = notebook.space["rows"] = [[number] for number in range(100_000)]
+    before = sys.getrefcount(rows[0])
     notebook.fail()
-    start = time.process_time()
-    notebook.fail()
-    assert time.process_time() - start < 0.2
+    after = sys.getrefcount(rows[0])
+    assert after == before
 
 
 def test_a_redefined_dataclass_leaves_other_dataclasses_alone(notebook):
