@@ -37,7 +37,6 @@ _RENAMED = {
 _BY_ORDER = ("limit", "offset", "sample")
 _ROW_FOR_ROW = (*_RENAMED, *_BY_ORDER, "filter", "sort", "drop", "hint", "repartition", "replace")
 _FILE_FORMATS = ("parquet", "csv", "json", "text", "orc")
-# In the order of Connect's numbers, which start at 1.
 # Columns can hide these, and only the server's analysis shows them.
 _HIDDEN = re.compile(
     r"(?m)^[ :+|-]*(?:Window|Aggregate) |(?:subquery|list|exists|session_window)#\d"

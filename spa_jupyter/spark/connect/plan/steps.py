@@ -47,7 +47,6 @@ _KEEPING_COLUMNS = {
 }
 _BY_NAME = ("fill_na", "replace", "drop_na")
 _SELECTING = ("project", "with_columns", "drop", "to_df", "with_columns_renamed", *_BY_NAME[:2])
-# In the order of Connect's numbers, which start at 1.
 _SUBTOTALS = {2: "rollup", 3: "cube"}
 _SET_OPERATIONS = ("intersect", "union", "except")
 
