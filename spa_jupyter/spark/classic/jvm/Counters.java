@@ -1,4 +1,3 @@
-import com.fasterxml.jackson.databind.ObjectMapper;
 import java.util.*;
 import org.apache.spark.SparkContext;
 import org.apache.spark.sql.catalyst.expressions.*;
@@ -35,7 +34,7 @@ public class Counters extends Catalyst {
     this.mostPairs = mostPairs;
     context = (SparkContext) Reflect.call(steps.session, "sparkContext");
     List plans = new ArrayList();
-    for (Object root : (List) new ObjectMapper().readValue(roots, List.class)) {
+    for (Object root : (List) Reflect.fromJson(roots, List.class)) {
       plans.add(plan("Project", seqOf(alias(TRUE, "none", null)), counted((Map) root, FALSE)));
     }
     RepeatedTasks repeated = new RepeatedTasks();

@@ -36,7 +36,7 @@ public class FileReaders extends Fallible {
   public Object withSettings(Object dataset, String settings) throws Exception {
     Object session = Reflect.call(Reflect.call(dataset, "sparkSession"), "cloneSession");
     Map own = (Map) Reflect.call(Reflect.call(Reflect.call(session, "sessionState"), "conf"), "settings");
-    own.putAll((Map) new com.fasterxml.jackson.databind.ObjectMapper().readValue(settings, Map.class));
+    own.putAll((Map) Reflect.fromJson(settings, Map.class));
     return datasetFor(session, Graph.planOf(dataset));
   }
 

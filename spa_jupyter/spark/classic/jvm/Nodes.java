@@ -1,11 +1,8 @@
-import com.fasterxml.jackson.databind.ObjectMapper;
 import java.util.*;
 import org.apache.spark.sql.catalyst.expressions.*;
 
 /** The other end of `nodes.py`: holds what Python knows by number, and carries out its commands. */
 public class Nodes extends Catalyst {
-  private static final ObjectMapper JSON = new ObjectMapper();
-
   /** Python chooses the negative numbers. */
   private final Map numbered = new HashMap();
 
@@ -17,7 +14,7 @@ public class Nodes extends Catalyst {
 
   /** Each command has the number of its result, a method, its target (null for this) and its arguments. */
   public synchronized Object fetch(String commands, int number) throws Exception {
-    for (Object each : (List) JSON.readValue(commands, List.class)) {
+    for (Object each : (List) Reflect.fromJson(commands, List.class)) {
       List command = (List) each;
       Object target = command.get(2) == null ? this : decoded(command.subList(2, 3))[0];
       numbered.put(command.get(0), Reflect.call(target, (String) command.get(1), decoded(command.subList(3, command.size()))));

@@ -1,4 +1,3 @@
-import com.fasterxml.jackson.databind.ObjectMapper;
 import java.util.*;
 import org.apache.spark.Dependency;
 import org.apache.spark.NarrowDependency;
@@ -15,7 +14,6 @@ import org.apache.spark.sql.types.*;
  */
 public class PlannedOnce extends Catalyst {
   private static final long MOST_NANOSECONDS_IN_DRIVER = 2000000000L;
-  private static final ObjectMapper JSON = new ObjectMapper();
 
   private final List chosen = new ArrayList();
   private Object session;
@@ -72,7 +70,7 @@ public class PlannedOnce extends Catalyst {
 
   /** `ranges` is JSON: for each table, the first of each run of chosen rows and the one past its last. */
   public boolean givesRows(String ranges) throws Exception {
-    final int[][][] tables = (int[][][]) JSON.readValue(ranges, int[][][].class);
+    final int[][][] tables = (int[][][]) Reflect.fromJson(ranges, int[][][].class);
     Object run = new scala.runtime.AbstractFunction0() {
       public Object apply() {
         try {

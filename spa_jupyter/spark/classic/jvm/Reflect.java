@@ -57,6 +57,10 @@ public class Reflect {
     return JSON.writeValueAsString(value);
   }
 
+  public static Object fromJson(String text, Class type) throws Exception {
+    return JSON.readValue(text, type);
+  }
+
   /** A Scala `object`. */
   public static Object module(String name) throws Exception {
     return Class.forName(name + "$").getField("MODULE$").get(null);

@@ -52,7 +52,7 @@ public class RowSearch extends OperatorChecks {
       session = Reflect.call(session, "cloneSession");
       Map own = (Map) Reflect.call(conf(), "settings");
       own.clear();
-      own.putAll((Map) new com.fasterxml.jackson.databind.ObjectMapper().readValue(settings, Map.class));
+      own.putAll((Map) Reflect.fromJson(settings, Map.class));
     }
     tallies = new FailureTallies(keptRows);
     Reflect.call(Reflect.call(session, "sparkContext"), "register", tallies);

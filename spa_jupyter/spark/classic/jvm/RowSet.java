@@ -14,7 +14,7 @@ public class RowSet extends Catalyst {
 
   /** `pairs` is JSON: for each column compared, its place in the dataset and in these rows. */
   public Object keep(Object dataset, String pairs) throws Exception {
-    int[][] places = (int[][]) new com.fasterxml.jackson.databind.ObjectMapper().readValue(pairs, int[][].class);
+    int[][] places = (int[][]) Reflect.fromJson(pairs, int[][].class);
     Object plan = Graph.planOf(dataset);
     List output = list(plan, "output"), fields = new ArrayList(), tuples = new ArrayList();
     for (int i = 0; i < rows.length; i++) {
