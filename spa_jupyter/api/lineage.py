@@ -24,7 +24,7 @@ from spa_jupyter.spark.backend import backend_of
 from spa_jupyter.spark.classic_names import RDD
 from spa_jupyter.spark.compat import features
 from spa_jupyter.spark.compat.probes import require
-from spa_jupyter.spark.datasets import context_of, dataset_behind, is_dataset
+from spa_jupyter.spark.datasets import context_of, dataframe_under, dataset_behind, is_dataset
 from spa_jupyter.spark.held_rows import HeldRows
 from spa_jupyter.spark.previews import ShownValue
 from spa_jupyter.spark.session import require_running
@@ -232,6 +232,7 @@ def trace_checkpoint(session: Session, captured: Captured) -> Trace:
     record, masker = captured.record and captured.live(captured.record), session.decoder.masker
     with tracing.replaying(dataset, masker):
         if site is None:
+            dataset = dataframe_under(dataset) or dataset
             failing = FailingStep(
                 dataset, cast(Any, record), wire["error_type"], wire.get("expression")
             )

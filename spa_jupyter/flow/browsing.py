@@ -16,7 +16,7 @@ from spa_jupyter.model.privacy import SETTINGS
 from spa_jupyter.model.tables import PageRequest, RowQuery, TableData
 from spa_jupyter.spark.held_rows import MOST_HELD, HeldRow, HeldRows
 from spa_jupyter.spark.picked_rows import ordered, searched
-from spa_jupyter.spark.plan.protocol import row_of
+from spa_jupyter.spark.row_values import row_of, rows_of
 
 _Part = TypeVar("_Part", StepData, InputData, FindingData)
 
@@ -96,7 +96,7 @@ class FlowBrowser:
         # How many rows a search finds would give a secret away.
         public = [id for id in ids if not is_secret_name(secret_names.get(id, ""))]
         rows = searched(table.query(ids), public, query).select(*ids)
-        found = ordered(rows, ids, query).limit(MOST_HELD).collect()
+        found = rows_of(ordered(rows, ids, query).limit(MOST_HELD))
         total = len(found)
         if total == MOST_HELD:
             total = rows.count() if query.search or table.count is None else table.count

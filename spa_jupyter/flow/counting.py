@@ -31,6 +31,7 @@ from spa_jupyter.spark.plan.steps import (
     Step,
     Test,
 )
+from spa_jupyter.spark.row_values import rows_of
 
 KEEPING_ROWS = (Role.SELECT, Role.SORT)
 _CORRELATED = "It refers to the outer query, so it has other rows for each row of that."
@@ -159,7 +160,7 @@ class _OneByOne:
 
     def _sample(self, step: Step, rows: Callable[[], DataFrame]) -> Sample:
         def read(ids: Sequence[str]) -> Sample:
-            return [each.asDict(True) for each in rows().select(*ids).limit(SAMPLED).collect()]
+            return [each.asDict(True) for each in rows_of(rows().select(*ids).limit(SAMPLED))]
 
         shown, used = self._probes[step].shown, self._pipeline.used[step]
         for ids in dict.fromkeys([tuple(shown), tuple(id for id in shown if id in used)]):

@@ -17,9 +17,9 @@ from spa_jupyter.model.masking import Masker
 from spa_jupyter.model.masking.columns import Header
 from spa_jupyter.model.tables import ColumnTypes
 from spa_jupyter.model.values import Preview
-from spa_jupyter.spark.plan.protocol import row_of
 from spa_jupyter.spark.plan.steps import Counts, Role, Sample, Step, read_by
 from spa_jupyter.spark.previews import Previewer
+from spa_jupyter.spark.row_values import row_of
 
 _SHOWN_OF_A_FINDING = 10
 _LONGEST_VALUE = 80

@@ -16,8 +16,8 @@ from pyspark.sql import functions as F
 from spa_jupyter.flow.pipeline import Pipeline
 from spa_jupyter.spark import errors
 from spa_jupyter.spark.plan.probes import Unclear
-from spa_jupyter.spark.plan.protocol import row_of
 from spa_jupyter.spark.plan.steps import NO_VALUE, Expr, Is, Step, Test
+from spa_jupyter.spark.row_values import row_of, rows_of
 
 MOST_RECORDS = 100
 _LONGEST_CODE = 200
@@ -112,7 +112,7 @@ def first_records(
     """Of a step's rows, or some of them, under the user's names."""
 
     def read(ids: list[str]) -> Records:
-        found = rows.select(*ids, F.struct(F.lit(0), *extra)).limit(most).collect()
+        found = rows_of(rows.select(*ids, F.struct(F.lit(0), *extra)).limit(most))
         names = [step.ids[id].name for id in ids]
         own = [row_of(names, list(each[:-1])) for each in found]
         return Records(own, ids, [each[-1] for each in found], Table(step, lambda _: rows))

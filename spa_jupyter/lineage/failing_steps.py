@@ -5,14 +5,14 @@ A step counts only once it has been seen to fail on the row, with the error that
 
 import datetime
 import decimal
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache, cached_property, partial
 from typing import NamedTuple
 
 from pyspark.sql import DataFrame, Row
-from pyspark.sql.types import StructType
+from pyspark.sql.types import DataType, StructType
 
 from spa_jupyter.lineage.frame_routes import Walk, group_of, is_join, runs_locally
 from spa_jupyter.lineage.frame_selections import FrameNode, Rows
@@ -26,7 +26,7 @@ from spa_jupyter.spark import errors
 from spa_jupyter.spark.datasets import is_dataframe, plan_of
 from spa_jupyter.spark.plan.expressions import names_in
 from spa_jupyter.spark.plan.operators import Kind, Operator
-from spa_jupyter.spark.plan.protocol import row_of
+from spa_jupyter.spark.row_values import local_frame, row_of, rows_of, stayed_a_number
 from spa_jupyter.stepping.frames.route import Sample, Visit
 from spa_jupyter.stepping.frames.values import unlikeness, values_of
 
@@ -217,7 +217,7 @@ class FailingStep:
         def members(twin: FrameNode) -> Rows | None:
             assert isinstance(twin, Step)
             types = twin.tagged.select(twin.ids).schema
-            key = twin.tagged.sparkSession.createDataFrame([(*row[:count], True)], types)
+            key = local_frame(twin.tagged.sparkSession, [(*row[:count], True)], types)
             rows = twin.to_child(group_of(twin, key), 0)
             return None if rows.data().isEmpty() else rows
 
@@ -259,7 +259,8 @@ def _made_locally(step: Step, given: Sample) -> Row | None:
         return given.rows[0]
     with suppress(*errors.SPARK_ERRORS):
         if runs_locally(step):
-            return step.operator.over([given.local(step.operator)], []).first()
+            made = step.operator.over([given.local(step.operator)], [])
+            return next(iter(rows_of(made.limit(1))), None)
     return None
 
 
@@ -267,17 +268,18 @@ def _by_name(row: Row, step: Step) -> Row:
     schema, held = step.operator.frame.schema, dict(zip(row.__fields__, row, strict=True))
     if step.operator.kind is Kind.UNION:
         held = dict(zip(schema.names, row, strict=False))
-    values = [(held.get(each.name), each.dataType.typeName()) for each in schema]
+    values = [(held.get(each.name), each.dataType) for each in schema]
     return row_of(schema.names, [value if _is_a(value, kind) else None for value, kind in values])
 
 
 def _fits(row: Row, schema: StructType) -> bool:
-    kinds: Sequence[str] = [each.dataType.typeName() for each in schema]
+    kinds = [each.dataType for each in schema]
     return list(row.__fields__) == schema.names and all(map(_is_a, row, kinds))
 
 
-def _is_a(value: object, kind: str) -> bool:
-    return value is None or isinstance(value, _HELD_AS.get(kind, object))
+def _is_a(value: object, kind: DataType) -> bool:
+    is_a = value is None or isinstance(value, _HELD_AS.get(kind.typeName(), object))
+    return is_a or stayed_a_number(value, kind)
 
 
 def _lost(why: str) -> Refused:

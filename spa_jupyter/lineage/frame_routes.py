@@ -19,6 +19,7 @@ from spa_jupyter.model.stepping import Company
 from spa_jupyter.spark.graph import in_order
 from spa_jupyter.spark.plan.expressions import names_in
 from spa_jupyter.spark.plan.operators import Kind, Operator
+from spa_jupyter.spark.row_values import rows_of
 from spa_jupyter.stepping.frames.route import Sample, Visit
 
 MOST_ROWS = 1000
@@ -179,5 +180,5 @@ def ended(visits: list[Visit]) -> list[Visit]:
 
 
 def _first(operator: Operator, rows: DataFrame) -> Sample:
-    found = rows.take(MOST_ROWS + 1)
+    found = rows_of(rows.limit(MOST_ROWS + 1))
     return Sample(operator, found[:MOST_ROWS], len(found) > MOST_ROWS)

@@ -19,6 +19,7 @@ from spa_jupyter.model.errors import BadOption
 from spa_jupyter.spark.datasets import plan_of
 from spa_jupyter.spark.plan.operators import Operator, checkpointed, new_column
 from spa_jupyter.spark.plan.protocol import RowSet
+from spa_jupyter.spark.row_values import rows_of
 
 _MOST_IN_FILTER = 2_000
 _MOST_BROADCAST = 200_000
@@ -123,7 +124,7 @@ class FrameNode(Node):
     def gives(self, result: Leaves, condition: object) -> bool:
         rows = self.operator.with_leaves(result)
         if callable(condition):
-            return any(map(condition, rows.collect()))
+            return any(map(condition, rows_of(rows)))
         return not rows.filter(as_filter(condition)).isEmpty()
 
 
@@ -172,6 +173,9 @@ class Rows(Selection):
 
     def data(self) -> DataFrame:
         return self.rows.drop(*self.node.ids)
+
+    def take(self, limit: int | None) -> list[Any]:
+        return rows_of(self.data() if limit is None else self.data().limit(limit))
 
     def where(self, condition: object) -> "Rows":
         if self._known_as is None:

@@ -20,6 +20,7 @@ from spa_jupyter.model.failures import InputRecord
 from spa_jupyter.spark.files import as_typed
 from spa_jupyter.spark.lines import Block, ReaderOptions, lines_of_rows
 from spa_jupyter.spark.plan.operators import Kind, Link, Operator, checkpointed, new_column
+from spa_jupyter.spark.row_values import rows_of
 
 _MOST_RANKED = 100_000
 _PARTITION_BITS = 33
@@ -48,9 +49,9 @@ class FrameSource(FrameNode, Source):
 
     def _first(self, selection: Rows, limit: int | None) -> list[Row]:
         if limit and limit <= _MOST_RANKED:
-            return selection.rows.orderBy(*self.ids).limit(limit).collect()
+            return rows_of(selection.rows.orderBy(*self.ids).limit(limit))
         # To sort them all, Spark would compute the rows twice.
-        rows = (selection.rows.limit(limit) if limit else selection.rows).collect()
+        rows = rows_of(selection.rows.limit(limit) if limit else selection.rows)
         return sorted(rows, key=itemgetter(slice(-len(self.ids), None)))
 
     @cached_property
@@ -250,7 +251,7 @@ class Top(RowWise):
 
     @property
     def picks_by_order(self) -> bool:
-        edge = self.operator.sort_keys(self._with_next).offset(self._most - 1).collect()
+        edge = rows_of(self.operator.sort_keys(self._with_next).offset(self._most - 1))
         return len(edge) == 2 and repr(edge[0]) == repr(edge[1])  # as one NaN ties with another
 
 

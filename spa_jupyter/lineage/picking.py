@@ -20,7 +20,7 @@ from spa_jupyter.model.masking import Masker
 from spa_jupyter.model.tables import RowQuery
 from spa_jupyter.spark.picked_rows import comparable, is_typed, ordered, searched
 from spa_jupyter.spark.plan.operators import new_column
-from spa_jupyter.spark.plan.protocol import row_of
+from spa_jupyter.spark.row_values import row_of, rows_of
 from spa_jupyter.spark.sql.text import quoted
 
 _OF_NULLS = ("is null", "is not null")
@@ -99,7 +99,7 @@ def _first_rows(selection: Rows, query: RowQuery, most: int) -> First:
     node, (rows, own), schema = selection.node, _renamed(selection), selection.data().schema
     rows = searched(rows, own, query)
     top = ordered(rows, own, query).limit(most)
-    records = [row_of(schema.names, list(row)) for row in top.select(own).collect()]
+    records = [row_of(schema.names, list(row)) for row in rows_of(top.select(own))]
     count = rows.count() if query.search and len(records) == most else None
     return First(Rows(node, ids=Ids(top, node.ids)), records, count)
 

@@ -20,6 +20,7 @@ from spa_jupyter.spark.classic.rdds.definitions import own_function
 from spa_jupyter.spark.datasets import is_dataframe, operator_sites
 from spa_jupyter.spark.own_queries import unobserved
 from spa_jupyter.spark.plan.operators import Operator
+from spa_jupyter.spark.row_values import rows_of
 from spa_jupyter.spark.unpickling import as_in_task
 from spa_jupyter.stepping.frames.route import FrameReplayable, Route, Visit
 from spa_jupyter.stepping.replayable import Replayable, as_defined_now
@@ -139,7 +140,7 @@ def _stage(pipeline: Pipeline, node: Node) -> list[tuple[Step, Step]]:
 def _udf(node: FrameNode, given: Any) -> tuple[list[tuple[Step, Step]], list[Any], frozenset[str]]:
     call = next(call for call in node.operator.udf_calls() if call.by_row)
     names = [keyword or f"args[{n}]" for n, keyword in enumerate(call.keywords)]
-    rows = call.arguments(names, given.data()).take(_MOST_RECORDS)
+    rows = rows_of(call.arguments(names, given.data()).limit(_MOST_RECORDS))
     records = [dict(zip(names, row[len(row) - len(names) :], strict=True)) for row in rows]
     step = Step("udf", Shape.UDF, call.function(), from_user=True)
     return [(step, step)], records, frozenset(filter(None, call.keywords))

@@ -37,6 +37,7 @@ from spa_jupyter.spark.classic.rdds.stages import place_in_stage, serial_of
 from spa_jupyter.spark.datasets import context_of, is_dataframe, plan_of
 from spa_jupyter.spark.hooks import routed
 from spa_jupyter.spark.plan.operators import UdfCall, new_column
+from spa_jupyter.spark.row_values import local_frame
 from spa_jupyter.spark.rows.udf_rows import whole_rows
 from spa_jupyter.spark.session import ThreadProperties
 from spa_jupyter.spark.unpickling import load_steps
@@ -461,7 +462,7 @@ def with_values(node: FrameNode, values: dict[int, Any]) -> Rows | None:
         columns, text = [own[number] for number in values], new_column()
         as_text = F.to_json(F.struct(*columns), {"timestampFormat": "yyyy-MM-dd HH:mm:ss.SSSSSS"})
         schema = rows.select(columns).schema
-        one = rows.sparkSession.createDataFrame([tuple(values.values())], schema)
+        one = local_frame(rows.sparkSession, [tuple(values.values())], schema)
         wanted = Ids(one.select(as_text.alias(text)), [text])
         rows = wanted.keep(rows.withColumn(text, as_text), [text])
     ids = Ids(rows, node.ids)

@@ -17,6 +17,7 @@ from spa_jupyter.spark.classic.plan.plan import ClassicPlan
 from spa_jupyter.spark.classic.rdds.definitions import definition_of
 from spa_jupyter.spark.classic_names import RDD
 from spa_jupyter.spark.connect.job import ConnectJob
+from spa_jupyter.spark.graph import in_order
 from spa_jupyter.spark.plan.edits import ExpressionEdit
 from spa_jupyter.spark.plan.operators import Operator
 from spa_jupyter.spark.plan.protocol import Plan, Site
@@ -66,6 +67,17 @@ def dataset_behind(receiver: object) -> Any:
     """The dataset that an action was called on, or whose writer it was called on; or None."""
     dataset = receiver if is_dataset(receiver) else getattr(receiver, "_df", None)
     return dataset if is_dataset(dataset) else None
+
+
+def dataframe_under(receiver: object) -> DataFrame | None:
+    """For an RDD that comes of the `rdd` of one DataFrame, that DataFrame."""
+
+    def parents(dataset: Any) -> tuple[Any, ...]:
+        definition = isinstance(dataset, RDD) and definition_of(dataset)
+        return definition.parents if definition else ()
+
+    found = [each for each in in_order(parents(receiver), parents) if is_dataframe(each)]
+    return found[0] if len(found) == 1 else None
 
 
 def dataframe_of_command(value: Any) -> DataFrame | None:

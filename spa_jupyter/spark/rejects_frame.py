@@ -11,6 +11,7 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from spa_jupyter.spark.rejected_rows import ERROR_COLUMNS
+from spa_jupyter.spark.row_values import local_frame
 
 TOLD_COLUMNS = (*ERROR_COLUMNS, "_where")
 _TEXT: T.DataType = T.StringType()
@@ -24,10 +25,6 @@ _ATOMS: dict[type, T.DataType] = {
     bytearray: T.BinaryType(),
     datetime.date: T.DateType(),
     datetime.timedelta: T.DayTimeIntervalType(),
-}
-_FROM_NUMBER: dict[T.DataType, str] = {
-    T.DateType(): "date_from_unix_date(CAST({} AS INT))",
-    T.TimestampType(): "timestamp_micros({})",
 }
 
 
@@ -95,20 +92,9 @@ def _fitted(value: Any, kind: T.DataType) -> object:
 def frame_of(spark: SparkSession, schema: T.StructType, rows: Iterable[Sequence[Any]]) -> DataFrame:
     """Each row ends in the values of `TOLD_COLUMNS`, which the schema leaves out."""
     kinds = [*(_writable(each.dataType) for each in schema), *[_TEXT] * len(TOLD_COLUMNS)]
-
-    def sent(value: Any, kind: T.DataType) -> object:
-        # As numbers, since a date that Python cannot hold has stayed one.
-        is_converted = kind in _FROM_NUMBER and not isinstance(value, int)
-        return kind.toInternal(value) if is_converted else _fitted(value, kind)
-
-    fields = [
-        T.StructField(f"c{number}", T.LongType() if kind in _FROM_NUMBER else kind)
-        for number, kind in enumerate(kinds)
-    ]
-    data = [tuple(map(sent, row, kinds)) for row in rows]
-    columns = [_FROM_NUMBER.get(kind, "{}").format(f"c{n}") for n, kind in enumerate(kinds)]
-    frame = spark.createDataFrame(data, T.StructType(fields))
-    return frame.selectExpr(*columns).toDF(*schema.names, *TOLD_COLUMNS)
+    fields = map(T.StructField, (*schema.names, *TOLD_COLUMNS), kinds)
+    data = [tuple(map(_fitted, row, kinds)) for row in rows]
+    return local_frame(spark, data, T.StructType(list(fields)))
 
 
 def with_texts(frame: DataFrame, *texts: str) -> DataFrame:

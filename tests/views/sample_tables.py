@@ -10,8 +10,8 @@ from spa_jupyter.model.masking import Masker
 from spa_jupyter.model.values import Value
 from spa_jupyter.notebook.panel.tables import page_request
 from spa_jupyter.spark.held_rows import HeldRow, HeldRows
-from spa_jupyter.spark.plan.protocol import row_of
 from spa_jupyter.spark.previews import Previewer
+from spa_jupyter.spark.row_values import row_of
 from spa_jupyter.views.content.tables import page_json
 from spa_jupyter.views.static import static_bundle
 from spa_jupyter.views.widget import Panel

@@ -10,7 +10,7 @@ from spa_jupyter.model.masking import Masker
 from spa_jupyter.model.privacy import shareable
 from spa_jupyter.model.tables import FIRST_PAGE, PageRequest, TableData
 from spa_jupyter.spark.held_rows import HeldRow, HeldRows
-from spa_jupyter.spark.plan.protocol import row_of
+from spa_jupyter.spark.row_values import row_of
 
 
 class AlignmentBrowser:

@@ -11,7 +11,7 @@ from spa_jupyter.model.source import where
 from spa_jupyter.model.streams import WITHOUT_STATE
 from spa_jupyter.model.tables import ColumnTypes
 from spa_jupyter.spark.backend import Job
-from spa_jupyter.spark.plan.protocol import row_of
+from spa_jupyter.spark.row_values import row_of
 from spa_jupyter.spark.rows.search import Offenders
 
 MOST_MEMBERS = 100

@@ -1,17 +1,15 @@
 """Reads the whole rows that were kept for one worker's rejects, as far as they are asked for."""
 
-import io
 import json
 import pickle
 from collections.abc import Iterable
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any
-
-from pyspark.sql.types import StructType
 
 from spa_jupyter.executor.capture.chunks import items_in
 from spa_jupyter.executor.udf.row_filter import OUT_OF_ROOM, SCHEMA, row_maker
 from spa_jupyter.executor.wire import Reject
+from spa_jupyter.spark.jvm_values import schema_from_json, unpickled
 
 _HEADER = -3
 """Stands for an index before rows that are tuples of the JVM's values, as in `RowKeeper.java`."""
@@ -33,14 +31,14 @@ class WholeRows:
             return b"" if OUT_OF_ROOM[0] in self._rows else None
         if _HEADER not in self._rows:
             return self._rows.pop(index)
-        values = list(_JvmUnpickler(io.BytesIO(self._rows.pop(index))).load())
+        values = list(unpickled(self._rows.pop(index)))
         if sent_once := self._header["arguments"]:  # a text that the UDF was given
             if record is None:
                 return b""
             arguments = list(pickle.loads(record).values())
             for column, place in sent_once.items():
                 values[int(column)] = arguments[place] if type(arguments[place]) is str else None
-        return pickle.dumps(row_maker(_struct(self._header["schema"]))(*values))
+        return pickle.dumps(row_maker(schema_from_json(self._header["schema"]))(*values))
 
     @property
     def schema(self) -> bytes | None:
@@ -50,16 +48,3 @@ class WholeRows:
     @cached_property
     def _header(self) -> Any:
         return json.loads(self._rows[_HEADER])
-
-
-@lru_cache(maxsize=64)
-def _struct(schema: str | bytes) -> StructType:
-    return StructType.fromJson(json.loads(schema))
-
-
-class _JvmUnpickler(pickle.Unpickler):
-    """The JVM's pickle of a struct calls these two."""
-
-    def find_class(self, module: str, name: str) -> Any:
-        own = {"_create_row_inbound_converter": row_maker, "_parse_datatype_json_string": _struct}
-        return own.get(name) or super().find_class(module, name)

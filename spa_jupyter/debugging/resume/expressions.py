@@ -35,7 +35,7 @@ from spa_jupyter.spark.errors import SPARK_ERRORS, describe, unlogged
 from spa_jupyter.spark.hooks import routed
 from spa_jupyter.spark.plan.edits import ExpressionEdit, type_refused
 from spa_jupyter.spark.plan.expressions import names_in
-from spa_jupyter.spark.plan.protocol import row_of
+from spa_jupyter.spark.row_values import row_of, rows_of
 from spa_jupyter.spark.rows.trial import Failure, before_and_after
 from spa_jupyter.spark.session import ThreadProperties, require_running
 from spa_jupyter.stepping.frames.stops import MAY_QUOTE_SECRET, masked_parts
@@ -203,7 +203,7 @@ class _Trial:
                 unlogged(),
             ):
                 source = edit.input()
-                rows = source.limit(MOST_GOOD_ROWS).collect()
+                rows = rows_of(source.limit(MOST_GOOD_ROWS))
         except (ScanFailed, ReachesOutside, Refused) as error:
             if isinstance(error, ScanFailed) and error.was_stopped:
                 raise

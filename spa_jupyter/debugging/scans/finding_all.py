@@ -35,7 +35,7 @@ from spa_jupyter.spark.call_sites import with_step
 from spa_jupyter.spark.calls import Kind
 from spa_jupyter.spark.compat import features
 from spa_jupyter.spark.compat.probes import require, works
-from spa_jupyter.spark.datasets import plan_of
+from spa_jupyter.spark.datasets import dataframe_under, plan_of
 from spa_jupyter.spark.hooks import routed
 from spa_jupyter.spark.plan.probes import NO_SCHEMA
 from spa_jupyter.spark.rows import search as row_search
@@ -276,6 +276,8 @@ class _Search:
             return self._boundary.checked_query
         failed = self.failed
         dataframe = failed.job.dataframe(failed.job_context.receiver)
+        if dataframe is None and self._searches_expressions:
+            return dataframe_under(failed.job_context.receiver)
         return dataframe and with_step(dataframe, failed.cause.step if failed.cause else None)
 
     def _scan(self, isolation_level: IsolationLevel) -> JobContext:
@@ -349,8 +351,9 @@ class _Search:
                 fetch_whole_rows(session, scan, self.name, kept, confined=not self._has_consent)
 
     def _query(self, scan: JobContext) -> Any:
-        """A count computes no column that it does not need."""
-        return self._dataframe.groupBy().count() if scan.action == "count" else self._dataframe
+        """A DataFrame's count computes no column that it does not need."""
+        is_count = scan.action == "count" and dataframe_under(scan.receiver) is None
+        return self._dataframe.groupBy().count() if is_count else self._dataframe
 
     def _enter(self, scan: JobContext, reports: TaskReports, blocker: Captured | None) -> None:
         session = self.session

@@ -18,7 +18,7 @@ from spa_jupyter.model.values import Placeholder
 from spa_jupyter.spark.calls import Kind
 from spa_jupyter.spark.compat import features
 from spa_jupyter.spark.compat.probes import require
-from spa_jupyter.spark.datasets import dataset_behind, is_dataframe
+from spa_jupyter.spark.datasets import dataframe_under, dataset_behind, is_dataframe
 from spa_jupyter.spark.errors import unlogged
 from spa_jupyter.spark.own_queries import unobserved
 from spa_jupyter.stepping.frames.route import FrameReplayable, Route, Visit
@@ -58,7 +58,7 @@ def row_replayable(session: Session, checkpoint: Captured) -> FrameReplayable:
         raise Refused(f"The row is not at hand: {row.reason}.", slug="record-not-at-hand")
     own = dataset_behind(job_context.receiver)
     dataframe = own if is_dataframe(own) else job_context.job.dataframe(job_context.receiver)
-    if dataframe is None:
+    if dataframe is None and (dataframe := dataframe_under(own)) is None:
         raise Refused("Spa cannot see this action's query.", slug="record-not-traceable")
     expression = checkpoint.site["function_name"] if checkpoint.site else wire.get("expression")
     with unobserved(dataframe):

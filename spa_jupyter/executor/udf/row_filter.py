@@ -102,18 +102,22 @@ def _keeping_rejects(task: Task | None, step: str) -> tuple[Callable[..., bool],
     return is_good, BooleanType()
 
 
+CANNOT_HOLD = (ValueError, OverflowError, OSError, NotImplementedError, TypeError)
+"""What PySpark raises when it converts a value that Python has no way to hold."""
+
+
+def held_value(kind: types.DataType, value: object) -> object:
+    """One that Python cannot hold, such as a date in the year 10000, stays Spark's number."""
+    try:
+        return kind.fromInternal(value)
+    except CANNOT_HOLD:
+        return value
+
+
 def row_maker(schema: types.StructType) -> Callable[..., object]:
-    """A column that Python cannot hold, such as a date in the year 10000, stays Spark's number."""
-
-    def converted(field: types.StructField, value: object) -> object:
-        try:
-            return field.fromInternal(value)
-        except (ValueError, OverflowError, OSError):
-            return value
-
     if not any(field.needConversion() for field in schema.fields):
         return lambda *row: types._create_row(schema.names, row)
-    return lambda *row: types._create_row(schema.names, [*map(converted, schema.fields, row)])
+    return lambda *row: types._create_row(schema.names, [*map(held_value, schema.fields, row)])
 
 
 def _read_any_row(task: Task, schemas: dict[int, types.StructType]) -> None:

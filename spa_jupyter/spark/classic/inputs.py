@@ -13,12 +13,12 @@ from pyspark.sql.types import StructType
 from spa_jupyter.spark.calls import Call
 from spa_jupyter.spark.classic.bridge import class_of, new_instance
 from spa_jupyter.spark.classic.job_graph import JobGraph
-from spa_jupyter.spark.classic.jvm_values import schema_from_json
 from spa_jupyter.spark.classic.plan.files import items
 from spa_jupyter.spark.classic.text_files import text_in_blocks
 from spa_jupyter.spark.files import as_typed
 from spa_jupyter.spark.hooks import routed
 from spa_jupyter.spark.inputs import Files, FileScan, Inputs, PythonSource, RddFiles
+from spa_jupyter.spark.jvm_values import schema_from_json
 
 _FORMAT = re.compile(r"(Parquet|Orc|Avro|CSV|Json|Xml|Binary|Text)FileFormat")
 _DECIMAL = re.compile(r'"(type|elementType|keyType|valueType)":"decimal\(\d+,\s*-?\d+\)"')

@@ -228,6 +228,8 @@ PLANS = Feature(
     sql.catalyst.optimizer.ReorderJoin:  sql.catalyst.optimizer.BooleanSimplification:
     sql.catalyst.optimizer.PushProjectionThroughUnion:  sql.catalyst.plans.Inner:
     sql.catalyst.optimizer.PushExtraPredicateThroughJoin:
+    sql.catalyst.optimizer.ReplaceUpdateFieldsExpression:  StructFieldsOperation:
+    sql.catalyst.optimizer.SpecialDatetimeValues:  OneRowRelation:  GenericRow: values
     LogicalPlan: maxRows setAnalyzed mapExpressions    Generate: outer generatorOutput
     InheritAnalysisRules: makeSQLString    GetStructField: ordinal    Nondeterministic: initialize
     sql.internal.SQLConf: settings ansiEnabled    Cast: USER_SPECIFIED_CAST

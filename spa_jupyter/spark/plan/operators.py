@@ -13,6 +13,7 @@ from pyspark.sql.types import StructType
 
 from spa_jupyter.spark.classic_names import RDD
 from spa_jupyter.spark.plan.expressions import Evaluator
+from spa_jupyter.spark.row_values import local_frame
 
 _columns = count()
 
@@ -198,4 +199,4 @@ class Operator(ABC):
 
     def localised(self, rows: Sequence[tuple[object, ...]], schema: StructType) -> DataFrame:
         """These few rows, in the form in which many small queries read them fastest."""
-        return self.frame.sparkSession.createDataFrame(rows, schema)
+        return local_frame(self.frame.sparkSession, rows, schema)

@@ -92,13 +92,6 @@ class FailingRow:
     """The whole rows of a subquery that reads no outer column, and gives more than one."""
 
 
-def row_of(names: list[str], values: list[object]) -> Row:
-    """Unlike keyword arguments, this allows a name twice, as after a join."""
-    row = Row(*values)
-    row.__fields__ = names
-    return row
-
-
 @dataclass(frozen=True)
 class WantedUdf:
     """The one whose pickle passes `is_udf` or, with no such test, the one of this name."""

@@ -9,7 +9,7 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import ArrayType, DataType, MapType, StructType
 
 from spa_jupyter.spark.plan.probes import MOST_ROWS
-from spa_jupyter.spark.plan.protocol import row_of
+from spa_jupyter.spark.row_values import row_of, rows_of
 from spa_jupyter.spark.rows.misfits import MOST_NAMED, Misfit, Misfits, commonest
 from spa_jupyter.spark.sql.text import quoted
 
@@ -86,7 +86,7 @@ def rows_beyond(
         .selectExpr(*shown, f"array({flags}) AS broken", "spark_partition_id() AS part")
         .filter(f"(hash({hashed}) = 0 AND part < 0) OR array_contains(broken, true)")
     )
-    first = rows.limit(MOST_ROWS + 1).collect()
+    first = rows_of(rows.limit(MOST_ROWS + 1))
     is_cut = len(first) > MOST_ROWS
     totals = _totals(rows) if is_cut else {}
     found = []
@@ -95,7 +95,7 @@ def rows_beyond(
         count, values = len(breaking), commonest(row[limit.column] for row in breaking)
         if number in totals:
             count, own_rows = totals[number], rows.filter(F.col("broken")[number])
-            breaking = breaking or own_rows.limit(MOST_NAMED).collect()
+            breaking = breaking or rows_of(own_rows.limit(MOST_NAMED))
             values = _commonest_in(own_rows, own[limit.column])
         members = [
             Misfit(row_of(names, list(row[: len(names)])), limit.message)

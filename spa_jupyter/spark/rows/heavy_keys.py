@@ -8,8 +8,8 @@ from pyspark.sql import functions as F
 
 from spa_jupyter.spark.datasets import plan_of
 from spa_jupyter.spark.plan.keyed_steps import KeyedStep
-from spa_jupyter.spark.plan.protocol import row_of
 from spa_jupyter.spark.resource_errors import Excess, Shortage
+from spa_jupyter.spark.row_values import row_of
 
 
 @dataclass(frozen=True)

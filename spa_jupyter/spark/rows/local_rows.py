@@ -19,7 +19,7 @@ from spa_jupyter.executor.by_value.misfits import Cell, Converter, error_of, ref
 from spa_jupyter.executor.paths import is_spark
 from spa_jupyter.model.failures import InputRecord
 from spa_jupyter.spark.errors import full_text, is_from_jvm
-from spa_jupyter.spark.plan.protocol import row_of
+from spa_jupyter.spark.row_values import row_of
 from spa_jupyter.spark.rows.column_limits import Limit, anywhere, rows_beyond
 from spa_jupyter.spark.rows.misfits import MOST_NAMED, Misfit, Misfits, commonest
 from spa_jupyter.spark.rows.write_rows import too_wide_for

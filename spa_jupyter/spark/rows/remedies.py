@@ -15,6 +15,7 @@ from pyspark.sql import types as T
 from spa_jupyter.model.quantities import counted
 from spa_jupyter.spark.errors import SPARK_ERRORS, governing_setting, is_cancellation
 from spa_jupyter.spark.plan.causes import is_refused_by_cast
+from spa_jupyter.spark.row_values import number_of, sql_of_number
 from spa_jupyter.spark.session_copies import copy_of_session
 from spa_jupyter.spark.sql.text import quoted, unquoted
 
@@ -224,8 +225,8 @@ def _spelled(value: Any, kind: T.DataType) -> str:
         )
     if isinstance(kind, T.StructType):
         return listed("struct", map(_literal, value, (field.dataType for field in kind)))
-    if isinstance(kind, T.TimestampType):
-        return f"timestamp_micros({kind.toInternal(value)})"
+    if isinstance(kind, (T.DateType, T.TimestampType, T.YearMonthIntervalType)):
+        return sql_of_number(str(number_of(value, kind)), kind)
     if isinstance(kind, T.DayTimeIntervalType):
         return f"make_dt_interval({value.days}, 0, 0, {value.seconds}.{value.microseconds:06})"
     if kind.typeName() == "variant":

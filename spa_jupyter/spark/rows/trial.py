@@ -10,6 +10,7 @@ from pyspark.sql.types import IntegerType, StructField, StructType
 from spa_jupyter.spark.errors import SPARK_ERRORS, JvmFault, describe
 from spa_jupyter.spark.plan.edits import ExpressionEdit
 from spa_jupyter.spark.plan.probes import UNFOLDABLE_NULL
+from spa_jupyter.spark.row_values import rows_of
 
 _NUMBER = "_spa_row"
 # Each row's own error takes a query.
@@ -33,7 +34,7 @@ def before_and_after(
     if local is None:
         return None
     frame, old, new = local
-    computed = frame.select(_NUMBER, _boxed(old).alias("old"), _boxed(new).alias("new")).collect()
+    computed = rows_of(frame.select(_NUMBER, _boxed(old).alias("old"), _boxed(new).alias("new")))
     results: list[tuple[object, object]] = []
     explained = 0
     for number, before, after in sorted(computed, key=lambda row: row[0]):

@@ -12,7 +12,8 @@ from spa_jupyter.executor.columns import values_of
 from spa_jupyter.executor.udf.eval_types import EVAL_TYPES, Style
 from spa_jupyter.spark.datasets import plan_of
 from spa_jupyter.spark.plan.probes import MOST_GATHERED, is_aggregate
-from spa_jupyter.spark.plan.protocol import UdfInput, WantedUdf, row_of
+from spa_jupyter.spark.plan.protocol import UdfInput, WantedUdf
+from spa_jupyter.spark.row_values import row_of, rows_of
 from spa_jupyter.spark.rows.search import probing
 
 IsUdf = Callable[[bytes], bool] | None
@@ -63,7 +64,7 @@ def _rows_for(calls: list[UdfInput], records: Records) -> list[Row | None]:
     turn = F.row_number().over(Window.partitionBy("call", "slot").orderBy("order"))
     pools: dict[tuple[int, int], list[Row]] = defaultdict(list)
     first = union.withColumn("turn", turn).filter(F.col("turn") <= F.col("wanted") + 1)
-    for found in sorted(first.collect(), key=lambda row: row["turn"]):
+    for found in sorted(rows_of(first), key=lambda row: row["turn"]):
         call = calls[found["call"]]
         names = call.rows.columns[: len(call.rows.columns) - call.arguments]
         pools[found["call"], found["slot"]].append(

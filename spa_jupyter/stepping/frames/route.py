@@ -10,7 +10,7 @@ from spa_jupyter.model.failures import Place
 from spa_jupyter.model.masking import Masker
 from spa_jupyter.model.stepping import Company
 from spa_jupyter.spark.plan.operators import Operator
-from spa_jupyter.spark.plan.protocol import row_of
+from spa_jupyter.spark.row_values import row_of
 from spa_jupyter.stepping.replayable import Replayable
 
 

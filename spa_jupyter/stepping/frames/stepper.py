@@ -25,6 +25,7 @@ from spa_jupyter.model.stepping import (
     Transformation,
 )
 from spa_jupyter.spark.plan.expressions import Part
+from spa_jupyter.spark.row_values import rows_of
 from spa_jupyter.spark.sql.text import Sql
 from spa_jupyter.stepping.frames import udfs
 from spa_jupyter.stepping.frames.route import FrameReplayable, Route, Visit
@@ -347,7 +348,7 @@ class FrameStepper:
             frame, first = (given if group is None else group).select(F.expr(sql)), 0
         names = frame.columns[first:]
         rows = [
-            row[first] if len(names) == 1 else Row(*names)(*row[first:]) for row in frame.collect()
+            row[first] if len(names) == 1 else Row(*names)(*row[first:]) for row in rows_of(frame)
         ]
         return rows[0] if len(rows) == 1 else rows
 

@@ -12,8 +12,8 @@ from spa_jupyter.model.stepping import ExpressionPart, RowAtStep, StopData, Stop
 from spa_jupyter.model.values import Preview, Raised
 from spa_jupyter.spark import errors
 from spa_jupyter.spark.plan.expressions import Output, Part, names_in
-from spa_jupyter.spark.plan.protocol import row_of
 from spa_jupyter.spark.previews import LONGEST_MESSAGE
+from spa_jupyter.spark.row_values import row_of
 from spa_jupyter.stepping.frames.route import Visit
 from spa_jupyter.stepping.frames.values import Values
 from spa_jupyter.stepping.python.previews import replay_previewer

@@ -11,7 +11,7 @@ from spa_jupyter.model.stepping import Company
 from spa_jupyter.spark import errors
 from spa_jupyter.spark.graph import in_order
 from spa_jupyter.spark.plan.expressions import Level, Output, Part
-from spa_jupyter.spark.plan.protocol import row_of
+from spa_jupyter.spark.row_values import row_of, rows_of
 from spa_jupyter.stepping.frames.route import Visit
 
 # Each error takes a query of its own.
@@ -68,7 +68,7 @@ class Values:
         if visit.operator and self.outputs and partners[1:] and visit.own.rows[1:]:
             pairs, first = visit.given(self.row, partners), partners[0]
             start = 0 if visit.branch else len(self.row)
-            for pair in visit.operator.evaluator.computed(pairs, self.parts[-1:], True).collect():
+            for pair in rows_of(visit.operator.evaluator.computed(pairs, self.parts[-1:], True)):
                 if pair[-1] == [True]:
                     return [row_of(first.__fields__, list(pair[start : start + len(first)]))]
         return partners[:1]
@@ -118,7 +118,7 @@ class Values:
         """None if Spark cannot compute them apart from the whole, or Python cannot hold them."""
         assert self._visit.operator
         try:
-            rows = self._visit.operator.evaluator.computed(given, parts, caught).collect()
+            rows = rows_of(self._visit.operator.evaluator.computed(given, parts, caught))
         except (ValueError, OverflowError, TypeError, NotImplementedError):
             return None
         except errors.SPARK_ERRORS as error:

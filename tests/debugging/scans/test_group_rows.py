@@ -11,7 +11,7 @@ from spa_jupyter.model.tables import PageRequest, RowQuery
 from spa_jupyter.notebook.panel.tables import RunTables
 from spa_jupyter.sharing.trying_tests import tried_test
 from spa_jupyter.spark.held_rows import HeldRow, HeldRows
-from spa_jupyter.spark.plan.protocol import row_of
+from spa_jupyter.spark.row_values import row_of
 from spa_jupyter.views.content.tables import page_json
 
 

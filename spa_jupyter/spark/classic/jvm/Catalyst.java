@@ -58,6 +58,16 @@ public class Catalyst {
     return ((Class) TRAITS.get(trait)).isInstance(expression);
   }
 
+  /** An expression's children. Those of `withField` and `dropFields` are changes, so the new values stand for them. */
+  static List operands(Object expression) throws Exception {
+    List found = new ArrayList();
+    for (Object child : list(expression, "children")) {
+      if (is(child, "StructFieldsOperation")) found.addAll(list(child, "children"));
+      else found.add(child);
+    }
+    return found;
+  }
+
   static List list(Object node, String name) throws Exception {
     return Reflect.items(Reflect.call(node, name));
   }

@@ -179,7 +179,7 @@ public class ColumnTests extends Fallible {
   private List writtenParts(Object node) throws Exception {
     if (!is(node, "InheritAnalysisRules")) return children(node);
     Set wanted = new HashSet();
-    for (Object each : list(node, "parameters")) wanted.add(marks.signatures.of(each));
+    for (Object each : writtenArguments(node)) wanted.add(marks.signatures.of(each));
     List found = new ArrayList(), left = children(node);
     while (!left.isEmpty()) {
       Object each = left.remove(0);

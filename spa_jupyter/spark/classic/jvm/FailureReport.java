@@ -1,4 +1,3 @@
-import java.lang.reflect.Method;
 import java.util.*;
 import org.apache.spark.sql.catalyst.expressions.Attribute;
 import org.apache.spark.sql.catalyst.expressions.Expression;
@@ -19,16 +18,14 @@ public class FailureReport extends Fallible {
   private final FailureMarks marks;
   private final FailureTallies tallies;
   private final CrossedUnions unions;
-  private final Object python;
-  private Method toJava;
+  private final PythonValues python;
 
   FailureReport(List suspects, FailureMarks marks, FailureTallies tallies) throws Exception {
     this.suspects = suspects;
     this.marks = marks;
     this.tallies = tallies;
     unions = new CrossedUnions(marks.signatures.steps);
-    python = Reflect.module("org.apache.spark.sql.execution.python.EvaluatePython");
-    for (Method each : python.getClass().getMethods()) if (each.getName().equals("toJava")) toJava = each;
+    python = new PythonValues(true);
   }
 
   byte[] pickled(int mostValues) throws Exception {
@@ -60,7 +57,6 @@ public class FailureReport extends Fallible {
       entry.put("entries", entries(suspect, tally, mostValues));
       found.add(entry);
     }
-    Reflect.call(python, "registerPicklers");
     return new net.razorvine.pickle.Pickler(true, false).dumps(new Object[] {schemas, found});
   }
 
@@ -221,9 +217,7 @@ public class FailureReport extends Fallible {
     return convertedRows.get(row);
   }
 
-  /** Later versions also take whether binary is `bytes`, and a meter. */
   private Object converted(Object value, Object column) throws Exception {
-    Object[] arguments = {value, typeOf(column), Boolean.TRUE, scala.Option.apply(null)};
-    return toJava.invoke(python, Arrays.copyOf(arguments, toJava.getParameterCount()));
+    return python.of(value, typeOf(column));
   }
 }

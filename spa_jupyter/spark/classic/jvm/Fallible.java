@@ -20,7 +20,7 @@ public class Fallible extends Catalyst {
           + " CurrentTimeZone CurrentDatabase CurrentCatalog CurrentUser");
   private static final Set NOT_VALUES = setOf(
       "AggregateExpression NamedArgumentExpression OuterReference SortOrder SpecifiedWindowFrame WindowExpression"
-          + " WindowSpecDefinition LateralSubquery ListQuery");
+          + " WindowSpecDefinition LateralSubquery ListQuery DirectShufflePartitionID");
 
   static Set setOf(String words) {
     return new HashSet(Arrays.asList(words.split(" ")));
@@ -30,19 +30,20 @@ public class Fallible extends Catalyst {
     return Reflect.items(((Expression) expression).children());
   }
 
-  /**
-   * Those of a function that Spark replaces, such as BETWEEN. A self-join or a moved filter gives new columns only
-   * to the replacement, so an argument that is out of date is looked for there, and left out if it is not found.
-   */
+  /** Those of a function that Spark replaces, such as BETWEEN, without any that cannot be brought up to date. */
   static List writtenArguments(Object call) throws Exception {
     List found = new ArrayList();
     for (Object each : list(call, "parameters")) {
-      Expression written = (Expression) each;
-      if (!written.resolved()) continue;
-      Object current = written.references().subsetOf(((Expression) call).references()) ? written : spelledAs(written.sql(), children(call));
+      Object current = upToDate((Expression) each, (Expression) call);
       if (current != null) found.add(current);
     }
     return found;
+  }
+
+  /** A self-join or a moved filter gives new columns only to the replacement, so it is looked for there. May be null. */
+  static Object upToDate(Expression argument, Expression call) throws Exception {
+    if (!argument.resolved()) return null;
+    return argument.references().subsetOf(call.references()) ? argument : spelledAs(argument.sql(), children(call));
   }
 
   private static Object spelledAs(String sql, List left) throws Exception {
@@ -108,7 +109,7 @@ public class Fallible extends Catalyst {
   public static boolean canFail(Object expression) throws Exception {
     if (isApart(expression) || isSpas(expression) || kind(expression).equals("TryEval")) return false;
     if (((Expression) expression).foldable() && !holdsApart(expression)) return constantFails(expression);
-    if (kind(expression).equals("Between")) return canFail(plain(expression));
+    if (is(expression, "RuntimeReplaceable")) return canFail(plain(expression));
     if (failsItself(expression)) return true;
     for (Object child : children(expression)) if (canFail(child)) return true;
     return false;
@@ -164,14 +165,22 @@ public class Fallible extends Catalyst {
   private static Expression plain(Object node, Map shared) throws Exception {
     String kind = kind(node);
     if (is(node, "RuntimeReplaceable")) return plain(Reflect.call(node, "replacement"), shared);
-    if (kind.equals("CommonExpressionRef")) return (Expression) shared.get(Reflect.call(node, "id"));
+    if (kind.equals("CommonExpressionRef")) return (Expression) shared.getOrDefault(Reflect.call(node, "id"), node);
     if (kind.equals("With")) {
       for (Object each : list(node, "defs")) shared.put(Reflect.call(each, "id"), plain(Reflect.call(each, "child"), shared));
       return plain(Reflect.call(node, "child"), shared);
     }
     List parts = new ArrayList();
     for (Object child : children(node)) parts.add(plain(child, shared));
-    return withParts(node, parts);
+    boolean isWrittenDate = kind.equals("Cast") && parts.get(0) instanceof Literal && typeOf(node).typeName().matches("date|timestamp.*");
+    return isWrittenDate ? specialDate(withParts(node, parts)) : withParts(node, parts);
+  }
+
+  /** Only the optimizer can read such a date as 'today'. */
+  private static Expression specialDate(Object cast) throws Exception {
+    Object query = plan("Project", seqOf(alias(cast, "date", null)), plan("OneRowRelation"));
+    Object rule = Reflect.module("org.apache.spark.sql.catalyst.optimizer.SpecialDatetimeValues");
+    return (Expression) children(list(Reflect.call(rule, "apply", query), "projectList").get(0)).get(0);
   }
 
   /** As the user could write it over a row's columns. */

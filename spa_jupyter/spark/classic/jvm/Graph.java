@@ -177,7 +177,7 @@ public class Graph {
     String name = node.getClass().getName();
     String kind = name.substring(name.lastIndexOf('.') + 1);
     if (kind.equals("ScalaUDF")) {
-      return Reflect.call(node, "function").getClass().getName().startsWith("org.apache.spark.ml") ? null : "jvm";
+      return Reflect.call(node, "function").getClass().getName().matches("org\\.apache\\.spark\\.(sql\\.)?ml.*") ? null : "jvm";
     }
     if (CALLS_JVM_CODE.contains(kind)) return "jvm";
     if (kind.matches(SCRIPTS)) return "script";

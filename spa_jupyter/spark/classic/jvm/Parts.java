@@ -97,7 +97,7 @@ public class Parts extends Catalyst {
     if (is(part, "SubqueryExpression")) return new ArrayList();
     if (part instanceof InSubquery) return list(part, "values");
     if (is(part, "InheritAnalysisRules")) return Fallible.writtenArguments(part);
-    List children = list(part, "children");
+    List children = operands(part);
     boolean wrapsCall = part instanceof WindowExpression || kind(part).equals("AggregateExpression");
     return wrapsCall ? argumentsOf(children.get(0)) : children;
   }

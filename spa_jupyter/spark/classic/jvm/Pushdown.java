@@ -16,7 +16,9 @@ public class Pushdown extends Fallible {
   }
 
   static Object bare(Object plan) throws Exception {
-    return rewritten(plan, "analysis.EliminateSubqueryAliases", "analysis.EliminateView", "optimizer.EliminateResolvedHint");
+    plan = rewritten(plan, "analysis.EliminateSubqueryAliases", "analysis.EliminateView", "optimizer.EliminateResolvedHint");
+    // `withField` and `dropFields` cannot be evaluated as they are written.
+    return rewritten(plan, "optimizer.ReplaceUpdateFieldsExpression");
   }
 
   static Object pushed(Object plan) throws Exception {

@@ -6,7 +6,6 @@ import org.apache.spark.unsafe.types.UTF8String;
 
 /** The rows that one part of a step dropped in one action, for `row_drops.py`. */
 public class Rejects extends Fallible {
-  private static final String PYTHON = "org.apache.spark.sql.execution.python.EvaluatePython";
   private static final int MOST_EVALUATED = 10000;
 
   private final DropStep step;
@@ -86,20 +85,13 @@ public class Rejects extends Fallible {
 
   /** A pickle of some of them. Each has its index, class and message, and the columns as PySpark's own rows do. */
   public synchronized byte[] pickled(int partition, int start, int most) throws Exception {
-    Object python = Reflect.module(PYTHON);
-    Reflect.call(python, "registerPicklers");
+    PythonValues python = new PythonValues(false);
     StructField[] fields = schemaOfRow().fields();
-    java.lang.reflect.Method toJava = null;
-    java.lang.reflect.Method[] methods = python.getClass().getMethods();
-    for (int i = 0; i < methods.length; i++) if (methods[i].getName().equals("toJava")) toJava = methods[i];
     List rows = new ArrayList();
     for (Object each : some(partition, start, most)) {
       InternalRow row = ((InternalRow) each).getStruct(2, attributes.size());
       Object[] values = columnsOf(row);
-      for (int i = 0; i < values.length; i++) {
-        Object[] arguments = new Object[] {values[i], fields[i].dataType(), Boolean.FALSE, Reflect.module("scala.None")};
-        values[i] = toJava.invoke(python, Arrays.copyOf(arguments, toJava.getParameterCount()));
-      }
+      for (int i = 0; i < values.length; i++) values[i] = python.of(values[i], fields[i].dataType());
       String[] error = errorOf(row);
       rows.add(new Object[] {Long.valueOf(((InternalRow) each).getLong(1) - 1), error[0], error[1], values});
     }

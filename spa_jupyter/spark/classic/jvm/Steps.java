@@ -209,7 +209,7 @@ public class Steps extends Catalyst {
   private Object[] described(Object given) throws Exception {
     Expression node = (Expression) given;
     List parts = new ArrayList();
-    for (Object child : childrenOf(node)) {
+    for (Object child : operands(node)) {
       if (!(node instanceof In && ((Expression) child).foldable())) parts.add(described(child));
     }
     String function = node.prettyName(), extra = null;
@@ -218,9 +218,9 @@ public class Steps extends Catalyst {
     if (node instanceof ScalarSubquery) extra = String.valueOf(subqueryNumbers.get(node));
     if (node instanceof GetStructField) extra = ((StructType) ((Expression) childrenOf(node).get(0)).dataType()).fieldNames()[((GetStructField) node).ordinal()];
     if (node instanceof InheritAnalysisRules) {
-      // Its only child is what replaces it. A self-join may have left its parameters out of date.
-      Expression first = (Expression) Reflect.items(((InheritAnalysisRules) node).parameters()).get(0);
-      if (first.resolved() && first.references().subsetOf(node.references())) parts.add(described(first));
+      // Its only child is what replaces it.
+      Object first = Fallible.upToDate((Expression) list(node, "parameters").get(0), node);
+      if (first != null) parts.add(described(first));
       extra = "replaced";
     }
     String type = node instanceof Attribute || node instanceof Cast || parts.size() > 0 && !kind(node).matches("Window.*|Specified.*|SortOrder") ? node.dataType().typeName() : null;

@@ -15,6 +15,7 @@ from spa_jupyter.spark.classic.plan.nodes import Builder, Node
 from spa_jupyter.spark.classic.plan.row_filters import with_rewritten_plans
 from spa_jupyter.spark.plan.edits import ExpressionEdit, type_refused
 from spa_jupyter.spark.plan.protocol import Site
+from spa_jupyter.spark.row_values import local_frame
 
 
 class ClassicEdit:
@@ -60,7 +61,7 @@ class ClassicEdit:
         # A name may come twice, as after a join.
         *fields, last = schema.fields
         renamed = [StructField(f"c{n}", each.dataType) for n, each in enumerate(fields)]
-        frame = self._spark.createDataFrame(rows, StructType([*renamed, last]), verifySchema=False)
+        frame = local_frame(self._spark, rows, StructType([*renamed, last]))
         frame = Builder(frame).collected(frame.coalesce(1))
         columns = self.java.over(frame._jdf, [each.name for each in fields])
         return None if columns is None else (frame, Column(columns[0]), Column(columns[1]))

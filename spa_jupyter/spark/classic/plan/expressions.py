@@ -14,6 +14,7 @@ from spa_jupyter.spark.classic.plan.nodes import SUBQUERIES, Node
 from spa_jupyter.spark.classic.rdds.stages import code_of
 from spa_jupyter.spark.plan.expressions import Evaluator, Level, Output, Part, PythonCall
 from spa_jupyter.spark.plan.operators import new_column
+from spa_jupyter.spark.row_values import to_internal
 from spa_jupyter.spark.sql.text import quoted
 
 _NO_VALUE = frozenset({"Generator", "WindowExpression", "OuterReference"})
@@ -72,7 +73,7 @@ class ClassicEvaluator(Evaluator):
 
     def holding(self, rows: Sequence[Row], reader: Evaluator | None = None) -> DataFrame:
         spark, schema = self._build.spark, self._like.schema
-        pickled = pickle.dumps([schema.toInternal(tuple(row)) for row in rows], protocol=4)
+        pickled = pickle.dumps([to_internal(row, schema) for row in rows], protocol=4)
         return DataFrame(self._java.local(spark._jsparkSession, self._plan.java, pickled), spark)
 
     def computed(self, given: DataFrame, parts: Sequence[Part], caught: bool) -> DataFrame:

@@ -28,6 +28,7 @@ from spa_jupyter.spark.plan.operators import (
     UdfCall,
     new_column,
 )
+from spa_jupyter.spark.row_values import to_internal
 from spa_jupyter.spark.session import is_connect
 
 _KEPT_WRAPPERS = ("SubqueryAlias", "ResolvedHint", "GlobalLimit")
@@ -318,7 +319,7 @@ class ClassicOperator(Operator):
     def localised(self, rows: Sequence[tuple[object, ...]], schema: StructType) -> DataFrame:
         spark = self._build.spark
         # Unlike `createDataFrame`, this checks no row, and starts no Python worker.
-        pickled = spark.sparkContext.parallelize(list(map(schema.toInternal, rows)), 1)
+        pickled = spark.sparkContext.parallelize([to_internal(e, schema) for e in rows], 1)
         jvm: Any = spark._jvm
         arrays = jvm.SerDeUtil.toJavaArray(jvm.SerDeUtil.pythonToJava(pickled._jrdd, True))
         java = spark._jsparkSession.applySchemaToPythonRDD(arrays.rdd(), schema.json())

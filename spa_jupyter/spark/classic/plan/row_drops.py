@@ -17,9 +17,9 @@ from spa_jupyter.model.errors import Refused
 from spa_jupyter.spark.calls import Submission
 from spa_jupyter.spark.classic.bridge import shared_instance
 from spa_jupyter.spark.classic.job_graph import JobGraph
-from spa_jupyter.spark.classic.jvm_values import row_from_internal, schema_from_json
 from spa_jupyter.spark.classic.plan.row_filters import columns_read, with_rewritten_plans
 from spa_jupyter.spark.expression_sites import Clue
+from spa_jupyter.spark.jvm_values import row_from_internal, schema_from_json, unpickled
 from spa_jupyter.spark.rejected_rows import (
     ERROR_COLUMNS,
     LINE_COLUMN,
@@ -207,7 +207,7 @@ class ClassicRejected:
     def rows(self, partition: int) -> Iterator[RejectedRow]:
         start, most = 0, _FIRST_BATCH
         while True:
-            batch = pickle.loads(self._java.pickled(partition, start, most))
+            batch = unpickled(self._java.pickled(partition, start, most))
             for index, error_class, message, values in batch:
                 yield RejectedRow(index, self._record(values), error_class, message)
             if len(batch) < most:

@@ -5,7 +5,6 @@ Spark's own rules first move the filters to where they run. Rows stay whole: see
 """
 
 import json
-import pickle
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -16,9 +15,9 @@ from pyspark.sql import DataFrame, Row
 from pyspark.sql.types import StructType
 
 from spa_jupyter.spark.classic.bridge import new_instance
-from spa_jupyter.spark.classic.jvm_values import row_from_internal, schema_from_json
 from spa_jupyter.spark.classic.plan.nodes import Builder, Node
 from spa_jupyter.spark.errors import SPARK_ERRORS, is_cancellation, is_from_jvm, read
+from spa_jupyter.spark.jvm_values import row_from_internal, schema_from_json, unpickled
 from spa_jupyter.spark.plan import causes
 from spa_jupyter.spark.plan.probes import MOST_VALUES
 from spa_jupyter.spark.plan.protocol import SKIPPING_OPTIONS, Doubt, FailingRow, Site, WantedRows
@@ -126,7 +125,7 @@ class Search:
 class _Report:
     def __init__(self, java: Any, dataframe: DataFrame, wanted: WantedRows) -> None:
         self._java, self._dataframe, self._fault = java, dataframe, wanted.fault
-        schemas, found = pickle.loads(java.report(MOST_VALUES))
+        schemas, found = unpickled(java.report(MOST_VALUES))
         self._schemas = [schema_from_json(each) for each in schemas]
         self._found: list[_Found] = found
         self._rows: dict[int, Row] = {}
@@ -137,8 +136,9 @@ class _Report:
     def _rows_of(self, found: _Found, doubt: Doubt | None) -> Iterator[FailingRow]:
         seen = self._fault.error_class
         error_class = read(found["entries"][0][1], seen)[0]
-        if error_class == "INTERNAL_ERROR" != seen and found["always_fails"]:
-            return  # Spark can run this expression only as generated code
+        is_never_evaluated = found["always_fails"] or "Cannot evaluate" in found["entries"][0][1]
+        if error_class == "INTERNAL_ERROR" != seen and is_never_evaluated:
+            return  # Spark runs this expression only as generated code, or once it is optimized
         schema, inputs = self._schemas[found["schema"]], schema_from_json(found["inputs"]).fields
         blamed = {place for *_, bad in found["entries"] for place in bad}
         names = [inputs[place].name for place in sorted(blamed)]

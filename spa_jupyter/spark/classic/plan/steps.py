@@ -11,11 +11,11 @@ from pyspark.sql import functions as F
 
 from spa_jupyter.spark import call_sites
 from spa_jupyter.spark.classic.bridge import new_instance
-from spa_jupyter.spark.classic.jvm_values import schema_from_json
 from spa_jupyter.spark.classic.plan.call_sites import CallSites
 from spa_jupyter.spark.classic.plan.files import FileRelation
 from spa_jupyter.spark.classic.plan.nodes import CLOCKS, SUBQUERIES, Builder, Node
 from spa_jupyter.spark.files import as_typed
+from spa_jupyter.spark.jvm_values import schema_from_json
 from spa_jupyter.spark.plan.operators import PICKS_BY_ORDER
 from spa_jupyter.spark.plan.steps import Expr, Field, Form, Reader, Role, Step, Subquery
 

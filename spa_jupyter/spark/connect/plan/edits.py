@@ -16,6 +16,7 @@ from spa_jupyter.spark.connect.plan.scans import as_written
 from spa_jupyter.spark.connect.plan.sql_relations import Expansion
 from spa_jupyter.spark.plan.edits import ExpressionEdit
 from spa_jupyter.spark.plan.protocol import Site
+from spa_jupyter.spark.row_values import local_frame
 from spa_jupyter.spark.sql.operands import NO_OPERATOR, precedence
 from spa_jupyter.spark.sql.text import Sql, quoted
 
@@ -63,7 +64,7 @@ class ConnectEdit:
     def over(
         self, rows: Sequence[tuple[object, ...]], schema: StructType
     ) -> tuple[DataFrame, Column, Column] | None:
-        frame = self._step.session.createDataFrame(rows, schema)
+        frame = local_frame(self._step.session, rows, schema)
         values = (_over_totals(each, schema.names) for each in (self.old, self._new))
         old, new = (_unqualified(each, schema.names).column for each in values)
         return frame, old, new

@@ -18,6 +18,7 @@ from spa_jupyter.spark.connect.plan.nodes import Expression, Relation, call, fro
 from spa_jupyter.spark.connect.plan.tries import caught
 from spa_jupyter.spark.plan.expressions import Evaluator, Level, Output, Part, PythonCall
 from spa_jupyter.spark.plan.operators import new_column
+from spa_jupyter.spark.row_values import local_frame
 from spa_jupyter.spark.sql.operands import operands, unbracketed
 from spa_jupyter.spark.sql.text import quoted
 
@@ -102,9 +103,8 @@ class ConnectEvaluator(Evaluator):
         return joined.orderBy(number.name).select([columns[at] for at in sorted(columns)])
 
     def _local(self, rows: Sequence[Sequence[object]], fields: list[StructField]) -> DataFrame:
-        schema = StructType([StructField(f"c{n}", each.dataType) for n, each in enumerate(fields)])
-        local = self._relation.session.createDataFrame(list(map(tuple, rows)), schema)
-        return local.toDF(*(each.name for each in fields))
+        schema = StructType([StructField(each.name, each.dataType) for each in fields])
+        return local_frame(self._relation.session, rows, schema)
 
     @cached_property
     def _schema(self) -> StructType:

@@ -39,6 +39,7 @@ from spa_jupyter.spark.plan.operators import PREFIX, new_column
 from spa_jupyter.spark.plan.probes import MOST_ROWS
 from spa_jupyter.spark.plan.protocol import Doubt
 from spa_jupyter.spark.rejected_rows import ERROR_COLUMNS, Dropped, DropRules, StepCount
+from spa_jupyter.spark.row_values import each_row, rows_of
 
 _UNKNOWN = JvmFault("SparkException", "The expression fails on this row.")
 _MOST_ROUNDS = 30
@@ -303,9 +304,9 @@ class Guards:
 
         records: Collection[tuple[Row | str, JvmFault]]
         if self._keeps_all:
-            records = SpooledRecords(told(rows.frame.toLocalIterator()))
+            records = SpooledRecords(told(each_row(rows.frame)))
         else:
-            records = [*told(rows.frame.limit(MOST_ROWS).collect())]
+            records = [*told(rows_of(rows.frame.limit(MOST_ROWS)))]
         if count is None:
             is_all = self._keeps_all or len(records) < MOST_ROWS
             count = len(records) if is_all else rows.frame.count()

@@ -5,14 +5,17 @@ of expressions costs one `try` for each row that it reads.
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
 from typing import Any
 
 from pyspark.errors import PySparkException
 from pyspark.sql import Row
+from pyspark.sql.pandas.types import to_arrow_schema
 from pyspark.sql.types import StringType, StructField, StructType
 
+from spa_jupyter.executor.udf.row_filter import CANNOT_HOLD
 from spa_jupyter.spark.connect.client import part as connect_part
 from spa_jupyter.spark.connect.plan.expression_text import shown
 from spa_jupyter.spark.connect.plan.nodes import Expression, Relation, call, from_text
@@ -23,7 +26,8 @@ from spa_jupyter.spark.errors import JvmFault, describe, is_cancellation
 from spa_jupyter.spark.plan.causes import SUBQUERY_ROWS
 from spa_jupyter.spark.plan.operators import PREFIX, new_column
 from spa_jupyter.spark.plan.probes import MOST_ROWS
-from spa_jupyter.spark.plan.protocol import Doubt, row_of
+from spa_jupyter.spark.plan.protocol import Doubt
+from spa_jupyter.spark.row_values import from_numbers, numbered, row_of
 
 # Each bad value's own message takes a request.
 EXPLAINED = 10
@@ -160,7 +164,11 @@ class Sample:
     @cached_property
     def _values(self) -> list[Row]:
         convert = connect_part("dataframe", "ArrowTableToRowsConversion").convert
-        return list(convert(self.table, self.schema))
+        with suppress(*CANNOT_HOLD):
+            return list(convert(self.table, self.schema))
+        schema = numbered(self.schema)
+        table = self.table.rename_columns(schema.names).cast(to_arrow_schema(schema))
+        return [from_numbers(row, self.schema) for row in convert(table, schema)]
 
     @cached_property
     def own(self) -> list[int]:

@@ -30,7 +30,8 @@ from spa_jupyter.spark.connect.plan.tries import Tries, any_of, applied, uncaugh
 from spa_jupyter.spark.errors import JvmFault, is_cancellation, is_unreadable_file
 from spa_jupyter.spark.plan import causes
 from spa_jupyter.spark.plan.probes import MOST_ROWS
-from spa_jupyter.spark.plan.protocol import Doubt, FailingRow, Site, WantedRows, row_of
+from spa_jupyter.spark.plan.protocol import Doubt, FailingRow, Site, WantedRows
+from spa_jupyter.spark.row_values import row_of, rows_of
 from spa_jupyter.spark.sql.text import quoted
 
 _ALIKE = "The expression fails on this row."
@@ -195,7 +196,7 @@ class Search:
     def _refused_by_transformer(self, step: Relation) -> Iterator[FailingRow]:
         if (refused := transformers.refused_by(step)) is None:
             return
-        rows, columns = refused.frame.limit(MOST_ROWS + 1).collect(), transformers.columns_of(step)
+        rows, columns = rows_of(refused.frame.limit(MOST_ROWS + 1)), transformers.columns_of(step)
         for row in rows[:MOST_ROWS]:
             names = [e for e in columns if row[e] is None or row[e] != row[e]] or columns
             yield FailingRow(
