@@ -143,3 +143,30 @@ def test_a_row_is_named_beneath_the_rdd_of_a_dataframe(session):
     with first.replay() as stepper:
         assert stepper.values["text"] == "n/a"
     assert [each.value.id for each in first.trace().inputs()] == [first.row.id]
+
+
+def test_a_cast_to_an_array_is_named_as_it_was_written(session):
+    run = failed(session, table(session).select(F.array("text").cast("array<int>")).collect)
+    (group,) = run.find_all()
+    assert "use try_cast(array(text) as array<int>)" in group.hint.lower()
+    with group.checkpoints[0].replay() as stepper:
+        values = {sql.upper(): value for sql, value in stepper.values.items()}
+    assert values["ARRAY(TEXT)"] == ["n/a"]
+    assert "CAST_INVALID_INPUT" in str(values["CAST(ARRAY(TEXT) AS ARRAY<INT>)"])
+
+
+@pytest.mark.parametrize("window", [F.window, F.session_window])
+def test_a_row_that_fails_in_a_time_window_is_found_and_dropped(session, window):
+    def query(rows):
+        return rows.groupBy("place.x", window(F.timestamp_seconds(number()), "1 minute")).count()
+
+    assert bad_ids(failed(session, query(table(session)).collect)) == [3, 7]
+    with spa.debug(session, mode="ignore") as run:
+        kept = query(table(session)).collect()
+    assert sorted(kept) == sorted(query(table(session).where("id % 4 < 3")).collect())
+    assert run.ignored.count == 2
+
+
+def test_an_exploded_struct_is_traced(session):
+    exploded = table(session).select(F.explode(F.array("place")).alias("one"))
+    assert [each.value.id for each in spa.trace(exploded, "one.x = 5").inputs()] == [5]

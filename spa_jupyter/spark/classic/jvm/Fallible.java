@@ -206,6 +206,7 @@ public class Fallible extends Catalyst {
     }
     List parts = new ArrayList();
     for (Object child : children(node)) parts.add(kind(child).equals("ListQuery") ? child : readable(child, ambiguous));
+    if (Parts.isUnspelledCast(node)) return verbatim(Parts.castOf(((Expression) parts.get(0)).sql(), node), node);
     if (!kind(node).equals("LambdaFunction")) return withParts(node, parts);
     List names = new ArrayList();
     for (Object each : parts.subList(1, parts.size())) names.add(((Expression) each).sql());

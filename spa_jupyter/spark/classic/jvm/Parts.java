@@ -33,7 +33,7 @@ public class Parts extends Catalyst {
     }
     if (kind(part).matches("ArrayTransform|ArrayFilter")) addForEach(part, Reflect.call(Reflect.call(part, "function"), "function"), arguments);
     Map fact = new HashMap();
-    fact.put("sql", ((Expression) part).sql());
+    fact.put("sql", isUnspelledCast(part) ? castOf(((Expression) part).sql(), part) : ((Expression) part).sql());
     fact.put("wrapped", wrapped instanceof Cast ? ((Expression) wrapped).sql() : ((Expression) part).sql());
     fact.put("function", ((Expression) part).prettyName());
     fact.put("lambdas", lambdas);
@@ -91,6 +91,15 @@ public class Parts extends Catalyst {
     Cast cast = (Cast) part;
     if (cast.getTagValue(Cast.USER_SPECIFIED_CAST()).isDefined()) return false;
     return cast.child() instanceof Literal || Cast.canUpCast(cast.child().dataType(), cast.dataType());
+  }
+
+  /** Spark's own text for a cast to an array, a map or a struct is only that of its operand. */
+  static boolean isUnspelledCast(Object part) throws Exception {
+    return part instanceof Cast && ((Cast) part).dataType().typeName().matches("array|map|struct") && !isUnwritten(part);
+  }
+
+  static String castOf(String operand, Object cast) {
+    return ((Cast) cast).prettyName().toUpperCase(Locale.ROOT) + "(" + operand + " AS " + ((Cast) cast).dataType().sql() + ")";
   }
 
   private static List argumentsOf(Object part) throws Exception {

@@ -281,7 +281,7 @@ class ClassicOperator(Operator):
         build, given = self._build, self._inputs[0].columns
         values = [
             each
-            if build.module("expressions.RowOrdering").test("isOrderable", each.part("dataType"))
+            if build.module("expressions.RowOrdering").test("isOrderable", [each])
             else build.called("to_json", build.called("array", each))
             for each in self._core.output
             if each.id not in given

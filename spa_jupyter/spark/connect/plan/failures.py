@@ -72,8 +72,11 @@ class Walk:
     ) -> None:
         """Null takes the place of a value that fails. The latter's tries can be taken out again."""
         step, changes = trial.step, []
+        # Spark resolves a key twice, and would take two tries for two different time windows.
+        windows = (e for key in step.relation.keys for e in Part(key).walk() if e.is_time_window)
+        times = {each.spelling for window in windows for each in window.arguments}
         for test in (*tests, *for_probes):
-            if part := test.part:
+            if (part := test.part) and not (times and part.spelling in times):
                 value = cast_to(part.value, test.cast) if test.cast else part.value
                 changes.append((part, self.tries.caught(value, test in for_probes)))
         has_items = changes and step.kind in ("project", "aggregate")

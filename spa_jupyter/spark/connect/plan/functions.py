@@ -11,6 +11,7 @@ AGGREGATE = re.compile(
     r"|bit_(and|or|xor)|\w+_agg(_\w+)?|listagg\w*|histogram_numeric|grouping(_id)?|sum_distinct"
 )
 GENERATOR = re.compile(r"((pos)?explode|inline)(_outer)?|stack|json_tuple")
+TIME_WINDOWS = ("window", "session_window")
 CONDITIONAL = re.compile(
     r"when|case|if|ifnull|nullif|nvl2?|coalesce|nanvl|decode|and|or|in|try_\w+"
 )

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from spa_jupyter.spark.connect.plan.expression_text import exact_text, shown
-from spa_jupyter.spark.connect.plan.functions import AGGREGATE, CONDITIONAL, GENERATOR
+from spa_jupyter.spark.connect.plan.functions import AGGREGATE, CONDITIONAL, GENERATOR, TIME_WINDOWS
 from spa_jupyter.spark.connect.plan.nodes import Expression, from_text
 from spa_jupyter.spark.plan.probes import Unclear
 from spa_jupyter.spark.sql.clauses import sort_keys
@@ -92,6 +92,10 @@ class Part:
         return bool(GENERATOR.fullmatch(self.function))
 
     @property
+    def is_time_window(self) -> bool:
+        return self.function in TIME_WINDOWS
+
+    @property
     def is_subquery(self) -> bool:
         return self.holder.kind == "subquery_expression"
 
@@ -99,7 +103,7 @@ class Part:
     def is_apart(self) -> bool:
         """Whether Spark computes it in another operator, where no guard or `try` reaches."""
         is_own_step = self.is_window or self.is_aggregate or self.is_generator
-        return is_own_step or self.holder.is_udf or self.is_subquery
+        return is_own_step or self.is_time_window or self.holder.is_udf or self.is_subquery
 
     @property
     def inputs(self) -> list["Part"]:
