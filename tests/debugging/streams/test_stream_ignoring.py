@@ -206,3 +206,60 @@ def test_rows_and_rejects_are_written_once_though_the_jvm_is_killed(probes_alone
     assert len({each["query"] for each in rejects}) == 2
     found = [(each["batch"], each["record"]["reading"]) for each in rejects]
     assert found == [(0, "a"), (1, "b"), (2, "c")] * 2
+
+
+def test_a_row_is_dropped_for_both_readers_of_a_stream(spark, probes):
+    rows = probes.add(1, "a", 3).read(spark)
+    both = with_cast(rows).select("degrees").union(rows.select(F.lit(0)))
+    with spa.debug(mode="ignore") as run:
+        probes.to_parquet(both).awaitTermination()
+    assert probes.written(spark) == [0, 0, 1, 3] and run.ignored.count == 1
+
+
+@pytest.mark.parametrize(("second", "expected", "ignored"), [("8", [7, 8], 0), ("a", [7], 1)])
+def test_a_stream_is_joined_to_a_table_without_duplicates(spark, probes, second, expected, ignored):
+    given = [("0-1", "7"), ("0-1", "7"), ("0-2", second)]
+    table = spark.createDataFrame(given, "probe string, reading string").dropDuplicates(["probe"])
+    rows = probes.add(1, 2).read(spark).select("probe").join(with_cast(table), "probe")
+    with spa.debug(mode="ignore") as run:
+        probes.to_parquet(rows).awaitTermination()
+    assert probes.written(spark) == expected and run.ignored.count == ignored
+
+
+def test_a_condition_that_can_fail_joins_a_stream_to_a_table(spark, probes):
+    floors = spark.range(2, 3).toDF("floor")
+    rows = probes.add(1, "a", 3).read(spark).join(floors, F.expr("int(reading) >= floor"))
+    with spa.debug(mode="ignore") as run:
+        probes.to_parquet(rows).awaitTermination()
+    assert probes.written(spark, "reading") == ["3"] and run.ignored.count == 1
+
+
+IN_RANGE = "later BETWEEN time AND time + INTERVAL 1 SECOND"
+
+
+@pytest.mark.parametrize(
+    ("join", "parse"),
+    [
+        (lambda a, b: a.join(b, F.expr(f"key = other AND {IN_RANGE}")), with_udf),
+        (lambda a, b: a.join(b, F.expr("key = other")).where(IN_RANGE), with_cast),
+    ],
+)
+def test_a_join_of_two_streams_keeps_the_state_that_it_would(spark, probes, join, parse):
+    """It must forget old rows, and go on from a checkpoint of plain Spark's."""
+    time = F.expr("timestamp_seconds(100 * (1 + int(split(probe, '-')[0])))")
+
+    def run_once():
+        rows = probes.read(spark).select("*", F.lit("unread").alias("note"), time.alias("time"))
+        left = rows.withColumn("key", F.col("probe")).withWatermark("time", "1 second")
+        right = probes.read(spark).select(F.col("probe").alias("other"), time.alias("later"))
+        joined = join(left, right.withWatermark("later", "1 second"))
+        query = probes.to_parquet(parse(joined).select("degrees"))
+        query.awaitTermination()
+        return query.lastProgress["stateOperators"][0]["numRowsTotal"]
+
+    probes.add(1, 2)
+    held = run_once()
+    probes.add(3, "a")
+    with spa.debug(mode="ignore") as run:
+        assert run_once() == held == 4
+    assert probes.written(spark) == [1, 2, 3] and run.ignored.count == 1

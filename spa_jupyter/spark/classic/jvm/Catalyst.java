@@ -68,6 +68,12 @@ public class Catalyst {
     return found;
   }
 
+  /** Such a join stores each column that passes it, and a restart must find the same ones there. */
+  static boolean joinsStreams(Object plan) throws Exception {
+    if (!kind(plan).equals("Join")) return false;
+    return Reflect.test(Reflect.call(plan, "left"), "isStreaming") && Reflect.test(Reflect.call(plan, "right"), "isStreaming");
+  }
+
   static List list(Object node, String name) throws Exception {
     return Reflect.items(Reflect.call(node, name));
   }

@@ -21,6 +21,8 @@ public class DropPlan extends OperatorEvaluation {
   private Set usedColumns;
   private boolean needsNoOrder;
   private Set sourcesReadOnce;
+  /** No part of a stream's query may number its rows, or ask another for partners. */
+  private boolean isStream;
 
   DropPlan(DropStep.Rules rules) {
     this.rules = rules;
@@ -47,12 +49,14 @@ public class DropPlan extends OperatorEvaluation {
   }
 
   private Object withSteps(Object plan, Set used) throws Exception {
-    if (rules.ignores && rules.counts && !rules.keepsRows && !Reflect.test(plan, "isStreaming") && SourceDrops.mayApply(plan)) {
+    isStream = Reflect.test(plan, "isStreaming");
+    if (rules.ignores && rules.counts && !rules.keepsRows && SourceDrops.mayApply(plan)) {
       DropPlan first = new DropPlan(rules.withoutCounting());
       first.needsNoOrder = needsNoOrder;
+      first.isStream = isStream;
       first.atSources = atSources = new SourceDrops();
       first.query(plan, used, null);
-      atSources.decide();
+      atSources.decide(isStream);
     }
     return withoutMarks(query(plan, used, null));
   }
@@ -166,7 +170,10 @@ public class DropPlan extends OperatorEvaluation {
     JoinPartners partners = new JoinPartners(this, join, sides);
     partners.spareUnmatched(session, keys, used, sourcesReadOnce);
     super.finishSides(join, sides, keys, rest, used);
-    partners.dropBeforePairing(keys, rest, rules.keepsRows);
+    if (!isStream) partners.dropBeforePairing(keys, rest, rules.keepsRows);
+    for (Object side : joinsStreams(join) ? list(join, "children") : new ArrayList()) {
+      for (Object id : ids(list(side, "output"))) if (!used.contains(id)) parts.absent.add(id);
+    }
   }
 
   private static StepRows asItIs(Object plan) throws Exception {
@@ -266,13 +273,13 @@ public class DropPlan extends OperatorEvaluation {
 
   /** Each value that it covers gets null in `guarded`. */
   private void dropEarly(StepRows rows, List values, List guarded) throws Exception {
-    List places = EarlyDrop.placesIn(rows.plan);
+    List places = EarlyDrop.placesIn(rows.plan, isStream);
     for (int from = places.size(); from > 0; from--) {
       EarlyDrop place = (EarlyDrop) places.get(places.size() - from);
       for (int i = 0; i < values.size(); i++) if (guarded.get(i) != null && place.add(values.get(i), (List) guarded.get(i))) guarded.set(i, null);
       if (place.isEmpty()) continue;
       rows.plan = place.inserted(this);
-      places = EarlyDrop.placesIn(rows.plan);
+      places = EarlyDrop.placesIn(rows.plan, isStream);
       from = Math.min(from, places.size() + 1);
     }
   }

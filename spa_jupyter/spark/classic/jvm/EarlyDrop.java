@@ -29,7 +29,7 @@ public class EarlyDrop extends Fallible {
   }
 
   /** The places where a value over this plan might be tested, lowest first. */
-  static List placesIn(Object plan) throws Exception {
+  static List placesIn(Object plan, boolean isInStream) throws Exception {
     List places = new ArrayList(), nodes = new ArrayList();
     if (!hasPlace(plan)) return places;
     long limit = -1;
@@ -60,7 +60,7 @@ public class EarlyDrop extends Fallible {
         path = below;
         continue;
       }
-      places.add(0, new EarlyDrop(nodes, below, first));
+      if (!isInStream) places.add(0, new EarlyDrop(nodes, below, first));
       break;
     }
     return places;

@@ -225,6 +225,8 @@ public abstract class OperatorEvaluation extends Evaluation {
     }
     enter(node, doubt);
     List keys = new ArrayList(), early = new ArrayList(), rest = new ArrayList(), made = new ArrayList();
+    // Spark reads from its condition when a join of two streams may forget a row, so that stays as it is.
+    boolean staysWhole = joinsStreams(node);
     for (Object condition : conditions) {
       List operands = children(condition);
       int left = kind(condition).matches("EqualTo|EqualNullSafe") ? sideOf(operands.get(0), sideIds) : -1;
@@ -232,7 +234,7 @@ public abstract class OperatorEvaluation extends Evaluation {
         operands.set(0, overColumns((StepRows) sides.get(left), operands.get(0)));
         operands.set(1, overColumns((StepRows) sides.get(1 - left), operands.get(1)));
         keys.add(withParts(condition, operands));
-      } else if (rest.isEmpty() && !canFail(condition) && !holdsApart(condition)) early.add(condition);
+      } else if ((staysWhole || (rest.isEmpty() && !canFail(condition))) && !holdsApart(condition)) early.add(condition);
       else rest.add(condition);
     }
     keys.addAll(early);

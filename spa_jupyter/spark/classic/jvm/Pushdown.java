@@ -24,6 +24,7 @@ public class Pushdown extends Fallible {
   static Object pushed(Object plan) throws Exception {
     plan = rewritten(withLocalStepsMarked(RollupArguments.beforeCopying(plan)), "optimizer.EliminateSorts");
     if (!holdsStep(plan, "Filter|Join|Union")) return plan;
+    if (Reflect.test(plan, "isStreaming")) plan = withRangesPlain(plan);
     final Map outerColumns = new HashMap();
     Reflect.call(plan, "transformAllExpressions", new Catalyst.Substitution() {
       Object of(Object each) throws Exception {
@@ -35,6 +36,21 @@ public class Pushdown extends Fallible {
     return Reflect.call(plan, "transformAllExpressions", new Catalyst.Substitution() {
       Object of(Object each) throws Exception {
         return is(each, "SubqueryExpression") ? recorrelated(each, (List) outerColumns.get(id(each))) : null;
+      }
+    });
+  }
+
+  /** Spark moves no BETWEEN into a join until it has spelled it out, and a join of streams needs its range there. */
+  private static Object withRangesPlain(Object plan) throws Exception {
+    return Reflect.call(plan, "transformUp", new Catalyst.Substitution() {
+      Object of(Object node) throws Exception {
+        if (!kind(node).equals("Filter") || !holdsStep(node, "Join")) return null;
+        List conditions = new ArrayList();
+        for (Object each : conjuncts(Reflect.call(node, "condition"))) {
+          boolean mayRepeat = Reflect.test(each, "deterministic") && !holdsApart(each);
+          conditions.add(mayRepeat && holds(each, "With") ? plain(each) : each);
+        }
+        return plan("Filter", conjunction(conditions), Reflect.call(node, "child"));
       }
     });
   }

@@ -208,19 +208,23 @@ public class SourceDrops extends Fallible {
   }
 
   /** After the first walk. Readers that all drop the same rows can each do so where those fail. */
-  void decide() throws Exception {
+  void decide(boolean isStream) throws Exception {
     for (Object each : sources) {
       Source source = (Source) each;
       Set ways = new HashSet();
+      boolean isExact = true;
       for (Object reader : source.readers) {
         Set identities = new HashSet();
         for (Object site : ((Reader) reader).sites) {
           source.dropsRows |= ((Site) site).passedChoice;
+          isExact &= ((Site) site).isExact;
           for (Object part : ((Site) site).parts) identities.add(((DropStep.Part) part).identity);
         }
         ways.add(identities);
       }
       source.dropsRows |= ways.size() > 1;
+      // Spark allows no lookup in any part of a stream's query.
+      source.dropsRows &= isExact || !isStream;
       for (Object reader : source.dropsRows ? source.readers : new ArrayList()) {
         for (Object site : ((Reader) reader).sites) noteMoved((Reader) reader, (Site) site);
       }
