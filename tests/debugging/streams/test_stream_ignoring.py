@@ -263,3 +263,20 @@ def test_a_join_of_two_streams_keeps_the_state_that_it_would(spark, probes, join
     with spa.debug(mode="ignore") as run:
         assert run_once() == held == 4
     assert probes.written(spark) == [1, 2, 3] and run.ignored.count == 1
+
+
+def test_a_stream_is_made_distinct_by_its_own_columns(spark, probes):
+    rows = with_cast(probes.add(1, 1, "a", 2).read(spark)).select("degrees").distinct()
+    with spa.debug(mode="ignore") as run:
+        probes.to_parquet(rows).awaitTermination()
+    assert probes.written(spark) == [1, 2] and run.ignored.count == 1
+
+
+@pytest.mark.parametrize("once", ["dropDuplicates", "dropDuplicatesWithinWatermark"])
+def test_a_column_that_a_stream_never_computes_drops_no_row(spark, probes, once):
+    rows = with_cast(probes.add(1, "a").read(spark))
+    timed = rows.withColumn("time", F.timestamp_seconds(F.length("probe")))
+    query = getattr(timed.withWatermark("time", "1 hour"), once)(["probe"]).select("probe")
+    with spa.debug(mode="ignore") as run:
+        probes.to_parquet(query).awaitTermination()
+    assert probes.written(spark, "probe") == ["0-1", "0-2"] and run.ignored.count == 0

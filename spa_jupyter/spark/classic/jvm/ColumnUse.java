@@ -92,7 +92,8 @@ public class ColumnUse {
     if (children.isEmpty()) {
       return !readsUnused || Catalyst.kind(plan).equals("CTERelationRef") || parsesStrictly(plan) ? found : Catalyst.ids(Catalyst.list(plan, "output"));
     }
-    if (Catalyst.joinsStreams(plan)) return found;
+    // One more column would change what a stream keeps as its state.
+    if (Catalyst.joinsStreams(plan) || (Catalyst.kind(plan).equals("Aggregate") && Reflect.test(plan, "isStreaming"))) return found;
     if (Catalyst.kind(plan).equals("Union")) {
       Set positions = positions(children.get(0), harmless(children.get(0)));
       for (Object child : children) positions.retainAll(positions(child, harmless(child)));

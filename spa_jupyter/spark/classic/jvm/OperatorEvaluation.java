@@ -74,7 +74,9 @@ public abstract class OperatorEvaluation extends Evaluation {
     if (kind.equals("Aggregate")) return aggregation(node, uses, doubt);
     if (kind.equals("Join")) return join(node, uses, doubt);
     if (kind.equals("Union")) return union(node, uses, doubt);
-    return PASSING.contains(kind) ? passing(node, uses, doubt) : other(node, uses, doubt);
+    // From Spark 4.3 on, a stream takes its keys anew from the columns beneath, so it must have no others.
+    boolean findsKeys = kind.equals("Deduplicate") && Reflect.test(node, "isStreaming");
+    return PASSING.contains(kind) && !findsKeys ? passing(node, uses, doubt) : other(node, uses, doubt);
   }
 
   /** The step that `spa.ignore_exceptions` leaves in a plan. Nothing beneath it fails. */
@@ -230,11 +232,12 @@ public abstract class OperatorEvaluation extends Evaluation {
     for (Object condition : conditions) {
       List operands = children(condition);
       int left = kind(condition).matches("EqualTo|EqualNullSafe") ? sideOf(operands.get(0), sideIds) : -1;
-      if (left >= 0 && sideOf(operands.get(1), sideIds) == 1 - left) {
+      if (staysWhole && !holdsApart(condition)) early.add(condition);
+      else if (left >= 0 && sideOf(operands.get(1), sideIds) == 1 - left) {
         operands.set(0, overColumns((StepRows) sides.get(left), operands.get(0)));
         operands.set(1, overColumns((StepRows) sides.get(1 - left), operands.get(1)));
         keys.add(withParts(condition, operands));
-      } else if ((staysWhole || (rest.isEmpty() && !canFail(condition))) && !holdsApart(condition)) early.add(condition);
+      } else if (rest.isEmpty() && !canFail(condition) && !holdsApart(condition)) early.add(condition);
       else rest.add(condition);
     }
     keys.addAll(early);
@@ -376,6 +379,12 @@ public abstract class OperatorEvaluation extends Evaluation {
     if (isExpand) node = withUsedProjections(node, uses);
     for (Object child : list(node, "children")) {
       Map below = once(isExpand ? references(ColumnUse.evaluated(node, uses.keySet())) : ids(list(child, "output")));
+      // These pass their columns on, so Spark computes only those that they or later steps read.
+      if (kind(node).matches("Deduplicate.*|EventTimeWatermark")) {
+        Set read = ids(list(node, "references"));
+        read.addAll(uses.keySet());
+        below.keySet().retainAll(read);
+      }
       StepRows input = visit(child, below, doubt);
       enter(own, doubt);
       if (isExpand) node = withValuesAsColumns(input, node);
