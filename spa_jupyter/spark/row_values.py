@@ -12,6 +12,7 @@ from pyspark.sql import DataFrame, Row, SparkSession
 from pyspark.sql import types as T
 
 from spa_jupyter.executor.udf.row_filter import CANNOT_HOLD, held_value
+from spa_jupyter.spark.sql.text import quoted
 
 _NUMBERED = (T.DateType, T.TimestampType, T.YearMonthIntervalType)
 
@@ -21,9 +22,9 @@ def rows_of(frame: DataFrame) -> list[Row]:
     try:
         return frame.collect()
     except CANNOT_HOLD:
-        if not _has_numbers(frame.schema):
+        if not _has_numbers(schema := frame.schema):
             raise
-    return [from_numbers(row, frame.schema) for row in _in_numbers(frame).collect()]
+    return [from_numbers(row, schema) for row in _in_numbers(frame).collect()]
 
 
 def each_row(frame: DataFrame) -> Iterator[Row]:
@@ -74,7 +75,8 @@ def from_numbers(row: Sequence[Any], schema: T.StructType) -> Row:
     def held(value: object, kind: T.DataType) -> object:
         return held_value(kind, value) if isinstance(kind, _NUMBERED) else value
 
-    return row_of(schema.names, list(_mapped(row, schema, held, as_rows=True)))
+    converted: Row = _mapped(row, schema, held, as_rows=True)
+    return converted
 
 
 def stayed_a_number(value: object, kind: T.DataType) -> bool:
@@ -119,8 +121,7 @@ def _rebuilt(sql: str, kind: T.DataType, leaf: Callable[[str, T.DataType], str])
     if not _has_numbers(kind):
         return sql
     if isinstance(kind, T.StructType):
-        names = ["`" + name.replace("`", "``") + "`" for name in kind.names]
-        pairs = zip(names, kind, strict=True)
+        pairs = zip(map(quoted, kind.names), kind, strict=True)
         fields = (f"{_rebuilt(f'{sql}.{name}', e.dataType, leaf)} AS {name}" for name, e in pairs)
         return f"IF({sql} IS NULL, NULL, struct({', '.join(fields)}))"
     if isinstance(kind, T.ArrayType):
