@@ -81,6 +81,28 @@ def test_a_probe_names_what_the_jvm_lacks(sc):
     assert probes.lack_of(feature, sc).names == ("rdd.RDD.gone", "rdd.Gone")
 
 
+def test_threads_that_probe_at_once_switch_nothing_off():
+    script = """
+import threading
+from pyspark import SparkContext
+from spa_jupyter.spark.compat import features, probes
+
+sc, together = SparkContext("local[1]"), threading.Barrier(4)
+
+def probe():
+    together.wait()
+    probes.lack_of(features.DEBUGGING, sc)
+    together.wait()
+    probes._lack.cache_clear()
+    print("lacks", probes.lack_of(features.LINEAGE, sc), flush=True)
+
+for thread in [threading.Thread(target=probe) for _ in range(4)]:
+    thread.start()
+"""
+    ran = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert ran.stdout.count("None") == 4, ran.stdout + ran.stderr
+
+
 def test_an_interrupt_during_a_probe_is_raised_and_switches_nothing_off(sc, remove):
     def interrupt_at_read(frame, event, function):
         if event == "call" and frame.f_code.co_name == "readinto":  # py4j awaits its answer

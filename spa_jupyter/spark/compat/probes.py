@@ -1,5 +1,6 @@
 """Asks whether this Spark has what a feature needs. It runs no job, and remembers the answer."""
 
+import threading
 import warnings
 from contextlib import suppress
 from functools import cache
@@ -18,6 +19,7 @@ from spa_jupyter.spark.session import is_connect, running_spark
 
 _MOST_NAMED = 4
 _told: set[Feature] = set()
+_lock = threading.Lock()
 
 
 class Lack(NamedTuple):
@@ -76,7 +78,8 @@ def lack_of(feature: Feature, spark: object = None) -> Lack | None:
     try:
         return _lack(feature, is_connect(spark) or not HAS_CLASSIC, gateway)
     except Exception as error:  # not remembered: an interrupt may have closed py4j's connection
-        return Lack(feature, (f"what the probe needs ({type(error).__name__})",))
+        reason = " ".join(f"{type(error).__name__}: {error}".splitlines()[:2])
+        return Lack(feature, (f"what the probe needs ({reason})",))
 
 
 @cache
@@ -88,7 +91,7 @@ def _lack(feature: Feature, on_connect: bool, gateway: Any) -> Lack | None:
     names = internals.missing(feature.python + back_end)
     if gateway and feature.jvm and not names:
         lines = "\n".join(map(" ".join, internals.required(feature.jvm)))
-        with held():  # py4j would turn an interrupt into an error of its own
+        with held(), _lock:  # py4j would turn an interrupt into an error of its own
             names = tuple(_jvm_probe(gateway).missing(lines).split())
     return Lack(feature, names) if names else None
 
@@ -100,7 +103,11 @@ def _jvm_probe(gateway: Any) -> Any:
 
 
 def compile_java(source: str, gateway: Any, parent: Any = None) -> Any:
-    """In the driver's JVM, by the compiler that Spark ships. Gives the class loader."""
+    """In the driver's JVM, by the compiler that Spark ships. Gives the class loader.
+
+    py4j caches methods by their class's name, so it cannot call a second class of that name. What
+    Python calls must be compiled once, under a lock.
+    """
     compiler = gateway.jvm.org.codehaus.janino.SimpleCompiler()
     spark_classes = gateway.jvm.org.apache.spark.util.Utils.getSparkClassLoader
     compiler.setParentClassLoader(parent or spark_classes())
