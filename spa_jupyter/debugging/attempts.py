@@ -566,6 +566,8 @@ class Attempt:
         ignoring = bool(dropped or refusal or session.options.mode.ignores)
         if self._level.trying_in_fork and self._call.kind is Kind.FOREACH:
             refusal = refusal or DOUBLES_EFFECTS
+        if is_rows_fault(cause.wire):
+            refusal = refusal or self._job_context.why_no_row_drops
         hint = partial(hint_for, ignoring=ignoring, refusal=refusal, searched=dropped)
         self._running.record(cause, error, self._call, hint)
         return None

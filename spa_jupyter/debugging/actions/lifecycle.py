@@ -134,7 +134,7 @@ class FailedAction:
             if self.destination:
                 self.destination.stopped(committed)
         with contained("tell whether rows can be ignored"):
-            if self.isolation_level.has_failed_in_jvm:
+            if self.isolation_level.has_failed_in_jvm and not self.job_context.is_planned:
                 self.can_drop_rows = self.job.row_drops is not None
         with contained("note the action's input files"):
             if not lack_of(features.RESUMING, self.job.context):

@@ -12,6 +12,7 @@ from functools import cached_property, partial
 from types import FrameType
 from typing import Any, Literal, cast
 
+from spa_jupyter.debugging.failures.hints import PLANNED
 from spa_jupyter.debugging.failures.secret_sources import Headers, learn_from_code, may_hold_lines
 from spa_jupyter.executor.capture.blame import DEADLY
 from spa_jupyter.executor.capture.checkpoints import Capture
@@ -39,6 +40,7 @@ from spa_jupyter.spark.backend import Job, Uncounted
 from spa_jupyter.spark.call_sites import CallSite, Step
 from spa_jupyter.spark.calls import Kind
 from spa_jupyter.spark.classic.sources import may_have_source
+from spa_jupyter.spark.classic_names import RDD
 from spa_jupyter.spark.errors import without_seals
 from spa_jupyter.spark.previews import LONGEST_MESSAGE
 from spa_jupyter.spark.resource_errors import Shortage
@@ -184,6 +186,18 @@ class JobContext:
     batch: Batch | None = None
     turn: threading.RLock = field(default_factory=threading.RLock)
     """Held by whoever runs the job again."""
+
+    @property
+    def is_planned(self) -> bool:
+        """Beneath an RDD, a DataFrame's query is code already, and no expression can change."""
+        return isinstance(self.receiver, RDD)
+
+    @property
+    def why_no_row_drops(self) -> str | None:
+        """Of the rows on which an expression fails."""
+        if not self.is_planned or any(each.row_drops for each in self.job.graph.vertices):
+            return None
+        return f"{PLANNED}. Run the lines that make the DataFrame again, with --ignore"
 
     def captured(
         self, wire: WireCheckpoint, *, repeat: int = 0, has_locals: bool = True

@@ -8,6 +8,7 @@ from spa_jupyter.executor.rdd.early_checks import PICKLING, SORTS
 from spa_jupyter.executor.wire import WireCheckpoint, WireSite
 from spa_jupyter.model.errors import Refused
 
+PLANNED = "Spark planned the query for good when your code took its `rdd`"
 _NOT_REPLAYED = "Spa does not replay it here, where it would take the kernel with it."
 _BY_TYPE = {
     "ModuleNotFoundError": "The executors lack this module. Install it there, or ship it with "

@@ -13,6 +13,7 @@ from pyspark.sql.types import StructType
 from spa_jupyter.debugging.actions.fix import MendedExpression, takes_new_type
 from spa_jupyter.debugging.actions.lifecycle import FailedAction
 from spa_jupyter.debugging.failures.groups import Group
+from spa_jupyter.debugging.failures.hints import PLANNED
 from spa_jupyter.debugging.scans.scanning import (
     ReachesOutside,
     ScanFailed,
@@ -121,6 +122,8 @@ def _editable(session: Session, group: Group) -> tuple[FailedAction, DataFrame]:
         raise BadOption("This group failed in Python. Give one of its frames, and the new source.")
     if group.outline.job is not failed.job:
         raise _not_editable("This group is not of the latest failed action")
+    if failed.job_context.is_planned:
+        raise _not_editable(PLANNED)
     if group.offenders is None:
         raise _not_editable("The failing expression is not known yet. Take a group of find_all()")
     dataframe = failed.job.dataframe(failed.job_context.receiver)

@@ -14,6 +14,7 @@ from spa_jupyter.debugging.actions.fix import MendedExpression, Overridden
 from spa_jupyter.debugging.failures.captured import Captured
 from spa_jupyter.debugging.failures.capturing import is_rows_fault
 from spa_jupyter.debugging.failures.groups import Group
+from spa_jupyter.debugging.failures.hints import PLANNED
 from spa_jupyter.debugging.ignoring.jvm_drops import skipping
 from spa_jupyter.debugging.resume import expressions, stale_work
 from spa_jupyter.debugging.scans.fetch_and_locate import fetch
@@ -106,6 +107,12 @@ def override(session: Session, checkpoint: Captured, replacement: Any = NO_RECOR
     failed = session.actions.require_failed()
     job, site = failed.job, checkpoint.site
     if is_rows_fault(checkpoint.wire) and checkpoint.record and job.row_drops:
+        if failed.job_context.is_planned:
+            raise Refused(
+                f"{PLANNED}, so no row can be skipped. Change the query, or run the lines that "
+                "make the DataFrame again, with --ignore.",
+                slug="row-cannot-be-dropped",
+            )
         _skip_row(session, checkpoint, replacement)
         return
     if site is None or checkpoint.record is None or site["transformation"] == "watch":

@@ -403,8 +403,9 @@ class _Search:
                 skips_unreadable=self._skips_files,
             )
         groups = [group_of(each, scan) for each in offenders]
+        ignores = session.options.mode.ignores
         for group in groups:
-            group.advise(hint_for(group.outline.wire, session.options.mode.ignores, None))
+            group.advise(hint_for(group.outline.wire, ignores, scan.why_no_row_drops))
         if any(tally["groups"] for report in reports.all for tally in report["tallies"]):
             _doubt_failures_on_null(groups)
         with session.lock:

@@ -170,3 +170,21 @@ def test_a_row_that_fails_in_a_time_window_is_found_and_dropped(session, window)
 def test_an_exploded_struct_is_traced(session):
     exploded = table(session).select(F.explode(F.array("place")).alias("one"))
     assert [each.value.id for each in spa.trace(exploded, "one.x = 5").inputs()] == [5]
+
+
+@pytest.mark.parametrize("session", ["spark"], indirect=True)
+def test_beneath_an_rdd_what_cannot_change_the_plan_says_so_and_its_way_out_works(session):
+    def numbers():
+        return table(session).withColumn("v", number()).rdd.map(lambda row: row.v)
+
+    run = failed(session, lambda: numbers().collect())
+    (group,) = run.find_all()
+    with pytest.raises(spa.SpaError, match="took its `rdd`"):
+        run.skip(group.checkpoints[0])
+    with pytest.raises(spa.SpaError, match="took its `rdd`"):
+        run.edit(group, "try_cast(text AS INT)")
+    with pytest.raises(NumberFormatException):
+        run.resume(ignore=50)
+    assert "make the DataFrame again, with --ignore" in run.failures[0].hint
+    with spa.debug(session, mode="ignore", threshold=50):
+        assert numbers().collect() == [0, 1, 2, 4, 5, 6]
