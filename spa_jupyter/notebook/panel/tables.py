@@ -56,7 +56,11 @@ class RunTables:
 
     def name_types(self, session: Session, arguments: Arguments) -> Arguments:
         with self._lock:
-            name_types(session, group_named(session, arguments["group"]))
+            named = None
+            # Find all may put in a new group meanwhile. If it looks the same, no grid asks again.
+            while (group := group_named(session, arguments["group"])) is not named:
+                name_types(session, group)
+                named = group
         return {}
 
     def _of_group(self, session: Session, name: str) -> HeldRows:

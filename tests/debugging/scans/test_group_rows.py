@@ -5,6 +5,7 @@ from pyspark.sql import functions as F
 
 import spa_jupyter as spa
 from spa_jupyter.api.run import Checkpoint
+from spa_jupyter.debugging.scans import column_types
 from spa_jupyter.debugging.scans.group_rows import _with_secret
 from spa_jupyter.model.masking import Masker
 from spa_jupyter.model.tables import PageRequest, RowQuery
@@ -53,6 +54,25 @@ def test_find_all_keeps_every_whole_row(request, session, in_python, failing):
     assert [(each.id, each.replayable) for each in run._data().opened] == [(id, True)]
     with opened.replay() as stepper:
         assert "NA599" in str(stepper)
+
+
+def test_types_reach_a_group_that_find_all_replaced_while_they_were_sought(
+    spark, failing, monkeypatch
+):
+    with failing() as run:
+        flights(spark).withColumn("minutes", F.col("delay") + 1).collect()
+    (group,) = run.find_all()
+    seek, scans = column_types._types, [run.find_all]
+
+    def overtaken(query, rows):
+        if scans:
+            scans.pop()()
+        return seek(query, rows)
+
+    monkeypatch.setattr(column_types, "_types", overtaken)
+    RunTables().name_types(run._session, {"group": group._data().id})
+    assert run.failures[0]._group is not group._group
+    assert last_page(run, 0)["types"] == ["bigint", "string", "string"]
 
 
 def test_rejects_are_searched_and_masked(sc):
