@@ -17,6 +17,8 @@ export interface Fix {
   ignorable: boolean;
   /** Whether a row that failed in the JVM can be skipped. */
   skipsRows?: boolean;
+  /** Whether an expression that failed in the JVM can be replaced. */
+  editsExpressions?: boolean;
   /** The percentage to ignore with which a resume passes, if the failures are counted. */
   neededLimit: number | null;
   changes: Change[];

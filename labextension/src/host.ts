@@ -99,6 +99,8 @@ export interface Kernel {
   ask: Ask;
   /** Opens an editor. Null unless an action can be resumed. */
   edit: ((target: EditTarget) => void) | null;
+  /** Whether `edit` takes an expression too. */
+  editsExpressions?: boolean;
   /** Whether a Spark job that the panel started is running; no other starts meanwhile. */
   busy: boolean;
   /** Whether the cell is running. Commands then wait for it to end. */

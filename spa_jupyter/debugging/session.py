@@ -304,4 +304,5 @@ class Session:
             *(self.overrides.skipped, tuple(substituted)),
             failing_share=fix.failing_share,
             can_drop_in_jvm=failed.can_drop_rows,
+            can_edit_in_jvm=not failed.job_context.is_planned,
         )

@@ -145,3 +145,4 @@ class FixData:
     failing_share: float | None = None
     """In percent, of the stage where it is highest, once Find all has counted it."""
     can_drop_in_jvm: bool = False
+    can_edit_in_jvm: bool = True

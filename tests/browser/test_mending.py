@@ -13,12 +13,13 @@ JOB = """%%spadebug
 prices = items.withColumn("n", F.col("price").cast("int"))
 prices.show()
 print("It went on")"""
+BENEATH = '%%spadebug\nitems.selectExpr("int(price)").rdd.map(tuple).collect()'
 FIX = "cast(ltrim('$', price) AS int)"
 
 
-def test_an_expression_is_mended_tried_written_and_resumed(lab, browser):
+def test_an_expression_is_mended_tried_written_and_resumed(lab, browser, tmp_path):
     with notebook_opener(lab, browser) as open_notebook:
-        notebook = open_notebook(SET_UP, JOB)
+        notebook = open_notebook(SET_UP, JOB, BENEATH)
         notebook.run(0)
         notebook.run(1)
         panel, keys = notebook.panel(1), notebook.page.keyboard
@@ -48,3 +49,11 @@ def test_an_expression_is_mended_tried_written_and_resumed(lab, browser):
         press("Resume")
         expect(notebook.output(1)).to_contain_text("| jam|   $5|  5|")
         expect(notebook.output(1)).to_contain_text("It went on")
+
+        notebook.run(2)
+        beneath = notebook.panel(2)
+        expect(beneath).to_contain_text("Failing expression")
+        expect(beneath.get_by_role("button", name="Resume")).to_be_visible()
+        expect(beneath.get_by_role("button", name="Edit", exact=True)).to_have_count(0)
+        expect(beneath.get_by_role("button", name="Use try_cast")).to_have_count(0)
+        beneath.screenshot(path=tmp_path / "beneath.png")

@@ -46,9 +46,10 @@ export function Panel({ view, select, send, ask, children }: Props) {
   const busy = Boolean(run.activity?.busy || work.activity?.busy);
   const { gutter } = run;
   const running = run.status === "running";
+  const editsExpressions = fix?.editsExpressions;
   const kernel = useMemo(
-    () => (send && ask ? { send, ask, edit, busy, running, gutter } : null),
-    [send, ask, edit, busy, running, gutter],
+    () => (send && ask ? { send, ask, edit, editsExpressions, busy, running, gutter } : null),
+    [send, ask, edit, editsExpressions, busy, running, gutter],
   );
   // A run with nothing to show keeps to one line, until its settings are asked for.
   const news = groups.length + run.findings.length + run.losses.length + outcomes.length;

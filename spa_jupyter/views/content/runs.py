@@ -353,6 +353,7 @@ class FixView(ChangesView):
             restart = "A resume starts the query again from its checkpoint location."
             self.standing = f"{restart} {clip(stream.on_restart, 400)}".strip()
         self.paused, self.skips_rows = fix.paused, fix.can_drop_in_jvm
+        self.edits_expressions = fix.can_edit_in_jvm
         drops_rows = fix.can_drop_in_jvm and any(group.expression for group in run.groups)
         self.ignorable = drops_rows or not (run.groups and all(map(_is_jvms, run.groups)))
         share = max(loss.percent, loss.worst_stage) if (loss := run.exceeded) else fix.failing_share

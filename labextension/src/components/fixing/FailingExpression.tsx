@@ -10,7 +10,7 @@ import { Remark } from "../Remark";
 export function FailingExpression({ group, expression }: { group: GroupView; expression: string }) {
   const kernel = useContext(KernelContext);
   const { activity, follow } = useAsking();
-  const edit = group.kind === "failure" && kernel?.edit;
+  const edit = group.kind === "failure" && kernel?.editsExpressions && kernel.edit;
   const target = { group: group.id, depth: 0, file: group.id, function: expression, start: 0 };
   const takeReplacement = () =>
     follow("Applying…", async () => {
