@@ -5,7 +5,7 @@
 
 import functools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from enum import Enum, auto
 from typing import Any, ClassVar, NamedTuple, Protocol
@@ -15,6 +15,7 @@ from spa_jupyter.model.streams import Batch, BatchProgress
 from spa_jupyter.spark.calls import Submission
 from spa_jupyter.spark.errors import full_text, unlogged
 from spa_jupyter.spark.monkeypatches import Monkeypatches
+from spa_jupyter.spark.plan.edits import ExpressionEdit
 
 _RUN_ID = re.compile(r"runId = ([0-9a-f-]{36})")
 _FILE_FORMATS = ("parquet", "orc", "json", "csv", "text", "xml", "avro", "delta")
@@ -68,6 +69,14 @@ class Streaming(Protocol):
     def check_restart(self) -> None: ...
     def add_sink(self, submission: Submission) -> None:
         """Take in a `foreach` function."""
+
+    def checkpoint_conflict(self, written: Any, rewritten: Any, drops_rows: bool) -> str | None:
+        """Why the second writer's query could not take the first's place, if it could not."""
+        return None
+
+    def moves_totals(self, written: Any, edits: Sequence[Sequence[ExpressionEdit]]) -> bool:
+        """Whether these edits, in turn, would have a total read from the place of another."""
+        return False
 
     def restarted(self, submission: Submission, earlier: "Streaming") -> Submission:
         """The same call, from the checkpoint location of the query that failed."""

@@ -43,6 +43,10 @@ from spa_jupyter.stepping.frames.stops import MAY_QUOTE_SECRET, masked_parts
 
 MOST_GOOD_ROWS = 200
 LONGEST_EXPRESSION = 100_000
+_MOVES_TOTALS = (
+    "A stream stores an aggregate's totals in an order that depends on how they are used, so after "
+    "this edit Spark would mix them up. Use them in the same order as before, and as often."
+)
 
 
 def source_for_edit(session: Session, group: Group) -> str:
@@ -68,6 +72,8 @@ def edit(session: Session, group: Group, expression: str | Column) -> MendedExpr
             raise type_refused(types, f"this {failed.call.name}")
         written = dataset_behind(failed.call.receiver)
         if failed.call.kind is Kind.STREAM:
+            if failed.job.streaming.moves_totals(written, (*session.overrides.edits, edits)):
+                raise BadOption(_MOVES_TOTALS)
             # The others are not in the stream's own plan: foreachBatch builds them for each batch.
             for each in [each for each in edits if not each.check(written)]:
                 each.follow_code()

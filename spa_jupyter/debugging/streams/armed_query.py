@@ -66,6 +66,8 @@ class ArmedQuery(Attempt):
         super().__init__(session, action, process, resumed, earlier)
         self._streaming = self._job.streaming
         self._query: Any = None
+        self._written: Any = None
+        """The writer before any step that drops rows was added."""
         self._has_started, self._captured = threading.Event(), threading.Event()
         self._escaped: tuple[Exception, FailedAction | None] | None = None
         """What the `foreachBatch` function raised, and the action in it that raised that."""
@@ -111,7 +113,15 @@ class ArmedQuery(Attempt):
             self._streaming.add_sink(submission)
         return super()._submit(submission)
 
+    def _arm(self, submission: Submission) -> Submission:
+        self._written = submission.target
+        return super()._arm(submission)
+
     def _send(self, submission: Submission) -> Any:
+        if self._written is not None and (writer := submission.target) is not self._written:
+            drops_rows = not self._dropping.keep_rows
+            if conflict := self._streaming.checkpoint_conflict(self._written, writer, drops_rows):
+                raise cannot_ignore(conflict, "Fix the code, or filter such records out.")
         if refusal := self._dropping.refusal:
             raise cannot_ignore(refusal, "Run it in debug mode, and filter such records out.")
         if limits := self._dropping.limits:

@@ -1,7 +1,7 @@
 """`streams.Streaming` on classic Spark. See `Streams.java`."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -16,10 +16,17 @@ from spa_jupyter.spark.call_sites import share_step
 from spa_jupyter.spark.calls import Submission
 from spa_jupyter.spark.classic.bridge import new_instance
 from spa_jupyter.spark.classic.job_graph import JobGraph
+from spa_jupyter.spark.classic.plan.edits import applied
+from spa_jupyter.spark.plan.edits import ExpressionEdit
 from spa_jupyter.spark.streams import BatchGate, FailedBatch, Streaming, continuous_refused
 
 _MILLIS_TO_WAIT = 500
 _BATCH_ID = "streaming.sql.batchId"
+_CONFLICTS = {
+    "sources": "its checkpoint would then get its sources in another order, or another number",
+    "state": "its checkpoint would then hold other columns than it does in plain Spark",
+    "watermark": "other rows would then move its watermark, and good ones could be lost as late",
+}
 
 
 class _Gate:
@@ -58,6 +65,17 @@ class ClassicStreaming(Streaming):
         self.format = self._java.format(submission.target)
         if (sink := self._java.addForeach(self._job.java, submission.target)) >= 0:
             self._job.roots.append(sink)
+
+    def checkpoint_conflict(self, written: Any, rewritten: Any, drops_rows: bool) -> str | None:
+        layout = new_instance(self._job.context, "CheckpointLayout")
+        return _CONFLICTS.get(layout.difference(written, rewritten, drops_rows))
+
+    def moves_totals(self, written: Any, edits: Sequence[Sequence[ExpressionEdit]]) -> bool:
+        edited = written._jdf
+        for together in edits:
+            edited = applied(together, edited) or edited
+        layout = new_instance(self._job.context, "CheckpointLayout")
+        return bool(layout.movesTotals(written._jdf, edited))
 
     def restarted(self, submission: Submission, earlier: Streaming) -> Submission:
         assert isinstance(earlier, ClassicStreaming)

@@ -148,6 +148,7 @@ IGNORING = Feature(
         transformExpressionsDown transformUpWithSubqueries transformAllExpressionsWithSubqueries
     Sort: order    Generate: generatorOutput    CTERelationRef: cteId
     CreateNamedStruct:  GetStructField:  GreaterThanOrEqual:  Inline:
+    EventTimeWatermark: eventTime    BaseEvalPython: udfs
     api.python.SimplePythonFunction: accumulator
     sql.execution.datasources.HadoopFsRelation: dataSchema
     sql.internal.SQLConf: ignoreCorruptFiles
@@ -224,6 +225,7 @@ PLANS = Feature(
     sql.catalyst.analysis.EliminateView:
     sql.catalyst.optimizer.PushDownPredicates:  sql.catalyst.optimizer.EliminateOuterJoin:
     sql.catalyst.optimizer.InferFiltersFromConstraints:
+    sql.catalyst.optimizer.InferFiltersFromGenerate:
     sql.catalyst.optimizer.EliminateResolvedHint:  sql.catalyst.optimizer.EliminateSorts:
     sql.catalyst.optimizer.ReorderJoin:  sql.catalyst.optimizer.BooleanSimplification:
     sql.catalyst.optimizer.PushProjectionThroughUnion:  sql.catalyst.plans.Inner:

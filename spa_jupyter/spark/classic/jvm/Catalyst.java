@@ -124,6 +124,11 @@ public class Catalyst {
     return new Literal(org.apache.spark.unsafe.types.UTF8String.fromString(value), DataTypes.StringType);
   }
 
+  /** Always true. Spark moves no filter or projection across a filter with this. */
+  static Object barrier() throws Exception {
+    return expression("GreaterThanOrEqual", expression("SparkPartitionID"), literal(Integer.valueOf(0), DataTypes.IntegerType));
+  }
+
   static List conjuncts(Object condition) throws Exception {
     return conjuncts(condition, new ArrayList());
   }

@@ -118,7 +118,7 @@ public class DropPlan extends OperatorEvaluation {
     if (!kind(node).equals("InMemoryRelation")) return super.visit(node, shared.withComputed(node, uses), doubt);
     Object plan = cached(node);
     // A cache is an input like any other, so no step goes into the plan that stands for it.
-    if (EarlyDrop.hasPlace(plan)) plan = plan("Filter", DropStep.barrier(), plan);
+    if (EarlyDrop.hasPlace(plan)) plan = plan("Filter", barrier(), plan);
     return asItIs(reading(node, plan, ids(list(node, "output"))));
   }
 
@@ -299,6 +299,6 @@ public class DropPlan extends OperatorEvaluation {
 
   Object built(DropStep step) throws Exception {
     steps.add(step);
-    return plan("Filter", DropStep.barrier(), step.build(new ArrayList()));
+    return plan("Filter", barrier(), step.build(new ArrayList()));
   }
 }

@@ -138,11 +138,6 @@ public class DropStep extends Fallible {
     return extended(plan("Filter", joined("And", sound), extended(input, tries)), given);
   }
 
-  /** Always true. Filters are where Spark would run them by now, and it moves none across one with this. */
-  static Object barrier() throws Exception {
-    return expression("GreaterThanOrEqual", expression("SparkPartitionID"), number(0));
-  }
-
   /** Spark infers constraints from a projection, in time that grows with the square of its width, and none from an `Expand`. */
   private Object withTries() throws Exception {
     Object project = extended(input, tries);

@@ -4,8 +4,8 @@ import org.apache.spark.sql.catalyst.expressions.Expression;
 import org.apache.spark.sql.types.DataTypes;
 
 /**
- * Drops a row before the windows, the limit or the `dropDuplicates` that it has just passed. The other rows'
- * ranks and totals are then those of the input without it, and the next row takes its place.
+ * Drops a row before the windows, the limit, the watermark or the `dropDuplicates` that it has just passed. The
+ * other rows' ranks and totals are then those of the input without it, and the next row takes its place.
  */
 public class EarlyDrop extends Fallible {
   static final String POSITION = RowFilter.PREFIX + "position";
@@ -53,10 +53,10 @@ public class EarlyDrop extends Fallible {
         first.keys = list(node, "partitionSpec");
         first.order = list(node, "orderSpec");
       } else {
-        if (!kind.matches("Window|Filter|(Global|Local)Limit") && !RowPath.passesEachRow(node)) break;
+        if (!kind.matches("Window|Filter|(Global|Local)Limit|EventTimeWatermark") && !isPassed(node)) break;
         if (kind.equals("Filter") && RowPath.isSpas(node)) break;
         if (kind.equals("LocalLimit")) limit = constant(Reflect.call(node, "limitExpr"));
-        if (kind.matches("Window|LocalLimit") && below.laterConditions().isEmpty()) places.add(0, new EarlyDrop(nodes, below, null));
+        if (kind.matches("Window|LocalLimit|EventTimeWatermark") && below.laterConditions().isEmpty()) places.add(0, new EarlyDrop(nodes, below, null));
         path = below;
         continue;
       }
@@ -68,7 +68,13 @@ public class EarlyDrop extends Fallible {
 
   static boolean hasPlace(Object node) throws Exception {
     if (kind(node).matches("Window|GlobalLimit|Deduplicate")) return !Reflect.test(node, "isStreaming");
-    return (kind(node).equals("Filter") || RowPath.passesEachRow(node)) && hasPlace(Reflect.call(node, "child"));
+    if (kind(node).equals("EventTimeWatermark")) return true;
+    return (kind(node).equals("Filter") || isPassed(node)) && hasPlace(Reflect.call(node, "child"));
+  }
+
+  /** A stream's sliding windows copy each row. */
+  private static boolean isPassed(Object node) throws Exception {
+    return RowPath.passesEachRow(node) || (kind(node).equals("Expand") && Reflect.test(node, "isStreaming"));
   }
 
   private static long constant(Object expression) {

@@ -242,11 +242,13 @@ public abstract class OperatorEvaluation extends Evaluation {
     }
     keys.addAll(early);
     finishSides(node, sides, keys, rest, below.keySet());
+    Set computedKeys = references(keys);
+    for (Object ids : sideIds) computedKeys.removeAll((Set) ids);
     List plans = new ArrayList();
     for (Object each : sides) {
       StepRows side = (StepRows) each;
       for (Object key : keys) for (Object read : attributesIn(key, new ArrayList())) if (side.column(read) != null) made.add(side.column(read));
-      plans.add(side.plan);
+      plans.add(staysWhole ? asStored(side, computedKeys) : side.plan);
     }
     String type = kind(Reflect.call(node, "joinType"));
     boolean isInner = type.matches("Inner|Cross");
@@ -260,6 +262,20 @@ public abstract class OperatorEvaluation extends Evaluation {
     // A row with no partner may owe that to a failure on the other side, whose marks it lacks.
     else for (Object each : rows.visible) ((StepColumn) each).sources.add(ofPartners(sides, type, (StepColumn) each, made));
     return rows;
+  }
+
+  /**
+   * The user's columns, in the order in which a join of two streams stores them. If one stream's other
+   * columns came from both sides, Spark would take it for two sources.
+   */
+  private static Object asStored(StepRows side, Set computedKeys) throws Exception {
+    Map own = new LinkedHashMap();
+    for (Object column : list(side.plan, "output")) own.put(idOf(column), column);
+    List ordered = new ArrayList();
+    for (Object column : attributesOf(side.visible)) if (own.containsKey(idOf(column))) ordered.add(own.remove(idOf(column)));
+    own.keySet().retainAll(computedKeys);
+    ordered.addAll(own.values());
+    return plan("Project", seq(ordered), side.plan);
   }
 
   private static StepColumn ofPartners(List sides, String type, StepColumn column, List keys) {

@@ -23,8 +23,9 @@ public class Pushdown extends Fallible {
 
   static Object pushed(Object plan) throws Exception {
     plan = rewritten(withLocalStepsMarked(RollupArguments.beforeCopying(plan)), "optimizer.EliminateSorts");
+    // The filter that Spark infers from an `explode` decides which rows move a watermark.
+    if (Reflect.test(plan, "isStreaming")) plan = withRangesPlain(rewritten(plan, "optimizer.InferFiltersFromGenerate"));
     if (!holdsStep(plan, "Filter|Join|Union")) return plan;
-    if (Reflect.test(plan, "isStreaming")) plan = withRangesPlain(plan);
     final Map outerColumns = new HashMap();
     Reflect.call(plan, "transformAllExpressions", new Catalyst.Substitution() {
       Object of(Object each) throws Exception {

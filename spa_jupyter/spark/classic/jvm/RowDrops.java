@@ -21,7 +21,7 @@ public class RowDrops extends Fallible {
     GuardedCaches.release(false);
     Object rewritten = rewrite(rules, dataset, ColumnUse.namedIn(columns, Graph.planOf(dataset)), !counts);
     if (rewritten == null) return null;
-    Object replacement = withPlan(dataset, rewritten);
+    Object replacement = withPlan(dataset, CheckpointLayout.withTotalsInOrder(dataset, rewritten));
     rules.written = Graph.planOf(dataset);
     rules.rewritten = Graph.planOf(replacement);
     return holder == dataset ? replacement : DropRows.copyWith(holder, dataset, replacement);

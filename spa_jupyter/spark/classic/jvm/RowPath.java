@@ -25,7 +25,7 @@ public class RowPath extends Fallible {
 
   /** Whether the node is one that Spa has added, and that changes no row. */
   static boolean isSpas(Object node) throws Exception {
-    if (kind(node).equals("Filter")) return Reflect.call(node, "condition").equals(DropStep.barrier());
+    if (kind(node).equals("Filter")) return Reflect.call(node, "condition").equals(barrier());
     List made = kind(node).equals("Window") ? list(node, "windowExpressions") : kind(node).equals("Generate") ? list(node, "generatorOutput") : new ArrayList();
     return !made.isEmpty() && ((String) Reflect.call(made.get(0), "name")).startsWith(RowFilter.PREFIX);
   }
@@ -34,7 +34,11 @@ public class RowPath extends Fallible {
   RowPath into(int child) throws Exception {
     RowPath next = new RowPath(list(at, "children").get(child));
     next.definitions.putAll(definitions);
-    if (kind(at).equals("Filter") && !isSpas(at)) next.conditions.add(Reflect.call(at, "condition"));
+    if (kind(at).equals("Filter") && !isSpas(at)) {
+      List tests = conjuncts(Reflect.call(at, "condition")), ofRows = new ArrayList();
+      for (Object each : tests) if (!Watermarks.picksWindows(each, next.at)) ofRows.add(each);
+      if (!ofRows.isEmpty()) next.conditions.add(ofRows.size() == tests.size() ? Reflect.call(at, "condition") : conjunction(ofRows));
+    }
     next.conditions.addAll(conditions);
     for (Object each : kind(at).equals("Project") ? list(at, "projectList") : new ArrayList()) {
       if (kind(each).equals("Alias")) next.definitions.put(idOf(each), DropStep.valueOf(each));

@@ -197,7 +197,7 @@ public class SourceDrops extends Fallible {
   }
 
   private static boolean isRandom(Object expression) throws Exception {
-    if (expression.equals(DropStep.barrier())) return false;
+    if (expression.equals(barrier())) return false;
     if (kind(expression).equals("Alias") && Reflect.call(expression, "name").equals(EarlyDrop.POSITION)) return false;
     for (Object child : children(expression)) if (isRandom(child)) return true;
     return is(expression, "Nondeterministic");

@@ -1,6 +1,7 @@
 """Replaces a failing expression in a classic plan. The user's own DataFrames keep theirs."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql.types import StructField, StructType
@@ -77,7 +78,12 @@ def with_edits(
     job: JobGraph, submission: Submission, edits: Sequence[ExpressionEdit]
 ) -> Submission:
     """The same call on the edited plan, which becomes the job's root."""
-    javas = [each.java for each in edits if isinstance(each, ClassicEdit)]
-    if not javas:
+    if not edits:
         return submission
-    return with_rewritten_plans(job, submission, lambda holder: javas[0].applied(holder, javas))
+    return with_rewritten_plans(job, submission, lambda holder: applied(edits, holder))
+
+
+def applied(edits: Sequence[ExpressionEdit], holder: Any) -> Any:
+    """Another Dataset or writer, or None if no edit has a place in this one."""
+    javas = [each.java for each in edits if isinstance(each, ClassicEdit)]
+    return javas[0].applied(holder, javas) if javas else None
