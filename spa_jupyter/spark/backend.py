@@ -175,7 +175,12 @@ class JvmPart(Protocol):
     def with_table_types(self, submission: Submission) -> Submission:
         """A writer's call, on a plan that ends in the casts which its table would add."""
 
-    def cannot_drop_rows(self, functions: Iterable[str]) -> bool: ...
+    def filter_caches(self, functions: Iterable[str], reads_unused: bool) -> None:
+        """`drop_rows` once more for the caches: an emptied one has the user's plan again."""
+
+    def unfiltered(self, functions: Iterable[str]) -> frozenset[str]:
+        """Those of these UDFs whose rows the plan cannot drop."""
+
     def broadcast_file(self, id: int) -> Any:
         """The JVM's `PythonBroadcast` that one of the functions uses, or None."""
 

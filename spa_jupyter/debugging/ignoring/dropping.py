@@ -68,6 +68,8 @@ class Dropping:
     _computes_first: bool = False
     _reads_part: bool = False
     _overridden: frozenset[str] = frozenset()
+    _filtered: frozenset[str] = frozenset()
+    """The functions whose failing rows the plan was rewritten to drop."""
     _outputs: Outputs | None = None
     _awaits_jvm_error: bool = False
     _carried_steps: list[StepCount] = field(default_factory=list)
@@ -160,6 +162,7 @@ class Dropping:
                 self.limits = []
                 # A DataFrame's RDD runs later, and its plan cannot be changed then.
                 filtered = filtered if self.call.name == "rdd" else self._overridden - self.nulling
+        self._filtered = filtered
         if filtered or self._computes_first:
             submission = job.drop_rows(submission, filtered, self.reads_unused)
         if rules := self._rules(overrides):
@@ -249,12 +252,23 @@ class Dropping:
             if outputs and self.call.kind is not Kind.ITERATE and outputs.outlive_action(lossy):
                 claim = lossy
                 self.held.callback(self.incomplete_caches.release, job)
-        self.carried += self.incomplete_caches.before_reading(job, lossy, claim)
+        self.carried += self.incomplete_caches.before_reading(
+            job, lossy, claim, on_removed=self._filter_caches
+        )
         self._carried_steps = self.incomplete_caches.steps_behind(job) if self.limits else []
         if self._outputs:
             # A cache is filled by whole partitions, so its workers finish and report.
             self.held.enter_context(self._outputs.holding(e.dataset for e in self._uncounted))
             self._outputs.remember()
+
+    def _filter_caches(self) -> None:
+        if self.job.jvm:
+            self.job.jvm.filter_caches(self._filtered, self.reads_unused)
+
+    def _forget_nulls(self) -> None:
+        """After a pass that only counts. It leaves a null where the plan cannot drop the row."""
+        if self._outputs and self.job.jvm:
+            self._outputs.forget(self.job.jvm.unfiltered(self.functions - self.nulling))
 
     def require_safe(self, skipped: list[Override]) -> None:
         """Before anything runs. `skipped` are the records that the action is known to meet."""
@@ -263,7 +277,7 @@ class Dropping:
         if may_fail and self.job.may_spoil_table():
             raise Refused(_UNSAFE_COMMAND, slug="sql-command-unchecked")
         places = {each.place for each in skipped if each.replacement is None}
-        if self.job.jvm and self.job.jvm.cannot_drop_rows(places - self.nulling):
+        if self.job.jvm and self.job.jvm.unfiltered(places - self.nulling):
             raise Refused(_UNSKIPPABLE, slug="row-cannot-be-dropped")
 
     def before_sending(self, job_context: JobContext, may_write: bool) -> None:
@@ -294,8 +308,10 @@ class Dropping:
         assert self._outputs is not None
         if cached := self._outputs.cached_after(self.functions):
             self._outputs.forget(self.functions)
+            self._filter_caches()
             self.job.arm(job_context.config._replace(scanning=True, hits=0))
             self._outputs.compute(cached, all_columns=True)
+            self._forget_nulls()
 
     def measure(self, job_context: JobContext) -> tuple[Counts, list[Loss]]:
         counts = Counts(self.job.graph, self._reports(), self._steps())
@@ -314,6 +330,8 @@ class Dropping:
         confined = job_context.config.confined or (self.has_run_before and not self._uncounted)
         config = job_context.config._replace(scanning=True, hits=0, confined=confined)
         job_context.drain(config, self._uncounted)
+        if self.call.kind is not Kind.WRITE:  # which is yet to read what is held
+            self._forget_nulls()
         return self.measure(job_context)
 
     def keep_track(self, run: str) -> None:

@@ -50,14 +50,18 @@ class IncompleteCaches:
                 self._remove(max(self._caches[:-1], key=lambda each: each.inherited))
 
     def before_reading(
-        self, job: Job, dropping: frozenset[str], claim: frozenset[str] = frozenset()
+        self,
+        job: Job,
+        dropping: frozenset[str],
+        claim: frozenset[str] = frozenset(),
+        on_removed: Callable[[], None] | None = None,
     ) -> list[Report]:
         """Remove what this job must not read, and return the reports behind what it may.
 
         Spark runs a shared stage once, for whichever job came first. So until `release`, other
         threads' jobs that have any function of `claim` wait here.
         """
-        carried = []
+        carried, has_removed = [], False
         with self._lock:
             while job not in self._claims and self._is_claimed(job):
                 self._lock.wait(0.1)
@@ -69,10 +73,14 @@ class IncompleteCaches:
                 shared = incomplete.functions & job.graph.guarded.keys()
                 if shared and incomplete.growing:
                     incomplete.outputs.forget(incomplete.functions)
+                    has_removed = True
                 elif shared - dropping:
                     self._remove(incomplete)
+                    has_removed = True
                 elif shared:
                     carried += _reports_for(job, incomplete)
+        if has_removed and on_removed:
+            on_removed()
         return carried
 
     def steps_behind(self, job: Job) -> list[StepCount]:

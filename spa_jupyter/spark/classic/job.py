@@ -37,7 +37,7 @@ from spa_jupyter.spark.classic.metrics import ClassicMetrics
 from spa_jupyter.spark.classic.outputs import ClassicOutputs
 from spa_jupyter.spark.classic.plan.edits import with_edits
 from spa_jupyter.spark.classic.plan.row_drops import ClassicRowDrops
-from spa_jupyter.spark.classic.plan.row_filters import unfiltered, with_row_filters
+from spa_jupyter.spark.classic.plan.row_filters import filter_caches, unfiltered, with_row_filters
 from spa_jupyter.spark.classic.streams import ClassicStreaming
 from spa_jupyter.spark.classic.writes import ClassicDestination, with_table_types
 from spa_jupyter.spark.classic_names import RDD, JavaObject, Py4JError, SparkContext
@@ -210,7 +210,10 @@ class ClassicJob(JobGraph):
     def with_table_types(self, submission: Submission) -> Submission:
         return with_table_types(self, submission)
 
-    def cannot_drop_rows(self, functions: Iterable[str]) -> bool:
+    def filter_caches(self, functions: Iterable[str], reads_unused: bool) -> None:
+        filter_caches(self, functions, reads_unused)
+
+    def unfiltered(self, functions: Iterable[str]) -> frozenset[str]:
         return unfiltered(self, functions)
 
     def spare_caches(self) -> None:

@@ -8,6 +8,7 @@ from decimal import Decimal
 import pandas as pd
 import pyspark
 import pytest
+from pyspark import TaskContext
 from pyspark.sql import Row, Window
 from pyspark.sql import functions as F
 
@@ -453,3 +454,72 @@ def test_the_rejects_file_has_the_whole_row(session, tmp_path):
     first = json.loads((tmp_path / "rejects.jsonl").read_text().splitlines()[0])
     assert first["record"] == {"text": "n/a"}
     assert first["row"] == {"id": 0, "name": "loan0", "text": "n/a", "password": "•••"}
+
+
+def lost_once(text):
+    """The worker dies on the last row, so the task is tried again and the action counts anew."""
+    if text == "780" and TaskContext.get().attemptNumber() == 0:
+        raise SystemExit("the worker is lost")
+    return int(text)
+
+
+OVER_A_CACHE = {
+    "itself": lambda cached: cached,
+    "another cache": lambda cached: cached.withColumn("m", F.col("n") + 1).cache(),
+    "a UDF": lambda cached: cached.withColumn("m", F.udf(lambda n: n + 1, "int")("n")),
+    "a limit": lambda cached: cached.limit(100),
+}
+
+
+@pytest.mark.parametrize("name", OVER_A_CACHE)
+def test_a_cache_that_is_filled_again_after_a_retry_holds_no_ignored_row(spark, name):
+    good = loans_in(spark).where("text != 'n/a'").withColumn("n", F.col("text").cast("int"))
+    cached = loans_in(spark).withColumn("n", F.udf(lost_once, "int")("text")).cache()
+    rows, expected = OVER_A_CACHE[name](cached), OVER_A_CACHE[name](good).collect()
+    with spa.debug(mode="ignore", threshold=10) as run:
+        assert rows.collect() == expected
+        assert rows.collect() == expected
+        assert cached.collect() == good.collect()
+    assert run.ignored.count == 4
+    for each in (rows, cached):
+        with pytest.raises(Exception, match="n/a"):
+            each.collect()
+
+
+def test_a_cache_holds_no_ignored_row_after_a_write_with_a_retry(spark, tmp_path):
+    good = loans_in(spark).where("text != 'n/a'").withColumn("n", F.col("text").cast("int"))
+    cached = loans_in(spark).withColumn("n", F.udf(lost_once, "int")("text")).cache()
+    with spa.debug(mode="ignore", threshold=10):
+        for name in "ab":
+            cached.write.parquet(str(tmp_path / name))
+    for name in "ab":
+        assert sorted(spark.read.parquet(str(tmp_path / name)).collect()) == good.collect()
+
+
+def test_a_cache_that_is_emptied_before_an_action_can_still_drop_rows(spark, tmp_path):
+    texts = spark.range(0, 6, 1, 2).selectExpr("id", "if(id = 1, 'n/a', string(id)) AS text")
+    good = texts.where("id != 1").withColumn("n", F.col("text").cast("int")).collect()
+    cached = texts.withColumn("n", F.udf(to_int, "int")("text")).cache()
+    with spa.debug(mode="ignore"):
+        assert list(cached.toLocalIterator()) == good
+        cached.write.parquet(str(tmp_path / "out"))
+    assert sorted(spark.read.parquet(str(tmp_path / "out")).collect()) == good
+
+
+@pytest.mark.parametrize("reason", ["a retry", "the limit"])
+def test_counting_leaves_no_null_in_a_cache_whose_plan_cannot_change(spark, reason):
+    def check(row):
+        if row.id == 11 and reason == "the limit":
+            raise ValueError
+        if row.id == 11 and TaskContext.get().attemptNumber() == 0:
+            raise SystemExit("the worker is lost")
+        return row
+
+    # Only the second partition has rows with no number, and `first` does not read it.
+    planned = loans_in(spark).where("id > 10").withColumn("n", score()).rdd
+    cached = planned.map(check).cache()
+    with spa.debug(mode="ignore", threshold=11):
+        cached.first()
+        with pytest.raises(Exception, match="n/a"):
+            cached.collect()
+    cached.unpersist()

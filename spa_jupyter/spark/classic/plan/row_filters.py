@@ -16,7 +16,7 @@ def with_row_filters(
     job: JobGraph, submission: Submission, functions: frozenset[str], reads_unused: bool
 ) -> Submission:
     """The same call on an equivalent plan, which becomes the job's root."""
-    udfs = sorted(each for each in functions if each.startswith("udf-"))
+    udfs = _udfs_among(functions)
     if not (udfs and job.reads_dataframe) or job.sql:
         return submission
     columns, counts = columns_read(job.context, submission), submission.method == "count"
@@ -71,10 +71,22 @@ def filtered(
     return _rewriter(context).rewritten(holder, udfs, columns, counts, reads_unused, bridge)
 
 
-def unfiltered(job: JobGraph, functions: Iterable[str]) -> bool:
-    """Whether one of these is a UDF that no step of the job's plan can drop a row for."""
-    udfs = sorted(each for each in functions if each.startswith("udf-"))
-    return bool(udfs) and not _rewriter(job.context).unmoved(job.java, udfs).isEmpty()
+def filter_caches(job: JobGraph, functions: Iterable[str], reads_unused: bool) -> None:
+    """The rewriting gives the caches their steps in place. The job's root has its own already."""
+    if (udfs := _udfs_among(functions)) and job.reads_dataframe and not job.sql:
+        filtered(job.context, job.root, udfs, reads_unused=reads_unused)
+
+
+def unfiltered(job: JobGraph, functions: Iterable[str]) -> frozenset[str]:
+    """Those of these UDFs that no step of the job's plan can drop a row for."""
+    if not (udfs := _udfs_among(functions)):
+        return frozenset()
+    found = _rewriter(job.context).unmoved(job.java, udfs)
+    return frozenset(found[n] for n in range(len(found)))  # py4j is slow to end an iteration
+
+
+def _udfs_among(functions: Iterable[str]) -> list[str]:
+    return sorted(each for each in functions if each.startswith("udf-"))
 
 
 def _rewriter(context: Any) -> Any:
