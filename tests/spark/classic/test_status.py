@@ -1,3 +1,8 @@
+from pyspark.sql import functions as F
+
+import spa_jupyter as spa
+from spa_jupyter.spark.classic.bridge import new_instance
+from spa_jupyter.spark.datasets import new_job
 from tests.scripts import run_script
 
 JOB = """
@@ -38,3 +43,24 @@ def test_counts_hold_when_spark_forgets_tasks_and_drops_events(tmp_path):
     job = run_script(JOB, tmp_path)
     assert "9 of 40" in job.stdout
     assert float(job.stdout.splitlines()[-1].split()[0]) == 50
+
+
+def test_a_listeners_fault_makes_no_later_action_compute_twice(spark, sc, tmp_path):
+    def logged(number):
+        with open(tmp_path / "calls", "a") as file:
+            file.write(".")
+        return number
+
+    underway = new_job(sc, None)
+    underway.leave()
+    faulty = new_instance(sc, "BatchGate")
+    faulty.open(sc._jsc.sc(), None)  # with no action, it throws at each job's start
+    try:
+        spark.range(1).collect()
+    finally:
+        faulty.close()
+    assert not underway.wait_for_reports()
+    cached = spark.range(10).select(F.udf(logged, "long")("id")).cache()
+    with spa.debug(mode="ignore"):
+        cached.collect()
+    assert (tmp_path / "calls").stat().st_size == 10

@@ -54,7 +54,8 @@ public class BatchGate extends SparkListener {
     Properties properties = start.properties();
     if (properties == null || !action.equals(properties.getProperty(Job.ACTION_PROPERTY))) return;
     String id = properties.getProperty("streaming.sql.batchId");
-    if (id == null) return;
+    // A job of no partitions never reaches the scheduler. It has no stage, and drops no row.
+    if (id == null || start.stageInfos().isEmpty()) return;
     if (!id.equals(batch)) ask("begin " + id);
     batch = id;
     ActiveJob job = (ActiveJob) context.dagScheduler().jobIdToActiveJob().apply(Integer.valueOf(start.jobId()));

@@ -1,5 +1,6 @@
 import java.util.*;
 import java.util.concurrent.CopyOnWriteArrayList;
+import java.util.concurrent.atomic.AtomicInteger;
 import org.apache.spark.SparkConf;
 import org.apache.spark.SparkContext;
 import org.apache.spark.scheduler.*;
@@ -15,8 +16,8 @@ public class Events extends AsyncEventQueue {
   private static Events latest;
   private final CopyOnWriteArrayList queues;
   private final List subscribers = new CopyOnWriteArrayList();
-  /** Set once a listener has failed, and so missed an event. */
-  public volatile Throwable fault;
+  /** How often a listener has failed, and so missed an event. */
+  public final AtomicInteger faults = new AtomicInteger();
 
   private Events(SparkConf conf, LiveListenerBus bus, CopyOnWriteArrayList queues) {
     super("spa", conf, new LiveListenerBusMetrics(conf), bus);
@@ -50,7 +51,7 @@ public class Events extends AsyncEventQueue {
       try {
         doPostEvent((SparkListenerInterface) listener, event);
       } catch (Throwable error) { // it would stop the scheduler
-        fault = error;
+        faults.incrementAndGet();
       }
     }
   }

@@ -72,6 +72,8 @@ public class Status extends SparkListener {
   private final String tag;
   private final Events events;
   private final int firstJob;
+  /** A listener's fault before this action began has cost it no event. */
+  private final int earlierFaults;
   private final Map stages = new TreeMap();
   /** The stages of each job that is running. */
   private final Map jobs = new HashMap();
@@ -92,6 +94,7 @@ public class Status extends SparkListener {
     this.tag = tag;
     this.events = events;
     firstJob = jobsSoFar();
+    earlierFaults = events.faults.get();
   }
 
   private int jobsSoFar() throws Exception {
@@ -105,7 +108,7 @@ public class Status extends SparkListener {
 
   /** Whether a task has failed or was given a speculative twin, so that an attempt may not report. */
   public synchronized boolean anyTaskUnfinished() {
-    return anyTaskUnfinished || events.fault != null;
+    return anyTaskUnfinished || events.faults.get() != earlierFaults;
   }
 
   /** JSON: every stage, and the errors that no earlier call gave. */
