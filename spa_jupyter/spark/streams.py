@@ -68,7 +68,10 @@ class Streaming(Protocol):
 
     def check_restart(self) -> None: ...
     def add_sink(self, submission: Submission) -> None:
-        """Take in a `foreach` function."""
+        """Take in a `foreach` function, and the writer's settings, which the user may change."""
+
+    def as_started(self) -> tuple[Any, Callable[[Any], Any]]:
+        """A new writer with those settings, and what starts it as this query was started."""
 
     def checkpoint_conflict(self, written: Any, rewritten: Any, drops_rows: bool) -> str | None:
         """Why the second writer's query could not take the first's place, if it could not."""

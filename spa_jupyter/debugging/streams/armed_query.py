@@ -2,7 +2,7 @@
 
 The shells stay on the query's functions, and its thread inherits the action's id, so a batch costs
 the driver nothing. When one fails, its rows become a plain DataFrame, and the run has a failed
-action like any other. A resume makes the user's call again.
+action like any other. A resume starts a copy of the user's writer, as that was at the start.
 """
 
 import threading
@@ -77,7 +77,11 @@ class ArmedQuery(Attempt):
     def run(self) -> Any:
         session, call = self._session, self._call
         try:
-            self._streaming.check(call.receiver)
+            writer = call.receiver
+            if self._resumed:
+                writer, start = self._resumed.job.streaming.as_started()
+                self._call = replace(call, perform=lambda _: start(writer))
+            self._streaming.check(writer)
             self._job_context.code.note_frames(
                 self._resumed.job_context.code if self._resumed else None
             )

@@ -1,9 +1,11 @@
 """`streams.Streaming` on classic Spark. See `Streams.java`."""
 
+import copy
 import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from operator import methodcaller
 from typing import Any
 from urllib.parse import unquote
 
@@ -46,6 +48,7 @@ class ClassicStreaming(Streaming):
         self._job, self._java = job, new_instance(job.context, "Streams")
         self.format = ""
         self._writer: Any = None
+        self._start = methodcaller("start")
         self._query: Any = None
         self._latest = -1
 
@@ -62,6 +65,8 @@ class ClassicStreaming(Streaming):
         """Spark has said where its checkpoint location is."""
 
     def add_sink(self, submission: Submission) -> None:
+        self._writer = self._copy_of_writer()
+        self._start = methodcaller(submission.method, *submission.arguments)
         self.format = self._java.format(submission.target)
         if (sink := self._java.addForeach(self._job.java, submission.target)) >= 0:
             self._job.roots.append(sink)
@@ -76,6 +81,14 @@ class ClassicStreaming(Streaming):
             edited = applied(together, edited) or edited
         layout = new_instance(self._job.context, "CheckpointLayout")
         return bool(layout.movesTotals(written._jdf, edited))
+
+    def as_started(self) -> tuple[Any, Callable[[Any], Any]]:
+        return self._copy_of_writer(), self._start
+
+    def _copy_of_writer(self) -> Any:
+        writer = copy.copy(self._writer)
+        writer._jwrite = self._java.copy(writer._jwrite)
+        return writer
 
     def restarted(self, submission: Submission, earlier: Streaming) -> Submission:
         assert isinstance(earlier, ClassicStreaming)

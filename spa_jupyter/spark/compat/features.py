@@ -372,7 +372,7 @@ STREAMS = Feature(
     sql.streaming.DataStreamWriter: _jwrite _df    sql.streaming.StreamingQuery: _jsq
     sql.utils: ForeachBatchFunction
     """,
-    connect="sql.connect.streaming.readwriter.DataStreamWriter: _write_proto",
+    connect="sql.connect.streaming.readwriter.DataStreamWriter: _write_proto _write_stream",
     jvm="""
     sql.classic.DataStreamWriter|sql.streaming.DataStreamWriter: trigger foreachWriter extraOptions
         sinkName?
@@ -387,7 +387,7 @@ STREAMS = Feature(
     sql.execution.datasources.v2.MicroBatchScanExec: stream supportsColumnar
     sql.catalyst.util.CaseInsensitiveMap: originalMap    CurrentBatchTimestamp: toLiteral
     LogicalPlan: isStreaming    MakeDecimal:    sql.execution.QueryExecution: toRdd
-    sql.classic.Dataset|sql.Dataset: javaToPython selectExpr
+    sql.classic.Dataset|sql.Dataset: javaToPython selectExpr writeStream
     sql.execution.aggregate.BaseAggregateExec: aggregateAttributes
     sql.execution.streaming.operators.stateful.StateStoreSaveExec|sql.execution.streaming.StateStoreSaveExec:
         keyExpressions getStateInfo eventTimeWatermarkForLateEvents watermarkExpressionForLateEvents

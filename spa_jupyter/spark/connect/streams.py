@@ -1,6 +1,8 @@
 """`streams.Streaming` on Spark Connect, whose client cannot read a micro-batch again."""
 
+import copy
 from collections.abc import Callable
+from operator import methodcaller
 from typing import Any
 
 from spa_jupyter.model.errors import Refused
@@ -14,6 +16,7 @@ class ConnectStreaming(Streaming):
 
     def __init__(self, session: Any) -> None:
         self._session, self.format = session, ""
+        self._writer: Any = None
         self._has_location = False
         self._recent: Callable[[], list[Any]] = list
         self._latest = -1
@@ -23,6 +26,7 @@ class ConnectStreaming(Streaming):
         return self._session.streams
 
     def check(self, writer: Any) -> None:
+        self._writer = writer
         trigger = writer._write_proto.WhichOneof("trigger") or ""
         if trigger.startswith(("continuous", "real_time")):
             raise continuous_refused()
@@ -36,11 +40,21 @@ class ConnectStreaming(Streaming):
             )
 
     def add_sink(self, submission: Submission) -> None:
+        self._writer = self._copy_of_writer()
         start = submission.arguments[0].plan.command.write_stream_operation_start
         self._has_location = "checkpointlocation" in map(str.lower, start.options)
         self.format = start.format or "parquet"
         for field, format in (("foreach_writer", "foreach"), ("foreach_batch", "foreachBatch")):
             self.format = format if start.HasField(field) else self.format
+
+    def as_started(self) -> tuple[Any, Callable[[Any], Any]]:
+        return self._copy_of_writer(), methodcaller("start")  # its path or table is a setting
+
+    def _copy_of_writer(self) -> Any:
+        writer = copy.copy(self._writer)
+        writer._write_stream = copy.copy(writer._write_stream)
+        writer._write_stream.write_op = writer._write_proto = copy.deepcopy(writer._write_proto)
+        return writer
 
     def restarted(self, submission: Submission, earlier: Streaming) -> Submission:
         return submission

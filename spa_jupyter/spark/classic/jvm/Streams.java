@@ -19,6 +19,14 @@ public class Streams extends Catalyst {
     return kind(Reflect.field(writer, "trigger"));
   }
 
+  /** Each of its settings is immutable, so the two share no later change. */
+  public Object copy(Object writer) throws Exception {
+    Object copy = Reflect.call(Graph.datasetOf(writer), "writeStream");
+    java.lang.reflect.Field[] fields = Reflect.fields(writer.getClass());
+    for (int i = 0; i < fields.length; i++) fields[i].set(copy, fields[i].get(writer));
+    return copy;
+  }
+
   /** Returns its vertex, or -1 if the sink has no Python function. */
   public int addForeach(Object job, Object writer) throws Exception {
     Object sink = Reflect.field(writer, "foreachWriter");
