@@ -73,7 +73,7 @@ class Streaming(Protocol):
     def as_started(self) -> tuple[Any, Callable[[Any], Any]]:
         """A new writer with those settings, and what starts it as this query was started."""
 
-    def checkpoint_conflict(self, written: Any, rewritten: Any, drops_rows: bool) -> str | None:
+    def checkpoint_conflict(self, written: Any, rewritten: Any) -> str | None:
         """Why the second writer's query could not take the first's place, if it could not."""
         return None
 

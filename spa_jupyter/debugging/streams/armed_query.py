@@ -122,10 +122,10 @@ class ArmedQuery(Attempt):
         return super()._arm(submission)
 
     def _send(self, submission: Submission) -> Any:
-        if self._written is not None and (writer := submission.target) is not self._written:
-            drops_rows = not self._dropping.keep_rows
-            if conflict := self._streaming.checkpoint_conflict(self._written, writer, drops_rows):
-                raise cannot_ignore(conflict, "Fix the code, or filter such records out.")
+        written, writer = self._written, submission.target
+        is_rewritten = written is not None and writer is not written
+        if is_rewritten and (conflict := self._streaming.checkpoint_conflict(written, writer)):
+            raise cannot_ignore(conflict, "Fix the code, or filter such records out.")
         if refusal := self._dropping.refusal:
             raise cannot_ignore(refusal, "Run it in debug mode, and filter such records out.")
         if limits := self._dropping.limits:

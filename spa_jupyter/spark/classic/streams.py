@@ -71,9 +71,9 @@ class ClassicStreaming(Streaming):
         if (sink := self._java.addForeach(self._job.java, submission.target)) >= 0:
             self._job.roots.append(sink)
 
-    def checkpoint_conflict(self, written: Any, rewritten: Any, drops_rows: bool) -> str | None:
+    def checkpoint_conflict(self, written: Any, rewritten: Any) -> str | None:
         layout = new_instance(self._job.context, "CheckpointLayout")
-        return _CONFLICTS.get(layout.difference(written, rewritten, drops_rows))
+        return _CONFLICTS.get(layout.difference(written, rewritten))
 
     def moves_totals(self, written: Any, edits: Sequence[Sequence[ExpressionEdit]]) -> bool:
         edited = written._jdf

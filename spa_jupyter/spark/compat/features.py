@@ -225,7 +225,7 @@ PLANS = Feature(
     sql.catalyst.analysis.EliminateView:
     sql.catalyst.optimizer.PushDownPredicates:  sql.catalyst.optimizer.EliminateOuterJoin:
     sql.catalyst.optimizer.InferFiltersFromConstraints:
-    sql.catalyst.optimizer.InferFiltersFromGenerate:
+    sql.catalyst.optimizer.InferFiltersFromGenerate:  KnownNullable:
     sql.catalyst.optimizer.EliminateResolvedHint:  sql.catalyst.optimizer.EliminateSorts:
     sql.catalyst.optimizer.ReorderJoin:  sql.catalyst.optimizer.BooleanSimplification:
     sql.catalyst.optimizer.PushProjectionThroughUnion:  sql.catalyst.plans.Inner:

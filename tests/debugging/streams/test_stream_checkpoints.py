@@ -74,7 +74,7 @@ def agrees(spark, probes):
             clean.add(*(reading for reading in each if "bad" not in reading))
             probes.add(*each)
             run(starter(probes, query(readings(spark, probes)), mode, seen))
-        plainly(starter(clean, query(readings(spark, clean)), mode, expected))
+            plainly(starter(clean, query(readings(spark, clean)), mode, expected))
         assert sorted(seen) == sorted(expected) != []
 
     return agrees
@@ -121,6 +121,7 @@ def test_a_stream_that_is_joined_to_itself_stays_one_source(agrees):
         (by_cast, [], skipping),
         (by_udf, [], ignoring),
         (by_udf, ["5 seconds"], skipping),
+        (lambda column: F.udf(lambda text: text)(column).cast("int"), [], skipping),
     ],
 )
 def test_a_dropped_row_moves_no_watermark(agrees, parse, slide, under_spa):
@@ -129,6 +130,23 @@ def test_a_dropped_row_moves_no_watermark(agrees, parse, slide, under_spa):
         return windowed(later, parse("text"), *slide)
 
     agrees(query, under_spa=under_spa)
+
+
+def test_a_udf_of_a_key_stays_after_the_aggregate(agrees):
+    def query(rows):
+        groups = watermarked(rows).withColumn("key", F.lit("7")).groupBy("time", "key")
+        return groups.agg(by_udf("key"), F.sum(by_udf()))
+
+    agrees(query)
+
+
+def test_a_udf_is_not_called_on_a_row_that_is_in_no_window(spark, probes):
+    rows = readings(spark, probes.add("1@100", "bad@0"))
+    rows = rows.withColumn("time", F.nullif("time", F.timestamp_seconds(F.lit(0))))
+    query = windowed(watermarked(rows).withColumn("n", by_udf()), "n")
+    with spa.debug(mode="ignore") as run:
+        plainly(starter(probes, query, "update", seen := []))
+    assert [total for _, total in seen] == [1] and run.ignored.count == 0
 
 
 def test_a_row_that_a_udf_filters_out_moves_no_watermark(agrees):
@@ -142,6 +160,30 @@ def test_a_row_with_nothing_to_explode_moves_no_watermark(agrees):
         return windowed(exploded, "n")
 
     agrees(query, files=FAR_AHEAD)
+
+
+def small_ones(parse):
+    if parse is by_cast:
+        return F.filter(F.array(by_cast()), lambda n: n < 50)
+    return F.udf(lambda text: [int(text)] * (int(text) < 50), "array<int>")("value")
+
+
+@pytest.mark.parametrize(
+    "remove",
+    [
+        lambda rows: rows.where(F.udf(lambda text, _: int(text), "int")("value", "time") < 50),
+        lambda rows: rows.select("time", F.explode(small_ones(by_udf))),
+        lambda rows: rows.select("time", F.explode(small_ones(by_cast))),
+    ],
+)
+def test_a_row_that_spark_removes_after_the_watermark_still_moves_it(agrees, remove):
+    agrees(lambda rows: windowed(remove(watermarked(rows)), F.lit(1)), files=FAR_AHEAD)
+
+
+def test_a_row_that_has_moved_a_watermark_is_not_ignored(spark, probes):
+    rows = watermarked(readings(spark, probes.add(*FILES[1])))
+    with pytest.raises(StreamingQueryException, match="CAST_INVALID_INPUT"):
+        ignoring(starter(probes, windowed(rows.union(rows), by_cast()), "update", []))
 
 
 def with_ctes(spark, rows, query):
@@ -162,6 +204,12 @@ def with_ctes(spark, rows, query):
         ),
         (
             lambda _, rows: windowed(watermarked(rows).where("hour(time) < 9"), by_udf()),
+            "watermark",
+        ),
+        (
+            lambda _, rows: windowed(
+                watermarked(rows).withColumn("n", by_udf()).where("hour(time) < 9"), "n"
+            ),
             "watermark",
         ),
         (

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import pandas as pd
+import pyspark
 import pytest
 from pyspark.errors import StreamingQueryException
 from pyspark.sql import functions as F
@@ -175,6 +176,7 @@ def test_totals_that_lack_the_state_are_not_blamed(spark, probes):
     assert "without the stream's state" in " ".join(repr(run.flow()).split())
 
 
+@pytest.mark.skipif(pyspark.__version__ < "4", reason="Spark 3.5 has no reader for the state")
 def test_a_window_is_named_in_the_batch_that_closes_it(spark, probes):
     probes.add(1, 2).add(3, 500)
     timed = with_cast(probes.read(spark)).withColumn("at", F.timestamp_seconds("degrees"))

@@ -10,16 +10,16 @@ public class CheckpointLayout extends Catalyst {
   private static final String STATEFUL = "Aggregate|Distinct|Deduplicate.*|GlobalLimit|.*WithState.*";
 
   /** "sources", "state" or "watermark", or null if the writers' queries can share a checkpoint. */
-  public String difference(Object writer, Object rewriter, boolean dropsRows) throws Exception {
+  public String difference(Object writer, Object rewriter) throws Exception {
     Object dataset = Graph.datasetOf(writer), written = Graph.planOf(dataset), rewritten = Graph.planOf(Graph.datasetOf(rewriter));
     if (!hasSameSources(sources(written), sources(rewritten))) return "sources";
-    Object before = statefulSteps(written, new ArrayList()).isEmpty() ? null : optimized(dataset, written);
+    Object before = hasState(written) ? optimized(dataset, written) : null;
     Object now = before == null ? null : optimized(dataset, rewritten);
     if (now == null) return null;
     if (!state(before).equals(state(now))) return "state";
     // Spark moves a filter beneath a watermark, with its UDF, so the rows that it removes do not move that.
     if (!calledEarly(now, false, new HashSet()).containsAll(calledEarly(before, false, new HashSet()))) return "watermark";
-    return dropsRows && Watermarks.comeBeforeDrops(rewritten, false) ? "watermark" : null;
+    return Watermarks.comeBeforeRowFilter(rewritten) ? "watermark" : null;
   }
 
   /** Whether a total would be read from the place of another. Spark itself refuses new types. */
@@ -60,7 +60,7 @@ public class CheckpointLayout extends Catalyst {
   }
 
   /** Null if the query is about to fail in the same way. */
-  private static Object optimized(Object dataset, final Object plan) throws Exception {
+  static Object optimized(Object dataset, final Object plan) throws Exception {
     final Object session = Reflect.call(dataset, "sparkSession");
     final Object optimizer = Reflect.call(Reflect.call(session, "sessionState"), "optimizer");
     return Reflect.call(session, "withActive", new scala.runtime.AbstractFunction0() {
@@ -87,6 +87,10 @@ public class CheckpointLayout extends Catalyst {
       if (before.indexOf(before.get(i)) != now.indexOf(now.get(i)) || !Boolean.TRUE.equals(Reflect.call(before.get(i), "sameResult", now.get(i)))) return false;
     }
     return true;
+  }
+
+  static boolean hasState(Object plan) throws Exception {
+    return Reflect.test(plan, "isStreaming") && !statefulSteps(plan, new ArrayList()).isEmpty();
   }
 
   private static List statefulSteps(Object plan, List found) throws Exception {

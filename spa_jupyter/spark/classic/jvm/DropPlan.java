@@ -23,6 +23,7 @@ public class DropPlan extends OperatorEvaluation {
   private Set sourcesReadOnce;
   /** No part of a stream's query may number its rows, or ask another for partners. */
   private boolean isStream;
+  private boolean hasState;
 
   DropPlan(DropStep.Rules rules) {
     this.rules = rules;
@@ -32,7 +33,7 @@ public class DropPlan extends OperatorEvaluation {
 
   /** Null if it needs no step. `used` has the ids of the columns that the action reads. */
   Object rewrite(Object dataset, Set used, boolean isOrdered) throws Exception {
-    Object plan = withCachedData(dataset);
+    Object plan = Reflect.test(dataset, "isStreaming") && !rules.keepsRows ? Watermarks.withCallsBeneath(dataset) : withCachedData(dataset);
     needsNoOrder = !isOrdered;
     Object rewritten = beneathLimits(plan, used);
     noteRepeats(rewritten, false);
@@ -50,6 +51,7 @@ public class DropPlan extends OperatorEvaluation {
 
   private Object withSteps(Object plan, Set used) throws Exception {
     isStream = Reflect.test(plan, "isStreaming");
+    hasState = CheckpointLayout.hasState(plan);
     if (rules.ignores && rules.counts && !rules.keepsRows && SourceDrops.mayApply(plan)) {
       DropPlan first = new DropPlan(rules.withoutCounting());
       first.needsNoOrder = needsNoOrder;
@@ -293,6 +295,7 @@ public class DropPlan extends OperatorEvaluation {
     String name = earlier + " " + text + " ";
     if (atSources != null && !rules.counts) atSources.noteValue(name, step.input, value, ownParts, parts.absent);
     boolean isShared = onlyAtSource.contains(((DropStep.Part) ownParts.get(0)).identity);
+    isShared |= hasState && !rules.keepsRows && Watermarks.haveSeen(step.input);
     for (int i = 0; i < ownParts.size(); i++) ((DropStep.Part) ownParts.get(i)).isRefused = isShared || (atSources != null && atSources.refuses(name, i));
     return step.add(value, ownParts);
   }

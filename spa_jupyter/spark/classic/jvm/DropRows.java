@@ -27,7 +27,7 @@ public class DropRows {
       return null;
     }
     UdfRows rows = new UdfRows(evaluated, pruned, readsUnused, ((Bridge) bridge).opener, Reflect.call(dataset, "sparkSession"));
-    Object rewritten = CheckpointLayout.withTotalsInOrder(dataset, rows.rewrite(Watermarks.withCallsBeneath(plan), needed));
+    Object rewritten = CheckpointLayout.withTotalsInOrder(dataset, rows.rewrite(Watermarks.withCallsBeneath(dataset), needed));
     Object replacement;
     try {
       // Also for the same plan: a DataFrame that is already planned would read a cache as it was.

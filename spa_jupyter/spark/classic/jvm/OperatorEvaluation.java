@@ -366,6 +366,7 @@ public abstract class OperatorEvaluation extends Evaluation {
     if (!kind.equals("Window") || !calls.isEmpty()) {
       List made = list(node, "output");
       node = withValuesAsColumns(input, node);
+      if (kind.equals("Generate") && Reflect.test(own, "isStreaming")) node = Watermarks.withNoNewFilter(node, own);
       if (kind.equals("Window")) node = withArgument(node, 0, seq(calls(input, list(node, "windowExpressions"))));
       boolean dropsRows = kind.equals("Sample") || (kind.equals("Generate") && !Reflect.test(node, "outer"));
       finish(input, below.keySet(), dropsRows ? "GUARDED" : null);
