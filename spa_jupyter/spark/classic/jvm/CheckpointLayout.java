@@ -10,8 +10,8 @@ public class CheckpointLayout extends Catalyst {
   private static final String STATEFUL = "Aggregate|Distinct|Deduplicate.*|GlobalLimit|.*WithState.*";
 
   /** "sources", "state" or "watermark", or null if the writers' queries can share a checkpoint. */
-  public String difference(Object writer, Object rewriter) throws Exception {
-    Object dataset = Graph.datasetOf(writer), written = Graph.planOf(dataset), rewritten = Graph.planOf(Graph.datasetOf(rewriter));
+  public String difference(Object writer, Object rewrittenWriter) throws Exception {
+    Object dataset = Graph.datasetOf(writer), written = Graph.planOf(dataset), rewritten = Graph.planOf(Graph.datasetOf(rewrittenWriter));
     if (!hasSameSources(sources(written), sources(rewritten))) return "sources";
     Object before = hasState(written) ? optimized(dataset, written) : null;
     Object now = before == null ? null : optimized(dataset, rewritten);
@@ -38,8 +38,9 @@ public class CheckpointLayout extends Catalyst {
     Object written = Graph.planOf(dataset);
     Object before = !Reflect.test(written, "isStreaming") || totals(written).size() < 2 ? null : optimized(dataset, written);
     Object now = before == null ? null : optimized(dataset, rewritten);
-    if (now == null || totals(before).equals(totals(now))) return rewritten;
+    if (now == null) return rewritten;
     final List order = totals(before);
+    if (order.equals(totals(now))) return rewritten;
     return Reflect.call(rewritten, "transformUp", new Catalyst.Substitution() {
       Object of(Object node) throws Exception {
         return Catalyst.kind(node).equals("Aggregate") && Reflect.test(node, "isStreaming") ? CheckpointLayout.sorted(node, order) : null;

@@ -295,8 +295,8 @@ public class DropPlan extends OperatorEvaluation {
     String name = earlier + " " + text + " ";
     if (atSources != null && !rules.counts) atSources.noteValue(name, step.input, value, ownParts, parts.absent);
     boolean isShared = onlyAtSource.contains(((DropStep.Part) ownParts.get(0)).identity);
-    isShared |= hasState && !rules.keepsRows && Watermarks.haveSeen(step.input);
-    for (int i = 0; i < ownParts.size(); i++) ((DropStep.Part) ownParts.get(i)).isRefused = isShared || (atSources != null && atSources.refuses(name, i));
+    boolean hasMovedWatermark = hasState && !rules.keepsRows && Watermarks.haveSeen(step.input);
+    for (int i = 0; i < ownParts.size(); i++) ((DropStep.Part) ownParts.get(i)).isRefused = isShared || hasMovedWatermark || (atSources != null && atSources.refuses(name, i));
     return step.add(value, ownParts);
   }
 

@@ -155,8 +155,7 @@ public class DropStep extends Fallible {
 
   /** The step that this node is the top of, or null. */
   static DropStep at(Object plan) throws Exception {
-    boolean isOurs = kind(plan).equals("Generate") && Reflect.call(plan, "generatorOutput").toString().contains(RowFilter.PREFIX + "dropped");
-    return isOurs ? in(Reflect.call(plan, "generator")) : null;
+    return RowFilter.generates(plan, "dropped") ? in(Reflect.call(plan, "generator")) : null;
   }
 
   private static DropStep in(Object expression) throws Exception {

@@ -33,8 +33,12 @@ public class RowFilter {
   private static boolean followsStep(Object plan) throws Exception {
     List children = Catalyst.list(plan, "children");
     if (children.size() != 1) return false;
-    boolean isStep = Catalyst.kind(plan).equals("Generate") && Reflect.call(plan, "generatorOutput").toString().contains(PREFIX);
-    return isStep || followsStep(children.get(0));
+    return generates(plan, "") || followsStep(children.get(0));
+  }
+
+  /** Whether it is a generator of Spa's, with a column whose own name starts so. */
+  static boolean generates(Object plan, String column) throws Exception {
+    return Catalyst.kind(plan).equals("Generate") && Reflect.call(plan, "generatorOutput").toString().contains(PREFIX + column);
   }
 
   static DataType resultType(Object valueType) {

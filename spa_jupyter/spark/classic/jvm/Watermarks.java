@@ -86,20 +86,16 @@ public class Watermarks extends Catalyst {
   /** Whether these rows have passed a watermark, and since then only work on single rows. */
   static boolean haveSeen(Object plan) throws Exception {
     if (kind(plan).equals("EventTimeWatermark")) return true;
-    if (!kind(plan).matches(ROW_BY_ROW + "|Union") && !isStep(plan, "")) return false;
+    if (!kind(plan).matches(ROW_BY_ROW + "|Union") && !RowFilter.generates(plan, "")) return false;
     for (Object child : list(plan, "children")) if (haveSeen(child)) return true;
     return false;
   }
 
   /** Whether a UDF's rows would be dropped too late. */
   static boolean comeBeforeRowFilter(Object plan) throws Exception {
-    if (isStep(plan, "value") && haveSeen(plan)) return true;
+    if (RowFilter.generates(plan, "value") && haveSeen(plan)) return true;
     for (Object child : list(plan, "children")) if (comeBeforeRowFilter(child)) return true;
     return false;
-  }
-
-  private static boolean isStep(Object plan, String column) throws Exception {
-    return kind(plan).equals("Generate") && Reflect.call(plan, "generatorOutput").toString().contains(RowFilter.PREFIX + column);
   }
 
   /** Of `explode` over a plain column Spark infers a filter, and moves that beneath the watermark. */
